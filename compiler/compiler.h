@@ -1,0 +1,63 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/options.h"
+
+namespace kiln {
+
+class Graph;
+
+// Part of every request key. It changes whenever the same request would give another plan.
+inline constexpr char kCompilerVersion[] = "1";
+
+// Turns a .tflite or .onnx file into a .kplan file. The same arguments give the same bytes.
+absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
+                                    const CompileOptions& options,
+                                    const TuningRecords& records = {});
+
+// A kernel that is worth measuring.
+struct TuningTask {
+  // A digest of the kernel generator's version and of what the kernel computes, never of the model.
+  std::string key;
+  std::string description;
+  // The cost model's time for all its uses in the model.
+  double estimated_us = 0;
+  // Every legal config, the cost model's favourite first. Any prefix is a varied choice.
+  std::vector<std::string> configs;
+};
+
+// A model partitioned into kernels for one device, with their configs still open. Thread-safe.
+class Compilation {
+ public:
+  static absl::StatusOr<Compilation> Create(std::string_view model, const GpuInfo& gpu,
+                                            const CompileOptions& options);
+  static absl::StatusOr<Compilation> Create(const Graph& graph, const GpuInfo& gpu,
+                                            Precision precision);
+
+  // The .kplan file.
+  absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;
+
+  // One task per distinct kernel, costliest first.
+  std::vector<TuningTask> TuningTasks() const;
+
+  // A trial: an ordinary .kplan in which operation 0 is the kernel in its plainest form and
+  // operation i + 1 is the kernel under configs[i]. All of them read the plan's inputs and write
+  // its outputs, so each is run alone and must give what operation 0 gives. Any values are valid
+  // inputs; parts of an output may be left unwritten, the same parts by each.
+  absl::StatusOr<std::string> BuildTrial(const std::string& key,
+                                         std::span<const std::string> configs) const;
+
+ private:
+  struct State;
+  explicit Compilation(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<const State> state_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/graph.h"
+
+namespace kiln {
+
+// Builds a Graph, and owns shape inference, type checks and the limits of graph/limits.h.
+//
+// The first error sticks: from then on every call returns a scalar placeholder and Finish returns
+// the error. So a lowering is straight-line code, but must check ok() before it indexes a shape
+// that it has not checked itself.
+//
+// A node whose operands are all constants is folded at once, unless it would be much larger than
+// they are, so shape arithmetic can be read back with ConstantValue. Axes may be negative.
+class GraphBuilder {
+ public:
+  GraphBuilder();
+
+  // Names the model's node that the following calls lower. Errors start with it.
+  void SetOrigin(std::string origin);
+  // Records an error, unless there is one already, and returns the placeholder.
+  NodeId Fail(const std::string& message,
+              absl::StatusCode code = absl::StatusCode::kInvalidArgument);
+  bool ok() const { return status_.ok(); }
+  const absl::Status& status() const { return status_; }
+
+  // References stay valid only until the next node is added.
+  const Node& node(NodeId id) const { return graph_[id]; }
+  Shape shape(NodeId id) const { return graph_[id].shape; }
+  int rank(NodeId id) const { return graph_[id].rank(); }
+  ValueType type(NodeId id) const { return graph_[id].type; }
+  // The extent of an axis. A bad axis is an error and gives 1.
+  int64_t extent(NodeId id, int64_t axis);
+  // The axis counted from the front. A bad axis is an error and gives 0.
+  int Axis(int64_t axis, int rank);
+  // Null unless the node is a constant.
+  const Tensor* ConstantValue(NodeId id) const;
+  // The elements of a constant of any type. Otherwise an Unimplemented error saying that `what`
+  // must be known when compiling, and an empty list.
+  Ints ConstantInts(NodeId id, const std::string& what);
+  std::vector<float> ConstantFloats(NodeId id, const std::string& what);
+
+  NodeId Input(std::string name, DataType type, Shape shape);
+  void Output(std::string name, DataType type, NodeId value);
+  NodeId State(ValueType type, Shape shape);
+  void UpdateState(NodeId state, NodeId next);
+
+  // Of any DataType. A 64-bit integer that does not fit 32 bits is an error.
+  NodeId Constant(Tensor tensor);
+  NodeId Floats(const std::vector<float>& values, Shape shape);
+  NodeId Integers(const Ints& values, Shape shape);
+  NodeId Scalar(double value, ValueType type = ValueType::kFloat);
+
+  // Broadcasts as NumPy does.
+  NodeId Map(ScalarOp op, std::vector<NodeId> operands);
+
+  // One extent may be -1.
+  NodeId Reshape(NodeId x, Shape shape);
+  NodeId Transpose(NodeId x, Ints permutation);
+  // See op::Slice.
+  NodeId Slice(NodeId x, Ints start, Ints step, Shape shape, double fill = 0);
+  NodeId Concat(std::vector<NodeId> parts, int64_t axis);
+  NodeId Gather(NodeId data, NodeId indices, int64_t axis);
+
+  // See op::Conv. Empty lists in `window` mean the weights' size, strides and dilations of 1, and
+  // no padding.
+  NodeId Conv(NodeId x, NodeId weights, Window window, int64_t groups = 1);
+  // As numpy.matmul, vectors and broadcasting included.
+  NodeId MatMul(NodeId a, NodeId b);
+  // The axes keep extent 1. No axes means no change.
+  NodeId Reduce(ScalarOp op, NodeId x, Ints axes);
+  NodeId Pool(ScalarOp op, NodeId x, Window window);
+  NodeId Scan(ScalarOp op, NodeId x, int64_t axis);
+
+  absl::StatusOr<Graph> Finish() &&;
+
+ private:
+  Graph graph_;
+  absl::Status status_;
+  std::string origin_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "compiler/graph/scalar_op.h"
+#include "plan_format/tensor.h"
+
+// A model as a few primitives over static shapes of any rank. Only GraphBuilder makes graphs, so
+// every Graph is well formed.
+namespace kiln {
+
+// A node, and the one tensor that it computes.
+struct NodeId {
+  int32_t index = -1;
+
+  auto operator<=>(const NodeId&) const = default;
+};
+
+// One number per axis, or a list of axes.
+using Ints = std::vector<int64_t>;
+
+// A window sliding over the spatial axes of [batch, spatial..., channels]. Output position p reads
+// p * stride - pad_before + tap * dilation; positions outside the input take no part.
+struct Window {
+  Ints size, stride, dilation, pad_before, pad_after;
+
+  bool operator==(const Window&) const = default;
+};
+
+namespace op {
+
+// Sources. They have no operands.
+struct Input {};
+// The value that Graph::states() gave it in the run before, or zeros.
+struct State {};
+// kFloat32 for a float, kInt32 for an int, and kInt32 holding 0 or 1 for a bool. Only the bytes
+// count: the node has the shape.
+struct Constant {
+  std::shared_ptr<const Tensor> tensor;
+};
+
+// Operands have the result's rank, and each of their extents is the result's or 1.
+struct Map {
+  ScalarOp op;
+};
+
+// Views: they move values and compute nothing.
+struct Reshape {};
+// Axis i of the result is axis permutation[i] of the operand.
+struct Transpose {
+  Ints permutation;
+};
+// result[i] = operand[start + i * step] on each axis, or `fill` where that lies outside. This
+// slices, pads, reverses (step < 0) and broadcasts (step 0).
+struct Slice {
+  Ints start, step;
+  double fill = 0;
+};
+
+struct Concat {
+  int axis;
+};
+// Operands: data, int indices. The indices' axes replace `axis`. Indices are clamped to its extent.
+struct Gather {
+  int axis;
+};
+
+// Operands: input [batch, spatial..., C], weights [window..., C / groups, O], with 1 to 3 spatial
+// axes. The result is [batch, spatial..., O]. Floats only.
+struct Conv {
+  Window window;
+  int64_t groups = 1;
+};
+// [batch..., M, K] times [batch..., K, N], of equal rank; a batch extent of 1 broadcasts. Floats
+// only.
+struct MatMul {};
+
+// Combines floats or ints along sorted `axes`, which keep extent 1. `op` is kAdd, kMul, kMin or
+// kMax.
+struct Reduce {
+  ScalarOp op;
+  Ints axes;
+};
+// Combines the floats under a window, channel by channel. `op` is kAdd or kMax.
+struct Pool {
+  ScalarOp op;
+  Window window;
+};
+// The inclusive running sum or product (kAdd, kMul) of floats or ints along `axis`.
+struct Scan {
+  ScalarOp op;
+  int axis;
+};
+
+}  // namespace op
+
+using Primitive =
+    std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape, op::Transpose, op::Slice,
+                 op::Concat, op::Gather, op::Conv, op::MatMul, op::Reduce, op::Pool, op::Scan>;
+
+struct Node {
+  Primitive primitive;
+  std::vector<NodeId> operands;
+  ValueType type = ValueType::kFloat;
+  Shape shape;
+  // The model's node that this came from. For messages only.
+  std::string origin;
+
+  // Null if the node is another primitive.
+  template <typename T>
+  const T* As() const {
+    return std::get_if<T>(&primitive);
+  }
+  template <typename... T>
+  bool Is() const {
+    return (std::holds_alternative<T>(primitive) || ...);
+  }
+  int rank() const { return static_cast<int>(shape.size()); }
+};
+
+// An input or output as the caller sees it. A float `type` goes with a float node, kBool with a
+// bool node and any other with an int node, whose values fit the type.
+struct Port {
+  std::string name;
+  DataType type = DataType::kFloat32;
+  NodeId node;
+};
+
+// After a run, the op::State node `current` takes the value of `next`.
+struct StateUpdate {
+  NodeId current;
+  NodeId next;
+};
+
+class Graph {
+ public:
+  // Operands come before their users.
+  const std::vector<Node>& nodes() const { return nodes_; }
+  const Node& operator[](NodeId id) const { return nodes_[id.index]; }
+  int size() const { return static_cast<int>(nodes_.size()); }
+
+  const std::vector<Port>& inputs() const { return inputs_; }
+  const std::vector<Port>& outputs() const { return outputs_; }
+  const std::vector<StateUpdate>& states() const { return states_; }
+
+ private:
+  friend class GraphBuilder;
+
+  std::vector<Node> nodes_;
+  std::vector<Port> inputs_;
+  std::vector<Port> outputs_;
+  std::vector<StateUpdate> states_;
+};
+
+}  // namespace kiln

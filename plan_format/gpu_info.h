@@ -1,0 +1,62 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace kiln {
+
+enum class Backend : uint8_t { kOpenCl, kOpenGl };
+
+// "cl" or "gl".
+std::string Name(Backend backend);
+
+// What a device allows. The defaults are the least that OpenGL ES 3.1 promises.
+struct GpuLimits {
+  // Threads in a work group, which is always one-dimensional.
+  uint32_t group_size = 128;
+  uint32_t shared_bytes = 16384;
+  // Buffers bound to one kernel.
+  uint32_t bindings = 4;
+  // Rounded down to a power of two and at most 1 GiB, so that boards differing only in memory
+  // share plans.
+  uint64_t buffer_bytes = uint64_t{1} << 27;
+  uint32_t groups_per_axis = 65535;
+  // Loop iterations that one thread may run in all; 0 means any number. llvmpipe has such a limit.
+  uint32_t loop_iterations = 0;
+
+  bool operator==(const GpuLimits&) const = default;
+};
+
+// A device as its driver describes it.
+struct GpuInfo {
+  Backend backend = Backend::kOpenCl;
+  std::string vendor;
+  std::string name;
+  // Every string that identifies the driver build. They never affect a plan.
+  std::vector<std::string> driver;
+  bool is_cpu = false;
+  // 0 where the API does not say.
+  uint32_t compute_units = 0;
+  uint32_t preferred_group_multiple = 0;
+  GpuLimits limits;
+
+  bool operator==(const GpuInfo&) const = default;
+};
+
+// A hexadecimal digest of the fields that affect generated code: all but `driver`. Devices of one
+// class share plans and tuning records.
+std::string DeviceClass(const GpuInfo& gpu);
+
+// Refuses values that no device has, such as a group size of zero.
+absl::Status Validate(const GpuInfo& gpu);
+
+// The FlatBuffer that a device sends to the server. Decoding verifies and validates.
+std::string EncodeGpuInfo(const GpuInfo& gpu);
+absl::StatusOr<GpuInfo> DecodeGpuInfo(std::string_view bytes);
+
+}  // namespace kiln

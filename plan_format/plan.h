@@ -1,0 +1,144 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "plan_format/gpu_info.h"
+#include "plan_format/support/digest.h"
+#include "plan_format/tensor.h"
+
+// A compiled model in memory. plan.fbs is its stored form; docs/plan-format.md has the rules.
+namespace kiln {
+
+// kF16 stores tensors and weights as halves; arithmetic is f32 under both.
+enum class Precision : uint8_t { kF32, kF16 };
+
+// "f32" or "f16".
+std::string Name(Precision precision);
+
+// Sizes of buffers, and offsets into them, are multiples of this.
+inline constexpr uint64_t kBufferAlignment = 16;
+
+enum class BufferRole : uint8_t {
+  kArena,      // Intermediates. Its contents mean nothing between runs, except for Plan::states.
+  kConstants,  // Filled from Plan::constants at load; never written.
+  kInputs,
+  kOutputs,
+};
+
+struct Buffer {
+  BufferRole role = BufferRole::kArena;
+  uint64_t size = 0;
+
+  bool operator==(const Buffer&) const = default;
+};
+
+// Bytes of one of Plan::buffers.
+struct Region {
+  uint32_t buffer = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+
+  bool operator==(const Region&) const = default;
+};
+
+// An input or output. It may lie in any buffer but a constant one, and may be empty.
+struct IoDefinition {
+  std::string name;
+  // What the caller passes or receives.
+  DataType type = DataType::kFloat32;
+  Shape shape;
+  // The dense row-major elements on the device: kFloat32, kFloat16 or kInt32.
+  DataType storage = DataType::kFloat32;
+  // Exactly as large as those elements.
+  Region region;
+
+  bool operator==(const IoDefinition&) const = default;
+};
+
+struct Constant {
+  Region region;
+  // `region.size` bytes, owned by whoever made the Plan: the compiler, or the decoded file.
+  std::string_view data;
+
+  bool operator==(const Constant&) const = default;
+};
+
+// An OpenCL source is one function called `name`, and any kernels of a plan can be joined into a
+// program. Its parameters are an operation's buffers, then one int per scalar.
+// A GLSL source is a whole compute shader. Buffer i is storage block binding i, and the scalars, if
+// any, are the int array at uniform location 0.
+struct Kernel {
+  std::string name;
+  std::string source;
+  // The OpenCL build options.
+  std::string options;
+  uint32_t shared_bytes = 0;
+  // An upper bound on the loop iterations of one thread.
+  uint64_t loop_iterations = 0;
+
+  bool operator==(const Kernel&) const = default;
+};
+
+// One launch. It sees all that earlier operations wrote.
+struct GPUOperation {
+  uint32_t kernel = 0;
+  // Indices into Plan::buffers, each bound whole.
+  std::vector<uint32_t> buffers;
+  std::vector<int32_t> scalars;
+  // The tensors that it touches, which its scalars point into.
+  std::vector<Region> reads;
+  std::vector<Region> writes;
+  // Work groups along each axis, and threads in each.
+  std::array<uint32_t, 3> grid = {1, 1, 1};
+  std::array<uint32_t, 3> work_group = {1, 1, 1};
+
+  // The rest describes the operation to people and tools.
+  Precision precision = Precision::kF32;
+  // Such as "contract 196x96x576 m2n1k8".
+  std::string description;
+  // The model's nodes that were fused into it.
+  std::vector<std::string> nodes;
+  uint64_t flops = 0;
+  uint64_t bytes = 0;
+  // One for each kernel body that shares the launch.
+  std::vector<std::string> tuning_keys;
+
+  bool operator==(const GPUOperation&) const = default;
+};
+
+struct FlushPolicy {
+  // Flush the queue after this many operations; 0 means only at the end.
+  uint32_t every_operations = 0;
+
+  bool operator==(const FlushPolicy&) const = default;
+};
+
+struct Plan {
+  std::string compiler_version;
+  // The device that it was compiled for, without driver strings.
+  GpuInfo target;
+  Precision precision = Precision::kF32;
+  // How many kernel bodies took their config from a tuning record.
+  uint32_t tuned_kernels = 0;
+  std::vector<Buffer> buffers;
+  std::vector<IoDefinition> inputs;
+  std::vector<IoDefinition> outputs;
+  // Regions that carry values from run to run. They are zero after loading.
+  std::vector<Region> states;
+  std::vector<Constant> constants;
+  std::vector<Kernel> kernels;
+  // In launch order.
+  std::vector<GPUOperation> operations;
+  FlushPolicy flush;
+
+  bool operator==(const Plan&) const = default;
+};
+
+// The total size of the buffers with this role.
+uint64_t BufferBytes(const Plan& plan, BufferRole role);
+
+}  // namespace kiln

@@ -1,0 +1,35 @@
+load("//bazel:kiln.bzl", "kiln_library")
+
+package(default_visibility = ["//visibility:public"])
+
+kiln_library(
+    name = "status_macros",
+    hdrs = ["status_macros.h"],
+)
+
+kiln_library(
+    name = "status_matchers",
+    testonly = True,
+    hdrs = ["status_matchers.h"],
+    deps = [":status_macros"],
+)
+
+kiln_library(
+    name = "half",
+    hdrs = ["half.h"],
+)
+
+kiln_library(
+    name = "digest",
+    srcs = ["digest.cc"],
+    hdrs = ["digest.h"],
+    deps = ["@sys//:crypto"],
+)
+
+kiln_library(
+    name = "files",
+    srcs = ["files.cc"],
+    hdrs = ["files.h"],
+    visibility = ["//:disk_users"],
+    deps = [":status_macros"],
+)

@@ -1,0 +1,41 @@
+#include "plan_format/support/digest.h"
+
+#include <openssl/sha.h>
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_cat.h"
+
+namespace kiln {
+
+Digest Digest::Of(std::string_view data) {
+  Digest digest;
+  SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(), digest.bytes.data());
+  return digest;
+}
+
+Digest Digest::OfFields(std::initializer_list<std::string_view> fields) {
+  std::string joined;
+  for (const std::string_view field : fields) {
+    absl::StrAppend(&joined, field.size(), ":");
+    joined.append(field);
+  }
+  return Of(joined);
+}
+
+absl::StatusOr<Digest> Digest::FromHex(std::string_view hex) {
+  Digest digest;
+  if (hex.size() != 2 * digest.bytes.size() || !std::ranges::all_of(hex, absl::ascii_isxdigit)) {
+    return absl::InvalidArgumentError("a SHA-256 digest is 64 hexadecimal digits");
+  }
+  std::ranges::copy(absl::HexStringToBytes({hex.data(), hex.size()}), digest.bytes.begin());
+  return digest;
+}
+
+std::string Digest::Hex() const {
+  return absl::BytesToHexString({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
+}
+
+}  // namespace kiln

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+
+// Whole-file access. Every error names the path and the system's reason.
+namespace kiln {
+
+// NotFound if there is no such file.
+absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path);
+
+// Creates missing folders. Readers, and the disk after a power cut, see the old contents or the
+// new, never a mixture.
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace kiln

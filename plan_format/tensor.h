@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+
+namespace kiln {
+
+// Element types of a model's inputs and outputs. The numbers are part of the plan format.
+enum class DataType : uint8_t {
+  kFloat32,
+  kFloat16,
+  kFloat64,
+  kInt8,
+  kUint8,
+  kInt16,
+  kUint16,
+  kInt32,
+  kUint32,
+  kInt64,
+  kUint64,
+  kBool,
+};
+
+int SizeOf(DataType type);
+bool IsFloat(DataType type);
+// NumPy's name: "float32", "uint8", "bool".
+std::string Name(DataType type);
+
+// Extents, outermost first. A scalar has none.
+using Shape = std::vector<int64_t>;
+
+int64_t ElementCount(const Shape& shape);
+// "[1, 224, 224, 3]"
+std::string ToString(const Shape& shape);
+
+// Dense row-major values in host memory, little-endian. A bool is one byte.
+struct Tensor {
+  DataType type = DataType::kFloat32;
+  Shape shape;
+  std::vector<uint8_t> bytes;
+
+  static Tensor Zeros(DataType type, Shape shape);
+
+  // T must have the size of `type`.
+  template <typename T>
+  std::span<T> As() {
+    return {reinterpret_cast<T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+  template <typename T>
+  std::span<const T> As() const {
+    return {reinterpret_cast<const T*>(bytes.data()), bytes.size() / sizeof(T)};
+  }
+
+  bool operator==(const Tensor&) const = default;
+};
+
+// The same values in another type. Floats round. A value that an integer type cannot hold exactly
+// is OutOfRange; anything but zero is true.
+absl::StatusOr<Tensor> Convert(const Tensor& tensor, DataType type);
+
+}  // namespace kiln
