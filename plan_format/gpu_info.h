@@ -15,6 +15,9 @@ enum class Backend : uint8_t { kOpenCl, kOpenGl };
 // "cl" or "gl".
 std::string Name(Backend backend);
 
+// No buffer is larger, so a byte offset always fits a kernel's int.
+inline constexpr uint64_t kLargestBuffer = uint64_t{1} << 30;
+
 // What a device allows. The defaults are the least that OpenGL ES 3.1 promises.
 struct GpuLimits {
   // Threads in a work group, which is always one-dimensional.

@@ -23,6 +23,10 @@ bool LooksLikePlan(std::string_view file);
 // constants point into `file`, which must outlive it.
 absl::StatusOr<Plan> DecodePlan(std::string_view file);
 
+// Recomputes the hash of a head that was edited in place, so that tests and fuzzers reach the
+// checks behind it. Does nothing if the head cannot be found.
+void ResealPlanHead(std::string& file);
+
 struct FileSegment {
   uint64_t offset = 0;
   uint64_t size = 0;

@@ -1,0 +1,82 @@
+load("//bazel:codegen.bzl", "cc_flatbuffer_library")
+load("//bazel:kiln.bzl", "kiln_library")
+
+package(default_visibility = ["//visibility:public"])
+
+cc_flatbuffer_library(
+    name = "schema",
+    src = "plan.fbs",
+)
+
+kiln_library(
+    name = "tensor",
+    srcs = ["tensor.cc"],
+    hdrs = ["tensor.h"],
+    deps = ["//plan_format/support:half"],
+)
+
+kiln_library(
+    name = "gpu_info",
+    srcs = [
+        "gpu_info.cc",
+        "gpu_info_table.cc",
+    ],
+    hdrs = [
+        "gpu_info.h",
+        "gpu_info_table.h",
+    ],
+    deps = [
+        ":schema",
+        "//plan_format/support:digest",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "gpu_info_json",
+    srcs = ["gpu_info_json.cc"],
+    hdrs = ["gpu_info_json.h"],
+    deps = [
+        ":gpu_info",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "plan",
+    srcs = ["plan.cc"],
+    hdrs = ["plan.h"],
+    deps = [
+        ":gpu_info",
+        ":tensor",
+        "//plan_format/support:digest",
+    ],
+)
+
+kiln_library(
+    name = "verifier",
+    srcs = ["verifier.cc"],
+    hdrs = ["verifier.h"],
+    deps = [
+        ":plan",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "plan_file",
+    srcs = [
+        "plan_file.cc",
+        "plan_table.cc",
+        "plan_table.h",
+    ],
+    hdrs = ["plan_file.h"],
+    deps = [
+        ":gpu_info",
+        ":plan",
+        ":schema",
+        ":verifier",
+        "//plan_format/support:digest",
+        "//plan_format/support:status_macros",
+    ],
+)

@@ -1,0 +1,82 @@
+#include "plan_format/gpu_info.h"
+
+#include "absl/strings/str_cat.h"
+#include "plan_format/gpu_info_table.h"
+#include "plan_format/support/digest.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+constexpr const char* kIdentifier = "KGPU";
+constexpr size_t kSmallestEncoding = 12;
+constexpr size_t kLargestEncoding = 1 << 15;
+constexpr size_t kLongestText = 1024;
+constexpr size_t kMostDriverStrings = 16;
+constexpr uint64_t kMostThreads = 1 << 16;
+constexpr uint64_t kSmallestBuffer = 16;
+
+absl::Status CheckRange(const char* field, uint64_t value, uint64_t least, uint64_t most) {
+  if (value >= least && value <= most) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat(field, " is ", value, ", but must be from ", least, " to ", most));
+}
+
+absl::Status ValidateLimits(const GpuLimits& limits) {
+  KILN_RETURN_IF_ERROR(CheckRange("limits.group_size", limits.group_size, 1, kMostThreads));
+  KILN_RETURN_IF_ERROR(CheckRange("limits.shared_bytes", limits.shared_bytes, 0, kLargestBuffer));
+  KILN_RETURN_IF_ERROR(CheckRange("limits.bindings", limits.bindings, 1, INT32_MAX));
+  KILN_RETURN_IF_ERROR(
+      CheckRange("limits.buffer_bytes", limits.buffer_bytes, kSmallestBuffer, kLargestBuffer));
+  return CheckRange("limits.groups_per_axis", limits.groups_per_axis, 1, INT32_MAX);
+}
+
+}  // namespace
+
+std::string Name(Backend backend) { return backend == Backend::kOpenGl ? "gl" : "cl"; }
+
+std::string DeviceClass(const GpuInfo& gpu) {
+  const GpuLimits& limits = gpu.limits;
+  const std::string kind =
+      absl::StrCat(gpu.is_cpu, " ", gpu.compute_units, " ", gpu.preferred_group_multiple);
+  const std::string allowed =
+      absl::StrCat(limits.group_size, " ", limits.shared_bytes, " ", limits.bindings, " ",
+                   limits.buffer_bytes, " ", limits.groups_per_axis, " ", limits.loop_iterations);
+  return Digest::OfFields({Name(gpu.backend), gpu.vendor, gpu.name, kind, allowed}).Hex();
+}
+
+absl::Status Validate(const GpuInfo& gpu) {
+  if (gpu.backend > Backend::kOpenGl) return absl::InvalidArgumentError("unknown back end");
+  KILN_RETURN_IF_ERROR(CheckRange("the length of vendor", gpu.vendor.size(), 0, kLongestText));
+  KILN_RETURN_IF_ERROR(CheckRange("the length of name", gpu.name.size(), 0, kLongestText));
+  KILN_RETURN_IF_ERROR(
+      CheckRange("the number of driver strings", gpu.driver.size(), 0, kMostDriverStrings));
+  for (const std::string& text : gpu.driver) {
+    KILN_RETURN_IF_ERROR(CheckRange("the length of a driver string", text.size(), 0, kLongestText));
+  }
+  KILN_RETURN_IF_ERROR(CheckRange("compute_units", gpu.compute_units, 0, kMostThreads));
+  KILN_RETURN_IF_ERROR(
+      CheckRange("preferred_group_multiple", gpu.preferred_group_multiple, 0, kMostThreads));
+  return ValidateLimits(gpu.limits);
+}
+
+std::string EncodeGpuInfo(const GpuInfo& gpu) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(Pack(builder, gpu), kIdentifier);
+  return BytesOf(builder);
+}
+
+absl::StatusOr<GpuInfo> DecodeGpuInfo(std::string_view bytes) {
+  KILN_RETURN_IF_ERROR(
+      CheckRange("the size of the GpuInfo", bytes.size(), kSmallestEncoding, kLargestEncoding));
+  const std::vector<uint8_t> aligned(bytes.begin(), bytes.end());
+  if (!flatbuffers::Verifier(aligned.data(), aligned.size())
+           .VerifyBuffer<fb::GpuInfo>(kIdentifier)) {
+    return absl::InvalidArgumentError("the GpuInfo is damaged");
+  }
+  GpuInfo gpu = Unpack(*flatbuffers::GetRoot<fb::GpuInfo>(aligned.data()));
+  KILN_RETURN_IF_ERROR(Annotate(Validate(gpu), "invalid GpuInfo"));
+  return gpu;
+}
+
+}  // namespace kiln

@@ -1,0 +1,214 @@
+#include "plan_format/verifier.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// Calls check(context, item) on each item. The first error comes back saying which item it was.
+template <typename Context, typename T>
+absl::Status CheckEach(const char* noun, const std::vector<T>& items,
+                       absl::Status (*check)(const Context&, const T&), const Context& context) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    const absl::Status status = check(context, items[i]);
+    if (!status.ok()) return Annotate(status, absl::StrCat(noun, " ", i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLimit(const char* what, uint64_t needed, uint64_t limit) {
+  if (needed <= limit) return absl::OkStatus();
+  return Invalid("needs ", needed, " ", what, ", but the limit is ", limit);
+}
+
+absl::Status CheckBufferLimits(const GpuLimits& limits, const Buffer& buffer) {
+  return CheckLimit("bytes", buffer.size, limits.buffer_bytes);
+}
+
+absl::Status CheckKernelLimits(const GpuLimits& limits, const Kernel& kernel) {
+  KILN_RETURN_IF_ERROR(
+      CheckLimit("bytes of shared memory", kernel.shared_bytes, limits.shared_bytes));
+  if (limits.loop_iterations == 0) return absl::OkStatus();
+  return CheckLimit("loop iterations", kernel.loop_iterations, limits.loop_iterations);
+}
+
+absl::Status CheckOperationLimits(const GpuLimits& limits, const GPUOperation& operation) {
+  KILN_RETURN_IF_ERROR(CheckLimit("bindings", operation.buffers.size(), limits.bindings));
+  KILN_RETURN_IF_ERROR(
+      CheckLimit("threads in a work group", operation.work_group[0], limits.group_size));
+  return CheckLimit("work groups on an axis", std::ranges::max(operation.grid),
+                    limits.groups_per_axis);
+}
+
+absl::Status CheckLimits(const Plan& plan, const GpuLimits& limits) {
+  KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBufferLimits, limits));
+  KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernelLimits, limits));
+  return CheckEach("operation", plan.operations, CheckOperationLimits, limits);
+}
+
+absl::Status CheckAligned(const char* what, uint64_t bytes) {
+  if (bytes % kBufferAlignment == 0) return absl::OkStatus();
+  return Invalid(what, " ", bytes, " is not a multiple of ", kBufferAlignment);
+}
+
+absl::Status CheckBuffer(const Plan& /*plan*/, const Buffer& buffer) {
+  if (buffer.role > BufferRole::kOutputs) return Invalid("unknown role");
+  return CheckAligned("size", buffer.size);
+}
+
+absl::Status CheckBufferIndex(const Plan& plan, const uint32_t& buffer) {
+  if (buffer < plan.buffers.size()) return absl::OkStatus();
+  return Invalid("there is no buffer ", buffer);
+}
+
+// An empty region lies nowhere, so its buffer and offset mean nothing.
+absl::Status CheckRegion(const Plan& plan, const Region& region) {
+  if (region.size == 0) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(CheckBufferIndex(plan, region.buffer));
+  const uint64_t capacity = plan.buffers[region.buffer].size;
+  if (region.offset > capacity || region.size > capacity - region.offset) {
+    return Invalid(region.size, " bytes at offset ", region.offset, " overrun buffer ",
+                   region.buffer, ", which has ", capacity);
+  }
+  return CheckAligned("offset", region.offset);
+}
+
+absl::Status CheckWritableRegion(const Plan& plan, const Region& region) {
+  KILN_RETURN_IF_ERROR(CheckRegion(plan, region));
+  if (region.size > 0 && plan.buffers[region.buffer].role == BufferRole::kConstants) {
+    return Invalid("buffer ", region.buffer, " is constant");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> StoredSize(const IoDefinition& io) {
+  if (std::ranges::any_of(io.shape, [](int64_t extent) { return extent < 0; })) {
+    return Invalid("shape ", ToString(io.shape), " has a negative extent");
+  }
+  if (std::ranges::count(io.shape, 0) > 0) return 0;
+  uint64_t size = SizeOf(io.storage);
+  for (const uint64_t extent : io.shape) {
+    if (extent > kLargestBuffer / size)
+      return Invalid("shape ", ToString(io.shape), " is too large");
+    size *= extent;
+  }
+  return size;
+}
+
+absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
+  if (io.type > DataType::kBool) return Invalid("unknown type");
+  if (io.storage != DataType::kFloat32 && io.storage != DataType::kFloat16 &&
+      io.storage != DataType::kInt32) {
+    return Invalid("a device cannot store ", Name(io.storage));
+  }
+  KILN_ASSIGN_OR_RETURN(const uint64_t size, StoredSize(io));
+  if (size != io.region.size) {
+    return Invalid("its elements take ", size, " bytes, but its region has ", io.region.size);
+  }
+  return CheckWritableRegion(plan, io.region);
+}
+
+absl::Status CheckConstant(const Plan& plan, const Constant& constant) {
+  const Region& region = constant.region;
+  KILN_RETURN_IF_ERROR(CheckRegion(plan, region));
+  if (constant.data.size() != region.size) {
+    return Invalid("its data has ", constant.data.size(), " bytes, but its region ", region.size);
+  }
+  if (region.size > 0 && plan.buffers[region.buffer].role != BufferRole::kConstants) {
+    return Invalid("buffer ", region.buffer, " is not constant");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckKernel(const Plan& /*plan*/, const Kernel& kernel) {
+  const auto is_word_character = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (kernel.name.empty() || absl::ascii_isdigit(kernel.name.front()) ||
+      !std::ranges::all_of(kernel.name, is_word_character)) {
+    return Invalid("its name is not an identifier");
+  }
+  return kernel.source.empty() ? Invalid("it has no source") : absl::OkStatus();
+}
+
+// OpenCL kernels are joined into programs and then found by name.
+absl::Status CheckKernelNamesDiffer(const Plan& plan) {
+  if (plan.target.backend != Backend::kOpenCl) return absl::OkStatus();
+  std::set<std::string_view> names;
+  for (const Kernel& kernel : plan.kernels) {
+    if (!names.insert(kernel.name).second) return Invalid("two kernels are called ", kernel.name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBound(const GPUOperation& operation, const Region& region) {
+  if (region.size == 0 || std::ranges::count(operation.buffers, region.buffer) > 0) {
+    return absl::OkStatus();
+  }
+  return Invalid("buffer ", region.buffer, " is not bound");
+}
+
+absl::Status CheckOperation(const Plan& plan, const GPUOperation& operation) {
+  if (operation.kernel >= plan.kernels.size()) {
+    return Invalid("there is no kernel ", operation.kernel);
+  }
+  if (operation.precision > Precision::kF16) return Invalid("unknown precision");
+  const auto [width, height, depth] = operation.work_group;
+  if (width == 0 || height != 1 || depth != 1) {
+    return Invalid("its work group is empty or not one-dimensional");
+  }
+  KILN_RETURN_IF_ERROR(CheckEach("binding", operation.buffers, CheckBufferIndex, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("read", operation.reads, CheckRegion, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("write", operation.writes, CheckWritableRegion, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("read", operation.reads, CheckBound, operation));
+  return CheckEach("write", operation.writes, CheckBound, operation);
+}
+
+absl::Status CheckWholePlan(const Plan& plan) {
+  KILN_RETURN_IF_ERROR(Annotate(Validate(plan.target), "target"));
+  if (plan.precision > Precision::kF16) return Invalid("unknown precision");
+  KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBuffer, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("input", plan.inputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("output", plan.outputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("state", plan.states, CheckWritableRegion, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("constant", plan.constants, CheckConstant, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernel, plan));
+  KILN_RETURN_IF_ERROR(CheckKernelNamesDiffer(plan));
+  KILN_RETURN_IF_ERROR(CheckEach("operation", plan.operations, CheckOperation, plan));
+  return CheckLimits(plan, plan.target.limits);
+}
+
+std::string Describe(const GpuInfo& gpu) {
+  const std::string vendor = gpu.vendor.empty() ? "any vendor" : gpu.vendor;
+  return absl::StrCat("\"", gpu.name, "\" (", vendor, ", ", Name(gpu.backend), ")");
+}
+
+}  // namespace
+
+absl::Status VerifyPlan(const Plan& plan) { return Annotate(CheckWholePlan(plan), "invalid plan"); }
+
+absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
+  const GpuInfo& target = plan.target;
+  const bool is_generic = target.vendor.empty();
+  const bool is_same_model = target.vendor == device.vendor && target.name == device.name;
+  const std::string compiled_for = absl::StrCat("the plan was compiled for ", Describe(target));
+  if (target.backend != device.backend || (!is_generic && !is_same_model)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(compiled_for, ", but this device is ", Describe(device)));
+  }
+  const absl::Status limits = CheckLimits(plan, device.limits);
+  if (limits.ok()) return limits;
+  return absl::FailedPreconditionError(absl::StrCat(compiled_for, " and exceeds the limits of ",
+                                                    Describe(device), ": ", limits.message()));
+}
+
+}  // namespace kiln
