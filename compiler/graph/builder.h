@@ -37,7 +37,8 @@ class GraphBuilder {
   int64_t extent(NodeId id, int64_t axis);
   // The axis counted from the front. A bad axis is an error and gives 0.
   int Axis(int64_t axis, int rank);
-  // Null unless the node is a constant.
+  // Null unless the node is a constant. Reshaped constants share one tensor, so take the shape from
+  // the node.
   const Tensor* ConstantValue(NodeId id) const;
   // The elements of a constant of any type. Otherwise an Unimplemented error saying that `what`
   // must be known when compiling, and an empty list.
@@ -47,6 +48,7 @@ class GraphBuilder {
   NodeId Input(std::string name, DataType type, Shape shape);
   void Output(std::string name, DataType type, NodeId value);
   NodeId State(ValueType type, Shape shape);
+  // The last update counts. A state without one is a constant.
   void UpdateState(NodeId state, NodeId next);
 
   // Of any DataType. A 64-bit integer that does not fit 32 bits is an error.
@@ -54,6 +56,8 @@ class GraphBuilder {
   NodeId Floats(const std::vector<float>& values, Shape shape);
   NodeId Integers(const Ints& values, Shape shape);
   NodeId Scalar(double value, ValueType type = ValueType::kFloat);
+  // One value throughout. A large result is a broadcast and not a constant.
+  NodeId Filled(double value, ValueType type, Shape shape);
 
   // Broadcasts as NumPy does.
   NodeId Map(ScalarOp op, std::vector<NodeId> operands);
@@ -76,9 +80,37 @@ class GraphBuilder {
   NodeId Pool(ScalarOp op, NodeId x, Window window);
   NodeId Scan(ScalarOp op, NodeId x, int64_t axis);
 
+  // What `node` of another graph computes, on other operands. Only Reshape and Slice use the node's
+  // shape. Not for inputs and states.
+  NodeId Copy(const Node& node, std::vector<NodeId> operands);
+
+  // Drops the nodes that nothing needs and renumbers the rest.
   absl::StatusOr<Graph> Finish() &&;
 
  private:
+  static constexpr NodeId kPlaceholder{0};
+
+  // Records `status` if it is an error, and returns ok().
+  bool Check(const absl::Status& status);
+  // The shape that both broadcast to. Ranks are equal.
+  Shape Broadcast(const Shape& a, const Shape& b);
+  // Puts extents of 1 in front.
+  NodeId RaiseRank(NodeId x, int new_rank);
+  // Fills in the defaults of `window` and returns the result's shape.
+  Shape SlideWindow(const Shape& input, Window& window, int64_t channels);
+
+  // Adds a node that passed its checks, or the constant that it comes to. `steps_per_element` is
+  // what folding it would cost.
+  NodeId Emit(Node node, double steps_per_element = 1);
+  bool ShouldFold(const Node& node) const;
+  NodeId Fold(const Node& node, double steps_per_element);
+  NodeId Append(Node node);
+
+  void FreezeUnchangingStates();
+  void DropUnneededNodes();
+
+  double folded_bytes_ = 0;
+  double folding_steps_ = 0;
   Graph graph_;
   absl::Status status_;
   std::string origin_;

@@ -10,7 +10,7 @@
 #include "plan_format/tensor.h"
 
 // A model as a few primitives over static shapes of any rank. Only GraphBuilder makes graphs, so
-// every Graph is well formed.
+// every Graph is well formed, and each node but the inputs is needed by an output or a state.
 namespace kiln {
 
 // A node, and the one tensor that it computes.
@@ -155,5 +155,15 @@ class Graph {
   std::vector<Port> outputs_;
   std::vector<StateUpdate> states_;
 };
+
+// How the values of a port are computed.
+ValueType ValueTypeOf(DataType type);
+// The type of the tensors that hold a node's value on the host. See op::Constant.
+DataType HostTypeOf(ValueType type);
+
+// "conv size=[3, 3] ...": the primitive and all its attributes, but not a constant's value.
+std::string ToString(const Primitive& primitive);
+// One line per node and per port, for debugging.
+std::string ToString(const Graph& graph);
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -10,8 +11,9 @@
 // The meaning of the primitives, computed plainly on the CPU.
 namespace kiln {
 
-// The value of a node that is not a source. Tensors are typed as in op::Constant.
-Tensor EvaluateNode(const Node& node, std::span<const Tensor* const> operands);
+// The value of a node that is not a source. Tensors are typed as in op::Constant, and only the
+// bytes of `operands` count: `graph` has their shapes.
+Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor* const> operands);
 
 class Interpreter {
  public:
@@ -26,8 +28,15 @@ class Interpreter {
                                           const Observer& observer = {});
 
  private:
+  using Values = std::vector<std::shared_ptr<const Tensor>>;
+
+  absl::Status BindInputs(std::span<const Tensor> inputs, Values& values) const;
+  void EvaluateNodes(Values& values, const Observer& observer) const;
+
   const Graph& graph_;
-  std::vector<Tensor> states_;
+  // For each node, the index of the node after which its value can be freed.
+  std::vector<int> last_use_;
+  Values states_;
 };
 
 }  // namespace kiln

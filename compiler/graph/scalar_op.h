@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
+#include <span>
 #include <string>
 
 namespace kiln {
@@ -39,8 +41,7 @@ enum class ScalarOp : uint8_t {
   kToInt,
   kToBool,
   // Two floats or ints. Int kDiv truncates, kRem has the dividend's sign, and both give 0 for an
-  // int
-  // divisor of 0. What kMin and kMax make of a NaN is unspecified.
+  // int divisor of 0. What kMin and kMax make of a NaN is unspecified.
   kAdd,
   kSub,
   kMul,
@@ -70,5 +71,16 @@ enum class ScalarOp : uint8_t {
 int Arity(ScalarOp op);
 // "add", "less_equal".
 std::string Name(ScalarOp op);
+// "float", "int", "bool".
+std::string Name(ValueType type);
+
+// Unset if `op` does not take such operands.
+std::optional<ValueType> ResultType(ScalarOp op, std::span<const ValueType> operands);
+
+// The value that kAdd, kMul, kMin or kMax starts a reduction from.
+double Identity(ScalarOp op, ValueType type);
+
+// What kToInt gives.
+int32_t SaturateToInt(double value);
 
 }  // namespace kiln

@@ -1,0 +1,34 @@
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+package(default_visibility = ["//:compiler_users"])
+
+kiln_library(
+    name = "graph",
+    srcs = [
+        "builder.cc",
+        "builder_compute.cc",
+        "builder_views.cc",
+        "evaluate.h",
+        "evaluate_map.cc",
+        "evaluate_reductions.cc",
+        "evaluate_views.cc",
+        "graph.cc",
+        "interpreter.cc",
+        "limits.cc",
+        "rows.h",
+        "scalar_op.cc",
+    ],
+    hdrs = [
+        "builder.h",
+        "graph.h",
+        "interpreter.h",
+        "limits.h",
+        "scalar_op.h",
+    ],
+    # The interpreter's inner loops have lengths that -O2 alone will not vectorise.
+    copts = ["-ftree-vectorize"],
+    deps = [
+        "//plan_format:tensor",
+        "//plan_format/support:status_macros",
+    ],
+)

@@ -1,0 +1,271 @@
+// The builder's errors, sources, folding and Finish. Views are in builder_views.cc, and the
+// primitives that compute in builder_compute.cc.
+#include "compiler/graph/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/interpreter.h"
+#include "compiler/graph/limits.h"
+
+namespace kiln {
+namespace {
+
+// A result is folded if it has at most this many elements, or grows by at most this factor.
+constexpr int64_t kSmallResult = int64_t{1} << 16;
+constexpr int64_t kMaxFoldingGrowth = 4;
+
+Node ConstantNode(ValueType type, Tensor tensor) {
+  Shape shape = tensor.shape;
+  return {
+      op::Constant{std::make_shared<const Tensor>(std::move(tensor))}, {}, type, std::move(shape)};
+}
+
+Node ZerosNode(ValueType type, const Shape& shape) {
+  return ConstantNode(type, Tensor::Zeros(HostTypeOf(type), shape));
+}
+
+template <typename T>
+Tensor TensorOf(DataType type, const std::vector<T>& values, Shape shape) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(values.data());
+  return {type, std::move(shape), {bytes, bytes + values.size() * sizeof(T)}};
+}
+
+}  // namespace
+
+GraphBuilder::GraphBuilder() { Append(ZerosNode(ValueType::kFloat, {})); }
+
+void GraphBuilder::SetOrigin(std::string origin) { origin_ = std::move(origin); }
+
+NodeId GraphBuilder::Fail(const std::string& message, absl::StatusCode code) {
+  if (ok()) status_ = {code, origin_.empty() ? message : absl::StrCat(origin_, ": ", message)};
+  return kPlaceholder;
+}
+
+bool GraphBuilder::Check(const absl::Status& status) {
+  if (!status.ok()) Fail(std::string(status.message()), status.code());
+  return ok();
+}
+
+int64_t GraphBuilder::extent(NodeId id, int64_t axis) {
+  const int index = Axis(axis, rank(id));
+  return ok() ? node(id).shape[index] : 1;
+}
+
+int GraphBuilder::Axis(int64_t axis, int rank) {
+  if (axis >= -rank && axis < rank) return static_cast<int>(axis < 0 ? axis + rank : axis);
+  Fail(absl::StrCat("axis ", axis, " is out of range for rank ", rank));
+  return 0;
+}
+
+const Tensor* GraphBuilder::ConstantValue(NodeId id) const {
+  const auto* constant = node(id).As<op::Constant>();
+  return constant == nullptr ? nullptr : constant->tensor.get();
+}
+
+Ints GraphBuilder::ConstantInts(NodeId id, const std::string& what) {
+  if (ConstantValue(id) == nullptr) {
+    Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
+  }
+  const NodeId converted = Map(ScalarOp::kToInt, {id});
+  if (!ok()) return {};
+  const auto values = ConstantValue(converted)->As<int32_t>();
+  return {values.begin(), values.end()};
+}
+
+std::vector<float> GraphBuilder::ConstantFloats(NodeId id, const std::string& what) {
+  if (ConstantValue(id) == nullptr) {
+    Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
+  }
+  const NodeId converted = Map(ScalarOp::kToFloat, {id});
+  if (!ok()) return {};
+  const auto values = ConstantValue(converted)->As<float>();
+  return {values.begin(), values.end()};
+}
+
+NodeId GraphBuilder::Input(std::string name, DataType type, Shape shape) {
+  if (!Check(CheckShape(shape, kMaxModelRank))) return kPlaceholder;
+  const NodeId id = Append({op::Input{}, {}, ValueTypeOf(type), std::move(shape)});
+  graph_.inputs_.push_back({std::move(name), type, id});
+  return id;
+}
+
+void GraphBuilder::Output(std::string name, DataType type, NodeId value) {
+  if (ValueTypeOf(type) != node(value).type) {
+    Fail(absl::StrCat("output '", name, "' is declared ", Name(type), " but its values are ",
+                      Name(node(value).type)));
+  }
+  Check(CheckShape(node(value).shape, kMaxModelRank));
+  graph_.outputs_.push_back({std::move(name), type, value});
+}
+
+NodeId GraphBuilder::State(ValueType type, Shape shape) {
+  if (!Check(CheckShape(shape))) return kPlaceholder;
+  const NodeId id = Append({op::State{}, {}, type, std::move(shape)});
+  if (ok()) graph_.states_.push_back({id, id});
+  return id;
+}
+
+void GraphBuilder::UpdateState(NodeId state, NodeId next) {
+  const auto update = std::ranges::lower_bound(graph_.states_, state, {}, &StateUpdate::current);
+  if (update == graph_.states_.end() || update->current != state) {
+    Fail("only a state can be updated");
+  } else if (type(state) != type(next) || shape(state) != shape(next)) {
+    Fail(absl::StrCat("a state of ", Name(type(state)), ToString(shape(state)), " cannot become ",
+                      Name(type(next)), ToString(shape(next))));
+  } else {
+    update->next = next;
+  }
+}
+
+NodeId GraphBuilder::Constant(Tensor tensor) {
+  if (!Check(CheckShape(tensor.shape))) return kPlaceholder;
+  if (std::ssize(tensor.bytes) != ElementCount(tensor.shape) * SizeOf(tensor.type)) {
+    return Fail(absl::StrCat("a constant of ", Name(tensor.type), ToString(tensor.shape),
+                             " cannot have ", tensor.bytes.size(), " bytes"));
+  }
+  const ValueType type = ValueTypeOf(tensor.type);
+  if (tensor.type == HostTypeOf(type)) return Append(ConstantNode(type, std::move(tensor)));
+  absl::StatusOr<Tensor> converted = Convert(tensor, HostTypeOf(type));
+  if (!Check(converted.status())) return kPlaceholder;
+  if (type == ValueType::kBool) {
+    for (int32_t& value : converted->As<int32_t>()) value = value != 0 ? 1 : 0;
+  }
+  return Append(ConstantNode(type, *std::move(converted)));
+}
+
+NodeId GraphBuilder::Floats(const std::vector<float>& values, Shape shape) {
+  return Constant(TensorOf(DataType::kFloat32, values, std::move(shape)));
+}
+
+NodeId GraphBuilder::Integers(const Ints& values, Shape shape) {
+  return Constant(TensorOf(DataType::kInt64, values, std::move(shape)));
+}
+
+NodeId GraphBuilder::Scalar(double value, ValueType type) {
+  if (type == ValueType::kFloat) return Floats({static_cast<float>(value)}, {});
+  const int32_t number = type == ValueType::kBool ? int32_t{value != 0} : SaturateToInt(value);
+  return Append(ConstantNode(type, TensorOf(DataType::kInt32, std::vector{number}, {})));
+}
+
+NodeId GraphBuilder::Filled(double value, ValueType type, Shape shape) {
+  const Ints zeros(shape.size(), 0);
+  const NodeId single = Reshape(Scalar(value, type), Shape(shape.size(), 1));
+  return Slice(single, zeros, zeros, std::move(shape));
+}
+
+NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
+  if (node.Is<op::Constant>()) return Append(node);
+  if (const auto* map = node.As<op::Map>()) return Map(map->op, std::move(operands));
+  if (const auto* concat = node.As<op::Concat>()) return Concat(std::move(operands), concat->axis);
+  if (operands.empty()) return Fail("inputs and states cannot be copied");
+  const NodeId x = operands.front();
+  const NodeId y = operands.back();
+  if (const auto* view = node.As<op::Transpose>()) return Transpose(x, view->permutation);
+  if (const auto* slice = node.As<op::Slice>()) {
+    return Slice(x, slice->start, slice->step, node.shape, slice->fill);
+  }
+  if (const auto* gather = node.As<op::Gather>()) return Gather(x, y, gather->axis);
+  if (const auto* conv = node.As<op::Conv>()) return Conv(x, y, conv->window, conv->groups);
+  if (const auto* reduce = node.As<op::Reduce>()) return Reduce(reduce->op, x, reduce->axes);
+  if (const auto* pool = node.As<op::Pool>()) return Pool(pool->op, x, pool->window);
+  if (const auto* scan = node.As<op::Scan>()) return Scan(scan->op, x, scan->axis);
+  return node.Is<op::MatMul>() ? MatMul(x, y) : Reshape(x, node.shape);
+}
+
+NodeId GraphBuilder::Emit(Node node, double steps_per_element) {
+  if (!Check(CheckShape(node.shape))) return kPlaceholder;
+  if (ElementCount(node.shape) == 0) return Append(ZerosNode(node.type, node.shape));
+  return ShouldFold(node) ? Fold(node, steps_per_element) : Append(std::move(node));
+}
+
+bool GraphBuilder::ShouldFold(const Node& node) const {
+  int64_t operand_elements = 0;
+  for (const NodeId operand : node.operands) {
+    if (ConstantValue(operand) == nullptr) return false;
+    operand_elements += ElementCount(graph_[operand].shape);
+  }
+  return ElementCount(node.shape) <= std::max(kSmallResult, kMaxFoldingGrowth * operand_elements);
+}
+
+NodeId GraphBuilder::Fold(const Node& node, double steps_per_element) {
+  if (node.Is<op::Reshape>()) {
+    return Append({graph_[node.operands[0]].primitive, {}, node.type, node.shape});
+  }
+  const auto elements = static_cast<double>(ElementCount(node.shape));
+  folded_bytes_ += elements * sizeof(float);
+  folding_steps_ += elements * steps_per_element;
+  if (folded_bytes_ > kMaxFoldedBytes) {
+    return Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldedBytes, " bytes"),
+                absl::StatusCode::kResourceExhausted);
+  }
+  if (folding_steps_ > kMaxFoldingSteps) {
+    return Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldingSteps, " steps"),
+                absl::StatusCode::kResourceExhausted);
+  }
+  std::vector<const Tensor*> operands;
+  operands.reserve(node.operands.size());
+  for (const NodeId operand : node.operands) operands.push_back(ConstantValue(operand));
+  return Append(ConstantNode(node.type, EvaluateNode(graph_, node, operands)));
+}
+
+NodeId GraphBuilder::Append(Node node) {
+  if (graph_.size() >= kMaxNodes) {
+    Fail(absl::StrCat("the graph is over the limit of ", kMaxNodes, " nodes"),
+         absl::StatusCode::kResourceExhausted);
+  }
+  if (!ok()) return kPlaceholder;
+  node.origin = origin_;
+  graph_.nodes_.push_back(std::move(node));
+  return {graph_.size() - 1};
+}
+
+void GraphBuilder::FreezeUnchangingStates() {
+  std::vector<StateUpdate> changing;
+  for (const StateUpdate& update : graph_.states_) {
+    Node& state = graph_.nodes_[update.current.index];
+    if (update.next == update.current || ElementCount(state.shape) == 0) {
+      state.primitive = ZerosNode(state.type, state.shape).primitive;
+    } else {
+      changing.push_back(update);
+    }
+  }
+  graph_.states_ = std::move(changing);
+}
+
+void GraphBuilder::DropUnneededNodes() {
+  std::vector<NodeId*> roots;
+  for (Port& port : graph_.inputs_) roots.push_back(&port.node);
+  for (Port& port : graph_.outputs_) roots.push_back(&port.node);
+  for (StateUpdate& state : graph_.states_)
+    roots.insert(roots.end(), {&state.current, &state.next});
+
+  std::vector<bool> needed(graph_.size());
+  for (const NodeId* root : roots) needed[root->index] = true;
+  for (int i = graph_.size() - 1; i >= 0; --i) {
+    if (!needed[i]) continue;
+    for (const NodeId operand : graph_.nodes_[i].operands) needed[operand.index] = true;
+  }
+
+  std::vector<NodeId> renumbered(graph_.size());
+  std::vector<Node> kept;
+  kept.reserve(std::ranges::count(needed, true));
+  for (int i = 0; i < graph_.size(); ++i) {
+    if (!needed[i]) continue;
+    renumbered[i] = {static_cast<int32_t>(kept.size())};
+    kept.push_back(std::move(graph_.nodes_[i]));
+    for (NodeId& operand : kept.back().operands) operand = renumbered[operand.index];
+  }
+  graph_.nodes_ = std::move(kept);
+  for (NodeId* root : roots) *root = renumbered[root->index];
+}
+
+absl::StatusOr<Graph> GraphBuilder::Finish() && {
+  if (!ok()) return status_;
+  FreezeUnchangingStates();
+  DropUnneededNodes();
+  return std::move(graph_);
+}
+
+}  // namespace kiln

@@ -1,0 +1,105 @@
+#include "compiler/graph/interpreter.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/evaluate.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+Tensor WithShape(Tensor tensor, const Shape& shape) {
+  tensor.shape = shape;
+  return tensor;
+}
+
+}  // namespace
+
+Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor* const> operands) {
+  Tensor result = Tensor::Zeros(HostTypeOf(node.type), node.shape);
+  std::vector<Argument> arguments;
+  arguments.reserve(operands.size());
+  for (size_t i = 0; i < operands.size(); ++i) {
+    const Node& operand = graph[node.operands[i]];
+    arguments.push_back({operand.type, operand.shape, operands[i]->bytes.data()});
+  }
+  std::visit(
+      [&](const auto& primitive) {
+        if constexpr (requires { Evaluate(primitive, arguments, result); }) {
+          Evaluate(primitive, arguments, result);
+        }
+      },
+      node.primitive);
+  return result;
+}
+
+Interpreter::Interpreter(const Graph& graph) : graph_(graph), last_use_(graph.size()) {
+  for (int i = 0; i < graph.size(); ++i) {
+    for (const NodeId operand : graph.nodes()[i].operands) last_use_[operand.index] = i;
+  }
+  for (const Port& port : graph.outputs()) last_use_[port.node.index] = graph.size();
+  for (const StateUpdate& state : graph.states()) {
+    last_use_[state.next.index] = graph.size();
+    const Node& node = graph[state.current];
+    states_.push_back(std::make_shared<Tensor>(Tensor::Zeros(HostTypeOf(node.type), node.shape)));
+  }
+}
+
+absl::Status Interpreter::BindInputs(std::span<const Tensor> inputs, Values& values) const {
+  if (inputs.size() != graph_.inputs().size()) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("the graph takes ", graph_.inputs().size(), " inputs, not ", inputs.size()));
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Port& port = graph_.inputs()[i];
+    const Node& node = graph_[port.node];
+    const Tensor& input = inputs[i];
+    if (input.type != port.type || input.shape != node.shape ||
+        std::ssize(input.bytes) != ElementCount(node.shape) * SizeOf(port.type)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "input '", port.name, "' must be ", Name(port.type), ToString(node.shape), ", not ",
+          Name(input.type), ToString(input.shape), " in ", input.bytes.size(), " bytes"));
+    }
+    KILN_ASSIGN_OR_RETURN(Tensor value, Convert(input, HostTypeOf(node.type)));
+    values[port.node.index] = std::make_shared<Tensor>(std::move(value));
+  }
+  return absl::OkStatus();
+}
+
+void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const {
+  std::vector<const Tensor*> operands;
+  for (int i = 0; i < graph_.size(); ++i) {
+    const Node& node = graph_.nodes()[i];
+    if (const auto* constant = node.As<op::Constant>()) {
+      values[i] = constant->tensor;
+    } else if (!node.operands.empty()) {
+      operands.clear();
+      for (const NodeId operand : node.operands) operands.push_back(values[operand.index].get());
+      values[i] = std::make_shared<Tensor>(EvaluateNode(graph_, node, operands));
+    }
+    if (observer) observer(node, WithShape(*values[i], node.shape));
+    for (const NodeId operand : node.operands) {
+      if (last_use_[operand.index] == i) values[operand.index].reset();
+    }
+  }
+}
+
+absl::StatusOr<std::vector<Tensor>> Interpreter::Run(std::span<const Tensor> inputs,
+                                                     const Observer& observer) {
+  const std::vector<StateUpdate>& updates = graph_.states();
+  Values values(graph_.size());
+  KILN_RETURN_IF_ERROR(BindInputs(inputs, values));
+  for (size_t i = 0; i < updates.size(); ++i) values[updates[i].current.index] = states_[i];
+  EvaluateNodes(values, observer);
+  for (size_t i = 0; i < updates.size(); ++i) states_[i] = values[updates[i].next.index];
+
+  std::vector<Tensor> outputs;
+  for (const Port& port : graph_.outputs()) {
+    KILN_ASSIGN_OR_RETURN(Tensor output, Convert(*values[port.node.index], port.type));
+    outputs.push_back(WithShape(std::move(output), graph_[port.node].shape));
+  }
+  return outputs;
+}
+
+}  // namespace kiln

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/status.h"
+#include "plan_format/tensor.h"
+
+// What the compiler accepts. The limits bound the time and memory that any model can cost, and
+// keep every index of a kernel within 32 bits. Passing one is ResourceExhausted.
+namespace kiln {
+
+inline constexpr int64_t kMaxModelBytes = int64_t{1} << 30;
+// Primitives in a graph, constants included.
+inline constexpr int64_t kMaxNodes = int64_t{1} << 20;
+// The rank of a model's tensors, and of those that lowerings make on the way.
+inline constexpr int kMaxModelRank = 6;
+inline constexpr int kMaxRank = 8;
+// A tensor's four-byte elements stay below 2 GiB. Also bounds each number of a window.
+inline constexpr int64_t kMaxElements = (int64_t{1} << 29) - 1;
+// Over the whole life of one builder: the bytes that constant folding makes, and its steps. A step
+// is an element written or a value combined into one.
+inline constexpr int64_t kMaxFoldedBytes = int64_t{1} << 31;
+inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 30;
+
+absl::Status CheckModelBytes(uint64_t bytes);
+
+// Checks the rank, and that the extents are not negative and multiply to at most kMaxElements even
+// with zeros left out. No product of the extents of a shape that passed can overflow.
+absl::Status CheckShape(const Shape& shape, int max_rank = kMaxRank);
+
+}  // namespace kiln

@@ -1,0 +1,45 @@
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+package(default_visibility = ["//:compiler_users"])
+
+kiln_library(
+    name = "movement",
+    srcs = ["movement.cc"],
+    hdrs = ["movement.h"],
+    deps = ["//compiler/graph"],
+)
+
+kiln_library(
+    name = "math",
+    srcs = ["math.cc"],
+    hdrs = ["math.h"],
+    deps = [
+        ":movement",
+        "//compiler/graph",
+    ],
+)
+
+kiln_library(
+    name = "image",
+    srcs = [
+        "image_resize.cc",
+        "image_sample.cc",
+        "image_windows.cc",
+    ],
+    hdrs = ["image.h"],
+    deps = [
+        ":math",
+        ":movement",
+        "//compiler/graph",
+    ],
+)
+
+kiln_library(
+    name = "quantization",
+    srcs = ["quantization.cc"],
+    hdrs = ["quantization.h"],
+    deps = [
+        ":math",
+        "//compiler/graph",
+    ],
+)

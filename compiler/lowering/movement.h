@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+
+#include "compiler/graph/builder.h"
+
+// Data movement that the importers share, written in primitives. Axes may be negative. Arguments
+// are checked, and errors are left in the builder.
+namespace kiln {
+
+// Removes `axes`, whose extents must be 1. No axes means no change.
+NodeId Squeeze(GraphBuilder& b, NodeId x, const Ints& axes);
+// Inserts extents of 1. The axes count in the result.
+NodeId Unsqueeze(GraphBuilder& b, NodeId x, const Ints& axes);
+// Takes the axis `from` out and puts it back so that it is the axis `to`.
+NodeId MoveAxis(GraphBuilder& b, NodeId x, int64_t from, int64_t to);
+
+// `count` elements at start, start + step, ..., which must all lie inside the axis.
+NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int64_t count,
+                 int64_t step = 1);
+NodeId Reverse(GraphBuilder& b, NodeId x, const Ints& axes);
+
+// What two elements of padding in front of "abc" hold.
+enum class PadMode : uint8_t {
+  kConstant,   // The fill value.
+  kReflect,    // cb
+  kSymmetric,  // ba
+  kEdge,       // aa
+  kWrap,       // bc
+};
+// One amount per axis. A negative amount crops.
+NodeId Pad(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after,
+           PadMode mode = PadMode::kConstant, double fill = 0);
+// Constant padding with a single value that need not be known when compiling.
+NodeId PadWith(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, NodeId fill);
+
+// As numpy.broadcast_to.
+NodeId BroadcastTo(GraphBuilder& b, NodeId x, const Shape& shape);
+// One count per axis.
+NodeId Tile(GraphBuilder& b, NodeId x, const Ints& repeats);
+
+// The ints 0 to count - 1 along `axis` of a tensor whose other extents are 1.
+NodeId Iota(GraphBuilder& b, int64_t count, int64_t axis = 0, int rank = 1);
+
+// Adds `extent` to the negative ints.
+NodeId WrapNegative(GraphBuilder& b, NodeId indices, int64_t extent);
+
+// In the gathers, negative indices count from the end, and those still outside are clamped. The
+// first `batch_dims` axes are common to the data and the indices.
+
+// The result is data[:axis] + indices[batch_dims:] + data[axis + 1:].
+NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, int64_t batch_dims = 0);
+// As numpy.take_along_axis, but the indices' other extents may be smaller than the data's.
+NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis);
+// The last axis of the indices holds coordinates on the data's axes that follow the batch.
+NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, int64_t batch_dims = 0);
+
+// How the deep tensor's channels are ordered.
+enum class DepthOrder : uint8_t {
+  kBlockMajor,    // [block row, block column, channel]: TensorFlow's, and ONNX's "DCR".
+  kChannelMajor,  // [channel, block row, block column]: ONNX's "CRD".
+};
+// On [batch, height, width, channels].
+NodeId DepthToSpace(GraphBuilder& b, NodeId x, int64_t block,
+                    DepthOrder order = DepthOrder::kBlockMajor);
+NodeId SpaceToDepth(GraphBuilder& b, NodeId x, int64_t block);
+
+}  // namespace kiln
