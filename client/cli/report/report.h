@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "plan_format/tensor.h"
+
+// What a command has to say, held once and printed either for people or as JSON.
+namespace kiln {
+
+// Printed as "1.5 MiB" for people, and as a plain number in JSON.
+struct Bytes {
+  uint64_t count = 0;
+};
+
+// Printed as its first characters for people, and whole in JSON.
+struct Hash {
+  std::string hex;
+};
+
+struct Field;
+using Report = std::vector<Field>;
+// Rows have the same keys in the same order, and hold no tables.
+using Table = std::vector<Report>;
+
+struct Field {
+  using Value = std::variant<std::string, int64_t, double, bool, Bytes, Hash, Shape,
+                             std::vector<std::string>, Table>;
+
+  std::string key;
+  Value value;
+};
+
+inline Report operator+(Report first, const Report& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  return first;
+}
+
+// A size or a count as a field's value.
+inline int64_t Count(uint64_t count) { return static_cast<int64_t>(count); }
+
+// Aligned "key value" lines, and then each table that has rows, under its key.
+std::string ToText(const Report& report);
+
+// One object, with a final newline.
+std::string ToJson(const Report& report);
+
+inline std::string Format(const Report& report, bool json) {
+  return json ? ToJson(report) : ToText(report);
+}
+
+}  // namespace kiln

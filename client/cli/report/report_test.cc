@@ -1,0 +1,39 @@
+#include "client/cli/report/report.h"
+
+#include <gtest/gtest.h>
+
+namespace kiln {
+namespace {
+
+TEST(ReportTest, AlignsFieldsAndThenTables) {
+  const Table plans = {{{"name", "größe"}, {"size", Bytes{1536}}, {"tuned", true}},
+                       {{"name", "b"}, {"size", Bytes{7}}, {"tuned", false}}};
+  EXPECT_EQ(ToText({{"plans", plans}, {"none", Table{}}, {"id", "x"}, {"time_ms", 1.239}}),
+            "id       x\n"
+            "time_ms  1.24\n"
+            "\n"
+            "plans:\n"
+            "NAME      SIZE  TUNED\n"
+            "größe  1.5 KiB  yes\n"
+            "b          7 B  no\n");
+}
+
+TEST(ReportTest, KeepsControlCharactersFromTheTerminal) {
+  EXPECT_EQ(ToText({{"name", "a\x1b[2J\nb"}}), "name  a [2J b\n");
+}
+
+TEST(ReportTest, JsonHoldsWholeValuesAndSurvivesBadUtf8) {
+  EXPECT_EQ(ToJson({{"size", Bytes{1536}},
+                    {"digest", Hash{"0123456789abcdef"}},
+                    {"name", "\"\xff"},
+                    {"rows", Table{}}}),
+            "{\n"
+            "  \"size\": 1536,\n"
+            "  \"digest\": \"0123456789abcdef\",\n"
+            "  \"name\": \"\\\"\uFFFD\",\n"
+            "  \"rows\": []\n"
+            "}\n");
+}
+
+}  // namespace
+}  // namespace kiln

@@ -1,0 +1,5 @@
+filegroup(
+    name = "profiles",
+    srcs = glob(["profiles/*.json"]),
+    visibility = ["//visibility:public"],
+)
