@@ -24,6 +24,7 @@ kiln_library(
         "interpreter.h",
         "limits.h",
         "scalar_op.h",
+        "span.h",
     ],
     # The interpreter's inner loops have lengths that -O2 alone will not vectorise.
     copts = ["-ftree-vectorize"],

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cstring>
-#include <utility>
 
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/rows.h"
+#include "compiler/graph/span.h"
 
 namespace kiln {
 namespace {
@@ -18,19 +18,6 @@ void CopyStrided(const Shape& shape, const uint8_t* from, const Ints& from_strid
                   kElementBytes);
     }
   });
-}
-
-// The range of i in [0, count) for which start + i * step lies in [0, extent).
-std::pair<int64_t, int64_t> InsideRange(int64_t start, int64_t step, int64_t count,
-                                        int64_t extent) {
-  const auto is_outside = [&](int64_t i) {
-    return start + i * step < 0 || start + i * step >= extent;
-  };
-  int64_t begin = 0;
-  int64_t end = count;
-  while (begin < end && is_outside(begin)) ++begin;
-  while (begin < end && is_outside(end - 1)) --end;
-  return {begin, end};
 }
 
 int64_t ElementsBefore(const Shape& shape, int axis) {
@@ -74,7 +61,7 @@ void Evaluate(const op::Slice& slice, Arguments arguments, Tensor& result) {
   Shape inside;
   for (size_t axis = 0; axis < x.shape.size(); ++axis) {
     const auto [begin, end] =
-        InsideRange(slice.start[axis], slice.step[axis], result.shape[axis], x.shape[axis]);
+        InsideSpan(slice.start[axis], slice.step[axis], result.shape[axis], x.shape[axis]);
     if (begin == end) return;
     inside.push_back(end - begin);
     from += (slice.start[axis] + begin * slice.step[axis]) * from_strides[axis] * kElementBytes;

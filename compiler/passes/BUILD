@@ -1,0 +1,31 @@
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+package(default_visibility = ["//:compiler_users"])
+
+kiln_library(
+    name = "simplify",
+    srcs = [
+        "common_subexpressions.cc",
+        "fold_affine.cc",
+        "fold_pads.cc",
+        "identities.cc",
+        "merge_views.cc",
+        "passes.h",
+        "pools.cc",
+        "rewrite.cc",
+        "rewrite.h",
+        "simplify.cc",
+        "sink_reshapes.cc",
+        "sink_transposes.cc",
+        "views.cc",
+        "views.h",
+        "wide_concats.cc",
+    ],
+    hdrs = ["simplify.h"],
+    deps = [
+        "//compiler/graph",
+        "//compiler/lowering:math",
+        "//compiler/lowering:movement",
+        "//plan_format/support:status_macros",
+    ],
+)

@@ -1,0 +1,54 @@
+#include <string>
+#include <string_view>
+#include <unordered_map>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+namespace kiln {
+namespace {
+
+// Numbers tensors so that those with equal bytes get the same number. Reads each tensor once.
+class ContentNumbers {
+ public:
+  size_t Of(const Tensor& tensor) {
+    const auto [known, is_new] = by_address_.try_emplace(&tensor);
+    if (is_new) {
+      const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes.data()),
+                                   tensor.bytes.size());
+      known->second = by_bytes_.try_emplace(bytes, by_bytes_.size()).first->second;
+    }
+    return known->second;
+  }
+
+ private:
+  std::unordered_map<const Tensor*, size_t> by_address_;
+  std::unordered_map<std::string_view, size_t> by_bytes_;
+};
+
+// Equal for nodes that compute the same value.
+std::string Key(const Site& site, ContentNumbers& contents) {
+  std::string key = ToString(site.node.primitive);
+  absl::StrAppend(&key, " ", static_cast<int>(site.node.type));
+  for (const int64_t extent : site.node.shape) absl::StrAppend(&key, ",", extent);
+  for (const NodeId operand : site.operands) absl::StrAppend(&key, "%", operand.index);
+  if (const auto* constant = site.node.As<op::Constant>()) {
+    absl::StrAppend(&key, "#", contents.Of(*constant->tensor));
+  }
+  return key;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> MergeCommonSubexpressions(const Graph& graph) {
+  ContentNumbers contents;
+  std::unordered_map<std::string, NodeId> seen(graph.size());
+  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) {
+    const auto [known, is_new] = seen.try_emplace(Key(site, contents));
+    if (is_new) known->second = b.Copy(site.node, site.operands);
+    return known->second;
+  });
+}
+
+}  // namespace kiln

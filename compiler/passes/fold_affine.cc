@@ -1,0 +1,87 @@
+// Batch normalisation and its like. The scales are merged first, so that weights are copied once
+// however many follow them.
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+
+#include "compiler/lowering/math.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+namespace kiln {
+namespace {
+
+using enum ScalarOp;
+
+// Weights and shifts may be stored as halves, so a scale must not take them far out of range.
+constexpr float kLargestScale = 256;
+
+// product * scale + shift.
+struct Affine {
+  NodeId product;
+  std::optional<NodeId> scale, shift;
+};
+
+// Whether the site is `x op c`, for an x that only it reads and one constant per channel.
+bool IsPerChannel(const GraphBuilder& b, const Site& site, ScalarOp op) {
+  const auto* map = site.node.As<op::Map>();
+  if (map == nullptr || map->op != op || !site.Owns(0)) return false;
+  const Node& constant = b.node(site.operands[1]);
+  return constant.Is<op::Constant>() && constant.rank() > 0 &&
+         ElementCount(constant.shape) == constant.shape.back() &&
+         b.node(site.operands[0]).shape == site.node.shape;
+}
+
+bool IsModerateScale(const GraphBuilder& b, const Site& site) {
+  if (site.node.type != ValueType::kFloat || !IsPerChannel(b, site, kMul)) return false;
+  const auto scales = b.ConstantValue(site.operands[1])->As<float>();
+  return std::ranges::all_of(scales, [](float x) { return std::fabs(x) <= kLargestScale; }) &&
+         std::ranges::any_of(scales, [](float x) { return std::fabs(x) >= 1 / kLargestScale; });
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> MergeScalesAndShifts(const Graph& graph) {
+  std::unordered_map<int32_t, Affine> affines;
+  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
+    if (site.node.Is<op::Conv, op::MatMul>()) {
+      return (affines[site.id.index] = {b.Copy(site.node, site.operands)}).product;
+    }
+    if (!site.node.Is<op::Map>()) return std::nullopt;
+    const auto before = affines.find(site.node.operands[0].index);
+    if (before == affines.end()) return std::nullopt;
+    Affine affine = before->second;
+    const NodeId constant = site.operands.back();
+    if (IsPerChannel(b, site, kAdd)) {
+      affine.shift = affine.shift ? Add(b, *affine.shift, constant) : constant;
+    } else if (IsModerateScale(b, site)) {
+      affine.scale = affine.scale ? Mul(b, *affine.scale, constant) : constant;
+      if (affine.shift) affine.shift = Mul(b, *affine.shift, constant);
+    } else {
+      return std::nullopt;
+    }
+    affines[site.id.index] = affine;
+    const NodeId scaled = affine.scale ? Mul(b, affine.product, *affine.scale) : affine.product;
+    return affine.shift ? Add(b, scaled, *affine.shift) : scaled;
+  });
+}
+
+absl::StatusOr<Graph> FoldScalesIntoWeights(const Graph& graph) {
+  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
+    if (!site.node.Is<op::Map>()) return std::nullopt;
+    const Node& product = graph[site.node.operands[0]];
+    if (!product.Is<op::Conv, op::MatMul>() || !IsModerateScale(b, site)) return std::nullopt;
+    // Weights that are shared stay shared.
+    const NodeId old_weights = product.operands[1];
+    if (!graph[old_weights].Is<op::Constant>() || site.uses[old_weights.index] != 1 ||
+        b.ConstantValue(site.operands[0]) != nullptr) {
+      return std::nullopt;
+    }
+    std::vector<NodeId> operands = b.node(site.operands[0]).operands;
+    operands[1] = Mul(b, operands[1], site.operands[1]);
+    b.SetOrigin(product.origin);
+    return b.Copy(product, operands);
+  });
+}
+
+}  // namespace kiln

@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <cmath>
+#include <unordered_map>
+#include <utility>
+
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/rewrite.h"
+
+namespace kiln {
+namespace {
+
+using enum ScalarOp;
+
+bool IsAmong(ScalarOp op, std::initializer_list<ScalarOp> ops) {
+  return std::ranges::count(ops, op) != 0;
+}
+
+bool IsMap(const Node& node, ScalarOp op) {
+  return node.Is<op::Map>() && node.As<op::Map>()->op == op;
+}
+
+// For each node, whether an error in its last bit can change a later result by a whole step, as in
+// floor(x / 41). The search ends at sums of many terms, which are not exact anyway.
+std::vector<bool> FindExactNodes(const Graph& graph) {
+  std::vector<bool> exact(graph.size());
+  for (int i = graph.size() - 1; i >= 0; --i) {
+    const Node& node = graph.nodes()[i];
+    const auto* map = node.As<op::Map>();
+    const bool steps = map != nullptr && IsAmong(map->op, {kFloor, kCeil, kRound, kToInt, kRem,
+                                                           kLess, kLessEqual, kEqual});
+    if (!steps && (!exact[i] || node.Is<op::Conv, op::MatMul>())) continue;
+    for (const NodeId operand : node.operands) exact[operand.index] = true;
+  }
+  return exact;
+}
+
+std::optional<double> ScalarValue(const GraphBuilder& b, NodeId x) {
+  const Tensor* known = b.ConstantValue(x);
+  if (known == nullptr || known->bytes.size() != sizeof(float)) return std::nullopt;
+  return b.type(x) == ValueType::kFloat ? double{known->As<float>()[0]} : known->As<int32_t>()[0];
+}
+
+// Whether `x op value` is x.
+bool IsNeutral(ScalarOp op, ValueType type, double value) {
+  if (IsAmong(op, {kAdd, kMul, kMin, kMax})) return value == Identity(op, type);
+  if (op == kAnd) return value == (type == ValueType::kBool ? 1 : -1);
+  if (IsAmong(op, {kDiv, kPow})) return value == 1;
+  return IsAmong(op, {kSub, kOr, kXor, kShiftLeft, kShiftRight}) && value == 0;
+}
+
+std::optional<NodeId> CheaperPower(GraphBuilder& b, NodeId x, double exponent) {
+  if (exponent == 2) return Square(b, x);
+  if (exponent == 3) return Mul(b, Square(b, x), x);
+  if (exponent == 4) return Square(b, Square(b, x));
+  if (exponent == 0.5) return Sqrt(b, x);
+  if (exponent == -0.5) return Rsqrt(b, x);
+  if (exponent == -1) return Div(b, 1, x);
+  return std::nullopt;
+}
+
+// Whether multiplying by the reciprocals can stand for dividing. A tensor of several values may be
+// stored as halves, so its reciprocals must be normal halves.
+bool HasReciprocals(const Tensor& divisors, bool exactly) {
+  const auto values = divisors.As<float>();
+  const float limit = values.size() == 1 ? 0x1p100F : 0x1p14F;
+  return std::ranges::all_of(values, [&](float value) {
+    const float size = std::fabs(value);
+    int exponent = 0;
+    return size <= limit && size >= 1 / limit && (!exactly || std::frexp(size, &exponent) == 0.5F);
+  });
+}
+
+class Identities {
+ public:
+  explicit Identities(const Graph& graph) : exact_(FindExactNodes(graph)) {}
+
+  std::optional<NodeId> operator()(GraphBuilder& b, const Site& site) {
+    const auto* map = site.node.As<op::Map>();
+    if (map == nullptr) return std::nullopt;
+    std::vector<NodeId> operands = site.operands;
+    for (NodeId& operand : operands) operand = WithoutBroadcast(b, operand);
+    if (IsAmong(map->op, {kAdd, kMul, kMin, kMax, kEqual, kAnd, kOr, kXor}) &&
+        b.ConstantValue(operands[0]) != nullptr) {
+      std::swap(operands[0], operands[1]);
+    }
+    const std::optional<NodeId> cheaper = Cheaper(b, map->op, operands, exact_[site.id.index]);
+    const NodeId result = cheaper ? *cheaper : b.Map(map->op, std::move(operands));
+    return b.node(result).shape == site.node.shape ? result
+                                                   : BroadcastTo(b, result, site.node.shape);
+  }
+
+ private:
+  // The smallest node at hand that broadcasts to `x`.
+  NodeId WithoutBroadcast(GraphBuilder& b, NodeId x) {
+    if (b.ConstantValue(x) != nullptr) {
+      const auto [known, is_new] = shrunk_.try_emplace(x.index);
+      if (is_new) known->second = ShrinkIfUniform(b, x);
+      return known->second;
+    }
+    const Node& node = b.node(x);
+    const auto* slice = node.As<op::Slice>();
+    if (slice == nullptr) return x;
+    const Shape& source = b.node(node.operands[0]).shape;
+    for (int axis = 0; axis < node.rank(); ++axis) {
+      const bool is_whole = slice->step[axis] == 1 && source[axis] == node.shape[axis];
+      const bool repeats = slice->step[axis] == 0 && source[axis] == 1;
+      if (slice->start[axis] != 0 || !(is_whole || repeats)) return x;
+    }
+    return node.operands[0];
+  }
+
+  static NodeId ShrinkIfUniform(GraphBuilder& b, NodeId constant) {
+    const auto words = b.ConstantValue(constant)->As<int32_t>();
+    if (std::ranges::adjacent_find(words, std::not_equal_to()) != words.end()) return constant;
+    const Ints ones(b.rank(constant), 1);
+    return b.Slice(constant, Ints(ones.size(), 0), ones, ones);
+  }
+
+  static std::optional<NodeId> Cheaper(GraphBuilder& b, ScalarOp op,
+                                       const std::vector<NodeId>& operands, bool exact) {
+    const NodeId x = operands.front();
+    const NodeId y = operands.back();
+    if (IsAmong(op, {kNeg, kNot}) && IsMap(b.node(x), op)) return b.node(x).operands[0];
+    if (op == kSelect) {
+      const std::optional<double> condition = ScalarValue(b, x);
+      if (condition) return *condition != 0 ? operands[1] : y;
+    }
+    if (operands.size() != 2) return std::nullopt;
+    if (op == kDiv && !exact && ScalarValue(b, x) == 1 && IsMap(b.node(y), kSqrt)) {
+      return Rsqrt(b, b.node(y).operands[0]);
+    }
+    if (const std::optional<double> value = ScalarValue(b, y)) {
+      if (IsNeutral(op, b.type(y), *value)) return x;
+      if (op == kPow) return CheaperPower(b, x, *value);
+    }
+    const Tensor* known = b.ConstantValue(y);
+    if (known == nullptr || b.type(y) != ValueType::kFloat) return std::nullopt;
+    if (op == kSub) return Add(b, x, Neg(b, y));
+    if (op == kDiv && HasReciprocals(*known, exact)) return Mul(b, x, Div(b, 1, y));
+    return std::nullopt;
+  }
+
+  std::vector<bool> exact_;
+  std::unordered_map<int32_t, NodeId> shrunk_;
+};
+
+}  // namespace
+
+absl::StatusOr<Graph> ApplyIdentities(const Graph& graph) {
+  return Rewrite(graph, Identities(graph));
+}
+
+}  // namespace kiln

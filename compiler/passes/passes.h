@@ -1,0 +1,43 @@
+#pragma once
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/graph.h"
+
+// The steps of Simplify. Each returns an equivalent graph without dead code, in linear time. They
+// may change how floats round, and the sign of a zero.
+namespace kiln {
+
+// Drops x + 0, x * 1 and the like, puts constants on the right, leaves broadcasting to the maps,
+// and turns powers and divisions by a constant into cheaper operations.
+absl::StatusOr<Graph> ApplyIdentities(const Graph& graph);
+
+// Keeps one of equal nodes, and of constants with equal values.
+absl::StatusOr<Graph> MergeCommonSubexpressions(const Graph& graph);
+
+// Moves transposes towards the outputs, where those between layers meet and cancel.
+absl::StatusOr<Graph> SinkTransposes(const Graph& graph);
+
+// Joins a view with a view of its own kind before it. A transpose that moves no values becomes a
+// reshape, and a gather of evenly spaced positions a slice.
+absl::StatusOr<Graph> MergeViews(const Graph& graph);
+
+// Moves reshapes below maps, so that a map has the shape of the node that it could be fused with.
+absl::StatusOr<Graph> SinkReshapes(const Graph& graph);
+
+// Makes a pad part of the window that reads it, where the fill changes nothing.
+absl::StatusOr<Graph> FoldPads(const Graph& graph);
+
+// A global pool becomes a reduction. A small pool whose windows do not overlap becomes slices and
+// maps, which its user can inline.
+absl::StatusOr<Graph> ReplacePools(const Graph& graph);
+
+// Turns per-channel scales and shifts after a convolution or matrix product into one of each.
+absl::StatusOr<Graph> MergeScalesAndShifts(const Graph& graph);
+
+// Moves a per-channel scale after a convolution or matrix product into its weights.
+absl::StatusOr<Graph> FoldScalesIntoWeights(const Graph& graph);
+
+// Turns a concatenation of more than kWidestConcat parts into a tree.
+absl::StatusOr<Graph> SplitWideConcats(const Graph& graph);
+
+}  // namespace kiln

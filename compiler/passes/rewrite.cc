@@ -1,0 +1,50 @@
+#include "compiler/passes/rewrite.h"
+
+#include <utility>
+
+namespace kiln {
+namespace {
+
+std::vector<int> CountUses(const Graph& graph) {
+  std::vector<int> uses(graph.size());
+  for (const Node& node : graph.nodes()) {
+    for (const NodeId operand : node.operands) ++uses[operand.index];
+  }
+  for (const Port& port : graph.outputs()) ++uses[port.node.index];
+  for (const StateUpdate& state : graph.states()) ++uses[state.next.index];
+  return uses;
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> Rewrite(const Graph& graph, const Rule& rule) {
+  const std::vector<int> uses = CountUses(graph);
+  GraphBuilder b;
+  std::vector<NodeId> became;
+  became.reserve(graph.size());
+  std::vector<NodeId> operands;
+  auto input = graph.inputs().begin();
+  for (NodeId id{0}; id.index < graph.size(); ++id.index) {
+    const Node& node = graph[id];
+    b.SetOrigin(node.origin);
+    operands.clear();
+    for (const NodeId operand : node.operands) operands.push_back(became[operand.index]);
+    if (node.Is<op::Input>()) {
+      became.push_back(b.Input(input->name, input->type, node.shape));
+      ++input;
+    } else if (node.Is<op::State>()) {
+      became.push_back(b.State(node.type, node.shape));
+    } else {
+      const std::optional<NodeId> replacement = rule(b, {id, node, operands, uses});
+      became.push_back(replacement ? *replacement : b.Copy(node, operands));
+    }
+    if (!b.ok()) return b.status();
+  }
+  for (const Port& port : graph.outputs()) b.Output(port.name, port.type, became[port.node.index]);
+  for (const StateUpdate& state : graph.states()) {
+    b.UpdateState(became[state.current.index], became[state.next.index]);
+  }
+  return std::move(b).Finish();
+}
+
+}  // namespace kiln

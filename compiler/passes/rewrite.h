@@ -1,0 +1,32 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/builder.h"
+
+// What the passes share: copying a graph node by node, with a rule that may replace each.
+namespace kiln {
+
+// A node of the old graph that is about to be copied.
+struct Site {
+  NodeId id;
+  const Node& node;
+  // What its operands became in the new graph.
+  const std::vector<NodeId>& operands;
+  // For each old node, how many operands, outputs and states name it.
+  const std::vector<int>& uses;
+
+  // Whether nothing else reads this operand.
+  bool Owns(size_t operand) const { return uses[node.operands[operand].index] == 1; }
+};
+
+// Gives a node of the same type and shape to stand for the site's, or nothing to have it copied.
+using Rule = std::function<std::optional<NodeId>(GraphBuilder&, const Site&)>;
+
+// The rule sees every node but the inputs and states, operands first.
+absl::StatusOr<Graph> Rewrite(const Graph& graph, const Rule& rule);
+
+}  // namespace kiln
