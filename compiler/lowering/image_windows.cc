@@ -1,0 +1,234 @@
+// The operators of image.h that slide a window.
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/limits.h"
+#include "compiler/lowering/image.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+
+namespace kiln {
+namespace {
+
+int64_t CeilDiv(int64_t x, int64_t y) { return x > 0 ? (x + y - 1) / y : x / y; }
+
+int64_t Span(const Window& window, size_t axis) {
+  return (window.size[axis] - 1) * window.dilation[axis] + 1;
+}
+
+// Fills in the empty lists, and checks that arithmetic on the window's numbers is safe.
+bool CompleteWindow(GraphBuilder& b, NodeId x, Window& window) {
+  const int axes = b.rank(x) - 2;
+  const auto complete = [&](Ints& list, int64_t fallback, int64_t least, const char* name) {
+    if (list.empty()) list.assign(std::max(axes, 0), fallback);
+    const auto in_range = [&](int64_t value) { return value >= least && value <= kMaxElements; };
+    if (std::ssize(list) != axes || !std::ranges::all_of(list, in_range)) {
+      b.Fail(absl::StrCat("the window's ", name, " ", ToString(list),
+                          " is not valid for an input of shape ", ToString(b.shape(x))));
+    }
+  };
+  complete(window.size, 0, 1, "size");
+  complete(window.stride, 1, 1, "stride");
+  complete(window.dilation, 1, 1, "dilation");
+  complete(window.pad_before, 0, -kMaxElements, "padding");
+  complete(window.pad_after, 0, -kMaxElements, "padding");
+  return b.ok();
+}
+
+// How many taps lie in [low, high) at each of the `positions` along a spatial axis, shaped to
+// broadcast against the pooled tensor.
+NodeId CountTaps(GraphBuilder& b, const Window& window, size_t axis, int64_t positions, int64_t low,
+                 int64_t high) {
+  std::vector<float> counts(positions);
+  for (int64_t p = 0; p < positions; ++p) {
+    const int64_t origin = p * window.stride[axis] - window.pad_before[axis];
+    const auto taps_below = [&](int64_t bound) {
+      return std::clamp<int64_t>(CeilDiv(bound - origin, window.dilation[axis]), 0,
+                                 window.size[axis]);
+    };
+    counts[p] = static_cast<float>(std::max<int64_t>(taps_below(high) - taps_below(low), 1));
+  }
+  if (positions > 0 && std::ranges::count(counts, counts[0]) == positions) counts.resize(1);
+  Shape shape(window.size.size() + 2, 1);
+  shape[axis + 1] = std::ssize(counts);
+  return b.Floats(counts, shape);
+}
+
+bool CoversWholeImage(const Window& window, const Shape& shape) {
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    if (window.size[i] != shape[i + 1] || window.dilation[i] != 1 || window.pad_before[i] != 0 ||
+        window.pad_after[i] != 0) {
+      return false;
+    }
+  }
+  return true;
+}
+
+// Replaces `count` axes from `first` on by `extents`.
+NodeId ReshapeAxes(GraphBuilder& b, NodeId x, int first, int count, const Shape& extents) {
+  if (!b.ok()) return x;
+  Shape shape = b.shape(x);
+  const auto gap = shape.erase(shape.begin() + first, shape.begin() + first + count);
+  shape.insert(gap, extents.begin(), extents.end());
+  return b.Reshape(x, shape);
+}
+
+// Appends zeros to one axis.
+NodeId ExtendAxis(GraphBuilder& b, NodeId x, int axis, int64_t extent) {
+  if (!b.ok()) return x;
+  Shape shape = b.shape(x);
+  shape[axis] = extent;
+  return b.Slice(x, Ints(shape.size(), 0), Ints(shape.size(), 1), shape);
+}
+
+// Writes a dilation out as zeros between the weights' taps.
+NodeId SpreadTaps(GraphBuilder& b, NodeId weights, int axis, int64_t dilation) {
+  const int64_t size = b.extent(weights, axis);
+  weights = ExtendAxis(b, ReshapeAxes(b, weights, axis, 1, {size, 1}), axis + 1, dilation);
+  return ReshapeAxes(b, weights, axis, 2, {size * dilation});
+}
+
+// Output position q * stride + r is the sum over j of x[q - j] * weights[j * stride + r]. So each
+// phase r is an ordinary convolution with every stride-th tap, taken backwards.
+//
+// Takes [window..., C, O / groups] to [taps..., C / groups, (groups, phases..., O / groups)].
+NodeId PhaseWeights(GraphBuilder& b, NodeId weights, const Window& window, int64_t groups) {
+  const int axes = static_cast<int>(window.size.size());
+  weights = ReshapeAxes(b, weights, axes, 1, {groups, b.extent(weights, axes) / groups});
+  weights = MoveAxis(b, weights, axes, axes + 1);
+  for (int axis = axes - 1; axis >= 0; --axis) {
+    const int64_t stride = window.stride[axis];
+    if (stride > 1) {
+      const int64_t taps = CeilDiv(Span(window, axis), stride);
+      if (window.dilation[axis] > 1) weights = SpreadTaps(b, weights, axis, window.dilation[axis]);
+      weights = ExtendAxis(b, weights, axis, taps * stride);
+      weights = MoveAxis(b, ReshapeAxes(b, weights, axis, 1, {taps, stride}), axis + 1, -2);
+      weights = ReshapeAxes(b, weights, axes + 2, 2, {stride * b.extent(weights, -1)});
+    }
+    weights = Reverse(b, weights, {axis});
+  }
+  return ReshapeAxes(b, weights, axes + 1, 2, {groups * b.extent(weights, -1)});
+}
+
+// Takes [batch, q..., (groups, phases..., O / groups)] to [batch, q * stride + phase..., O].
+NodeId InterleavePhases(GraphBuilder& b, NodeId x, const Ints& strides, int64_t groups,
+                        int64_t channels) {
+  if (!b.ok()) return x;
+  const int axes = static_cast<int>(strides.size());
+  Shape result = b.shape(x);
+  result.back() = channels;
+  if (groups > 1) {
+    x = ReshapeAxes(b, x, axes + 1, 1, {groups, ElementCount(strides), channels / groups});
+    x = MoveAxis(b, x, axes + 1, axes + 2);
+  }
+  Shape split = result;
+  split.insert(split.end() - 1, strides.begin(), strides.end());
+  Ints permutation = {0};
+  for (int axis = 1; axis <= axes; ++axis) {
+    permutation.insert(permutation.end(), {axis, axis + axes});
+    result[axis] *= strides[axis - 1];
+  }
+  permutation.push_back(2 * axes + 1);
+  return b.Reshape(b.Transpose(b.Reshape(x, split), permutation), result);
+}
+
+// The convolution that computes the phases, and the part of their interleaving that is wanted.
+struct PhasePlan {
+  Window window;
+  Ints start;
+  Shape shape;
+};
+
+PhasePlan PlanPhases(const Shape& input, const Window& window, int64_t channels) {
+  PhasePlan plan = {.start = Ints(input.size(), 0), .shape = input};
+  plan.shape.back() = channels;
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    const int64_t stride = window.stride[i];
+    const int64_t last_input = input[i + 1] - 1;
+    const int64_t reach = CeilDiv(Span(window, i), stride) - 1;
+    const int64_t begin = window.pad_before[i];
+    const int64_t end = last_input * stride + Span(window, i) - window.pad_after[i];
+    // The range of q, widened where the convolution would otherwise have to crop its input.
+    const int64_t first = std::min(-CeilDiv(-begin, stride), reach);
+    const int64_t last = std::max(CeilDiv(end, stride) - 1, std::max(last_input, first));
+    plan.window.dilation.push_back(stride == 1 ? window.dilation[i] : 1);
+    plan.window.pad_before.push_back(reach - first);
+    plan.window.pad_after.push_back(last - last_input);
+    plan.start[i + 1] = begin - first * stride;
+    plan.shape[i + 1] = end - begin;
+  }
+  return plan;
+}
+
+}  // namespace
+
+Window WithSamePadding(GraphBuilder& b, NodeId x, Window window, OddPadding odd) {
+  if (!CompleteWindow(b, x, window)) return window;
+  const Shape shape = b.shape(x);
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    const int64_t extent = shape[i + 1];
+    const int64_t last_start = (CeilDiv(extent, window.stride[i]) - 1) * window.stride[i];
+    const int64_t total = std::max<int64_t>(last_start + Span(window, i) - extent, 0);
+    window.pad_before[i] = odd == OddPadding::kAfter ? total / 2 : total - total / 2;
+    window.pad_after[i] = total - window.pad_before[i];
+  }
+  return window;
+}
+
+NodeId AveragePool(GraphBuilder& b, NodeId x, Window window, const AveragePoolOptions& options) {
+  if (!CompleteWindow(b, x, window)) return x;
+  const Shape shape = b.shape(x);
+  const size_t axes = window.size.size();
+  if (CoversWholeImage(window, shape)) {
+    Ints spatial(axes);
+    std::iota(spatial.begin(), spatial.end(), 1);
+    return Mean(b, x, spatial);
+  }
+  const NodeId sum = b.Pool(ScalarOp::kAdd, x, window);
+  NodeId count = b.Scalar(1);
+  for (size_t i = 0; i < axes && b.ok(); ++i) {
+    int64_t low = 0;
+    int64_t high = shape[i + 1];
+    if (options.count_padding) {
+      low -= window.pad_before[i];
+      high += window.pad_after[i] - (i < options.overhang.size() ? options.overhang[i] : 0);
+    }
+    count = Mul(b, count, CountTaps(b, window, i, b.shape(sum)[i + 1], low, high));
+  }
+  return Mul(b, sum, Div(b, 1.0, count));
+}
+
+NodeId TransposedConv(GraphBuilder& b, NodeId x, NodeId weights, std::optional<NodeId> bias,
+                      Window window, int64_t groups) {
+  const Shape input = b.shape(x);
+  const Shape filter = b.shape(weights);
+  if (input.size() < 3 || filter.size() != input.size() || filter.end()[-2] != input.back() ||
+      groups < 1 || groups > input.back() || input.back() % groups != 0) {
+    return b.Fail(absl::StrCat("a transposed convolution in ", groups,
+                               " groups cannot apply weights ", ToString(filter), " to ",
+                               ToString(input)));
+  }
+  const Ints size(filter.begin(), filter.end() - 2);
+  if (!window.size.empty() && window.size != size) {
+    return b.Fail(absl::StrCat("the window's size ", ToString(window.size),
+                               " differs from the weights' ", ToString(size)));
+  }
+  window.size = size;
+  if (!CompleteWindow(b, x, window)) return x;
+
+  const int64_t channels = groups * filter.back();
+  const PhasePlan plan = PlanPhases(input, window, channels);
+  NodeId phases = b.Conv(x, PhaseWeights(b, weights, window, groups), plan.window, groups);
+  if (bias && b.ok()) {
+    const NodeId per_group = b.Reshape(*bias, {groups, 1, filter.back()});
+    const Shape per_phase = {groups, ElementCount(window.stride), filter.back()};
+    phases = Add(b, phases, b.Reshape(BroadcastTo(b, per_group, per_phase), {-1}));
+  }
+  const NodeId whole = InterleavePhases(b, phases, window.stride, groups, channels);
+  return b.Slice(whole, plan.start, Ints(input.size(), 1), plan.shape);
+}
+
+}  // namespace kiln

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "compiler/graph/builder.h"
+
+// Affine quantisation: the integer q stands for (q - zero_point) * scale.
+namespace kiln {
+
+struct Quantization {
+  // Floats and ints. Each is a single value, a vector along `axis`, or of the rank of the quantised
+  // tensor and broadcast to it. They need not be constants.
+  NodeId scale;
+  NodeId zero_point;
+  int64_t axis = 0;
+};
+
+// The integers that a quantised value saturates to, ends included.
+struct QuantizedRange {
+  int64_t min = 0;
+  int64_t max = 0;
+};
+
+// The range of an integer type, cut to 32 bits.
+QuantizedRange RangeOf(DataType type);
+
+// Where a value halfway between two steps goes.
+enum class Ties : uint8_t { kToEven, kAwayFromZero };
+
+// Ints to floats.
+NodeId Dequantize(GraphBuilder& b, NodeId q, const Quantization& quantization);
+
+// Floats to ints.
+NodeId Quantize(GraphBuilder& b, NodeId x, const Quantization& quantization, QuantizedRange range,
+                Ties ties = Ties::kToEven);
+
+// Dequantize of Quantize, computed in floats throughout.
+NodeId FakeQuantize(GraphBuilder& b, NodeId x, const Quantization& quantization,
+                    QuantizedRange range, Ties ties = Ties::kToEven);
+
+}  // namespace kiln
