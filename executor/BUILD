@@ -1,0 +1,77 @@
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+package(default_visibility = ["//executor:__subpackages__"])
+
+kiln_library(
+    name = "executor",
+    srcs = [
+        "device.cc",
+        "loaded_model.cc",
+        "loaded_model.h",
+    ],
+    hdrs = [
+        "device.h",
+        "model.h",
+    ],
+    visibility = ["//:executor_users"],
+    deps = [
+        ":backend",
+        ":device_choice",
+        "//executor/cl",
+        "//executor/gl",
+        "//plan_format:plan",
+        "//plan_format:verifier",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "backend",
+    srcs = ["backend.cc"],
+    hdrs = ["backend.h"],
+    deps = [
+        ":program_cache",
+        "//plan_format:plan",
+    ],
+)
+
+kiln_library(
+    name = "device_choice",
+    srcs = ["device_choice.cc"],
+    hdrs = ["device_choice.h"],
+    deps = ["//plan_format:gpu_info"],
+)
+
+kiln_library(
+    name = "driver_library",
+    srcs = ["driver_library.cc"],
+    hdrs = ["driver_library.h"],
+    linkopts = ["-ldl"],
+)
+
+kiln_library(
+    name = "program_cache",
+    srcs = ["program_cache.cc"],
+    hdrs = ["program_cache.h"],
+    deps = [
+        "//plan_format:gpu_info",
+        "//plan_format/support:digest",
+        "//plan_format/support:files",
+    ],
+)
+
+kiln_test(
+    name = "executor_test",
+    srcs = [
+        "device_test.cc",
+        "model_test.cc",
+        "program_cache_test.cc",
+        "test_support.h",
+    ],
+    deps = [
+        ":device_choice",
+        ":executor",
+        ":program_cache",
+        "//plan_format/support:files",
+    ],
+)

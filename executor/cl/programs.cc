@@ -1,0 +1,133 @@
+#include "executor/cl/programs.h"
+
+#include <algorithm>
+#include <atomic>
+#include <map>
+#include <string>
+#include <thread>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "executor/backend.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln::cl {
+namespace {
+
+// The kernels of one program.
+struct Batch {
+  std::vector<size_t> kernels;
+  std::string source;
+  std::string options;
+};
+
+// Each set of options gets its share of `count` batches, filled evenly by length of source.
+std::vector<Batch> JoinKernels(const std::vector<Kernel>& kernels, size_t count) {
+  std::map<std::string, std::vector<size_t>> by_options;
+  for (size_t i = 0; i < kernels.size(); ++i) by_options[kernels[i].options].push_back(i);
+
+  std::vector<Batch> batches;
+  for (const auto& [options, members] : by_options) {
+    const size_t share =
+        std::clamp<size_t>(count * members.size() / kernels.size(), 1, members.size());
+    const auto first = batches.insert(batches.end(), share, Batch{.options = options});
+    for (const size_t kernel : members) {
+      Batch& shortest = *std::ranges::min_element(
+          first, batches.end(), {}, [](const Batch& batch) { return batch.source.size(); });
+      shortest.kernels.push_back(kernel);
+      absl::StrAppend(&shortest.source, kernels[kernel].source, "\n");
+    }
+  }
+  return batches;
+}
+
+// Empty if the driver has none.
+std::string BinaryOf(cl_program program) {
+  std::string binary(Query<size_t>(api().clGetProgramInfo, program, CL_PROGRAM_BINARY_SIZES), '\0');
+  char* bytes = binary.data();
+  const cl_int code =
+      api().clGetProgramInfo(program, CL_PROGRAM_BINARIES, sizeof(bytes), &bytes, nullptr);
+  return code == CL_SUCCESS ? binary : "";
+}
+
+class ProgramBuilder {
+ public:
+  ProgramBuilder(cl_context context, cl_device_id device, ProgramCache& cache)
+      : context_(context), device_(device), cache_(cache) {}
+
+  absl::StatusOr<Owned<cl_program>> Build(const Batch& batch) const {
+    if (const auto binary = cache_.Find(batch.source, batch.options)) {
+      absl::StatusOr<Owned<cl_program>> program = FromBinary(*binary, batch.options);
+      if (program.ok()) return program;
+    }
+    KILN_ASSIGN_OR_RETURN(Owned<cl_program> program, FromSource(batch));
+    if (cache_.enabled()) cache_.Store(batch.source, batch.options, BinaryOf(program.get()));
+    return program;
+  }
+
+ private:
+  absl::StatusOr<Owned<cl_program>> FromBinary(const std::string& binary,
+                                               const std::string& options) const {
+    const size_t size = binary.size();
+    const auto* bytes = reinterpret_cast<const unsigned char*>(binary.data());
+    return Finish(Create("load a program", api().clCreateProgramWithBinary, context_, 1, &device_,
+                         &size, &bytes, nullptr),
+                  options);
+  }
+
+  absl::StatusOr<Owned<cl_program>> FromSource(const Batch& batch) const {
+    const char* source = batch.source.c_str();
+    return Finish(
+        Create("create a program", api().clCreateProgramWithSource, context_, 1, &source, nullptr),
+        batch.options);
+  }
+
+  absl::StatusOr<Owned<cl_program>> Finish(absl::StatusOr<Owned<cl_program>> created,
+                                           const std::string& options) const {
+    KILN_ASSIGN_OR_RETURN(Owned<cl_program> program, std::move(created));
+    const cl_int code =
+        api().clBuildProgram(program.get(), 1, &device_, options.c_str(), nullptr, nullptr);
+    if (code == CL_SUCCESS) return program;
+    return BuildFailure(
+        absl::StrCat("the plan's kernels (OpenCL error ", code, ")"),
+        QueryText(api().clGetProgramBuildInfo, program.get(), device_, CL_PROGRAM_BUILD_LOG));
+  }
+
+  cl_context context_;
+  cl_device_id device_;
+  ProgramCache& cache_;
+};
+
+std::vector<absl::StatusOr<Owned<cl_program>>> BuildInParallel(const ProgramBuilder& builder,
+                                                               const std::vector<Batch>& batches,
+                                                               size_t threads) {
+  std::vector<absl::StatusOr<Owned<cl_program>>> results(batches.size());
+  std::atomic<size_t> next = 0;
+  const auto work = [&] {
+    for (size_t i = next++; i < batches.size(); i = next++) results[i] = builder.Build(batches[i]);
+  };
+  std::vector<std::thread> others;
+  for (size_t i = 1; i < std::min(threads, batches.size()); ++i) others.emplace_back(work);
+  work();
+  for (std::thread& thread : others) thread.join();
+  return results;
+}
+
+}  // namespace
+
+absl::StatusOr<Programs> BuildPrograms(cl_context context, cl_device_id device,
+                                       const std::vector<Kernel>& kernels, size_t threads,
+                                       ProgramCache& cache) {
+  const std::vector<Batch> batches = JoinKernels(kernels, threads);
+  auto results = BuildInParallel(ProgramBuilder(context, device, cache), batches, threads);
+  Programs programs;
+  programs.of_kernel.resize(kernels.size());
+  for (size_t i = 0; i < batches.size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(Owned<cl_program> program, std::move(results[i]));
+    for (const size_t kernel : batches[i].kernels) programs.of_kernel[kernel] = program.get();
+    programs.built.push_back(std::move(program));
+  }
+  return programs;
+}
+
+}  // namespace kiln::cl

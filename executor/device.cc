@@ -1,0 +1,119 @@
+#include "executor/device.h"
+
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "executor/backend.h"
+#include "executor/cl/devices.h"
+#include "executor/device_choice.h"
+#include "executor/gl/devices.h"
+#include "executor/loaded_model.h"
+#include "plan_format/support/status_macros.h"
+#include "plan_format/verifier.h"
+
+namespace kiln {
+namespace {
+
+class OpenDevice final : public Device {
+ public:
+  OpenDevice(GpuInfo info, std::shared_ptr<Context> context, std::filesystem::path program_cache)
+      : info_(std::move(info)),
+        context_(std::move(context)),
+        programs_(std::move(program_cache), info_) {}
+
+  const GpuInfo& info() const override { return info_; }
+
+  absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
+    KILN_RETURN_IF_ERROR(VerifyPlan(plan));
+    KILN_RETURN_IF_ERROR(CheckPlanFits(plan, info_));
+    absl::StatusOr<std::unique_ptr<Executable>> executable = context_->Load(plan, programs_);
+    programs_.Trim();
+    if (!executable.ok()) return executable.status();
+    return MakeModel(plan, *std::move(executable));
+  }
+
+ private:
+  GpuInfo info_;
+  std::shared_ptr<Context> context_;
+  ProgramCache programs_;
+};
+
+// The devices of the back ends that were searched so far, and why the others had none.
+class DeviceSearch {
+ public:
+  void Add(Backend backend) {
+    const bool is_cl = backend == Backend::kOpenCl;
+    absl::StatusOr<std::vector<FoundDevice>> found = is_cl ? cl::FindDevices() : gl::FindDevices();
+    if (!found.ok()) {
+      failures_.push_back(
+          absl::StrCat(is_cl ? "OpenCL: " : "OpenGL ES: ", found.status().message()));
+      return;
+    }
+    for (FoundDevice& device : *found) devices_.push_back(std::move(device));
+  }
+
+  const FoundDevice& operator[](size_t index) const { return devices_[index]; }
+
+  std::vector<GpuInfo> Infos() const {
+    std::vector<GpuInfo> infos;
+    infos.reserve(devices_.size());
+    for (const FoundDevice& device : devices_) infos.push_back(device.info);
+    return infos;
+  }
+
+  absl::Status NothingMatches(const std::string& wanted) const {
+    if (devices_.empty()) {
+      return absl::NotFoundError("no GPU driver was found. " + absl::StrJoin(failures_, ". "));
+    }
+    std::string message = absl::StrCat("no device matches \"", wanted, "\"; the devices are");
+    for (size_t i = 0; i < devices_.size(); ++i) {
+      const GpuInfo& info = devices_[i].info;
+      absl::StrAppend(&message, i > 0 ? ", " : " ", i, ": ", info.name, " (", Name(info.backend),
+                      ")");
+    }
+    return absl::NotFoundError(message);
+  }
+
+ private:
+  std::vector<FoundDevice> devices_;
+  std::vector<std::string> failures_;
+};
+
+std::vector<Backend> BackendsToSearch(std::optional<Backend> backend) {
+  if (backend) return {*backend};
+  return {Backend::kOpenCl, Backend::kOpenGl};
+}
+
+absl::StatusOr<FoundDevice> FindDevice(const DeviceOptions& options) {
+  DeviceSearch search;
+  std::optional<size_t> choice;
+  for (const Backend backend : BackendsToSearch(options.backend)) {
+    search.Add(backend);
+    choice = ChooseDevice(search.Infos(), options.device);
+    // Starting a driver is slow, and a later one cannot better a GPU.
+    if (choice && !search[*choice].info.is_cpu) break;
+  }
+  if (!choice) return search.NothingMatches(options.device);
+  return search[*choice];
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<GpuInfo>> ListDevices(std::optional<Backend> backend) {
+  DeviceSearch search;
+  for (const Backend each : BackendsToSearch(backend)) search.Add(each);
+  std::vector<GpuInfo> infos = search.Infos();
+  if (infos.empty()) return search.NothingMatches("");
+  return infos;
+}
+
+absl::StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceOptions& options) {
+  KILN_ASSIGN_OR_RETURN(FoundDevice found, FindDevice(options));
+  absl::StatusOr<std::shared_ptr<Context>> context = found.open();
+  if (!context.ok()) return Annotate(context.status(), "cannot open " + found.info.name);
+  return std::make_unique<OpenDevice>(std::move(found.info), *std::move(context),
+                                      options.program_cache);
+}
+
+}  // namespace kiln

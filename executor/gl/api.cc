@@ -1,0 +1,51 @@
+#include "executor/gl/api.h"
+
+#include <dlfcn.h>
+
+#include "absl/strings/str_cat.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln::gl {
+namespace {
+
+absl::StatusOr<Api> OpenEgl() {
+  KILN_ASSIGN_OR_RETURN(void* const library, OpenDriverLibrary("libEGL"));
+  Api functions;
+  absl::Status status;
+#define KILN_BIND(name) status.Update(BindFunction(#name, dlsym(library, #name), functions.name));
+  KILN_EGL_FUNCTIONS(KILN_BIND)
+#undef KILN_BIND
+  if (!status.ok()) return status;
+
+#define KILN_BIND(name) \
+  status.Update(BindFunction(#name, functions.eglGetProcAddress(#name), functions.name));
+  KILN_GL_FUNCTIONS(KILN_BIND)
+  if (!status.ok()) return status;
+  // These may be missing.
+  KILN_BIND(eglQueryDevicesEXT)
+  KILN_BIND(eglGetPlatformDisplayEXT)
+#undef KILN_BIND
+  return functions;
+}
+
+}  // namespace
+
+const absl::StatusOr<Api>& LoadApi() {
+  // Never destroyed, because static objects may own a context.
+  static const auto* const kApi = new absl::StatusOr<Api>(OpenEgl());
+  return *kApi;
+}
+
+absl::Status TakeErrors(const char* action) {
+  const GLenum code = api().glGetError();
+  if (code == GL_NO_ERROR) return absl::OkStatus();
+  // A driver may keep a flag for each kind of error. A lost context may report them without end.
+  constexpr int kKindsOfError = 8;
+  for (int i = 0; i < kKindsOfError; ++i) api().glGetError();
+  const std::string failure =
+      absl::StrCat("cannot ", action, ": OpenGL ES error 0x", absl::Hex(code));
+  if (code == GL_OUT_OF_MEMORY) return absl::ResourceExhaustedError(failure + " (out of memory)");
+  return absl::InternalError(failure);
+}
+
+}  // namespace kiln::gl

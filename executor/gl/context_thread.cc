@@ -1,0 +1,98 @@
+#include "executor/gl/context_thread.h"
+
+#include <array>
+#include <chrono>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln::gl {
+namespace {
+
+// Waking a sleeping thread takes as long as several dispatches, so each side polls for about the
+// length of a small model's run before it sleeps.
+constexpr std::chrono::milliseconds kPollingTime{1};
+
+absl::Status EglFailure(const char* action) {
+  return absl::NotFoundError(
+      absl::StrCat("cannot ", action, " (EGL error 0x", absl::Hex(api().eglGetError()), ")"));
+}
+
+}  // namespace
+
+absl::StatusOr<std::shared_ptr<ContextThread>> ContextThread::Start(EGLDisplay display) {
+  std::shared_ptr<ContextThread> thread(new ContextThread(display));
+  KILN_RETURN_IF_ERROR(thread->Call([&] { return thread->CreateContext(); }));
+  return thread;
+}
+
+ContextThread::ContextThread(EGLDisplay display)
+    : display_(display), thread_([this] { Serve(); }) {}
+
+ContextThread::~ContextThread() {
+  task_ = nullptr;
+  GiveTurn(Turn::kContext);
+  thread_.join();
+}
+
+absl::Status ContextThread::Call(Task task) {
+  task_ = &task;
+  GiveTurn(Turn::kContext);
+  AwaitTurn(Turn::kCaller);
+  task_ = nullptr;
+  return std::move(result_);
+}
+
+// The display is never terminated, because the whole process shares it.
+absl::Status ContextThread::CreateContext() {
+  if (api().eglInitialize(display_, nullptr, nullptr) == EGL_FALSE) {
+    return EglFailure("initialise the display");
+  }
+  constexpr EGLint kAnySurface = 0;
+  constexpr std::array<EGLint, 5> kNeeds = {EGL_RENDERABLE_TYPE, EGL_OPENGL_ES3_BIT,
+                                            EGL_SURFACE_TYPE, kAnySurface, EGL_NONE};
+  EGLConfig config = nullptr;
+  EGLint configs = 0;
+  api().eglChooseConfig(display_, kNeeds.data(), &config, 1, &configs);
+  if (configs == 0) return EglFailure("find an OpenGL ES 3 configuration");
+
+  constexpr std::array<EGLint, 5> kVersion = {EGL_CONTEXT_MAJOR_VERSION, 3,
+                                              EGL_CONTEXT_MINOR_VERSION, 1, EGL_NONE};
+  context_ = api().eglCreateContext(display_, config, EGL_NO_CONTEXT, kVersion.data());
+  if (context_ == EGL_NO_CONTEXT) return EglFailure("create an OpenGL ES 3.1 context");
+  if (api().eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, context_) == EGL_FALSE) {
+    return EglFailure("use a context without a surface");
+  }
+  return absl::OkStatus();
+}
+
+void ContextThread::Serve() {
+  for (AwaitTurn(Turn::kContext); task_ != nullptr; AwaitTurn(Turn::kContext)) {
+    result_ = (*task_)();
+    GiveTurn(Turn::kCaller);
+  }
+  if (context_ != EGL_NO_CONTEXT) {
+    api().eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT);
+    api().eglDestroyContext(display_, context_);
+  }
+  api().eglReleaseThread();
+}
+
+void ContextThread::GiveTurn(Turn turn) {
+  const std::lock_guard lock(mutex_);
+  turn_ = turn;
+  turn_changed_.notify_all();
+}
+
+void ContextThread::AwaitTurn(Turn turn) {
+  const auto bedtime = std::chrono::steady_clock::now() + kPollingTime;
+  while (std::chrono::steady_clock::now() < bedtime) {
+    if (turn_ == turn) return;
+    std::this_thread::yield();
+  }
+  std::unique_lock lock(mutex_);
+  turn_changed_.wait(lock, [&] { return turn_ == turn; });
+}
+
+}  // namespace kiln::gl

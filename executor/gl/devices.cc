@@ -1,0 +1,115 @@
+#include "executor/gl/devices.h"
+
+#include <algorithm>
+#include <array>
+#include <span>
+#include <utility>
+
+#include "absl/strings/match.h"
+#include "executor/gl/api.h"
+#include "executor/gl/context_thread.h"
+#include "executor/gl/executable.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln::gl {
+namespace {
+
+// From GL_KHR_shader_subgroup and GL_NV_shader_thread_group.
+constexpr GLenum kSubgroupSize = 0x9532;
+constexpr GLenum kMultiprocessorCount = 0x933B;
+
+// One display for each device, or the default one where EGL does not enumerate devices.
+std::vector<EGLDisplay> ListDisplays() {
+  std::array<EGLDeviceEXT, 32> devices{};
+  EGLint count = 0;
+  if (api().eglQueryDevicesEXT != nullptr && api().eglGetPlatformDisplayEXT != nullptr) {
+    api().eglQueryDevicesEXT(devices.size(), devices.data(), &count);
+  }
+  std::vector<EGLDisplay> displays;
+  for (EGLDeviceEXT device : std::span(devices).first(count)) {
+    displays.push_back(api().eglGetPlatformDisplayEXT(EGL_PLATFORM_DEVICE_EXT, device, nullptr));
+  }
+  if (displays.empty()) displays.push_back(api().eglGetDisplay(EGL_DEFAULT_DISPLAY));
+  std::erase(displays, EGL_NO_DISPLAY);
+  return displays;
+}
+
+// Zero if the driver does not know the property.
+uint32_t Number(GLenum property) {
+  GLint64 value = 0;
+  api().glGetInteger64v(property, &value);
+  TakeErrors("query the device").IgnoreError();
+  return std::min<uint64_t>(value, UINT32_MAX);
+}
+
+uint32_t NumberOnAxis(GLenum property, GLuint axis) {
+  GLint value = 0;
+  api().glGetIntegeri_v(property, axis, &value);
+  return std::min<uint32_t>(value, INT32_MAX);
+}
+
+std::string Text(const void* characters) {
+  return characters == nullptr ? "" : static_cast<const char*>(characters);
+}
+
+GpuLimits ReadLimits(const std::string& name) {
+  return {.group_size = std::min(Number(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
+                                 NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_SIZE, 0)),
+          .shared_bytes = Number(GL_MAX_COMPUTE_SHARED_MEMORY_SIZE),
+          .bindings = std::min(Number(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+                               Number(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS)),
+          .buffer_bytes = BufferLimit(Number(GL_MAX_SHADER_STORAGE_BLOCK_SIZE)),
+          .groups_per_axis = std::min({NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 0),
+                                       NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 1),
+                                       NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 2)}),
+          .loop_iterations = LoopLimit(name)};
+}
+
+// OpenGL ES has no notion of a device's type.
+bool IsSoftwareRenderer(const std::string& name) {
+  return std::ranges::any_of(std::array{"llvmpipe", "softpipe", "SwiftShader"},
+                             [&](const char* known) { return absl::StrContains(name, known); });
+}
+
+GpuInfo DescribeCurrentContext(EGLDisplay display) {
+  const std::string name = Text(api().glGetString(GL_RENDERER));
+  return {.backend = Backend::kOpenGl,
+          .vendor = Text(api().glGetString(GL_VENDOR)),
+          .name = name,
+          .driver = {Text(api().glGetString(GL_VERSION)),
+                     Text(api().glGetString(GL_SHADING_LANGUAGE_VERSION)),
+                     Text(api().eglQueryString(display, EGL_VENDOR)),
+                     Text(api().eglQueryString(display, EGL_VERSION))},
+          .is_cpu = IsSoftwareRenderer(name),
+          .compute_units = Number(kMultiprocessorCount),
+          .preferred_group_multiple = Number(kSubgroupSize),
+          .limits = ReadLimits(name)};
+}
+
+// Only a context can describe its device, so the one made here is kept for whoever opens it.
+absl::StatusOr<FoundDevice> Probe(EGLDisplay display) {
+  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<ContextThread> thread, ContextThread::Start(display));
+  FoundDevice device{.open = [thread] { return OpenContext(thread); }};
+  KILN_RETURN_IF_ERROR(thread->Call([&] {
+    device.info = DescribeCurrentContext(display);
+    return Annotate(Validate(device.info), device.info.name);
+  }));
+  return device;
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<FoundDevice>> FindDevices() {
+  KILN_RETURN_IF_ERROR(LoadApi().status());
+  std::vector<FoundDevice> found;
+  absl::Status first_failure;
+  for (EGLDisplay display : ListDisplays()) {
+    absl::StatusOr<FoundDevice> device = Probe(display);
+    first_failure.Update(device.status());
+    if (device.ok()) found.push_back(*std::move(device));
+  }
+  if (!found.empty()) return found;
+  return first_failure.ok() ? absl::NotFoundError("EGL lists no device") : first_failure;
+}
+
+}  // namespace kiln::gl

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "executor/backend.h"
+
+namespace kiln::gl {
+
+// Every EGL device that offers OpenGL ES 3.1. Finding none is an error that says why.
+absl::StatusOr<std::vector<FoundDevice>> FindDevices();
+
+}  // namespace kiln::gl

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "plan_format/plan.h"
+
+// Works out at load time which OpenGL ES calls a run needs. It makes none itself.
+namespace kiln::gl {
+
+struct Dispatch {
+  uint32_t kernel = 0;
+  std::vector<uint32_t> buffers;
+  std::vector<int32_t> scalars;
+  std::array<uint32_t, 3> grid{};
+
+  // It touches what an operation since the last barrier wrote, or writes what one read.
+  bool needs_barrier = false;
+  bool changes_program = false;
+  // The binding points at which earlier operations of the run did not leave its buffers.
+  std::vector<uint32_t> changed_bindings;
+  // Other operations use its kernel with other scalars, so setting them once is not enough.
+  bool changes_scalars = false;
+  bool then_flush = false;
+};
+
+// One for each operation. A run starts after a barrier, and assumes nothing about what is bound.
+std::vector<Dispatch> ScheduleDispatches(const Plan& plan);
+
+}  // namespace kiln::gl

@@ -1,0 +1,103 @@
+#include "executor/program_cache.h"
+
+#include <algorithm>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include "plan_format/support/files.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Part of every key, so that entries of another layout are never opened.
+constexpr std::string_view kLayoutVersion = "1";
+constexpr std::string_view kExtension = ".program";
+constexpr size_t kHexDigestSize = 2 * sizeof(Digest);
+
+Digest IdentifyDriver(const GpuInfo& device) {
+  Digest digest = Digest::OfFields({Name(device.backend), device.vendor, device.name});
+  for (const std::string& text : device.driver) digest = Digest::OfFields({digest.Hex(), text});
+  return digest;
+}
+
+// An entry is this checksum and then the binary. It covers the key, to catch a misplaced file.
+std::string Checksum(std::string_view key, std::string_view binary) {
+  return Digest::OfFields({key, binary}).Hex();
+}
+
+// Also true of the draft that a killed writer leaves behind.
+bool IsEntryName(std::string_view name) {
+  return Digest::FromHex(name.substr(0, kHexDigestSize)).ok() &&
+         name.substr(kHexDigestSize).starts_with(kExtension);
+}
+
+struct Entry {
+  fs::path path;
+  fs::file_time_type last_used;
+  uint64_t size = 0;
+};
+
+// Skips entries that another process removes meanwhile.
+std::vector<Entry> ListEntries(const fs::path& folder) {
+  std::vector<Entry> entries;
+  std::error_code error;
+  for (fs::directory_iterator file(folder, error); file != fs::directory_iterator();
+       file.increment(error)) {
+    if (!IsEntryName(file->path().filename().string())) continue;
+    Entry entry{file->path(), file->last_write_time(error), file->file_size(error)};
+    if (!error) entries.push_back(std::move(entry));
+  }
+  return entries;
+}
+
+}  // namespace
+
+ProgramCache::ProgramCache(fs::path folder, const GpuInfo& device, uint64_t capacity)
+    : folder_(std::move(folder)), driver_(IdentifyDriver(device)), capacity_(capacity) {}
+
+std::optional<std::string> ProgramCache::Find(std::string_view source,
+                                              std::string_view options) const {
+  if (!enabled()) return std::nullopt;
+  const std::string key = Key(source, options);
+  const absl::StatusOr<std::string> entry = ReadFile(PathOf(key));
+  if (!entry.ok() || entry->size() < kHexDigestSize) return std::nullopt;
+  std::string binary = entry->substr(kHexDigestSize);
+  if (!entry->starts_with(Checksum(key, binary))) return std::nullopt;
+  std::error_code ignored;
+  fs::last_write_time(PathOf(key), fs::file_time_type::clock::now(), ignored);
+  return binary;
+}
+
+void ProgramCache::Store(std::string_view source, std::string_view options,
+                         std::string_view binary) {
+  if (!enabled() || binary.empty()) return;
+  const std::string key = Key(source, options);
+  if (WriteFileAtomically(PathOf(key), Checksum(key, binary).append(binary)).ok()) {
+    has_grown_ = true;
+  }
+}
+
+void ProgramCache::Trim() {
+  if (!has_grown_.exchange(false)) return;
+  std::vector<Entry> entries = ListEntries(folder_);
+  std::ranges::sort(entries, std::ranges::greater(), &Entry::last_used);
+  uint64_t total = 0;
+  for (const Entry& entry : entries) {
+    total += entry.size;
+    std::error_code ignored;
+    if (total > capacity_) fs::remove(entry.path, ignored);
+  }
+}
+
+std::string ProgramCache::Key(std::string_view source, std::string_view options) const {
+  return Digest::OfFields({kLayoutVersion, driver_.Hex(), source, options}).Hex();
+}
+
+fs::path ProgramCache::PathOf(const std::string& key) const {
+  return folder_ / (key + std::string(kExtension));
+}
+
+}  // namespace kiln
