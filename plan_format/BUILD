@@ -1,5 +1,5 @@
 load("//bazel:codegen.bzl", "cc_flatbuffer_library")
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -78,5 +78,32 @@ kiln_library(
         ":verifier",
         "//plan_format/support:digest",
         "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "sample_plan",
+    testonly = True,
+    srcs = ["sample_plan.cc"],
+    hdrs = ["sample_plan.h"],
+    deps = [":plan"],
+)
+
+kiln_test(
+    name = "plan_format_test",
+    srcs = [
+        "gpu_info_test.cc",
+        "plan_file_test.cc",
+        "tensor_test.cc",
+        "verifier_test.cc",
+    ],
+    deps = [
+        ":gpu_info",
+        ":gpu_info_json",
+        ":plan_file",
+        ":sample_plan",
+        ":tensor",
+        ":verifier",
+        "//plan_format/support:half",
     ],
 )
