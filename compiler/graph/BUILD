@@ -33,3 +33,22 @@ kiln_library(
         "//plan_format/support:status_macros",
     ],
 )
+
+kiln_library(
+    name = "testing",
+    testonly = True,
+    hdrs = ["testing.h"],
+    deps = [":graph"],
+)
+
+kiln_test(
+    name = "graph_test",
+    srcs = [
+        "builder_test.cc",
+        "interpreter_test.cc",
+    ],
+    deps = [
+        ":graph",
+        ":testing",
+    ],
+)

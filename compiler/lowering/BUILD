@@ -43,3 +43,16 @@ kiln_library(
         "//compiler/graph",
     ],
 )
+
+kiln_test(
+    name = "math_and_movement_test",
+    srcs = [
+        "math_test.cc",
+        "movement_test.cc",
+    ],
+    deps = [
+        ":math",
+        ":movement",
+        "//compiler/graph:testing",
+    ],
+)

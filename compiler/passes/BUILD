@@ -29,3 +29,13 @@ kiln_library(
         "//plan_format/support:status_macros",
     ],
 )
+
+kiln_test(
+    name = "simplify_test",
+    deps = [
+        ":simplify",
+        "//compiler/graph:testing",
+        "//compiler/lowering:math",
+        "//compiler/lowering:movement",
+    ],
+)
