@@ -1,0 +1,33 @@
+#include "compiler/import/import.h"
+
+#include "compiler/graph/limits.h"
+#include "compiler/import/tflite/tflite_importer.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+absl::Status Foreign(std::string_view model) {
+  return absl::InvalidArgumentError(model.empty() ? "the model's file is empty"
+                                                  : "the file is not a .tflite or .onnx model");
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options) {
+  KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
+  if (LooksLikeTflite(model)) return ImportTflite(model, options);
+  return Foreign(model);
+}
+
+absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model) {
+  KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
+  if (LooksLikeTflite(model)) return ListTfliteInputs(model);
+  return Foreign(model);
+}
+
+absl::StatusOr<std::string> InlineExternalData(std::string model, const SiblingReader& /*read*/) {
+  return model;
+}
+
+}  // namespace kiln

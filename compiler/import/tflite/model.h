@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/graph/graph.h"
+#include "compiler/import/tflite/schema_generated.h"
+
+// A .tflite file whose structure and indices are checked. It points into the file's bytes.
+namespace kiln::tflite {
+
+using TensorId = int32_t;
+inline constexpr TensorId kOmitted = -1;
+
+// The integer q stands for (q - zero point) * scale. The lists have equal lengths: one, or the
+// extent of `axis`.
+struct AffineScale {
+  std::vector<float> scales;
+  Ints zero_points;
+  int axis = 0;
+
+  bool operator==(const AffineScale&) const = default;
+};
+
+struct TensorInfo {
+  std::string_view name;
+  fb::TensorType type = fb::TensorType::FLOAT32;
+  // Binding for constants, variables and inputs. Other shapes are inferred anew.
+  Shape shape;
+  // Empty unless the tensor is a constant.
+  std::string_view data;
+  std::optional<AffineScale> quantization;
+  const fb::Tensor* table = nullptr;
+};
+
+struct OperatorInfo {
+  // "CONV_2D", or "custom:Resampler".
+  std::string name;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+  std::string_view custom_options;
+  const fb::Operator* table = nullptr;
+};
+
+struct Model {
+  std::vector<TensorInfo> tensors;
+  std::vector<OperatorInfo> operators;
+  std::vector<TensorId> inputs;
+  std::vector<TensorId> outputs;
+};
+
+// Reads the first subgraph. `file` starts on a multiple of 8 and outlives the result.
+absl::StatusOr<Model> ReadModel(std::string_view file);
+
+// The type that holds a tensor's elements. Unset for strings, complex numbers and the like.
+std::optional<DataType> DataTypeOf(fb::TensorType type);
+// "COMPLEX64"
+std::string Name(fb::TensorType type);
+// A name from the file, made short and printable for a message.
+std::string Printable(std::string_view name);
+
+// A list that the file may leave out.
+template <typename T>
+Ints ToInts(const flatbuffers::Vector<T>* list) {
+  return list == nullptr ? Ints{} : Ints(list->begin(), list->end());
+}
+
+}  // namespace kiln::tflite

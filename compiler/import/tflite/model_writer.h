@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compiler/import/tflite/schema_generated.h"
+#include "plan_format/tensor.h"
+
+namespace kiln::tflite {
+
+// Writes small .tflite files for tests. It checks nothing, so it can write faulty ones too.
+//
+//   ModelWriter writer;
+//   const int x = writer.Input({1, 8});
+//   const int sum = writer.Apply("ADD", {x, writer.Floats({1}, {2})},
+//                                fb::CreateAddOptions(writer.buffer(), fb::Activation::RELU));
+//   const std::string file = writer.Finish({sum});
+class ModelWriter {
+ public:
+  // An operator's options: a table made in buffer(), a custom operator's ints, or none.
+  struct Options {
+    Options() = default;
+    template <typename T>
+    Options(flatbuffers::Offset<T> made)  // NOLINT(google-explicit-constructor)
+        : type(fb::OptionsTraits<T>::enum_value), table(made.Union()) {}
+    static Options Custom(std::vector<int32_t> values);
+
+    fb::Options type = fb::Options::NONE;
+    flatbuffers::Offset<void> table;
+    std::vector<int32_t> custom;
+  };
+
+  struct TensorEntry {
+    // "t0", "t1", ... by default.
+    std::string name;
+    fb::TensorType type = fb::TensorType::FLOAT32;
+    // -1 marks a dynamic dimension. Only constants, variables and inputs need a shape.
+    Shape shape;
+    std::vector<uint8_t> data;
+    std::vector<float> scales;
+    std::vector<int64_t> zero_points;
+    int quantized_axis = 0;
+    bool is_variable = false;
+    flatbuffers::Offset<fb::Sparsity> sparsity;
+  };
+
+  // These return the new tensor's number.
+  int Add(TensorEntry entry);
+  int Input(Shape shape, fb::TensorType type = fb::TensorType::FLOAT32);
+  template <typename T>
+  int Constant(fb::TensorType type, Shape shape, const std::vector<T>& values) {
+    const auto* bytes = reinterpret_cast<const uint8_t*>(values.data());
+    return Add({.type = type,
+                .shape = std::move(shape),
+                .data = {bytes, bytes + values.size() * sizeof(T)}});
+  }
+  int Floats(Shape shape, const std::vector<float>& values);
+  // Floats between -1 and 1, which depend only on the tensor's number and `seed`.
+  int RandomFloats(Shape shape, uint32_t seed = 0);
+  int Int32s(Shape shape, const std::vector<int32_t>& values);
+  int Vector(const std::vector<int32_t>& values);
+
+  // `name` is "CONV_2D" or "custom:Resampler".
+  void AddOperator(const std::string& name, const std::vector<int32_t>& inputs,
+                   const std::vector<int32_t>& outputs, const Options& options);
+  // Adds an operator and its one output, which is float32 until changed through tensor().
+  int Apply(const std::string& name, const std::vector<int32_t>& inputs, const Options& options);
+  int Apply(const std::string& name, const std::vector<int32_t>& inputs);
+
+  TensorEntry& tensor(int number) { return tensors_[number]; }
+  flatbuffers::FlatBufferBuilder& buffer() { return buffer_; }
+
+  // The file. Call it once.
+  std::string Finish(const std::vector<int32_t>& outputs);
+
+ private:
+  flatbuffers::Offset<fb::Tensor> WriteTensor(const TensorEntry& entry, uint32_t buffer_index);
+
+  flatbuffers::FlatBufferBuilder buffer_;
+  std::vector<TensorEntry> tensors_;
+  std::vector<int32_t> inputs_;
+  std::vector<flatbuffers::Offset<fb::OperatorCode>> codes_;
+  std::vector<flatbuffers::Offset<fb::Operator>> operators_;
+};
+
+}  // namespace kiln::tflite

@@ -1,0 +1,102 @@
+#include "compiler/import/tflite/operator.h"
+
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/lowering/math.h"
+
+namespace kiln::tflite {
+
+Operator::Operator(const Model& model, const OperatorInfo& info, TensorValues& values,
+                   GraphBuilder& builder)
+    : model_(model), info_(info), values_(values), b_(builder) {
+  for (const TensorId id : info.inputs) {
+    if (id != kOmitted) values.Get(id);
+  }
+}
+
+bool Operator::Require(int index) const {
+  if (!OptionalInput(index)) b_.Fail(absl::StrCat("input ", index, " is missing"));
+  return b_.ok();
+}
+
+NodeId Operator::Input(int index) const {
+  return Require(index) ? values_.Get(info_.inputs[index]) : b_.Scalar(0);
+}
+
+std::optional<NodeId> Operator::OptionalInput(int index) const {
+  if (index >= input_count() || info_.inputs[index] == kOmitted) return std::nullopt;
+  return values_.Get(info_.inputs[index]);
+}
+
+std::vector<NodeId> Operator::Inputs() const {
+  std::vector<NodeId> inputs = {Input(0)};
+  for (int i = 1; i < input_count(); ++i) inputs.push_back(Input(i));
+  return inputs;
+}
+
+NodeId Operator::StoredInput(int index) const {
+  return Require(index) ? values_.GetStored(info_.inputs[index]) : b_.Scalar(0);
+}
+
+Ints Operator::ConstantInts(int index, const std::string& what) const {
+  return b_.ConstantInts(StoredInput(index), what);
+}
+
+Ints Operator::ConstantInts(int index, const std::string& what, int64_t count) const {
+  Ints values = ConstantInts(index, what);
+  if (std::ssize(values) != count) {
+    b_.Fail(absl::StrCat(what, " must be ", count, " numbers, not ", values.size()));
+  }
+  values.resize(count);
+  return values;
+}
+
+void Operator::UpdateVariable(int index, NodeId value) const {
+  if (Require(index)) values_.UpdateVariable(info_.inputs[index], value);
+}
+
+Ints Operator::CustomOptions(int count) const {
+  std::vector<int32_t> values(count);
+  if (info_.custom_options.size() < count * sizeof(int32_t)) {
+    b_.Fail(
+        absl::StrCat("the custom options are too short: ", info_.custom_options.size(), " bytes"));
+  } else {
+    std::memcpy(values.data(), info_.custom_options.data(), count * sizeof(int32_t));
+  }
+  return {values.begin(), values.end()};
+}
+
+const void* Operator::EmptyTable() {
+  // A vtable without fields, then the table, which holds the distance back to it.
+  alignas(int32_t) static constexpr uint8_t kBytes[] = {4, 0, 4, 0, 4, 0, 0, 0};
+  return &kBytes[4];
+}
+
+NodeId Activate(GraphBuilder& b, NodeId x, fb::Activation activation) {
+  switch (activation) {
+    case fb::Activation::NONE:
+      return x;
+    case fb::Activation::RELU:
+      return Relu(b, x);
+    case fb::Activation::RELU_N1_TO_1:
+      return Clamp(b, x, -1, 1);
+    case fb::Activation::RELU6:
+      return Clamp(b, x, 0, 6);
+    case fb::Activation::TANH:
+      return Tanh(b, x);
+    default:
+      return b.Fail(
+          absl::StrCat("fused activation ", static_cast<int>(activation), " is not supported"),
+          absl::StatusCode::kUnimplemented);
+  }
+}
+
+bool RequireRank(GraphBuilder& b, NodeId x, int rank, const std::string& what) {
+  if (b.rank(x) != rank) {
+    b.Fail(absl::StrCat(what, " must have rank ", rank, ", not shape ", ToString(b.shape(x))));
+  }
+  return b.ok();
+}
+
+}  // namespace kiln::tflite

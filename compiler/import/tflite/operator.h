@@ -1,0 +1,98 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/builder.h"
+#include "compiler/import/tflite/model.h"
+#include "compiler/import/tflite/tensor_values.h"
+
+namespace kiln::tflite {
+
+// One node of the model, as its lowering sees it. Errors are left in the builder.
+class Operator {
+ public:
+  // Makes the nodes of all inputs, so that their order does not depend on the lowering's.
+  Operator(const Model& model, const OperatorInfo& info, TensorValues& values,
+           GraphBuilder& builder);
+
+  int input_count() const { return static_cast<int>(info_.inputs.size()); }
+  int output_count() const { return static_cast<int>(info_.outputs.size()); }
+
+  // Quantised tensors arrive as real numbers.
+  NodeId Input(int index) const;
+  std::optional<NodeId> OptionalInput(int index) const;
+  std::vector<NodeId> Inputs() const;
+  // The integers of a tensor, whether or not it is quantised.
+  NodeId StoredInput(int index) const;
+  // An input that must be known when compiling. `what` names it in the error.
+  Ints ConstantInts(int index, const std::string& what) const;
+  // As above, and there must be `count`. There are, even after an error.
+  Ints ConstantInts(int index, const std::string& what, int64_t count) const;
+  // See TensorValues::UpdateVariable.
+  void UpdateVariable(int index, NodeId value) const;
+
+  // What the file declares. The input must be present; there is always an output.
+  const TensorInfo& DeclaredInput(int index) const { return model_.tensors[info_.inputs[index]]; }
+  const TensorInfo& DeclaredOutput(int index = 0) const {
+    return model_.tensors[info_.outputs[index]];
+  }
+
+  // The defaults if the file has no options of this kind.
+  template <typename T>
+  const T& Options() const {
+    const void* options = info_.table->options();
+    const bool present =
+        options != nullptr && info_.table->options_type() == fb::OptionsTraits<T>::enum_value;
+    return *static_cast<const T*>(present ? options : EmptyTable());
+  }
+  // The first `count` ints of the C structure that MediaPipe's operators store as their options.
+  Ints CustomOptions(int count) const;
+
+ private:
+  static const void* EmptyTable();
+  // Whether the input is there. If not, that is an error.
+  bool Require(int index) const;
+
+  const Model& model_;
+  const OperatorInfo& info_;
+  TensorValues& values_;
+  GraphBuilder& b_;
+};
+
+// A fused activation.
+NodeId Activate(GraphBuilder& b, NodeId x, fb::Activation activation);
+
+// Whether `x` has this rank. If not, that is an error about `what`.
+bool RequireRank(GraphBuilder& b, NodeId x, int rank, const std::string& what);
+
+// One node per output of the operator.
+using Outputs = std::vector<NodeId>;
+
+enum class Results : uint8_t {
+  // They are rounded to the output's type.
+  kComputed,
+  // They are copies of input values, or zeros, and need rounding only where the scale changes.
+  kMoved,
+};
+
+// A row of the table of operators.
+struct OperatorRule {
+  const char* name;
+  Outputs (*lower)(GraphBuilder& b, const Operator& op);
+  Results results = Results::kComputed;
+};
+
+// The table's sections, each beside its lowerings in the ops_*.cc of that name.
+std::span<const OperatorRule> DenseRules();
+std::span<const OperatorRule> ElementwiseRules();
+std::span<const OperatorRule> ImageRules();
+std::span<const OperatorRule> IndexingRules();
+std::span<const OperatorRule> RecurrentRules();
+std::span<const OperatorRule> ReductionRules();
+std::span<const OperatorRule> ShapeRules();
+
+}  // namespace kiln::tflite

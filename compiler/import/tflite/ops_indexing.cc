@@ -1,0 +1,162 @@
+// Operators that pick elements by position.
+
+#include <algorithm>
+#include <bit>
+
+#include "compiler/graph/limits.h"
+#include "compiler/import/tflite/operator.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+
+namespace kiln::tflite {
+namespace {
+
+// One element of a vector of positions, as a scalar.
+NodeId Entry(GraphBuilder& b, NodeId positions, int64_t index) {
+  return b.Reshape(SliceAxis(b, positions, 0, index, 1), {});
+}
+
+// A size of -1 reaches to the end. With fixed sizes, the start may be known only at run time.
+Outputs SliceBySizes(GraphBuilder& b, const Operator& op) {
+  NodeId x = op.Input(0);
+  const int rank = b.rank(x);
+  const Ints sizes = op.ConstantInts(2, "the sizes", rank);
+  if (b.ConstantValue(op.Input(1)) == nullptr && std::ranges::count(sizes, -1) == 0) {
+    for (int axis = 0; axis < rank; ++axis) {
+      if (sizes[axis] == b.extent(x, axis)) continue;
+      const NodeId start = Entry(b, op.StoredInput(1), axis);
+      x = b.Gather(x, Add(b, Iota(b, sizes[axis]), start), axis);
+    }
+    return {x};
+  }
+  const Ints starts = op.ConstantInts(1, "the start", rank);
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t size = sizes[axis] == -1 ? b.extent(x, axis) - starts[axis] : sizes[axis];
+    x = SliceAxis(b, x, axis, starts[axis], size);
+  }
+  return {x};
+}
+
+// start:stop:step of one axis, as in Python. An open end is the axis's own.
+struct Stride {
+  int64_t start = 0;
+  int64_t stop = 0;
+  int64_t step = 1;
+  bool open_start = false;
+  bool open_stop = false;
+  // `stop` counts from the start.
+  bool stop_is_offset = false;
+};
+
+NodeId SliceAsPython(GraphBuilder& b, NodeId x, int axis, const Stride& stride) {
+  if (stride.step == 0) return b.Fail("a stride is 0");
+  const int64_t extent = b.extent(x, axis);
+  const bool forwards = stride.step > 0;
+  const int64_t low = forwards ? 0 : -1;
+  const int64_t high = low + extent;
+  const auto resolve = [&](int64_t position) {
+    return std::clamp(position < 0 ? position + extent : position, low, high);
+  };
+  int64_t start = forwards ? low : high;
+  int64_t stop = forwards ? high : low;
+  if (!stride.open_start) start = resolve(stride.start);
+  if (!stride.open_stop) stop = resolve(stride.stop + (stride.stop_is_offset ? start : 0));
+  const int64_t distance = std::max<int64_t>(forwards ? stop - start : start - stop, 0);
+  const int64_t length = std::abs(stride.step);
+  return SliceAxis(b, x, axis, start, (distance + length - 1) / length, stride.step);
+}
+
+// NumPy's basic indexing. The masks say, bit by bit, what kind of index each entry is.
+Outputs StridedSlice(GraphBuilder& b, const Operator& op) {
+  const auto& options = op.Options<fb::StridedSliceOptions>();
+  const Ints starts = op.ConstantInts(1, "the start");
+  const auto entries = static_cast<int>(std::min<int64_t>(std::ssize(starts), 2 * kMaxRank));
+  const Ints stops = op.ConstantInts(2, "the end", entries);
+  const Ints steps = op.ConstantInts(3, "the strides", entries);
+  const uint32_t unindexed = options.ellipsis_mask() | options.new_axis_mask();
+  const int indexed = entries - std::popcount(unindexed & ((1U << entries) - 1));
+
+  NodeId x = op.Input(0);
+  const int skipped = std::max(b.rank(x) - indexed, 0);
+  int axis = 0;
+  for (int i = 0; i < entries; ++i) {
+    const auto is_set = [&](int32_t mask) { return ((mask >> i) & 1) != 0; };
+    if (is_set(options.ellipsis_mask())) {
+      axis += skipped;
+    } else if (is_set(options.new_axis_mask())) {
+      x = Unsqueeze(b, x, {axis++});
+    } else if (is_set(options.shrink_axis_mask())) {
+      const int64_t index = is_set(options.begin_mask()) ? 0 : starts[i];
+      x = Squeeze(b, SliceAxis(b, x, axis, index < 0 ? index + b.extent(x, axis) : index, 1),
+                  {axis});
+    } else {
+      const Stride stride = {starts[i],
+                             stops[i],
+                             steps[i],
+                             is_set(options.begin_mask()),
+                             is_set(options.end_mask()),
+                             options.end_is_offset()};
+      x = SliceAsPython(b, x, axis++, stride);
+    }
+  }
+  return {x};
+}
+
+// The start is clamped so that the whole update fits.
+Outputs DynamicUpdateSlice(GraphBuilder& b, const Operator& op) {
+  const NodeId x = op.Input(0);
+  NodeId update = op.Input(1);
+  const int rank = b.rank(x);
+  RequireRank(b, update, rank, "the update");
+  NodeId inside = b.Scalar(1, ValueType::kBool);
+  for (int axis = 0; axis < rank; ++axis) {
+    const int64_t extent = b.extent(x, axis);
+    const int64_t size = b.extent(update, axis);
+    if (size > extent) return {b.Fail("the update is larger than the tensor")};
+    if (size == 0) return {x};
+    if (size == extent) continue;
+    const NodeId start =
+        Clamp(b, Entry(b, op.StoredInput(2), axis), 0, static_cast<double>(extent - size));
+    const NodeId source = Sub(b, Iota(b, extent, axis, rank), start);
+    const NodeId clamped = Clamp(b, source, 0, static_cast<double>(size - 1));
+    inside = And(b, inside, Equal(b, source, clamped));
+    update = b.Gather(update, b.Reshape(clamped, {extent}), axis);
+  }
+  return {Select(b, inside, update, x)};
+}
+
+Outputs GatherAlongAxis(GraphBuilder& b, const Operator& op) {
+  const auto& options = op.Options<fb::GatherOptions>();
+  return {Gather(b, op.Input(0), op.StoredInput(1), options.axis(), options.batch_dims())};
+}
+
+Outputs GatherByCoordinates(GraphBuilder& b, const Operator& op) {
+  return {GatherNd(b, op.Input(0), op.StoredInput(1))};
+}
+
+Outputs EmbeddingLookup(GraphBuilder& b, const Operator& op) {
+  return {b.Gather(op.Input(1), op.StoredInput(0), 0)};
+}
+
+Outputs MarkIndices(GraphBuilder& b, const Operator& op) {
+  const int64_t depth = op.ConstantInts(1, "the depth", 1)[0];
+  const NodeId on = b.Reshape(op.Input(2), {});
+  const NodeId off = b.Reshape(op.Input(3), {});
+  return {OneHot(b, op.StoredInput(0), depth, op.Options<fb::OneHotOptions>().axis(), on, off)};
+}
+
+constexpr OperatorRule kRules[] = {
+    {"DYNAMIC_UPDATE_SLICE", DynamicUpdateSlice, Results::kMoved},
+    {"EMBEDDING_LOOKUP", EmbeddingLookup, Results::kMoved},
+    {"GATHER", GatherAlongAxis, Results::kMoved},
+    {"GATHER_ND", GatherByCoordinates, Results::kMoved},
+    {"ONE_HOT", MarkIndices, Results::kMoved},
+    {"SLICE", SliceBySizes, Results::kMoved},
+    {"STRIDED_SLICE", StridedSlice, Results::kMoved},
+};
+
+}  // namespace
+
+std::span<const OperatorRule> IndexingRules() { return kRules; }
+
+}  // namespace kiln::tflite
