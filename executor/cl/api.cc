@@ -8,8 +8,14 @@
 namespace kiln::cl {
 namespace {
 
+// An OpenCL that the process already has goes first: tools such as Oclgrind preload theirs.
+absl::StatusOr<void*> FindLibrary() {
+  if (dlsym(RTLD_DEFAULT, "clGetPlatformIDs") != nullptr) return RTLD_DEFAULT;
+  return OpenDriverLibrary("libOpenCL");
+}
+
 absl::StatusOr<Api> OpenLoader() {
-  KILN_ASSIGN_OR_RETURN(void* const library, OpenDriverLibrary("libOpenCL"));
+  KILN_ASSIGN_OR_RETURN(void* const library, FindLibrary());
   Api functions;
   absl::Status status;
 #define KILN_BIND(name) status.Update(BindFunction(#name, dlsym(library, #name), functions.name));
