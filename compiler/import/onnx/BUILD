@@ -1,0 +1,101 @@
+load("//bazel:kiln.bzl", "kiln_library")
+
+package(default_visibility = ["//:compiler_users"])
+
+genrule(
+    name = "proto_gen",
+    srcs = ["onnx.proto"],
+    outs = [
+        "onnx.pb.cc",
+        "onnx.pb.h",
+    ],
+    cmd = "$(location @sys//:bin/protoc) -I. --cpp_out=$(GENDIR) $<",
+    tools = ["@sys//:bin/protoc"],
+)
+
+cc_library(
+    name = "proto",
+    srcs = ["onnx.pb.cc"],
+    hdrs = ["onnx.pb.h"],
+    deps = ["@sys//:protobuf"],
+)
+
+kiln_library(
+    name = "tensors",
+    srcs = ["tensors.cc"],
+    hdrs = ["tensors.h"],
+    deps = [
+        ":proto",
+        "//compiler/graph",
+        "//plan_format:tensor",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "call",
+    srcs = [
+        "call.cc",
+        "value.cc",
+    ],
+    hdrs = [
+        "call.h",
+        "value.h",
+    ],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":proto",
+        ":tensors",
+        "//compiler/graph",
+    ],
+)
+
+kiln_library(
+    name = "operators",
+    srcs = glob(["ops_*.cc"]) + [
+        "activations.h",
+        "convolution.h",
+        "layout.cc",
+        "layout.h",
+        "operators.cc",
+    ],
+    hdrs = ["operators.h"],
+    visibility = ["//visibility:private"],
+    deps = [
+        ":call",
+        "//compiler/graph",
+        "//compiler/lowering:image",
+        "//compiler/lowering:math",
+        "//compiler/lowering:movement",
+        "//compiler/lowering:quantization",
+    ],
+)
+
+kiln_library(
+    name = "onnx_importer",
+    srcs = [
+        "external_data.cc",
+        "external_data.h",
+        "graph_lowering.cc",
+        "graph_lowering.h",
+        "onnx_importer.cc",
+        "schedule.cc",
+        "schedule.h",
+        "scope.cc",
+        "scope.h",
+    ],
+    hdrs = ["onnx_importer.h"],
+    deps = [
+        ":call",
+        ":operators",
+        ":proto",
+        ":tensors",
+        "//compiler:options",
+        "//compiler/graph",
+        "//compiler/import:input_shapes",
+        "//compiler/import:model_file",
+        "//compiler/import:unsupported",
+        "//compiler/lowering:math",
+        "//plan_format/support:status_macros",
+    ],
+)

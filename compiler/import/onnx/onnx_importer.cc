@@ -1,0 +1,178 @@
+#include "compiler/import/onnx/onnx_importer.h"
+
+#include <algorithm>
+#include <map>
+#include <unordered_set>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/limits.h"
+#include "compiler/import/input_shapes.h"
+#include "compiler/import/onnx/external_data.h"
+#include "compiler/import/onnx/graph_lowering.h"
+#include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/tensors.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+using onnx::GraphProto;
+using onnx::ModelProto;
+using onnx::ValueInfoProto;
+using Declarations = std::vector<const ValueInfoProto*>;
+
+absl::StatusOr<ModelProto> Parse(std::string_view bytes) {
+  KILN_RETURN_IF_ERROR(CheckModelBytes(bytes.size()));
+  ModelProto model;
+  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
+    return absl::InvalidArgumentError("the ONNX model is truncated or damaged");
+  }
+  return model;
+}
+
+absl::StatusOr<DataType> DeclaredType(const ValueInfoProto& port, const std::string& role) {
+  const absl::StatusOr<DataType> type =
+      port.type().has_tensor_type()
+          ? onnx::DecodeDataType(port.type().tensor_type().elem_type())
+          : absl::UnimplementedError("a sequence, map or optional dtype is not supported");
+  KILN_RETURN_IF_ERROR(Annotate(type.status(), role + " '" + port.name() + "'"));
+  return *type;
+}
+
+Declarations FedInputs(const GraphProto& graph) {
+  std::unordered_set<std::string_view> constants;
+  for (const auto& tensor : graph.initializer()) constants.insert(tensor.name());
+  for (const auto& tensor : graph.sparse_initializer()) constants.insert(tensor.values().name());
+  Declarations inputs;
+  for (const ValueInfoProto& input : graph.input()) {
+    if (!constants.contains(input.name())) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
+const auto& DimensionsOf(const ValueInfoProto& port) {
+  return port.type().tensor_type().shape().dim();
+}
+
+absl::StatusOr<std::vector<ModelInput>> Describe(const Declarations& declarations) {
+  std::vector<ModelInput> inputs;
+  for (const ValueInfoProto* declared : declarations) {
+    KILN_ASSIGN_OR_RETURN(const DataType type, DeclaredType(*declared, "input"));
+    Shape shape;
+    for (const auto& dimension : DimensionsOf(*declared)) {
+      shape.push_back(dimension.has_dim_value() ? std::max<int64_t>(dimension.dim_value(), -1)
+                                                : -1);
+    }
+    inputs.push_back({declared->name(), type, std::move(shape)});
+  }
+  return inputs;
+}
+
+// Dimensions of one name are equal, so the shape requested for one input says something about the
+// others. An input that is declared without a shape takes any.
+void ApplyRequestedShapes(const Declarations& declarations,
+                          const std::map<std::string, Shape>& requested,
+                          std::vector<ModelInput>& inputs) {
+  std::map<std::string, int64_t> named_extents;
+  std::vector<size_t> unrequested;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    auto given = requested.find(inputs[i].name);
+    if (given == requested.end()) given = requested.find(std::to_string(i));
+    if (given == requested.end()) {
+      unrequested.push_back(i);
+      continue;
+    }
+    if (!declarations[i]->type().tensor_type().has_shape()) inputs[i].shape = given->second;
+    const auto& dimensions = DimensionsOf(*declarations[i]);
+    for (int axis = 0; axis < dimensions.size() && axis < given->second.size(); ++axis) {
+      named_extents[dimensions[axis].dim_param()] = given->second[axis];
+    }
+  }
+  named_extents.erase("");
+  for (const size_t i : unrequested) {
+    for (int axis = 0; axis < inputs[i].shape.size(); ++axis) {
+      const auto known = named_extents.find(DimensionsOf(*declarations[i])[axis].dim_param());
+      if (known != named_extents.end()) inputs[i].shape[axis] = known->second;
+    }
+  }
+}
+
+absl::Status DefineInputs(GraphBuilder& b, const GraphProto& graph, const ImportOptions& options,
+                          onnx::Scope& scope) {
+  const Declarations declarations = FedInputs(graph);
+  KILN_ASSIGN_OR_RETURN(std::vector<ModelInput> inputs, Describe(declarations));
+  ApplyRequestedShapes(declarations, options.input_shapes, inputs);
+  KILN_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
+                        BindInputShapes(inputs, options.input_shapes));
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const auto& [name, type, declared_shape] = inputs[i];
+    b.SetOrigin("input '" + name + "'");
+    scope.Define(name, onnx::Value{b.Input(name, type, shapes[i]), type});
+  }
+  b.SetOrigin("");
+  return b.status();
+}
+
+absl::StatusOr<std::vector<std::string>> OutputNames(const GraphProto& graph,
+                                                     const ImportOptions& options) {
+  if (!options.outputs.empty()) return options.outputs;
+  std::vector<std::string> names;
+  for (const ValueInfoProto& output : graph.output()) {
+    if (output.has_type()) KILN_RETURN_IF_ERROR(DeclaredType(output, "output").status());
+    names.push_back(output.name());
+  }
+  if (names.empty()) return absl::InvalidArgumentError("the model has no outputs");
+  return names;
+}
+
+}  // namespace
+
+bool LooksLikeOnnx(std::string_view model) {
+  // The field ir_version with a small number, and then the tag of a text, a message or a number.
+  if (model.size() < 3 || model[0] != '\x08') return false;
+  const auto version = static_cast<uint8_t>(model[1]);
+  const auto tag = static_cast<uint8_t>(model[2]);
+  return version >= 1 && version < 0x80 && tag >= 0x10 && (tag % 8 == 2 || tag % 8 == 0);
+}
+
+absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& options) {
+  KILN_ASSIGN_OR_RETURN(ModelProto proto, Parse(model));
+  GraphProto& graph = *proto.mutable_graph();
+  GraphBuilder b;
+  onnx::Scope scope(onnx::StandardOpset(proto.opset_import()));
+  KILN_RETURN_IF_ERROR(DefineInputs(b, graph, options, scope));
+  scope.TakeInitializers(graph);
+
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> names, OutputNames(graph, options));
+  const onnx::Values outputs = onnx::GraphLowering(b, proto).LowerNodes(graph.node(), names, scope);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    b.SetOrigin("output '" + names[i] + "'");
+    if (const std::optional<onnx::Value>& output = outputs[i]) {
+      b.Output(names[i], output->type, onnx::ExactNode(b, *output));
+    } else {
+      b.Fail("nothing computes it");
+    }
+  }
+  return std::move(b).Finish();
+}
+
+absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model) {
+  KILN_ASSIGN_OR_RETURN(const ModelProto proto, Parse(model));
+  return Describe(FedInputs(proto.graph()));
+}
+
+absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const SiblingReader& read) {
+  KILN_ASSIGN_OR_RETURN(ModelProto proto, Parse(model));
+  KILN_ASSIGN_OR_RETURN(const bool changed, onnx::LoadExternalData(proto, read));
+  if (changed) model = proto.SerializeAsString();
+  return model;
+}
+
+std::vector<std::string> SupportedOnnxOperators() {
+  std::vector<std::string> names = {onnx::kIfOperator};
+  for (const auto& [name, lowering] : onnx::Operators()) names.push_back(name);
+  std::ranges::sort(names);
+  return names;
+}
+
+}  // namespace kiln

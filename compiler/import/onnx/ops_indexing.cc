@@ -1,0 +1,136 @@
+// Operators that pick or place elements by index.
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/import/onnx/layout.h"
+#include "compiler/import/onnx/operators.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+
+namespace kiln::onnx {
+namespace {
+
+using enum ScalarOp;
+
+NodeId LowerGather(GraphBuilder& b, Call& call) {
+  const NodeId data = call.MovedInput(0);
+  const NodeId indices = call.Input(1);
+  return Gather(b, data, indices, call.Int("axis", 0));
+}
+
+NodeId LowerGatherElements(GraphBuilder& b, Call& call) {
+  const NodeId data = call.Input(0);
+  const NodeId indices = call.Input(1);
+  return GatherElements(b, data, indices, call.Int("axis", 0));
+}
+
+NodeId LowerGatherNd(GraphBuilder& b, Call& call) {
+  const NodeId data = call.Input(0);
+  const NodeId indices = call.Input(1);
+  return GatherNd(b, data, indices, call.Int("batch_dims", 0));
+}
+
+NodeId LowerOneHot(GraphBuilder& b, Call& call) {
+  const int64_t depth = call.ConstantInt(1, "the depth");
+  const NodeId indices = WrapNegative(b, Cast(b, call.Input(0), ValueType::kInt), depth);
+  const NodeId values = b.Reshape(call.Input(2), {2});
+  const NodeId off = SliceAxis(b, values, 0, 0, 1);
+  const NodeId on = SliceAxis(b, values, 0, 1, 1);
+  return call.Typed(OneHot(b, indices, depth, call.Int("axis", -1), on, off), call.type(2));
+}
+
+NodeId LowerTrilu(GraphBuilder& b, Call& call) {
+  const NodeId x = call.Input(0);
+  const NodeId k = call.Has(1) ? b.Reshape(call.Input(1), {}) : b.Scalar(0, ValueType::kInt);
+  const NodeId rows = Iota(b, b.extent(x, -2), 0, 2);
+  const NodeId diagonals = Sub(b, Iota(b, b.extent(x, -1)), rows);
+  const bool upper = call.Flag("upper", true);
+  return Select(b, upper ? GreaterEqual(b, diagonals, k) : LessEqual(b, diagonals, k), x, 0);
+}
+
+NodeId LowerReverseSequence(GraphBuilder& b, Call& call) {
+  const NodeId x = call.Input(0);
+  const int64_t time_axis = call.Int("time_axis", 0);
+  const NodeId lengths = AlignWithAxis(b, call.InputOfRank(1, 1, 1), x, call.Int("batch_axis", 1));
+  const NodeId time = Iota(b, b.extent(x, time_axis), time_axis, b.rank(x));
+  const NodeId mirrored = Sub(b, Sub(b, lengths, 1), time);
+  const NodeId sources = Select(b, Less(b, time, lengths), mirrored, time);
+  return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis);
+}
+
+// For each of `rows`, the last position in `targets` that names it, or -1.
+NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {
+  if (b.ConstantValue(targets) == nullptr) {
+    const NodeId hits = Equal(b, targets, Iota(b, rows, 0, 2));
+    return b.Reshape(b.Reduce(kMax, Select(b, hits, Iota(b, b.extent(targets, 0)), -1), {1}),
+                     {rows});
+  }
+  const Ints known = b.ConstantInts(targets, "the indices");
+  Tensor writers = Tensor::Zeros(DataType::kInt32, {rows});
+  std::ranges::fill(writers.As<int32_t>(), -1);
+  for (int32_t i = 0; i < std::ssize(known); ++i) writers.As<int32_t>()[known[i]] = i;
+  return b.Constant(std::move(writers));
+}
+
+// Writes row i of `updates` to row targets[i] of the matrix `data`, or combines the two. There is
+// no primitive that scatters, so each row looks for its updates.
+NodeId ScatterRows(GraphBuilder& b, Call& call, NodeId data, NodeId targets, NodeId updates) {
+  const auto op = call.Choice<std::optional<ScalarOp>>(
+      "reduction", {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"max", kMax}, {"min", kMin}});
+  const int64_t rows = b.extent(data, 0);
+  targets = b.Reshape(targets, {ElementCount(b.shape(targets))});
+  updates = b.Reshape(updates, {b.extent(targets, 0), b.extent(data, 1)});
+  if (!b.ok() || ElementCount(b.shape(updates)) == 0) return data;
+  if (op) {
+    const NodeId hits = Equal(b, Unsqueeze(b, targets, {1}), Iota(b, rows, 0, 3));
+    const NodeId terms = Select(b, hits, updates, Identity(*op, b.type(data)));
+    return Cast(b, Binary(b, *op, data, Squeeze(b, b.Reduce(*op, terms, {1}), {1})), call.type(0));
+  }
+  const NodeId writers = LastWriters(b, targets, rows);
+  const NodeId is_kept = Unsqueeze(b, Less(b, writers, 0), {1});
+  return Select(b, is_kept, data, b.Gather(updates, writers, 0));
+}
+
+// Each element holds its own flat index, so a gather from it says where a scatter writes.
+NodeId FlatIndices(GraphBuilder& b, const Shape& shape) {
+  return b.Reshape(Iota(b, ElementCount(shape)), shape);
+}
+
+NodeId LowerScatterElements(GraphBuilder& b, Call& call) {
+  const NodeId data = call.Input(0);
+  const Shape shape = b.shape(data);
+  const NodeId indices = call.Input(1);
+  const NodeId targets = GatherElements(b, FlatIndices(b, shape), indices, call.Int("axis", 0));
+  const NodeId column = Flatten(b, data, b.rank(data));
+  return b.Reshape(ScatterRows(b, call, column, targets, call.Input(2)), shape);
+}
+
+NodeId LowerScatterNd(GraphBuilder& b, Call& call) {
+  const NodeId data = call.Input(0);
+  const Shape shape = b.shape(data);
+  const NodeId indices = call.Input(1);
+  const int64_t coordinates = b.extent(indices, -1);
+  const NodeId rows = Flatten(b, data, coordinates);
+  if (!b.ok()) return data;
+  const Shape indexed(shape.begin(), shape.begin() + coordinates);
+  const NodeId targets = GatherNd(b, FlatIndices(b, indexed), indices);
+  return b.Reshape(ScatterRows(b, call, rows, targets, call.Input(2)), shape);
+}
+
+}  // namespace
+
+OperatorTable IndexingOperators() {
+  return {
+      {"Gather", LowerGather},
+      {"GatherElements", LowerGatherElements},
+      {"GatherND", LowerGatherNd},
+      {"OneHot", LowerOneHot},
+      {"ReverseSequence", LowerReverseSequence},
+      {"Scatter", LowerScatterElements},
+      {"ScatterElements", LowerScatterElements},
+      {"ScatterND", LowerScatterNd},
+      {"Trilu", LowerTrilu},
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,210 @@
+// Pooling, and its inverse.
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/limits.h"
+#include "compiler/import/onnx/layout.h"
+#include "compiler/import/onnx/operators.h"
+#include "compiler/lowering/image.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+
+namespace kiln::onnx {
+namespace {
+
+using enum ScalarOp;
+
+struct PoolWindow {
+  Window window;
+  // See AveragePoolOptions.
+  Ints overhang;
+};
+
+// ceil_mode adds a last position that hangs over the end, unless it would start past the input.
+PoolWindow ReadPoolWindow(GraphBuilder& b, Call& call, NodeId image) {
+  const Shape extents = SpatialShape(b, image);
+  PoolWindow pool = {ReadWindow(b, call, image), Ints(extents.size(), 0)};
+  if (!call.Flag("ceil_mode") || !b.ok()) return pool;
+  Window& window = pool.window;
+  for (size_t i = 0; i < extents.size(); ++i) {
+    const int64_t stride = window.stride[i];
+    const int64_t input_end = window.pad_before[i] + extents[i];
+    const int64_t room = input_end + window.pad_after[i] - WindowSpan(window, i);
+    int64_t last_start = (room + stride - 1) / stride * stride;
+    if (last_start >= input_end) last_start -= stride;
+    pool.overhang[i] = std::max<int64_t>(last_start - room, 0);
+    window.pad_after[i] += pool.overhang[i];
+  }
+  return pool;
+}
+
+NodeId LowerAveragePool(GraphBuilder& b, Call& call) {
+  const NodeId x = ImageInput(b, call, 0);
+  const auto [window, overhang] = ReadPoolWindow(b, call, x);
+  return ToChannelsFirst(b, AveragePool(b, x, window, {call.Flag("count_include_pad"), overhang}));
+}
+
+// The p-norm, given how to sum.
+template <typename Summation>
+NodeId LpNorm(GraphBuilder& b, Call& call, NodeId x, const Summation& sum) {
+  const double p = call.opset() < 2 ? call.Float("p", 2) : static_cast<double>(call.Int("p", 2));
+  return Binary(b, kPow, sum(Binary(b, kPow, Abs(b, x), p)), 1 / p);
+}
+
+NodeId LowerLpPool(GraphBuilder& b, Call& call) {
+  const NodeId x = ImageInput(b, call, 0);
+  const Window window = ReadPoolWindow(b, call, x).window;
+  return ToChannelsFirst(
+      b, LpNorm(b, call, x, [&](NodeId terms) { return b.Pool(kAdd, terms, window); }));
+}
+
+Ints SpatialAxes(Call& call) { return AxisRange(2, std::ssize(call.InputShape(0))); }
+
+NodeId LowerGlobalAveragePool(GraphBuilder& b, Call& call) {
+  return Mean(b, call.Input(0), SpatialAxes(call));
+}
+
+NodeId LowerGlobalMaxPool(GraphBuilder& b, Call& call) {
+  return b.Reduce(kMax, call.Input(0), SpatialAxes(call));
+}
+
+NodeId LowerGlobalLpPool(GraphBuilder& b, Call& call) {
+  return LpNorm(b, call, call.Input(0),
+                [&](NodeId terms) { return Sum(b, terms, SpatialAxes(call)); });
+}
+
+// For each cell of one grid, some cells of another: two matrices [cells, candidates].
+struct Candidates {
+  // Flat indices into the other grid.
+  NodeId cells;
+  // False where a candidate lies outside it.
+  NodeId valid;
+};
+
+// `coordinate(axis, cell, candidate)` gives a candidate's place on one axis of `other`.
+template <typename Coordinate>
+Candidates FindCandidates(GraphBuilder& b, const Shape& grid, const Shape& counts,
+                          const Shape& other, const Coordinate& coordinate) {
+  const int axes = static_cast<int>(grid.size());
+  Candidates found = {b.Scalar(0, ValueType::kInt), b.Scalar(1, ValueType::kBool)};
+  for (int axis = 0; axis < axes; ++axis) {
+    const NodeId cell = Iota(b, grid[axis], axis, 2 * axes);
+    const NodeId place = coordinate(axis, cell, Iota(b, counts[axis], axes + axis, 2 * axes));
+    const auto extent = static_cast<double>(other[axis]);
+    found.cells = Add(b, Mul(b, found.cells, extent), place);
+    found.valid = And(b, found.valid, Equal(b, place, Clamp(b, place, 0, extent - 1)));
+  }
+  found.cells = Flatten(b, found.cells, axes);
+  found.valid = Flatten(b, found.valid, axes);
+  return found;
+}
+
+// Each channel of each image as one row.
+NodeId Planes(GraphBuilder& b, NodeId channels_first) { return Flatten(b, channels_first, 2); }
+
+// The flat index at which each plane starts, as a column.
+NodeId PlaneStarts(GraphBuilder& b, NodeId planes, const Shape& extents) {
+  return Mul(b, Iota(b, b.extent(planes, 0), 0, 2), static_cast<double>(ElementCount(extents)));
+}
+
+NodeId ToColumnMajor(GraphBuilder& b, NodeId index, const Shape& extents) {
+  NodeId result = b.Scalar(0, ValueType::kInt);
+  for (auto axis = extents.rbegin(); axis != extents.rend(); ++axis) {
+    const auto extent = static_cast<double>(*axis);
+    result = Mul(b, result, extent);
+    result = Add(b, result, Binary(b, kRem, index, extent));
+    index = Div(b, index, extent);
+  }
+  return result;
+}
+
+// Where in the whole input each maximum is first found. Both tensors are channels last.
+NodeId MaxPoolIndices(GraphBuilder& b, Call& call, NodeId x, NodeId pooled, const Window& window) {
+  const Shape extents = SpatialShape(b, x);
+  const auto tap_place = [&](int axis, NodeId cell, NodeId tap) {
+    const NodeId start = Mul(b, cell, static_cast<double>(window.stride[axis]));
+    const NodeId padded = Add(b, start, Mul(b, tap, static_cast<double>(window.dilation[axis])));
+    return Sub(b, padded, static_cast<double>(window.pad_before[axis]));
+  };
+  const Candidates taps =
+      FindCandidates(b, SpatialShape(b, pooled), window.size, extents, tap_place);
+  const NodeId planes = Planes(b, ToChannelsFirst(b, x));
+  pooled = ToChannelsFirst(b, pooled);
+  const NodeId maxima = Unsqueeze(b, Planes(b, pooled), {2});
+  const NodeId hits = And(b, taps.valid, Equal(b, b.Gather(planes, taps.cells, 1), maxima));
+  const auto last = static_cast<double>(ElementCount(extents) - 1);
+  NodeId first = Squeeze(b, b.Reduce(kMin, Select(b, hits, taps.cells, last), {2}), {2});
+  if (call.Flag("storage_order")) first = ToColumnMajor(b, first, extents);
+  first = Add(b, first, PlaneStarts(b, planes, extents));
+  return b.Reshape(first, b.shape(pooled));
+}
+
+NodeId LowerMaxPool(GraphBuilder& b, Call& call) {
+  const NodeId x = Cast(b, ImageInput(b, call, 0), ValueType::kFloat);
+  const Window window = ReadPoolWindow(b, call, x).window;
+  const NodeId pooled = b.Pool(kMax, x, window);
+  call.IgnoreAttribute("storage_order");
+  if (call.Wants(1) && b.ok()) {
+    call.SetOutput(1, MaxPoolIndices(b, call, x, pooled, window), DataType::kInt64);
+  }
+  return ToChannelsFirst(b, Cast(b, pooled, ValueTypeOf(call.type(0))));
+}
+
+// Each cell of the result looks for its own index among the pooled cells whose windows cover it,
+// which is where MaxPool would have put it.
+NodeId Unpool(GraphBuilder& b, NodeId x, NodeId indices, const Window& window, const Shape& pooled,
+              const Shape& extents) {
+  Shape counts;
+  for (size_t i = 0; i < pooled.size(); ++i) {
+    counts.push_back((WindowSpan(window, i) - 1) / window.stride[i] + 1);
+  }
+  const auto window_place = [&](int axis, NodeId cell, NodeId steps_back) {
+    const NodeId padded = Add(b, cell, static_cast<double>(window.pad_before[axis]));
+    return Sub(b, Div(b, padded, static_cast<double>(window.stride[axis])), steps_back);
+  };
+  const Candidates windows = FindCandidates(b, extents, counts, pooled, window_place);
+  const NodeId planes = Planes(b, x);
+  const NodeId starts = PlaneStarts(b, planes, extents);
+  const NodeId own = Unsqueeze(b, Add(b, starts, Iota(b, ElementCount(extents))), {2});
+  const NodeId named = b.Gather(Planes(b, indices), windows.cells, 1);
+  const NodeId hits = And(b, windows.valid, Equal(b, named, own));
+  const NodeId source = Squeeze(b, b.Reduce(kMax, Select(b, hits, windows.cells, -1), {2}), {2});
+  const NodeId values = GatherElements(b, planes, source, 1);
+  return Select(b, Less(b, source, 0), 0, values);
+}
+
+// The indices count in the shape that the attributes imply, and output_shape only extends that.
+NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
+  const NodeId image = ImageInput(b, call, 0);
+  const Shape pooled = SpatialShape(b, image);
+  const Window window = ReadExplicitWindow(b, call, image);
+  Shape shape = call.InputShape(0);
+  const NodeId indices = b.Reshape(call.Input(1), shape);
+  if (!b.ok()) return image;
+  for (size_t i = 0; i < pooled.size(); ++i) {
+    shape[i + 2] = (pooled[i] - 1) * window.stride[i] + WindowSpan(window, i) -
+                   window.pad_before[i] - window.pad_after[i];
+  }
+  if (const absl::Status size = CheckShape(shape); !size.ok()) return Fail(b, size);
+  const Shape extents(shape.begin() + 2, shape.end());
+  const NodeId result =
+      b.Reshape(Unpool(b, call.Input(0), indices, window, pooled, extents), shape);
+  if (call.Has(2)) shape = call.ConstantInts(2, "the output shape");
+  return b.Slice(result, Ints(shape.size(), 0), Ints(shape.size(), 1), shape);
+}
+
+}  // namespace
+
+OperatorTable PoolingOperators() {
+  return {
+      {"AveragePool", LowerAveragePool},
+      {"GlobalAveragePool", LowerGlobalAveragePool},
+      {"GlobalLpPool", LowerGlobalLpPool},
+      {"GlobalMaxPool", LowerGlobalMaxPool},
+      {"LpPool", LowerLpPool},
+      {"MaxPool", LowerMaxPool},
+      {"MaxUnpool", LowerMaxUnpool},
+  };
+}
+
+}  // namespace kiln::onnx

@@ -1,0 +1,62 @@
+#include "compiler/import/onnx/scope.h"
+
+#include "compiler/import/onnx/tensors.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln::onnx {
+
+void Scope::Define(const std::string& name, std::optional<Value> value) { bindings_[name] = value; }
+
+void Scope::DefineInitializers(const GraphProto& graph) {
+  for (const TensorProto& tensor : graph.initializer()) bindings_[tensor.name()] = &tensor;
+  for (const SparseTensorProto& tensor : graph.sparse_initializer()) {
+    bindings_[tensor.values().name()] = &tensor;
+  }
+}
+
+void Scope::TakeInitializers(GraphProto& graph) {
+  DefineInitializers(graph);
+  for (TensorProto& tensor : *graph.mutable_initializer()) bindings_[tensor.name()] = &tensor;
+}
+
+absl::StatusOr<Tensor> Scope::DecodeInitializer(const Binding& binding) {
+  if (auto* const* owned = std::get_if<TensorProto*>(&binding)) {
+    const TensorProto taken = std::move(**owned);
+    return DecodeTensor(taken);
+  }
+  if (const auto* const* dense = std::get_if<const TensorProto*>(&binding)) {
+    return DecodeTensor(**dense);
+  }
+  return DecodeTensor(*std::get<const SparseTensorProto*>(binding));
+}
+
+std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {
+  if (name.empty()) return std::nullopt;
+  const auto found = bindings_.find(name);
+  if (found == bindings_.end()) {
+    if (outer_ != nullptr) return outer_->Find(b, name);
+    return Value{b.Fail("the model has no tensor named '" + name + "'")};
+  }
+  Binding& binding = found->second;
+  if (!std::holds_alternative<std::optional<Value>>(binding)) {
+    absl::StatusOr<Tensor> tensor = DecodeInitializer(binding);
+    if (!tensor.ok()) tensor = Annotate(tensor.status(), "tensor '" + name + "'");
+    binding = ConstantValue(b, std::move(tensor));
+  }
+  return std::get<std::optional<Value>>(binding);
+}
+
+Attributes Scope::AttributesOf(const NodeProto& node) const {
+  Attributes attributes;
+  for (const AttributeProto& attribute : node.attribute()) {
+    if (attribute.ref_attr_name().empty()) {
+      attributes[attribute.name()] = &attribute;
+    } else if (const auto given = arguments_.find(attribute.ref_attr_name());
+               given != arguments_.end()) {
+      attributes[attribute.name()] = given->second;
+    }
+  }
+  return attributes;
+}
+
+}  // namespace kiln::onnx

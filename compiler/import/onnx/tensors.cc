@@ -1,0 +1,138 @@
+#include "compiler/import/onnx/tensors.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <optional>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/limits.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln::onnx {
+namespace {
+
+using enum DataType;
+
+struct ElementType {
+  std::optional<DataType> supported;
+  const char* name = "";
+};
+
+// In the order of their numbers in the standard.
+// clang-format off
+constexpr auto kElementTypes = std::to_array<ElementType>({
+    {{}, "undefined"}, {kFloat32}, {kUint8}, {kInt8}, {kUint16}, {kInt16}, {kInt32}, {kInt64},
+    {{}, "string"}, {kBool}, {kFloat16}, {kFloat64}, {kUint32}, {kUint64},
+    {{}, "complex64"}, {{}, "complex128"}, {{}, "bfloat16"},
+    {{}, "float8e4m3fn"}, {{}, "float8e4m3fnuz"}, {{}, "float8e5m2"}, {{}, "float8e5m2fnuz"},
+    {{}, "uint4"}, {{}, "int4"}, {{}, "float4e2m1"}, {{}, "float8e8m0"}, {{}, "uint2"},
+    {{}, "int2"}, {{}, "float6e2m3"}, {{}, "float6e3m2"},
+});
+// clang-format on
+
+// A sparse tensor costs memory that its file does not account for.
+constexpr int64_t kMaxSparseElements = int64_t{1} << 26;
+
+// The low `size` bytes of each number, which are its first on a little-endian host.
+template <typename T>
+std::vector<uint8_t> Pack(const google::protobuf::RepeatedField<T>& numbers, size_t size) {
+  std::vector<uint8_t> bytes(numbers.size() * size);
+  for (int i = 0; i < numbers.size(); ++i) std::memcpy(&bytes[i * size], &numbers[i], size);
+  return bytes;
+}
+
+std::vector<uint8_t> ElementBytes(const TensorProto& proto, DataType type) {
+  if (const std::string& raw = proto.raw_data(); !raw.empty()) {
+    const auto* first = reinterpret_cast<const uint8_t*>(raw.data());
+    return {first, first + raw.size()};
+  }
+  const size_t size = SizeOf(type);
+  if (type == kFloat32) return Pack(proto.float_data(), size);
+  if (type == kFloat64) return Pack(proto.double_data(), size);
+  if (type == kInt64) return Pack(proto.int64_data(), size);
+  if (type == kUint32 || type == kUint64) return Pack(proto.uint64_data(), size);
+  return Pack(proto.int32_data(), size);
+}
+
+// The row-major index of `coordinates`, unless they lie outside.
+std::optional<int64_t> FlatIndex(std::span<const int64_t> coordinates, const Shape& shape) {
+  int64_t index = 0;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (coordinates[axis] < 0 || coordinates[axis] >= shape[axis]) return std::nullopt;
+    index = index * shape[axis] + coordinates[axis];
+  }
+  return index;
+}
+
+}  // namespace
+
+absl::StatusOr<DataType> DecodeDataType(int64_t element_type) {
+  std::string name = absl::StrCat("number ", element_type);
+  if (element_type >= 0 && element_type < std::ssize(kElementTypes)) {
+    const ElementType& known = kElementTypes[element_type];
+    if (known.supported) return *known.supported;
+    name = known.name;
+  }
+  return absl::UnimplementedError(absl::StrCat("the dtype ", name, " is not supported"));
+}
+
+absl::StatusOr<Tensor> DecodeTensor(const TensorProto& proto) {
+  KILN_ASSIGN_OR_RETURN(const DataType type, DecodeDataType(proto.data_type()));
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  KILN_RETURN_IF_ERROR(CheckShape(shape));
+  if (proto.is_external()) {
+    return absl::InvalidArgumentError("its external data did not come with the model");
+  }
+  Tensor tensor{type, shape, ElementBytes(proto, type)};
+  if (std::ssize(tensor.bytes) != ElementCount(shape) * SizeOf(type)) {
+    return absl::InvalidArgumentError(absl::StrCat("a tensor of ", Name(type), ToString(shape),
+                                                   " cannot have ", tensor.bytes.size(), " bytes"));
+  }
+  return tensor;
+}
+
+absl::StatusOr<Tensor> DecodeTensor(const SparseTensorProto& proto) {
+  KILN_ASSIGN_OR_RETURN(const Tensor values, DecodeTensor(proto.values()));
+  KILN_ASSIGN_OR_RETURN(Tensor indices, DecodeTensor(proto.indices()));
+  KILN_ASSIGN_OR_RETURN(indices, Convert(indices, kInt64));
+  const Shape shape(proto.dims().begin(), proto.dims().end());
+  KILN_RETURN_IF_ERROR(CheckShape(shape));
+  if (ElementCount(shape) > kMaxSparseElements) {
+    return absl::ResourceExhaustedError(
+        absl::StrCat("a sparse tensor is over the limit of ", kMaxSparseElements, " elements"));
+  }
+  const Shape indexed = indices.shape.size() == 2 ? shape : Shape{ElementCount(shape)};
+  const int64_t count = ElementCount(values.shape);
+  if (ElementCount(indices.shape) != count * std::ssize(indexed)) {
+    return absl::InvalidArgumentError("a sparse tensor's indices do not match its values");
+  }
+  Tensor dense = Tensor::Zeros(values.type, shape);
+  const int size = SizeOf(values.type);
+  for (int64_t i = 0; i < count; ++i) {
+    const auto index = FlatIndex(indices.As<int64_t>().subspan(i * indexed.size()), indexed);
+    if (!index) return absl::InvalidArgumentError("a sparse tensor's index is out of range");
+    std::copy_n(&values.bytes[i * size], size, &dense.bytes[*index * size]);
+  }
+  return dense;
+}
+
+absl::StatusOr<Tensor> DecodeTensor(const AttributeProto& proto) {
+  switch (proto.kind()) {
+    case AttributeProto::TENSOR:
+      return DecodeTensor(proto.t());
+    case AttributeProto::SPARSE_TENSOR:
+      return DecodeTensor(proto.sparse_tensor());
+    case AttributeProto::INTS:
+      return Tensor{kInt64, {proto.ints_size()}, Pack(proto.ints(), SizeOf(kInt64))};
+    case AttributeProto::INT: {
+      Tensor scalar = Tensor::Zeros(kInt64, {});
+      scalar.As<int64_t>()[0] = proto.i();
+      return scalar;
+    }
+    default:
+      return absl::InvalidArgumentError("the attribute '" + proto.name() + "' must be a tensor");
+  }
+}
+
+}  // namespace kiln::onnx

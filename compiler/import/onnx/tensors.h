@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+
+#include "absl/status/statusor.h"
+#include "compiler/import/onnx/onnx.pb.h"
+#include "plan_format/tensor.h"
+
+// ONNX's element types and its ways of storing a tensor.
+namespace kiln::onnx {
+
+// A type that Kiln lacks is Unimplemented, with its name.
+absl::StatusOr<DataType> DecodeDataType(int64_t element_type);
+
+absl::StatusOr<Tensor> DecodeTensor(const TensorProto& proto);
+absl::StatusOr<Tensor> DecodeTensor(const SparseTensorProto& proto);
+// An attribute that holds a dense or sparse tensor, an integer or a list of integers.
+absl::StatusOr<Tensor> DecodeTensor(const AttributeProto& proto);
+
+}  // namespace kiln::onnx
