@@ -36,7 +36,7 @@ Tensor TensorOf(DataType type, const std::vector<T>& values, Shape shape) {
 
 GraphBuilder::GraphBuilder() { Append(ZerosNode(ValueType::kFloat, {})); }
 
-void GraphBuilder::SetOrigin(std::string origin) { origin_ = std::move(origin); }
+void GraphBuilder::SetOrigin(const std::string& origin) { origin_ = origin; }
 
 NodeId GraphBuilder::Fail(const std::string& message, absl::StatusCode code) {
   if (ok()) status_ = {code, origin_.empty() ? message : absl::StrCat(origin_, ": ", message)};
@@ -174,6 +174,11 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   return node.Is<op::MatMul>() ? MatMul(x, y) : Reshape(x, node.shape);
 }
 
+NodeId GraphBuilder::Adopt(Node node) {
+  const bool folds = !node.operands.empty() && ShouldFold(node);
+  return folds ? Copy(node, node.operands) : Append(std::move(node));
+}
+
 NodeId GraphBuilder::Emit(Node node, double steps_per_element) {
   if (!Check(CheckShape(node.shape))) return kPlaceholder;
   if (ElementCount(node.shape) == 0) return Append(ZerosNode(node.type, node.shape));
@@ -216,7 +221,7 @@ NodeId GraphBuilder::Append(Node node) {
          absl::StatusCode::kResourceExhausted);
   }
   if (!ok()) return kPlaceholder;
-  node.origin = origin_;
+  if (node.origin.empty()) node.origin = origin_;
   graph_.nodes_.push_back(std::move(node));
   return {graph_.size() - 1};
 }
@@ -249,15 +254,15 @@ void GraphBuilder::DropUnneededNodes() {
   }
 
   std::vector<NodeId> renumbered(graph_.size());
-  std::vector<Node> kept;
-  kept.reserve(std::ranges::count(needed, true));
+  int32_t kept = 0;
   for (int i = 0; i < graph_.size(); ++i) {
     if (!needed[i]) continue;
-    renumbered[i] = {static_cast<int32_t>(kept.size())};
-    kept.push_back(std::move(graph_.nodes_[i]));
-    for (NodeId& operand : kept.back().operands) operand = renumbered[operand.index];
+    Node& node = graph_.nodes_[i];
+    for (NodeId& operand : node.operands) operand = renumbered[operand.index];
+    if (kept != i) graph_.nodes_[kept] = std::move(node);
+    renumbered[i] = {kept++};
   }
-  graph_.nodes_ = std::move(kept);
+  graph_.nodes_.resize(kept);
   for (NodeId* root : roots) *root = renumbered[root->index];
 }
 

@@ -21,7 +21,7 @@ class GraphBuilder {
   GraphBuilder();
 
   // Names the model's node that the following calls lower. Errors start with it.
-  void SetOrigin(std::string origin);
+  void SetOrigin(const std::string& origin);
   // Records an error, unless there is one already, and returns the placeholder.
   NodeId Fail(const std::string& message,
               absl::StatusCode code = absl::StatusCode::kInvalidArgument);
@@ -83,6 +83,9 @@ class GraphBuilder {
   // What `node` of another graph computes, on other operands. Only Reshape and Slice use the node's
   // shape. Not for inputs and states.
   NodeId Copy(const Node& node, std::vector<NodeId> operands);
+  // As Copy, but without checks or allocation: the node's operands are already nodes of this
+  // builder, with the types and shapes that they had. It keeps its origin.
+  NodeId Adopt(Node node);
 
   // Drops the nodes that nothing needs and renumbers the rest.
   absl::StatusOr<Graph> Finish() &&;
@@ -104,6 +107,7 @@ class GraphBuilder {
   NodeId Emit(Node node, double steps_per_element = 1);
   bool ShouldFold(const Node& node) const;
   NodeId Fold(const Node& node, double steps_per_element);
+  // A node without an origin gets the current one.
   NodeId Append(Node node);
 
   void FreezeUnchangingStates();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -146,6 +147,9 @@ class Graph {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::vector<StateUpdate>& states() const { return states_; }
+
+  // For a pass that builds the next graph out of this one's nodes.
+  std::vector<Node> TakeNodes() && { return std::move(nodes_); }
 
  private:
   friend class GraphBuilder;

@@ -1,7 +1,8 @@
 #include <string>
 #include <string_view>
-#include <unordered_map>
+#include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
@@ -23,8 +24,8 @@ class ContentNumbers {
   }
 
  private:
-  std::unordered_map<const Tensor*, size_t> by_address_;
-  std::unordered_map<std::string_view, size_t> by_bytes_;
+  absl::flat_hash_map<const Tensor*, size_t> by_address_;
+  absl::flat_hash_map<std::string_view, size_t> by_bytes_;
 };
 
 // Equal for nodes that compute the same value.
@@ -41,13 +42,13 @@ std::string Key(const Site& site, ContentNumbers& contents) {
 
 }  // namespace
 
-absl::StatusOr<Graph> MergeCommonSubexpressions(const Graph& graph) {
+absl::StatusOr<Graph> MergeCommonSubexpressions(Graph graph) {
   ContentNumbers contents;
-  std::unordered_map<std::string, NodeId> seen(graph.size());
-  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) {
-    const auto [known, is_new] = seen.try_emplace(Key(site, contents));
-    if (is_new) known->second = b.Copy(site.node, site.operands);
-    return known->second;
+  absl::flat_hash_map<std::string, NodeId> first_with_key(graph.size());
+  return Rewrite(std::move(graph), [&](GraphBuilder&, const Site& site) -> std::optional<NodeId> {
+    const auto [first, is_new] = first_with_key.try_emplace(Key(site, contents), site.id);
+    if (is_new) return std::nullopt;
+    return site.became[first->second.index];
   });
 }
 

@@ -2,8 +2,9 @@
 // however many follow them.
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
+#include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/lowering/math.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
@@ -18,6 +19,7 @@ constexpr float kLargestScale = 256;
 
 // product * scale + shift.
 struct Affine {
+  // In the old graph. The others are constants in the new one.
   NodeId product;
   std::optional<NodeId> scale, shift;
 };
@@ -41,11 +43,11 @@ bool IsModerateScale(const GraphBuilder& b, const Site& site) {
 
 }  // namespace
 
-absl::StatusOr<Graph> MergeScalesAndShifts(const Graph& graph) {
-  std::unordered_map<int32_t, Affine> affines;
-  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
+absl::StatusOr<Graph> MergeScalesAndShifts(Graph graph) {
+  absl::flat_hash_map<int32_t, Affine> affines;
+  return Rewrite(std::move(graph), [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
     if (site.node.Is<op::Conv, op::MatMul>()) {
-      return (affines[site.id.index] = {b.Copy(site.node, site.operands)}).product;
+      affines[site.id.index] = {site.id};
     }
     if (!site.node.Is<op::Map>()) return std::nullopt;
     const auto before = affines.find(site.node.operands[0].index);
@@ -61,26 +63,26 @@ absl::StatusOr<Graph> MergeScalesAndShifts(const Graph& graph) {
       return std::nullopt;
     }
     affines[site.id.index] = affine;
-    const NodeId scaled = affine.scale ? Mul(b, affine.product, *affine.scale) : affine.product;
+    const NodeId product = site.became[affine.product.index];
+    const NodeId scaled = affine.scale ? Mul(b, product, *affine.scale) : product;
     return affine.shift ? Add(b, scaled, *affine.shift) : scaled;
   });
 }
 
-absl::StatusOr<Graph> FoldScalesIntoWeights(const Graph& graph) {
-  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
-    if (!site.node.Is<op::Map>()) return std::nullopt;
-    const Node& product = graph[site.node.operands[0]];
-    if (!product.Is<op::Conv, op::MatMul>() || !IsModerateScale(b, site)) return std::nullopt;
-    // Weights that are shared stay shared.
-    const NodeId old_weights = product.operands[1];
-    if (!graph[old_weights].Is<op::Constant>() || site.uses[old_weights.index] != 1 ||
-        b.ConstantValue(site.operands[0]) != nullptr) {
+absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph) {
+  // Weights that are shared stay shared.
+  std::vector<bool> has_own_weights(graph.size());
+  return Rewrite(std::move(graph), [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
+    if (site.node.Is<op::Conv, op::MatMul>()) {
+      has_own_weights[site.id.index] = site.Owns(1) && b.ConstantValue(site.operands[1]) != nullptr;
+    }
+    if (!IsModerateScale(b, site) || !has_own_weights[site.node.operands[0].index]) {
       return std::nullopt;
     }
-    std::vector<NodeId> operands = b.node(site.operands[0]).operands;
-    operands[1] = Mul(b, operands[1], site.operands[1]);
+    const Node product = b.node(site.operands[0]);
+    if (product.Is<op::Constant>()) return std::nullopt;
     b.SetOrigin(product.origin);
-    return b.Copy(product, operands);
+    return b.Copy(product, {product.operands[0], Mul(b, product.operands[1], site.operands[1])});
   });
 }
 

@@ -52,6 +52,6 @@ std::optional<NodeId> FoldPad(GraphBuilder& b, const Site& site) {
 
 }  // namespace
 
-absl::StatusOr<Graph> FoldPads(const Graph& graph) { return Rewrite(graph, FoldPad); }
+absl::StatusOr<Graph> FoldPads(Graph graph) { return Rewrite(std::move(graph), FoldPad); }
 
 }  // namespace kiln

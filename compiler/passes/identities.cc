@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <cmath>
-#include <unordered_map>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/passes/passes.h"
@@ -86,6 +86,7 @@ class Identities {
       std::swap(operands[0], operands[1]);
     }
     const std::optional<NodeId> cheaper = Cheaper(b, map->op, operands, exact_[site.id.index]);
+    if (!cheaper && operands == site.operands) return std::nullopt;
     const NodeId result = cheaper ? *cheaper : b.Map(map->op, std::move(operands));
     return b.node(result).shape == site.node.shape ? result
                                                    : BroadcastTo(b, result, site.node.shape);
@@ -143,13 +144,14 @@ class Identities {
   }
 
   std::vector<bool> exact_;
-  std::unordered_map<int32_t, NodeId> shrunk_;
+  absl::flat_hash_map<int32_t, NodeId> shrunk_;
 };
 
 }  // namespace
 
-absl::StatusOr<Graph> ApplyIdentities(const Graph& graph) {
-  return Rewrite(graph, Identities(graph));
+absl::StatusOr<Graph> ApplyIdentities(Graph graph) {
+  const Rule rule = Identities(graph);
+  return Rewrite(std::move(graph), rule);
 }
 
 }  // namespace kiln

@@ -50,6 +50,6 @@ std::optional<NodeId> MergeView(GraphBuilder& b, const Site& site) {
 
 }  // namespace
 
-absl::StatusOr<Graph> MergeViews(const Graph& graph) { return Rewrite(graph, MergeView); }
+absl::StatusOr<Graph> MergeViews(Graph graph) { return Rewrite(std::move(graph), MergeView); }
 
 }  // namespace kiln

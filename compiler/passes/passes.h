@@ -9,35 +9,35 @@ namespace kiln {
 
 // Drops x + 0, x * 1 and the like, puts constants on the right, leaves broadcasting to the maps,
 // and turns powers and divisions by a constant into cheaper operations.
-absl::StatusOr<Graph> ApplyIdentities(const Graph& graph);
+absl::StatusOr<Graph> ApplyIdentities(Graph graph);
 
 // Keeps one of equal nodes, and of constants with equal values.
-absl::StatusOr<Graph> MergeCommonSubexpressions(const Graph& graph);
+absl::StatusOr<Graph> MergeCommonSubexpressions(Graph graph);
 
 // Moves transposes towards the outputs, where those between layers meet and cancel.
-absl::StatusOr<Graph> SinkTransposes(const Graph& graph);
+absl::StatusOr<Graph> SinkTransposes(Graph graph);
 
 // Joins a view with a view of its own kind before it. A transpose that moves no values becomes a
 // reshape, and a gather of evenly spaced positions a slice.
-absl::StatusOr<Graph> MergeViews(const Graph& graph);
+absl::StatusOr<Graph> MergeViews(Graph graph);
 
 // Moves reshapes below maps, so that a map has the shape of the node that it could be fused with.
-absl::StatusOr<Graph> SinkReshapes(const Graph& graph);
+absl::StatusOr<Graph> SinkReshapes(Graph graph);
 
 // Makes a pad part of the window that reads it, where the fill changes nothing.
-absl::StatusOr<Graph> FoldPads(const Graph& graph);
+absl::StatusOr<Graph> FoldPads(Graph graph);
 
 // A global pool becomes a reduction. A small pool whose windows do not overlap becomes slices and
 // maps, which its user can inline.
-absl::StatusOr<Graph> ReplacePools(const Graph& graph);
+absl::StatusOr<Graph> ReplacePools(Graph graph);
 
 // Turns per-channel scales and shifts after a convolution or matrix product into one of each.
-absl::StatusOr<Graph> MergeScalesAndShifts(const Graph& graph);
+absl::StatusOr<Graph> MergeScalesAndShifts(Graph graph);
 
 // Moves a per-channel scale after a convolution or matrix product into its weights.
-absl::StatusOr<Graph> FoldScalesIntoWeights(const Graph& graph);
+absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph);
 
 // Turns a concatenation of more than kWidestConcat parts into a tree.
-absl::StatusOr<Graph> SplitWideConcats(const Graph& graph);
+absl::StatusOr<Graph> SplitWideConcats(Graph graph);
 
 }  // namespace kiln

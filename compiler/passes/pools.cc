@@ -61,6 +61,6 @@ std::optional<NodeId> ReplacePool(GraphBuilder& b, const Site& site) {
 
 }  // namespace
 
-absl::StatusOr<Graph> ReplacePools(const Graph& graph) { return Rewrite(graph, ReplacePool); }
+absl::StatusOr<Graph> ReplacePools(Graph graph) { return Rewrite(std::move(graph), ReplacePool); }
 
 }  // namespace kiln

@@ -17,15 +17,18 @@ std::vector<int> CountUses(const Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<Graph> Rewrite(const Graph& graph, const Rule& rule) {
+absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule) {
   const std::vector<int> uses = CountUses(graph);
   GraphBuilder b;
   std::vector<NodeId> became;
   became.reserve(graph.size());
   std::vector<NodeId> operands;
-  auto input = graph.inputs().begin();
-  for (NodeId id{0}; id.index < graph.size(); ++id.index) {
-    const Node& node = graph[id];
+  const std::vector<Port> inputs = graph.inputs();
+  const std::vector<Port> outputs = graph.outputs();
+  const std::vector<StateUpdate> states = graph.states();
+  auto input = inputs.begin();
+  for (Node& node : std::move(graph).TakeNodes()) {
+    const NodeId id{static_cast<int32_t>(became.size())};
     b.SetOrigin(node.origin);
     operands.clear();
     for (const NodeId operand : node.operands) operands.push_back(became[operand.index]);
@@ -34,14 +37,16 @@ absl::StatusOr<Graph> Rewrite(const Graph& graph, const Rule& rule) {
       ++input;
     } else if (node.Is<op::State>()) {
       became.push_back(b.State(node.type, node.shape));
+    } else if (const auto replacement = rule(b, {id, node, operands, became, uses})) {
+      became.push_back(*replacement);
     } else {
-      const std::optional<NodeId> replacement = rule(b, {id, node, operands, uses});
-      became.push_back(replacement ? *replacement : b.Copy(node, operands));
+      node.operands = operands;
+      became.push_back(b.Adopt(std::move(node)));
     }
     if (!b.ok()) return b.status();
   }
-  for (const Port& port : graph.outputs()) b.Output(port.name, port.type, became[port.node.index]);
-  for (const StateUpdate& state : graph.states()) {
+  for (const Port& port : outputs) b.Output(port.name, port.type, became[port.node.index]);
+  for (const StateUpdate& state : states) {
     b.UpdateState(became[state.current.index], became[state.next.index]);
   }
   return std::move(b).Finish();

@@ -16,6 +16,8 @@ struct Site {
   const Node& node;
   // What its operands became in the new graph.
   const std::vector<NodeId>& operands;
+  // For each earlier old node, what it became.
+  const std::vector<NodeId>& became;
   // For each old node, how many operands, outputs and states name it.
   const std::vector<int>& uses;
 
@@ -23,10 +25,10 @@ struct Site {
   bool Owns(size_t operand) const { return uses[node.operands[operand].index] == 1; }
 };
 
-// Gives a node of the same type and shape to stand for the site's, or nothing to have it copied.
+// Gives a node of the same type and shape to stand for the site's, or nothing to have it kept.
 using Rule = std::function<std::optional<NodeId>(GraphBuilder&, const Site&)>;
 
 // The rule sees every node but the inputs and states, operands first.
-absl::StatusOr<Graph> Rewrite(const Graph& graph, const Rule& rule);
+absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule);
 
 }  // namespace kiln

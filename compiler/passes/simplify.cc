@@ -5,16 +5,15 @@
 
 namespace kiln {
 
-absl::StatusOr<Graph> Simplify(const Graph& graph) {
+absl::StatusOr<Graph> Simplify(Graph graph) {
   // Sinking repeats views, and folding asks whether a node has one user, so equal nodes are merged
   // between the two as well as at the end.
-  KILN_ASSIGN_OR_RETURN(Graph result, ApplyIdentities(graph));
-  for (const auto pass :
-       {SinkTransposes, MergeViews, MergeCommonSubexpressions, SinkReshapes, FoldPads, ReplacePools,
-        MergeScalesAndShifts, FoldScalesIntoWeights, SplitWideConcats, MergeCommonSubexpressions}) {
-    KILN_ASSIGN_OR_RETURN(result, pass(result));
+  for (const auto pass : {ApplyIdentities, SinkTransposes, MergeViews, MergeCommonSubexpressions,
+                          SinkReshapes, FoldPads, ReplacePools, MergeScalesAndShifts,
+                          FoldScalesIntoWeights, SplitWideConcats, MergeCommonSubexpressions}) {
+    KILN_ASSIGN_OR_RETURN(graph, pass(std::move(graph)));
   }
-  return result;
+  return graph;
 }
 
 }  // namespace kiln

@@ -56,9 +56,9 @@ std::optional<NodeId> SinkBelowMap(GraphBuilder& b, const Site& site, NodeId lea
 
 }  // namespace
 
-absl::StatusOr<Graph> SinkReshapes(const Graph& graph) {
+absl::StatusOr<Graph> SinkReshapes(Graph graph) {
   const std::vector<bool> tails = FindTails(graph);
-  return Rewrite(graph, [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
+  return Rewrite(std::move(graph), [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
     if (site.node.Is<op::Reshape>()) return JoinedReshape(b, site.operands[0], site.node.shape);
     if (!site.node.Is<op::Map>()) return std::nullopt;
     for (size_t i = 0; i < site.operands.size(); ++i) {

@@ -181,6 +181,8 @@ std::optional<NodeId> SinkTranspose(GraphBuilder& b, const Site& site) {
 
 }  // namespace
 
-absl::StatusOr<Graph> SinkTransposes(const Graph& graph) { return Rewrite(graph, SinkTranspose); }
+absl::StatusOr<Graph> SinkTransposes(Graph graph) {
+  return Rewrite(std::move(graph), SinkTranspose);
+}
 
 }  // namespace kiln

@@ -7,10 +7,10 @@
 
 namespace kiln {
 
-absl::StatusOr<Graph> SplitWideConcats(const Graph& graph) {
-  return Rewrite(graph, [](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
+absl::StatusOr<Graph> SplitWideConcats(Graph graph) {
+  return Rewrite(std::move(graph), [](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
     const auto* concat = site.node.As<op::Concat>();
-    if (concat == nullptr) return std::nullopt;
+    if (concat == nullptr || site.operands.size() <= kWidestConcat) return std::nullopt;
     std::vector<NodeId> parts = site.operands;
     while (parts.size() > kWidestConcat) {
       std::vector<NodeId> joined;
