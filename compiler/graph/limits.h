@@ -19,8 +19,14 @@ inline constexpr int kMaxRank = 8;
 inline constexpr int64_t kMaxElements = (int64_t{1} << 29) - 1;
 // Over the whole life of one builder: the bytes that constant folding makes, and its steps. A step
 // is an element written or a value combined into one.
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 inline constexpr int64_t kMaxFoldedBytes = int64_t{1} << 31;
 inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 30;
+#else
+// A fuzzer would report folding near the real limits as a lack of memory or a timeout.
+inline constexpr int64_t kMaxFoldedBytes = int64_t{1} << 24;
+inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 20;
+#endif
 
 absl::Status CheckModelBytes(uint64_t bytes);
 
