@@ -32,6 +32,7 @@ kiln_library(
         ":model_file",
         "//compiler:options",
         "//compiler/graph",
+        "//compiler/import/onnx:onnx_importer",
         "//compiler/import/tflite:tflite_importer",
         "//plan_format/support:status_macros",
     ],

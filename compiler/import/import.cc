@@ -1,6 +1,9 @@
 #include "compiler/import/import.h"
 
+#include <utility>
+
 #include "compiler/graph/limits.h"
+#include "compiler/import/onnx/onnx_importer.h"
 #include "compiler/import/tflite/tflite_importer.h"
 #include "plan_format/support/status_macros.h"
 
@@ -17,17 +20,20 @@ absl::Status Foreign(std::string_view model) {
 absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
   if (LooksLikeTflite(model)) return ImportTflite(model, options);
+  if (LooksLikeOnnx(model)) return ImportOnnx(model, options);
   return Foreign(model);
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
   if (LooksLikeTflite(model)) return ListTfliteInputs(model);
+  if (LooksLikeOnnx(model)) return ListOnnxInputs(model);
   return Foreign(model);
 }
 
-absl::StatusOr<std::string> InlineExternalData(std::string model, const SiblingReader& /*read*/) {
-  return model;
+absl::StatusOr<std::string> InlineExternalData(std::string model, const SiblingReader& read) {
+  if (LooksLikeTflite(model) || !LooksLikeOnnx(model)) return model;
+  return InlineOnnxExternalData(std::move(model), read);
 }
 
 }  // namespace kiln
