@@ -33,3 +33,16 @@ kiln_library(
     visibility = ["//:disk_users"],
     deps = [":status_macros"],
 )
+
+kiln_library(
+    name = "file_lock",
+    srcs = ["file_lock.cc"],
+    hdrs = ["file_lock.h"],
+    visibility = ["//:disk_users"],
+)
+
+kiln_library(
+    name = "scratch_folder",
+    testonly = True,
+    hdrs = ["scratch_folder.h"],
+)

@@ -1,0 +1,28 @@
+#include "plan_format/support/file_lock.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <system_error>
+
+namespace kiln {
+
+absl::StatusOr<std::unique_ptr<FileLock>> FileLock::TryAcquire(const std::filesystem::path& path) {
+  const std::string failure = "cannot lock " + path.string();
+  std::error_code error;
+  std::filesystem::create_directories(path.parent_path(), error);
+  if (error) return absl::ErrnoToStatus(error.value(), failure);
+
+  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  if (file < 0) return absl::ErrnoToStatus(errno, failure);
+  std::unique_ptr<FileLock> lock(new FileLock(file));
+  if (flock(file, LOCK_EX | LOCK_NB) == 0) return lock;
+  if (errno == EWOULDBLOCK) return nullptr;
+  return absl::ErrnoToStatus(errno, failure);
+}
+
+FileLock::~FileLock() { close(file_); }
+
+}  // namespace kiln
