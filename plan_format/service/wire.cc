@@ -1,0 +1,266 @@
+#include "plan_format/service/wire.h"
+
+#include <zstd.h>
+
+#include <algorithm>
+
+#include "absl/strings/str_join.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kZstdLevel = 1;
+
+v1::Precision ToWire(Precision precision) {
+  return precision == Precision::kF16 ? v1::PRECISION_F16 : v1::PRECISION_F32;
+}
+
+absl::StatusOr<Precision> FromWire(v1::Precision wire) {
+  if (wire == v1::PRECISION_F32) return Precision::kF32;
+  if (wire == v1::PRECISION_F16) return Precision::kF16;
+  return absl::InvalidArgumentError(absl::StrCat("unknown precision ", static_cast<int>(wire)));
+}
+
+v1::PlanOptions ToWire(const PlanOptions& options) {
+  v1::PlanOptions wire;
+  wire.set_precision(ToWire(options.precision));
+  for (const auto& [input, shape] : options.input_shapes) {
+    v1::InputShape& entry = *wire.add_input_shapes();
+    entry.set_input(input);
+    entry.mutable_shape()->Add(shape.begin(), shape.end());
+  }
+  wire.mutable_outputs()->Add(options.outputs.begin(), options.outputs.end());
+  return wire;
+}
+
+absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire) {
+  if (!v1::PlanOptions::GetReflection()->GetUnknownFields(wire).empty()) {
+    return absl::UnimplementedError("the request has an option that this server is too old for");
+  }
+  PlanOptions options{.outputs = {wire.outputs().begin(), wire.outputs().end()}};
+  KILN_ASSIGN_OR_RETURN(options.precision, FromWire(wire.precision()));
+  for (const v1::InputShape& entry : wire.input_shapes()) {
+    options.input_shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
+  }
+  return options;
+}
+
+absl::StatusOr<std::string> Decompress(const std::string& frame) {
+  // The codes for a damaged frame and for an unstated size are huge too.
+  const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size <= kChunkBytes) {
+    std::string bytes(size, '\0');
+    if (ZSTD_decompress(bytes.data(), size, frame.data(), frame.size()) == size) return bytes;
+  }
+  return absl::DataLossError("a compressed piece of the download is damaged");
+}
+
+}  // namespace
+
+v1::PlanQuery ToWire(const PlanQuery& query) {
+  v1::PlanQuery wire;
+  wire.set_model(query.model.Hex());
+  wire.set_gpu_info(EncodeGpuInfo(query.gpu));
+  *wire.mutable_options() = ToWire(query.options);
+  wire.add_plan_formats(kPlanFormatVersion);
+  return wire;
+}
+
+absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire) {
+  if (std::ranges::count(wire.plan_formats(), kPlanFormatVersion) == 0) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the client reads plan formats [", absl::StrJoin(wire.plan_formats(), ", "),
+                     "], but the server writes format ", kPlanFormatVersion));
+  }
+  PlanQuery query;
+  KILN_ASSIGN_OR_RETURN(query.model, Digest::FromHex(wire.model()));
+  KILN_ASSIGN_OR_RETURN(query.gpu, DecodeGpuInfo(wire.gpu_info()));
+  KILN_ASSIGN_OR_RETURN(query.options, FromWire(wire.options()));
+  return query;
+}
+
+v1::DeclaredInput ToWire(const DeclaredInput& input) {
+  v1::DeclaredInput wire;
+  wire.set_name(input.name);
+  wire.set_type(static_cast<uint32_t>(input.type));
+  wire.mutable_shape()->Add(input.shape.begin(), input.shape.end());
+  return wire;
+}
+
+absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire) {
+  if (wire.type() > static_cast<uint32_t>(DataType::kBool)) {
+    return absl::InvalidArgumentError(absl::StrCat("unknown data type ", wire.type()));
+  }
+  return DeclaredInput{
+      wire.name(), static_cast<DataType>(wire.type()), {wire.shape().begin(), wire.shape().end()}};
+}
+
+v1::GetPlanResponse ToWire(const ServedPlan& plan) {
+  v1::GetPlanResponse wire;
+  wire.set_plan(plan.manifest.digest.Hex());
+  for (const FileSegment& segment : plan.manifest.segments) {
+    v1::Segment& entry = *wire.add_segments();
+    entry.set_offset(segment.offset);
+    entry.set_size(segment.size);
+    entry.set_digest(segment.digest.Hex());
+  }
+  wire.set_compiled(plan.compiled);
+  return wire;
+}
+
+absl::StatusOr<ServedPlan> FromWire(const v1::GetPlanResponse& wire) {
+  PlanManifest manifest;
+  KILN_ASSIGN_OR_RETURN(manifest.digest, Digest::FromHex(wire.plan()));
+  for (const v1::Segment& entry : wire.segments()) {
+    if (entry.offset() < manifest.size() || entry.offset() > kMaxFileBytes ||
+        entry.size() > kMaxFileBytes - entry.offset()) {
+      return absl::DataLossError("the plan's segments overlap or reach past 2 GiB");
+    }
+    KILN_ASSIGN_OR_RETURN(const Digest digest, Digest::FromHex(entry.digest()));
+    manifest.segments.push_back({entry.offset(), entry.size(), digest});
+  }
+  return ServedPlan{std::move(manifest), wire.compiled()};
+}
+
+v1::KernelProposal ToWire(const KernelProposal& proposal) {
+  v1::KernelProposal wire;
+  wire.set_key(proposal.key);
+  wire.set_description(proposal.description);
+  wire.set_estimated_us(proposal.estimated_us);
+  wire.mutable_configs()->Add(proposal.configs.begin(), proposal.configs.end());
+  return wire;
+}
+
+absl::StatusOr<KernelProposal> FromWire(const v1::KernelProposal& wire) {
+  if (wire.configs().empty()) return absl::InvalidArgumentError("a proposal has no configs");
+  return KernelProposal{wire.key(),
+                        wire.description(),
+                        wire.estimated_us(),
+                        {wire.configs().begin(), wire.configs().end()}};
+}
+
+v1::Measurement ToWire(const Measurement& measurement) {
+  v1::Measurement wire;
+  wire.set_config(measurement.config);
+  wire.set_failure(measurement.failure);
+  wire.set_time_us(measurement.time_us);
+  return wire;
+}
+
+absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire) {
+  return Measurement{wire.config(), wire.failure(), wire.time_us()};
+}
+
+v1::ConfirmRequest ToWire(const PlanComparison& comparison) {
+  v1::ConfirmRequest wire;
+  wire.set_current(comparison.current.Hex());
+  wire.set_candidate(comparison.candidate.Hex());
+  wire.set_correct(comparison.correct);
+  wire.set_current_us(comparison.current_us);
+  wire.set_candidate_us(comparison.candidate_us);
+  return wire;
+}
+
+absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire) {
+  KILN_ASSIGN_OR_RETURN(const Digest current, Digest::FromHex(wire.current()));
+  KILN_ASSIGN_OR_RETURN(const Digest candidate, Digest::FromHex(wire.candidate()));
+  return PlanComparison{current, candidate, wire.correct(), wire.current_us(), wire.candidate_us()};
+}
+
+v1::PublishedModel ToWire(const PublishedModel& model) {
+  v1::PublishedModel wire;
+  wire.set_name(model.name.ToString());
+  wire.set_model(model.digest.Hex());
+  wire.set_size(model.size);
+  wire.set_published_unix_us(absl::ToUnixMicros(model.published));
+  return wire;
+}
+
+absl::StatusOr<PublishedModel> FromWire(const v1::PublishedModel& wire) {
+  PublishedModel model{.size = wire.size(),
+                       .published = absl::FromUnixMicros(wire.published_unix_us())};
+  KILN_ASSIGN_OR_RETURN(model.name, ModelName::Parse(wire.name()));
+  KILN_ASSIGN_OR_RETURN(model.digest, Digest::FromHex(wire.model()));
+  return model;
+}
+
+v1::CachedPlan ToWire(const CachedPlan& plan) {
+  v1::CachedPlan wire;
+  wire.set_plan(plan.digest.Hex());
+  wire.set_model(plan.model.Hex());
+  wire.set_size(plan.size);
+  wire.set_device_class(plan.device_class);
+  wire.set_device(plan.device);
+  wire.set_precision(ToWire(plan.precision));
+  wire.set_tuned_kernels(plan.tuned_kernels);
+  wire.set_last_used_unix_us(absl::ToUnixMicros(plan.last_used));
+  return wire;
+}
+
+absl::StatusOr<CachedPlan> FromWire(const v1::CachedPlan& wire) {
+  CachedPlan plan{.size = wire.size(),
+                  .device_class = wire.device_class(),
+                  .device = wire.device(),
+                  .tuned_kernels = wire.tuned_kernels(),
+                  .last_used = absl::FromUnixMicros(wire.last_used_unix_us())};
+  KILN_ASSIGN_OR_RETURN(plan.digest, Digest::FromHex(wire.plan()));
+  KILN_ASSIGN_OR_RETURN(plan.model, Digest::FromHex(wire.model()));
+  KILN_ASSIGN_OR_RETURN(plan.precision, FromWire(wire.precision()));
+  return plan;
+}
+
+v1::Stats ToWire(const ServerStats& stats) {
+  v1::Stats wire;
+  wire.set_models(stats.models);
+  wire.set_model_bytes(stats.model_bytes);
+  wire.set_plans(stats.plans);
+  wire.set_plan_bytes(stats.plan_bytes);
+  wire.set_cache_limit_bytes(stats.cache_limit_bytes);
+  wire.set_tuning_records(stats.tuning_records);
+  wire.set_hits(stats.hits);
+  wire.set_compiles(stats.compiles);
+  wire.set_evictions(stats.evictions);
+  return wire;
+}
+
+ServerStats FromWire(const v1::Stats& wire) {
+  return {.models = wire.models(),
+          .model_bytes = wire.model_bytes(),
+          .plans = wire.plans(),
+          .plan_bytes = wire.plan_bytes(),
+          .cache_limit_bytes = wire.cache_limit_bytes(),
+          .tuning_records = wire.tuning_records(),
+          .hits = wire.hits(),
+          .compiles = wire.compiles(),
+          .evictions = wire.evictions()};
+}
+
+v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd) {
+  v1::Chunk chunk;
+  if (allow_zstd) {
+    // Compression fails if it does not save a sixteenth.
+    std::string& frame = *chunk.mutable_zstd();
+    frame.resize(bytes.size() - bytes.size() / 16);
+    const size_t size =
+        ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), kZstdLevel);
+    if (!ZSTD_isError(size)) {
+      frame.resize(size);
+      return chunk;
+    }
+  }
+  chunk.set_plain(bytes.data(), bytes.size());
+  return chunk;
+}
+
+absl::Status AppendChunk(const v1::Chunk& chunk, std::string& file) {
+  if (chunk.has_zstd()) {
+    KILN_ASSIGN_OR_RETURN(const std::string bytes, Decompress(chunk.zstd()));
+    file += bytes;
+  } else {
+    file += chunk.plain();
+  }
+  if (file.size() > kMaxFileBytes) return absl::DataLossError("the download exceeds 2 GiB");
+  return absl::OkStatus();
+}
+
+}  // namespace kiln
