@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "plan_format/service/messages.h"
+
+namespace kiln {
+
+// A plan file being put together from segments. None is accepted without its digest matching.
+class PlanAssembly {
+ public:
+  explicit PlanAssembly(PlanManifest manifest);
+
+  // Takes the segments that `donor` has: another plan, a damaged one or an unfinished one.
+  void Reuse(std::string_view donor);
+
+  // Indices into the manifest's segments, ascending.
+  const std::vector<uint32_t>& missing() const { return missing_; }
+
+  // Takes the missing segments joined in order, or as many of them as arrived.
+  void AddDownloaded(std::string_view bytes);
+
+  // With zeros in place of the missing segments.
+  const std::string& unfinished_file() const { return file_; }
+
+  // DataLoss unless the whole file matches the manifest's digest.
+  absl::StatusOr<std::string> Finish() &&;
+
+ private:
+  bool Place(const FileSegment& segment, std::string_view source, uint64_t offset);
+
+  PlanManifest manifest_;
+  std::string file_;
+  std::vector<uint32_t> missing_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "plan_format/gpu_info.h"
+#include "plan_format/service/messages.h"
+#include "plan_format/service/tuning_session.h"
+
+namespace kiln {
+
+// A model file's contents, or the name of a model published on a server. Cheap to copy.
+class ModelRef {
+ public:
+  // A self-contained .tflite or .onnx file.
+  static ModelRef FromBytes(std::string contents);
+  // "name" or "name:tag".
+  static absl::StatusOr<ModelRef> FromName(std::string_view name);
+
+  // Unset for a file.
+  const std::optional<ModelName>& name() const { return name_; }
+  // For a file only.
+  const std::string& contents() const { return *contents_; }
+  const Digest& digest() const { return digest_; }
+
+ private:
+  ModelRef() = default;
+
+  std::optional<ModelName> name_;
+  std::shared_ptr<const std::string> contents_;
+  Digest digest_;
+};
+
+struct PlanRequest {
+  ModelRef model;
+  GpuInfo gpu;
+  PlanOptions options;
+};
+
+enum class PlanOrigin : uint8_t {
+  kCompiled,     // Compiled for this request, by the server or here.
+  kServerCache,  // Downloaded; the server had it ready.
+  kLocalCache,   // Already on this disk: the server confirmed it, was down or was not used.
+};
+
+// "compiled", "server_cache" or "local_cache".
+std::string Name(PlanOrigin origin);
+
+struct FetchedPlan {
+  // A .kplan file, checked against its digest. Pass it to DecodePlan.
+  std::string file;
+  PlanOrigin origin = PlanOrigin::kCompiled;
+  // The size of the segments that had to be downloaded, before compression.
+  uint64_t downloaded_bytes = 0;
+  // Trouble that did not prevent the result: the server was down, or the plan could not be kept.
+  absl::Status warning;
+};
+
+// Where a device gets plans and tuning work. Implementations are thread-safe.
+class PlanSource {
+ public:
+  virtual ~PlanSource() = default;
+
+  // The model's inputs, which tell a caller what dynamic dimensions it has to bind.
+  virtual absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelRef& model) = 0;
+
+  virtual absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& request) = 0;
+
+  // For Tune() of client/tuner. This source must outlive the session.
+  virtual absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(
+      const PlanRequest& request) = 0;
+};
+
+}  // namespace kiln

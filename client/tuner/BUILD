@@ -1,0 +1,33 @@
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+package(default_visibility = ["//:client_users"])
+
+kiln_library(
+    name = "tuner",
+    srcs = [
+        "checking.cc",
+        "trial.cc",
+        "trial.h",
+        "tuner.cc",
+        "whole_plan.cc",
+        "whole_plan.h",
+    ],
+    hdrs = [
+        "checking.h",
+        "tuner.h",
+    ],
+    deps = [
+        "//client:plan_source",
+        "//executor",
+        "//plan_format:plan_file",
+        "//plan_format/service:messages",
+    ],
+)
+
+kiln_test(
+    name = "tuner_test",
+    deps = [
+        ":tuner",
+        "//plan_format:sample_plan",
+    ],
+)

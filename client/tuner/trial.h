@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "executor/device.h"
+#include "plan_format/service/tuning_session.h"
+
+namespace kiln {
+
+// One measurement per config. Whatever goes wrong with a config is its `failure`; the only error is
+// losing the session.
+absl::StatusOr<std::vector<Measurement>> MeasureKernel(TuningSession& session, Device& device,
+                                                       const std::string& key,
+                                                       std::span<const std::string> configs);
+
+}  // namespace kiln

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "executor/device.h"
+#include "plan_format/service/tuning_session.h"
+
+namespace kiln {
+
+// Runs two plan files on the same inputs, and then in turns for their median times. If the
+// candidate is not correct, `failure` says why. A plan that does not load is an error, since that
+// may be a passing state of the device.
+absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view current,
+                                            std::string_view candidate, std::string& failure);
+
+}  // namespace kiln
