@@ -7,3 +7,38 @@ kiln_library(
     hdrs = ["options.h"],
     deps = ["//plan_format:plan"],
 )
+
+kiln_library(
+    name = "compiler",
+    srcs = [
+        "compiler.cc",
+        "plan_assembler.cc",
+        "plan_assembler.h",
+    ],
+    hdrs = ["compiler.h"],
+    deps = [
+        ":options",
+        "//compiler/import",
+        "//compiler/kernels",
+        "//compiler/memory:arena_planner",
+        "//compiler/memory:constant_pool",
+        "//compiler/passes:simplify",
+        "//compiler/tuning",
+        "//plan_format:plan_file",
+        "//plan_format:verifier",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
+    name = "launch_floor",
+    srcs = ["launch_floor.cc"],
+    hdrs = ["launch_floor.h"],
+    deps = [
+        ":compiler",
+        "//compiler/codegen",
+        "//compiler/tuning",
+        "//plan_format:plan_file",
+        "//plan_format/support:status_macros",
+    ],
+)

@@ -28,17 +28,20 @@ struct TuningTask {
   std::string description;
   // The cost model's time for all its uses in the model.
   double estimated_us = 0;
-  // Every legal config, the cost model's favourite first. Any prefix is a varied choice.
+  // The configs worth trying, the cost model's favourite first. Any prefix is a varied choice.
   std::vector<std::string> configs;
 };
+
+// Whether consecutive layers may run as one kernel, where the cost model expects a gain.
+enum class Chaining : uint8_t { kOff, kOn };
 
 // A model partitioned into kernels for one device, with their configs still open. Thread-safe.
 class Compilation {
  public:
   static absl::StatusOr<Compilation> Create(std::string_view model, const GpuInfo& gpu,
                                             const CompileOptions& options);
-  static absl::StatusOr<Compilation> Create(const Graph& graph, const GpuInfo& gpu,
-                                            Precision precision);
+  static absl::StatusOr<Compilation> Create(Graph graph, const GpuInfo& gpu, Precision precision,
+                                            Chaining chaining = Chaining::kOn);
 
   // The .kplan file.
   absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;

@@ -1,0 +1,26 @@
+load("//bazel:kiln.bzl", "kiln_library")
+
+package(default_visibility = ["//compiler:__subpackages__"])
+
+kiln_library(
+    name = "codegen",
+    srcs = [
+        "dialect.cc",
+        "glsl_dialect.cc",
+        "glsl_formulas.cc",
+        "glsl_formulas.h",
+        "index.cc",
+        "kernel_builder.cc",
+        "opencl_dialect.cc",
+    ],
+    hdrs = [
+        "dialect.h",
+        "index.h",
+        "kernel_builder.h",
+    ],
+    deps = [
+        "//compiler/graph",
+        "//plan_format:plan",
+        "//plan_format/support:digest",
+    ],
+)

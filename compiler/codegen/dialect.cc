@@ -1,0 +1,54 @@
+#include "compiler/codegen/dialect.h"
+
+#include <array>
+
+namespace kiln {
+
+const Dialect& DialectOf(Backend backend) {
+  return backend == Backend::kOpenCl ? OpenClDialect() : GlslDialect();
+}
+
+Formula CommonFormula(ScalarOp op, ValueType type) {
+  using enum ScalarOp;
+  // clang-format off
+  switch (op) {
+    case kNeg: return {"-$0", true};
+    case kSign: return {"sign($0)", true};
+    case kFloor: return {"floor($0)", true};
+    case kCeil: return {"ceil($0)", true};
+    case kSqrt: return {"sqrt($0)", true};
+    case kExp: return {"exp($0)", true};
+    case kLog: return {"log($0)", true};
+    case kSin: return {"sin($0)", true};
+    case kCos: return {"cos($0)", true};
+    case kTan: return {"tan($0)", true};
+    case kSigmoid: return {"1.0f / (1.0f + exp(-$0))", true};
+    case kToFloat: case kToInt: return {"$0", true};
+    case kToBool: return {type == ValueType::kFloat ? "$0 != 0.0f ? 1 : 0" : "$0 != 0 ? 1 : 0"};
+    case kAdd: return {"$0 + $1", true};
+    case kSub: return {"$0 - $1", true};
+    case kMul: return {"$0 * $1", true};
+    case kDiv: return {"$0 / $1", true};
+    case kMin: return {"min($0, $1)", true};
+    case kMax: return {"max($0, $1)", true};
+    case kLess: return {"$0 < $1 ? 1 : 0"};
+    case kLessEqual: return {"$0 <= $1 ? 1 : 0"};
+    case kEqual: return {"$0 == $1 ? 1 : 0"};
+    case kNot: return {type == ValueType::kBool ? "$0 ^ 1" : "~$0", true};
+    case kAnd: return {"$0 & $1", true};
+    case kOr: return {"$0 | $1", true};
+    case kXor: return {"$0 ^ $1", true};
+    case kShiftLeft: return {"$0 << ($1 & 31)", true};
+    case kShiftRight: return {"$0 >> ($1 & 31)", true};
+    case kSelect: return {"$0 != 0 ? $1 : $2"};
+    default: return {};
+  }
+  // clang-format on
+}
+
+std::string BufferName(BufferRole role) {
+  constexpr std::array kNames = {"arena", "constants", "inputs", "outputs"};
+  return kNames[static_cast<int>(role)];
+}
+
+}  // namespace kiln

@@ -1,0 +1,94 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "compiler/graph/scalar_op.h"
+#include "plan_format/plan.h"
+
+// All that differs between OpenCL C 1.2 and GLSL ES 3.10.
+namespace kiln {
+
+// A vector has this many lanes.
+inline constexpr int kLanes = 4;
+
+// A tensor that a kernel touches. Scalar argument `number` is its offset in its buffer, in
+// four-byte words.
+struct TensorArgument {
+  int number = 0;
+  BufferRole buffer = BufferRole::kArena;
+  // kFloat32, kFloat16 or kInt32.
+  DataType storage = DataType::kFloat32;
+  // The bytes of its widest load or store, and of its narrowest store. 0 if there is none.
+  int widest_access = 0;
+  int narrowest_store = 0;
+};
+
+// A function that formulas call. It is printed once, after the one that it needs.
+struct Helper {
+  const char* source = nullptr;
+  const Helper* needs = nullptr;
+};
+
+// How to write a ScalarOp. Bools are ints that hold 0 or 1.
+struct Formula {
+  // With $0, $1 and $2 for the operands, which are names or literals.
+  const char* text = nullptr;
+  // If not, vectors are computed lane by lane.
+  bool takes_vectors = false;
+  const Helper* helper = nullptr;
+};
+
+// The pieces of a finished kernel.
+struct KernelParts {
+  std::string name;
+  int threads = 1;
+  // In binding order.
+  std::vector<BufferRole> buffers;
+  std::vector<TensorArgument> tensors;
+  std::vector<const Helper*> helpers;
+  // Declarations without an address space, such as "float4 s0[64]".
+  std::vector<std::string> shared_arrays;
+  // It may use the ints `thread`, `group_x` and `group_y`.
+  std::string body;
+};
+
+class Dialect {
+ public:
+  virtual ~Dialect() = default;
+
+  virtual std::string TypeName(ValueType type, int lanes) const = 0;
+  // A vector from one value or from four, separated by commas.
+  virtual std::string Vector(ValueType type, const std::string& values) const = 0;
+  virtual std::string FloatFromBits(uint32_t bits) const = 0;
+  // `type` is that of the last operand.
+  virtual Formula FormulaFor(ScalarOp op, ValueType type) const = 0;
+  // `index / divisor` or `index % divisor` as an int, computed unsigned.
+  virtual std::string Unsigned(const std::string& index, char op, int64_t divisor) const = 0;
+  // $0, or $1 in the lanes where $0 is NaN.
+  virtual Formula UnlessNan() const = 0;
+
+  // `position` counts in units of `lanes` elements. Halves are stored only as vectors.
+  virtual std::string Load(const TensorArgument& tensor, const std::string& position,
+                           int lanes) const = 0;
+  virtual std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
+                            const std::string& value) const = 0;
+  // Orders the group's accesses to shared memory.
+  virtual std::string Barrier() const = 0;
+  // A line that asks for the next loop to be unrolled so many times; may be empty.
+  virtual std::string UnrollHint(int64_t times) const = 0;
+
+  virtual std::string Source(const KernelParts& parts) const = 0;
+};
+
+const Dialect& OpenClDialect();
+const Dialect& GlslDialect();
+const Dialect& DialectOf(Backend backend);
+
+// The formula, if both languages write it alike.
+Formula CommonFormula(ScalarOp op, ValueType type);
+// What kernels call a buffer.
+std::string BufferName(BufferRole role);
+
+}  // namespace kiln

@@ -1,0 +1,287 @@
+#include "compiler/codegen/kernel_builder.h"
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <limits>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "plan_format/support/digest.h"
+
+namespace kiln {
+namespace {
+
+constexpr int32_t kLeastInt = std::numeric_limits<int32_t>::min();
+constexpr int32_t kGreatestInt = std::numeric_limits<int32_t>::max();
+
+int WidestOf(const std::vector<Expr>& values) {
+  return std::ranges::max(values, {}, &Expr::lanes).lanes;
+}
+
+}  // namespace
+
+KernelBuilder::KernelBuilder(const Dialect& dialect, int threads)
+    : dialect_(dialect), parts_{.threads = threads}, scopes_(1) {}
+
+Index KernelBuilder::Thread() const { return Index::Variable("thread", 0, threads() - 1); }
+
+Index KernelBuilder::Group(int64_t width, int64_t height) {
+  return Index::Variable("group_y", 0, height - 1) * width +
+         Index::Variable("group_x", 0, width - 1);
+}
+
+Expr KernelBuilder::Literal(double value, ValueType type) const {
+  std::string text;
+  if (type != ValueType::kFloat) {
+    const int32_t number = SaturateToInt(value);
+    text = number == kLeastInt ? "-2147483647 - 1" : absl::StrCat(number);
+  } else if (const auto number = static_cast<float>(value); std::isfinite(number)) {
+    text = absl::StrFormat("%.9g", number);
+    text += text.find_first_of(".e") == std::string::npos ? ".0f" : "f";
+  } else {
+    text = dialect_.FloatFromBits(std::bit_cast<uint32_t>(number));
+  }
+  return {text.front() == '-' ? "(" + text + ")" : text, type};
+}
+
+Expr KernelBuilder::Apply(ScalarOp op, const std::vector<Expr>& operands) {
+  std::vector<ValueType> types(operands.size());
+  std::ranges::transform(operands, types.begin(), &Expr::type);
+  if (op == ScalarOp::kDiv && types[0] == ValueType::kFloat) {
+    return Divide(operands[0], operands[1]);
+  }
+  return Instantiate(dialect_.FormulaFor(op, types.back()),
+                     ResultType(op, types).value_or(types.back()), operands);
+}
+
+// GPUs may miss a quotient by 2.5 ulps, which floor(6 / 3) turns into 1. One step of refinement
+// restores the quotients that are exact.
+Expr KernelBuilder::Divide(const Expr& dividend, const Expr& divisor) {
+  const Expr rough = Instantiate({"$0 / $1", true}, ValueType::kFloat, {dividend, divisor});
+  const Expr refined = Instantiate({"$2 + ($0 - $2 * $1) / $1", true}, ValueType::kFloat,
+                                   {dividend, divisor, rough});
+  return Instantiate(dialect_.UnlessNan(), ValueType::kFloat, {refined, rough});
+}
+
+Expr KernelBuilder::Instantiate(const Formula& formula, ValueType type,
+                                const std::vector<Expr>& operands) {
+  Include(formula.helper);
+  const int lanes = WidestOf(operands);
+  const auto fill_in = [&](absl::FunctionRef<std::string(const Expr&)> print) {
+    std::array<std::string, 3> texts;
+    std::ranges::transform(operands, texts.begin(), print);
+    return absl::Substitute(absl::string_view(formula.text), texts[0], texts[1], texts[2]);
+  };
+  if (formula.takes_vectors || lanes == 1) {
+    return Let(type, lanes, fill_in([&](const Expr& operand) { return Print(operand, lanes); }));
+  }
+  std::array<Expr, kLanes> results;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    results[lane] = {fill_in([&](const Expr& operand) { return Lane(operand, lane).text; }), type};
+  }
+  return Pack(results);
+}
+
+void KernelBuilder::Include(const Helper* helper) {
+  if (helper == nullptr || std::ranges::count(parts_.helpers, helper) > 0) return;
+  Include(helper->needs);
+  parts_.helpers.push_back(helper);
+}
+
+Expr KernelBuilder::Select(const Condition& condition, const Expr& yes, const Expr& no) {
+  if (condition.always()) return yes;
+  if (condition.never()) return no;
+  const int lanes = std::max(yes.lanes, no.lanes);
+  return Let(yes.type, lanes,
+             absl::StrCat(Print(condition), " ? ", Print(yes, lanes), " : ", Print(no, lanes)));
+}
+
+Expr KernelBuilder::Pack(const std::array<Expr, kLanes>& lanes) {
+  const std::string values = absl::StrJoin(
+      lanes, ", ", [](std::string* out, const Expr& lane) { out->append(lane.text); });
+  return Let(lanes[0].type, kLanes, dialect_.Vector(lanes[0].type, values));
+}
+
+Expr KernelBuilder::Lane(const Expr& vector, int lane) {
+  if (vector.lanes == 1) return vector;
+  return {vector.text + "." + "xyzw"[lane], vector.type};
+}
+
+Index KernelBuilder::ToIndex(const Expr& value) {
+  return Index::Variable(value.text, kLeastInt, kGreatestInt);
+}
+
+Expr KernelBuilder::Variable(const Expr& initial, int lanes) {
+  return Let(initial.type, lanes, Print(initial, lanes));
+}
+
+void KernelBuilder::Assign(const Expr& variable, const Expr& value) {
+  Line(absl::StrCat(variable.text, " = ", Print(value, variable.lanes), ";"));
+}
+
+void KernelBuilder::MultiplyAdd(const Expr& variable, const Expr& a, const Expr& b) {
+  Line(absl::StrCat(variable.text, " += ", a.text, " * ", b.text, ";"));
+}
+
+Expr KernelBuilder::Remember(uint64_t key, absl::FunctionRef<Expr()> compute) {
+  for (const auto& scope : scopes_) {
+    if (const auto known = scope.find(key); known != scope.end()) return known->second;
+  }
+  Expr value = compute();
+  scopes_.back().emplace(key, value);
+  return value;
+}
+
+void KernelBuilder::For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll) {
+  if (count == 1) body(0);
+  if (count <= 1) return;
+  const std::string counter = NewName("n");
+  const std::string hint = unroll > 0 ? dialect_.UnrollHint(std::min(unroll, count)) : "";
+  if (!hint.empty()) Line(hint);
+  const double outer_repeats = repeats_;
+  loop_iterations_ += repeats_ * static_cast<double>(count + 1);
+  repeats_ *= static_cast<double>(count);
+  Block(absl::Substitute("for (int $0 = 0; $0 < $1; ++$0)", counter, count),
+        [&] { body(Index::Variable(counter, 0, count - 1)); });
+  repeats_ = outer_repeats;
+}
+
+void KernelBuilder::If(const Condition& condition, absl::FunctionRef<void()> body) {
+  if (condition.always()) {
+    body();
+  } else if (!condition.never()) {
+    Block(absl::StrCat("if (", Print(condition), ")"), body);
+  }
+}
+
+SharedArray KernelBuilder::Shared(ValueType type, int64_t offset, int64_t count) {
+  pools_[type] = std::max(pools_[type], offset + count);
+  return {type, offset};
+}
+
+Expr KernelBuilder::Load(const SharedArray& array, const Index& position, int lanes) {
+  return Let(array.type, lanes, Print(array, position) + (lanes == 1 ? ".x" : ""));
+}
+
+void KernelBuilder::Store(const SharedArray& array, const Index& position, const Expr& value) {
+  Line(absl::StrCat(Print(array, position), " = ", Print(value, kLanes), ";"));
+}
+
+void KernelBuilder::Barrier() { Line(dialect_.Barrier()); }
+
+int KernelBuilder::AddTensor(BufferRole buffer, DataType storage) {
+  if (std::ranges::count(parts_.buffers, buffer) == 0) parts_.buffers.push_back(buffer);
+  const int number = static_cast<int>(parts_.tensors.size());
+  parts_.tensors.push_back({number, buffer, storage});
+  return number;
+}
+
+Expr KernelBuilder::Load(int tensor, const Index& element, ValueType type, int lanes) {
+  TensorArgument& argument = parts_.tensors[tensor];
+  argument.widest_access = std::max(argument.widest_access, lanes * SizeOf(argument.storage));
+  return Let(type, lanes, dialect_.Load(argument, Print(element / lanes), lanes));
+}
+
+void KernelBuilder::Store(int tensor, const Index& element, const Expr& value, int lanes) {
+  TensorArgument& argument = parts_.tensors[tensor];
+  const int bytes = lanes * SizeOf(argument.storage);
+  argument.widest_access = std::max(argument.widest_access, bytes);
+  if (argument.narrowest_store == 0 || bytes < argument.narrowest_store) {
+    argument.narrowest_store = bytes;
+  }
+  Line(dialect_.Store(argument, Print(element / lanes), lanes, Print(value, lanes)));
+}
+
+Kernel KernelBuilder::Finish() && {
+  constexpr double kCountlessIterations = 1e18;
+  int64_t shared_bytes = 0;
+  for (const auto& [type, count] : pools_) {
+    parts_.shared_arrays.push_back(
+        absl::Substitute("$0 shared_$1[$2]", dialect_.TypeName(type, kLanes), Name(type), count));
+    shared_bytes += count * kVectorBytes;
+  }
+  parts_.name = "k" + Digest::Of(dialect_.Source(parts_)).Hex().substr(0, 24);
+  return {
+      .name = parts_.name,
+      .source = dialect_.Source(parts_),
+      .shared_bytes = static_cast<uint32_t>(std::min<int64_t>(shared_bytes, kGreatestInt)),
+      .loop_iterations = static_cast<uint64_t>(std::min(loop_iterations_, kCountlessIterations))};
+}
+
+Expr KernelBuilder::Let(ValueType type, int lanes, const std::string& text) {
+  Expr value = {NewName("v"), type, lanes};
+  Line(absl::StrCat(dialect_.TypeName(type, lanes), " ", value.text, " = ", text, ";"));
+  return value;
+}
+
+std::string KernelBuilder::Print(const Expr& value, int lanes) const {
+  return value.lanes == lanes ? value.text : dialect_.Vector(value.type, value.text);
+}
+
+std::string KernelBuilder::Print(const Index& index) {
+  std::string text;
+  const auto append = [&](int64_t signed_value, const std::string& magnitude) {
+    const char* plus = text.empty() ? "" : " + ";
+    const char* minus = text.empty() ? "-" : " - ";
+    absl::StrAppend(&text, signed_value < 0 ? minus : plus, magnitude);
+  };
+  for (const auto& [atom, factor] : index.terms()) {
+    const std::string name = Print(*atom);
+    append(factor, std::abs(factor) == 1 ? name : absl::StrCat(name, " * ", std::abs(factor)));
+  }
+  if (index.constant() != 0 || text.empty()) {
+    append(index.constant(), absl::StrCat(std::abs(index.constant())));
+  }
+  return text;
+}
+
+// Quotients are taken unsigned, which needs fewer instructions.
+std::string KernelBuilder::Print(const Index::Atom& atom) {
+  using Kind = Index::Atom::Kind;
+  if (atom.kind == Kind::kVariable) return atom.name;
+  const auto compute = [&] {
+    const std::string operand = Print(atom.operand);
+    std::string text;
+    if (atom.kind != Kind::kClamp) {
+      text = dialect_.Unsigned(operand, atom.kind == Kind::kQuotient ? '/' : '%', atom.divisor);
+    } else {
+      text = operand;
+      if (atom.operand.min() < atom.min) text = absl::StrCat("max(", text, ", ", atom.min, ")");
+      if (atom.operand.max() > atom.max) text = absl::StrCat("min(", text, ", ", atom.max, ")");
+    }
+    return Let(ValueType::kInt, 1, text);
+  };
+  return Remember(atom.hash, compute).text;
+}
+
+std::string KernelBuilder::Print(const Condition& condition) {
+  std::vector<std::string> clauses;
+  for (const auto& [left, right] : condition.clauses()) {
+    const std::string smaller = Print(left);
+    clauses.push_back(absl::StrCat(smaller, " < ", Print(right)));
+  }
+  return absl::StrJoin(clauses, " && ");
+}
+
+std::string KernelBuilder::Print(const SharedArray& array, const Index& position) {
+  return absl::StrCat("shared_", Name(array.type), "[", Print(position + array.offset), "]");
+}
+
+void KernelBuilder::Line(const std::string& text) {
+  parts_.body.append(2 * scopes_.size(), ' ').append(text).push_back('\n');
+}
+
+void KernelBuilder::Block(const std::string& header, absl::FunctionRef<void()> body) {
+  Line(header + " {");
+  scopes_.emplace_back();
+  body();
+  scopes_.pop_back();
+  Line("}");
+}
+
+std::string KernelBuilder::NewName(const char* prefix) { return absl::StrCat(prefix, names_++); }
+
+}  // namespace kiln

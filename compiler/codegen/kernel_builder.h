@@ -1,0 +1,112 @@
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "compiler/codegen/dialect.h"
+#include "compiler/codegen/index.h"
+
+namespace kiln {
+
+// A scalar or vector of a kernel, valid in the block that made it. Where a vector is expected, a
+// scalar stands for all four lanes.
+struct Expr {
+  // A name, a lane of one, or a literal.
+  std::string text;
+  ValueType type = ValueType::kFloat;
+  int lanes = 1;
+};
+
+inline constexpr int64_t kVectorBytes = 16;
+
+// Vectors in the memory that a work group shares.
+struct SharedArray {
+  ValueType type = ValueType::kFloat;
+  int64_t offset = 0;
+};
+
+// Writes one kernel, statement by statement, in either dialect. Every call may add statements, so
+// no two belong in the arguments of one function: their order would depend on the host's compiler.
+class KernelBuilder {
+ public:
+  KernelBuilder(const Dialect& dialect, int threads);
+
+  int threads() const { return parts_.threads; }
+  // This thread's number in its group.
+  Index Thread() const;
+  // This group's number in a grid of that size.
+  static Index Group(int64_t width, int64_t height);
+
+  Expr Literal(double value, ValueType type = ValueType::kFloat) const;
+  Expr Apply(ScalarOp op, const std::vector<Expr>& operands);
+  Expr Select(const Condition& condition, const Expr& yes, const Expr& no);
+  Expr Pack(const std::array<Expr, kLanes>& lanes);
+  static Expr Lane(const Expr& vector, int lane);
+  // An int scalar, which may have any value.
+  static Index ToIndex(const Expr& value);
+
+  // A value that Assign and MultiplyAdd may change.
+  Expr Variable(const Expr& initial, int lanes);
+  void Assign(const Expr& variable, const Expr& value);
+  void MultiplyAdd(const Expr& variable, const Expr& a, const Expr& b);
+
+  // The result of an earlier call with this key if it is still in scope, or else of `compute`.
+  Expr Remember(uint64_t key, absl::FunctionRef<Expr()> compute);
+
+  // Counts from 0. `unroll` is a hint; 0 leaves it to the driver.
+  void For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll = 0);
+  void If(const Condition& condition, absl::FunctionRef<void()> body);
+
+  // Floats lie in one pool and ints in another. Callers choose the offsets, so arrays that are not
+  // in use at once may overlap.
+  SharedArray Shared(ValueType type, int64_t offset, int64_t count);
+  // A scalar is stored in all four lanes.
+  Expr Load(const SharedArray& array, const Index& position, int lanes);
+  void Store(const SharedArray& array, const Index& position, const Expr& value);
+  // Every thread of the group must reach it.
+  void Barrier();
+
+  // Adds a scalar argument, and returns its number.
+  int AddTensor(BufferRole buffer, DataType storage);
+  // `element` is a multiple of `lanes`.
+  Expr Load(int tensor, const Index& element, ValueType type, int lanes);
+  void Store(int tensor, const Index& element, const Expr& value, int lanes);
+
+  const std::vector<BufferRole>& buffers() const { return parts_.buffers; }
+  const std::vector<TensorArgument>& tensors() const { return parts_.tensors; }
+  // The kernel, named after a hash of its text, so that equal kernels have equal names.
+  Kernel Finish() &&;
+
+ private:
+  Expr Let(ValueType type, int lanes, const std::string& text);
+  Expr Instantiate(const Formula& formula, ValueType type, const std::vector<Expr>& operands);
+  Expr Divide(const Expr& dividend, const Expr& divisor);
+  void Include(const Helper* helper);
+
+  std::string Print(const Expr& value, int lanes) const;
+  std::string Print(const Index& index);
+  std::string Print(const Index::Atom& atom);
+  std::string Print(const Condition& condition);
+  std::string Print(const SharedArray& array, const Index& position);
+
+  void Line(const std::string& text);
+  void Block(const std::string& header, absl::FunctionRef<void()> body);
+  std::string NewName(const char* prefix);
+
+  const Dialect& dialect_;
+  KernelParts parts_;
+  // What Remember holds, for each open block.
+  std::vector<std::unordered_map<uint64_t, Expr>> scopes_;
+  int names_ = 0;
+  // The vectors in each type's pool.
+  std::map<ValueType, int64_t> pools_;
+  // How often the current statement runs, and the iterations of all loops so far.
+  double repeats_ = 1;
+  double loop_iterations_ = 0;
+};
+
+}  // namespace kiln

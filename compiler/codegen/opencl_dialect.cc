@@ -1,0 +1,148 @@
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/substitute.h"
+#include "compiler/codegen/dialect.h"
+
+namespace kiln {
+namespace {
+
+using enum ScalarOp;
+
+Formula FloatFormula(ScalarOp op) {
+  // clang-format off
+  switch (op) {
+    case kAbs: return {"fabs($0)", true};
+    case kRound: return {"rint($0)", true};
+    case kRsqrt: return {"rsqrt($0)", true};
+    case kAsin: return {"asin($0)", true};
+    case kAcos: return {"acos($0)", true};
+    case kAtan: return {"atan($0)", true};
+    case kTanh: return {"tanh($0)", true};
+    case kErf: return {"erf($0)", true};
+    case kIsNan: return {"isnan($0)"};
+    case kToInt: return {"isnan($0) ? 0 : convert_int_sat($0)"};
+    case kRem: return {"fmod($0, $1)"};
+    case kMin: return {"fmin($0, $1)", true};
+    case kMax: return {"fmax($0, $1)", true};
+    case kPow: return {"pow($0, $1)"};
+    case kAtan2: return {"atan2($0, $1)"};
+    default: return CommonFormula(op, ValueType::kFloat);
+  }
+  // clang-format on
+}
+
+// Signed overflow is undefined in OpenCL C, so what may wrap is computed unsigned.
+Formula IntFormula(ScalarOp op, ValueType type) {
+  // clang-format off
+  switch (op) {
+    case kNeg: return {"as_int(0u - as_uint($0))"};
+    case kAbs: return {"as_int(abs($0))"};
+    case kSign: return {"clamp($0, -1, 1)"};
+    case kToFloat: return {"(float)$0"};
+    case kAdd: return {"as_int(as_uint($0) + as_uint($1))"};
+    case kSub: return {"as_int(as_uint($0) - as_uint($1))"};
+    case kMul: return {"as_int(as_uint($0) * as_uint($1))"};
+    case kDiv: return {"$1 == 0 ? 0 : $1 == -1 ? as_int(0u - as_uint($0)) : $0 / $1"};
+    case kRem: return {"$1 == 0 ? 0 : $1 == -1 ? 0 : $0 % $1"};
+    default: return CommonFormula(op, type);
+  }
+  // clang-format on
+}
+
+std::string ElementName(DataType storage) {
+  if (storage == DataType::kFloat16) return "half";
+  return storage == DataType::kFloat32 ? "float" : "int";
+}
+
+std::string Qualifiers(BufferRole buffer) {
+  const bool is_read_only = buffer == BufferRole::kConstants || buffer == BufferRole::kInputs;
+  return is_read_only ? "__global const" : "__global";
+}
+
+std::string Element(const TensorArgument& tensor, const std::string& position, int lanes) {
+  if (lanes == 1) return absl::Substitute("t$0[$1]", tensor.number, position);
+  return absl::Substitute("(($0 $14*)t$2)[$3]", Qualifiers(tensor.buffer),
+                          ElementName(tensor.storage), tensor.number, position);
+}
+
+class OpenCl final : public Dialect {
+ public:
+  std::string TypeName(ValueType type, int lanes) const override {
+    return absl::StrCat(type == ValueType::kFloat ? "float" : "int", lanes == 1 ? "" : "4");
+  }
+
+  std::string Vector(ValueType type, const std::string& values) const override {
+    return absl::StrCat("(", TypeName(type, kLanes), ")(", values, ")");
+  }
+
+  std::string FloatFromBits(uint32_t bits) const override {
+    return absl::StrCat("as_float(0x", absl::Hex(bits), "u)");
+  }
+
+  Formula FormulaFor(ScalarOp op, ValueType type) const override {
+    return type == ValueType::kFloat ? FloatFormula(op) : IntFormula(op, type);
+  }
+
+  std::string Unsigned(const std::string& index, char op, int64_t divisor) const override {
+    return absl::Substitute("(int)((uint)($0) $1 $2u)", index, op, divisor);
+  }
+
+  Formula UnlessNan() const override { return {"select($0, $1, isnan($0))", true}; }
+
+  // The half functions used here need no cl_khr_fp16.
+  std::string Load(const TensorArgument& tensor, const std::string& position,
+                   int lanes) const override {
+    if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);
+    return absl::Substitute("$0($1, t$2)", lanes == 1 ? "vload_half" : "vloada_half4", position,
+                            tensor.number);
+  }
+
+  std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
+                    const std::string& value) const override {
+    if (tensor.storage == DataType::kFloat16) {
+      return absl::Substitute("vstorea_half4_rte($0, $1, t$2);", value, position, tensor.number);
+    }
+    return absl::StrCat(Element(tensor, position, lanes), " = ", value, ";");
+  }
+
+  std::string Barrier() const override { return "barrier(CLK_LOCAL_MEM_FENCE);"; }
+
+  std::string UnrollHint(int64_t times) const override {
+    return absl::StrCat("#pragma unroll ", times);
+  }
+
+  std::string Source(const KernelParts& parts) const override {
+    std::vector<std::string> parameters;
+    for (const BufferRole buffer : parts.buffers) {
+      const char* restriction = buffer == BufferRole::kConstants ? "restrict " : "";
+      parameters.push_back(
+          absl::StrCat(Qualifiers(buffer), " uint* ", restriction, BufferName(buffer)));
+    }
+    std::string declarations;
+    for (const TensorArgument& tensor : parts.tensors) {
+      parameters.push_back(absl::StrCat("int o", tensor.number));
+      absl::SubstituteAndAppend(&declarations, "  $0 $1* t$2 = ($0 $1*)($3 + o$2);\n",
+                                Qualifiers(tensor.buffer), ElementName(tensor.storage),
+                                tensor.number, BufferName(tensor.buffer));
+    }
+    for (const std::string& array : parts.shared_arrays) {
+      absl::StrAppend(&declarations, "  __local ", array, ";\n");
+    }
+    return absl::Substitute(R"(__kernel __attribute__((reqd_work_group_size($0, 1, 1)))
+void $1($2) {
+$3  const int thread = get_local_id(0), group_x = get_group_id(0), group_y = get_group_id(1);
+$4}
+)",
+                            parts.threads, parts.name, absl::StrJoin(parameters, ", "),
+                            declarations, parts.body);
+  }
+};
+
+}  // namespace
+
+const Dialect& OpenClDialect() {
+  static const OpenCl kDialect;
+  return kDialect;
+}
+
+}  // namespace kiln

@@ -1,0 +1,224 @@
+#include "compiler/compiler.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/import/import.h"
+#include "compiler/passes/simplify.h"
+#include "compiler/plan_assembler.h"
+#include "compiler/tuning/schedule.h"
+#include "compiler/tuning/signature.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kConfigsPerTask = 24;
+constexpr size_t kMaxBodiesPerLaunch = 16;
+// A body that takes longer than so many launches gains too little from sharing one.
+constexpr double kLaunchesWorthSharing = 4;
+
+// A body with its config chosen.
+struct Choice {
+  const ScheduledBody* scheduled = nullptr;
+  const std::string* key = nullptr;
+  Config config;
+};
+
+}  // namespace
+
+struct Compilation::State {
+  State(Graph graph, GpuInfo device, Precision precision, Chaining chaining)
+      : gpu(std::move(device)),
+        partition(PartitionGraph(std::move(graph), precision)),
+        facts(partition, gpu),
+        bodies(Schedule(facts, chaining == Chaining::kOn)) {
+    gpu.driver.clear();
+    for (const ScheduledBody& scheduled : bodies)
+      keys.push_back(TuningKey(partition, scheduled.body));
+  }
+
+  PlanOutline EmptyOutline() const {
+    return {.plan = {.compiler_version = kCompilerVersion,
+                     .target = gpu,
+                     .precision = partition.precision,
+                     .flush = {facts.traits.flush_every}}};
+  }
+
+  Launch Emit(std::span<const Choice> choices) const {
+    std::vector<ConfiguredBody> parts;
+    for (const Choice& choice : choices) parts.push_back({&choice.scheduled->body, choice.config});
+    return EmitLaunch(partition, parts, gpu);
+  }
+
+  // The body under a config that came from outside, if that is legal.
+  std::optional<Choice> Choose(size_t index, const std::string& text) const {
+    const std::optional<Config> config = ParseConfig(text);
+    if (!config || !Pricer(facts).Accepts(bodies[index].stretch, *config)) return std::nullopt;
+    const Choice choice = {&bodies[index], &keys[index], *config};
+    return FitsLimits(Emit({&choice, 1}), gpu.limits) ? std::optional(choice) : std::nullopt;
+  }
+
+  GPUOperation Describe(std::span<const Choice> choices) const {
+    GPUOperation operation = {.precision = partition.precision};
+    std::set<std::string_view> origins = {""};
+    for (const auto& [scheduled, key, config] : choices) {
+      absl::StrAppend(&operation.description, operation.description.empty() ? "" : " & ",
+                      kiln::Describe(partition.graph, scheduled->body), " [", ToString(config),
+                      "]");
+      operation.tuning_keys.push_back(*key);
+      for (int i = scheduled->stretch.first; i <= scheduled->stretch.last; ++i) {
+        operation.flops += facts.workloads[i].flops;
+        for (const NodeId id : facts.dataflow.order[i]->nodes) {
+          const std::string& origin = partition.graph[id].origin;
+          if (origins.insert(origin).second) operation.nodes.push_back(origin);
+        }
+      }
+    }
+    return operation;
+  }
+
+  // Adds one launch for the independent bodies, or as many as the device's limits call for.
+  absl::Status AddSteps(std::span<const Choice> choices, std::vector<Step>& steps) const {
+    if (choices.empty()) return absl::OkStatus();
+    if (choices.size() <= kMaxBodiesPerLaunch) {
+      Step step = {Emit(choices), Describe(choices)};
+      if (FitsLimits(step.launch, gpu.limits)) {
+        steps.push_back(std::move(step));
+        return absl::OkStatus();
+      }
+      if (choices.size() == 1) return TooLarge(step);
+    }
+    KILN_RETURN_IF_ERROR(AddSteps(choices.first(choices.size() / 2), steps));
+    return AddSteps(choices.subspan(choices.size() / 2), steps);
+  }
+
+  absl::Status TooLarge(const Step& step) const {
+    const std::vector<std::string>& nodes = step.operation.nodes;
+    return absl::ResourceExhaustedError(absl::StrCat(
+        nodes.empty() ? "" : nodes.front() + ": ", "no form of ", step.operation.description,
+        " fits this device: it needs ", step.launch.kernel.loop_iterations, " loop iterations and ",
+        step.launch.kernel.shared_bytes, " bytes of shared memory"));
+  }
+
+  GpuInfo gpu;
+  const Partition partition;
+  const PricingFacts facts;
+  const std::vector<ScheduledBody> bodies;
+  // One for each body.
+  std::vector<std::string> keys;
+};
+
+absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
+                                    const CompileOptions& options, const TuningRecords& records) {
+  KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compilation::Create(model, gpu, options));
+  return compilation.BuildPlan(records);
+}
+
+absl::StatusOr<Compilation> Compilation::Create(std::string_view model, const GpuInfo& gpu,
+                                                const CompileOptions& options) {
+  KILN_ASSIGN_OR_RETURN(Graph graph, ImportModel(model, options.import));
+  return Create(std::move(graph), gpu, options.precision);
+}
+
+absl::StatusOr<Compilation> Compilation::Create(Graph graph, const GpuInfo& gpu,
+                                                Precision precision, Chaining chaining) {
+  KILN_RETURN_IF_ERROR(Validate(gpu));
+  KILN_ASSIGN_OR_RETURN(Graph simple, Simplify(std::move(graph)));
+  return Compilation(std::make_shared<const State>(std::move(simple), gpu, precision, chaining));
+}
+
+absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
+  const State& state = *state_;
+  PlanOutline outline = state.EmptyOutline();
+  std::vector<Choice> sharing;
+  for (size_t i = 0; i < state.bodies.size(); ++i) {
+    const ScheduledBody& scheduled = state.bodies[i];
+    const auto record = records.find(state.keys[i]);
+    const auto tuned = record == records.end() ? std::nullopt : state.Choose(i, record->second);
+    if (tuned) ++outline.plan.tuned_kernels;
+    const Choice choice =
+        tuned.value_or(Choice{&scheduled, &state.keys[i], scheduled.favourite.config});
+    if (scheduled.favourite.microseconds < kLaunchesWorthSharing * state.facts.traits.launch_us) {
+      sharing.push_back(choice);
+    } else {
+      KILN_RETURN_IF_ERROR(state.AddSteps({&choice, 1}, outline.steps));
+    }
+    if (i + 1 == state.bodies.size() || state.bodies[i + 1].level != scheduled.level) {
+      KILN_RETURN_IF_ERROR(state.AddSteps(sharing, outline.steps));
+      sharing.clear();
+    }
+  }
+
+  const Graph& graph = state.partition.graph;
+  const auto expose = [&](const std::vector<Port>& ports, const std::vector<SlotId>& slots) {
+    std::vector<ExposedSlot> exposed;
+    for (size_t i = 0; i < ports.size(); ++i) {
+      exposed.push_back({slots[i], ports[i].name, ports[i].type, graph[ports[i].node].shape});
+    }
+    return exposed;
+  };
+  outline.inputs = expose(graph.inputs(), state.partition.inputs);
+  outline.outputs = expose(graph.outputs(), state.partition.outputs);
+  return AssemblePlan(state.partition, std::move(outline));
+}
+
+std::vector<TuningTask> Compilation::TuningTasks() const {
+  const State& state = *state_;
+  Pricer pricer(state.facts);
+  std::vector<TuningTask> tasks;
+  std::map<std::string, size_t> task_of;
+  for (size_t i = 0; i < state.bodies.size(); ++i) {
+    const ScheduledBody& scheduled = state.bodies[i];
+    const auto [known, is_new] = task_of.try_emplace(state.keys[i], tasks.size());
+    if (is_new) {
+      tasks.push_back({state.keys[i], Describe(state.partition.graph, scheduled.body)});
+      for (const Candidate& candidate : pricer.Candidates(scheduled.stretch, kConfigsPerTask)) {
+        tasks.back().configs.push_back(ToString(candidate.config));
+      }
+    }
+    tasks[known->second].estimated_us += scheduled.favourite.microseconds;
+  }
+  std::ranges::stable_sort(tasks, std::greater(), &TuningTask::estimated_us);
+  return tasks;
+}
+
+absl::StatusOr<std::string> Compilation::BuildTrial(const std::string& key,
+                                                    std::span<const std::string> configs) const {
+  const State& state = *state_;
+  const size_t index = std::ranges::find(state.keys, key) - state.keys.begin();
+  if (index == state.keys.size()) return absl::NotFoundError("the model has no kernel " + key);
+
+  const Config& favourite = state.bodies[index].favourite.config;
+  Config plain = favourite;
+  std::ranges::fill(plain.tiles, Tile());
+  std::vector<Choice> choices = {
+      state.Choose(index, ToString(plain)).value_or(Choice{&state.bodies[index], &key, favourite})};
+  for (const std::string& config : configs) {
+    const std::optional<Choice> choice = state.Choose(index, config);
+    if (!choice) return absl::InvalidArgumentError(config + " is no config of kernel " + key);
+    choices.push_back(*choice);
+  }
+  PlanOutline outline = state.EmptyOutline();
+  for (const Choice& choice : choices) {
+    KILN_RETURN_IF_ERROR(state.AddSteps({&choice, 1}, outline.steps));
+  }
+
+  // Whether written, for each slot. A config may leave out a read whose value it never needs.
+  std::map<SlotId, bool> used;
+  for (const Step& step : outline.steps) {
+    for (size_t i = 0; i < step.launch.slots.size(); ++i) {
+      used[step.launch.slots[i]] = step.launch.is_written[i];
+    }
+  }
+  for (const auto& [id, is_written] : used) {
+    const Slot& slot = state.partition[id];
+    if (slot.buffer == BufferRole::kConstants) continue;
+    (is_written ? outline.outputs : outline.inputs)
+        .push_back({id, absl::StrCat("tensor ", id.index), slot.storage, slot.extents});
+  }
+  return AssemblePlan(state.partition, std::move(outline));
+}
+
+}  // namespace kiln

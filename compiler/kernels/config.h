@@ -1,0 +1,42 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+// The choices that leave a kernel's result alone and change its speed.
+namespace kiln {
+
+// How one fusion's work is dealt out to threads.
+struct Tile {
+  // The threads that share one reduction.
+  int split = 1;
+  // What a thread computes: so many positions, times so many vectors of the innermost axis.
+  int rows = 1;
+  int columns = 1;
+
+  auto operator<=>(const Tile&) const = default;
+};
+
+// A chain cuts its tensors into patches along the three axes before the innermost: batch, height
+// and width for an image. A tensor of lower rank lacks the first ones.
+inline constexpr int kPatchAxes = 3;
+using PatchGrid = std::array<int64_t, kPatchAxes>;
+
+struct Config {
+  // In a work group; a power of two.
+  int threads = 1;
+  // For a chain, the patches along each axis. Each has a work group.
+  PatchGrid grid = {1, 1, 1};
+  // One for each stage.
+  std::vector<Tile> tiles;
+};
+
+// What tuning records hold: "t128-k4m2n1", or for a chain "t512-g1x7x7-k1m1n1-k8m1n2".
+std::string ToString(const Config& config);
+// Unset unless ToString could have given `text`.
+std::optional<Config> ParseConfig(const std::string& text);
+
+}  // namespace kiln

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <algorithm>
+
+#include "compiler/kernels/config.h"
+#include "compiler/partition/partition.h"
+
+// How a fusion's domain becomes work items and groups. The kernels and the cost model share it.
+namespace kiln {
+
+// The work of a fusion over a box of its domain.
+//
+// For Map, Window and Contract it is `outer` runs of `run` positions, each with `vectors` vectors;
+// a tile's rows are neighbours in one run. For Row and Scan it is `outer` rows of `run` steps.
+struct Geometry {
+  int64_t outer = 1;
+  int64_t run = 1;
+  int64_t vectors = 1;
+};
+
+Geometry MeasureBox(const Graph& graph, const Fusion& fusion, const Shape& extents);
+
+// An item is a tile, or a row. `tile.split` threads work on each.
+struct Distribution {
+  int64_t items = 1;
+  int64_t items_per_group = 1;
+  int64_t groups = 1;
+  // The vectors of shared memory in which threads combine their parts.
+  int64_t scratch = 0;
+};
+
+Distribution Distribute(Family family, const Geometry& geometry, Tile tile, int threads);
+
+// A box in steps of one vector along the innermost axis, cut in two for a Row or a Scan: the axes
+// that it combines have extent 1 in `across`, and the others in `along`.
+struct RowAxes {
+  Shape across, along;
+  bool combines_innermost = false;
+  // A scan along the innermost axis takes one element at a step.
+  int lanes = 1;
+};
+
+RowAxes SplitRowAxes(const Graph& graph, const Fusion& fusion, const Shape& extents);
+
+// The most steps of a loop that are worth unrolling, if each has so many loads. Unrolled loads are
+// in flight together, but take registers and time to compile.
+inline int64_t UnrolledSteps(int64_t loads_per_step) {
+  constexpr int64_t kLoadsInFlight = 24;
+  return std::max<int64_t>(kLoadsInFlight / loads_per_step, 1);
+}
+
+// Wider windows are looped over along their last axis too.
+inline constexpr int64_t kWidestUnrolledWindow = 7;
+
+}  // namespace kiln

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "compiler/codegen/kernel_builder.h"
+#include "compiler/kernels/place.h"
+#include "compiler/partition/partition.h"
+
+namespace kiln {
+
+// The seam between kernels and storage: the only code that knows how a slot is laid out, and
+// whether it lies in device memory or, for a chain, in shared memory.
+class SlotAccess {
+ public:
+  SlotAccess(const Partition& partition, KernelBuilder& builder)
+      : partition_(partition), builder_(builder) {}
+
+  // From now on, loads and stores of the slot use a copy of `box` in shared memory.
+  void Share(SlotId slot, const Box& box, const SharedArray& array);
+  void StopSharing() { shared_.clear(); }
+
+  Expr Load(SlotId slot, const Place& place);
+  // To device memory. Lanes past the end of a dense slot are left out.
+  void Store(SlotId slot, const Place& place, const Expr& value);
+  // Does nothing unless the slot is shared.
+  void StoreShared(SlotId slot, const Place& place, const Expr& value);
+
+  // The slot of each of the kernel's tensor arguments.
+  const std::vector<SlotId>& arguments() const { return arguments_; }
+
+ private:
+  struct SharedCopy {
+    Box box;
+    SharedArray array;
+
+    Index PositionOf(const Place& place) const;
+  };
+
+  int ArgumentFor(SlotId slot);
+  Expr LoadShared(const SharedCopy& copy, const Place& place);
+
+  const Partition& partition_;
+  KernelBuilder& builder_;
+  std::vector<SlotId> arguments_;
+  std::map<SlotId, SharedCopy> shared_;
+};
+
+}  // namespace kiln

@@ -1,0 +1,76 @@
+#include "compiler/kernels/stage.h"
+
+#include "compiler/partition/node_traits.h"
+
+namespace kiln {
+namespace {
+
+// Where a view puts an element, or a vector that it keeps whole.
+Place Follow(const Graph& graph, ViewStep step, const Place& place) {
+  const Node& view = graph[step.view];
+  if (view.Is<op::Reshape>()) return Reshaped(place, graph[view.operands[0]].shape, view.shape);
+  Place moved = place;
+  if (const auto* concat = view.As<op::Concat>()) {
+    moved.at[concat->axis] = place.at[concat->axis] + ConcatOffset(graph, step);
+    return moved;
+  }
+  const Ints& permutation = std::get<op::Transpose>(view.primitive).permutation;
+  for (int axis = 0; axis < view.rank(); ++axis) moved.at[axis] = place.at[permutation[axis]];
+  return moved;
+}
+
+void StoreAlong(Stage& stage, std::span<const ViewStep> path, SlotId slot, const Place& place,
+                const Expr& value) {
+  if (path.empty()) {
+    stage.slots.Store(slot, place, value);
+    return;
+  }
+  const Graph& graph = stage.graph;
+  const ViewStep step = path.front();
+  if (!place.is_vector || KeepsVectors(graph, step)) {
+    StoreAlong(stage, path.subspan(1), slot, Follow(graph, step, place), value);
+    return;
+  }
+  const Shape& shape = graph[graph[step.view].operands[step.operand]].shape;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    stage.builder.If(Condition::Less(place.at.back() + lane, shape.back()), [&] {
+      StoreAlong(stage, path, slot, place.Lane(lane, shape), KernelBuilder::Lane(value, lane));
+    });
+  }
+}
+
+}  // namespace
+
+Place Stage::PlaceAt(Coordinates local, int lanes) const {
+  if (local.empty()) return {};
+  for (size_t axis = 0; axis + 1 < local.size(); ++axis) {
+    local[axis] = Clamp(box.origin[axis] + local[axis], 0, fusion.domain[axis] - 1);
+  }
+  local.back() = local.back() * lanes;
+  return {std::move(local), lanes > 1};
+}
+
+// All values come before the first store, since a driver cannot move a load past a store into the
+// same buffer.
+void Stage::WriteResults(std::span<const Cell> cells, const Shape& shape) {
+  std::vector<const Store*> stores;
+  for (const Store& store : fusion.stores) {
+    if (graph[store.value].shape == shape) stores.push_back(&store);
+  }
+  for (const Cell& cell : cells) {
+    for (const Store* store : stores) evaluator.Value(store->value, cell.place);
+  }
+  for (const Cell& cell : cells) {
+    builder.If(cell.is_valid, [&] {
+      for (const Store* store : stores) {
+        const Expr value = evaluator.Value(store->value, cell.place);
+        slots.StoreShared(store->slot, cell.place, value);
+        if (internal.contains(store->slot)) continue;
+        builder.If(owns(cell.place),
+                   [&] { StoreAlong(*this, store->path, store->slot, cell.place, value); });
+      }
+    });
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,20 @@
+load("//bazel:kiln.bzl", "kiln_library")
+
+package(default_visibility = ["//compiler:__subpackages__"])
+
+kiln_library(
+    name = "arena_planner",
+    srcs = ["arena_planner.cc"],
+    hdrs = ["arena_planner.h"],
+)
+
+kiln_library(
+    name = "constant_pool",
+    srcs = ["constant_pool.cc"],
+    hdrs = ["constant_pool.h"],
+    deps = [
+        "//compiler/codegen",
+        "//compiler/partition",
+        "//plan_format/support:half",
+    ],
+)

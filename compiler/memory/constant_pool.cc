@@ -1,0 +1,65 @@
+#include "compiler/memory/constant_pool.h"
+
+#include <cstring>
+
+#include "compiler/codegen/index.h"
+#include "plan_format/support/half.h"
+
+namespace kiln {
+namespace {
+
+// A cache line, so that a warp's reads of one row touch as few as they can.
+constexpr int64_t kAlignment = 128;
+
+}  // namespace
+
+void ConstantPool::Gather(std::span<const SlotId> slots) {
+  const auto is_missing = [&](SlotId slot) {
+    return partition_[slot].buffer == BufferRole::kConstants && !regions_.contains(slot);
+  };
+  uint64_t needed = 0;
+  for (const SlotId slot : slots) {
+    if (is_missing(slot)) needed += RoundUp(partition_[slot].bytes(), kAlignment);
+  }
+  if (needed == 0) return;
+  if (regions_.empty() || plan_.buffers[buffer_].size + needed > plan_.target.limits.buffer_bytes) {
+    regions_.clear();
+    buffer_ = plan_.buffers.size();
+    plan_.buffers.push_back({BufferRole::kConstants});
+  }
+  for (const SlotId slot : slots) {
+    if (!is_missing(slot)) continue;
+    const std::string_view bytes = Bytes(partition_[slot]);
+    uint64_t& used = plan_.buffers[buffer_].size;
+    regions_[slot] = {buffer_, used, bytes.size()};
+    plan_.constants.push_back({regions_[slot], bytes});
+    used += RoundUp(std::ssize(bytes), kAlignment);
+  }
+}
+
+std::string_view ConstantPool::Bytes(const Slot& slot) {
+  const Node& node = partition_.graph[slot.node];
+  const Tensor& tensor = *node.As<op::Constant>()->tensor;
+  if (slot.extents == node.shape && slot.storage != DataType::kFloat16) {
+    return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
+  }
+
+  std::string& packed = packed_.emplace_back(slot.bytes(), '\0');
+  const int64_t width = node.shape.back();
+  const int64_t row_bytes = slot.extents.back() * SizeOf(slot.storage);
+  for (int64_t row = 0; row < ElementCount(node.shape) / width; ++row) {
+    const float* from = tensor.As<float>().data() + row * width;
+    char* to = packed.data() + row * row_bytes;
+    if (slot.storage != DataType::kFloat16) {
+      std::memcpy(to, from, width * sizeof(float));
+      continue;
+    }
+    for (int64_t i = 0; i < width; ++i) {
+      const uint16_t half = FloatToHalf(from[i]);
+      std::memcpy(to + i * sizeof(half), &half, sizeof(half));
+    }
+  }
+  return packed;
+}
+
+}  // namespace kiln

@@ -1,0 +1,78 @@
+#include "compiler/partition/dataflow.h"
+
+#include <algorithm>
+#include <set>
+
+namespace kiln {
+namespace {
+
+std::vector<Dataflow::Use> FindUses(const Partition& partition,
+                                    const std::vector<const Fusion*>& order) {
+  std::vector<Dataflow::Use> uses(partition.slots.size());
+  for (int position = 0; position < std::ssize(order); ++position) {
+    for (const auto& [node, slot] : order[position]->reads) {
+      uses[slot.index].readers.push_back(position);
+    }
+    for (const Store& store : order[position]->stores) {
+      uses[store.slot.index].writers.push_back(position);
+    }
+  }
+  return uses;
+}
+
+// Depth first, but a fusion that nothing waits for goes as soon as it is ready.
+std::vector<const Fusion*> FollowProducers(const Partition& partition,
+                                           const std::vector<const Fusion*>& fusions) {
+  std::vector<std::set<int>> dependents(fusions.size());
+  std::vector<int> waits_for(fusions.size());
+  for (const Dataflow::Use& use : FindUses(partition, fusions)) {
+    for (const int writer : use.writers) {
+      for (const int reader : use.readers) {
+        if (dependents[writer].insert(reader).second) ++waits_for[reader];
+      }
+    }
+  }
+
+  std::vector<const Fusion*> order;
+  std::vector<int> ready;
+  const auto release = [&](int fusion) {
+    if (dependents[fusion].empty()) {
+      order.push_back(fusions[fusion]);
+    } else {
+      ready.push_back(fusion);
+    }
+  };
+  for (int fusion = static_cast<int>(fusions.size()) - 1; fusion >= 0; --fusion) {
+    if (waits_for[fusion] == 0) release(fusion);
+  }
+  while (!ready.empty()) {
+    const int fusion = ready.back();
+    ready.pop_back();
+    order.push_back(fusions[fusion]);
+    for (auto next = dependents[fusion].rbegin(); next != dependents[fusion].rend(); ++next) {
+      if (--waits_for[*next] == 0) release(*next);
+    }
+  }
+  return order;
+}
+
+}  // namespace
+
+bool WritesState(const Partition& partition, const Fusion& fusion) {
+  return std::ranges::any_of(fusion.stores,
+                             [&](const Store& store) { return partition[store.slot].persists; });
+}
+
+Dataflow TraceDataflow(const Partition& partition) {
+  std::vector<const Fusion*> computing;
+  std::vector<const Fusion*> state_copies;
+  for (const Fusion& fusion : partition.fusions) {
+    (WritesState(partition, fusion) ? state_copies : computing).push_back(&fusion);
+  }
+  Dataflow dataflow = {.order = FollowProducers(partition, computing)};
+  dataflow.order.insert(dataflow.order.end(), state_copies.begin(), state_copies.end());
+  dataflow.uses = FindUses(partition, dataflow.order);
+  return dataflow;
+}
+
+}  // namespace kiln

@@ -1,0 +1,54 @@
+#include "compiler/partition/node_traits.h"
+
+#include <algorithm>
+
+#include "compiler/codegen/dialect.h"
+
+namespace kiln {
+
+bool KeepsVectors(const Graph& graph, ViewStep step) {
+  const Node& view = graph[step.view];
+  const Shape& operand = graph[view.operands[step.operand]].shape;
+  if (operand.empty() || view.shape.empty()) return false;
+  const int last = view.rank() - 1;
+  const bool is_whole = operand.back() % kLanes == 0;
+  if (const auto* transpose = view.As<op::Transpose>()) return transpose->permutation[last] == last;
+  if (const auto* concat = view.As<op::Concat>()) {
+    if (concat->axis != last) return true;
+    const bool ends_row = step.operand + 1 == std::ssize(view.operands);
+    return ConcatOffset(graph, step) % kLanes == 0 && (is_whole || ends_row);
+  }
+  return operand.back() == view.shape.back() || (is_whole && view.shape.back() % kLanes == 0);
+}
+
+int64_t ConcatOffset(const Graph& graph, ViewStep step) {
+  const Node& view = graph[step.view];
+  const int axis = view.As<op::Concat>()->axis;
+  int64_t offset = 0;
+  for (int i = 0; i < step.operand; ++i) offset += graph[view.operands[i]].shape[axis];
+  return offset;
+}
+
+bool IsPointwise(const op::Conv& conv) {
+  const auto all_are = [](const Ints& values, int64_t wanted) {
+    return std::ranges::count(values, wanted) == std::ssize(values);
+  };
+  const Window& window = conv.window;
+  return all_are(window.size, 1) && all_are(window.stride, 1) && all_are(window.pad_before, 0) &&
+         all_are(window.pad_after, 0);
+}
+
+Family FamilyOf(const Graph& graph, const Node& node) {
+  if (const auto* conv = node.As<op::Conv>()) {
+    const int64_t inputs = graph[node.operands[0]].shape.back() / conv->groups;
+    const int64_t outputs = node.shape.back() / conv->groups;
+    const bool groups_are_whole_vectors = inputs % kLanes == 0 && outputs % kLanes == 0;
+    return conv->groups == 1 || groups_are_whole_vectors ? Family::kContract : Family::kWindow;
+  }
+  if (node.Is<op::MatMul>()) return Family::kContract;
+  if (node.Is<op::Pool>()) return Family::kWindow;
+  if (node.Is<op::Reduce>()) return Family::kRow;
+  return node.Is<op::Scan>() ? Family::kScan : Family::kMap;
+}
+
+}  // namespace kiln

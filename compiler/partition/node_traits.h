@@ -1,0 +1,28 @@
+#pragma once
+
+#include "compiler/partition/partition.h"
+
+// Facts about single nodes on which the partitioner and the kernels must agree.
+namespace kiln {
+
+// Kernels handle four neighbours along the innermost axis at once, if that axis has several.
+inline bool HasVectors(const Shape& shape) { return !shape.empty() && shape.back() > 1; }
+
+// A constant of one element is written into the kernel's source.
+inline bool IsLiteral(const Node& node) {
+  return node.Is<op::Constant>() && ElementCount(node.shape) == 1;
+}
+
+// Whether each vector of the operand is one vector of the view.
+bool KeepsVectors(const Graph& graph, ViewStep step);
+
+// Where an operand starts along the axis of a Concat.
+int64_t ConcatOffset(const Graph& graph, ViewStep step);
+
+// Whether a Conv reads only the input position under each output position.
+bool IsPointwise(const op::Conv& conv);
+
+// The family of the kernel that a node anchors, or kMap if it can be computed in place.
+Family FamilyOf(const Graph& graph, const Node& node);
+
+}  // namespace kiln

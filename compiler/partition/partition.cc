@@ -1,0 +1,310 @@
+#include "compiler/partition/partition.h"
+
+#include <algorithm>
+#include <optional>
+#include <set>
+
+#include "compiler/codegen/dialect.h"
+#include "compiler/codegen/index.h"
+#include "compiler/partition/inlining.h"
+#include "compiler/partition/node_traits.h"
+#include "compiler/partition/storage.h"
+
+namespace kiln {
+namespace {
+
+// These keep a kernel's source small, and its arguments within OpenCL's 1,024 bytes.
+constexpr int kMaxFusionCost = 400;
+constexpr size_t kMaxMembers = 48;
+constexpr size_t kMaxAssemblingStores = 16;
+constexpr size_t kMaxReductions = 4;
+
+// Visits the nodes in order and gives each one of four fates:
+//  - it anchors a new fusion;
+//  - it joins the fusion of an operand, as a tail that costs no launch and no memory traffic;
+//  - it floats: each reader computes it in place;
+//  - it is too dear to float, and gets a Map fusion or, if it is a view, is assembled in memory by
+//    the fusions that make its parts.
+class Partitioner {
+ public:
+  explicit Partitioner(Partition& partition)
+      : partition_(partition),
+        graph_(partition.graph),
+        readers_(FindReaders(graph_)),
+        fates_(graph_.size()) {}
+
+  void Run() {
+    AddSources();
+    for (int index = 0; index < graph_.size(); ++index) Place({index});
+    for (const Port& output : graph_.outputs()) {
+      partition_.outputs.push_back(AddSlot(BufferRole::kOutputs, output.node));
+      if (ElementCount(graph_[output.node].shape) == 0) continue;
+      Write(output.node, {}, partition_.outputs.back());
+    }
+    const std::vector<SlotId> next_states = WriteNextStates();
+    for (int draft = 0; draft < std::ssize(drafts_); ++draft) FindReads(draft);
+    for (Draft& draft : drafts_) partition_.fusions.push_back(std::move(draft.fusion));
+    std::ranges::stable_sort(partition_.fusions, {}, &Fusion::level);
+    CopyNextStates(next_states);
+  }
+
+ private:
+  struct Draft {
+    Fusion fusion;
+    std::vector<NodeId> members;
+    int cost = 0;
+    // Once something outside relies on its level, it cannot be put off.
+    bool has_dependents = false;
+  };
+
+  struct Fate {
+    // The draft of which it is a member.
+    std::optional<int> home;
+    std::optional<SlotId> slot;
+    // Without a home: the level after which it can be read.
+    int ready = 0;
+    // Of reading an element.
+    int cost = kLoadCost;
+  };
+
+  Fate& FateOf(NodeId id) { return fates_[id.index]; }
+
+  SlotId AddSlot(BufferRole buffer, NodeId id) {
+    const Node& node = graph_[id];
+    Slot slot = {buffer, id, node.shape, HostTypeOf(node.type)};
+    const bool is_internal = buffer == BufferRole::kArena || buffer == BufferRole::kConstants;
+    if (is_internal && HasVectors(node.shape)) {
+      slot.extents.back() = RoundUp(node.shape.back(), kLanes);
+    }
+    partition_.slots.push_back(std::move(slot));
+    return {static_cast<int32_t>(partition_.slots.size() - 1)};
+  }
+
+  void AddSources() {
+    for (const Port& input : graph_.inputs()) {
+      partition_.inputs.push_back(AddSlot(BufferRole::kInputs, input.node));
+      FateOf(input.node).slot = partition_.inputs.back();
+    }
+    for (const StateUpdate& state : graph_.states()) {
+      FateOf(state.current).slot = AddSlot(BufferRole::kArena, state.current);
+      partition_.slots.back().persists = true;
+    }
+  }
+
+  void Place(NodeId id) {
+    const Node& node = graph_[id];
+    if (IsLiteral(node)) FateOf(id).cost = 0;
+    if (node.operands.empty() || ElementCount(node.shape) == 0) return;
+    const Family family = FamilyOf(graph_, node);
+    if (family == Family::kMap) {
+      if (!node.Is<op::Map>() || !JoinAsTail(id)) FloatOrStore(id);
+    } else if (family != Family::kRow || !JoinRow(id)) {
+      const Shape& domain = family == Family::kRow ? graph_[node.operands[0]].shape : node.shape;
+      const int draft = AddDraft(family, domain, ReadyAfter(node.operands) + 1);
+      if (family == Family::kRow) latest_row_ = draft;
+      Join(id, draft);
+    }
+  }
+
+  int AddDraft(Family family, const Shape& domain, int level) {
+    drafts_.push_back({.fusion = {.family = family, .domain = domain, .level = level}});
+    return static_cast<int>(drafts_.size() - 1);
+  }
+
+  // The level after which the nodes can be read, leaving out the members of `inside`.
+  int ReadyAfter(const std::vector<NodeId>& ids, std::optional<int> inside = {}) {
+    int level = 0;
+    for (const NodeId id : ids) {
+      const Fate& fate = FateOf(id);
+      if (fate.home && fate.home == inside) continue;
+      level = std::max(level, fate.home ? drafts_[*fate.home].fusion.level : fate.ready);
+    }
+    return level;
+  }
+
+  int CostOf(const Node& node, std::optional<int> inside = {}) {
+    int cost = OwnCost(graph_, node);
+    for (const NodeId operand : std::set(node.operands.begin(), node.operands.end())) {
+      if (!inside || FateOf(operand).home != inside) cost += FateOf(operand).cost;
+    }
+    return cost;
+  }
+
+  void DependOnOperands(NodeId id) {
+    for (const NodeId operand : graph_[id].operands) {
+      const std::optional<int> home = FateOf(operand).home;
+      if (home && home != FateOf(id).home) drafts_[*home].has_dependents = true;
+    }
+  }
+
+  void Join(NodeId id, int index) {
+    Draft& draft = drafts_[index];
+    draft.cost += CostOf(graph_[id], index);
+    draft.members.push_back(id);
+    if (FamilyOf(graph_, graph_[id]) != Family::kMap) draft.fusion.anchors.push_back(id);
+    FateOf(id).home = index;
+    DependOnOperands(id);
+  }
+
+  // Joins if there is room and the other operands are ready in time, or the draft can wait.
+  bool TryToJoin(NodeId id, int index) {
+    Draft& draft = drafts_[index];
+    const int level = std::max(draft.fusion.level, ReadyAfter(graph_[id].operands, index) + 1);
+    if ((level > draft.fusion.level && draft.has_dependents) ||
+        draft.members.size() >= kMaxMembers ||
+        draft.cost + CostOf(graph_[id], index) > kMaxFusionCost) {
+      return false;
+    }
+    draft.fusion.level = level;
+    Join(id, index);
+    return true;
+  }
+
+  bool JoinAsTail(NodeId id) {
+    const Node& node = graph_[id];
+    std::optional<int> latest;
+    for (const NodeId operand : node.operands) {
+      const std::optional<int> home = FateOf(operand).home;
+      if (!home) continue;
+      const Fusion& fusion = drafts_[*home].fusion;
+      const bool fits =
+          node.shape == fusion.domain ||
+          (fusion.family == Family::kRow && node.shape == graph_[fusion.anchors[0]].shape);
+      if (fits && (!latest || fusion.level >= drafts_[*latest].fusion.level)) latest = home;
+    }
+    if (!latest) return false;
+    // What only feeds a reduction, such as a square, is better computed as the reduction reads it.
+    const Readers& readers = readers_[id.index];
+    const bool feeds_reduction =
+        readers.count == 1 && readers.last.index >= 0 && graph_[readers.last].Is<op::Reduce>();
+    if (feeds_reduction && drafts_[*latest].fusion.family != Family::kRow) return false;
+    return TryToJoin(id, *latest);
+  }
+
+  // A reduction joins the row that makes its operand, or one that runs beside it.
+  bool JoinRow(NodeId id) {
+    const Node& node = graph_[id];
+    const NodeId operand = node.operands[0];
+    const auto is_alike = [&](int draft) {
+      const Fusion& fusion = drafts_[draft].fusion;
+      return fusion.family == Family::kRow && fusion.anchors.size() < kMaxReductions &&
+             fusion.domain == graph_[operand].shape &&
+             graph_[fusion.anchors[0]].As<op::Reduce>()->axes == node.As<op::Reduce>()->axes;
+    };
+    if (const std::optional<int> home = FateOf(operand).home; home && is_alike(*home)) {
+      return TryToJoin(id, *home);
+    }
+    return latest_row_ && is_alike(*latest_row_) &&
+           drafts_[*latest_row_].fusion.level == ReadyAfter({operand}) + 1 &&
+           TryToJoin(id, *latest_row_);
+  }
+
+  void FloatOrStore(NodeId id) {
+    const Node& node = graph_[id];
+    const int cost = CostOf(node);
+    if (cost <= readers_[id.index].allowance) {
+      DependOnOperands(id);
+      FateOf(id) = {.ready = ReadyAfter(node.operands), .cost = cost};
+    } else if (node.Is<op::Reshape, op::Transpose, op::Concat>()) {
+      const SlotId slot = AddSlot(BufferRole::kArena, id);
+      const int level = Write(id, {}, slot);
+      FateOf(id) = {.slot = slot, .ready = level};
+    } else {
+      Join(id, AddDraft(Family::kMap, node.shape, ReadyAfter(node.operands) + 1));
+    }
+  }
+
+  // Has the node's elements written along `path` into `slot`, where possible by the fusions that
+  // compute them. Returns the level after which they are all there.
+  int Write(NodeId id, const std::vector<ViewStep>& path, SlotId slot) {
+    const Node& node = graph_[id];
+    const Fate& fate = FateOf(id);
+    if (!fate.home && !fate.slot && node.Is<op::Reshape, op::Transpose, op::Concat>()) {
+      std::vector<ViewStep> longer = {{id}};
+      longer.insert(longer.end(), path.begin(), path.end());
+      int level = 0;
+      for (const NodeId operand : node.operands) {
+        level = std::max(level, Write(operand, longer, slot));
+        ++longer.front().operand;
+      }
+      return level;
+    }
+    if (fate.home) drafts_[*fate.home].has_dependents = true;
+    const bool home_has_room =
+        fate.home && drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores;
+    const int writer =
+        home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, ReadyAfter({id}) + 1);
+    drafts_[writer].fusion.stores.push_back({id, path, slot});
+    return drafts_[writer].fusion.level;
+  }
+
+  // States change last and from copies, since any kernel may read the old values.
+  std::vector<SlotId> WriteNextStates() {
+    std::vector<SlotId> copies;
+    for (const StateUpdate& state : graph_.states()) {
+      copies.push_back(AddSlot(BufferRole::kArena, state.next));
+      Write(state.next, {}, copies.back());
+    }
+    return copies;
+  }
+
+  void CopyNextStates(const std::vector<SlotId>& copies) {
+    if (copies.empty()) return;
+    const int level = partition_.fusions.back().level + 1;
+    for (size_t i = 0; i < copies.size(); ++i) {
+      const auto [current, next] = graph_.states()[i];
+      partition_.fusions.push_back({.domain = graph_[next].shape,
+                                    .reads = {{next, copies[i]}},
+                                    .stores = {{.value = next, .slot = SlotOf(current)}},
+                                    .level = level});
+    }
+  }
+
+  // The slot of a node that does not float. A member gets one when it is first read from outside.
+  SlotId SlotOf(NodeId id) {
+    Fate& fate = FateOf(id);
+    if (fate.slot) return *fate.slot;
+    const SlotId slot = AddSlot(fate.home ? BufferRole::kArena : BufferRole::kConstants, id);
+    if (fate.home) drafts_[*fate.home].fusion.stores.push_back({.value = id, .slot = slot});
+    fate.slot = slot;
+    return slot;
+  }
+
+  void FindReads(int index) {
+    Fusion& fusion = drafts_[index].fusion;
+    std::vector<NodeId> pending = drafts_[index].members;
+    for (const Store& store : fusion.stores) pending.push_back(store.value);
+    std::set<NodeId> computed;
+    while (!pending.empty()) {
+      const NodeId id = pending.back();
+      pending.pop_back();
+      const Node& node = graph_[id];
+      const Fate& fate = FateOf(id);
+      if (IsLiteral(node)) continue;
+      if (fate.home != index && (fate.home || fate.slot || node.operands.empty())) {
+        fusion.reads.emplace(id, SlotOf(id));
+      } else if (computed.insert(id).second) {
+        pending.insert(pending.end(), node.operands.begin(), node.operands.end());
+      }
+    }
+    fusion.nodes.assign(computed.begin(), computed.end());
+  }
+
+  Partition& partition_;
+  const Graph& graph_;
+  const std::vector<Readers> readers_;
+  std::vector<Fate> fates_;
+  std::vector<Draft> drafts_;
+  std::optional<int> latest_row_;
+};
+
+}  // namespace
+
+Partition PartitionGraph(Graph graph, Precision precision) {
+  Partition partition = {.graph = std::move(graph), .precision = precision};
+  Partitioner(partition).Run();
+  ChooseStorage(partition);
+  return partition;
+}
+
+}  // namespace kiln

@@ -1,0 +1,81 @@
+#pragma once
+
+#include <map>
+#include <vector>
+
+#include "compiler/graph/graph.h"
+#include "plan_format/plan.h"
+
+// A graph cut into the pieces that become kernels, and the tensors that pass between them.
+namespace kiln {
+
+struct SlotId {
+  int32_t index = -1;
+
+  auto operator<=>(const SlotId&) const = default;
+};
+
+// A tensor in device memory, in row-major order. Its offset is chosen later.
+struct Slot {
+  BufferRole buffer = BufferRole::kArena;
+  // The node whose value it holds.
+  NodeId node;
+  // The node's shape, except in the arena and among the constants, where an innermost extent above
+  // 1 is padded to whole vectors. The padding of an intermediate holds anything, NaN included.
+  Shape extents;
+  // kFloat32, kFloat16 or kInt32.
+  DataType storage = DataType::kFloat32;
+  // Whether it carries a state from run to run.
+  bool persists = false;
+
+  int64_t bytes() const { return ElementCount(extents) * SizeOf(storage); }
+};
+
+// An operand's way into a Reshape, Transpose or Concat.
+struct ViewStep {
+  NodeId view;
+  int operand = 0;
+};
+
+// A value that a kernel writes. Each element goes where the views along `path` move it.
+struct Store {
+  NodeId value;
+  std::vector<ViewStep> path;
+  SlotId slot;
+};
+
+enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract };
+
+// What one kernel body computes: its stores, from its reads. Every node between them is computed in
+// place, so the same cheap node may be part of several fusions.
+struct Fusion {
+  Family family = Family::kMap;
+  // The nodes that combine many values: one Conv, MatMul, Pool or Scan, Reduces over the same axes,
+  // or none. Only Maps lie between an anchor and a store.
+  std::vector<NodeId> anchors;
+  // The shape of the stored values. A row's stores may also have its anchors' shape.
+  Shape domain;
+  std::map<NodeId, SlotId> reads;
+  std::vector<Store> stores;
+  // All that it computes, in graph order.
+  std::vector<NodeId> nodes;
+  // It reads only what lower levels write.
+  int level = 0;
+};
+
+struct Partition {
+  Graph graph;
+  Precision precision = Precision::kF32;
+  std::vector<Slot> slots;
+  // By level.
+  std::vector<Fusion> fusions;
+  // One for each of the graph's ports.
+  std::vector<SlotId> inputs, outputs;
+
+  const Slot& operator[](SlotId id) const { return slots[id.index]; }
+};
+
+// `graph` comes from Simplify.
+Partition PartitionGraph(Graph graph, Precision precision);
+
+}  // namespace kiln

@@ -1,0 +1,97 @@
+#include "compiler/partition/storage.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/partition/node_traits.h"
+#include "plan_format/support/half.h"
+
+namespace kiln {
+namespace {
+
+bool AreHalves(std::span<const float> values) {
+  return std::ranges::all_of(values, [](float x) { return HalfToFloat(FloatToHalf(x)) == x; });
+}
+
+// Below the lower bound, most of the weights would be denormal halves.
+bool SuitHalves(std::span<const float> values) {
+  float largest = 0;
+  for (const float value : values) largest = std::max(largest, std::abs(value));
+  return largest >= 0x1p-9F && largest <= kLargestHalf;
+}
+
+bool GrowsQuickly(const Node& node) {
+  const auto* map = node.As<op::Map>();
+  if (map == nullptr) return false;
+  const bool is_square = map->op == ScalarOp::kMul && node.operands[0] == node.operands[1];
+  return is_square || map->op == ScalarOp::kPow || map->op == ScalarOp::kExp;
+}
+
+// By node: sums and converted integers, and what is computed from them element by element.
+std::vector<bool> FindWideValues(const Graph& graph) {
+  std::vector<bool> is_wide(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    const auto passes_width = [&](NodeId operand) {
+      const bool is_copy_of_growth = !node.Is<op::Map>() && GrowsQuickly(graph[operand]);
+      return (is_wide[operand.index] || is_copy_of_growth) &&
+             (!node.Is<op::Map>() || graph[operand].shape == node.shape);
+    };
+    is_wide[index] = node.Is<op::Reduce, op::Scan>() || node.type == ValueType::kInt ||
+                     (!node.Is<op::Conv, op::MatMul, op::Pool>() &&
+                      std::ranges::any_of(node.operands, passes_width));
+  }
+  return is_wide;
+}
+
+// By slot.
+std::vector<bool> FindLaneWrites(const Partition& partition) {
+  std::vector<bool> has_lane_writes(partition.slots.size());
+  const auto keeps_vectors = [&](ViewStep step) { return KeepsVectors(partition.graph, step); };
+  for (const Fusion& fusion : partition.fusions) {
+    for (const Store& store : fusion.stores) {
+      if (fusion.family == Family::kScan || !HasVectors(partition.graph[store.value].shape) ||
+          !std::ranges::all_of(store.path, keeps_vectors)) {
+        has_lane_writes[store.slot.index] = true;
+      }
+    }
+  }
+  return has_lane_writes;
+}
+
+// By node.
+std::vector<bool> FindWeights(const Graph& graph) {
+  std::vector<bool> is_weight(graph.size());
+  for (const Node& node : graph.nodes()) {
+    if (!node.Is<op::Conv, op::MatMul>()) continue;
+    for (const NodeId operand : node.operands) {
+      is_weight[operand.index] = graph[operand].Is<op::Constant>();
+    }
+  }
+  return is_weight;
+}
+
+}  // namespace
+
+void ChooseStorage(Partition& partition) {
+  const bool wants_halves = partition.precision == Precision::kF16;
+  const std::vector<bool> is_wide = FindWideValues(partition.graph);
+  const std::vector<bool> is_weight = FindWeights(partition.graph);
+  const std::vector<bool> has_lane_writes = FindLaneWrites(partition);
+  for (size_t i = 0; i < partition.slots.size(); ++i) {
+    Slot& slot = partition.slots[i];
+    const Node& node = partition.graph[slot.node];
+    if (slot.storage != DataType::kFloat32 || slot.persists) continue;
+    bool is_half = false;
+    if (slot.buffer == BufferRole::kArena) {
+      is_half =
+          wants_halves && !has_lane_writes[i] && !is_wide[slot.node.index] && !GrowsQuickly(node);
+    } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
+      const std::span<const float> values = node.As<op::Constant>()->tensor->As<float>();
+      is_half = (wants_halves && SuitHalves(values)) || AreHalves(values);
+    }
+    if (is_half) slot.storage = DataType::kFloat16;
+  }
+}
+
+}  // namespace kiln

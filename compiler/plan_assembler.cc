@@ -1,0 +1,129 @@
+#include "compiler/plan_assembler.h"
+
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/codegen/index.h"
+#include "compiler/memory/arena_planner.h"
+#include "compiler/memory/constant_pool.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/verifier.h"
+
+namespace kiln {
+namespace {
+
+// Tensors start on a cache line.
+constexpr int64_t kSlotAlignment = 128;
+
+class Assembler {
+ public:
+  Assembler(const Partition& partition, PlanOutline outline)
+      : partition_(partition),
+        outline_(std::move(outline)),
+        plan_(outline_.plan),
+        constants_(partition, plan_) {}
+
+  absl::StatusOr<std::string> Assemble() {
+    for (const BufferRole role : {BufferRole::kArena, BufferRole::kInputs, BufferRole::kOutputs}) {
+      PlaceSlots(role);
+    }
+    for (const ExposedSlot& input : outline_.inputs) plan_.inputs.push_back(Define(input));
+    for (const ExposedSlot& output : outline_.outputs) plan_.outputs.push_back(Define(output));
+    for (Step& step : outline_.steps) AddOperation(step);
+
+    const uint64_t limit = plan_.target.limits.buffer_bytes;
+    for (const Buffer& buffer : plan_.buffers) {
+      if (buffer.size <= limit) continue;
+      constexpr std::array kContents = {"intermediate tensors", "weights of one layer", "inputs",
+                                        "outputs"};
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the ", kContents[static_cast<int>(buffer.role)], " need ", buffer.size,
+                       " bytes, but a buffer of this device holds ", limit));
+    }
+    if (const absl::Status valid = VerifyPlan(plan_); !valid.ok()) {
+      return absl::ResourceExhaustedError(valid.message());
+    }
+    return EncodePlan(plan_);
+  }
+
+ private:
+  // What the caller sees, and what carries a state, is in use throughout.
+  std::map<SlotId, Lifetime> FindLifetimes(BufferRole role) const {
+    const int end = static_cast<int>(outline_.steps.size());
+    std::map<SlotId, Lifetime> lifetimes;
+    const auto use = [&](SlotId id, int first, int last) {
+      const Slot& slot = partition_[id];
+      if (slot.buffer != role || slot.bytes() == 0) return;
+      const Lifetime lifetime = {RoundUp(slot.bytes(), kSlotAlignment), slot.persists ? 0 : first};
+      int& known_last = lifetimes.try_emplace(id, lifetime).first->second.last;
+      known_last = std::max(known_last, slot.persists ? end : last);
+    };
+    for (const ExposedSlot& input : outline_.inputs) use(input.slot, 0, end);
+    for (const ExposedSlot& output : outline_.outputs) use(output.slot, 0, end);
+    for (int step = 0; step < end; ++step) {
+      for (const SlotId slot : outline_.steps[step].launch.slots) use(slot, step, step);
+    }
+    return lifetimes;
+  }
+
+  void PlaceSlots(BufferRole role) {
+    const std::map<SlotId, Lifetime> by_slot = FindLifetimes(role);
+    if (by_slot.empty()) return;
+    std::vector<Lifetime> lifetimes;
+    lifetimes.reserve(by_slot.size());
+    for (const auto& [slot, lifetime] : by_slot) lifetimes.push_back(lifetime);
+    const ArenaLayout layout = PlanArena(lifetimes);
+    auto offset = layout.offsets.begin();
+    for (const auto& [slot, lifetime] : by_slot) {
+      regions_[slot] = {static_cast<uint32_t>(plan_.buffers.size()),
+                        static_cast<uint64_t>(*offset++),
+                        static_cast<uint64_t>(partition_[slot].bytes())};
+      if (partition_[slot].persists) plan_.states.push_back(regions_[slot]);
+    }
+    plan_.buffers.push_back({role, static_cast<uint64_t>(layout.size)});
+  }
+
+  IoDefinition Define(const ExposedSlot& exposed) {
+    return {exposed.name, exposed.type, exposed.shape, partition_[exposed.slot].storage,
+            regions_[exposed.slot]};
+  }
+
+  void AddOperation(Step& step) {
+    Launch& launch = step.launch;
+    GPUOperation& operation = plan_.operations.emplace_back(std::move(step.operation));
+    const auto [kernel, is_new] = kernels_.try_emplace(launch.kernel.name, plan_.kernels.size());
+    if (is_new) plan_.kernels.push_back(std::move(launch.kernel));
+    operation.kernel = kernel->second;
+    operation.grid = launch.grid;
+    operation.work_group = {launch.threads, 1, 1};
+
+    constants_.Gather(launch.slots);
+    std::map<BufferRole, uint32_t> buffers;
+    for (size_t i = 0; i < launch.slots.size(); ++i) {
+      const SlotId slot = launch.slots[i];
+      const BufferRole role = partition_[slot].buffer;
+      const Region region =
+          role == BufferRole::kConstants ? constants_.RegionOf(slot) : regions_[slot];
+      buffers[role] = region.buffer;
+      operation.scalars.push_back(static_cast<int32_t>(region.offset / 4));
+      (launch.is_written[i] ? operation.writes : operation.reads).push_back(region);
+      operation.bytes += region.size;
+    }
+    for (const BufferRole role : launch.buffers) operation.buffers.push_back(buffers[role]);
+  }
+
+  const Partition& partition_;
+  PlanOutline outline_;
+  Plan& plan_;
+  ConstantPool constants_;
+  std::map<SlotId, Region> regions_;
+  std::map<std::string, uint32_t> kernels_;
+};
+
+}  // namespace
+
+absl::StatusOr<std::string> AssemblePlan(const Partition& partition, PlanOutline outline) {
+  return Assembler(partition, std::move(outline)).Assemble();
+}
+
+}  // namespace kiln

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+
+#include "plan_format/gpu_info.h"
+
+namespace kiln {
+
+// What Kiln believes about a family of GPUs beyond what its driver reports. This is the only place
+// that knows vendors. A wrong figure costs speed and never correctness.
+struct GpuTraits {
+  // Used where the driver does not say.
+  int units = 4;
+  double gigahertz = 0.7;
+  // The rest is per compute unit.
+  int multiply_adds_per_cycle = 64;
+  int warp = 32;
+  int resident_threads = 1024;
+  int resident_shared_bytes = 32768;
+  // The largest work group that any kernel can be expected to get.
+  int group_size = 128;
+  double bytes_per_cycle = 8;
+  // Cycles from a load to its value, when the nearest cache misses.
+  double round_trip_cycles = 300;
+  double barrier_cycles = 100;
+  // What one more launch adds to a run.
+  double launch_us = 20;
+  // See FlushPolicy.
+  uint32_t flush_every = 0;
+};
+
+// With `units` and `group_size` fitted to the device. The latter is a power of two.
+GpuTraits TraitsOf(const GpuInfo& gpu);
+
+}  // namespace kiln

@@ -1,0 +1,309 @@
+#include "compiler/tuning/pricer.h"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+#include <set>
+
+#include "compiler/codegen/kernel_builder.h"
+
+namespace kiln {
+namespace {
+
+constexpr double kNever = std::numeric_limits<double>::infinity();
+
+// These bound a chain's source, and with it the driver's compile time and the kernel's arguments.
+constexpr int kMaxStages = 12;
+constexpr size_t kMaxChainSize = 200;
+
+// Heights and widths of the last stage's patch.
+constexpr std::array<std::array<int64_t, 2>, 13> kPatchSizes = {{{1, 1},
+                                                                 {1, 2},
+                                                                 {2, 2},
+                                                                 {2, 3},
+                                                                 {3, 3},
+                                                                 {2, 4},
+                                                                 {4, 4},
+                                                                 {3, 6},
+                                                                 {4, 8},
+                                                                 {6, 6},
+                                                                 {8, 8},
+                                                                 {8, 16},
+                                                                 {16, 16}}};
+
+// Puts the best of each kind first, so that a short list is a varied one.
+template <typename KindOf>
+void SortForVariety(std::vector<Candidate>& candidates, KindOf kind_of) {
+  // Each better candidate of the same kind makes one look this much slower.
+  constexpr double kRepeatPenalty = 1.3;
+  std::ranges::stable_sort(candidates, {}, &Candidate::microseconds);
+  std::map<decltype(kind_of(Config())), double> penalties;
+  std::multimap<double, Candidate> ranked;
+  for (Candidate& candidate : candidates) {
+    double& penalty = penalties.try_emplace(kind_of(candidate.config), 1.0).first->second;
+    ranked.emplace(candidate.microseconds * penalty, std::move(candidate));
+    penalty *= kRepeatPenalty;
+  }
+  candidates.clear();
+  for (auto& [rank, candidate] : ranked) candidates.push_back(std::move(candidate));
+}
+
+}  // namespace
+
+PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
+    : partition(partition),
+      limits(gpu.limits),
+      traits(TraitsOf(gpu)),
+      dataflow(TraceDataflow(partition)) {
+  for (const Fusion* fusion : dataflow.order) {
+    workloads.push_back(MeasureWorkload(partition, *fusion));
+    footprints.push_back(FindFootprints(partition.graph, *fusion));
+  }
+}
+
+Body MakeBody(const PricingFacts& facts, Stretch stretch) {
+  Body body;
+  for (int position = stretch.first; position <= stretch.last; ++position) {
+    body.stages.push_back(facts.dataflow.order[position]);
+    for (const Store& store : body.stages.back()->stores) {
+      const std::vector<int>& readers = facts.dataflow.uses[store.slot.index].readers;
+      if (!readers.empty() && readers.back() <= stretch.last &&
+          !facts.partition[store.slot].persists) {
+        body.internal.insert(store.slot);
+      }
+    }
+  }
+  return body;
+}
+
+std::vector<Candidate> Pricer::Candidates(Stretch stretch, size_t count) {
+  if (stretch.first == stretch.last) {
+    std::vector<Candidate> candidates = AloneCandidates(stretch.first);
+    if (count == 1) return {std::ranges::min(candidates, {}, &Candidate::microseconds)};
+    SortForVariety(candidates, [](const Config& config) { return config.tiles; });
+    candidates.resize(std::min(candidates.size(), count));
+    return candidates;
+  }
+
+  std::vector<Candidate> candidates = ChainCandidates(stretch, count > 1);
+  SortForVariety(candidates,
+                 [](const Config& config) { return std::pair(config.grid, config.threads); });
+  const Body chain = MakeBody(facts_, stretch);
+  std::vector<Candidate> fitting;
+  for (Candidate& candidate : candidates) {
+    const Config& config = candidate.config;
+    const ChainLayout layout = LayOutChain(
+        facts_.partition, chain, FindPatches(facts_.partition, chain, config.grid), config);
+    if (layout.shared_vectors * kVectorBytes > facts_.limits.shared_bytes) continue;
+    fitting.push_back(std::move(candidate));
+    if (fitting.size() == count) break;
+  }
+  return fitting;
+}
+
+bool Pricer::KeepsLoopLimit(const Effort& effort) const {
+  const uint32_t limit = facts_.limits.loop_iterations;
+  // The margin is for the loops inside a dialect's helper functions.
+  return limit == 0 || effort.loop_iterations <= 0.9 * limit;
+}
+
+std::vector<Candidate> Pricer::AloneCandidates(int position) const {
+  const Fusion& fusion = *facts_.dataflow.order[position];
+  const Workload& work = facts_.workloads[position];
+  const GpuTraits& traits = facts_.traits;
+  const Geometry geometry = MeasureBox(facts_.partition.graph, fusion, fusion.domain);
+  const int fewest_threads = std::min(std::max(traits.warp, 32), traits.group_size);
+  std::vector<Candidate> candidates;
+  for (const Tile tile : work.tiles) {
+    for (int threads = fewest_threads; threads <= traits.group_size; threads *= 2) {
+      if (tile.split > threads) continue;
+      const Distribution split = Distribute(fusion.family, geometry, tile, threads);
+      const Effort effort = GroupEffort(work, geometry, tile, split, traits);
+      if (split.scratch * kVectorBytes <= facts_.limits.shared_bytes && KeepsLoopLimit(effort)) {
+        candidates.push_back(
+            {{.threads = threads, .tiles = {tile}},
+             EstimateMicroseconds(effort, {split.groups, threads, split.scratch}, traits)});
+      }
+      // A larger group would be idle, or short of registers.
+      constexpr int kMostCellsInGroup = 2048;
+      if (split.groups == 1 || 2 * threads * tile.rows * tile.columns > kMostCellsInGroup) break;
+    }
+  }
+  // Emitting this one will name the limit that stands in the way.
+  if (candidates.empty()) candidates.push_back({{.threads = fewest_threads, .tiles = {Tile()}}});
+  return candidates;
+}
+
+bool Pricer::Accepts(Stretch stretch, const Config& config) const {
+  if (std::ssize(config.tiles) != stretch.last - stretch.first + 1 || config.threads < 1 ||
+      config.threads > facts_.traits.group_size ||
+      !std::has_single_bit(static_cast<unsigned>(config.threads))) {
+    return false;
+  }
+  for (int position = stretch.first; position <= stretch.last; ++position) {
+    const Tile tile = config.tiles[position - stretch.first];
+    if (tile.split > config.threads ||
+        std::ranges::count(facts_.workloads[position].tiles, tile) == 0) {
+      return false;
+    }
+  }
+  return stretch.first == stretch.last ||
+         std::ranges::count(ChainForms(stretch.last), config.grid, &ChainForm::grid) > 0;
+}
+
+std::vector<Pricer::ChainForm> Pricer::ChainForms(int last) const {
+  const Shape& domain = facts_.dataflow.order[last]->domain;
+  PatchGrid whole = {1, 1, 1};
+  for (int axis = 0; axis < kPatchAxes; ++axis) {
+    if (TensorAxis(domain, axis) >= 0) whole[axis] = domain[TensorAxis(domain, axis)];
+  }
+  std::set<PatchGrid> grids;
+  for (const auto [height, width] : kPatchSizes) {
+    const PatchGrid grid = {whole[0], DivideUp(whole[1], height), DivideUp(whole[2], width)};
+    grids.insert(grid);
+  }
+  std::vector<ChainForm> forms;
+  const int most_threads = facts_.traits.group_size;
+  for (const PatchGrid& grid : grids) {
+    for (int threads = most_threads; threads >= std::max(most_threads / 4, 1); threads /= 2) {
+      forms.push_back({grid, threads});
+    }
+  }
+  return forms;
+}
+
+// Only whole float tensors with one writer pass through shared memory.
+bool Pricer::CanChain(int position, int last) const {
+  const Fusion& fusion = *facts_.dataflow.order[position];
+  const Graph& graph = facts_.partition.graph;
+  const bool reduces_ints = std::ranges::any_of(
+      fusion.anchors, [&](NodeId anchor) { return graph[anchor].type != ValueType::kFloat; });
+  if (fusion.family == Family::kScan || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
+      WritesState(facts_.partition, fusion)) {
+    return false;
+  }
+  return std::ranges::all_of(fusion.stores, [&](const Store& store) {
+    const std::vector<int>& readers = facts_.dataflow.uses[store.slot.index].readers;
+    return readers.empty() || readers.front() > last ||
+           (store.path.empty() && graph[store.value].type == ValueType::kFloat);
+  });
+}
+
+const Pricer::StageChoice& Pricer::ChooseTile(int position, const Patch& patch, int threads,
+                                              double crowding) {
+  uint64_t key = MixHash(MixHash(position, threads), std::bit_cast<uint64_t>(crowding));
+  for (const Span& span : patch) key = MixHash(key, span.extent);
+  const auto [entry, is_new] = choices_.try_emplace(key);
+  if (!is_new) return entry->second;
+
+  const Fusion& fusion = *facts_.dataflow.order[position];
+  const Workload& work = facts_.workloads[position];
+  const GpuTraits& traits = facts_.traits;
+  const Geometry geometry =
+      MeasureBox(facts_.partition.graph, fusion, PatchExtents(patch, fusion.domain));
+  double least_cycles = kNever;
+  for (const Tile tile : work.tiles) {
+    constexpr int kMostCellsInGroup = 4096;
+    if (tile.split > threads || tile.rows > geometry.run ||
+        threads * tile.rows * tile.columns > kMostCellsInGroup) {
+      continue;
+    }
+    const Distribution split = Distribute(fusion.family, geometry, tile, threads);
+    // Most of the shared memory is for the stages' results.
+    if (split.scratch * kVectorBytes * 3 > facts_.limits.shared_bytes) continue;
+    const Effort effort = StageEffort(work, geometry, tile, split, traits);
+    const double cycles = crowding * BusyCycles(effort, traits) + WaitCycles(effort, traits);
+    if (cycles >= least_cycles) continue;
+    least_cycles = cycles;
+    entry->second = {tile, effort, split.scratch};
+  }
+  return entry->second;
+}
+
+// A stage's patch depends only on the stages after it, so chains that end alike grow backwards.
+void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
+  const auto& [order, uses] = facts_.dataflow;
+  LaunchSize size = {form.grid[0] * form.grid[1] * form.grid[2], form.threads};
+  const auto crowding =
+      static_cast<double>(std::bit_floor<uint64_t>(Crowding(size, facts_.traits)));
+  // By distance from the last stage.
+  std::array<Patch, kMaxStages> patches;
+  std::array<int64_t, kMaxStages> shared_vectors = {};
+  std::vector<Tile> tiles;
+  Effort effort;
+  size_t chain_size = 0;
+  for (int position = last; position >= 0 && last - position < kMaxStages; --position) {
+    const Fusion& fusion = *order[position];
+    const int back = last - position;
+    chain_size += fusion.nodes.size() + fusion.reads.size() + fusion.stores.size();
+    if (chain_size > kMaxChainSize || !CanChain(position, last)) return;
+
+    PatchDemand demand;
+    bool is_kept = false;
+    for (const Store& store : fusion.stores) {
+      const std::vector<int>& readers = uses[store.slot.index].readers;
+      is_kept = is_kept || readers.empty() || readers.back() > last;
+      for (const int reader : readers) {
+        if (reader > last) break;
+        demand.Add(patches[last - reader], facts_.footprints[reader].at(store.slot));
+      }
+    }
+    patches[back] = demand.Resolve(facts_.partition.graph, fusion, form.grid, is_kept);
+    for (const Store& store : fusion.stores) {
+      const std::vector<int>& readers = uses[store.slot.index].readers;
+      const auto outside = std::ranges::upper_bound(readers, last);
+      if (outside == readers.begin()) continue;
+      const int64_t vectors = PatchVectors(facts_.partition[store.slot], patches[back]);
+      for (int live = last - outside[-1]; live <= back; ++live) shared_vectors[live] += vectors;
+    }
+    if (std::ranges::max(shared_vectors) * kVectorBytes > facts_.limits.shared_bytes) return;
+
+    const StageChoice& choice =
+        ChooseTile(position, patches[back], form.threads, crowding * form.patience);
+    shared_vectors[back] += choice.scratch;
+    size.shared_vectors = std::ranges::max(shared_vectors);
+    tiles.push_back(choice.tile);
+    effort += choice.effort;
+    if (size.shared_vectors * kVectorBytes > facts_.limits.shared_bytes ||
+        !KeepsLoopLimit(effort) ||
+        !visit(position, EstimateMicroseconds(effort, size, facts_.traits), tiles)) {
+      return;
+    }
+  }
+}
+
+std::vector<double> Pricer::PriceChainsTo(int last, absl::FunctionRef<double(int)> ceiling) {
+  std::vector<double> prices;
+  if (last == 0) return prices;
+  for (const ChainForm& form : ChainForms(last)) {
+    GrowChain(last, form, [&](int first, double microseconds, const std::vector<Tile>& tiles) {
+      if (prices.size() < tiles.size()) prices.push_back(kNever);
+      prices[last - first] = std::min(prices[last - first], microseconds);
+      return microseconds < ceiling(first);
+    });
+  }
+  return prices;
+}
+
+std::vector<Candidate> Pricer::ChainCandidates(Stretch stretch, bool is_thorough) {
+  std::vector<Candidate> candidates;
+  for (ChainForm form : ChainForms(stretch.last)) {
+    std::set<std::vector<Tile>> seen;
+    for (const double patience : {1.0, 4.0, 0.25}) {
+      form.patience = patience;
+      GrowChain(stretch.last, form, [&](int first, double time, const std::vector<Tile>& tiles) {
+        if (first == stretch.first && seen.insert(tiles).second) {
+          // A variant never displaces the favourite, which is found without the variants.
+          const double floor = seen.size() > 1 ? candidates.back().microseconds : 0;
+          candidates.push_back(
+              {{form.threads, form.grid, {tiles.rbegin(), tiles.rend()}}, std::max(time, floor)});
+        }
+        return first > stretch.first;
+      });
+      if (!is_thorough || seen.empty()) break;
+    }
+  }
+  return candidates;
+}
+
+}  // namespace kiln

@@ -1,0 +1,99 @@
+#include "compiler/tuning/signature.h"
+
+#include <map>
+#include <span>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
+#include "plan_format/support/digest.h"
+
+namespace kiln {
+namespace {
+
+// Changes when a config comes to mean other code, so that old measurements no longer apply.
+constexpr char kGeneratorVersion[] = "1";
+
+// Writes a body with nodes and slots numbered in the order that they are met.
+class SignatureWriter {
+ public:
+  explicit SignatureWriter(const Partition& partition) : partition_(partition) {}
+
+  std::string Write(const Body& body) && {
+    for (const Fusion* fusion : body.stages) {
+      text_ += "\nstage";
+      for (const NodeId id : fusion->nodes) {
+        for (const NodeId operand : partition_.graph[id].operands) WriteOperand(*fusion, operand);
+        WriteNode(id);
+      }
+      for (const Store& store : fusion->stores) {
+        text_ += body.internal.contains(store.slot) ? "\npass" : "\nstore";
+        WriteOperand(*fusion, store.value);
+        for (const ViewStep step : store.path) WriteNode(step.view);
+        WriteSlot(store.slot);
+      }
+    }
+    return std::move(text_);
+  }
+
+ private:
+  void WriteNode(NodeId id) {
+    const Node& node = partition_.graph[id];
+    absl::StrAppend(&text_, "\n%", NumberOf(id), "=", ToString(node.primitive), Name(node.type),
+                    ToString(node.shape));
+  }
+
+  void WriteOperand(const Fusion& fusion, NodeId id) {
+    const auto read = fusion.reads.find(id);
+    const bool is_literal = read == fusion.reads.end() && partition_.graph[id].operands.empty();
+    absl::StrAppend(&text_, " %", is_literal ? -1 : NumberOf(id));
+    if (read != fusion.reads.end()) WriteSlot(read->second);
+  }
+
+  void WriteSlot(SlotId id) {
+    const Slot& slot = partition_[id];
+    absl::StrAppend(&text_, " ", Name(slot.storage), ToString(slot.extents));
+  }
+
+  int NumberOf(NodeId id) { return numbers_.try_emplace(id, numbers_.size()).first->second; }
+
+  const Partition& partition_;
+  std::map<NodeId, int> numbers_;
+  std::string text_ = kGeneratorVersion;
+};
+
+std::string Dimensions(std::span<const int64_t> extents) {
+  return extents.empty() ? "scalar" : absl::StrJoin(extents, "x");
+}
+
+std::string Describe(const Graph& graph, const Fusion& fusion) {
+  std::span<const int64_t> domain = fusion.domain;
+  while (domain.size() > 1 && domain.front() == 1) domain = domain.subspan(1);
+  if (fusion.anchors.empty()) return "map " + Dimensions(domain);
+  const Node& anchor = graph[fusion.anchors[0]];
+  if (anchor.Is<op::Reduce>()) return "reduce " + Dimensions(domain);
+  if (anchor.Is<op::Scan>()) return "scan " + Dimensions(domain);
+  std::string what;
+  if (const auto* pool = anchor.As<op::Pool>()) {
+    what = "pool " + Dimensions(pool->window.size);
+  } else if (const std::span<const int64_t> weights = graph[anchor.operands[1]].shape;
+             anchor.Is<op::Conv>()) {
+    what = "conv " + Dimensions(weights.first(weights.size() - 1));
+  } else {
+    what = absl::StrCat("matmul ", weights[weights.size() - 2]);
+  }
+  return absl::StrCat(what, " -> ", Dimensions(domain));
+}
+
+}  // namespace
+
+std::string TuningKey(const Partition& partition, const Body& body) {
+  return Digest::Of(SignatureWriter(partition).Write(body)).Hex().substr(0, 32);
+}
+
+std::string Describe(const Graph& graph, const Body& body) {
+  return absl::StrJoin(body.stages, " | ", [&](std::string* out, const Fusion* fusion) {
+    out->append(Describe(graph, *fusion));
+  });
+}
+
+}  // namespace kiln
