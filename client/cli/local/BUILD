@@ -1,0 +1,46 @@
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+package(default_visibility = [
+    "//client/cli:__subpackages__",
+    "//tests:__subpackages__",
+])
+
+kiln_library(
+    name = "records",
+    srcs = [
+        "record_files.cc",
+        "record_transfer.cc",
+    ],
+    hdrs = [
+        "folder.h",
+        "record_files.h",
+        "record_transfer.h",
+    ],
+    deps = [
+        "//compiler/requests:tuning_store",
+        "//plan_format/support:files",
+    ],
+)
+
+kiln_library(
+    name = "local",
+    srcs = ["local_source.cc"],
+    hdrs = ["local_source.h"],
+    deps = [
+        ":records",
+        "//client:kept_files",
+        "//client:plan_source",
+        "//compiler/requests",
+        "//plan_format/support:file_lock",
+        "//plan_format/support:files",
+    ],
+)
+
+kiln_test(
+    name = "records_test",
+    deps = [
+        ":records",
+        "//plan_format/support:files",
+        "//plan_format/support:scratch_folder",
+    ],
+)

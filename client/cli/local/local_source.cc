@@ -1,0 +1,123 @@
+#include "client/cli/local/local_source.h"
+
+#include <system_error>
+#include <utility>
+
+#include "client/cli/local/folder.h"
+#include "client/cli/local/record_files.h"
+#include "client/kept_files.h"
+#include "compiler/requests/request.h"
+#include "compiler/requests/tuning.h"
+#include "plan_format/support/file_lock.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+class LocalTuningStore : public TuningStore {
+ public:
+  LocalTuningStore(LocalFolder folder, const PlanQuery& query)
+      : folder_(std::move(folder)),
+        request_(RequestKey(query)),
+        device_class_(DeviceClass(query.gpu)) {}
+
+  absl::StatusOr<RecordsOfClass> GetRecords() override {
+    KILN_ASSIGN_OR_RETURN(const auto lines, ReadRecordsUnder(folder_.Records() / device_class_));
+    RecordsOfClass records;
+    for (const RecordLine& line : lines) records[line.key] = line.record;
+    return records;
+  }
+  absl::Status PutRecord(const std::string& key, const TuningRecord& record) override {
+    return WriteRecord(folder_, {device_class_, key, record});
+  }
+
+  absl::StatusOr<bool> Claim(const std::string& work) override {
+    claim_.reset();
+    const Digest name = work == kWholePlan ? request_ : Digest::OfFields({device_class_, work});
+    KILN_ASSIGN_OR_RETURN(claim_, FileLock::TryAcquire(folder_.Lock(name)));
+    return claim_ != nullptr;
+  }
+
+  absl::StatusOr<bool> IsWrong(const Digest& plan) override {
+    std::error_code ignored;
+    return std::filesystem::exists(folder_.WrongMark(plan), ignored);
+  }
+  absl::Status MarkWrong(const Digest& plan) override {
+    return WriteFileAtomically(folder_.WrongMark(plan), "");
+  }
+
+  absl::StatusOr<bool> IsCurrent(const Digest& plan) override { return CurrentPlan() == plan; }
+  absl::StatusOr<bool> Promote(const Digest& current, std::string_view file) override {
+    if (CurrentPlan().value_or(current) != current) return false;
+    KILN_RETURN_IF_ERROR(KeepPlan(folder_.Plan(request_), file));
+    return true;
+  }
+
+ private:
+  std::optional<Digest> CurrentPlan() const {
+    const std::optional<std::string> file = ReadKeptPlan(folder_.Plan(request_));
+    return file ? std::optional(Digest::Of(*file)) : std::nullopt;
+  }
+
+  LocalFolder folder_;
+  Digest request_;
+  std::string device_class_;
+  std::unique_ptr<FileLock> claim_;
+};
+
+absl::Status CheckIsFile(const ModelRef& model) {
+  const std::optional<ModelName>& name = model.name();
+  if (!name) return absl::OkStatus();
+  return absl::InvalidArgumentError("only a server knows the published model " + name->ToString());
+}
+
+absl::StatusOr<PlanQuery> ToQuery(const PlanRequest& request) {
+  KILN_RETURN_IF_ERROR(CheckIsFile(request.model));
+  KILN_RETURN_IF_ERROR(Validate(request.gpu));
+  return PlanQuery{request.model.digest(), request.gpu, request.options};
+}
+
+class LocalSource : public PlanSource {
+ public:
+  explicit LocalSource(const std::filesystem::path& cache_dir) : folder_(cache_dir) {}
+
+  absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelRef& model) override {
+    KILN_RETURN_IF_ERROR(CheckIsFile(model));
+    return DescribeModelInputs(model.contents());
+  }
+
+  absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& request) override {
+    KILN_ASSIGN_OR_RETURN(const PlanQuery query, ToQuery(request));
+    const std::filesystem::path path = folder_.Plan(RequestKey(query));
+    if (std::optional<std::string> kept = ReadKeptPlan(path)) {
+      return FetchedPlan{.file = *std::move(kept), .origin = PlanOrigin::kLocalCache};
+    }
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation,
+                          StartCompilation(request.model.contents(), query));
+    LocalTuningStore store(folder_, query);
+    FetchedPlan plan{.origin = PlanOrigin::kCompiled};
+    KILN_ASSIGN_OR_RETURN(plan.file, BuildFirstPlan(compilation, store));
+    plan.warning = KeepPlan(path, plan.file);
+    return plan;
+  }
+
+  absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(const PlanRequest& request) override {
+    KILN_ASSIGN_OR_RETURN(const PlanQuery query, ToQuery(request));
+    KILN_ASSIGN_OR_RETURN(Compilation compilation,
+                          StartCompilation(request.model.contents(), query));
+    return NewTuningSession(std::move(compilation),
+                            std::make_unique<LocalTuningStore>(folder_, query));
+  }
+
+ private:
+  LocalFolder folder_;
+};
+
+}  // namespace
+
+std::unique_ptr<PlanSource> OpenLocalSource(const std::filesystem::path& cache_dir) {
+  return std::make_unique<LocalSource>(cache_dir);
+}
+
+}  // namespace kiln

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "client/plan_source.h"
+
+namespace kiln {
+
+// Does a server's work in this process, for model files only, with plans and tuning records kept
+// under `cache_dir`. Several processes may share the folder. GetPlan needs no GPU.
+std::unique_ptr<PlanSource> OpenLocalSource(const std::filesystem::path& cache_dir);
+
+}  // namespace kiln

@@ -1,0 +1,39 @@
+#include "compiler/requests/request.h"
+
+#include <string>
+
+#include "compiler/import/import.h"
+
+namespace kiln {
+namespace {
+
+absl::Status AsRefusal(const absl::Status& status) {
+  return absl::IsNotFound(status) ? absl::InvalidArgumentError(status.message()) : status;
+}
+
+}  // namespace
+
+Digest RequestKey(const PlanQuery& query) {
+  return Digest::OfFields({query.model.Hex(), DeviceClass(query.gpu), CanonicalForm(query.options),
+                           kCompilerVersion, std::to_string(kPlanFormatVersion)});
+}
+
+absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view model) {
+  const absl::StatusOr<std::vector<ModelInput>> listed = ListModelInputs(model);
+  if (!listed.ok()) return AsRefusal(listed.status());
+  std::vector<DeclaredInput> inputs;
+  for (const ModelInput& input : *listed) inputs.push_back({input.name, input.type, input.shape});
+  return inputs;
+}
+
+absl::StatusOr<Compilation> StartCompilation(std::string_view model, const PlanQuery& query) {
+  CompileOptions options;
+  options.import.input_shapes = query.options.input_shapes;
+  options.import.outputs = query.options.outputs;
+  options.precision = query.options.precision;
+  absl::StatusOr<Compilation> compilation = Compilation::Create(model, query.gpu, options);
+  if (!compilation.ok()) return AsRefusal(compilation.status());
+  return compilation;
+}
+
+}  // namespace kiln

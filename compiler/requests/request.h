@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/compiler.h"
+#include "plan_format/service/messages.h"
+
+// The compiler as those who answer requests see it: a server, or a program that stands in for one.
+// No error here is NotFound, which to a client means that it should upload the model.
+namespace kiln {
+
+// Covers all that a plan depends on except tuning records, so only a promotion changes the plan
+// that is kept under a key.
+Digest RequestKey(const PlanQuery& query);
+
+// Fails for a file that is no model.
+absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view model);
+
+// `model` is the file whose digest is `query.model`.
+absl::StatusOr<Compilation> StartCompilation(std::string_view model, const PlanQuery& query);
+
+}  // namespace kiln

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "plan_format/support/digest.h"
+
+namespace kiln {
+
+// What a device class has measured for one kernel.
+struct TuningRecord {
+  std::string config;
+  double time_us = 0;
+  // It is the best of this many of the kernel's configs, counted from the first.
+  uint32_t configs_tried = 0;
+
+  bool operator==(const TuningRecord&) const = default;
+};
+
+// By tuning key.
+using RecordsOfClass = std::map<std::string, TuningRecord>;
+
+// The lasting state that one request's tuning reads and changes.
+class TuningStore {
+ public:
+  virtual ~TuningStore() = default;
+
+  // Those of the request's device class, whichever model they came from.
+  virtual absl::StatusOr<RecordsOfClass> GetRecords() = 0;
+  virtual absl::Status PutRecord(const std::string& key, const TuningRecord& record) = 0;
+
+  // See TuningSession::Claim.
+  virtual absl::StatusOr<bool> Claim(const std::string& work) = 0;
+
+  // Plans that gave wrong output as a whole.
+  virtual absl::StatusOr<bool> IsWrong(const Digest& plan) = 0;
+  virtual absl::Status MarkWrong(const Digest& plan) = 0;
+
+  // Whether the request points to this plan.
+  virtual absl::StatusOr<bool> IsCurrent(const Digest& plan) = 0;
+  // Points the request to the plan `file` and returns true, unless it points to a plan other than
+  // `current`.
+  virtual absl::StatusOr<bool> Promote(const Digest& current, std::string_view file) = 0;
+};
+
+}  // namespace kiln
