@@ -50,10 +50,12 @@ auto NumberIn(T element) {
   return +element;
 }
 
-// Whether the number may be stored as a To. Only integer types refuse any.
+// Whether the number may be stored as a To.
 template <typename To, typename Number>
 bool Holds(Number number) {
-  if constexpr (!std::is_integral_v<To>) {
+  if constexpr (std::is_same_v<Number, double> && std::is_same_v<To, float>) {
+    return std::isinf(static_cast<float>(number)) == std::isinf(number);
+  } else if constexpr (!std::is_integral_v<To>) {
     return true;
   } else if constexpr (std::is_integral_v<Number>) {
     return std::in_range<To>(number);

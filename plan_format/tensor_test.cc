@@ -45,6 +45,11 @@ TEST(ConvertTest, IntegersRefuseWhatTheyCannotHold) {
   EXPECT_ERROR(Convert(VectorOf<int32_t>(DataType::kInt32, {-1}), DataType::kUint64), "is -1");
 }
 
+TEST(ConvertTest, AFiniteDoubleNeverBecomesAnInfiniteFloat) {
+  EXPECT_OK(Convert(Doubles({3e38, 1e-200, -HUGE_VAL, std::nan("")}), DataType::kFloat32));
+  EXPECT_ERROR(Convert(Doubles({-1e200}), DataType::kFloat32), "is -1e+200, which float32 cannot");
+}
+
 TEST(ConvertTest, AnythingButZeroIsTrue) {
   ASSERT_OK_AND_ASSIGN(const Tensor flags, Convert(Doubles({0, -0.0, 0.1, 256}), DataType::kBool));
   EXPECT_THAT(flags.bytes, testing::ElementsAre(0, 0, 1, 1));
