@@ -73,5 +73,6 @@ kiln_test(
         ":executor",
         ":program_cache",
         "//plan_format/support:files",
+        "//plan_format/support:scratch_folder",
     ],
 )

@@ -1,16 +1,22 @@
 #include "executor/program_cache.h"
 
 #include <chrono>
+#include <cstdlib>
 #include <thread>
 
 #include "executor/test_support.h"
 #include "plan_format/support/files.h"
+#include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
+
+std::vector<fs::path> FilesIn(const fs::path& folder) {
+  return {fs::directory_iterator(folder), fs::directory_iterator()};
+}
 
 class ProgramCacheTest : public testing::Test {
  protected:
@@ -35,7 +41,7 @@ TEST_F(ProgramCacheTest, HitsOnlyForTheSameSourceOptionsAndDriver) {
 
 TEST_F(ProgramCacheTest, AnyDamageIsAMiss) {
   cache_.Store("source", "", "binary");
-  const fs::path path = folder_.Files().at(0);
+  const fs::path path = FilesIn(folder_.path()).at(0);
   ASSERT_OK_AND_ASSIGN(const std::string entry, ReadFile(path));
   for (size_t i = 0; i < entry.size(); ++i) {
     std::string flipped = entry;
@@ -53,7 +59,7 @@ TEST_F(ProgramCacheTest, TrimsTheLeastRecentlyUsedOfItsOwnFiles) {
   ASSERT_OK(WriteFileAtomically(folder_.path() / "notes.program", std::string(5000, 'n')));
   cache.Store("used", "", binary);
   cache.Store("unused", "", binary);
-  for (const fs::path& path : folder_.Files()) {
+  for (const fs::path& path : FilesIn(folder_.path())) {
     fs::last_write_time(path, fs::last_write_time(path) - std::chrono::hours(1));
   }
   EXPECT_EQ(cache.Find("used", ""), binary);
@@ -124,7 +130,7 @@ TEST_P(CachedLoadTest, RunsTheCachedBinaryInsteadOfTheSource) {
 
 TEST_P(CachedLoadTest, ReplacesADamagedEntry) {
   EXPECT_EQ(LoadAndApplyToThree(plan_, folder_.path()), 6);
-  fs::resize_file(folder_.Files().at(0), 100);
+  fs::resize_file(FilesIn(folder_.path()).at(0), 100);
   EXPECT_EQ(LoadAndApplyToThree(plan_, folder_.path()), 6);
   EXPECT_TRUE(ProgramCache(folder_.path(), device_).Find(SourceOf(plan_), "").has_value());
 }

@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <filesystem>
 #include <string>
 #include <vector>
@@ -106,24 +105,6 @@ inline absl::StatusOr<std::unique_ptr<Model>> OpenAndLoad(const Plan& plan,
   if (!device.ok()) return device.status();
   return (*device)->Load(plan);
 }
-
-// An empty folder that is removed afterwards.
-class ScratchFolder {
- public:
-  ScratchFolder() {
-    std::string pattern = testing::TempDir() + "/kiln_executor_XXXXXX";
-    path_ = mkdtemp(pattern.data());
-  }
-  ~ScratchFolder() { std::filesystem::remove_all(path_); }
-
-  const std::filesystem::path& path() const { return path_; }
-  std::vector<std::filesystem::path> Files() const {
-    return {std::filesystem::directory_iterator(path_), std::filesystem::directory_iterator()};
-  }
-
- private:
-  std::filesystem::path path_;
-};
 
 inline const auto kBothBackends = testing::Values(Backend::kOpenCl, Backend::kOpenGl);
 inline std::string BackendName(const testing::TestParamInfo<Backend>& info) {
