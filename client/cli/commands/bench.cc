@@ -1,0 +1,103 @@
+#include <algorithm>
+#include <iostream>
+#include <random>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/devices.h"
+#include "client/cli/commands/stopwatch.h"
+#include "compiler/launch_floor.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+// A series of runs: `most`, but no more than `least` once it has taken `patience_ms`.
+struct Series {
+  int least;
+  int most;
+  double patience_ms;
+
+  Series OrExactly(std::optional<int> count) const {
+    return count ? Series{*count, *count, 0} : *this;
+  }
+};
+
+constexpr Series kWarmup = {.least = 1, .most = 50, .patience_ms = 1000};
+constexpr Series kTimed = {.least = 5, .most = 500, .patience_ms = 5000};
+
+// No value is zero, since some hardware is faster on zeros. Wide integers are usually indices or
+// masks, for which 1 is valid.
+absl::StatusOr<Tensor> MakeInput(const IoDefinition& input, std::mt19937& random) {
+  Tensor tensor = Tensor::Zeros(DataType::kFloat32, input.shape);
+  for (float& value : tensor.As<float>()) {
+    const auto level = static_cast<float>(1 + random() % 127);
+    value = SizeOf(input.type) == 1 ? level : 1;
+    if (IsFloat(input.type)) value = level / 128;
+  }
+  return Convert(tensor, input.type);
+}
+
+absl::Status SetInputs(Model& model, std::vector<Tensor> tensors) {
+  std::mt19937 random(1);
+  for (size_t i = 0; i < model.inputs().size(); ++i) {
+    if (i == tensors.size()) {
+      KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), MakeInput(model.inputs()[i], random));
+    }
+    KILN_RETURN_IF_ERROR(model.SetInput(static_cast<int>(i), tensors[i]));
+  }
+  return absl::OkStatus();
+}
+
+// The microseconds of each run, sorted.
+absl::StatusOr<std::vector<double>> Time(Model& model, Series series) {
+  std::vector<double> times;
+  const Stopwatch total;
+  for (int run = 0; run < series.most; ++run) {
+    if (run >= series.least && total.Milliseconds() > series.patience_ms) break;
+    const Stopwatch one;
+    KILN_RETURN_IF_ERROR(model.Run());
+    times.push_back(one.Milliseconds() * 1000);
+  }
+  std::ranges::sort(times);
+  return times;
+}
+
+absl::StatusOr<std::vector<double>> WarmUpAndTime(Model& model, const Flags& flags) {
+  KILN_RETURN_IF_ERROR(Time(model, kWarmup.OrExactly(flags.bench.warmup)).status());
+  return Time(model, kTimed.OrExactly(flags.bench.runs));
+}
+
+double Percentile(const std::vector<double>& sorted, size_t percent) {
+  return sorted[sorted.size() * percent / 100];
+}
+
+absl::StatusOr<double> TimeLaunchFloor(Device& device, size_t launches, const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(const std::string file,
+                        BuildLaunchFloorPlan(device.info(), static_cast<int>(launches)));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, device.Load(plan));
+  KILN_ASSIGN_OR_RETURN(const std::vector<double> times, WarmUpAndTime(*model, flags));
+  return Percentile(times, 50);
+}
+
+}  // namespace
+
+absl::Status BenchCommand(const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  KILN_ASSIGN_OR_RETURN(const LoadedJob loaded, LoadJob(job, flags));
+  KILN_RETURN_IF_ERROR(SetInputs(*loaded.model, job.inputs()));
+  KILN_ASSIGN_OR_RETURN(const std::vector<double> times, WarmUpAndTime(*loaded.model, flags));
+  KILN_ASSIGN_OR_RETURN(
+      const double floor_us,
+      TimeLaunchFloor(*loaded.device, loaded.ready.plan.operations.size(), flags));
+  const Report latency = {{"runs", Count(times.size())},
+                          {"latency_us", Percentile(times, 50)},
+                          {"latency_min_us", times.front()},
+                          {"latency_p90_us", Percentile(times, 90)},
+                          {"launch_floor_us", floor_us}};
+  std::cout << Format(Describe(loaded) + Summarize(loaded.ready) + latency, flags.json);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

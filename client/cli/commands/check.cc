@@ -1,0 +1,145 @@
+#include <algorithm>
+#include <cmath>
+#include <iostream>
+#include <map>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/devices.h"
+#include "compiler/compiler.h"
+#include "compiler/graph/interpreter.h"
+#include "compiler/import/import.h"
+#include "plan_format/support/half.h"
+#include "plan_format/support/status_macros.h"
+#include "plan_format/verifier.h"
+
+namespace kiln {
+namespace {
+
+absl::StatusOr<std::vector<NamedGpu>> ListTargets(const Flags& flags) {
+  std::vector<NamedGpu> targets;
+  for (const std::string& name : flags.gpus) {
+    KILN_ASSIGN_OR_RETURN(GpuInfo gpu, ReadGpuFlag(name));
+    targets.push_back({name, std::move(gpu)});
+  }
+  if (!targets.empty()) return targets;
+  KILN_ASSIGN_OR_RETURN(targets, BuiltInProfiles());
+  std::erase_if(targets, [&](const NamedGpu& target) {
+    return flags.backend && target.gpu.backend != *flags.backend;
+  });
+  return targets;
+}
+
+ImportOptions ImportOptionsOf(const PlanRequest& request) {
+  return {request.options.input_shapes, request.options.outputs};
+}
+
+// A model file is compiled afresh, so that plans for other devices do not fill the cache.
+absl::StatusOr<ReadyPlan> CompileFor(const Job& job, const GpuInfo& gpu) {
+  if (const auto& given = job.given_plan()) {
+    KILN_RETURN_IF_ERROR(CheckPlanFits(given->plan, gpu));
+    return *given;
+  }
+  const PlanRequest request = job.Request(gpu);
+  if (request.model.name()) return job.GetPlan(gpu);
+  KILN_ASSIGN_OR_RETURN(std::string file,
+                        Compile(request.model.contents(), gpu,
+                                {ImportOptionsOf(request), request.options.precision}));
+  return ReadyPlan::Decode(std::move(file), PlanOrigin::kCompiled);
+}
+
+Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& ready) {
+  const ReadyPlan nothing{.file = std::make_shared<const std::string>()};
+  Report sizes = Summarize(ready.value_or(nothing));
+  std::erase_if(sizes, [](const Field& field) { return field.key == "tuned_kernels"; });
+  return Report{{"profile", target.name},
+                {"backend", Name(target.gpu.backend)},
+                {"runs", ready.ok()}} +
+         sizes;
+}
+
+// A row for each line of each distinct refusal. A message of several lines is a heading and a list.
+Table DescribeBlockers(const std::map<std::string, std::vector<std::string>>& targets_by_refusal,
+                       size_t target_count) {
+  Table table;
+  for (const auto& [refusal, targets] : targets_by_refusal) {
+    std::vector<std::string> lines = absl::StrSplit(refusal, '\n');
+    const std::string heading = lines.size() > 1 ? lines.front() + " " : "";
+    if (!heading.empty()) lines.erase(lines.begin());
+    for (const std::string& line : lines) {
+      table.push_back(
+          {{"profiles", targets.size() == target_count ? std::vector<std::string>{"all"} : targets},
+           {"blocker", absl::StrCat(heading, absl::StripAsciiWhitespace(line))}});
+    }
+  }
+  return table;
+}
+
+// Infinities are left out: f16 holds them, and masks use them on purpose.
+float LargestFiniteMagnitude(const Tensor& tensor) {
+  float largest = 0;
+  for (const float value : tensor.As<float>()) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+// The layers in which a value exceeds the largest half, in the order of their computation.
+absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
+  const PlanRequest request = job.Request({});
+  KILN_ASSIGN_OR_RETURN(const Graph graph,
+                        ImportModel(request.model.contents(), ImportOptionsOf(request)));
+  std::vector<std::string> layers;
+  std::map<std::string, double> largest;
+  const auto observe = [&](const Node& node, const Tensor& value) {
+    if (node.type != ValueType::kFloat) return;
+    const double magnitude = LargestFiniteMagnitude(value);
+    if (magnitude <= kLargestHalf) return;
+    const char* source = node.Is<op::Input>() ? "(an input)" : "(a constant)";
+    const std::string layer = node.origin.empty() ? source : node.origin;
+    if (!largest.contains(layer)) layers.push_back(layer);
+    largest[layer] = std::max(largest[layer], magnitude);
+  };
+  KILN_RETURN_IF_ERROR(Interpreter(graph).Run(job.inputs(), observe).status());
+  Table table;
+  for (const std::string& layer : layers) {
+    table.push_back({{"layer", layer}, {"largest_magnitude", largest[layer]}});
+  }
+  return table;
+}
+
+}  // namespace
+
+absl::Status CheckCommand(const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  const bool has_inputs = !job.inputs().empty();
+  if (has_inputs && (job.given_plan() || job.Request({}).model.name())) {
+    return absl::InvalidArgumentError("checking the f16 range needs a .tflite or .onnx file");
+  }
+  KILN_ASSIGN_OR_RETURN(const std::vector<NamedGpu> targets, ListTargets(flags));
+
+  Table verdicts;
+  std::map<std::string, std::vector<std::string>> targets_by_refusal;
+  size_t refused = 0;
+  for (const NamedGpu& target : targets) {
+    const absl::StatusOr<ReadyPlan> ready = CompileFor(job, target.gpu);
+    verdicts.push_back(DescribeVerdict(target, ready));
+    if (ready.ok()) continue;
+    targets_by_refusal[std::string(ready.status().message())].push_back(target.name);
+    ++refused;
+  }
+  Report report = {{"profiles", verdicts},
+                   {"blockers", DescribeBlockers(targets_by_refusal, targets.size())}};
+  if (has_inputs && refused < targets.size()) {
+    KILN_ASSIGN_OR_RETURN(const Table overflows, FindHalfOverflows(job));
+    report =
+        report + Report{{"within_f16_range", overflows.empty()}, {"past_f16_range", overflows}};
+  }
+  std::cout << Format(report, flags.json);
+  if (refused == 0) return absl::OkStatus();
+  return absl::FailedPreconditionError(
+      absl::StrCat(flags.model, " is blocked on ", refused, " of ", targets.size(), " profiles"));
+}
+
+}  // namespace kiln

@@ -1,0 +1,25 @@
+#include <iostream>
+#include <system_error>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/devices.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+
+absl::Status CompileCommand(const Flags& flags) {
+  if (std::error_code ignored; std::filesystem::equivalent(flags.path, flags.model, ignored)) {
+    return absl::InvalidArgumentError("-o names the model itself, which the plan would replace");
+  }
+  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
+  KILN_RETURN_IF_ERROR(WriteFileAtomically(flags.path, *ready.file));
+  const Report origin = {{"precision", Name(ready.plan.precision)},
+                         {"plan_source", Name(ready.origin)},
+                         {"fetch_ms", ready.fetch_ms}};
+  std::cout << Format(Describe(ready.plan.target) + origin + Summarize(ready), flags.json);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

@@ -1,0 +1,63 @@
+#include <iostream>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/devices.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+Table DescribeEach(const std::vector<IoDefinition>& definitions) {
+  Table table;
+  for (const IoDefinition& io : definitions) table.push_back(Describe(io));
+  return table;
+}
+
+Table DescribeOperations(const Plan& plan) {
+  Table table;
+  for (const GPUOperation& operation : plan.operations) {
+    table.push_back({{"index", Count(table.size())},
+                     {"kernel", plan.kernels[operation.kernel].name},
+                     {"description", operation.description},
+                     {"grid", Shape(operation.grid.begin(), operation.grid.end())},
+                     {"group", Count(operation.work_group[0])},
+                     {"flops", Count(operation.flops)},
+                     {"bytes", Bytes{operation.bytes}},
+                     {"nodes", operation.nodes}});
+  }
+  return table;
+}
+
+Report DescribePlan(const ReadyPlan& ready) {
+  const Plan& plan = ready.plan;
+  return Describe(plan.target) +
+         Report{{"precision", Name(plan.precision)}, {"compiler_version", plan.compiler_version}} +
+         Summarize(ready) +
+         Report{{"distinct_kernels", Count(plan.kernels.size())},
+                {"constant_bytes", Bytes{BufferBytes(plan, BufferRole::kConstants)}},
+                {"inputs", DescribeEach(plan.inputs)},
+                {"outputs", DescribeEach(plan.outputs)},
+                {"operations", DescribeOperations(plan)}};
+}
+
+std::string FormatSources(const Plan& plan, bool json) {
+  Table sources;
+  std::string text;
+  for (const Kernel& kernel : plan.kernels) {
+    sources.push_back({{"kernel", kernel.name}, {"source", kernel.source}});
+    absl::StrAppend(&text, "// ", kernel.name, "\n", kernel.source, "\n");
+  }
+  return json ? ToJson({{"sources", sources}}) : text;
+}
+
+}  // namespace
+
+absl::Status InspectCommand(const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
+  std::cout << (flags.inspect.source ? FormatSources(ready.plan, flags.json)
+                                     : Format(DescribePlan(ready), flags.json));
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

@@ -1,0 +1,134 @@
+#include "client/cli/commands/job.h"
+
+#include <iostream>
+#include <system_error>
+#include <utility>
+
+#include "absl/strings/str_join.h"
+#include "client/cli/commands/shapes.h"
+#include "client/cli/io/input_file.h"
+#include "client/cli/local/local_source.h"
+#include "client/cli/model_file.h"
+#include "client/remote_source.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+// A missing "model.onnx" is reported as a missing file, never looked up as a name.
+bool NamesFile(const Flags& flags) {
+  const std::filesystem::path path = flags.model;
+  std::error_code ignored;
+  return path.has_parent_path() || path.extension() == ".tflite" || path.extension() == ".onnx" ||
+         path.extension() == ".kplan" || std::filesystem::is_regular_file(path, ignored);
+}
+
+absl::StatusOr<std::unique_ptr<PlanSource>> OpenSource(const Flags& flags) {
+  if (flags.server.empty()) return OpenLocalSource(flags.cache_dir);
+  return OpenRemoteSource({.address = flags.server}, flags.cache_dir);
+}
+
+}  // namespace
+
+absl::StatusOr<ReadyPlan> ReadyPlan::Decode(std::string file, PlanOrigin origin,
+                                            const Stopwatch& fetching) {
+  ReadyPlan ready{.file = std::make_shared<const std::string>(std::move(file)), .origin = origin};
+  KILN_ASSIGN_OR_RETURN(ready.plan, DecodePlan(*ready.file));
+  ready.fetch_ms = fetching.Milliseconds();
+  return ready;
+}
+
+absl::StatusOr<Job> Job::Open(const Flags& flags) {
+  Job job;
+  KILN_RETURN_IF_ERROR(job.OpenModel(flags));
+  if (job.model_) {
+    KILN_ASSIGN_OR_RETURN(job.source_, OpenSource(flags));
+    const auto declared = job.source_->DescribeInputs(*job.model_);
+    KILN_RETURN_IF_ERROR(Annotate(declared.status(), flags.model));
+    job.declared_inputs_ = *declared;
+  }
+  KILN_ASSIGN_OR_RETURN(std::vector<Shape> shapes,
+                        ApplyShapeFlags(job.declared_inputs_, flags.shapes));
+  if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(job.ReadInputs(flags, shapes));
+  job.options_ = {.precision = flags.precision.value_or(Precision::kF32),
+                  .input_shapes = RequestedShapes(job.declared_inputs_, std::move(shapes)),
+                  .outputs = flags.outputs};
+  return job;
+}
+
+absl::Status Job::OpenModel(const Flags& flags) {
+  if (!NamesFile(flags)) {
+    if (flags.server.empty()) {
+      return absl::NotFoundError(absl::StrCat("there is no file '", flags.model,
+                                              "', and a published name needs --server"));
+    }
+    KILN_ASSIGN_OR_RETURN(model_, ModelRef::FromName(flags.model));
+    return absl::OkStatus();
+  }
+  KILN_ASSIGN_OR_RETURN(std::string contents, ReadModelFile(flags.model));
+  if (LooksLikePlan(contents) || flags.model.ends_with(".kplan")) {
+    return Annotate(OpenPlanFile(std::move(contents), flags), flags.model);
+  }
+  model_ = ModelRef::FromBytes(std::move(contents));
+  return absl::OkStatus();
+}
+
+absl::Status Job::OpenPlanFile(std::string file, const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(ReadyPlan ready,
+                        ReadyPlan::Decode(std::move(file), PlanOrigin::kLocalCache));
+  const Plan& plan = ready.plan;
+  if (flags.precision.value_or(plan.precision) != plan.precision) {
+    return absl::InvalidArgumentError(absl::StrCat("the plan was compiled for ",
+                                                   Name(plan.precision),
+                                                   ", and --precision cannot change that"));
+  }
+  if (!flags.outputs.empty()) {
+    return absl::InvalidArgumentError("--outputs needs a model; a plan's outputs are fixed");
+  }
+  for (const IoDefinition& input : plan.inputs) {
+    declared_inputs_.push_back({input.name, input.type, input.shape});
+  }
+  given_plan_ = std::move(ready);
+  return absl::OkStatus();
+}
+
+absl::Status Job::ReadInputs(const Flags& flags, std::vector<Shape>& shapes) {
+  if (flags.inputs.size() != declared_inputs_.size()) return WrongInputCount(flags.inputs.size());
+  for (size_t i = 0; i < flags.inputs.size(); ++i) {
+    const DeclaredInput& input = declared_inputs_[i];
+    KILN_ASSIGN_OR_RETURN(const std::string file, ReadFile(flags.inputs[i]));
+    auto tensor = DecodeInputFile(file, input.type, shapes[i], flags.normalization);
+    KILN_RETURN_IF_ERROR(
+        Annotate(tensor.status(), absl::StrCat(flags.inputs[i], ", for input '", input.name, "'")));
+    shapes[i] = tensor->shape;
+    inputs_.push_back(*std::move(tensor));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Job::RequireInputs() const {
+  return inputs_.size() == declared_inputs_.size() ? absl::OkStatus()
+                                                   : WrongInputCount(inputs_.size());
+}
+
+absl::Status Job::WrongInputCount(size_t given) const {
+  const auto describe = [](std::string* out, const DeclaredInput& input) {
+    absl::StrAppend(out, "'", input.name, "' ", Name(input.type), " ", ToString(input.shape));
+  };
+  const size_t wanted = declared_inputs_.size();
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the model takes ", wanted, wanted == 1 ? " input (" : " inputs (",
+      absl::StrJoin(declared_inputs_, ", ", describe), "), but --input gives ", given));
+}
+
+absl::StatusOr<ReadyPlan> Job::GetPlan(const GpuInfo& gpu) const {
+  if (given_plan_) return *given_plan_;
+  const Stopwatch fetching;
+  KILN_ASSIGN_OR_RETURN(FetchedPlan fetched, source_->GetPlan(Request(gpu)));
+  if (!fetched.warning.ok()) std::cerr << "kiln: warning: " << fetched.warning.message() << "\n";
+  return ReadyPlan::Decode(std::move(fetched.file), fetched.origin, fetching);
+}
+
+}  // namespace kiln

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "client/cli/commands/flags.h"
+#include "client/cli/commands/stopwatch.h"
+#include "client/plan_source.h"
+
+namespace kiln {
+
+// A decoded plan, with the file that its constants point into.
+struct ReadyPlan {
+  // `fetching` was started before the file was sought.
+  static absl::StatusOr<ReadyPlan> Decode(std::string file, PlanOrigin origin,
+                                          const Stopwatch& fetching = {});
+
+  std::shared_ptr<const std::string> file;
+  Plan plan;
+  PlanOrigin origin = PlanOrigin::kLocalCache;
+  // To get, verify and decode it.
+  double fetch_ms = 0;
+};
+
+// The MODEL argument with its options and inputs. It hides whether MODEL is a model file, a plan
+// file or a published name, and whether a server or this process compiles it.
+class Job {
+ public:
+  // Reads the model and the inputs, and refuses those that do not fit each other. Needs no GPU.
+  static absl::StatusOr<Job> Open(const Flags& flags);
+
+  // One for each of the model's inputs, or none if the flags name none.
+  const std::vector<Tensor>& inputs() const { return inputs_; }
+  // Fails, listing the model's inputs, unless there is a tensor for each.
+  absl::Status RequireInputs() const;
+
+  // Set if MODEL is a plan file.
+  const std::optional<ReadyPlan>& given_plan() const { return given_plan_; }
+
+  // These two are for a job without a given plan.
+  PlanSource& source() const { return *source_; }
+  PlanRequest Request(const GpuInfo& gpu) const { return {*model_, gpu, options_}; }
+
+  // The given plan, whatever its target, or else the source's plan for `gpu`.
+  absl::StatusOr<ReadyPlan> GetPlan(const GpuInfo& gpu) const;
+
+ private:
+  Job() = default;
+
+  absl::Status OpenModel(const Flags& flags);
+  absl::Status OpenPlanFile(std::string file, const Flags& flags);
+  absl::Status ReadInputs(const Flags& flags, std::vector<Shape>& shapes);
+  absl::Status WrongInputCount(size_t given) const;
+
+  std::optional<ReadyPlan> given_plan_;
+  std::optional<ModelRef> model_;
+  std::unique_ptr<PlanSource> source_;
+  PlanOptions options_;
+  std::vector<DeclaredInput> declared_inputs_;
+  std::vector<Tensor> inputs_;
+};
+
+}  // namespace kiln

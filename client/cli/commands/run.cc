@@ -1,0 +1,47 @@
+#include <iostream>
+
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/devices.h"
+#include "client/cli/commands/stopwatch.h"
+#include "client/cli/io/image.h"
+#include "client/cli/io/npy.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+// Returns the paths that it wrote.
+absl::StatusOr<std::vector<std::string>> WriteOutput(const Tensor& tensor, size_t index,
+                                                     const Flags& flags) {
+  const std::string stem = std::filesystem::path(flags.path) / absl::StrCat("output_", index);
+  std::vector<std::string> files = {stem + ".npy"};
+  KILN_RETURN_IF_ERROR(WriteFileAtomically(files.back(), EncodeNpy(tensor)));
+  if (flags.run.png && IsImageShape(tensor.shape)) {
+    KILN_ASSIGN_OR_RETURN(const std::string picture, EncodePng(tensor));
+    KILN_RETURN_IF_ERROR(WriteFileAtomically(files.emplace_back(stem + ".png"), picture));
+  }
+  return files;
+}
+
+}  // namespace
+
+absl::Status RunCommand(const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  KILN_RETURN_IF_ERROR(job.RequireInputs());
+  KILN_ASSIGN_OR_RETURN(const LoadedJob loaded, LoadJob(job, flags));
+  const Stopwatch running;
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> tensors, loaded.model->Infer(job.inputs()));
+  const double run_ms = running.Milliseconds();
+
+  Table outputs;
+  for (size_t i = 0; i < tensors.size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(const std::vector<std::string> files, WriteOutput(tensors[i], i, flags));
+    outputs.push_back(Describe(loaded.model->outputs()[i]) + Report{{"files", files}});
+  }
+  std::cout << Format(Describe(loaded) + Report{{"run_ms", run_ms}, {"outputs", outputs}},
+                      flags.json);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

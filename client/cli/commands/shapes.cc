@@ -1,0 +1,75 @@
+#include "client/cli/commands/shapes.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_split.h"
+#include "compiler/import/input_shapes.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+bool IsDynamic(const Shape& shape) { return std::ranges::count(shape, -1) > 0; }
+
+// A name is looked up before a position, and may itself be a number, so names are the safer key.
+std::string KeyOf(std::span<const DeclaredInput> inputs, size_t index) {
+  const bool has_own_name = index < inputs.size() && std::ranges::count(inputs, inputs[index].name,
+                                                                        &DeclaredInput::name) == 1;
+  return has_own_name ? inputs[index].name : std::to_string(index);
+}
+
+}  // namespace
+
+absl::StatusOr<ShapeFlag> ParseShapeFlag(const std::string& text) {
+  ShapeFlag flag;
+  std::string extents = text;
+  if (const size_t equals = text.rfind('='); equals != std::string::npos) {
+    flag.input = text.substr(0, equals);
+    extents = text.substr(equals + 1);
+  }
+  for (const absl::string_view number : absl::StrSplit(extents, absl::ByAnyChar(",x"))) {
+    if (!absl::SimpleAtoi(number, &flag.shape.emplace_back()) || flag.shape.back() < 0) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("'", text, "' is not a shape such as 1,3,224,224 or NAME=1,128"));
+    }
+  }
+  return flag;
+}
+
+absl::StatusOr<std::vector<Shape>> ApplyShapeFlags(std::span<const DeclaredInput> inputs,
+                                                   std::span<const std::string> flags) {
+  std::map<std::string, Shape> requested;
+  for (size_t i = 0; i < flags.size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(const ShapeFlag flag, ParseShapeFlag(flags[i]));
+    const std::string key = flag.input.empty() ? KeyOf(inputs, i) : flag.input;
+    if (!requested.emplace(key, flag.shape).second) {
+      return absl::InvalidArgumentError(absl::StrCat("--shape names input '", key, "' twice"));
+    }
+  }
+  // BindInputShapes leaves nothing open, so an extent that no tensor has stands in for -1.
+  constexpr int64_t kOpen = INT64_MAX;
+  std::vector<ModelInput> declared;
+  std::vector<Shape> defaults;
+  for (const auto& [name, type, shape] : inputs) {
+    declared.push_back({name, type, shape});
+    std::ranges::replace(defaults.emplace_back(shape), -1, kOpen);
+  }
+  KILN_ASSIGN_OR_RETURN(std::vector<Shape> shapes, BindInputShapes(declared, requested, defaults));
+  for (Shape& shape : shapes) std::ranges::replace(shape, kOpen, -1);
+  return shapes;
+}
+
+std::map<std::string, Shape> RequestedShapes(std::span<const DeclaredInput> inputs,
+                                             std::vector<Shape> shapes) {
+  std::map<std::string, Shape> requested;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!IsDynamic(inputs[i].shape)) continue;
+    if (shapes[i][0] < 0) shapes[i][0] = 1;
+    if (!IsDynamic(shapes[i])) requested[KeyOf(inputs, i)] = std::move(shapes[i]);
+  }
+  return requested;
+}
+
+}  // namespace kiln

@@ -1,0 +1,94 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "absl/strings/str_format.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/devices.h"
+#include "client/tuner/tuner.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+// On standard error: one line that is redrawn on a terminal, and a line per step in a log.
+class ProgressBar {
+ public:
+  ProgressBar() = default;
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar() { std::cerr << erase_; }
+
+  void Show(const TuningProgress& progress) const {
+    constexpr int kWidth = 24;
+    std::string bar(kWidth * progress.kernels_done / std::max(progress.kernels_total, 1), '#');
+    bar.resize(kWidth, '.');
+    std::cerr << absl::StreamFormat("%s[%s] %d/%d %.42s%s", erase_, bar, progress.kernels_done,
+                                    progress.kernels_total, progress.activity,
+                                    erase_.empty() ? "\n" : "");
+  }
+
+ private:
+  std::string erase_ = isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "";
+};
+
+absl::StatusOr<TuningSummary> TuneWithProgress(const Job& job, Device& device, const Flags& flags) {
+  const ProgressBar bar;
+  TunerOptions options{.on_progress = [&](const TuningProgress& progress) { bar.Show(progress); }};
+  if (flags.tune.budget_seconds) options.budget = absl::Seconds(*flags.tune.budget_seconds);
+  options.max_configs = flags.tune.candidates.value_or(options.max_configs);
+  return Tune(job.source(), job.Request(device.info()), device, options);
+}
+
+double TimeOf(const TunedKernel& kernel, const std::string& config) {
+  const auto found = std::ranges::find(kernel.measurements, config, &Measurement::config);
+  return found == kernel.measurements.end() ? 0 : found->time_us;
+}
+
+Report DescribeKernels(const std::vector<TunedKernel>& kernels) {
+  Table winners;
+  Table rejected;
+  for (const TunedKernel& kernel : kernels) {
+    winners.push_back({{"kernel", kernel.proposal.description},
+                       {"candidates", Count(kernel.measurements.size())},
+                       {"untuned_us", TimeOf(kernel, kernel.proposal.configs.front())},
+                       {"tuned_us", TimeOf(kernel, kernel.winner)},
+                       {"config", kernel.winner}});
+    for (const Measurement& measurement : kernel.measurements) {
+      if (measurement.failure.empty()) continue;
+      rejected.push_back({{"kernel", kernel.proposal.description},
+                          {"config", measurement.config},
+                          {"reason", measurement.failure}});
+    }
+  }
+  return {{"winners", winners}, {"rejected", rejected}};
+}
+
+Report DescribeOutcome(const TuningSummary& summary) {
+  Report report = {{"kernels_measured", Count(summary.kernels.size())},
+                   {"kernels_left", Count(summary.kernels_left)},
+                   {"promoted", summary.promoted}};
+  if (!summary.comparison) return report;
+  if (!summary.comparison->correct)
+    return report + Report{{"new_plan_failure", summary.plan_failure}};
+  return report + Report{{"old_plan_us", summary.comparison->current_us},
+                         {"new_plan_us", summary.comparison->candidate_us}};
+}
+
+}  // namespace
+
+absl::Status TuneCommand(const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  if (job.given_plan()) {
+    return absl::InvalidArgumentError("a plan cannot be tuned; give the model that it came from");
+  }
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, OpenDevice(flags));
+  KILN_ASSIGN_OR_RETURN(const TuningSummary summary, TuneWithProgress(job, *device, flags));
+  std::cout << Format(
+      Describe(device->info()) + DescribeOutcome(summary) + DescribeKernels(summary.kernels),
+      flags.json);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

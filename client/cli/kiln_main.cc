@@ -1,0 +1,195 @@
+// The command line of `kiln`. The commands themselves are in commands/.
+
+#include <cstdlib>
+#include <filesystem>
+#include <map>
+
+#include "absl/strings/str_cat.h"
+#include "client/cli/commands/commands.h"
+#include "client/cli/commands/shapes.h"
+#include "client/cli/program.h"
+
+namespace kiln {
+namespace {
+
+using Command = absl::Status (*)(const Flags&);
+
+// As the XDG specification has it, a variable that is empty or relative counts as unset.
+std::filesystem::path DefaultCacheDir() {
+  for (const auto& [variable, below] :
+       {std::pair("XDG_CACHE_HOME", "kiln"), {"HOME", ".cache/kiln"}}) {
+    const char* folder = std::getenv(variable);
+    if (folder != nullptr && folder[0] == '/') return std::filesystem::path(folder) / below;
+  }
+  return ".kiln-cache";
+}
+
+// Unlike CLI::Range, it refuses NaN.
+CLI::Validator Between(double least, double most) {
+  const auto check = [=](const std::string& text) -> std::string {
+    const double number = std::strtod(text.c_str(), nullptr);
+    if (number >= least && number <= most) return "";
+    return absl::StrCat(text, " is not from ", least, " to ", most);
+  };
+  return {check, ""};
+}
+
+// An option that takes one value each time it is given, and so never swallows MODEL.
+template <typename T>
+CLI::Option* AddRepeated(CLI::App& app, const char* name, std::vector<T>& values,
+                         const char* help) {
+  return app.add_option(name, values, help)->allow_extra_args(false);
+}
+
+template <typename T>
+void AddChoice(CLI::App& app, const char* name, T& value, const std::map<std::string, T>& choices,
+               const char* help) {
+  app.add_option_function<std::string>(
+         name, [&value, choices](const std::string& choice) { value = choices.at(choice); }, help)
+      ->check(CLI::IsMember(choices));
+}
+
+void AddCommonFlags(CLI::App& app, Flags& flags) {
+  app.add_option("--server", flags.server, "Get plans from this server; without, compile here")
+      ->type_name("HOST:PORT");
+  AddChoice(app, "--backend", flags.backend,
+            {{"auto", std::nullopt}, {"cl", Backend::kOpenCl}, {"gl", Backend::kOpenGl}},
+            "OpenCL or OpenGL ES (default: auto, which prefers a GPU)");
+  app.add_option("--device", flags.device, "Part of a name, or an index from `info --all`")
+      ->type_name("NAME_OR_INDEX");
+  AddChoice(app, "--precision", flags.precision,
+            {{"f32", Precision::kF32}, {"f16", Precision::kF16}},
+            "How tensors and weights are stored (default: f32)");
+  app.add_option("--cache-dir", flags.cache_dir, "Default: $XDG_CACHE_HOME/kiln")->type_name("DIR");
+  app.add_flag("--json", flags.json, "Print JSON");
+}
+
+void AddModelFlags(CLI::App& app, Flags& flags) {
+  app.add_option("MODEL", flags.model, "A .tflite, .onnx or .kplan file, or a published name[:tag]")
+      ->required();
+  AddRepeated(app, "--shape", flags.shapes, "Bind an input's dynamic dimensions; repeatable")
+      ->type_name("[INPUT=]1,3,224,224")
+      ->check([](const std::string& text) {
+        return std::string(ParseShapeFlag(text).status().message());
+      });
+  AddRepeated(app, "--outputs", flags.outputs, "Cut the graph at these tensors")
+      ->type_name("NAME,...")
+      ->delimiter(',');
+}
+
+void AddInputFlags(CLI::App& app, Flags& flags) {
+  AddRepeated(app, "-i,--input", flags.inputs, "A .npy, PNG or JPEG file for each input, in order")
+      ->type_name("FILE");
+  AddRepeated(app, "--mean", flags.normalization.mean, "Subtract from a picture's 0 to 1 samples")
+      ->type_name("X|R,G,B")
+      ->delimiter(',')
+      ->check(Between(-1e6, 1e6));
+  AddRepeated(app, "--std", flags.normalization.deviation, "Then divide them by this")
+      ->type_name("X|R,G,B")
+      ->delimiter(',')
+      ->check(Between(1e-6, 1e6));
+}
+
+CLI::Option* AddGpuFlag(CLI::App& app, Flags& flags, const char* help) {
+  return AddRepeated(app, "--gpu", flags.gpus, help)->type_name("INFO.json|PROFILE");
+}
+
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1);
+    AddCommonFlags(app_, flags_);
+    Add(app_, "info", InfoCommand, "Describe this device; with --json, as a GpuInfo file")
+        .add_flag("--all", flags_.info.all, "List every device");
+    AddCompile();
+    AddRun();
+    AddBench();
+    AddTune();
+    AddCheck();
+    AddInspect();
+    AddRecords();
+  }
+
+  int Run(int argc, char** argv) {
+    return RunProgram(app_, argc, argv, [&] { return command_(flags_); });
+  }
+
+ private:
+  CLI::App& Add(CLI::App& parent, const char* name, Command command, const char* help) {
+    CLI::App& app = *parent.add_subcommand(name, help);
+    app.callback([this, command] { command_ = command; });
+    AddCommonFlags(app, flags_);
+    return app;
+  }
+
+  CLI::App& AddWithModel(const char* name, Command command, const char* help) {
+    CLI::App& app = Add(app_, name, command, help);
+    AddModelFlags(app, flags_);
+    return app;
+  }
+
+  void AddCompile() {
+    CLI::App& app =
+        AddWithModel("compile", CompileCommand, "Write a plan; with --gpu, needs no GPU");
+    AddGpuFlag(app, flags_, "The target (default: this device)")->expected(1);
+    app.add_option("-o,--output", flags_.path, "The plan")->type_name("FILE.kplan")->required();
+  }
+
+  void AddRun() {
+    CLI::App& app = AddWithModel("run", RunCommand, "Run a model once and write its outputs");
+    AddInputFlags(app, flags_);
+    app.add_option("--output-dir", flags_.path, "Gets output_0.npy, output_1.npy, ...")
+        ->type_name("DIR")
+        ->required();
+    app.add_flag("--png", flags_.run.png, "Also write outputs that are pictures as output_N.png");
+  }
+
+  void AddBench() {
+    CLI::App& app = AddWithModel("bench", BenchCommand, "Time a model on this device");
+    AddInputFlags(app, flags_);
+    app.add_option("--runs", flags_.bench.runs, "Timed runs (default: 500, or about 5 seconds)")
+        ->check(Between(1, 1e7));
+    app.add_option("--warmup", flags_.bench.warmup, "Runs before (default: 50, or about 1 second)")
+        ->check(Between(0, 1e7));
+  }
+
+  void AddTune() {
+    CLI::App& app = AddWithModel("tune", TuneCommand, "Measure kernels here and keep the fastest");
+    app.add_option("--budget", flags_.tune.budget_seconds, "Start no measurement after this long")
+        ->type_name("SECONDS")
+        ->check(Between(0, 1e7));
+    app.add_option("--candidates", flags_.tune.candidates, "Configs to try for each kernel")
+        ->check(Between(1, 1e4));
+  }
+
+  void AddCheck() {
+    CLI::App& app = AddWithModel("check", CheckCommand,
+                                 "Say which devices run a model, and with inputs if f16 holds it");
+    AddGpuFlag(app, flags_, "A target; repeatable (default: every built-in profile)");
+    AddInputFlags(app, flags_);
+  }
+
+  void AddInspect() {
+    CLI::App& app = AddWithModel("inspect", InspectCommand, "List a plan's tensors and operations");
+    AddGpuFlag(app, flags_, "The target (default: this device)")->expected(1);
+    app.add_flag("--source", flags_.inspect.source, "Print the kernels' source instead");
+  }
+
+  void AddRecords() {
+    CLI::App& app = *app_.add_subcommand("records", "Carry local tuning records between devices");
+    app.require_subcommand(1);
+    Add(app, "export", ExportRecordsCommand, "Print the records of the cache folder");
+    Add(app, "import", ImportRecordsCommand, "Add exported records to the cache folder")
+        .add_option("FILE", flags_.path, "What `records export` printed")
+        ->required();
+  }
+
+  CLI::App app_{"Compiles neural networks for a GPU and runs them.", "kiln"};
+  Flags flags_{.cache_dir = DefaultCacheDir()};
+  Command command_ = nullptr;
+};
+
+}  // namespace
+}  // namespace kiln
+
+int main(int argc, char** argv) { return kiln::CommandLine().Run(argc, argv); }
