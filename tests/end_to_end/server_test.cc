@@ -1,0 +1,86 @@
+// `kiln` and `kiln-admin` against a real kiln-server.
+
+#include "tests/end_to_end/models.h"
+#include "tests/end_to_end/programs.h"
+
+namespace kiln {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::Not;
+
+class ServerTest : public ProgramTest {
+ protected:
+  void SetUp() override {
+    WriteModel(ConvolutionalModel(), kConvolutionalInput);
+    StartServer();
+  }
+
+  std::string Admin(const std::string& arguments) const {
+    return Succeed("kiln-admin --server $SERVER " + arguments);
+  }
+
+  // Runs the published model as the device with this cache folder.
+  std::string PlanSourceOf(const std::string& device) const {
+    return JsonField(RunAndCompare("kiln run net:v1 --server $SERVER --cache-dir " + device),
+                     "plan_source");
+  }
+};
+
+TEST_F(ServerTest, RunsAModelFileOnBothBackEndsAtBothPrecisions) {
+  for (const std::string backend : {"cl", "gl"}) {
+    const std::string run = "kiln run model.tflite --server $SERVER --backend " + backend;
+    EXPECT_EQ(JsonField(RunAndCompare(run), "backend"), backend);
+    EXPECT_EQ(JsonField(RunAndCompare(run + " --precision f16", 2e-2), "precision"), "f16");
+  }
+  EXPECT_EQ(JsonField(Admin("stats --json"), "compiles"), "4");
+}
+
+TEST_F(ServerTest, PlansOutliveARestartAndAnOutage) {
+  Admin("publish model.tflite net:v1");
+  EXPECT_EQ(PlanSourceOf("first"), "compiled");
+  StopServer();
+  EXPECT_EQ(PlanSourceOf("first"), "local_cache");
+  ExpectFailure("kiln bench net:v1 --server $SERVER --cache-dir second", {"127.0.0.1:"});
+  ExpectFailure("kiln-admin --server $SERVER ls", {"127.0.0.1:"});
+  StartServer();
+  EXPECT_EQ(PlanSourceOf("second"), "server_cache");
+  EXPECT_EQ(PlanSourceOf("second"), "local_cache");
+}
+
+TEST_F(ServerTest, TheNextDeviceGetsATunedPlanWithoutMeasuring) {
+  const std::string common = " model.tflite --server $SERVER --backend gl --json";
+  const Outcome first = Shell("kiln tune --candidates 3" + common);
+  ASSERT_EQ(first.status, 0) << first.error;
+  EXPECT_THAT(first.error, HasSubstr("[####"));
+  EXPECT_THAT(first.out, HasSubstr("\"rejected\": []"));
+
+  // Whether a tuned plan replaces an older one depends on timing, so leave no older one.
+  Admin("rm --plan " + JsonField(Admin("ls --json"), "digest"));
+  EXPECT_NE(JsonField(Succeed("kiln bench --runs 1 --cache-dir next" + common), "tuned_kernels"),
+            "0");
+  EXPECT_EQ(
+      JsonField(Succeed("kiln tune --candidates 3 --cache-dir next" + common), "kernels_measured"),
+      "0");
+  RunAndCompare("kiln run model.tflite --server $SERVER --backend gl --cache-dir next");
+}
+
+TEST_F(ServerTest, PublishesListsAndRemoves) {
+  EXPECT_EQ(JsonField(Admin("publish model.tflite --json"), "name"), "model:latest");
+  Succeed("kiln compile model --server $SERVER --gpu adreno-650 -o a.kplan");
+  EXPECT_THAT(Admin("ls"), testing::AllOf(HasSubstr("model:latest"), HasSubstr("Adreno")));
+  Admin("rm model");
+  EXPECT_THAT(Admin("ls"), Not(HasSubstr("model:latest")));
+  ExpectFailure("kiln bench model --server $SERVER", {"model:latest"});
+  ExpectFailure("kiln-admin --server $SERVER rm model", {"model:latest"});
+  ExpectFailure("kiln-admin --server $SERVER rm --plan ''", {"0 plans"});
+}
+
+TEST_F(ServerTest, RelaysWhyAModelIsRefused) {
+  ExpectFailure("kiln-admin --server $SERVER publish input.npy", {"not a .tflite or .onnx"});
+  Write("odd.tflite", UnsupportedModel());
+  ExpectFailure("kiln bench odd.tflite --server $SERVER", {"Frobnicate", "Twiddle"});
+}
+
+}  // namespace
+}  // namespace kiln
