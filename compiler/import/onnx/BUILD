@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//:compiler_users"])
 
@@ -97,5 +97,21 @@ kiln_library(
         "//compiler/import:unsupported",
         "//compiler/lowering:math",
         "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_test(
+    name = "onnx_importer_test",
+    srcs = [
+        "onnx_importer_test.cc",
+        "test_model.cc",
+        "test_model.h",
+    ],
+    deps = [
+        ":onnx_importer",
+        ":proto",
+        "//compiler:options",
+        "//compiler/graph",
+        "//compiler/passes:simplify",
     ],
 )

@@ -6,10 +6,10 @@ const OperatorTable& Operators() {
   static const OperatorTable* const kTable = [] {
     auto* table = new OperatorTable;
     for (const auto family :
-         {ActivationOperators, ArithmeticOperators, ConstantOperators, ConvolutionOperators,
-          IndexingOperators, MatrixOperators, MovementOperators, NormalizationOperators,
-          PoolingOperators, QuantizationOperators, RecurrentOperators, ReductionOperators,
-          ResamplingOperators, UnaryOperators}) {
+         {ActivationOperators, ArithmeticOperators, AttentionOperators, ConstantOperators,
+          ConvolutionOperators, IndexingOperators, MatrixOperators, MovementOperators,
+          NormalizationOperators, PoolingOperators, QuantizationOperators, RecurrentOperators,
+          ReductionOperators, ResamplingOperators, UnaryOperators}) {
       table->merge(family());
     }
     return table;

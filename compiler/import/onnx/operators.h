@@ -19,6 +19,7 @@ inline constexpr char kIfOperator[] = "If";
 
 OperatorTable ActivationOperators();
 OperatorTable ArithmeticOperators();
+OperatorTable AttentionOperators();
 OperatorTable ConstantOperators();
 OperatorTable ConvolutionOperators();
 OperatorTable IndexingOperators();

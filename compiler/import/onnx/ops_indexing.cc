@@ -72,19 +72,33 @@ NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {
   return b.Constant(std::move(writers));
 }
 
+// For each of `rows`, the rows of `updates` whose targets name it, combined.
+NodeId CombineUpdates(GraphBuilder& b, ScalarOp op, NodeId targets, NodeId updates, int64_t rows) {
+  const NodeId own = Iota(b, rows, 0, 3);
+  const NodeId hits = Equal(b, Unsqueeze(b, targets, {1}), own);
+  const NodeId terms = Select(b, hits, updates, Identity(op, b.type(updates)));
+  return Squeeze(b, b.Reduce(op, terms, {1}), {1});
+}
+
 // Writes row i of `updates` to row targets[i] of the matrix `data`, or combines the two. There is
 // no primitive that scatters, so each row looks for its updates.
 NodeId ScatterRows(GraphBuilder& b, Call& call, NodeId data, NodeId targets, NodeId updates) {
   const auto op = call.Choice<std::optional<ScalarOp>>(
-      "reduction", {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"max", kMax}, {"min", kMin}});
+      "reduction",
+      {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"max", kMax}, {"min", kMin}, {"mean", kAdd}});
   const int64_t rows = b.extent(data, 0);
   targets = b.Reshape(targets, {ElementCount(b.shape(targets))});
   updates = b.Reshape(updates, {b.extent(targets, 0), b.extent(data, 1)});
   if (!b.ok() || ElementCount(b.shape(updates)) == 0) return data;
   if (op) {
-    const NodeId hits = Equal(b, Unsqueeze(b, targets, {1}), Iota(b, rows, 0, 3));
-    const NodeId terms = Select(b, hits, updates, Identity(*op, b.type(data)));
-    return Cast(b, Binary(b, *op, data, Squeeze(b, b.Reduce(*op, terms, {1}), {1})), call.type(0));
+    NodeId result = Binary(b, *op, data, CombineUpdates(b, *op, targets, updates, rows));
+    if (call.String("reduction") == "mean") {
+      const NodeId one = b.Scalar(1, b.type(data));
+      const NodeId count = Add(b, CombineUpdates(b, kAdd, targets, one, rows), one);
+      result =
+          b.type(data) == ValueType::kFloat ? Div(b, result, count) : FloorDiv(b, result, count);
+    }
+    return Cast(b, result, call.type(0));
   }
   const NodeId writers = LastWriters(b, targets, rows);
   const NodeId is_kept = Unsqueeze(b, Less(b, writers, 0), {1});

@@ -138,6 +138,22 @@ Ints Spread(GraphBuilder& b, NodeId x, const Ints& axes, std::span<const int64_t
   return all;
 }
 
+// What negative amounts remove does not come back as padding on the other side.
+NodeId CropThenPad(GraphBuilder& b, NodeId x, Ints before, Ints after, PadMode mode, double fill) {
+  if (mode != PadMode::kConstant) {
+    const auto take_crops = [](Ints& amounts) {
+      Ints crops;
+      for (int64_t& amount : amounts) {
+        crops.push_back(std::min<int64_t>(amount, 0));
+        amount -= crops.back();
+      }
+      return crops;
+    };
+    x = Pad(b, x, take_crops(before), take_crops(after));
+  }
+  return Pad(b, x, before, after, mode, fill);
+}
+
 NodeId LowerPad(GraphBuilder& b, Call& call) {
   using enum PadMode;
   const NodeId x = call.Input(0);
@@ -152,7 +168,7 @@ NodeId LowerPad(GraphBuilder& b, Call& call) {
       "mode", {{"constant", kConstant}, {"reflect", kReflect}, {"edge", kEdge}, {"wrap", kWrap}});
   const std::optional<NodeId> fill = call.OptionalInput(2);
   if (fill && mode == kConstant) return PadWith(b, x, before, after, *fill);
-  return Pad(b, x, before, after, mode, call.Float("value", 0));
+  return CropThenPad(b, x, before, after, mode, call.Float("value", 0));
 }
 
 NodeId LowerCenterCropPad(GraphBuilder& b, Call& call) {

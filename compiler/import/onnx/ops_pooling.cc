@@ -173,9 +173,8 @@ NodeId Unpool(GraphBuilder& b, NodeId x, NodeId indices, const Window& window, c
   return Select(b, Less(b, source, 0), 0, values);
 }
 
-// The indices count in the shape that the attributes imply, and output_shape only extends that.
 NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
-  const NodeId image = ImageInput(b, call, 0);
+  const NodeId image = ToChannelsLast(b, call.InputOfRank(0, 3, kMaxModelRank));
   const Shape pooled = SpatialShape(b, image);
   const Window window = ReadExplicitWindow(b, call, image);
   Shape shape = call.InputShape(0);
@@ -185,12 +184,12 @@ NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
     shape[i + 2] = (pooled[i] - 1) * window.stride[i] + WindowSpan(window, i) -
                    window.pad_before[i] - window.pad_after[i];
   }
+  if (call.Has(2)) shape = call.ConstantInts(2, "the output shape");
+  if (shape.size() != pooled.size() + 2)
+    return b.Fail("the output shape must have the input's rank");
   if (const absl::Status size = CheckShape(shape); !size.ok()) return Fail(b, size);
   const Shape extents(shape.begin() + 2, shape.end());
-  const NodeId result =
-      b.Reshape(Unpool(b, call.Input(0), indices, window, pooled, extents), shape);
-  if (call.Has(2)) shape = call.ConstantInts(2, "the output shape");
-  return b.Slice(result, Ints(shape.size(), 0), Ints(shape.size(), 1), shape);
+  return b.Reshape(Unpool(b, call.Input(0), indices, window, pooled, extents), shape);
 }
 
 }  // namespace

@@ -72,6 +72,28 @@ NodeId LowerArgExtreme(GraphBuilder& b, Call& call) {
   return call.Typed(DropUnlessKept(b, call, positions, {axis}), DataType::kInt64);
 }
 
+// An element's place in the order is the number of those that beat it, which takes a comparison of
+// every pair. Of equal elements the earlier wins.
+NodeId LowerTopK(GraphBuilder& b, Call& call) {
+  const int64_t axis = call.Int("axis", -1);
+  const int64_t k = call.Has("k") ? call.Int("k") : call.ConstantInt(1, "k");
+  call.IgnoreAttribute("sorted");
+  const NodeId x = MoveAxis(b, call.Input(0), axis, -1);
+  const int64_t extent = b.extent(x, -1);
+  if (k > extent) return b.Fail("k is larger than the axis");
+  const NodeId own = Unsqueeze(b, x, {-1});
+  const NodeId rival = Unsqueeze(b, x, {-2});
+  const NodeId positions = Iota(b, extent);
+  const NodeId is_earlier = Less(b, positions, Iota(b, extent, 0, 2));
+  const NodeId is_better = call.Flag("largest", true) ? Less(b, own, rival) : Less(b, rival, own);
+  const NodeId beats = Or(b, is_better, And(b, Equal(b, own, rival), is_earlier));
+  const NodeId places = MoveAxis(b, Sum(b, Cast(b, beats, ValueType::kInt), {-1}), -1, -2);
+  const NodeId matches = Select(b, Equal(b, places, Iota(b, k, 0, 2)), positions, 0);
+  const NodeId indices = Squeeze(b, b.Reduce(kMax, matches, {-1}), {-1});
+  call.SetOutput(1, MoveAxis(b, indices, -1, axis), DataType::kInt64);
+  return MoveAxis(b, GatherElements(b, x, indices, -1), -1, axis);
+}
+
 NodeId LowerCumSum(GraphBuilder& b, Call& call) {
   const int64_t axis = call.ConstantInt(1, "the axis");
   const CumSumOptions options = {call.Flag("exclusive"), call.Flag("reverse")};
@@ -95,6 +117,7 @@ OperatorTable ReductionOperators() {
       {"ReduceProd", LowerReduce<Product>},
       {"ReduceSum", LowerReduce<Sum>},
       {"ReduceSumSquare", LowerReduce<SumOfSquares>},
+      {"TopK", LowerTopK},
   };
 }
 

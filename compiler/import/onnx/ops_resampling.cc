@@ -64,6 +64,15 @@ void ReadCrops(GraphBuilder& b, Call& call, ResizeAxes& axes) {
   }
 }
 
+// ONNX Runtime divides by a scale in f32, which decides the cell at a whole-numbered position.
+void RoundScales(GraphBuilder& b, NodeId x, ResizeAxes& axes) {
+  for (ResizeAxis& axis : axes) {
+    const float scale =
+        static_cast<float>(axis.extent) / static_cast<float>(b.extent(x, axis.axis));
+    axis.scale = axis.scale.value_or(scale);
+  }
+}
+
 ResizeOptions ReadResizeOptions(Call& call) {
   using enum CoordinateMode;
   using enum NearestRounding;
@@ -135,6 +144,9 @@ NodeId LowerResize(GraphBuilder& b, Call& call) {
                         : AxesBySizes(b, call, x, listed, call.ConstantInts(3, "the sizes"));
   if (HasElements(call, 1) && options.coordinates == CoordinateMode::kCropAndResize) {
     ReadCrops(b, call, axes);
+  }
+  if (options.interpolation == kNearest && options.coordinates == CoordinateMode::kAsymmetric) {
+    RoundScales(b, x, axes);
   }
   return ResizeAnyType(b, call, x, axes, options);
 }
