@@ -1,0 +1,114 @@
+#include "tests/conformance/suite.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "plan_format/support/status_macros.h"
+#include "tests/conformance/deviations.h"
+#include "tests/conformance/test_case.h"
+
+namespace kiln::conformance {
+namespace {
+
+// ONNX's own tolerances.
+constexpr double kRelativeTolerance = 1e-3;
+constexpr double kAbsoluteTolerance = 1e-7;
+// An element that cancels to almost nothing keeps the rounding errors of its terms, so a few f32
+// steps of the tensor's largest element are allowed too.
+constexpr double kCancellationTolerance = 1e-6;
+
+bool IsAllowedRefusal(const absl::Status& error) {
+  static constexpr std::array kReasons = {"unsupported operators", "dtype", "known when compiling",
+                                          "random"};
+  if (absl::IsOutOfRange(error) || absl::IsResourceExhausted(error)) return true;
+  return absl::IsUnimplemented(error) && std::ranges::any_of(kReasons, [&](const char* reason) {
+           return absl::StrContains(error.message(), reason);
+         });
+}
+
+bool IsWrongAnswer(const absl::Status& error) {
+  return absl::StrContains(error.message(), " instead of ");
+}
+
+double LargestFinite(std::span<const double> values) {
+  double largest = 0;
+  for (const double value : values) {
+    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+absl::Status Compare(const Tensor& actual, const Tensor& expected) {
+  if (actual.type != expected.type || actual.shape != expected.shape) {
+    return absl::InternalError(absl::StrCat(Name(actual.type), ToString(actual.shape),
+                                            " instead of ", Name(expected.type),
+                                            ToString(expected.shape)));
+  }
+  KILN_ASSIGN_OR_RETURN(const Tensor got, Convert(actual, DataType::kFloat64));
+  KILN_ASSIGN_OR_RETURN(const Tensor want, Convert(expected, DataType::kFloat64));
+  const double slack =
+      kAbsoluteTolerance + kCancellationTolerance * LargestFinite(want.As<double>());
+  for (size_t i = 0; i < want.As<double>().size(); ++i) {
+    const double x = got.As<double>()[i];
+    const double y = want.As<double>()[i];
+    const bool is_same = x == y || (std::isnan(x) && std::isnan(y));
+    const bool is_close = IsFloat(expected.type) && std::isfinite(y) &&
+                          std::abs(x - y) <= slack + kRelativeTolerance * std::abs(y);
+    if (!is_same && !is_close) {
+      return absl::InternalError(absl::StrCat("element ", i, " is ", x, " instead of ", y));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status RunCase(const std::filesystem::path& folder, const Engine& engine) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<Trial> trials, ImportCase(folder));
+  for (const Trial& trial : trials) {
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, engine.run(trial.graph, trial.inputs));
+    if (outputs.size() != trial.expected.size()) {
+      return absl::InternalError(
+          absl::StrCat(outputs.size(), " outputs instead of ", trial.expected.size()));
+    }
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      KILN_RETURN_IF_ERROR(
+          Annotate(Compare(outputs[i], trial.expected[i]), absl::StrCat("output ", i)));
+    }
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<Tally> RunSuite(const std::filesystem::path& folder, const Engine& engine,
+                               Shard shard, std::ostream& log) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> cases, ListCases(folder));
+  Tally tally;
+  for (size_t i = shard.index; i < cases.size(); i += shard.count) {
+    // The name comes first, so that a crash can be traced.
+    const std::string name = cases[i].filename().string();
+    log << name << ": " << std::flush;
+    const absl::Status status = RunCase(cases[i], engine);
+    const std::string why = absl::StrReplaceAll(status.message(), {{"\n ", ""}});
+    if (status.ok()) {
+      ++tally.passed;
+      log << "passed\n";
+    } else if (IsAllowedRefusal(status)) {
+      ++tally.refused;
+      log << "refused: " << why << "\n";
+    } else if (const char* reason = FindDeviation(cases[i]);
+               reason != nullptr && IsWrongAnswer(status)) {
+      ++tally.deviating;
+      log << "deviates: " << reason << "\n";
+    } else {
+      tally.failures.push_back(absl::StrCat(name, ": ", why));
+      log << "FAILED: " << why << "\n";
+    }
+  }
+  return tally;
+}
+
+}  // namespace kiln::conformance

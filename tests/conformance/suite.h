@@ -1,0 +1,34 @@
+#pragma once
+
+#include <filesystem>
+#include <ostream>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "tests/conformance/engine.h"
+
+namespace kiln::conformance {
+
+// Of the sorted cases, every count-th from `index` on.
+struct Shard {
+  int index = 0;
+  int count = 1;
+};
+
+struct Tally {
+  int passed = 0;
+  // For an operator that Kiln lacks, a dtype, a number beyond 32 bits, a stated limit, a
+  // data-dependent shape or a random result.
+  int refused = 0;
+  // Answers that differ from the case's for a reason that deviations.cc gives.
+  int deviating = 0;
+  // "NAME: why" for each wrong answer and each other error.
+  std::vector<std::string> failures;
+};
+
+// Runs the cases inside `folder`, and logs a line for each as it goes.
+absl::StatusOr<Tally> RunSuite(const std::filesystem::path& folder, const Engine& engine,
+                               Shard shard, std::ostream& log);
+
+}  // namespace kiln::conformance
