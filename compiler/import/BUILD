@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//:compiler_users"])
 
@@ -35,5 +35,19 @@ kiln_library(
         "//compiler/import/onnx:onnx_importer",
         "//compiler/import/tflite:tflite_importer",
         "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_test(
+    name = "import_test",
+    data = ["//docs:operators.md"],
+    deps = [
+        ":import",
+        ":input_shapes",
+        ":unsupported",
+        "//compiler/graph",
+        "//compiler/import/onnx:onnx_importer",
+        "//compiler/import/tflite:model_writer",
+        "//compiler/import/tflite:tflite_importer",
     ],
 )

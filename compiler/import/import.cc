@@ -10,9 +10,16 @@
 namespace kiln {
 namespace {
 
+// Names the files that people most often pass in place of a model.
 absl::Status Foreign(std::string_view model) {
-  return absl::InvalidArgumentError(model.empty() ? "the model's file is empty"
-                                                  : "the file is not a .tflite or .onnx model");
+  std::string message = "the file is not a .tflite or .onnx model";
+  if (model.empty()) message += ": it is empty";
+  if (model.starts_with("version https://git-lfs")) message += ": it is a Git LFS pointer to one";
+  // MediaPipe's bundles have two bytes in front.
+  if (model.substr(0, 6).find("PK\x03\x04") != std::string_view::npos) {
+    message += ": it is a zip archive, such as a .task bundle or a PyTorch checkpoint";
+  }
+  return absl::InvalidArgumentError(message);
 }
 
 }  // namespace

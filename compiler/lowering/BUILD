@@ -56,3 +56,12 @@ kiln_test(
         "//compiler/graph:testing",
     ],
 )
+
+kiln_test(
+    name = "image_test",
+    deps = [
+        ":image",
+        ":quantization",
+        "//compiler/graph:testing",
+    ],
+)

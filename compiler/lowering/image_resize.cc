@@ -42,25 +42,23 @@ class AxisMapping {
   double scale() const { return axis_.scale.value_or(to_ / from_); }
 
   double Position(double i) const {
-    // The extent that the scale gives before rounding.
-    const double length = axis_.scale ? *axis_.scale * from_ : to_;
     switch (options_.coordinates) {
       case CoordinateMode::kAsymmetric:
         return Unscale(i);
       case CoordinateMode::kHalfPixel:
         return Unscale(i + 0.5) - 0.5;
       case CoordinateMode::kHalfPixelSymmetric:
-        return from_ / 2 * (1 - to_ / length) + Unscale(i + 0.5) - 0.5;
+        return (from_ - Unscale(to_)) / 2 + Unscale(i + 0.5) - 0.5;
       case CoordinateMode::kPytorchHalfPixel:
         return to_ > 1 ? Unscale(i + 0.5) - 0.5 : 0;
       case CoordinateMode::kHalfPixelForNearest:
         return Unscale(i + 0.5);
       case CoordinateMode::kAlignCorners:
-        return to_ > 1 ? Stretch(i, from_ - 1, length - 1) : 0;
+        return to_ > 1 ? Stretch(i, from_ - 1, to_ - 1) : 0;
       case CoordinateMode::kAlignCornersForNearest:
-        return to_ > 1 ? Stretch(i + 0.5, from_ - 1, length - 1) : Unscale(i + 0.5);
+        return to_ > 1 ? Stretch(i + 0.5, from_ - 1, to_ - 1) : Unscale(i + 0.5);
       case CoordinateMode::kCropAndResize:
-        return std::lerp(axis_.crop_start, axis_.crop_end, to_ > 1 ? i / (length - 1) : 0.5) *
+        return std::lerp(axis_.crop_start, axis_.crop_end, to_ > 1 ? i / (to_ - 1) : 0.5) *
                (from_ - 1);
     }
     return 0;

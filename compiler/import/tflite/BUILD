@@ -58,3 +58,19 @@ kiln_library(
         "//plan_format:tensor",
     ],
 )
+
+kiln_test(
+    name = "tflite_importer_test",
+    srcs = [
+        "arithmetic_ops_test.cc",
+        "movement_ops_test.cc",
+        "testing.h",
+        "tflite_importer_test.cc",
+    ],
+    deps = [
+        ":model_writer",
+        ":tflite_importer",
+        "//compiler/graph",
+        "//plan_format/support:half",
+    ],
+)

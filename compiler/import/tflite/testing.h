@@ -1,0 +1,92 @@
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "compiler/graph/interpreter.h"
+#include "compiler/import/tflite/model_writer.h"
+#include "compiler/import/tflite/tflite_importer.h"
+#include "plan_format/support/status_matchers.h"
+
+namespace kiln::tflite {
+
+using Values = std::vector<float>;
+
+// 1, 2, 3, ...
+inline Values CountTo(int64_t count) {
+  Values values(count);
+  std::iota(values.begin(), values.end(), 1.0F);
+  return values;
+}
+
+// A fixture that writes a model, imports it and runs it on the interpreter.
+class ImportedModelTest : public testing::Test {
+ protected:
+  using Type = fb::TensorType;
+
+  // An input, and the value that it gets in every run.
+  int Input(const Shape& shape, Values values, Type type = Type::FLOAT32) {
+    inputs_.push_back(std::move(values));
+    return w.Input(shape, type);
+  }
+  int Counting(const Shape& shape) { return Input(shape, CountTo(ElementCount(shape))); }
+  int Typed(int tensor, Type type) {
+    w.tensor(tensor).type = type;
+    return tensor;
+  }
+  int Quantized(int tensor, Type type, std::vector<float> scales, int64_t zero_point = 0) {
+    w.tensor(tensor).zero_points.assign(scales.size(), zero_point);
+    w.tensor(tensor).scales = std::move(scales);
+    return Typed(tensor, type);
+  }
+  int Variable(const Shape& shape) { return w.Add({.shape = shape, .is_variable = true}); }
+
+  // Makes `tensor` an output, which Check compares with these values in its last run.
+  void Expect(int tensor, Shape shape, Values values) {
+    outputs_.push_back(tensor);
+    expected_.emplace_back(std::move(shape), std::move(values));
+  }
+
+  void Check(int runs = 1, const ImportOptions& options = {}) {
+    ASSERT_OK_AND_ASSIGN(const Graph graph, ImportTflite(w.Finish(outputs_), options));
+    std::vector<Tensor> inputs;
+    for (const Port& port : graph.inputs()) {
+      const Values& values = inputs_.at(inputs.size());
+      Tensor floats = Tensor::Zeros(DataType::kFloat32, graph[port.node].shape);
+      ASSERT_EQ(ElementCount(floats.shape), values.size());
+      std::ranges::copy(values, floats.As<float>().begin());
+      ASSERT_OK_AND_ASSIGN(inputs.emplace_back(), Convert(floats, port.type));
+    }
+    Interpreter interpreter(graph);
+    for (int run = 0; run < runs; ++run) {
+      ASSERT_OK_AND_ASSIGN(results, interpreter.Run(inputs));
+    }
+    ASSERT_EQ(results.size(), expected_.size());
+    for (size_t i = 0; i < results.size(); ++i) {
+      SCOPED_TRACE("output " + std::to_string(i));
+      ASSERT_OK_AND_ASSIGN(const Tensor floats, Convert(results[i], DataType::kFloat32));
+      EXPECT_EQ(floats.shape, expected_[i].first);
+      EXPECT_THAT(Values(floats.As<float>().begin(), floats.As<float>().end()),
+                  testing::Pointwise(testing::FloatNear(1e-4F), expected_[i].second));
+    }
+  }
+
+  absl::Status ImportStatus(int output, const ImportOptions& options = {}) {
+    return ImportTflite(w.Finish({output}), options).status();
+  }
+
+  ModelWriter w;
+  flatbuffers::FlatBufferBuilder& buffer = w.buffer();
+  // The outputs of Check's last run.
+  std::vector<Tensor> results;
+
+ private:
+  std::vector<Values> inputs_;
+  std::vector<int32_t> outputs_;
+  std::vector<std::pair<Shape, Values>> expected_;
+};
+
+}  // namespace kiln::tflite

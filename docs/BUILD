@@ -1,0 +1,2 @@
+# Pages that tests check against the code.
+exports_files(["operators.md"])
