@@ -4,11 +4,7 @@ package(default_visibility = ["//executor:__subpackages__"])
 
 kiln_library(
     name = "executor",
-    srcs = [
-        "device.cc",
-        "loaded_model.cc",
-        "loaded_model.h",
-    ],
+    srcs = ["device.cc"],
     hdrs = [
         "device.h",
         "model.h",
@@ -17,6 +13,7 @@ kiln_library(
     deps = [
         ":backend",
         ":device_choice",
+        ":loaded_model",
         "//executor/cl",
         "//executor/gl",
         "//plan_format:plan",
@@ -50,6 +47,20 @@ kiln_library(
 )
 
 kiln_library(
+    name = "loaded_model",
+    srcs = ["loaded_model.cc"],
+    hdrs = [
+        "loaded_model.h",
+        "model.h",
+    ],
+    deps = [
+        ":backend",
+        "//plan_format:plan",
+        "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_library(
     name = "program_cache",
     srcs = ["program_cache.cc"],
     hdrs = ["program_cache.h"],
@@ -71,7 +82,10 @@ kiln_test(
     deps = [
         ":device_choice",
         ":executor",
+        ":loaded_model",
         ":program_cache",
+        "//executor/cl",
+        "//executor/gl",
         "//plan_format/support:files",
         "//plan_format/support:scratch_folder",
     ],

@@ -15,12 +15,18 @@
 namespace kiln {
 namespace {
 
+// An OpenCL driver for a CPU keeps a cache of its own, and PoCL compiles every kernel a second time
+// to hand out a binary, which triples the first start.
+bool GainsFromProgramCache(const GpuInfo& device) {
+  return device.backend != Backend::kOpenCl || !device.is_cpu;
+}
+
 class OpenDevice final : public Device {
  public:
   OpenDevice(GpuInfo info, std::shared_ptr<Context> context, std::filesystem::path program_cache)
       : info_(std::move(info)),
         context_(std::move(context)),
-        programs_(std::move(program_cache), info_) {}
+        programs_(GainsFromProgramCache(info_) ? std::move(program_cache) : "", info_) {}
 
   const GpuInfo& info() const override { return info_; }
 

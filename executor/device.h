@@ -17,7 +17,8 @@ struct DeviceOptions {
   std::optional<Backend> backend;
   // Part of a device's name, or its index in ListDevices(backend). Empty: the first GPU.
   std::string device;
-  // Where built programs are kept. Empty: they are built from source every time.
+  // Where built programs are kept. Empty: they are built from source every time. OpenCL on a CPU
+  // relies on its driver's cache instead.
   std::filesystem::path program_cache;
 };
 

@@ -4,6 +4,9 @@
 #include <cstdlib>
 #include <thread>
 
+#include "executor/cl/devices.h"
+#include "executor/gl/devices.h"
+#include "executor/loaded_model.h"
 #include "executor/test_support.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/scratch_folder.h"
@@ -91,8 +94,10 @@ class CachedLoadTest : public testing::TestWithParam<Backend> {
   void SetUp() override {
     // Mesa offers binaries only while its own cache has a folder.
     setenv("MESA_SHADER_CACHE_DIR", testing::TempDir().c_str(), /*overwrite=*/0);
-    ASSERT_OK_AND_ASSIGN(const auto device, Device::Open({.backend = GetParam()}));
-    device_ = device->info();
+    ASSERT_OK_AND_ASSIGN(const auto found,
+                         GetParam() == Backend::kOpenCl ? cl::FindDevices() : gl::FindDevices());
+    device_ = found[0].info;
+    ASSERT_OK_AND_ASSIGN(context_, found[0].open());
     plan_.kernels.resize(1);
     plan_.operations = {BinaryOperation(0, x(), x(), plan_.outputs[0].region)};
   }
@@ -104,14 +109,22 @@ class CachedLoadTest : public testing::TestWithParam<Backend> {
     return plan.kernels[0].source + (GetParam() == Backend::kOpenCl ? "\n" : "");
   }
 
-  float LoadAndApplyToThree(const Plan& plan, const fs::path& cache) const {
-    const auto model = OpenAndLoad(plan, cache);
+  // Goes past Device, which keeps no binaries for OpenCL on a CPU.
+  absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan, const fs::path& folder) const {
+    ProgramCache cache(folder, device_);
+    KILN_ASSIGN_OR_RETURN(auto executable, context_->Load(plan, cache));
+    return MakeModel(plan, std::move(executable));
+  }
+
+  float LoadAndApplyToThree(const Plan& plan, const fs::path& folder) const {
+    const auto model = Load(plan, folder);
     EXPECT_OK(model);
     return model.ok() ? InferFloats(**model, {3, 3, 3, 3}).at(0) : 0;
   }
 
   ScratchFolder folder_;
   GpuInfo device_;
+  std::shared_ptr<Context> context_;
   Plan plan_ = ExamplePlan(GetParam());
 };
 
@@ -126,6 +139,12 @@ TEST_P(CachedLoadTest, RunsTheCachedBinaryInsteadOfTheSource) {
   plan_.kernels[0].source = "This does not compile.";
   cache.Store(SourceOf(plan_), "", *binary);
   EXPECT_EQ(LoadAndApplyToThree(plan_, folder_.path()), 6);
+}
+
+TEST_P(CachedLoadTest, ADeviceKeepsBinariesUnlessItIsOpenClOnACpu) {
+  ASSERT_OK_AND_ASSIGN(const auto device, Device::Open({GetParam(), "0", folder_.path()}));
+  ASSERT_OK(device->Load(plan_));
+  EXPECT_EQ(fs::is_empty(folder_.path()), GetParam() == Backend::kOpenCl && device_.is_cpu);
 }
 
 TEST_P(CachedLoadTest, ReplacesADamagedEntry) {

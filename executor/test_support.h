@@ -3,7 +3,6 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <string>
 #include <vector>
 
@@ -99,9 +98,8 @@ inline void ExpectComputesExample(Model& model) {
   EXPECT_EQ(InferFloats(model, {10, 20, 30, 40}), (std::vector<float>{21, 64, 129, 216}));
 }
 
-inline absl::StatusOr<std::unique_ptr<Model>> OpenAndLoad(const Plan& plan,
-                                                          const std::filesystem::path& cache = {}) {
-  const auto device = Device::Open({.backend = plan.target.backend, .program_cache = cache});
+inline absl::StatusOr<std::unique_ptr<Model>> OpenAndLoad(const Plan& plan) {
+  const auto device = Device::Open({.backend = plan.target.backend});
   if (!device.ok()) return device.status();
   return (*device)->Load(plan);
 }
