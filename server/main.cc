@@ -1,7 +1,12 @@
 #include <CLI/CLI.hpp>
+#include <algorithm>
 #include <csignal>
 #include <iostream>
+#include <map>
+#include <string>
 
+#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "server/server.h"
 
 namespace kiln {
@@ -9,6 +14,22 @@ namespace {
 
 constexpr int kFailure = 1;
 constexpr int kUsageError = 2;
+
+// CLI11's own size parser refuses fractions and wraps negative numbers round.
+uint64_t ParseSize(const std::string& text) {
+  const std::map<std::string, double> units = {
+      {"", 1},       {"b", 1},        {"kb", 1e3},     {"mb", 1e6},     {"gb", 1e9},
+      {"tb", 1e12},  {"kib", 0x1p10}, {"mib", 0x1p20}, {"gib", 0x1p30}, {"tib", 0x1p40},
+      {"k", 0x1p10}, {"m", 0x1p20},   {"g", 0x1p30},   {"t", 0x1p40}};
+  const size_t digits = std::min(text.find_first_not_of("0123456789. "), text.size());
+  const auto unit = units.find(absl::AsciiStrToLower(text.substr(digits)));
+  double number = 0;
+  if (unit == units.end() || !absl::SimpleAtod(text.substr(0, digits), &number) ||
+      number * unit->second >= 0x1p63) {
+    throw CLI::ValidationError("--cache-size", text + " is not a size such as 500MB or 1.5GiB");
+  }
+  return static_cast<uint64_t>(number * unit->second);
+}
 
 int Serve(const ServerConfig& config) {
   // Blocked before any thread starts, so that only sigwait sees them.
@@ -38,9 +59,10 @@ int Main(int argc, char** argv) {
   app.add_option("--data", config.data, "The folder for models, plans and tuning records")
       ->type_name("DIR")
       ->required();
-  app.add_option("--cache-size", config.cache_limit_bytes,
-                 "The limit on plans and unpublished models (default 10GiB)")
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
+  app.add_option_function<std::string>(
+         "--cache-size",
+         [&](const std::string& text) { config.cache_limit_bytes = ParseSize(text); },
+         "The limit on plans and unpublished models (default 10GiB)")
       ->type_name("SIZE");
   app.add_flag("--insecure", config.insecure,
                "Allow a host other than loopback; nothing is encrypted or authenticated");
