@@ -39,9 +39,10 @@ class Contender {
     return absl::OkStatus();
   }
 
-  double MedianUs() {
+  // Other programs only ever add time, and on a busy device they disturb the median.
+  double LowerQuartileUs() {
     std::ranges::sort(times_);
-    return absl::ToDoubleMicroseconds(times_[times_.size() / 2]);
+    return absl::ToDoubleMicroseconds(times_[times_.size() / 4]);
   }
 
  private:
@@ -87,8 +88,8 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view cur
 
   KILN_RETURN_IF_ERROR(TimeInTurns(holder, challenger));
   comparison.correct = true;
-  comparison.current_us = holder.MedianUs();
-  comparison.candidate_us = challenger.MedianUs();
+  comparison.current_us = holder.LowerQuartileUs();
+  comparison.candidate_us = challenger.LowerQuartileUs();
   return comparison;
 }
 

@@ -9,7 +9,7 @@
 
 namespace kiln {
 
-// Runs two plan files on the same inputs, and then in turns for their median times. If the
+// Runs two plan files on the same inputs, and then in turns for their times. If the
 // candidate is not correct, `failure` says why. A plan that does not load is an error, since that
 // may be a passing state of the device.
 absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view current,
