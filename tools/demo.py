@@ -61,7 +61,8 @@ def main() -> None:
         print(f"{story:36}{figures.format(**report)}", flush=True)
 
     draw(args.photo, args.scratch / "output_0.png", args.picture)
-    print(f"\nRan on {report['device']} ({report['backend']}). The picture is {args.picture}")
+    print("\nLoad and First run are mostly the driver's compiler, whose cache these starts share.")
+    print(f"Ran on {report['device']} ({report['backend']}). The picture is {args.picture}")
 
 
 if __name__ == "__main__":

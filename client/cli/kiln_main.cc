@@ -34,6 +34,9 @@ CLI::Validator Between(double least, double most) {
   return {check, ""};
 }
 
+// An unset shell variable must not quietly mean "here".
+std::string NotEmpty(const std::string& text) { return text.empty() ? "the value is empty" : ""; }
+
 // An option that takes one value each time it is given, and so never swallows MODEL.
 template <typename T>
 CLI::Option* AddRepeated(CLI::App& app, const char* name, std::vector<T>& values,
@@ -51,7 +54,8 @@ void AddChoice(CLI::App& app, const char* name, T& value, const std::map<std::st
 
 void AddCommonFlags(CLI::App& app, Flags& flags) {
   app.add_option("--server", flags.server, "Get plans from this server; without, compile here")
-      ->type_name("HOST:PORT");
+      ->type_name("HOST:PORT")
+      ->check(NotEmpty);
   AddChoice(app, "--backend", flags.backend,
             {{"auto", std::nullopt}, {"cl", Backend::kOpenCl}, {"gl", Backend::kOpenGl}},
             "OpenCL or OpenGL ES (default: auto, which prefers a GPU)");
@@ -60,7 +64,9 @@ void AddCommonFlags(CLI::App& app, Flags& flags) {
   AddChoice(app, "--precision", flags.precision,
             {{"f32", Precision::kF32}, {"f16", Precision::kF16}},
             "How tensors and weights are stored (default: f32)");
-  app.add_option("--cache-dir", flags.cache_dir, "Default: $XDG_CACHE_HOME/kiln")->type_name("DIR");
+  app.add_option("--cache-dir", flags.cache_dir, "Default: $XDG_CACHE_HOME/kiln")
+      ->type_name("DIR")
+      ->check(NotEmpty);
   app.add_flag("--json", flags.json, "Print JSON");
 }
 
@@ -140,6 +146,7 @@ class CommandLine {
     AddInputFlags(app, flags_);
     app.add_option("--output-dir", flags_.path, "Gets output_0.npy, output_1.npy, ...")
         ->type_name("DIR")
+        ->check(NotEmpty)
         ->required();
     app.add_flag("--png", flags_.run.png, "Also write outputs that are pictures as output_N.png");
   }

@@ -105,6 +105,7 @@ TEST_F(BadInputTest, UsageErrorsExitWithTwo) {
       {"kiln bench model.tflite --runs 0", "--runs"},
       {"kiln bench model.tflite --shape 1,,2", "1,,2"},
       {"kiln tune model.tflite --budget nan", "--budget"},
+      {"kiln bench model.tflite --cache-dir ''", "--cache-dir"},
       {"kiln-admin ls", "--server"}};
   for (const auto& [command, cause] : causes) {
     const Outcome outcome = Shell(command);

@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//client/cli:__pkg__"])
 
@@ -67,5 +67,16 @@ kiln_library(
         "//compiler/graph",
         "//compiler/import",
         "//plan_format/support:half",
+    ],
+)
+
+kiln_test(
+    name = "job_test",
+    size = "small",
+    deps = [
+        ":job",
+        "//compiler/import/tflite:model_writer",
+        "//plan_format/support:files",
+        "//plan_format/support:scratch_folder",
     ],
 )

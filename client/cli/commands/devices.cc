@@ -1,5 +1,7 @@
 #include "client/cli/commands/devices.h"
 
+#include <algorithm>
+#include <bit>
 #include <string_view>
 #include <utility>
 
@@ -21,6 +23,16 @@ struct ProfileFile {
 const std::initializer_list<ProfileFile> kProfileFiles = {
 #include "client/cli/commands/profiles.inc"
 };
+
+// Every GPU runs groups of this size, so a plan that keeps it was refused for another reason.
+constexpr uint32_t kSmallestGroupLimit = 16;
+
+uint32_t LargestGroup(const Plan& plan) {
+  uint32_t largest = 1;
+  for (const GPUOperation& operation : plan.operations)
+    largest = std::max(largest, operation.work_group[0]);
+  return largest;
+}
 
 }  // namespace
 
@@ -77,13 +89,25 @@ absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags) {
   if (const auto& given = job.given_plan(); given && !options.backend) {
     options.backend = given->plan.target.backend;
   }
-  LoadedJob loaded;
-  KILN_ASSIGN_OR_RETURN(loaded.device, Device::Open(options));
-  KILN_ASSIGN_OR_RETURN(loaded.ready, job.GetPlan(loaded.device->info()));
-  const Stopwatch loading;
-  KILN_ASSIGN_OR_RETURN(loaded.model, loaded.device->Load(loaded.ready.plan));
-  loaded.load_ms = loading.Milliseconds();
-  return loaded;
+  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(options));
+  return LoadJob(job, std::move(device));
+}
+
+absl::StatusOr<LoadedJob> LoadJob(const Job& job, std::unique_ptr<Device> device) {
+  for (GpuInfo gpu = device->info();;) {
+    KILN_ASSIGN_OR_RETURN(ReadyPlan ready, job.GetPlan(gpu));
+    const Stopwatch loading;
+    absl::StatusOr<std::unique_ptr<Model>> model = device->Load(ready.plan);
+    if (model.ok()) {
+      return LoadedJob{std::move(ready), std::move(device), *std::move(model),
+                       loading.Milliseconds()};
+    }
+    gpu.limits.group_size = std::bit_ceil(LargestGroup(ready.plan)) / 2;
+    if (job.given_plan() || !absl::IsFailedPrecondition(model.status()) ||
+        gpu.limits.group_size < kSmallestGroupLimit) {
+      return model.status();
+    }
+  }
 }
 
 Report Describe(const GpuInfo& gpu) {

@@ -18,11 +18,11 @@ Table DescribeOperations(const Plan& plan) {
   for (const GPUOperation& operation : plan.operations) {
     table.push_back({{"index", Count(table.size())},
                      {"kernel", plan.kernels[operation.kernel].name},
-                     {"description", operation.description},
                      {"grid", Shape(operation.grid.begin(), operation.grid.end())},
                      {"group", Count(operation.work_group[0])},
                      {"flops", Count(operation.flops)},
                      {"bytes", Bytes{operation.bytes}},
+                     {"description", operation.description},
                      {"nodes", operation.nodes}});
   }
   return table;

@@ -50,11 +50,11 @@ Report DescribeKernels(const std::vector<TunedKernel>& kernels) {
   Table winners;
   Table rejected;
   for (const TunedKernel& kernel : kernels) {
-    winners.push_back({{"kernel", kernel.proposal.description},
-                       {"candidates", Count(kernel.measurements.size())},
+    winners.push_back({{"candidates", Count(kernel.measurements.size())},
                        {"untuned_us", TimeOf(kernel, kernel.proposal.configs.front())},
                        {"tuned_us", TimeOf(kernel, kernel.winner)},
-                       {"config", kernel.winner}});
+                       {"config", kernel.winner},
+                       {"kernel", kernel.proposal.description}});
     for (const Measurement& measurement : kernel.measurements) {
       if (measurement.failure.empty()) continue;
       rejected.push_back({{"kernel", kernel.proposal.description},

@@ -11,6 +11,8 @@ namespace kiln {
 namespace {
 
 constexpr size_t kHashDigits = 12;
+// A longer cell pushes the rest of its own row aside instead of widening every row.
+constexpr size_t kWidestColumn = 64;
 
 struct Cell {
   std::string text;
@@ -53,13 +55,14 @@ std::string Align(const std::vector<std::vector<Cell>>& rows) {
   std::vector<size_t> widths;
   for (const std::vector<Cell>& row : rows) {
     widths.resize(row.size());
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], Width(row[i].text));
+    for (size_t i = 0; i < row.size(); ++i)
+      widths[i] = std::clamp(Width(row[i].text), widths[i], kWidestColumn);
   }
   std::string text;
   for (const std::vector<Cell>& row : rows) {
     std::string line;
     for (size_t i = 0; i < row.size(); ++i) {
-      const std::string padding(widths[i] - Width(row[i].text), ' ');
+      const std::string padding(widths[i] - std::min(widths[i], Width(row[i].text)), ' ');
       absl::StrAppend(&line, row[i].align_right ? padding + row[i].text : row[i].text + padding,
                       "  ");
     }
