@@ -170,7 +170,10 @@ void KernelBuilder::Store(const SharedArray& array, const Index& position, const
   Line(absl::StrCat(Print(array, position), " = ", Print(value, kLanes), ";"));
 }
 
-void KernelBuilder::Barrier() { Line(dialect_.Barrier()); }
+void KernelBuilder::Barrier() {
+  Line(dialect_.Barrier());
+  ++barriers_;
+}
 
 int KernelBuilder::AddTensor(BufferRole buffer, DataType storage) {
   if (std::ranges::count(parts_.buffers, buffer) == 0) parts_.buffers.push_back(buffer);
@@ -277,7 +280,10 @@ void KernelBuilder::Line(const std::string& text) {
 void KernelBuilder::Block(const std::string& header, absl::FunctionRef<void()> body) {
   Line(header + " {");
   scopes_.emplace_back();
+  const int barriers_before = barriers_;
   body();
+  // PoCL 3.1 runs what follows a block's last barrier as if every thread were the first.
+  if (barriers_ > barriers_before && !parts_.body.ends_with(dialect_.Barrier() + "\n")) Barrier();
   scopes_.pop_back();
   Line("}");
 }

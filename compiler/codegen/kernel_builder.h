@@ -102,6 +102,7 @@ class KernelBuilder {
   // What Remember holds, for each open block.
   std::vector<std::unordered_map<uint64_t, Expr>> scopes_;
   int names_ = 0;
+  int barriers_ = 0;
   // The vectors in each type's pool.
   std::map<ValueType, int64_t> pools_;
   // How often the current statement runs, and the iterations of all loops so far.
