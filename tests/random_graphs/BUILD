@@ -38,3 +38,14 @@ kiln_test(
         "//compiler/passes:simplify",
     ],
 )
+
+kiln_test(
+    name = "device_test",
+    size = "large",
+    deps = [
+        ":random_graph",
+        "//compiler",
+        "//executor",
+        "//plan_format:plan_file",
+    ],
+)

@@ -101,8 +101,9 @@ Window SomeWindow(Random& random, const Shape& input) {
   return window;
 }
 
+template <int kSpatialAxes>
 void Conv(Draft& d) {
-  const Value x = d.Image(d.random.Among({1, 2, 2, 2, 3}));
+  const Value x = d.Image(kSpatialAxes);
   const Window window = SomeWindow(d.random, d.b.shape(x.id));
   const int64_t channels = d.b.extent(x.id, -1);
   const int64_t groups = d.random.Among<int64_t>({1, 1, channels, SomeDivisor(d.random, channels)});
@@ -166,8 +167,9 @@ void Scan(Draft& d) {
                [&](ScalarOp op, NodeId values) { return d.b.Scan(op, values, axis); });
 }
 
+template <int kSpatialAxes>
 void Pool(Draft& d) {
-  const Value x = d.Image(d.random.Among({1, 2, 2, 3}));
+  const Value x = d.Image(kSpatialAxes);
   const Shape shape = d.b.shape(x.id);
   Window window = SomeWindow(d.random, shape);
   if (d.random.OneIn(4)) window.stride = window.size;
@@ -178,6 +180,30 @@ void Pool(Draft& d) {
                  // A window that lies wholly in the padding gives minus infinity.
                  return op == kMax ? Max(d.b, pooled, -4) : pooled;
                });
+}
+
+// Resizes by the nearest pixel, or pads from the image itself.
+void Resample(Draft& d) {
+  Value x = d.Image(2);
+  if (d.random.OneIn(3)) {
+    const PadMode mode = d.random.Among({PadMode::kReflect, PadMode::kEdge, PadMode::kWrap});
+    return d.Keep(x.MovedTo(Pad(d.b, x.id, {0, 1, 2, 0}, {0, 2, 1, 0}, mode)));
+  }
+  for (const int axis : {1, 2}) {
+    const int64_t extent = d.b.extent(x.id, axis);
+    const int64_t count = d.random.OneIn(2) ? 2 * extent : d.random.Between(1, 24);
+    const NodeId scaled = Mul(d.b, Iota(d.b, count), static_cast<double>(extent));
+    x.id = d.b.Gather(x.id, Div(d.b, scaled, static_cast<double>(count)), axis);
+  }
+  d.Keep(x);
+}
+
+// Adds an earlier image, so that a value is read both soon and late.
+void Skip(Draft& d) {
+  const Value x = d.Image(2);
+  const Value y = d.Image(2);
+  const NodeId fitted = d.b.Slice(y.id, Ints(4, 0), Ints(4, 1), d.b.shape(x.id));
+  d.Keep({Add(d.b, x.id, fitted), x.exact && y.exact, x.size + y.size});
 }
 
 void State(Draft& d) {
@@ -209,8 +235,12 @@ void State(Draft& d) {
 }  // namespace
 
 std::vector<Step> PrimitiveSteps() {
-  return {Reshape, Reshape, Transpose, Transpose, Slice,  Slice,  Concat, Concat, Gather, Conv,
-          Conv,    Conv,    MatMul,    MatMul,    Reduce, Reduce, Scan,   Pool,   State};
+  return {Reshape, Reshape, Transpose, Transpose, Slice,  Slice,  Concat, Concat,  Gather,  Conv<1>,
+          Conv<2>, Conv<3>, MatMul,    MatMul,    Reduce, Reduce, Scan,   Pool<1>, Pool<3>, State};
+}
+
+std::vector<Step> ImageSteps() {
+  return {Conv<2>, Conv<2>, Conv<2>, Conv<2>, Pool<2>, Resample, Skip, Skip, Slice, Concat, MatMul};
 }
 
 }  // namespace kiln

@@ -13,11 +13,16 @@
 namespace kiln {
 
 absl::StatusOr<Graph> RandomGraph(uint64_t seed, int steps) {
-  const std::vector<std::vector<Step>> kinds = {ScalarSteps(), PrimitiveSteps(), MotifSteps()};
   Draft draft(seed);
+  std::vector<std::vector<Step>> kinds = {MotifSteps(), ScalarSteps(), ScalarSteps(),
+                                          PrimitiveSteps(), PrimitiveSteps()};
+  if (seed % 2 == 1) {
+    kinds = {MotifSteps(), MotifSteps(), ImageSteps(), ImageSteps(), ImageSteps()};
+    draft.Keep(draft.Image(2));
+  }
   for (int i = 1; i <= steps; ++i) {
     draft.b.SetOrigin(absl::StrCat("step ", i));
-    const std::vector<Step>& kind = kinds[draft.random.Among({0, 0, 1, 1, 2})];
+    const std::vector<Step>& kind = kinds[draft.random.Below(std::ssize(kinds))];
     kind[draft.random.Below(std::ssize(kind))](draft);
   }
   return std::move(draft).Finish();

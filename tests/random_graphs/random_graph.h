@@ -10,6 +10,7 @@ namespace kiln {
 
 // A graph of `steps` random steps, each a primitive or a piece of a real network. With fewer steps
 // a seed gives the start of the same graph. Its floats stay near 1 and it does not magnify errors.
+// Odd seeds give image networks.
 absl::StatusOr<Graph> RandomGraph(uint64_t seed, int steps);
 
 // Applies `check` to a random graph. An error gives the seed, and lists the shortest start of the

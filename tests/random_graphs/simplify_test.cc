@@ -14,7 +14,7 @@ namespace kiln {
 namespace {
 
 constexpr int kSteps = 12;
-constexpr Seeds kSeeds = {0, 499};
+constexpr Seeds kSeeds = {0, 999};
 
 // How many pairs of a ScalarOp and the type of its last operand there are.
 size_t CountTypedOps() {

@@ -13,6 +13,8 @@ using Step = void (*)(Draft&);
 std::vector<Step> ScalarSteps();
 // Every other primitive, with any attributes.
 std::vector<Step> PrimitiveSteps();
+// Primitives that take an image and leave one, so that long runs of layers arise.
+std::vector<Step> ImageSteps();
 // Pieces of real networks, which reach the passes and fusions that single primitives rarely do.
 std::vector<Step> MotifSteps();
 

@@ -1,0 +1,196 @@
+// Runs random graphs on the devices at hand and compares them with the interpreter.
+//
+// For a longer run, or to repeat a failure, choose seeds and variants in the environment:
+//   KILN_SEEDS=100-999 GTEST_FILTER='*FirstPlan/gl_f32_*' device_test
+#include "executor/device.h"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <array>
+#include <functional>
+#include <iostream>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/compiler.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/support/status_macros.h"
+#include "tests/random_graphs/random_graph.h"
+#include "tests/random_graphs/reference.h"
+
+namespace kiln {
+namespace {
+
+// Whom plans are compiled for. Each leads to other configs and chains, and all run on the device.
+enum class Target : uint8_t {
+  kOwn,
+  // A GPU with the least limits allowed.
+  kMinimum,
+  // A large GPU with the device's limits.
+  kLarge,
+};
+
+struct Variant {
+  Backend backend;
+  Precision precision;
+  Target target;
+  // Its place among the variants, so that each takes other seeds.
+  uint64_t number;
+};
+
+std::vector<Variant> AllVariants() {
+  std::vector<Variant> variants;
+  for (const Backend backend : {Backend::kOpenCl, Backend::kOpenGl}) {
+    for (const Precision precision : {Precision::kF32, Precision::kF16}) {
+      for (const Target target : {Target::kOwn, Target::kMinimum, Target::kLarge}) {
+        variants.push_back({backend, precision, target, variants.size()});
+      }
+    }
+  }
+  return variants;
+}
+
+std::string VariantName(const testing::TestParamInfo<Variant>& info) {
+  constexpr std::array kTargets = {"own", "minimum", "large"};
+  return absl::StrCat(Name(info.param.backend), "_", Name(info.param.precision), "_",
+                      kTargets.at(static_cast<size_t>(info.param.target)));
+}
+
+GpuInfo InfoFor(Target target, const GpuInfo& own) {
+  if (target == Target::kOwn) return own;
+  if (target == Target::kLarge) {
+    return {.backend = own.backend, .name = "NVIDIA H100", .limits = own.limits};
+  }
+  return {.backend = own.backend,
+          .name = "minimum",
+          .limits = {.loop_iterations = own.limits.loop_iterations}};
+}
+
+// Set i gives each kernel its config i, or else its last.
+std::vector<TuningRecords> RecordsForEveryConfig(const Compilation& compilation) {
+  const std::vector<TuningTask> tasks = compilation.TuningTasks();
+  size_t count = 0;
+  for (const TuningTask& task : tasks) count = std::max(count, task.configs.size());
+  std::vector<TuningRecords> sets(count);
+  for (size_t i = 0; i < count; ++i) {
+    for (const TuningTask& task : tasks) {
+      sets[i][task.key] = task.configs.at(std::min(i, task.configs.size() - 1));
+    }
+  }
+  return sets;
+}
+
+std::string ListOperations(const Plan& plan) {
+  std::string text;
+  for (const GPUOperation& operation : plan.operations) text += "\n  " + operation.description;
+  return text;
+}
+
+class RandomGraphs : public testing::TestWithParam<Variant> {
+ protected:
+  void SetUp() override {
+    auto device = Device::Open({.backend = GetParam().backend});
+    ASSERT_TRUE(device.ok()) << device.status();
+    device_ = *std::move(device);
+  }
+
+  // Tries `count` graphs, unless the environment chooses the seeds.
+  static void CheckGraphs(uint64_t count, int steps,
+                          const std::function<absl::Status(const Graph&)>& check) {
+    const uint64_t first = 1001 * GetParam().number;
+    const Seeds seeds = ChosenSeeds({first, first + count - 1}).value();
+    for (uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
+      std::cerr << seed << ' ';  // Shows the seed after a crash.
+      const absl::Status status = CheckRandomGraph(seed, steps, check);
+      EXPECT_TRUE(status.ok()) << status.message();
+    }
+    std::cerr << '\n';
+  }
+
+  // Building a kernel takes PoCL several times as long as llvmpipe.
+  static uint64_t Count(uint64_t on_cl, uint64_t on_gl) {
+    return GetParam().backend == Backend::kOpenCl ? on_cl : on_gl;
+  }
+
+  absl::StatusOr<Compilation> Compile(const Graph& graph, Chaining chaining) const {
+    return Compilation::Create(graph, InfoFor(GetParam().target, device_->info()),
+                               GetParam().precision, chaining);
+  }
+
+  absl::Status CheckFirstPlan(const Graph& graph, Chaining chaining) {
+    KILN_ASSIGN_OR_RETURN(const Reference reference, Reference::Create(graph));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, chaining));
+    return CheckPlan(compilation, {}, reference);
+  }
+
+  absl::Status CheckEveryConfig(const Graph& graph) {
+    KILN_ASSIGN_OR_RETURN(const Reference reference, Reference::Create(graph));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
+    for (const TuningRecords& records : RecordsForEveryConfig(compilation)) {
+      KILN_RETURN_IF_ERROR(CheckPlan(compilation, records, reference));
+    }
+    return absl::OkStatus();
+  }
+
+  // Needs no driver, so it can afford many more and longer graphs.
+  absl::Status CheckFiles(const Graph& graph) const {
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
+    KILN_ASSIGN_OR_RETURN(const Compilation again, Compile(graph, Chaining::kOn));
+    KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan());
+    if (again.BuildPlan() != absl::StatusOr<std::string>(file)) {
+      return absl::InternalError("a second compilation gives other bytes");
+    }
+    for (const TuningTask& task : compilation.TuningTasks()) {
+      KILN_ASSIGN_OR_RETURN(const std::string trial,
+                            compilation.BuildTrial(task.key, std::span(task.configs).last(1)));
+      KILN_RETURN_IF_ERROR(DecodePlan(trial).status());
+    }
+    return DecodePlan(file).status();
+  }
+
+ private:
+  absl::Status CheckPlan(const Compilation& compilation, const TuningRecords& records,
+                         const Reference& reference) {
+    KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan(records));
+    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
+    if (plan.tuned_kernels < records.size()) return absl::InternalError("a config was ignored");
+    const absl::Status status = RunPlan(plan, reference);
+    if (status.ok()) return status;
+    return {status.code(), absl::StrCat(status.message(), ListOperations(plan))};
+  }
+
+  absl::Status RunPlan(const Plan& plan, const Reference& reference) {
+    KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, device_->Load(plan));
+    KILN_RETURN_IF_ERROR(model->Poison());
+    return reference.Check([&](auto inputs) { return model->Infer(inputs); },
+                           plan.precision == Precision::kF32 ? kFloatTolerance : kHalfTolerance);
+  }
+
+  std::unique_ptr<Device> device_;
+};
+
+TEST_P(RandomGraphs, FirstPlan) {
+  CheckGraphs(Count(2, 6), /*steps=*/8,
+              [&](const Graph& graph) { return CheckFirstPlan(graph, Chaining::kOn); });
+}
+
+TEST_P(RandomGraphs, WithoutChains) {
+  CheckGraphs(Count(1, 3), /*steps=*/8,
+              [&](const Graph& graph) { return CheckFirstPlan(graph, Chaining::kOff); });
+}
+
+TEST_P(RandomGraphs, EveryConfig) {
+  CheckGraphs(1, /*steps=*/2, [&](const Graph& graph) { return CheckEveryConfig(graph); });
+}
+
+TEST_P(RandomGraphs, ValidAndRepeatableFiles) {
+  CheckGraphs(10, /*steps=*/30, [&](const Graph& graph) { return CheckFiles(graph); });
+}
+
+INSTANTIATE_TEST_SUITE_P(, RandomGraphs, testing::ValuesIn(AllVariants()), VariantName);
+
+}  // namespace
+}  // namespace kiln
