@@ -25,7 +25,10 @@ kiln_library(
 kiln_library(
     name = "backend",
     srcs = ["backend.cc"],
-    hdrs = ["backend.h"],
+    hdrs = [
+        "backend.h",
+        "model.h",
+    ],
     deps = [
         ":program_cache",
         "//plan_format:plan",
@@ -49,10 +52,7 @@ kiln_library(
 kiln_library(
     name = "loaded_model",
     srcs = ["loaded_model.cc"],
-    hdrs = [
-        "loaded_model.h",
-        "model.h",
-    ],
+    hdrs = ["loaded_model.h"],
     deps = [
         ":backend",
         "//plan_format:plan",

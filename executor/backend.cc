@@ -25,6 +25,11 @@ bool FlushesAfter(const Plan& plan, size_t operation) {
   return period != 0 && enqueued % period == 0 && enqueued < plan.operations.size();
 }
 
+absl::Duration Median(std::vector<absl::Duration> times) {
+  std::ranges::sort(times);
+  return times[(times.size() - 1) / 2];
+}
+
 absl::Status BuildFailure(const std::string& what, std::string log) {
   constexpr size_t kLongestLog = 4000;
   if (log.size() > kLongestLog) log = log.substr(0, kLongestLog) + "...";

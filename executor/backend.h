@@ -4,9 +4,11 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "executor/model.h"
 #include "executor/program_cache.h"
 #include "plan_format/plan.h"
 
@@ -24,6 +26,8 @@ class Executable {
   virtual absl::Status Fill(const Region& region, uint8_t byte) = 0;
   virtual absl::Status Run() = 0;
   virtual absl::StatusOr<absl::Duration> Time(int operation, int repeats) = 0;
+  // One run, with the time of each operation as Model::Profile defines it.
+  virtual absl::StatusOr<std::vector<OperationTime>> Trace() = 0;
 };
 
 // A connection to one device.
@@ -49,6 +53,9 @@ uint32_t LoopLimit(const std::string& device_name);
 
 // Whether the queue is flushed once the operation at this index is in it.
 bool FlushesAfter(const Plan& plan, size_t operation);
+
+// The lower of the middle two, if the count is even. There must be at least one.
+absl::Duration Median(std::vector<absl::Duration> times);
 
 // The error for source that the driver refused. A long log is cut short.
 absl::Status BuildFailure(const std::string& what, std::string log);

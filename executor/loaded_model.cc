@@ -1,5 +1,6 @@
 #include "executor/loaded_model.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -30,6 +31,34 @@ absl::Status CheckMatches(const IoDefinition& input, const Tensor& tensor) {
       absl::StrCat("expected ", size, " bytes, but the tensor has ", tensor.bytes.size()));
 }
 
+// The parts of a buffer that no constant covers.
+std::vector<Region> Uncovered(const Region& buffer, const std::vector<Constant>& constants) {
+  std::vector<Region> covered;
+  for (const Constant& constant : constants) {
+    const Region& region = constant.region;
+    if (region.buffer == buffer.buffer && region.size > 0) covered.push_back(region);
+  }
+  std::ranges::sort(covered, {}, &Region::offset);
+  covered.push_back({buffer.buffer, buffer.size, 0});
+  std::vector<Region> gaps;
+  uint64_t end = 0;
+  for (const Region& region : covered) {
+    if (region.offset > end) gaps.push_back({buffer.buffer, end, region.offset - end});
+    end = std::max(end, region.offset + region.size);
+  }
+  return gaps;
+}
+
+OperationTime MedianTime(const std::vector<std::vector<OperationTime>>& traces, size_t operation) {
+  std::vector<absl::Duration> starts;
+  std::vector<absl::Duration> durations;
+  for (const std::vector<OperationTime>& trace : traces) {
+    starts.push_back(trace[operation].start);
+    durations.push_back(trace[operation].duration);
+  }
+  return {Median(std::move(starts)), Median(std::move(durations))};
+}
+
 class LoadedModel final : public Model {
  public:
   LoadedModel(const Plan& plan, std::unique_ptr<Executable> executable)
@@ -41,7 +70,10 @@ class LoadedModel final : public Model {
         operation_count_(plan.operations.size()) {}
 
   absl::Status Initialize(const std::vector<Constant>& constants) {
-    for (uint32_t i = 0; i < buffers_.size(); ++i) KILN_RETURN_IF_ERROR(Fill(WholeBuffer(i), 0));
+    for (uint32_t i = 0; i < buffers_.size(); ++i) {
+      for (const Region& gap : Uncovered(WholeBuffer(i), constants))
+        KILN_RETURN_IF_ERROR(Fill(gap, 0));
+    }
     for (const Constant& constant : constants) {
       KILN_RETURN_IF_ERROR(Write(constant.region, constant.data.data()));
     }
@@ -69,6 +101,19 @@ class LoadedModel final : public Model {
   absl::Status ResetState() override {
     for (const Region& state : states_) KILN_RETURN_IF_ERROR(Fill(state, 0));
     return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<OperationTime>> Profile(int runs) override {
+    if (runs < 1) return absl::InvalidArgumentError("profiling needs at least one run");
+    // The first run warms the caches, and some drivers compile during it.
+    KILN_RETURN_IF_ERROR(executable_->Trace().status());
+    std::vector<std::vector<OperationTime>> traces;
+    while (traces.size() < runs) {
+      KILN_ASSIGN_OR_RETURN(traces.emplace_back(), executable_->Trace());
+    }
+    std::vector<OperationTime> medians(operation_count_);
+    for (size_t i = 0; i < medians.size(); ++i) medians[i] = MedianTime(traces, i);
+    return medians;
   }
 
   absl::Status Poison() override {

@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// The Model of every back end. Zeroes the buffers of `executable`, which was loaded from `plan`,
-// and uploads the constants.
+// The Model of every back end. Uploads the constants to `executable`, which was loaded from
+// `plan`, and zeroes all else.
 absl::StatusOr<std::unique_ptr<Model>> MakeModel(const Plan& plan,
                                                  std::unique_ptr<Executable> executable);
 

@@ -10,6 +10,13 @@
 
 namespace kiln {
 
+// When an operation ran.
+struct OperationTime {
+  // Since the start of the run's first operation.
+  absl::Duration start;
+  absl::Duration duration;
+};
+
 // A plan loaded on a device.
 class Model {
  public:
@@ -29,6 +36,12 @@ class Model {
 
   // SetInput for each input, Run, and GetOutput for each output.
   absl::StatusOr<std::vector<Tensor>> Infer(std::span<const Tensor> tensors);
+
+  // Runs the whole plan `runs` times after a warm-up, and returns each operation's median start and
+  // median duration. The clock is the device's. On OpenGL ES operations run one at a time, and
+  // without timer queries the clock is the host's and includes a wait for each. Measuring widens
+  // the gaps between operations, and states advance as in any run.
+  virtual absl::StatusOr<std::vector<OperationTime>> Profile(int runs) = 0;
 
   // For tuning and tests.
 

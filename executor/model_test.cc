@@ -126,6 +126,30 @@ TEST_P(ModelTest, TimingRunsTheOperationAndLeavesTheModelUsable) {
   EXPECT_ERROR(model->TimeOperation(0, 0), "at least one repeat");
 }
 
+TEST_P(ModelTest, ProfilingRunsThePlanInOrder) {
+  plan_.operations.push_back(plan_.operations[0]);
+  plan_.operations.back().grid = {0, 1, 1};
+  ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(plan_));
+  ASSERT_OK(model->SetInput(0, Floats({0, 0, 0, 0})));
+  ASSERT_OK_AND_ASSIGN(const auto times, model->Profile(3));
+  ASSERT_EQ(times.size(), 4);
+  EXPECT_EQ(times[0].start, absl::ZeroDuration());
+  EXPECT_TRUE(std::ranges::is_sorted(times, {}, &OperationTime::start));
+  for (int i = 0; i < 3; ++i) EXPECT_GT(times[i].duration, absl::ZeroDuration());
+  ASSERT_OK_AND_ASSIGN(const Tensor output, model->GetOutput(0));
+  EXPECT_EQ(output, Floats({1, 4, 9, 16}));
+  ExpectComputesExample(*model);
+  EXPECT_ERROR(model->Profile(0), "at least one run");
+}
+
+TEST_P(ModelTest, WhatNoConstantCoversIsZero) {
+  const Region before_weights{1, 0, kVectorBytes};
+  plan_.operations = {
+      BinaryOperation(0, before_weights, plan_.constants[0].region, plan_.outputs[0].region)};
+  ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(plan_));
+  EXPECT_THAT(InferFloats(*model, {9, 9, 9, 9}), ElementsAre(1, 2, 3, 4));
+}
+
 TEST_P(ModelTest, RefusesWrongInputs) {
   ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(plan_));
   EXPECT_ERROR(model->SetInput(0, Floats({1})),
@@ -168,6 +192,7 @@ TEST_P(ModelTest, RunsAPlanWithNothingInIt) {
   ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad({.target = {.backend = GetParam()}}));
   EXPECT_OK(model->Poison());
   EXPECT_OK(model->Infer({}));
+  EXPECT_OK(model->Profile(1));
 }
 
 }  // namespace

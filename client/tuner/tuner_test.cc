@@ -37,6 +37,9 @@ class FakeModel : public Model {
   absl::Status Run() override { return TimeOperation(0, 1).status(); }
   absl::StatusOr<Tensor> GetOutput(int /*index*/) override { return output_; }
   absl::Status ResetState() override { return absl::OkStatus(); }
+  absl::StatusOr<std::vector<OperationTime>> Profile(int /*runs*/) override {
+    return absl::UnimplementedError("the fake has no clock");
+  }
   absl::Status Poison() override {
     std::ranges::fill(output_.bytes, 0xff);
     return absl::OkStatus();

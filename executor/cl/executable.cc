@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -54,17 +55,31 @@ absl::Status Finish(cl_command_queue queue) {
   return Check(api().clFinish(queue), "finish the work on the device");
 }
 
-absl::Duration MedianDuration(const std::vector<Owned<cl_event>>& events) {
-  std::vector<cl_ulong> nanoseconds;
-  nanoseconds.reserve(events.size());
+// Counts from wherever the device's clock does.
+OperationTime TimeOf(const Owned<cl_event>& event) {
+  const auto read = [&](cl_profiling_info moment) {
+    return absl::Nanoseconds(Query<cl_ulong>(api().clGetEventProfilingInfo, event.get(), moment));
+  };
+  const absl::Duration start = read(CL_PROFILING_COMMAND_START);
+  return {start, read(CL_PROFILING_COMMAND_END) - start};
+}
+
+// A null event stands for an empty launch, which takes no time at the end of the one before it.
+std::vector<OperationTime> TimesSinceFirst(const std::vector<Owned<cl_event>>& events) {
+  std::vector<OperationTime> times;
+  std::optional<absl::Duration> origin;
+  OperationTime time;
   for (const Owned<cl_event>& event : events) {
-    const auto time_of = [&](cl_profiling_info moment) {
-      return Query<cl_ulong>(api().clGetEventProfilingInfo, event.get(), moment);
-    };
-    nanoseconds.push_back(time_of(CL_PROFILING_COMMAND_END) - time_of(CL_PROFILING_COMMAND_START));
+    if (event == nullptr) {
+      time = {time.start + time.duration, absl::ZeroDuration()};
+    } else {
+      time = TimeOf(event);
+      origin = origin.value_or(time.start);
+      time.start -= *origin;
+    }
+    times.push_back(time);
   }
-  std::ranges::sort(nanoseconds);
-  return absl::Nanoseconds(nanoseconds[(nanoseconds.size() - 1) / 2]);
+  return times;
 }
 
 class ClExecutable final : public Executable {
@@ -111,21 +126,19 @@ class ClExecutable final : public Executable {
   }
 
   absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
-    const Launch& launch = launches_[operation];
-    if (launch.IsEmpty()) return absl::ZeroDuration();
-    KILN_ASSIGN_OR_RETURN(cl_command_queue timed, ProfilingQueue());
-    KILN_RETURN_IF_ERROR(Finish(queue()));
-    // The first launch warms the caches, and some drivers compile during it.
-    absl::Status status = launch.Enqueue(timed);
-    std::vector<Owned<cl_event>> events;
-    while (status.ok() && events.size() < repeats) {
-      cl_event event = nullptr;
-      status = launch.Enqueue(timed, &event);
-      events.emplace_back(event);
-    }
-    status.Update(Finish(timed));
-    if (!status.ok()) return status;
-    return MedianDuration(events);
+    // One more launch goes first: it warms the caches, and some drivers compile during it.
+    const std::vector<const Launch*> series(size_t{1} + repeats, &launches_[operation]);
+    KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times, RunTimed(series));
+    std::vector<absl::Duration> durations;
+    for (size_t i = 1; i < times.size(); ++i) durations.push_back(times[i].duration);
+    return Median(std::move(durations));
+  }
+
+  absl::StatusOr<std::vector<OperationTime>> Trace() override {
+    std::vector<const Launch*> series;
+    series.reserve(launches_.size());
+    for (const Launch& launch : launches_) series.push_back(&launch);
+    return RunTimed(series);
   }
 
  private:
@@ -137,6 +150,20 @@ class ClExecutable final : public Executable {
                             CreateQueue(*connection_, CL_QUEUE_PROFILING_ENABLE));
     }
     return connection_->profiling_queue.get();
+  }
+
+  absl::StatusOr<std::vector<OperationTime>> RunTimed(const std::vector<const Launch*>& series) {
+    KILN_ASSIGN_OR_RETURN(cl_command_queue timed, ProfilingQueue());
+    absl::Status status;
+    std::vector<Owned<cl_event>> events;
+    for (const Launch* launch : series) {
+      cl_event event = nullptr;
+      if (status.ok() && !launch->IsEmpty()) status = launch->Enqueue(timed, &event);
+      events.emplace_back(event);
+    }
+    status.Update(Finish(timed));
+    if (!status.ok()) return status;
+    return TimesSinceFirst(events);
   }
 
   absl::Status EnqueueAll() const {

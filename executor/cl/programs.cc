@@ -27,7 +27,10 @@ std::vector<Batch> JoinKernels(const std::vector<Kernel>& kernels, size_t count)
   for (size_t i = 0; i < kernels.size(); ++i) by_options[kernels[i].options].push_back(i);
 
   std::vector<Batch> batches;
-  for (const auto& [options, members] : by_options) {
+  for (auto& [options, members] : by_options) {
+    // Placing the longest first leaves the short ones to even out the batches.
+    std::ranges::stable_sort(members, std::ranges::greater(),
+                             [&](size_t kernel) { return kernels[kernel].source.size(); });
     const size_t share =
         std::clamp<size_t>(count * members.size() / kernels.size(), 1, members.size());
     const auto first = batches.insert(batches.end(), share, Batch{.options = options});

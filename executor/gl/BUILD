@@ -14,6 +14,8 @@ kiln_library(
         "executable.h",
         "programs.cc",
         "programs.h",
+        "stopwatch.cc",
+        "stopwatch.h",
     ],
     hdrs = ["devices.h"],
     linkopts = ["-pthread"],

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "plan_format/support/status_macros.h"
 
@@ -24,6 +25,10 @@ absl::StatusOr<Api> OpenEgl() {
   // These may be missing.
   KILN_BIND(eglQueryDevicesEXT)
   KILN_BIND(eglGetPlatformDisplayEXT)
+  KILN_BIND(glGetQueryivEXT)
+  KILN_BIND(glGetQueryObjectui64vEXT)
+  KILN_BIND(glMaxShaderCompilerThreadsKHR)
+  KILN_BIND(glQueryCounterEXT)
 #undef KILN_BIND
   return functions;
 }
@@ -34,6 +39,12 @@ const absl::StatusOr<Api>& LoadApi() {
   // Never destroyed, because static objects may own a context.
   static const auto* const kApi = new absl::StatusOr<Api>(OpenEgl());
   return *kApi;
+}
+
+bool HasExtension(const char* name) {
+  const auto* all = reinterpret_cast<const char*>(api().glGetString(GL_EXTENSIONS));
+  return absl::StrContains(absl::StrCat(" ", absl::NullSafeStringView(all), " "),
+                           absl::StrCat(" ", name, " "));
 }
 
 absl::Status TakeErrors(const char* action) {

@@ -4,6 +4,8 @@
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
 #include <GLES3/gl31.h>
+// This one needs the types of the one above.
+#include <GLES2/gl2ext.h>
 
 #include "absl/status/statusor.h"
 #include "executor/driver_library.h"
@@ -35,11 +37,13 @@ namespace kiln::gl {
   X(glCreateShader)          \
   X(glDeleteBuffers)         \
   X(glDeleteProgram)         \
+  X(glDeleteQueries)         \
   X(glDeleteShader)          \
   X(glDispatchCompute)       \
   X(glFinish)                \
   X(glFlush)                 \
   X(glGenBuffers)            \
+  X(glGenQueries)            \
   X(glGetError)              \
   X(glGetInteger64v)         \
   X(glGetIntegeri_v)         \
@@ -64,12 +68,20 @@ struct Api {
   // Null where EGL cannot enumerate devices.
   PFNEGLQUERYDEVICESEXTPROC eglQueryDevicesEXT = nullptr;
   PFNEGLGETPLATFORMDISPLAYEXTPROC eglGetPlatformDisplayEXT = nullptr;
+  // Usable only if HasExtension says so.
+  PFNGLGETQUERYIVEXTPROC glGetQueryivEXT = nullptr;
+  PFNGLGETQUERYOBJECTUI64VEXTPROC glGetQueryObjectui64vEXT = nullptr;
+  PFNGLMAXSHADERCOMPILERTHREADSKHRPROC glMaxShaderCompilerThreadsKHR = nullptr;
+  PFNGLQUERYCOUNTEREXTPROC glQueryCounterEXT = nullptr;
 };
 
 // Opens EGL on the first call.
 const absl::StatusOr<Api>& LoadApi();
 // LoadApi must have succeeded.
 inline const Api& api() { return *LoadApi(); }
+
+// Whether the current context has the extension.
+bool HasExtension(const char* name);
 
 // Takes the errors that the current context has recorded. If there was one, the result says that
 // `action` failed, and why. Lack of memory is ResourceExhausted.

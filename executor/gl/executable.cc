@@ -8,6 +8,7 @@
 
 #include "executor/gl/dispatches.h"
 #include "executor/gl/programs.h"
+#include "executor/gl/stopwatch.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {
@@ -106,15 +107,29 @@ class BoundPlan {
 
   absl::Status Time(int operation, int repeats, absl::Duration& typical) const {
     const Dispatch& dispatch = dispatches_[operation];
-    api().glUseProgram(programs_[dispatch.kernel].id());
-    for (uint32_t point = 0; point < dispatch.buffers.size(); ++point) Bind(dispatch, point);
-    SetScalars(dispatch);
+    BindAll(dispatch);
     // The first launch warms the caches, and some drivers compile during it.
     KILN_RETURN_IF_ERROR(RunSeries(dispatch, 1));
     const auto start = std::chrono::steady_clock::now();
     KILN_RETURN_IF_ERROR(RunSeries(dispatch, repeats));
     typical = absl::FromChrono(std::chrono::steady_clock::now() - start) / repeats;
     return absl::OkStatus();
+  }
+
+  absl::Status Trace(std::vector<OperationTime>& times) const {
+    Stopwatch stopwatch;
+    stopwatch.Mark();
+    for (const Dispatch& dispatch : dispatches_) {
+      BindAll(dispatch);
+      Launch(dispatch);
+      api().glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
+      stopwatch.Mark();
+    }
+    KILN_RETURN_IF_ERROR(Finish());
+    const std::vector<absl::Duration> marks = stopwatch.Read();
+    for (size_t i = 1; i < marks.size(); ++i)
+      times.push_back({marks[i - 1] - marks[0], marks[i] - marks[i - 1]});
+    return TakeErrors("read the timers");
   }
 
  private:
@@ -131,6 +146,12 @@ class BoundPlan {
 
   void Bind(const Dispatch& dispatch, uint32_t point) const {
     api().glBindBufferBase(GL_SHADER_STORAGE_BUFFER, point, buffers_[dispatch.buffers[point]].id());
+  }
+
+  void BindAll(const Dispatch& dispatch) const {
+    api().glUseProgram(programs_[dispatch.kernel].id());
+    for (uint32_t point = 0; point < dispatch.buffers.size(); ++point) Bind(dispatch, point);
+    SetScalars(dispatch);
   }
 
   void SetScalars(const Dispatch& dispatch) const {
@@ -209,6 +230,12 @@ class GlExecutable final : public Executable {
     absl::Duration typical;
     KILN_RETURN_IF_ERROR(thread_->Call([&] { return bound_->Time(operation, repeats, typical); }));
     return typical;
+  }
+
+  absl::StatusOr<std::vector<OperationTime>> Trace() override {
+    std::vector<OperationTime> times;
+    KILN_RETURN_IF_ERROR(thread_->Call([&] { return bound_->Trace(times); }));
+    return times;
   }
 
  private:

@@ -24,16 +24,23 @@ std::string ReadLog(Function get_log, GLuint object) {
 
 absl::StatusOr<std::vector<Program>> Program::BuildAll(const std::vector<Kernel>& kernels,
                                                        ProgramCache& cache) {
+  if (HasExtension("GL_KHR_parallel_shader_compile")) {
+    constexpr GLuint kAsManyAsPossible = 0xffffffff;
+    api().glMaxShaderCompilerThreadsKHR(kAsManyAsPossible);
+  }
   // Every build starts before any result is asked for, so that a driver can run them in parallel.
   std::vector<Program> programs(kernels.size());
   for (size_t i = 0; i < kernels.size(); ++i) {
     const auto binary = cache.Find(kernels[i].source, "");
-    if (!binary || !programs[i].LoadBinary(*binary)) programs[i].StartBuilding(kernels[i].source);
+    if (!binary || !programs[i].LoadBinary(*binary)) programs[i].StartCompiling(kernels[i].source);
+  }
+  for (const Program& program : programs) {
+    if (program.IsFromSource()) program.StartLinking();
   }
   for (size_t i = 0; i < kernels.size(); ++i) {
     const Program& program = programs[i];
     if (!program.IsLinked()) return BuildFailure("kernel " + kernels[i].name, program.Log());
-    if (program.shader_ != 0 && cache.enabled())
+    if (program.IsFromSource() && cache.enabled())
       cache.Store(kernels[i].source, "", program.Binary());
   }
   return programs;
@@ -72,11 +79,14 @@ std::string Program::Binary() const {
   return TakeErrors("save a program").ok() ? binary : "";
 }
 
-void Program::StartBuilding(const std::string& source) {
+void Program::StartCompiling(const std::string& source) {
   const char* text = source.c_str();
   shader_ = api().glCreateShader(GL_COMPUTE_SHADER);
   api().glShaderSource(shader_, 1, &text, nullptr);
   api().glCompileShader(shader_);
+}
+
+void Program::StartLinking() const {
   api().glAttachShader(id_, shader_);
   api().glProgramParameteri(id_, GL_PROGRAM_BINARY_RETRIEVABLE_HINT, GL_TRUE);
   api().glLinkProgram(id_);

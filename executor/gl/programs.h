@@ -30,13 +30,14 @@ class Program {
  private:
   bool LoadBinary(const std::string& binary) const;
   std::string Binary() const;
-  void StartBuilding(const std::string& source);
+  void StartCompiling(const std::string& source);
+  void StartLinking() const;
+  bool IsFromSource() const { return shader_ != 0; }
   GLint Property(GLenum property) const;
   bool IsLinked() const { return Property(GL_LINK_STATUS) == GL_TRUE; }
   std::string Log() const;
 
   GLuint id_ = api().glCreateProgram();
-  // Zero if the program came from a binary.
   GLuint shader_ = 0;
 };
 
