@@ -1,16 +1,21 @@
 #include "compiler/import/onnx/graph_lowering.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/unsupported.h"
 #include "compiler/lowering/math.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln::onnx {
 namespace {
 
 constexpr int kMaxNesting = 64;
+// Every primitive that a node is lowered to keeps a copy of its name.
+constexpr size_t kLongestShownName = 200;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -27,7 +32,7 @@ std::string OperatorName(const NodeProto& node) {
 std::string NodeLabel(const NodeProto& node, int index) {
   const std::string& name =
       node.name().empty() && !node.output().empty() ? node.output(0) : node.name();
-  return absl::StrCat(index, " (", name, ")");
+  return absl::StrCat(index, " (", name.substr(0, kLongestShownName), ")");
 }
 
 }  // namespace
@@ -131,6 +136,11 @@ void GraphLowering::LowerNode(const NodeProto& node, const std::string& origin, 
 
 Values GraphLowering::LowerFunction(const FunctionProto& function, const Values& inputs,
                                     Attributes attributes) {
+  inlined_bytes_ += function.ByteSizeLong();
+  if (const absl::Status size = CheckModelBytes(inlined_bytes_); !size.ok()) {
+    Fail(b_, Annotate(size, "with its functions inlined"));
+    return {};
+  }
   for (const AttributeProto& fallback : function.attribute_default()) {
     attributes.emplace(fallback.name(), &fallback);
   }

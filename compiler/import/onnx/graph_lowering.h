@@ -1,14 +1,12 @@
 #pragma once
 
 #include <map>
-#include <set>
 #include <string>
 #include <tuple>
 #include <vector>
 
 #include "compiler/import/onnx/schedule.h"
 #include "compiler/import/onnx/scope.h"
-#include "compiler/import/unsupported.h"
 
 namespace kiln::onnx {
 
@@ -42,9 +40,10 @@ class GraphLowering {
   GraphBuilder& b_;
   const int64_t model_opset_;
   std::map<FunctionKey, const FunctionProto*> functions_;
-  // Both bound what functions that call each other can cost.
+  // These bound what functions that call each other can cost.
   int depth_ = 0;
   int64_t nodes_visited_ = 0;
+  uint64_t inlined_bytes_ = 0;
 };
 
 }  // namespace kiln::onnx

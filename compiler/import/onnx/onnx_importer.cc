@@ -162,6 +162,8 @@ absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model) {
 }
 
 absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const SiblingReader& read) {
+  // Every external tensor has this key, and a search costs less than a copy of all the weights.
+  if (model.find("location") == std::string::npos) return model;
   KILN_ASSIGN_OR_RETURN(ModelProto proto, Parse(model));
   KILN_ASSIGN_OR_RETURN(const bool changed, onnx::LoadExternalData(proto, read));
   if (changed) model = proto.SerializeAsString();

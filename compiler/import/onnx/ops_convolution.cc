@@ -1,7 +1,6 @@
 // Conv and ConvTranspose.
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/convolution.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"

@@ -1,7 +1,6 @@
 // Operators that pick or place elements by index.
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"

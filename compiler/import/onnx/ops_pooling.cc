@@ -1,7 +1,6 @@
 // Pooling, and its inverse.
 #include <algorithm>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"

@@ -1,5 +1,4 @@
 // Quantised operators. Their products are computed in floats.
-#include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/convolution.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"

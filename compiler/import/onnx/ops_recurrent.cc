@@ -1,5 +1,5 @@
 // RNN, GRU and LSTM, unrolled over time.
-#include <array>
+#include <algorithm>
 #include <functional>
 
 #include "absl/strings/ascii.h"

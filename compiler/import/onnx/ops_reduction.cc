@@ -1,4 +1,4 @@
-// Operators that combine the elements along some axes.
+// Operators that combine or rank the elements along some axes.
 #include <limits>
 
 #include "compiler/import/onnx/layout.h"

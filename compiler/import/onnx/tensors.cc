@@ -32,7 +32,7 @@ constexpr auto kElementTypes = std::to_array<ElementType>({
 // clang-format on
 
 // A sparse tensor costs memory that its file does not account for.
-constexpr int64_t kMaxSparseElements = int64_t{1} << 26;
+constexpr int64_t kMaxSparseElements = kMaxFoldedBytes / 32;
 
 // The low `size` bytes of each number, which are its first on a little-endian host.
 template <typename T>
