@@ -42,6 +42,9 @@ bool CompleteWindow(GraphBuilder& b, NodeId x, Window& window) {
 // broadcast against the pooled tensor.
 NodeId CountTaps(GraphBuilder& b, const Window& window, size_t axis, int64_t positions, int64_t low,
                  int64_t high) {
+  if (window.pad_before[axis] == 0 && window.pad_after[axis] == 0) {
+    return b.Scalar(static_cast<double>(window.size[axis]));
+  }
   std::vector<float> counts(positions);
   for (int64_t p = 0; p < positions; ++p) {
     const int64_t origin = p * window.stride[axis] - window.pad_before[axis];

@@ -15,6 +15,8 @@ constexpr uint32_t kSchemaVersion = 3;
 constexpr size_t kLongestPrintedName = 200;
 // A node has a table for itself, its options, and its tensor's type, buffer and quantisation.
 constexpr int64_t kMaxTables = 5 * kMaxNodes;
+// What a tensor or operator counts as against the file's size: the least bytes that it takes.
+constexpr int64_t kTableEntries = 8;
 
 template <typename... Parts>
 absl::Status Damaged(const Parts&... parts) {
@@ -26,17 +28,21 @@ uint32_t Length(const flatbuffers::Vector<T>* list) {
   return list == nullptr ? 0 : list->size();
 }
 
-template <typename T>
-std::string_view Bytes(const flatbuffers::Vector<T>* list) {
-  if (list == nullptr) return {};
-  return {reinterpret_cast<const char*>(list->Data()), list->size() * sizeof(T)};
-}
-
 std::string OperatorName(const fb::OperatorCode& entry) {
   const auto code = std::max(entry.code(), static_cast<fb::Builtin>(entry.short_code()));
   if (code == fb::Builtin::CUSTOM) return "custom:" + Printable(Bytes(entry.custom_name()));
   const std::string name = fb::EnumNameBuiltin(code);
   return name.empty() ? absl::StrCat("builtin ", static_cast<int>(code)) : name;
+}
+
+std::vector<int> Callees(const fb::Operator& op) {
+  if (const auto* loop = op.options_as_WhileOptions())
+    return {loop->condition_subgraph(), loop->body_subgraph()};
+  if (const auto* fork = op.options_as_IfOptions())
+    return {fork->then_subgraph(), fork->else_subgraph()};
+  if (const auto* once = op.options_as_CallOnceOptions()) return {once->subgraph()};
+  if (const auto* composite = op.more_options_as_CompositeOptions()) return {composite->subgraph()};
+  return {};
 }
 
 // Early dynamic-range models label signed weights UINT8, and TFLite reads them as INT8.
@@ -73,19 +79,29 @@ class Reader {
                                                      root_.version(), ", not ", kSchemaVersion));
     }
     if (Length(root_.subgraphs()) == 0) return Damaged("it has no graph");
-    const fb::Subgraph& graph = *root_.subgraphs()->Get(0);
-    for (uint32_t i = 0; i < Length(graph.tensors()); ++i) {
-      KILN_RETURN_IF_ERROR(ReadTensor(*graph.tensors()->Get(i)));
-    }
-    for (uint32_t i = 0; i < Length(graph.operators()); ++i) {
-      KILN_RETURN_IF_ERROR(ReadOperator(*graph.operators()->Get(i)));
-    }
-    KILN_ASSIGN_OR_RETURN(model_.inputs, ReadIds(graph.inputs(), 0));
-    KILN_ASSIGN_OR_RETURN(model_.outputs, ReadIds(graph.outputs(), 0));
+    for (const fb::Subgraph* table : *root_.subgraphs()) KILN_RETURN_IF_ERROR(ReadSubgraph(*table));
     return std::move(model_);
   }
 
  private:
+  absl::Status ReadSubgraph(const fb::Subgraph& table) {
+    KILN_RETURN_IF_ERROR(CountEntries(
+        kTableEntries * (int64_t{Length(table.tensors())} + Length(table.operators()))));
+    first_tensor_ = static_cast<TensorId>(model_.tensors.size());
+    for (uint32_t i = 0; i < Length(table.tensors()); ++i) {
+      KILN_RETURN_IF_ERROR(ReadTensor(*table.tensors()->Get(i)));
+    }
+    Subgraph& graph = model_.subgraphs.emplace_back();
+    graph.tensors_end = static_cast<TensorId>(model_.tensors.size());
+    for (uint32_t i = 0; i < Length(table.operators()); ++i) {
+      KILN_ASSIGN_OR_RETURN(graph.operators.emplace_back(),
+                            ReadOperator(*table.operators()->Get(i)));
+    }
+    KILN_ASSIGN_OR_RETURN(graph.inputs, ReadIds(table.inputs(), 0));
+    KILN_ASSIGN_OR_RETURN(graph.outputs, ReadIds(table.outputs(), 0));
+    return absl::OkStatus();
+  }
+
   // Tables can share one list, so that a small file describes an enormous model.
   absl::Status CountEntries(int64_t count) {
     entries_left_ -= count;
@@ -106,11 +122,10 @@ class Reader {
                                                 TensorId least) {
     KILN_RETURN_IF_ERROR(CountEntries(Length(list)));
     std::vector<TensorId> ids;
+    const int64_t count = std::ssize(model_.tensors) - first_tensor_;
     for (const int64_t id : ToInts(list)) {
-      if (id < least || id >= std::ssize(model_.tensors)) {
-        return Damaged("it refers to tensor ", id, " of ", model_.tensors.size());
-      }
-      ids.push_back(static_cast<TensorId>(id));
+      if (id < least || id >= count) return Damaged("it refers to tensor ", id, " of ", count);
+      ids.push_back(id == kOmitted ? kOmitted : first_tensor_ + static_cast<TensorId>(id));
     }
     return ids;
   }
@@ -164,27 +179,34 @@ class Reader {
     return ReadScale(*table.quantization(), tensor);
   }
 
-  absl::Status ReadOperator(const fb::Operator& table) {
+  absl::StatusOr<OperatorInfo> ReadOperator(const fb::Operator& table) {
     if (table.code_index() >= Length(root_.codes())) {
       return Damaged("it refers to operator code ", table.code_index(), " of ",
                      Length(root_.codes()));
     }
     OperatorInfo op = {.name = OperatorName(*root_.codes()->Get(table.code_index())),
+                       .callees = Callees(table),
                        .table = &table};
+    for (const int callee : op.callees) {
+      if (callee < 0 || callee >= int64_t{Length(root_.subgraphs())}) {
+        return Damaged("it refers to subgraph ", callee, " of ", Length(root_.subgraphs()));
+      }
+    }
     KILN_ASSIGN_OR_RETURN(op.inputs, ReadIds(table.inputs(), kOmitted));
     KILN_ASSIGN_OR_RETURN(op.outputs, ReadIds(table.outputs(), 0));
     KILN_ASSIGN_OR_RETURN(
         op.custom_options,
         Locate(table.custom_options(), table.custom_options_offset(), table.custom_options_size()));
     RelabelSignedWeights(op, model_.tensors);
-    model_.operators.push_back(std::move(op));
-    return absl::OkStatus();
+    return op;
   }
 
   std::string_view file_;
   const fb::Model& root_;
   int64_t entries_left_;
   Model model_;
+  // Of the subgraph that is being read.
+  TensorId first_tensor_ = 0;
 };
 
 }  // namespace
@@ -198,6 +220,16 @@ absl::StatusOr<Model> ReadModel(std::string_view file) {
     return absl::InvalidArgumentError("the .tflite file is truncated or damaged");
   }
   return Reader(file).Read();
+}
+
+std::string NodeLabel(const Model& model, Position position) {
+  const OperatorInfo& op = model.subgraphs[position.subgraph].operators[position.index];
+  std::string label = std::to_string(position.index);
+  if (!op.outputs.empty() && !model.tensors[op.outputs[0]].name.empty()) {
+    absl::StrAppend(&label, " (", Printable(model.tensors[op.outputs[0]].name), ")");
+  }
+  if (position.subgraph > 0) absl::StrAppend(&label, " of subgraph ", position.subgraph);
+  return label;
 }
 
 std::optional<DataType> DataTypeOf(fb::TensorType type) {
@@ -221,6 +253,7 @@ std::optional<DataType> DataTypeOf(fb::TensorType type) {
     case fb::TensorType::UINT16:
       return DataType::kUint16;
     case fb::TensorType::INT32:
+    case fb::TensorType::RESOURCE:
       return DataType::kInt32;
     case fb::TensorType::UINT32:
       return DataType::kUint32;

@@ -13,6 +13,7 @@
 // A .tflite file whose structure and indices are checked. It points into the file's bytes.
 namespace kiln::tflite {
 
+// Counts through the tensors of all subgraphs.
 using TensorId = int32_t;
 inline constexpr TensorId kOmitted = -1;
 
@@ -42,28 +43,53 @@ struct OperatorInfo {
   std::string name;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
+  // The subgraphs that it calls, in the order of its options.
+  std::vector<int> callees;
   std::string_view custom_options;
   const fb::Operator* table = nullptr;
 };
 
-struct Model {
-  std::vector<TensorInfo> tensors;
+struct Subgraph {
   std::vector<OperatorInfo> operators;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
+  // Its tensors end before this one, and start where the subgraph before it ends.
+  TensorId tensors_end = 0;
 };
 
-// Reads the first subgraph. `file` starts on a multiple of 8 and outlives the result.
+struct Model {
+  std::vector<TensorInfo> tensors;
+  std::vector<Subgraph> subgraphs;
+
+  const Subgraph& main() const { return subgraphs.front(); }
+};
+
+// An operator's place in the model.
+struct Position {
+  int subgraph = 0;
+  size_t index = 0;
+};
+
+// `file` starts on a multiple of 8 and outlives the result.
 absl::StatusOr<Model> ReadModel(std::string_view file);
 
-// The type that holds a tensor's elements. Unset for strings, complex numbers and the like.
+// "12 (boxes)": a node's position and its first output, by which --outputs knows it.
+std::string NodeLabel(const Model& model, Position position);
+
+// The type that holds a tensor's elements. A resource is held as its number. Unset for strings,
+// complex numbers and the like.
 std::optional<DataType> DataTypeOf(fb::TensorType type);
 // "COMPLEX64"
 std::string Name(fb::TensorType type);
 // A name from the file, made short and printable for a message.
 std::string Printable(std::string_view name);
 
-// A list that the file may leave out.
+// These read a list or string that the file may leave out.
+template <typename T>
+std::string_view Bytes(const flatbuffers::Vector<T>* list) {
+  if (list == nullptr) return {};
+  return {reinterpret_cast<const char*>(list->Data()), list->size() * sizeof(T)};
+}
 template <typename T>
 Ints ToInts(const flatbuffers::Vector<T>* list) {
   return list == nullptr ? Ints{} : Ints(list->begin(), list->end());

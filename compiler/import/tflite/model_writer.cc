@@ -65,8 +65,11 @@ void ModelWriter::AddOperator(const std::string& name, const std::vector<int32_t
   const char* custom_name = code == fb::Builtin::CUSTOM ? &name[kCustomPrefix.size()] : nullptr;
   const auto* bytes = reinterpret_cast<const uint8_t*>(options.custom.data());
   const std::vector<uint8_t> custom(bytes, bytes + options.custom.size() * sizeof(int32_t));
+  const auto more =
+      options.composite.IsNull() ? fb::MoreOptions::NONE : fb::MoreOptions::CompositeOptions;
   operators_.push_back(fb::CreateOperatorDirect(buffer_, codes_.size(), &inputs, &outputs,
-                                                options.type, options.table, &custom));
+                                                options.type, options.table, &custom, 0, 0, more,
+                                                options.composite.Union()));
   codes_.push_back(fb::CreateOperatorCodeDirect(buffer_, short_code, custom_name, 1, code));
 }
 
@@ -95,17 +98,26 @@ flatbuffers::Offset<fb::Tensor> ModelWriter::WriteTensor(const TensorEntry& entr
                                 quantization, entry.is_variable, entry.sparsity, &signature);
 }
 
-std::string ModelWriter::Finish(const std::vector<int32_t>& outputs) {
-  std::vector<flatbuffers::Offset<fb::Buffer>> buffers = {fb::CreateBuffer(buffer_)};
+int ModelWriter::EndSubgraph(const std::vector<int32_t>& outputs) {
   std::vector<flatbuffers::Offset<fb::Tensor>> tensors;
   for (const TensorEntry& entry : tensors_) {
-    tensors.push_back(WriteTensor(entry, entry.data.empty() ? 0 : buffers.size()));
-    if (!entry.data.empty()) buffers.push_back(fb::CreateBufferDirect(buffer_, &entry.data));
+    tensors.push_back(WriteTensor(entry, entry.data.empty() ? 0 : buffers_.size()));
+    if (!entry.data.empty()) buffers_.push_back(fb::CreateBufferDirect(buffer_, &entry.data));
   }
-  const std::vector subgraphs = {
-      fb::CreateSubgraphDirect(buffer_, &tensors, &inputs_, &outputs, &operators_)};
+  subgraphs_.push_back(
+      fb::CreateSubgraphDirect(buffer_, &tensors, &inputs_, &outputs, &operators_));
+  tensors_.clear();
+  inputs_.clear();
+  operators_.clear();
+  return static_cast<int>(subgraphs_.size());
+}
+
+std::string ModelWriter::Finish(const std::vector<int32_t>& outputs) {
+  EndSubgraph(outputs);
+  // The main graph comes first.
+  std::ranges::rotate(subgraphs_, subgraphs_.end() - 1);
   fb::FinishModelBuffer(
-      buffer_, fb::CreateModelDirect(buffer_, kSchemaVersion, &codes_, &subgraphs, &buffers));
+      buffer_, fb::CreateModelDirect(buffer_, kSchemaVersion, &codes_, &subgraphs_, &buffers_));
   return {reinterpret_cast<const char*>(buffer_.GetBufferPointer()), buffer_.GetSize()};
 }
 

@@ -24,10 +24,13 @@ class ModelWriter {
     template <typename T>
     Options(flatbuffers::Offset<T> made)  // NOLINT(google-explicit-constructor)
         : type(fb::OptionsTraits<T>::enum_value), table(made.Union()) {}
+    Options(flatbuffers::Offset<fb::CompositeOptions> made)  // NOLINT(google-explicit-constructor)
+        : composite(made) {}
     static Options Custom(std::vector<int32_t> values);
 
     fb::Options type = fb::Options::NONE;
     flatbuffers::Offset<void> table;
+    flatbuffers::Offset<fb::CompositeOptions> composite;
     std::vector<int32_t> custom;
   };
 
@@ -71,13 +74,17 @@ class ModelWriter {
   TensorEntry& tensor(int number) { return tensors_[number]; }
   flatbuffers::FlatBufferBuilder& buffer() { return buffer_; }
 
-  // The file. Call it once.
+  // Makes all that was added so far a subgraph for operators to call, and returns its number.
+  int EndSubgraph(const std::vector<int32_t>& outputs);
+  // The file, with what was added since as its main graph. Call it once.
   std::string Finish(const std::vector<int32_t>& outputs);
 
  private:
   flatbuffers::Offset<fb::Tensor> WriteTensor(const TensorEntry& entry, uint32_t buffer_index);
 
   flatbuffers::FlatBufferBuilder buffer_;
+  std::vector<flatbuffers::Offset<fb::Buffer>> buffers_ = {fb::CreateBuffer(buffer_)};
+  std::vector<flatbuffers::Offset<fb::Subgraph>> subgraphs_;
   std::vector<TensorEntry> tensors_;
   std::vector<int32_t> inputs_;
   std::vector<flatbuffers::Offset<fb::OperatorCode>> codes_;

@@ -3,15 +3,19 @@
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/import/tflite/lowering.h"
 #include "compiler/lowering/math.h"
 
 namespace kiln::tflite {
 
-Operator::Operator(const Model& model, const OperatorInfo& info, TensorValues& values,
-                   GraphBuilder& builder)
-    : model_(model), info_(info), values_(values), b_(builder) {
+Operator::Operator(const OperatorInfo& info, Lowering& lowering)
+    : model_(lowering.model()),
+      info_(info),
+      lowering_(lowering),
+      values_(lowering.values()),
+      b_(lowering.builder()) {
   for (const TensorId id : info.inputs) {
-    if (id != kOmitted) values.Get(id);
+    if (id != kOmitted) values_.Get(id);
   }
 }
 
@@ -30,9 +34,13 @@ std::optional<NodeId> Operator::OptionalInput(int index) const {
 }
 
 std::vector<NodeId> Operator::Inputs() const {
-  std::vector<NodeId> inputs = {Input(0)};
-  for (int i = 1; i < input_count(); ++i) inputs.push_back(Input(i));
+  std::vector<NodeId> inputs;
+  for (int i = 0; i < input_count(); ++i) inputs.push_back(Input(i));
   return inputs;
+}
+
+NodeId Operator::TransposedInput(int index, const Ints& permutation) const {
+  return lowering_.Transposed(Input(index), permutation);
 }
 
 NodeId Operator::StoredInput(int index) const {
@@ -56,6 +64,13 @@ void Operator::UpdateVariable(int index, NodeId value) const {
   if (Require(index)) values_.UpdateVariable(info_.inputs[index], value);
 }
 
+Outputs Operator::Call(size_t callee, const std::vector<NodeId>& arguments) const {
+  if (callee >= info_.callees.size()) b_.Fail("its options name no subgraph");
+  return b_.ok() ? lowering_.Call(info_.callees[callee], arguments) : Outputs{};
+}
+
+Resources& Operator::resources() const { return lowering_.resources(); }
+
 Ints Operator::CustomOptions(int count) const {
   std::vector<int32_t> values(count);
   if (info_.custom_options.size() < count * sizeof(int32_t)) {
@@ -71,6 +86,18 @@ const void* Operator::EmptyTable() {
   // A vtable without fields, then the table, which holds the distance back to it.
   alignas(int32_t) static constexpr uint8_t kBytes[] = {4, 0, 4, 0, 4, 0, 0, 0};
   return &kBytes[4];
+}
+
+const std::map<std::string, OperatorRule>& Rules() {
+  static const auto kTable = [] {
+    std::map<std::string, OperatorRule> table;
+    for (const auto section : {ControlRules(), DenseRules(), ElementwiseRules(), ImageRules(),
+                               IndexingRules(), RecurrentRules(), ReductionRules(), ShapeRules()}) {
+      for (const OperatorRule& rule : section) table.emplace(rule.name, rule);
+    }
+    return table;
+  }();
+  return kTable;
 }
 
 NodeId Activate(GraphBuilder& b, NodeId x, fb::Activation activation) {

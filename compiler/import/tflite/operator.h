@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <span>
 #include <string>
@@ -8,16 +9,21 @@
 
 #include "compiler/graph/builder.h"
 #include "compiler/import/tflite/model.h"
+#include "compiler/import/tflite/resources.h"
 #include "compiler/import/tflite/tensor_values.h"
 
 namespace kiln::tflite {
+
+class Lowering;
+
+// One node per output of an operator or subgraph.
+using Outputs = std::vector<NodeId>;
 
 // One node of the model, as its lowering sees it. Errors are left in the builder.
 class Operator {
  public:
   // Makes the nodes of all inputs, so that their order does not depend on the lowering's.
-  Operator(const Model& model, const OperatorInfo& info, TensorValues& values,
-           GraphBuilder& builder);
+  Operator(const OperatorInfo& info, Lowering& lowering);
 
   int input_count() const { return static_cast<int>(info_.inputs.size()); }
   int output_count() const { return static_cast<int>(info_.outputs.size()); }
@@ -26,6 +32,8 @@ class Operator {
   NodeId Input(int index) const;
   std::optional<NodeId> OptionalInput(int index) const;
   std::vector<NodeId> Inputs() const;
+  // Each pass through a loop gets the same node, and so shares one copy of its weights.
+  NodeId TransposedInput(int index, const Ints& permutation) const;
   // The integers of a tensor, whether or not it is quantised.
   NodeId StoredInput(int index) const;
   // An input that must be known when compiling. `what` names it in the error.
@@ -35,7 +43,11 @@ class Operator {
   // See TensorValues::UpdateVariable.
   void UpdateVariable(int index, NodeId value) const;
 
-  // What the file declares. The input must be present; there is always an output.
+  // Lowers the subgraph that the options name in this place.
+  Outputs Call(size_t callee, const std::vector<NodeId>& arguments) const;
+  Resources& resources() const;
+
+  // What the file declares about an input or output that is present.
   const TensorInfo& DeclaredInput(int index) const { return model_.tensors[info_.inputs[index]]; }
   const TensorInfo& DeclaredOutput(int index = 0) const {
     return model_.tensors[info_.outputs[index]];
@@ -59,6 +71,7 @@ class Operator {
 
   const Model& model_;
   const OperatorInfo& info_;
+  Lowering& lowering_;
   TensorValues& values_;
   GraphBuilder& b_;
 };
@@ -69,14 +82,13 @@ NodeId Activate(GraphBuilder& b, NodeId x, fb::Activation activation);
 // Whether `x` has this rank. If not, that is an error about `what`.
 bool RequireRank(GraphBuilder& b, NodeId x, int rank, const std::string& what);
 
-// One node per output of the operator.
-using Outputs = std::vector<NodeId>;
-
 enum class Results : uint8_t {
   // They are rounded to the output's type.
   kComputed,
   // They are copies of input values, or zeros, and need rounding only where the scale changes.
   kMoved,
+  // The operator has no output. All others have at least one.
+  kNone,
 };
 
 // A row of the table of operators.
@@ -86,7 +98,11 @@ struct OperatorRule {
   Results results = Results::kComputed;
 };
 
-// The table's sections, each beside its lowerings in the ops_*.cc of that name.
+// The table, by name.
+const std::map<std::string, OperatorRule>& Rules();
+
+// Its sections, each beside its lowerings in the ops_*.cc of that name.
+std::span<const OperatorRule> ControlRules();
 std::span<const OperatorRule> DenseRules();
 std::span<const OperatorRule> ElementwiseRules();
 std::span<const OperatorRule> ImageRules();

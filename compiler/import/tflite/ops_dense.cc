@@ -69,7 +69,7 @@ Outputs Convolve(GraphBuilder& b, const Operator& op, NodeId weights, Window win
 Outputs Conv2d(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::Conv2DOptions>();
   RequireRank(b, op.Input(1), 4, "the weights");
-  return Convolve(b, op, b.Transpose(op.Input(1), {1, 2, 3, 0}), PlaneSteps(options), options);
+  return Convolve(b, op, op.TransposedInput(1, {1, 2, 3, 0}), PlaneSteps(options), options);
 }
 
 Outputs DepthwiseConv2d(GraphBuilder& b, const Operator& op) {
@@ -114,7 +114,7 @@ Ints WantedExtents(const Operator& op, int rank) {
 Outputs TransposeConv2d(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::TransposeConvOptions>();
   if (!RequireRank(b, op.Input(1), 4, "the weights")) return {};
-  const NodeId weights = b.Transpose(op.Input(1), {1, 2, 3, 0});
+  const NodeId weights = op.TransposedInput(1, {1, 2, 3, 0});
   const Window window = {.stride = {options.stride_h(), options.stride_w()}, .dilation = {1, 1}};
   const NodeId sums = ConvolveTransposed(b, op, kTransposedOperands, weights, window,
                                          options.padding(), WantedExtents(op, 4));
@@ -154,7 +154,7 @@ Outputs TransposeConvWithBias(GraphBuilder& b, const Operator& op) {
       wanted.push_back(extent * stride);
     }
   }
-  const NodeId weights = b.Transpose(op.Input(1), {1, 2, 3, 0});
+  const NodeId weights = op.TransposedInput(1, {1, 2, 3, 0});
   return {ConvolveTransposed(b, op, {}, weights, window, padding, wanted)};
 }
 
@@ -164,7 +164,7 @@ Outputs FullyConnected(GraphBuilder& b, const Operator& op) {
     return {b.Fail("shuffled weights are not supported", absl::StatusCode::kUnimplemented)};
   }
   RequireRank(b, op.Input(1), 2, "the weights");
-  const NodeId weights = b.Transpose(op.Input(1), {1, 0});
+  const NodeId weights = op.TransposedInput(1, {1, 0});
   const NodeId rows =
       options.keep_num_dims() ? op.Input(0) : b.Reshape(op.Input(0), {-1, b.extent(weights, 0)});
   return {Activate(b, AddBias(b, op, b.MatMul(rows, weights)), options.activation())};

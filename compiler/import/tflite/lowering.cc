@@ -1,0 +1,97 @@
+#include "compiler/import/tflite/lowering.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/limits.h"
+#include "compiler/import/tflite/operator.h"
+#include "compiler/import/tflite/selection.h"
+
+namespace kiln::tflite {
+namespace {
+
+constexpr size_t kMaxNesting = 64;
+// Operators and their operands, over all passes through all loops.
+constexpr int64_t kMaxWork = 4 * kMaxNodes;
+
+// Whether some quantised input of the operator has other steps than its first output.
+bool Rescales(const Model& model, const OperatorInfo& op) {
+  return std::ranges::any_of(op.inputs, [&](TensorId id) {
+    return id != kOmitted && model.tensors[id].quantization &&
+           model.tensors[id].quantization != model.tensors[op.outputs[0]].quantization;
+  });
+}
+
+}  // namespace
+
+void Lowering::Lower(const std::vector<Position>& positions) {
+  for (auto position = positions.begin(); position != positions.end() && b_.ok(); ++position) {
+    LowerOperator(*position);
+  }
+}
+
+void Lowering::LowerOperator(Position position) {
+  const OperatorInfo& info = model_.subgraphs[position.subgraph].operators[position.index];
+  const OperatorRule& rule = Rules().at(info.name);
+  SetOrigin(absl::StrCat(info.name, " node ", NodeLabel(model_, position)));
+  if (info.outputs.empty() && rule.results != Results::kNone) b_.Fail("it has no output");
+  if (!CountWork(1 + info.inputs.size() + info.outputs.size())) return;
+
+  const Outputs results = rule.lower(b_, Operator(info, *this));
+  if (results.size() != info.outputs.size()) {
+    b_.Fail(absl::StrCat("it has ", info.outputs.size(), " outputs, not ", results.size()));
+  }
+  const bool exact = rule.results == Results::kMoved && !Rescales(model_, info);
+  for (size_t i = 0; i < results.size() && b_.ok(); ++i) {
+    if (exact) {
+      values_.Set(info.outputs[i], results[i]);
+    } else {
+      values_.SetComputed(info.outputs[i], results[i]);
+    }
+  }
+}
+
+std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& arguments) {
+  const Subgraph& callee = model_.subgraphs[subgraph];
+  if (arguments.size() != callee.inputs.size()) {
+    b_.Fail(absl::StrCat("subgraph ", subgraph, " takes ", callee.inputs.size(), " inputs, not ",
+                         arguments.size()));
+  }
+  if (!running_subgraphs_.insert(subgraph).second || running_subgraphs_.size() > kMaxNesting) {
+    b_.Fail(absl::StrCat("subgraphs must not recurse, or nest over the limit of ", kMaxNesting),
+            absl::StatusCode::kResourceExhausted);
+  }
+  if (!CountWork(1 + callee.inputs.size() + callee.outputs.size())) return {};
+
+  const std::string caller = origin_;
+  for (size_t i = 0; i < arguments.size(); ++i) values_.Set(callee.inputs[i], arguments[i]);
+  Lower(AllOperators(model_, subgraph));
+  SetOrigin(caller);
+  running_subgraphs_.erase(subgraph);
+  std::vector<NodeId> results;
+  for (const TensorId id : callee.outputs) results.push_back(values_.Get(id));
+  return b_.ok() ? results : std::vector<NodeId>{};
+}
+
+NodeId Lowering::Transposed(NodeId x, const Ints& permutation) {
+  const auto [entry, is_new] = transposed_.try_emplace({x, permutation});
+  if (is_new) entry->second = b_.Transpose(x, permutation);
+  return entry->second;
+}
+
+void Lowering::SetOrigin(std::string origin) {
+  b_.SetOrigin(origin);
+  origin_ = std::move(origin);
+}
+
+bool Lowering::CountWork(size_t steps) {
+  work_ += static_cast<int64_t>(steps);
+  if (work_ > kMaxWork) {
+    b_.Fail(absl::StrCat("the model unrolls to over the limit of ", kMaxWork,
+                         " operators and operands"),
+            absl::StatusCode::kResourceExhausted);
+  }
+  return b_.ok();
+}
+
+}  // namespace kiln::tflite

@@ -1,0 +1,92 @@
+#include "compiler/import/tflite/selection.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/import/tflite/constants.h"
+#include "compiler/import/tflite/operator.h"
+#include "compiler/import/unsupported.h"
+
+namespace kiln::tflite {
+namespace {
+
+// The operator's name, and what else Kiln lacks to run it. Unset if it lacks nothing.
+std::optional<std::string> Obstacle(const Model& model, const OperatorInfo& op) {
+  if (!Rules().contains(op.name)) return op.name;
+  for (const std::vector<TensorId>* ids : {&op.inputs, &op.outputs}) {
+    for (const TensorId id : *ids) {
+      if (id == kOmitted) continue;
+      if (const std::optional<std::string> lacking = UnsupportedStorage(model.tensors[id])) {
+        return absl::StrCat(op.name, " on ", *lacking);
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::vector<Position> AllOperators(const Model& model, int subgraph) {
+  std::vector<Position> positions;
+  for (size_t i = 0; i < model.subgraphs[subgraph].operators.size(); ++i)
+    positions.push_back({subgraph, i});
+  return positions;
+}
+
+std::vector<Position> OperatorsBehind(const Model& model, const std::vector<TensorId>& outputs) {
+  std::vector<bool> needed(model.tensors.size());
+  for (const TensorId id : outputs) needed[id] = true;
+  const auto is_needed = [&](TensorId id) { return needed[id]; };
+  const auto may_be_updated = [&](TensorId id) {
+    if (id == kOmitted) return false;
+    const TensorInfo& tensor = model.tensors[id];
+    return tensor.type == fb::TensorType::RESOURCE || (tensor.table->is_variable() && needed[id]);
+  };
+  std::vector<Position> positions;
+  for (size_t i = model.main().operators.size(); i-- > 0;) {
+    const OperatorInfo& op = model.main().operators[i];
+    // An operator without outputs is there for its effect.
+    if (!op.outputs.empty() && std::ranges::none_of(op.outputs, is_needed) &&
+        std::ranges::none_of(op.inputs, may_be_updated)) {
+      continue;
+    }
+    positions.push_back({0, i});
+    for (const TensorId id : op.inputs) {
+      if (id != kOmitted) needed[id] = true;
+    }
+  }
+  std::ranges::reverse(positions);
+  return positions;
+}
+
+absl::Status CheckSupported(const Model& model, std::vector<Position> positions) {
+  UnsupportedOperators unsupported;
+  std::set<int> reached = {0};
+  // The list grows as calls are found.
+  for (size_t i = 0; i < positions.size(); ++i) {
+    const Position position = positions[i];
+    const OperatorInfo& op = model.subgraphs[position.subgraph].operators[position.index];
+    if (const std::optional<std::string> obstacle = Obstacle(model, op)) {
+      unsupported.Add(*obstacle, NodeLabel(model, position));
+    }
+    for (const int callee : op.callees) {
+      if (!reached.insert(callee).second) continue;
+      const std::vector<Position> called = AllOperators(model, callee);
+      positions.insert(positions.end(), called.begin(), called.end());
+    }
+  }
+  return unsupported.ToStatus();
+}
+
+std::optional<std::string> UnsupportedStorage(const TensorInfo& tensor) {
+  if (!DataTypeOf(tensor.type) || (IsPacked(tensor.type) && tensor.data.empty())) {
+    return Name(tensor.type);
+  }
+  const fb::Quantization* quantization = tensor.table->quantization();
+  if (quantization != nullptr && quantization->scheme() != 0)
+    return "blockwise or custom quantisation";
+  return std::nullopt;
+}
+
+}  // namespace kiln::tflite

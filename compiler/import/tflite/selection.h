@@ -1,0 +1,24 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "compiler/import/tflite/model.h"
+
+// Which of a model's operators are to be lowered, and whether Kiln has them all.
+namespace kiln::tflite {
+
+std::vector<Position> AllOperators(const Model& model, int subgraph);
+
+// The main subgraph's operators that compute `outputs`, or may update a variable. In order.
+std::vector<Position> OperatorsBehind(const Model& model, const std::vector<TensorId>& outputs);
+
+// Lists all that Kiln lacks to run these operators and the subgraphs that they call.
+absl::Status CheckSupported(const Model& model, std::vector<Position> positions);
+
+// What Kiln lacks to hold this tensor, if anything.
+std::optional<std::string> UnsupportedStorage(const TensorInfo& tensor);
+
+}  // namespace kiln::tflite
