@@ -1,81 +1,191 @@
-"""Runs `kiln bench` on models and prints a Markdown table. Other flags go to `kiln`."""
+"""Times Kiln, alone or in turns with a peer, and prints Markdown tables.
+
+A PATH is a model, a case folder (model.*, input_N.npy, output_N.npy) or a folder of those. A case's
+outputs are checked, which needs numpy. The peer of a .tflite model is the TFLite GPU delegate;
+tools/benchmark/engines.py describes its harness.
+
+--networks exports large networks with seeded random weights, checks them against ONNX Runtime and
+times them against PyTorch. It needs torch, torchvision, transformers, onnx and onnxruntime.
+
+Latency is the median over the rounds of each round's median. A failure costs only its own row and
+makes the exit status 1. After SIGINT or SIGTERM, what has been measured is printed.
+"""
 
 import argparse
 import json
-import statistics
-import subprocess
+import shutil
+import signal
 import sys
+import tempfile
+from collections.abc import Sequence
+from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Any
 
-# Keys of `kiln bench --json`, with the heading and the format of each.
-COLUMNS = {
-    "model": ("Model", "{}"),
-    "kernels": ("Kernels", "{}"),
-    "tuned_kernels": ("Tuned", "{}"),
-    "latency_us": ("Latency, µs", "{:,.0f}"),
-    "launch_floor_us": ("Launch floor, µs", "{:,.0f}"),
-    "load_ms": ("Load, ms", "{:,.0f}"),
-    "arena_bytes": ("Arena bytes", "{:,}"),
-    "io_bytes": ("I/O bytes", "{:,}"),
-    "plan_bytes": ("Plan bytes", "{:,}"),
-}
+from benchmark.cases import Case, find_cases
+from benchmark.contest import Contest, export_networks, warm_up
+from benchmark.engines import Delegate, Kiln, KilnCache, PyTorch, Settings, Side
+from benchmark.process import Failure, log
+from benchmark.results import Row
+from benchmark.tables import print_tables
+
+NETWORKS = ["mobilenet_v2", "resnet50", "minilm"]
 
 
-def find_models(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    return sorted(file for file in path.iterdir() if file.suffix in (".tflite", ".onnx", ".kplan"))
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
 
 
-def kiln(*command: str | Path) -> dict[str, Any] | None:
-    """The command's report, or None after it has said what went wrong."""
-    result = subprocess.run([*command, "--json"], check=False, stdout=subprocess.PIPE)
-    return json.loads(result.stdout) if result.returncode == 0 else None
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    add = parser.add_argument
+    add("paths", nargs="*", type=Path, metavar="PATH")
+    add("--kiln", default="kiln", help="the program")
+    add("--device", help="passed to kiln")
+    add(
+        "--side",
+        action="append",
+        type=Side.parse,
+        help="cl|gl[,f16][,tuned][,records=FILE]; repeatable (default: cl; networks also cl,f16)",
+    )
+    add("--rounds", type=positive, default=3, help="turns that each engine takes (default: 3)")
+    add("--runs", type=positive, help="timed runs in a turn (default: 500, fewer if Kiln is slow)")
+    add("--startup", action="store_true", help="also time a start from source and a restart")
+    add("--timeout", type=positive, default=300, help="seconds for each step but tuning and export")
+    add("--json", type=Path, metavar="FILE", help="also write the rows here, after each model")
+    add("--delegate", type=Path, metavar="HARNESS", help="compare with the TFLite GPU delegate")
+
+    add = parser.add_argument_group("tuning").add_argument
+    add("--tune", action="store_true", help="tune the default sides")
+    add("--budget", help="seconds of tuning for each model")
+    add("--tuners", type=positive, default=1, help="processes that tune each model (default: 1)")
+    add("--save-records", type=Path, metavar="DIR", help="keep the records of tuned sides")
+
+    add = parser.add_argument_group("large networks").add_argument
+    add("--networks", nargs="*", metavar="NAME", help=f"minilm or torchvision's ({NETWORKS})")
+    add("--exports", type=Path, default="out/networks", metavar="DIR", help="keeps the exports")
+    add("--export-only", action="store_true", help="stop after exporting")
+    add("--torch-device", choices=["cuda", "cpu"], default="cuda", help="cpu is for a dry run")
+
+    args = parser.parse_args()
+    if args.networks == [] or (args.networks is None and args.export_only):
+        args.networks = NETWORKS
+    if not args.paths and not args.networks:
+        parser.error("give a PATH or --networks")
+    if args.tune and args.side:
+        parser.error("with --side, write `tuned` in each side instead of --tune")
+    for path in args.paths:
+        if not find_cases(path):
+            parser.error(f"there is no model at {path}")
+    programs = [] if args.export_only else [args.kiln, args.delegate and args.delegate.resolve()]
+    for program in filter(None, programs):
+        if not shutil.which(program):
+            parser.error(f"cannot run {program}")
+    return args
 
 
-def print_table(results: list[dict[str, Any]]) -> None:
-    print("{device} ({backend}), {precision}\n".format(**results[0]))
-    rows = [[heading for heading, _ in COLUMNS.values()]]
-    rows += [[form.format(result[key]) for key, (_, form) in COLUMNS.items()] for result in results]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(1, ["-" * widths[0], *("-" * (width - 1) + ":" for width in widths[1:])])
-    for name, *figures in rows:
-        print("|", " | ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:])]), "|")
-    mean = statistics.geometric_mean(result["latency_us"] for result in results)
-    print(f"\nGeometric mean latency: {mean:,.0f} µs")
+class Benchmark:
+    def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
+        self._args = args
+        self._settings = Settings(args.kiln, args.device, args.runs, args.timeout, scratch)
+        self._caches: dict[Side, KilnCache] = {}
+        self.rows: list[Row] = []
+
+    def compare(self, cases: Sequence[Case], networks: bool) -> None:
+        """Measures the cases and prints their tables."""
+        args = self._args
+        precisions = ["f32", "f16"] if networks else ["f32"]
+        sides = args.side or [Side(precision=each, tune=args.tune) for each in precisions]
+        first_row = len(self.rows)
+        with ExitStack() as stack:
+            stack.callback(lambda: print_tables(self.rows[first_row:]))
+            stack.callback(self.write_json)
+            contests = [Contest() for _ in cases]
+            for contest, case in zip(contests, cases, strict=True):
+                stack.callback(contest.close)
+                for side in dict.fromkeys(sides):
+                    self._enter(contest, case, side, networks)
+            log(f"Compiling {len(cases)} models")
+            warm_up(contests)
+            for contest in contests:
+                contest.time_runs(args.rounds)
+                if args.startup:
+                    contest.time_starts(args.rounds)
+                self.write_json()
+
+    def write_json(self) -> None:
+        if self._args.json:
+            self._args.json.parent.mkdir(parents=True, exist_ok=True)
+            self._args.json.write_text(json.dumps([row.to_json() for row in self.rows], indent=2))
+
+    def _enter(self, contest: Contest, case: Case, side: Side, network: bool) -> None:
+        row = Row(case.name, side.label, self._peer(contest, case, side, network))
+        self.rows.append(row)
+        try:
+            if side not in self._caches:
+                self._caches[side] = KilnCache(self._settings, side.records)
+        except Failure as failure:
+            row.fail(str(failure))
+            return
+        kiln = Kiln(self._settings, side, self._caches[side], case)
+        contest.kilns.append((row, kiln))
+        if side.tune:
+            log(f"Tuning {case.name}, {side.label}")
+            row.attempt(partial(self._tune, kiln, side))
+
+    def _tune(self, kiln: Kiln, side: Side) -> dict[str, float]:
+        figures = kiln.tune(self._args.tuners, self._args.budget)
+        if folder := self._args.save_records:
+            folder.mkdir(parents=True, exist_ok=True)
+            self._caches[side].export_records(folder / f"{side.backend}-{side.precision}.txt")
+        return figures
+
+    def _peer(self, contest: Contest, case: Case, side: Side, network: bool) -> Row | None:
+        """The row that the side is compared with. Sides share their peers."""
+        args = self._args
+        if not network and not (args.delegate and case.model.suffix == ".tflite"):
+            return None
+        label = f"PyTorch {side.precision}" if network else "TFLite GPU delegate f32"
+        for row, _ in contest.peers:
+            if row.engine == label:
+                return row
+        row = Row(case.name, label)
+        self.rows.append(row)
+        if network:
+            contest.peers.append(
+                (row, PyTorch(self._settings, args.torch_device, side.precision, case))
+            )
+        else:
+            contest.peers.append((row, Delegate(self._settings, args.delegate, case)))
+        return row
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("paths", nargs="+", type=Path, help="models or folders, before any flag")
-    parser.add_argument("--kiln", default="kiln", help="the program")
-    parser.add_argument("--tune", action="store_true", help="run `kiln tune` first")
-    parser.add_argument("--budget", help="seconds of tuning for each model")
-    parser.add_argument("--runs")
-    parser.add_argument("--warmup")
-    parser.add_argument("--json", action="store_true", help="print kiln's reports instead")
-    args, common = parser.parse_known_args()
-
-    def flags(*names: str) -> list[str]:
-        return common + [f"--{name}={vars(args)[name]}" for name in names if vars(args)[name]]
-
-    models = [model for path in args.paths for model in find_models(path)]
-    if not models:
-        parser.error("there is no model in those folders")
-    results = []
-    for model in models:
-        print(f"Measuring {model.name}", file=sys.stderr)
-        if args.tune and not kiln(args.kiln, "tune", model, *flags("budget")):
-            continue
-        if report := kiln(args.kiln, "bench", model, *flags("runs", "warmup")):
-            results.append({"model": model.stem} | report)
-    if args.json:
-        print(json.dumps(results, indent=2))
-    elif results:
-        print_table(results)
-    return 0 if len(results) == len(models) else 1
+    args = parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    networks: list[Case] = []
+    failed: list[Row] = []
+    if args.networks:
+        networks, failed = export_networks(list(dict.fromkeys(args.networks)), args.exports)
+        print_tables(failed)
+    if args.export_only:
+        return 1 if failed else 0
+    with tempfile.TemporaryDirectory() as scratch:
+        benchmark = Benchmark(args, Path(scratch))
+        benchmark.rows += failed
+        if args.paths:
+            benchmark.compare([case for path in args.paths for case in find_cases(path)], False)
+        if networks:
+            benchmark.compare(networks, True)
+    return 1 if any(row.failures for row in benchmark.rows) else 0
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    try:
+        sys.exit(main())
+    except KeyboardInterrupt:
+        sys.exit("Interrupted")

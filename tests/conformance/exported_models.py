@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from typing import TypeAlias
 
 import numpy as np
 import numpy.typing as npt
@@ -25,7 +26,7 @@ TOLERANCE = 1e-4
 # Two images must give outputs this far apart, or agreeing on one would show little.
 LEAST_CONTRAST = 100 * TOLERANCE
 
-Array = npt.NDArray[np.float32]
+Array: TypeAlias = npt.NDArray[np.float32]
 
 
 def draw_images(count: int) -> torch.Tensor:
