@@ -20,6 +20,7 @@ kiln_library(
     ],
     hdrs = [
         "builder.h",
+        "byte_weights.h",
         "graph.h",
         "interpreter.h",
         "limits.h",

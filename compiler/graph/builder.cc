@@ -126,6 +126,11 @@ NodeId GraphBuilder::Constant(Tensor tensor) {
                              " cannot have ", tensor.bytes.size(), " bytes"));
   }
   const ValueType type = ValueTypeOf(tensor.type);
+  constant_bytes_ += ElementCount(tensor.shape) * SizeOf(HostTypeOf(type));
+  if (constant_bytes_ > kMaxConstantBytes) {
+    return Fail(absl::StrCat("the constants are over the limit of ", kMaxConstantBytes, " bytes"),
+                absl::StatusCode::kResourceExhausted);
+  }
   if (tensor.type == HostTypeOf(type)) return Append(ConstantNode(type, std::move(tensor)));
   absl::StatusOr<Tensor> converted = Convert(tensor, HostTypeOf(type));
   if (!Check(converted.status())) return kPlaceholder;

@@ -113,6 +113,7 @@ class GraphBuilder {
   void FreezeUnchangingStates();
   void DropUnneededNodes();
 
+  int64_t constant_bytes_ = 0;
   double folded_bytes_ = 0;
   double folding_steps_ = 0;
   Graph graph_;

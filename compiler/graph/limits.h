@@ -27,6 +27,8 @@ inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 30;
 inline constexpr int64_t kMaxFoldedBytes = int64_t{1} << 24;
 inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 20;
 #endif
+// The bytes of all the constants that one builder is given.
+inline constexpr int64_t kMaxConstantBytes = 2 * kMaxFoldedBytes;
 
 absl::Status CheckModelBytes(uint64_t bytes);
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/graph/byte_weights.h"
 #include "compiler/lowering/math.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
@@ -70,13 +71,15 @@ absl::StatusOr<Graph> MergeScalesAndShifts(Graph graph) {
 }
 
 absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph) {
-  // Weights that are shared stay shared.
-  std::vector<bool> has_own_weights(graph.size());
+  std::vector<bool> can_take_scale(graph.size());
   return Rewrite(std::move(graph), [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
     if (site.node.Is<op::Conv, op::MatMul>()) {
-      has_own_weights[site.id.index] = site.Owns(1) && b.ConstantValue(site.operands[1]) != nullptr;
+      // Weights that are shared stay shared, and those that fit bytes stay that small.
+      const Tensor* weights = b.ConstantValue(site.operands[1]);
+      can_take_scale[site.id.index] =
+          weights != nullptr && site.Owns(1) && !ByteOffset(weights->As<float>());
     }
-    if (!IsModerateScale(b, site) || !has_own_weights[site.node.operands[0].index]) {
+    if (!IsModerateScale(b, site) || !can_take_scale[site.node.operands[0].index]) {
       return std::nullopt;
     }
     const Node product = b.node(site.operands[0]);

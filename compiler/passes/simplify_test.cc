@@ -34,7 +34,7 @@ class SimplifyTest : public testing::Test {
 
   NodeId Image() { return FloatInput(b, {1, 6, 8, 4}); }
   NodeId Conv(NodeId x, int64_t outputs = 4) {
-    return b.Conv(x, Counting(b, {1, 1, b.extent(x, -1), outputs}), {});
+    return b.Conv(x, Mul(b, Counting(b, {1, 1, b.extent(x, -1), outputs}), 0.5), {});
   }
   NodeId ChannelsFirst(NodeId x) { return b.Transpose(x, {0, 3, 1, 2}); }
   NodeId ChannelsLast(NodeId x) { return b.Transpose(x, {0, 2, 3, 1}); }
@@ -150,6 +150,7 @@ TEST_F(SimplifyTest, KeepsAScaleThatCannotJoinTheWeights) {
   EXPECT_EQ(Simplified({x, Mul(b, x, 2)}), "conv mul");
   EXPECT_EQ(Simplified({Mul(b, Conv(Image()), Counting(b, {8, 1}))}), "conv mul");
   EXPECT_EQ(Simplified({Mul(b, Conv(Image()), 1e6)}), "conv mul");
+  EXPECT_EQ(Simplified({Mul(b, b.Conv(Image(), Counting(b, {1, 1, 4, 4}), {}), 0.5)}), "conv mul");
 }
 
 TEST_F(SimplifyTest, ReplacesGlobalAndSmallPools) {
