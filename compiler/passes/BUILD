@@ -6,6 +6,7 @@ kiln_library(
     name = "simplify",
     srcs = [
         "common_subexpressions.cc",
+        "factor_weights.cc",
         "fold_affine.cc",
         "fold_pads.cc",
         "identities.cc",
@@ -32,6 +33,10 @@ kiln_library(
 
 kiln_test(
     name = "simplify_test",
+    srcs = [
+        "factor_weights_test.cc",
+        "simplify_test.cc",
+    ],
     deps = [
         ":simplify",
         "//compiler/graph:testing",

@@ -31,6 +31,10 @@ absl::StatusOr<Graph> FoldPads(Graph graph);
 // maps, which its user can inline.
 absl::StatusOr<Graph> ReplacePools(Graph graph);
 
+// Turns the weights of a convolution or matrix product that are small multiples of one step per
+// channel into those multiples, which fit bytes, and a scale on the result.
+absl::StatusOr<Graph> FactorQuantizedWeights(Graph graph);
+
 // Turns per-channel scales and shifts after a convolution or matrix product into one of each.
 absl::StatusOr<Graph> MergeScalesAndShifts(Graph graph);
 
