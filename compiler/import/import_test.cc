@@ -84,7 +84,7 @@ TEST(OperatorsPageTest, ListsExactlyTheImportersTables) {
 TEST(OperatorsPageTest, StatesTheCompilersLimits) {
   std::vector<std::string> limits;
   for (const int64_t limit : {kMaxModelBytes, kMaxNodes, int64_t{kMaxModelRank}, kMaxElements,
-                              kMaxFoldedBytes, kMaxFoldingSteps}) {
+                              kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes}) {
     limits.push_back(std::to_string(limit));
   }
   EXPECT_EQ(QuotedInTables("## Limits"), limits);
