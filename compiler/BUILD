@@ -14,6 +14,8 @@ kiln_library(
         "compiler.cc",
         "plan_assembler.cc",
         "plan_assembler.h",
+        "schedules.cc",
+        "schedules.h",
     ],
     hdrs = ["compiler.h"],
     deps = [

@@ -3,18 +3,19 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/import.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/plan_assembler.h"
-#include "compiler/tuning/schedule.h"
+#include "compiler/schedules.h"
 #include "compiler/tuning/signature.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-constexpr size_t kConfigsPerTask = 24;
+constexpr double kLongestLaunchUs = 1e6;
 constexpr size_t kMaxBodiesPerLaunch = 16;
 // A body that takes longer than so many launches gains too little from sharing one.
 constexpr double kLaunchesWorthSharing = 4;
@@ -26,6 +27,11 @@ struct Choice {
   Config config;
 };
 
+Choice Favourite(const Schedule& schedule, size_t index) {
+  const ScheduledBody& scheduled = schedule.bodies()[index];
+  return {&scheduled, &schedule.keys()[index], scheduled.favourite.config};
+}
+
 }  // namespace
 
 struct Compilation::State {
@@ -33,10 +39,8 @@ struct Compilation::State {
       : gpu(std::move(device)),
         partition(PartitionGraph(std::move(graph), precision)),
         facts(partition, gpu),
-        bodies(Schedule(facts, chaining == Chaining::kOn)) {
+        schedules(facts, chaining) {
     gpu.driver.clear();
-    for (const ScheduledBody& scheduled : bodies)
-      keys.push_back(TuningKey(partition, scheduled.body));
   }
 
   PlanOutline EmptyOutline() const {
@@ -53,10 +57,10 @@ struct Compilation::State {
   }
 
   // The body under a config that came from outside, if that is legal.
-  std::optional<Choice> Choose(size_t index, const std::string& text) const {
+  std::optional<Choice> Reconfigure(Choice choice, const std::string& text) const {
     const std::optional<Config> config = ParseConfig(text);
-    if (!config || !Pricer(facts).Accepts(bodies[index].stretch, *config)) return std::nullopt;
-    const Choice choice = {&bodies[index], &keys[index], *config};
+    if (!config || !Pricer(facts).Accepts(choice.scheduled->stretch, *config)) return std::nullopt;
+    choice.config = *config;
     return FitsLimits(Emit({&choice, 1}), gpu.limits) ? std::optional(choice) : std::nullopt;
   }
 
@@ -105,10 +109,15 @@ struct Compilation::State {
   GpuInfo gpu;
   const Partition partition;
   const PricingFacts facts;
-  const std::vector<ScheduledBody> bodies;
-  // One for each body.
-  std::vector<std::string> keys;
+  const Schedules schedules;
 };
+
+std::optional<double> RecordedLaunchCost(const TuningRecords& records) {
+  const auto record = records.find(kLaunchCostKey);
+  double launch_us = 0;
+  if (record == records.end() || !absl::SimpleAtod(record->second, &launch_us)) return std::nullopt;
+  return launch_us > 0 && launch_us < kLongestLaunchUs ? std::optional(launch_us) : std::nullopt;
+}
 
 absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
                                     const CompileOptions& options, const TuningRecords& records) {
@@ -129,23 +138,28 @@ absl::StatusOr<Compilation> Compilation::Create(Graph graph, const GpuInfo& gpu,
   return Compilation(std::make_shared<const State>(std::move(simple), gpu, precision, chaining));
 }
 
+const GpuInfo& Compilation::gpu() const { return state_->gpu; }
+
 absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
   const State& state = *state_;
   PlanOutline outline = state.EmptyOutline();
+  const Schedule& schedule = state.schedules.Choose(records);
+  const std::vector<ScheduledBody>& bodies = schedule.bodies();
+  const double launch_us = state.schedules.LaunchMicroseconds(records);
   std::vector<Choice> sharing;
-  for (size_t i = 0; i < state.bodies.size(); ++i) {
-    const ScheduledBody& scheduled = state.bodies[i];
-    const auto record = records.find(state.keys[i]);
-    const auto tuned = record == records.end() ? std::nullopt : state.Choose(i, record->second);
+  for (size_t i = 0; i < bodies.size(); ++i) {
+    const Choice favourite = Favourite(schedule, i);
+    const auto record = records.find(*favourite.key);
+    const auto tuned =
+        record == records.end() ? std::nullopt : state.Reconfigure(favourite, record->second);
     if (tuned) ++outline.plan.tuned_kernels;
-    const Choice choice =
-        tuned.value_or(Choice{&scheduled, &state.keys[i], scheduled.favourite.config});
-    if (scheduled.favourite.microseconds < kLaunchesWorthSharing * state.facts.traits.launch_us) {
+    const Choice choice = tuned.value_or(favourite);
+    if (bodies[i].favourite.microseconds < kLaunchesWorthSharing * launch_us) {
       sharing.push_back(choice);
     } else {
       KILN_RETURN_IF_ERROR(state.AddSteps({&choice, 1}, outline.steps));
     }
-    if (i + 1 == state.bodies.size() || state.bodies[i + 1].level != scheduled.level) {
+    if (i + 1 == bodies.size() || bodies[i + 1].level != bodies[i].level) {
       KILN_RETURN_IF_ERROR(state.AddSteps(sharing, outline.steps));
       sharing.clear();
     }
@@ -164,39 +178,30 @@ absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records)
   return AssemblePlan(state.partition, std::move(outline));
 }
 
-std::vector<TuningTask> Compilation::TuningTasks() const {
-  const State& state = *state_;
-  Pricer pricer(state.facts);
-  std::vector<TuningTask> tasks;
-  std::map<std::string, size_t> task_of;
-  for (size_t i = 0; i < state.bodies.size(); ++i) {
-    const ScheduledBody& scheduled = state.bodies[i];
-    const auto [known, is_new] = task_of.try_emplace(state.keys[i], tasks.size());
-    if (is_new) {
-      tasks.push_back({state.keys[i], Describe(state.partition.graph, scheduled.body)});
-      for (const Candidate& candidate : pricer.Candidates(scheduled.stretch, kConfigsPerTask)) {
-        tasks.back().configs.push_back(ToString(candidate.config));
-      }
-    }
-    tasks[known->second].estimated_us += scheduled.favourite.microseconds;
-  }
-  std::ranges::stable_sort(tasks, std::greater(), &TuningTask::estimated_us);
-  return tasks;
+TuningTask Compilation::CutsTask(const TuningRecords& records) const {
+  return state_->schedules.Task(records);
+}
+
+std::string Compilation::CutsKey() const { return state_->schedules.Key(); }
+
+std::vector<TuningTask> Compilation::TuningTasks(const TuningRecords& records) const {
+  return state_->schedules.Choose(records).Tasks();
 }
 
 absl::StatusOr<std::string> Compilation::BuildTrial(const std::string& key,
-                                                    std::span<const std::string> configs) const {
+                                                    std::span<const std::string> configs,
+                                                    const TuningRecords& records) const {
   const State& state = *state_;
-  const size_t index = std::ranges::find(state.keys, key) - state.keys.begin();
-  if (index == state.keys.size()) return absl::NotFoundError("the model has no kernel " + key);
+  const Schedule& schedule = state.schedules.Choose(records);
+  const size_t index = std::ranges::find(schedule.keys(), key) - schedule.keys().begin();
+  if (index == schedule.keys().size()) return absl::NotFoundError("the model has no kernel " + key);
 
-  const Config& favourite = state.bodies[index].favourite.config;
-  Config plain = favourite;
+  const Choice favourite = Favourite(schedule, index);
+  Config plain = favourite.config;
   std::ranges::fill(plain.tiles, Tile());
-  std::vector<Choice> choices = {
-      state.Choose(index, ToString(plain)).value_or(Choice{&state.bodies[index], &key, favourite})};
+  std::vector<Choice> choices = {state.Reconfigure(favourite, ToString(plain)).value_or(favourite)};
   for (const std::string& config : configs) {
-    const std::optional<Choice> choice = state.Choose(index, config);
+    const std::optional<Choice> choice = state.Reconfigure(favourite, config);
     if (!choice) return absl::InvalidArgumentError(config + " is no config of kernel " + key);
     choices.push_back(*choice);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -21,9 +22,14 @@ absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
                                     const CompileOptions& options,
                                     const TuningRecords& records = {});
 
-// A kernel that is worth measuring.
+// The record of what one more launch adds to a run. Its config is microseconds, in decimal.
+inline constexpr char kLaunchCostKey[] = "launch";
+// Nothing if the record is missing or is no plausible time.
+std::optional<double> RecordedLaunchCost(const TuningRecords& records);
+
+// A choice that is worth measuring: a kernel's config, or where to cut a model into kernels.
 struct TuningTask {
-  // A digest of the kernel generator's version and of what the kernel computes, never of the model.
+  // A digest of the kernel generator's version and of what is computed, never of names or weights.
   std::string key;
   std::string description;
   // The cost model's time for all its uses in the model.
@@ -35,7 +41,8 @@ struct TuningTask {
 // Whether consecutive layers may run as one kernel, where the cost model expects a gain.
 enum class Chaining : uint8_t { kOff, kOn };
 
-// A model partitioned into kernels for one device, with their configs still open. Thread-safe.
+// A model partitioned for one device, with its cuts and its kernels' configs still open. Records
+// decide both, so which kernels there are depends on them. Thread-safe.
 class Compilation {
  public:
   static absl::StatusOr<Compilation> Create(std::string_view model, const GpuInfo& gpu,
@@ -43,18 +50,27 @@ class Compilation {
   static absl::StatusOr<Compilation> Create(Graph graph, const GpuInfo& gpu, Precision precision,
                                             Chaining chaining = Chaining::kOn);
 
+  // Without the driver's strings.
+  const GpuInfo& gpu() const;
+
   // The .kplan file.
   absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;
 
+  // The distinct cuts that multiples of the launch cost give. To try one, build the plan with it as
+  // the record of CutsKey.
+  TuningTask CutsTask(const TuningRecords& records = {}) const;
+  std::string CutsKey() const;
+
   // One task per distinct kernel, costliest first.
-  std::vector<TuningTask> TuningTasks() const;
+  std::vector<TuningTask> TuningTasks(const TuningRecords& records = {}) const;
 
   // A trial: an ordinary .kplan in which operation 0 is the kernel in its plainest form and
   // operation i + 1 is the kernel under configs[i]. All of them read the plan's inputs and write
   // its outputs, so each is run alone and must give what operation 0 gives. Any values are valid
   // inputs; parts of an output may be left unwritten, the same parts by each.
   absl::StatusOr<std::string> BuildTrial(const std::string& key,
-                                         std::span<const std::string> configs) const;
+                                         std::span<const std::string> configs,
+                                         const TuningRecords& records = {}) const;
 
  private:
   struct State;

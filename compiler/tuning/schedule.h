@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -16,8 +18,18 @@ struct ScheduledBody {
   int level = 0;
 };
 
-// Cuts the running order into bodies, so that their times and launches add up to the least. With
-// `may_chain` off, every fusion is a body. The result is sorted by level.
-std::vector<ScheduledBody> Schedule(const PricingFacts& facts, bool may_chain);
+// Cuts the running order into bodies, so that their times and launches add up to the least. The
+// result is sorted by level.
+std::vector<ScheduledBody> ScheduleAtPrice(const PricingFacts& facts, double launch_us);
+
+// The same with the cuts given: `chains` ascend, and every other fusion is a body of its own. So is
+// each stage of a chain that cannot be built.
+std::vector<ScheduledBody> ScheduleChains(const PricingFacts& facts,
+                                          std::span<const Stretch> chains);
+
+// A schedule's chains as a tuning record holds them: "chains 0-2 5-6".
+std::string FormatChains(std::span<const ScheduledBody> bodies);
+// Nothing unless the chains ascend and lie within the running order.
+std::optional<std::vector<Stretch>> ParseChains(const PricingFacts& facts, const std::string& text);
 
 }  // namespace kiln

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "compiler/compiler.h"
+#include "compiler/tuning/schedule.h"
+
+namespace kiln {
+
+// One way to cut a model into kernels.
+class Schedule {
+ public:
+  Schedule(const PricingFacts& facts, std::vector<ScheduledBody> bodies);
+
+  const std::vector<ScheduledBody>& bodies() const { return bodies_; }
+  // The tuning key of each body.
+  const std::vector<std::string>& keys() const { return keys_; }
+  // See Compilation::TuningTasks. Only the first call does any work.
+  const std::vector<TuningTask>& Tasks() const;
+
+ private:
+  std::vector<TuningTask> ListTasks() const;
+
+  const PricingFacts& facts_;
+  std::vector<ScheduledBody> bodies_;
+  std::vector<std::string> keys_;
+  mutable std::once_flag tasks_listed_;
+  mutable std::vector<TuningTask> tasks_;
+};
+
+// A model's schedules. Each is made when it is first asked for, and kept. Thread-safe.
+class Schedules {
+ public:
+  Schedules(const PricingFacts& facts, Chaining chaining) : facts_(facts), chaining_(chaining) {}
+
+  // What the records say that a launch costs, or else what is known of the device's family.
+  double LaunchMicroseconds(const TuningRecords& records) const;
+
+  // The model's recorded schedule, or else the cheapest at the cost of a launch.
+  const Schedule& Choose(const TuningRecords& records) const;
+
+  // See Compilation::CutsTask.
+  TuningTask Task(const TuningRecords& records) const;
+  std::string Key() const;
+
+ private:
+  const Schedule& AtPrice(double launch_us) const;
+  const Schedule& WithChains(const std::vector<Stretch>& chains) const;
+
+  const PricingFacts& facts_;
+  const Chaining chaining_;
+  mutable std::mutex mutex_;
+  mutable std::map<double, Schedule> by_price_;
+  // By the ends of the chains.
+  mutable std::map<std::vector<int>, Schedule> by_chains_;
+};
+
+}  // namespace kiln
