@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -10,7 +11,7 @@
 
 namespace kiln {
 
-// Manages a server's models and plans. Thread-safe.
+// Manages a server's models, plans and tuning records. Thread-safe.
 class AdminClient {
  public:
   // Nothing connects until the first call.
@@ -30,6 +31,12 @@ class AdminClient {
   virtual absl::Status RemoveModel(std::string_view name) = 0;
   // Drops a plan from the cache; the next request for it compiles.
   virtual absl::Status RemovePlan(const Digest& plan) = 0;
+
+  // The tuning records of every device class, as sorted lines of text.
+  virtual absl::StatusOr<std::string> ExportRecords() = 0;
+  // Adds exported records, replacing those with the same keys, and returns how many there were. The
+  // cached plans of their device classes are dropped.
+  virtual absl::StatusOr<uint64_t> ImportRecords(std::string_view text) = 0;
 };
 
 }  // namespace kiln

@@ -22,13 +22,23 @@ struct KnownModel {
   std::optional<std::string_view> file;
 };
 
+absl::Status UploadModel(ServerChannel& server, const Digest& digest, std::string_view file) {
+  const auto pack = [&](std::string_view piece) {
+    v1::UploadModelRequest request;
+    if (piece.data() == file.data()) request.set_model(digest.Hex());
+    request.set_data(std::string(piece));
+    return request;
+  };
+  return Upload(server, &Plans::UploadModel, file, pack).status();
+}
+
 // Runs `call`, and again after an upload if the server lacks the model.
 template <typename Function>
 auto WithModel(ServerChannel& server, const KnownModel& model, Function call) -> decltype(call()) {
   for (int uploads = 0;; ++uploads) {
     auto result = call();
     if (!absl::IsNotFound(result.status()) || !model.file || uploads == kMostUploads) return result;
-    KILN_RETURN_IF_ERROR(Upload(server, model.digest, *model.file));
+    KILN_RETURN_IF_ERROR(UploadModel(server, model.digest, *model.file));
   }
 }
 
@@ -41,11 +51,11 @@ class RemoteTuning : public TuningSession {
         model_(model),
         query_(ToWire(PlanQuery{model.digest, request.gpu, request.options})) {}
 
-  absl::StatusOr<std::vector<KernelProposal>> Propose(uint32_t max_configs) override {
+  absl::StatusOr<std::vector<Proposal>> Propose(uint32_t max_configs) override {
     v1::ProposeRequest request;
     request.set_max_configs(max_configs);
     KILN_ASSIGN_OR_RETURN(const auto response, Ask(&Tuning::Propose, request));
-    return ListFromWire<KernelProposal>(response.kernels());
+    return ListFromWire<Proposal>(response.proposals());
   }
 
   // The server hands the same work to any device that asks.
@@ -181,6 +191,19 @@ class GrpcConnection : public Connection {
     v1::RemovePlanRequest request;
     request.set_plan(plan.Hex());
     return Call(server_, &Admin::RemovePlan, request).status();
+  }
+
+  absl::StatusOr<std::string> ExportRecords() override {
+    std::string text;
+    KILN_RETURN_IF_ERROR(
+        Download(server_, &Admin::ExportRecords, v1::ExportRecordsRequest(), text));
+    return text;
+  }
+
+  absl::StatusOr<uint64_t> ImportRecords(std::string_view text) override {
+    const auto pack = [](std::string_view piece) { return PackChunk(piece, /*allow_zstd=*/false); };
+    KILN_ASSIGN_OR_RETURN(const auto response, Upload(server_, &Admin::ImportRecords, text, pack));
+    return response.records();
   }
 
  private:

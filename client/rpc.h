@@ -40,22 +40,23 @@ absl::Status Download(ServerChannel& server,
   return server.Translate(reader->Finish());
 }
 
-inline absl::Status Upload(ServerChannel& server, const Digest& digest, std::string_view file) {
-  if (file.size() > kMaxFileBytes) return absl::InvalidArgumentError("the model exceeds 2 GiB");
+// `pack` makes a message of each piece of the file. An empty file is one empty piece.
+template <typename Stub, typename Writer, typename Response, typename Pack>
+absl::StatusOr<Response> Upload(ServerChannel& server,
+                                Writer (Stub::*method)(grpc::ClientContext*, Response*),
+                                std::string_view file, Pack pack) {
+  if (file.size() > kMaxFileBytes) return absl::InvalidArgumentError("the file exceeds 2 GiB");
   KILN_ASSIGN_OR_RETURN(const std::shared_ptr<grpc::Channel> channel, server.Connect());
   grpc::ClientContext context;
-  v1::Plans::Stub stub(channel);
-  v1::UploadModelResponse response;
-  const auto writer = stub.UploadModel(&context, &response);
-  v1::UploadModelRequest piece;
-  piece.set_model(digest.Hex());
+  Stub stub(channel);
+  Response response;
+  const Writer writer = (stub.*method)(&context, &response);
   for (size_t offset = 0; offset <= file.size(); offset += kChunkBytes) {
-    piece.set_data(std::string(file.substr(offset, kChunkBytes)));
-    if (!writer->Write(piece)) break;
-    piece.clear_model();
+    if (!writer->Write(pack(file.substr(offset, kChunkBytes)))) break;
   }
   writer->WritesDone();
-  return server.Translate(writer->Finish());
+  KILN_RETURN_IF_ERROR(server.Translate(writer->Finish()));
+  return response;
 }
 
 }  // namespace kiln

@@ -34,7 +34,7 @@ kiln_library(
     hdrs = ["catalog.h"],
     deps = [
         ":sqlite",
-        "//compiler/requests:tuning_store",
+        "//compiler/requests:record_text",
         "//plan_format/service:messages",
     ],
 )

@@ -10,7 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "compiler/requests/tuning_store.h"
+#include "compiler/requests/record_text.h"
 #include "plan_format/service/messages.h"
 
 namespace kiln {
@@ -59,8 +59,9 @@ class Catalog {
   virtual absl::StatusOr<Dropped> Evict(uint64_t limit_bytes, const Digest& spare) = 0;
 
   virtual absl::StatusOr<RecordsOfClass> GetRecords(const std::string& device_class) = 0;
-  virtual absl::Status PutRecord(const std::string& device_class, const std::string& key,
-                                 const TuningRecord& record) = 0;
+  // Those of every device class.
+  virtual absl::StatusOr<std::vector<RecordLine>> ListRecords() = 0;
+  virtual absl::Status PutRecords(const std::vector<RecordLine>& lines) = 0;
   virtual absl::StatusOr<bool> IsWrong(const Digest& plan) = 0;
   virtual absl::Status MarkWrong(const Digest& plan) = 0;
 

@@ -115,7 +115,7 @@ class TuningService : public v1::Tuning::Service {
                        v1::ProposeResponse* response) override {
     return AnswerInSession(request->query(), [&](TuningSession& session) {
       KILN_ASSIGN_OR_RETURN(const auto proposals, session.Propose(request->max_configs()));
-      ListToWire(proposals, response->mutable_kernels());
+      ListToWire(proposals, response->mutable_proposals());
       return absl::OkStatus();
     });
   }
@@ -224,6 +224,26 @@ class AdminService : public v1::Admin::Service {
     return Answer([&] {
       KILN_ASSIGN_OR_RETURN(const Digest plan, Digest::FromHex(request->plan()));
       return store_.RemovePlan(plan);
+    });
+  }
+
+  grpc::Status ExportRecords(Context*, const v1::ExportRecordsRequest*,
+                             ChunkWriter* writer) override {
+    return Answer([&] {
+      KILN_ASSIGN_OR_RETURN(const auto lines, store_.catalog().ListRecords());
+      return Send(FormatRecords(lines), /*allow_zstd=*/false, *writer);
+    });
+  }
+
+  grpc::Status ImportRecords(Context* context, grpc::ServerReader<v1::Chunk>* reader,
+                             v1::ImportRecordsResponse* response) override {
+    return Answer([&] {
+      std::string text;
+      for (v1::Chunk chunk; reader->Read(&chunk);) KILN_RETURN_IF_ERROR(AppendChunk(chunk, text));
+      if (context->IsCancelled()) return absl::CancelledError("the client has gone");
+      KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, ParseRecords(text));
+      response->set_records(lines.size());
+      return store_.ImportRecords(lines);
     });
   }
 

@@ -24,7 +24,7 @@ class ServerTuningStore : public TuningStore {
     return store_.catalog().GetRecords(device_class_);
   }
   absl::Status PutRecord(const std::string& key, const TuningRecord& record) override {
-    return store_.catalog().PutRecord(device_class_, key, record);
+    return store_.catalog().PutRecords({{device_class_, key, record}});
   }
 
   // The server does not keep devices from measuring the same kernel; the later report stands.

@@ -12,6 +12,10 @@ int64_t Signed(uint64_t value) { return static_cast<int64_t>(value); }
 
 Digest ReadDigest(const SqlRow& row) { return row.Hash(0); }
 FileEntry ReadFileEntry(const SqlRow& row) { return {row.Hash(0), row.Size(1)}; }
+// Column 0 is the key.
+TuningRecord ReadRecord(const SqlRow& row) {
+  return {row.Text(1), row.Real(2), static_cast<uint32_t>(row.Size(3))};
+}
 
 template <typename T>
 absl::StatusOr<std::optional<T>> First(const absl::StatusOr<std::vector<T>>& rows) {
@@ -158,17 +162,27 @@ class SqliteCatalog : public Catalog {
     RecordsOfClass records;
     KILN_RETURN_IF_ERROR(db_->Run(
         "SELECT key, config, time_us, configs_tried FROM tuning_records WHERE device_class = ?1",
-        {device_class}, [&](const SqlRow& row) {
-          records[row.Text(0)] = {row.Text(1), row.Real(2), static_cast<uint32_t>(row.Size(3))};
-        }));
+        {device_class}, [&](const SqlRow& row) { records[row.Text(0)] = ReadRecord(row); }));
     return records;
   }
 
-  absl::Status PutRecord(const std::string& device_class, const std::string& key,
-                         const TuningRecord& record) override {
-    return db_->Run(
-        "REPLACE INTO tuning_records VALUES (?1, ?2, ?3, ?4, ?5)",
-        {device_class, key, record.config, record.time_us, Signed(record.configs_tried)});
+  absl::StatusOr<std::vector<RecordLine>> ListRecords() override {
+    return db_->Select(
+        "SELECT key, config, time_us, configs_tried, device_class FROM tuning_records", {},
+        [](const SqlRow& row) {
+          return RecordLine{row.Text(4), row.Text(0), ReadRecord(row)};
+        });
+  }
+
+  absl::Status PutRecords(const std::vector<RecordLine>& lines) override {
+    return db_->Transact([&] {
+      for (const auto& [device_class, key, record] : lines) {
+        KILN_RETURN_IF_ERROR(db_->Run(
+            "REPLACE INTO tuning_records VALUES (?1, ?2, ?3, ?4, ?5)",
+            {device_class, key, record.config, record.time_us, Signed(record.configs_tried)}));
+      }
+      return absl::OkStatus();
+    });
   }
 
   absl::StatusOr<bool> IsWrong(const Digest& plan) override {

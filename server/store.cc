@@ -146,6 +146,20 @@ absl::Status Store::RemovePlan(const Digest& plan) {
   return blobs_->Remove(plan);
 }
 
+absl::Status Store::ImportRecords(const std::vector<RecordLine>& lines) {
+  const std::lock_guard lock(change_mutex_);
+  KILN_RETURN_IF_ERROR(catalog_->PutRecords(lines));
+  KILN_ASSIGN_OR_RETURN(const std::vector<CachedPlan> plans, catalog_->ListPlans());
+  std::set<Digest> outdated;
+  for (const CachedPlan& plan : plans) {
+    if (std::ranges::count(lines, plan.device_class, &RecordLine::device_class) > 0) {
+      outdated.insert(plan.digest);
+    }
+  }
+  for (const Digest& plan : outdated) KILN_RETURN_IF_ERROR(catalog_->RemoveFile(plan));
+  return RemoveBlobs({outdated.begin(), outdated.end()});
+}
+
 absl::StatusOr<ServerStats> Store::GetStats() {
   KILN_ASSIGN_OR_RETURN(ServerStats stats, catalog_->Count());
   stats.cache_limit_bytes = cache_limit_bytes_;

@@ -53,6 +53,9 @@ class Store {
   absl::StatusOr<std::vector<CachedPlan>> ListPlans();
   absl::Status RemovePlan(const Digest& plan);
 
+  // Drops the plans of the records' device classes, so that the next requests use the records.
+  absl::Status ImportRecords(const std::vector<RecordLine>& lines);
+
   // All but hits and compiles.
   absl::StatusOr<ServerStats> GetStats();
 

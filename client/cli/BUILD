@@ -48,5 +48,6 @@ kiln_binary(
         ":program",
         "//client:admin_client",
         "//client/cli/report",
+        "//plan_format/support:files",
     ],
 )

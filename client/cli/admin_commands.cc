@@ -4,6 +4,7 @@
 #include <set>
 
 #include "client/cli/model_file.h"
+#include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -85,6 +86,13 @@ absl::StatusOr<Report> RemovePlanCommand(AdminClient& admin, const std::string& 
   }
   KILN_RETURN_IF_ERROR(admin.RemovePlan(*matches.begin()));
   return Report{{"removed", Hash{matches.begin()->Hex()}}};
+}
+
+absl::StatusOr<Report> ImportRecordsCommand(AdminClient& admin, const std::string& path) {
+  KILN_ASSIGN_OR_RETURN(const std::string text, ReadFile(path));
+  const absl::StatusOr<uint64_t> count = admin.ImportRecords(text);
+  KILN_RETURN_IF_ERROR(Annotate(count.status(), "cannot import " + path));
+  return Report{{"imported_records", Count(*count)}};
 }
 
 }  // namespace kiln

@@ -17,5 +17,6 @@ absl::StatusOr<Report> StatsCommand(AdminClient& admin);
 absl::StatusOr<Report> RemoveModelCommand(AdminClient& admin, const std::string& name);
 // `prefix` must begin the digest of exactly one plan.
 absl::StatusOr<Report> RemovePlanCommand(AdminClient& admin, const std::string& prefix);
+absl::StatusOr<Report> ImportRecordsCommand(AdminClient& admin, const std::string& path);
 
 }  // namespace kiln

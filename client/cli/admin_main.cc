@@ -8,7 +8,7 @@ namespace kiln {
 namespace {
 
 int Main(int argc, char** argv) {
-  CLI::App app("Manages the models and plans of a kiln-server.", "kiln-admin");
+  CLI::App app("Manages the models, plans and tuning records of a kiln-server.", "kiln-admin");
   app.require_subcommand(1)->fallthrough();
   ServerOptions server;
   bool json = false;
@@ -29,14 +29,26 @@ int Main(int argc, char** argv) {
   remove.add_option("NAME", name, "name[:tag]")->required();
   remove.add_flag("--plan", is_plan, "NAME is the start of a plan's digest");
 
+  CLI::App& records = *app.add_subcommand("records", "Export or import tuning records");
+  records.require_subcommand(1);
+  const CLI::App& exporting = *records.add_subcommand("export", "Print the server's records");
+  CLI::App& importing = *records.add_subcommand("import", "Add the records of an export");
+  importing.add_option("FILE", path, "What `records export` printed")->required();
+
   const auto dispatch = [&](AdminClient& admin) {
     if (publish.parsed()) return PublishCommand(admin, path, name);
     if (list.parsed()) return ListCommand(admin);
     if (stats.parsed()) return StatsCommand(admin);
+    if (importing.parsed()) return ImportRecordsCommand(admin, path);
     return is_plan ? RemovePlanCommand(admin, name) : RemoveModelCommand(admin, name);
   };
   return RunProgram(app, argc, argv, [&]() -> absl::Status {
     KILN_ASSIGN_OR_RETURN(const std::unique_ptr<AdminClient> admin, AdminClient::Open(server));
+    if (exporting.parsed()) {
+      KILN_ASSIGN_OR_RETURN(const std::string text, admin->ExportRecords());
+      std::cout << text;
+      return absl::OkStatus();
+    }
     KILN_ASSIGN_OR_RETURN(const Report report, dispatch(*admin));
     std::cout << Format(report, json);
     return absl::OkStatus();

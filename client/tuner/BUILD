@@ -14,6 +14,7 @@ kiln_library(
     ],
     hdrs = [
         "checking.h",
+        "trial_support.h",
         "tuner.h",
     ],
     deps = [

@@ -4,84 +4,83 @@
 #include <cmath>
 #include <memory>
 
+#include "absl/time/clock.h"
 #include "client/tuner/checking.h"
+#include "client/tuner/trial_support.h"
 #include "plan_format/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-// Configs take turns, so that a change of clock speed or another program's load meets them all.
-constexpr int kRounds = 4;
-// After two rounds, a config this many times slower than the best is not timed again.
-constexpr double kHopeless = 1.5;
-constexpr double kSeriesUs = 2000;
-constexpr double kMostRepeats = 32;
+// The configs run one after another, as the kernels of a model do: none finds its code in the
+// instruction cache from its own last launch, and a change of clock speed meets them all.
+constexpr int kRounds = 3;
+constexpr double kRoundUs = 20'000;
+constexpr double kMostRunsPerRound = 41;
 
 class Trial {
  public:
-  static absl::StatusOr<Trial> Load(Device& device, std::string_view file) {
+  // Fails if some config does not build or does not run.
+  static absl::StatusOr<std::vector<Measurement>> Measure(Device& device, std::string_view file,
+                                                          std::span<const std::string> configs) {
     KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
+    if (plan.operations.size() != configs.size() + 1) {
+      return absl::DataLossError("the trial does not have an operation for each config");
+    }
     Trial trial;
-    trial.tolerance_ = KernelTolerance(plan.precision);
+    const absl::Time start = absl::Now();
     KILN_ASSIGN_OR_RETURN(trial.model_, device.Load(plan));
-    KILN_ASSIGN_OR_RETURN(trial.inputs_, MakeRandomInputs(plan.inputs));
-    KILN_RETURN_IF_ERROR(trial.RunAlone(0).status());
-    KILN_ASSIGN_OR_RETURN(trial.expected_, ReadOutputs(*trial.model_));
-    return trial;
-  }
+    const absl::Duration load_time = absl::Now() - start;
 
-  std::vector<Measurement> Measure(std::span<const std::string> configs) {
-    std::vector<Measurement> measurements;
-    for (int i = 0; i < std::ssize(configs); ++i) {
-      measurements.push_back({.config = configs[i], .time_us = INFINITY});
-      Note(Check(i + 1), measurements.back());
+    std::vector<double> source_bytes;
+    for (size_t i = 0; i < configs.size(); ++i) {
+      trial.measurements_.push_back({.config = configs[i], .time_us = INFINITY});
+      const Kernel& kernel = plan.kernels[plan.operations[i + 1].kernel];
+      source_bytes.push_back(static_cast<double>(kernel.source.size()));
     }
-    for (int round = 0; round < kRounds; ++round) {
-      const double best = std::ranges::min(measurements, {}, &Measurement::time_us).time_us;
-      for (int i = 0; i < std::ssize(measurements); ++i) {
-        Measurement& measurement = measurements[i];
-        const bool hopeless = round >= 2 && measurement.time_us > kHopeless * best;
-        if (!measurement.failure.empty() || hopeless) continue;
-        const double repeats = std::clamp(kSeriesUs / measurement.time_us, 1.0, kMostRepeats);
-        Note(Time(i + 1, static_cast<int>(repeats)), measurement);
-      }
-    }
-    for (Measurement& measurement : measurements) {
-      if (!measurement.failure.empty()) measurement.time_us = 0;
-    }
-    return measurements;
+    ShareBuildTime(load_time, source_bytes, trial.measurements_);
+    KILN_RETURN_IF_ERROR(trial.Check(plan));
+    KILN_RETURN_IF_ERROR(trial.Time());
+    return std::move(trial.measurements_);
   }
 
  private:
-  // Disturbances only ever add time, so the least is kept.
-  static void Note(const absl::StatusOr<double>& time_us, Measurement& measurement) {
-    measurement.time_us = time_us.ok() ? std::min(measurement.time_us, *time_us) : INFINITY;
-    if (!time_us.ok()) measurement.failure = std::string(time_us.status().message());
+  absl::StatusOr<std::vector<Tensor>> RunAlone(int operation, std::span<const Tensor> inputs) {
+    KILN_RETURN_IF_ERROR(PrepareRun(*model_, inputs));
+    KILN_ASSIGN_OR_RETURN(const absl::Duration time, model_->TimeOperation(operation, 1));
+    run_us_ += absl::ToDoubleMicroseconds(time);
+    return ReadOutputs(*model_);
   }
 
-  // These return microseconds.
-  absl::StatusOr<double> Time(int operation, int repeats) {
-    KILN_ASSIGN_OR_RETURN(const absl::Duration time, model_->TimeOperation(operation, repeats));
-    return absl::ToDoubleMicroseconds(time);
+  absl::Status Check(const Plan& plan) {
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, MakeRandomInputs(plan.inputs));
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> expected, RunAlone(0, inputs));
+    for (int i = 0; i < std::ssize(measurements_); ++i) {
+      KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, RunAlone(i + 1, inputs));
+      measurements_[i].failure =
+          std::string(CheckAgreement(expected, outputs, KernelTolerance(plan.precision)).message());
+    }
+    return absl::OkStatus();
   }
 
-  absl::StatusOr<double> RunAlone(int operation) {
-    KILN_RETURN_IF_ERROR(PrepareRun(*model_, inputs_));
-    return Time(operation, 1);
-  }
-
-  absl::StatusOr<double> Check(int operation) {
-    KILN_ASSIGN_OR_RETURN(const double time_us, RunAlone(operation));
-    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, ReadOutputs(*model_));
-    KILN_RETURN_IF_ERROR(CheckAgreement(expected_, outputs, tolerance_));
-    return time_us;
+  // Disturbances only ever add time, so the least of the rounds' medians is kept.
+  absl::Status Time() {
+    const int runs = static_cast<int>(std::clamp(kRoundUs / run_us_, 1.0, kMostRunsPerRound));
+    for (int round = 0; round < kRounds; ++round) {
+      KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times, model_->Profile(runs));
+      for (size_t i = 0; i < measurements_.size(); ++i) {
+        double& time_us = measurements_[i].time_us;
+        time_us = std::min(time_us, absl::ToDoubleMicroseconds(times[i + 1].duration));
+      }
+    }
+    return absl::OkStatus();
   }
 
   std::unique_ptr<Model> model_;
-  std::vector<Tensor> inputs_;
-  std::vector<Tensor> expected_;
-  Tolerance tolerance_;
+  std::vector<Measurement> measurements_;
+  // Roughly what a run of all operations takes.
+  double run_us_ = 0;
 };
 
 }  // namespace
@@ -90,14 +89,15 @@ absl::StatusOr<std::vector<Measurement>> MeasureKernel(TuningSession& session, D
                                                        const std::string& key,
                                                        std::span<const std::string> configs) {
   const absl::StatusOr<std::string> file = session.GetTrial(key, configs);
-  if (absl::IsUnavailable(file.status()) || absl::IsNotFound(file.status())) return file.status();
-  absl::StatusOr<Trial> trial = file.ok() ? Trial::Load(device, *file) : file.status();
-  if (trial.ok()) return trial->Measure(configs);
+  if (IsSessionLost(file.status())) return file.status();
+  absl::StatusOr<std::vector<Measurement>> trial =
+      file.ok() ? Trial::Measure(device, *file, configs) : file.status();
+  if (trial.ok()) return trial;
   if (configs.size() == 1) {
     return std::vector<Measurement>{{configs[0], std::string(trial.status().message())}};
   }
 
-  // One config that does not build fails the whole trial. Halving finds it.
+  // One config that does not build or run fails the whole trial. Halving finds it.
   const size_t half = configs.size() / 2;
   KILN_ASSIGN_OR_RETURN(auto first, MeasureKernel(session, device, key, configs.first(half)));
   KILN_ASSIGN_OR_RETURN(const auto rest,

@@ -10,8 +10,8 @@
 
 namespace kiln {
 
-// One measurement per config. Whatever goes wrong with a config is its `failure`; the only error is
-// losing the session.
+// One measurement per config. Whatever goes wrong with a config is its `failure`; the only errors
+// are losing the session and, as Aborted, the kernel.
 absl::StatusOr<std::vector<Measurement>> MeasureKernel(TuningSession& session, Device& device,
                                                        const std::string& key,
                                                        std::span<const std::string> configs);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 #include <utility>
 
 #include "absl/time/clock.h"
@@ -20,20 +21,20 @@ class Tuner {
   Tuner(TuningSession& session, Device& device, const TunerOptions& options)
       : session_(session), device_(device), options_(options) {}
 
-  absl::Status MeasureKernels(absl::Time deadline) {
+  absl::Status MeasureProposals(absl::Time deadline) {
     KILN_RETURN_IF_ERROR(Refresh());
-    total_ = static_cast<int>(pending_.size());
     while (!pending_.empty() && absl::Now() < deadline) {
-      KILN_ASSIGN_OR_RETURN(const std::optional<std::string> key, ClaimCostliest());
+      KILN_ASSIGN_OR_RETURN(const std::optional<std::string> key, ClaimNext());
       if (!key) absl::SleepFor(kPause);
-      // Another tuner may have finished the kernel before it was claimed here.
+      // Another tuner may have finished the work before it was claimed here.
       KILN_RETURN_IF_ERROR(Refresh());
-      const auto claimed = std::ranges::find(pending_, key.value_or(""), &KernelProposal::key);
+      const auto claimed = std::ranges::find(pending_, key.value_or(""), &Proposal::key);
       if (claimed == pending_.end()) continue;
-      KILN_RETURN_IF_ERROR(Measure(*claimed));
-      pending_.erase(claimed);
+      const absl::Status status = Measure(*claimed);
+      if (!status.ok() && !absl::IsAborted(status)) return status;
+      KILN_RETURN_IF_ERROR(Refresh());
     }
-    summary_.kernels_left = static_cast<int>(pending_.size());
+    summary_.kernels_left = KernelsPending();
     return absl::OkStatus();
   }
 
@@ -60,45 +61,54 @@ class Tuner {
   TuningSummary TakeSummary() { return std::move(summary_); }
 
  private:
+  int KernelsPending() const {
+    return static_cast<int>(std::ranges::count(pending_, false, &Proposal::whole_plans));
+  }
+
   absl::Status Refresh() {
+    const bool kernels_may_change = pending_.empty() || pending_.front().whole_plans;
     KILN_ASSIGN_OR_RETURN(pending_, session_.Propose(options_.max_configs));
-    // A kernel without a correct config has no record, and is proposed for ever.
-    for (const TunedKernel& done : summary_.kernels) {
-      std::erase_if(pending_, [&](const auto& kernel) { return kernel.key == done.proposal.key; });
-    }
+    // What has no correct config gets no record, and is proposed for ever.
+    std::erase_if(pending_, [&](const Proposal& work) { return tried_.contains(work.key); });
+    total_ = std::max(kernels_may_change ? 0 : total_, KernelsPending());
     return absl::OkStatus();
   }
 
-  absl::StatusOr<std::optional<std::string>> ClaimCostliest() {
-    for (const KernelProposal& kernel : pending_) {
-      KILN_ASSIGN_OR_RETURN(const bool claimed, session_.Claim(kernel.key));
-      if (claimed) return kernel.key;
+  absl::StatusOr<std::optional<std::string>> ClaimNext() {
+    for (const Proposal& proposal : pending_) {
+      KILN_ASSIGN_OR_RETURN(const bool claimed, session_.Claim(proposal.key));
+      if (claimed) return proposal.key;
+      if (proposal.whole_plans) break;
     }
     return std::nullopt;
   }
 
-  absl::Status Measure(const KernelProposal& proposal) {
+  absl::Status Measure(const Proposal& proposal) {
     ShowProgress(proposal.description);
-    TunedKernel& kernel = summary_.kernels.emplace_back(TunedKernel{proposal});
-    KILN_ASSIGN_OR_RETURN(kernel.measurements,
-                          MeasureKernel(session_, device_, proposal.key, proposal.configs));
+    tried_.insert(proposal.key);
+    TunedChoice choice{proposal};
+    KILN_ASSIGN_OR_RETURN(choice.measurements,
+                          proposal.whole_plans
+                              ? MeasureWholePlans(session_, device_, proposal)
+                              : MeasureKernel(session_, device_, proposal.key, proposal.configs));
     const auto is_correct = [](const Measurement& found) { return found.failure.empty(); };
-    if (std::ranges::any_of(kernel.measurements, is_correct)) {
-      KILN_ASSIGN_OR_RETURN(kernel.winner, session_.Report(proposal.key, kernel.measurements));
+    if (std::ranges::any_of(choice.measurements, is_correct)) {
+      KILN_ASSIGN_OR_RETURN(choice.winner, session_.Report(proposal.key, choice.measurements));
     }
+    (proposal.whole_plans ? summary_.whole_plans : summary_.kernels).push_back(std::move(choice));
     return absl::OkStatus();
   }
 
   void ShowProgress(const std::string& activity) const {
-    if (!options_.on_progress) return;
-    options_.on_progress({total_ - static_cast<int>(pending_.size()), total_, activity});
+    if (options_.on_progress) options_.on_progress({total_ - KernelsPending(), total_, activity});
   }
 
   TuningSession& session_;
   Device& device_;
   const TunerOptions& options_;
   int total_ = 0;
-  std::vector<KernelProposal> pending_;
+  std::vector<Proposal> pending_;
+  std::set<std::string> tried_;
   TuningSummary summary_;
 };
 
@@ -114,7 +124,7 @@ absl::StatusOr<TuningSummary> Tune(PlanSource& source, const PlanRequest& reques
   KILN_RETURN_IF_ERROR(source.GetPlan(request).status());
   KILN_ASSIGN_OR_RETURN(const std::unique_ptr<TuningSession> session, source.StartTuning(request));
   Tuner tuner(*session, device, options);
-  KILN_RETURN_IF_ERROR(tuner.MeasureKernels(deadline));
+  KILN_RETURN_IF_ERROR(tuner.MeasureProposals(deadline));
   KILN_RETURN_IF_ERROR(tuner.ConfirmPlan(source, request));
   return tuner.TakeSummary();
 }

@@ -16,20 +16,21 @@ namespace kiln {
 struct TuningProgress {
   int kernels_done = 0;
   int kernels_total = 0;
-  // The kernel now being measured, or "whole plan" once kernels_done has stopped growing.
+  // What is now being measured, or "whole plan" once kernels_done has stopped growing.
   std::string activity;
 };
 
 struct TunerOptions {
-  // No measurement of a kernel starts after this long. What was measured is kept and confirmed.
+  // No measurement starts after this long. What was measured is kept and confirmed.
   absl::Duration budget = absl::InfiniteDuration();
-  // Configs tried per kernel. A kernel whose record comes from fewer tries the rest.
+  // Configs tried per kernel, and cuts per model. After a record from fewer, the rest are tried.
   uint32_t max_configs = 12;
   std::function<void(const TuningProgress&)> on_progress;
 };
 
-struct TunedKernel {
-  KernelProposal proposal;
+// A proposal, and what came of it.
+struct TunedChoice {
+  Proposal proposal;
   // In the order of proposal.configs.
   std::vector<Measurement> measurements;
   // Empty if every config failed. Then nothing is recorded.
@@ -37,8 +38,9 @@ struct TunedKernel {
 };
 
 struct TuningSummary {
-  // Empty if the device class had records for every kernel.
-  std::vector<TunedKernel> kernels;
+  // The launch cost and the cuts, and then the kernels, as far as the device class had no records.
+  std::vector<TunedChoice> whole_plans;
+  std::vector<TunedChoice> kernels;
   // Kernels that the budget left unmeasured.
   int kernels_left = 0;
   // Unset if the records give no new plan.
@@ -49,7 +51,7 @@ struct TuningSummary {
   bool promoted = false;
 };
 
-// Measures the kernels that `source` proposes, checking each candidate's output, and then confirms
+// Measures what `source` proposes, checking each candidate's output, and then confirms
 // the resulting plan as a whole. `request.gpu` must be the device's. Open the device without a
 // program cache, since trials are never loaded twice.
 absl::StatusOr<TuningSummary> Tune(PlanSource& source, const PlanRequest& request, Device& device,

@@ -5,7 +5,9 @@
 
 #include "absl/strings/numbers.h"
 #include "client/tuner/checking.h"
+#include "client/tuner/trial_support.h"
 #include "plan_format/sample_plan.h"
+#include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {
@@ -38,7 +40,11 @@ class FakeModel : public Model {
   absl::StatusOr<Tensor> GetOutput(int /*index*/) override { return output_; }
   absl::Status ResetState() override { return absl::OkStatus(); }
   absl::StatusOr<std::vector<OperationTime>> Profile(int /*runs*/) override {
-    return absl::UnimplementedError("the fake has no clock");
+    std::vector<OperationTime> times;
+    for (int i = 0; i < std::ssize(operations_); ++i) {
+      KILN_ASSIGN_OR_RETURN(times.emplace_back().duration, RunOperation(i));
+    }
+    return times;
   }
   absl::Status Poison() override {
     std::ranges::fill(output_.bytes, 0xff);
@@ -46,6 +52,13 @@ class FakeModel : public Model {
   }
 
   absl::StatusOr<absl::Duration> TimeOperation(int index, int /*repeats*/) override {
+    // Alone, every operation flatters itself.
+    KILN_RETURN_IF_ERROR(RunOperation(index).status());
+    return absl::Nanoseconds(1);
+  }
+
+ private:
+  absl::StatusOr<absl::Duration> RunOperation(int index) {
     const std::string& behaviour = operations_[index].description;
     if (behaviour == "crash") return absl::InternalError("the launch failed");
     if (behaviour != "idle") output_ = input_;
@@ -54,7 +67,6 @@ class FakeModel : public Model {
     return absl::Microseconds(absl::SimpleAtoi(behaviour, &microseconds) ? microseconds : 1);
   }
 
- private:
   std::vector<IoDefinition> inputs_;
   std::vector<GPUOperation> operations_;
   Tensor input_;
@@ -77,7 +89,7 @@ struct FakeDevice : Device {
 
 // What the fake source proposes, and what it was told.
 struct Script {
-  std::vector<KernelProposal> kernels;
+  std::vector<Proposal> kernels;
   std::optional<std::string> candidate;
   // Another tuner holds these, and records each when it has been asked for twice.
   std::map<std::string, int> held;
@@ -89,7 +101,7 @@ class FakeSession : public TuningSession {
  public:
   explicit FakeSession(Script& script) : script_(script) {}
 
-  absl::StatusOr<std::vector<KernelProposal>> Propose(uint32_t /*max_configs*/) override {
+  absl::StatusOr<std::vector<Proposal>> Propose(uint32_t /*max_configs*/) override {
     return script_.kernels;
   }
   absl::StatusOr<bool> Claim(const std::string& work) override {
@@ -98,8 +110,10 @@ class FakeSession : public TuningSession {
     Record(work);
     return true;
   }
-  absl::StatusOr<std::string> GetTrial(const std::string& /*key*/,
+  absl::StatusOr<std::string> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
+    if (key == "gone") return absl::AbortedError("no such kernel");
+    if (key == "cuts") return FakePlan({configs[0]});
     std::vector<std::string> behaviours = {"100"};
     behaviours.insert(behaviours.end(), configs.begin(), configs.end());
     return FakePlan(behaviours);
@@ -138,7 +152,7 @@ class TunerTest : public testing::Test, public PlanSource {
   }
 
   void Propose(const std::string& key, std::vector<std::string> configs) {
-    script_.kernels.push_back({key, "kernel " + key, 1, std::move(configs)});
+    script_.kernels.push_back({key, "kernel " + key, 1, std::move(configs), key == "cuts"});
   }
   absl::StatusOr<TuningSummary> RunTuner(const TunerOptions& options = {}) {
     return Tune(*this, {ModelRef::FromBytes("model")}, device_, options);
@@ -189,6 +203,41 @@ TEST_F(TunerTest, WaitsForAKernelThatAnotherTunerHoldsAndDoesNotRepeatIt) {
   ASSERT_OK_AND_ASSIGN(const TuningSummary summary, RunTuner());
   EXPECT_THAT(script_.reported, ElementsAre("b"));
   EXPECT_EQ(summary.kernels_left, 0);
+}
+
+TEST_F(TunerTest, WholePlansAreCheckedAgainstTheFirstThatRuns) {
+  Propose("cuts", {"broken", "1", "wrong", "2"});
+  ASSERT_OK_AND_ASSIGN(const TuningSummary summary, RunTuner());
+  EXPECT_TRUE(summary.kernels.empty());
+  std::vector<std::string> failures;
+  for (const Measurement& found : summary.whole_plans.at(0).measurements) {
+    failures.push_back(found.failure);
+  }
+  EXPECT_THAT(failures, ElementsAre("a kernel does not build", "", HasSubstr("element 11"), ""));
+}
+
+TEST_F(TunerTest, KernelsWaitForCutsThatAnotherTunerHolds) {
+  Propose("cuts", {"1", "2"});
+  Propose("a", {"1", "2"});
+  script_.held["cuts"] = 0;
+  const auto check = [&](const TuningProgress& /*now*/) { EXPECT_EQ(script_.held["cuts"], 3); };
+  ASSERT_OK(RunTuner({.on_progress = check}));
+  EXPECT_THAT(script_.reported, ElementsAre("a"));
+}
+
+TEST_F(TunerTest, FailedCutsAndVanishedKernelsSpareTheRest) {
+  Propose("cuts", {"broken", "crash"});
+  Propose("gone", {"1", "2"});
+  Propose("a", {"1", "2"});
+  ASSERT_OK(RunTuner());
+  EXPECT_THAT(script_.reported, ElementsAre("a"));
+}
+
+TEST(ShareBuildTimeTest, FollowsTheSizeOfTheSource) {
+  std::vector<Measurement> measurements(2);
+  ShareBuildTime(absl::Milliseconds(400), {{1000.0, 3000.0}}, measurements);
+  EXPECT_EQ(measurements[0].build_ms, 100);
+  EXPECT_EQ(measurements[1].build_ms, 300);
 }
 
 TEST_F(TunerTest, WithoutBudgetItStillConfirmsWhatTheRecordsGive) {

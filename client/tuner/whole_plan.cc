@@ -1,21 +1,27 @@
 #include "client/tuner/whole_plan.h"
 
 #include <algorithm>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
 
 #include "absl/time/clock.h"
 #include "client/tuner/checking.h"
+#include "client/tuner/trial_support.h"
 #include "plan_format/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-constexpr size_t kFewestRuns = 7;
-constexpr size_t kMostRuns = 301;
-constexpr absl::Duration kTimingBudget = absl::Seconds(1);
+// Plans take turns, so that a change of clock speed or another program's load meets them all.
+// Within its turn a plan runs again and again, as it does in use: at 100 us a run, 1000 times in
+// all.
+constexpr absl::Duration kTurn = absl::Milliseconds(1);
+constexpr int kFewestTurns = 7;
+constexpr int kMostTurns = 100;
+constexpr absl::Duration kBudgetPerPlan = absl::Milliseconds(500);
 
 // A loaded plan, its outputs for the random inputs and the times of its runs.
 class Contender {
@@ -32,10 +38,12 @@ class Contender {
 
   const std::vector<Tensor>& outputs() const { return outputs_; }
 
-  absl::Status TimeRun() {
-    const absl::Time start = absl::Now();
-    KILN_RETURN_IF_ERROR(model_->Run());
-    times_.push_back(absl::Now() - start);
+  absl::Status TakeTurn() {
+    for (absl::Duration spent; spent < kTurn; spent += times_.back()) {
+      const absl::Time start = absl::Now();
+      KILN_RETURN_IF_ERROR(model_->Run());
+      times_.push_back(absl::Now() - start);
+    }
     return absl::OkStatus();
   }
 
@@ -51,14 +59,62 @@ class Contender {
   std::vector<absl::Duration> times_;
 };
 
-absl::Status TimeInTurns(Contender& first, Contender& second) {
-  const absl::Time deadline = absl::Now() + kTimingBudget;
-  for (size_t run = 0; run < kFewestRuns || (run < kMostRuns && absl::Now() < deadline); ++run) {
-    KILN_RETURN_IF_ERROR(first.TimeRun());
-    KILN_RETURN_IF_ERROR(second.TimeRun());
+absl::Status TimeInTurns(const std::vector<Contender*>& contenders) {
+  const absl::Time deadline = absl::Now() + kBudgetPerPlan * std::ssize(contenders);
+  for (int turn = 0; turn < kFewestTurns || (turn < kMostTurns && absl::Now() < deadline); ++turn) {
+    for (Contender* contender : contenders) KILN_RETURN_IF_ERROR(contender->TakeTurn());
   }
   return absl::OkStatus();
 }
+
+// The plans of one proposal, loaded side by side.
+class Contest {
+ public:
+  explicit Contest(Device& device) : device_(device) {}
+
+  void Enter(const std::string& config, const absl::StatusOr<std::string>& file) {
+    source_bytes_.push_back(0);
+    const absl::Status status = file.ok() ? Load(measurements_.size(), *file) : file.status();
+    measurements_.push_back({config, std::string(status.message())});
+  }
+
+  absl::StatusOr<std::vector<Measurement>> Finish() && {
+    std::vector<Contender*> correct;
+    correct.reserve(contenders_.size());
+    for (auto& [position, contender] : contenders_) correct.push_back(&contender);
+    KILN_RETURN_IF_ERROR(TimeInTurns(correct));
+    for (auto& [position, contender] : contenders_) {
+      measurements_[position].time_us = contender.LowerQuartileUs();
+    }
+    ShareBuildTime(load_time_, source_bytes_, measurements_);
+    return std::move(measurements_);
+  }
+
+ private:
+  absl::Status Load(size_t position, std::string_view file) {
+    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
+    const absl::Time start = absl::Now();
+    KILN_ASSIGN_OR_RETURN(Contender contender, Contender::Load(device_, plan));
+    load_time_ += absl::Now() - start;
+    for (const Kernel& kernel : plan.kernels) {
+      source_bytes_[position] += static_cast<double>(kernel.source.size());
+    }
+    if (!contenders_.empty()) {
+      KILN_RETURN_IF_ERROR(CheckAgreement(contenders_.begin()->second.outputs(),
+                                          contender.outputs(), PlanTolerance(plan.precision)));
+    }
+    contenders_.emplace(position, std::move(contender));
+    return absl::OkStatus();
+  }
+
+  Device& device_;
+  // One of each per config.
+  std::vector<Measurement> measurements_;
+  std::vector<double> source_bytes_;
+  // Those that are correct, by the position of their config.
+  std::map<size_t, Contender> contenders_;
+  absl::Duration load_time_;
+};
 
 // True if every record chose the config that was in use already.
 bool DoSameWork(Plan current, const Plan& candidate) {
@@ -86,11 +142,22 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view cur
   failure = std::string(agreement.message());
   if (!agreement.ok()) return comparison;
 
-  KILN_RETURN_IF_ERROR(TimeInTurns(holder, challenger));
+  KILN_RETURN_IF_ERROR(TimeInTurns({&holder, &challenger}));
   comparison.correct = true;
   comparison.current_us = holder.LowerQuartileUs();
   comparison.candidate_us = challenger.LowerQuartileUs();
   return comparison;
+}
+
+absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,
+                                                           const Proposal& proposal) {
+  Contest contest(device);
+  for (const std::string& config : proposal.configs) {
+    const absl::StatusOr<std::string> file = session.GetTrial(proposal.key, {&config, 1});
+    if (IsSessionLost(file.status())) return file.status();
+    contest.Enter(config, file);
+  }
+  return std::move(contest).Finish();
 }
 
 }  // namespace kiln

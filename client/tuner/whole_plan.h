@@ -2,6 +2,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "executor/device.h"
@@ -14,5 +15,9 @@ namespace kiln {
 // may be a passing state of the device.
 absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view current,
                                             std::string_view candidate, std::string& failure);
+
+// MeasureKernel for a proposal of whole plans. Each must give the outputs of the first that runs.
+absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,
+                                                           const Proposal& proposal);
 
 }  // namespace kiln

@@ -9,13 +9,22 @@ kiln_library(
 )
 
 kiln_library(
+    name = "record_text",
+    srcs = ["record_text.cc"],
+    hdrs = ["record_text.h"],
+    deps = [":tuning_store"],
+)
+
+kiln_library(
     name = "requests",
     srcs = [
+        "launch_cost.cc",
         "proposals.cc",
         "request.cc",
         "tuning.cc",
     ],
     hdrs = [
+        "launch_cost.h",
         "proposals.h",
         "request.h",
         "tuning.h",
@@ -23,6 +32,7 @@ kiln_library(
     deps = [
         ":tuning_store",
         "//compiler",
+        "//compiler:launch_floor",
         "//compiler/import",
         "//plan_format/service:messages",
     ],

@@ -5,22 +5,39 @@
 
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
+// A smaller gain, as a share of the time or in microseconds, may be noise.
 constexpr double kNoise = 0.02;
+constexpr double kNoiseUs = 0.1;
 
-// configs.size() if the kernel has no such config.
+// What a build of twice the length must gain in speed.
+constexpr double kCostOfDoubledBuild = 1.02;
+// Added to every build time, so that differences between short builds count for little.
+constexpr double kNegligibleBuildMs = 50;
+
+double Cost(const Measurement& measurement) {
+  const double doublings = std::log2(1 + measurement.build_ms / kNegligibleBuildMs);
+  return measurement.time_us * std::pow(kCostOfDoubledBuild, doublings);
+}
+
+bool IsMeasurablyFaster(const Measurement& challenger, const Measurement& holder) {
+  return holder.time_us - challenger.time_us > std::max(kNoise * holder.time_us, kNoiseUs);
+}
+
+// configs.size() if the task has no such config.
 size_t PositionOf(const TuningTask& task, const std::string& config) {
   return std::ranges::find(task.configs, config) - task.configs.begin();
 }
 
 }  // namespace
 
-std::optional<KernelProposal> ProposeKernel(const TuningTask& task, const RecordsOfClass& records,
-                                            uint32_t max_configs) {
-  KernelProposal proposal{task.key, task.description, task.estimated_us};
+std::optional<Proposal> ProposeConfigs(const TuningTask& task, const RecordsOfClass& records,
+                                       uint32_t max_configs) {
+  Proposal proposal{task.key, task.description, task.estimated_us};
   size_t next = 0;
   const auto record = records.find(task.key);
   if (record != records.end() && PositionOf(task, record->second.config) < task.configs.size()) {
@@ -34,30 +51,37 @@ std::optional<KernelProposal> ProposeKernel(const TuningTask& task, const Record
   return proposal;
 }
 
+absl::Status CheckTimes(const Measurement& measurement) {
+  for (const double time : {measurement.time_us, measurement.build_ms}) {
+    if (!std::isfinite(time) || time < 0) {
+      return absl::InvalidArgumentError(absl::StrCat(time, " is not a time"));
+    }
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<TuningRecord> ChooseWinner(const TuningTask& task,
                                           std::span<const Measurement> measurements) {
-  TuningRecord record;
-  double time_to_beat = INFINITY;
+  uint32_t tried = 0;
+  const Measurement* holder = nullptr;
+  const Measurement* winner = nullptr;
   for (const Measurement& measurement : measurements) {
     const size_t position = PositionOf(task, measurement.config);
     if (position == task.configs.size()) {
       return absl::InvalidArgumentError(absl::StrCat("'", absl::CHexEscape(measurement.config),
                                                      "' is not a config of ", task.description));
     }
-    record.configs_tried = std::max<uint32_t>(record.configs_tried, position + 1);
+    tried = std::max<uint32_t>(tried, position + 1);
     if (!measurement.failure.empty()) continue;
-    if (!std::isfinite(measurement.time_us) || measurement.time_us < 0) {
-      return absl::InvalidArgumentError(absl::StrCat(measurement.time_us, " is not a time"));
-    }
-    if (measurement.time_us >= time_to_beat) continue;
-    record.config = measurement.config;
-    record.time_us = measurement.time_us;
-    time_to_beat = measurement.time_us * (&measurement == measurements.data() ? 1 - kNoise : 1);
+    KILN_RETURN_IF_ERROR(CheckTimes(measurement));
+    if (holder != nullptr && !IsMeasurablyFaster(measurement, *holder)) continue;
+    if (&measurement == measurements.data()) holder = &measurement;
+    if (winner == nullptr || Cost(measurement) < Cost(*winner)) winner = &measurement;
   }
-  if (std::isinf(time_to_beat)) {
+  if (winner == nullptr) {
     return absl::InvalidArgumentError("no config of " + task.description + " is correct");
   }
-  return record;
+  return TuningRecord{winner->config, winner->time_us, tried};
 }
 
 }  // namespace kiln

@@ -9,16 +9,19 @@
 #include "compiler/requests/tuning_store.h"
 #include "plan_format/service/tuning_session.h"
 
-// What to measure for one kernel, and what to conclude.
+// What to measure for one task, and what to conclude.
 namespace kiln {
 
 // The first `max_configs` configs that no record covers, after the record's own. Nothing if that
 // leaves no choice.
-std::optional<KernelProposal> ProposeKernel(const TuningTask& task, const RecordsOfClass& records,
-                                            uint32_t max_configs);
+std::optional<Proposal> ProposeConfigs(const TuningTask& task, const RecordsOfClass& records,
+                                       uint32_t max_configs);
 
-// The fastest correct config wins. The first is the one in use, and is beaten only by more than
-// noise.
+// Refuses a time that is negative or not finite.
+absl::Status CheckTimes(const Measurement& measurement);
+
+// The first config is the one in use, and only correct ones that are faster by more than noise
+// compete with it. The least time wins, with 2% added for each doubling of the time to build.
 absl::StatusOr<TuningRecord> ChooseWinner(const TuningTask& task,
                                           std::span<const Measurement> measurements);
 

@@ -4,32 +4,46 @@
 #include <utility>
 #include <vector>
 
+#include "compiler/requests/launch_cost.h"
 #include "compiler/requests/proposals.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-absl::StatusOr<std::string> BuildFromRecords(const Compilation& compilation, TuningStore& store) {
-  KILN_ASSIGN_OR_RETURN(const RecordsOfClass records, store.GetRecords());
+TuningRecords ConfigsOf(const RecordsOfClass& records) {
   TuningRecords configs;
   for (const auto& [key, record] : records) configs[key] = record.config;
+  return configs;
+}
+
+absl::StatusOr<TuningRecords> ReadConfigs(TuningStore& store) {
+  KILN_ASSIGN_OR_RETURN(const RecordsOfClass records, store.GetRecords());
+  return ConfigsOf(records);
+}
+
+absl::StatusOr<std::string> BuildFromRecords(const Compilation& compilation, TuningStore& store) {
+  KILN_ASSIGN_OR_RETURN(const TuningRecords configs, ReadConfigs(store));
   return compilation.BuildPlan(configs);
 }
 
 class Session : public TuningSession {
  public:
   Session(Compilation compilation, std::unique_ptr<TuningStore> store)
-      : compilation_(std::move(compilation)),
-        tasks_(compilation_.TuningTasks()),
-        store_(std::move(store)) {}
+      : compilation_(std::move(compilation)), store_(std::move(store)) {}
 
-  absl::StatusOr<std::vector<KernelProposal>> Propose(uint32_t max_configs) override {
+  absl::StatusOr<std::vector<Proposal>> Propose(uint32_t max_configs) override {
     KILN_ASSIGN_OR_RETURN(const RecordsOfClass records, store_->GetRecords());
-    std::vector<KernelProposal> proposals;
-    for (const TuningTask& task : tasks_) {
-      if (auto proposal = ProposeKernel(task, records, max_configs)) {
-        proposals.push_back(*std::move(proposal));
+    const TuningRecords configs = ConfigsOf(records);
+    std::vector<Proposal> proposals;
+    if (!RecordedLaunchCost(configs)) {
+      proposals.push_back(ProposeLaunchCost());
+    } else if (auto cuts = ProposeConfigs(compilation_.CutsTask(configs), records, max_configs)) {
+      proposals.emplace_back(*std::move(cuts)).whole_plans = true;
+    }
+    for (const TuningTask& task : compilation_.TuningTasks(configs)) {
+      if (auto kernel = ProposeConfigs(task, records, max_configs)) {
+        proposals.push_back(*std::move(kernel));
       }
     }
     return proposals;
@@ -39,14 +53,26 @@ class Session : public TuningSession {
 
   absl::StatusOr<std::string> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
-    KILN_RETURN_IF_ERROR(FindTask(key).status());
-    return compilation_.BuildTrial(key, configs);
+    KILN_ASSIGN_OR_RETURN(TuningRecords recorded, ReadConfigs(*store_));
+    if (key != kLaunchCostKey && key != compilation_.CutsKey()) {
+      KILN_RETURN_IF_ERROR(FindTask(key, recorded).status());
+      return compilation_.BuildTrial(key, configs, recorded);
+    }
+    if (configs.size() != 1) return absl::InvalidArgumentError("a whole plan has one config");
+    if (key == kLaunchCostKey) return BuildLaunchTrial(compilation_.gpu(), configs[0]);
+    if (std::ranges::count(compilation_.CutsTask(recorded).configs, configs[0]) == 0) {
+      return absl::InvalidArgumentError("these cuts were not proposed");
+    }
+    recorded[key] = configs[0];
+    return compilation_.BuildPlan(recorded);
   }
 
   absl::StatusOr<std::string> Report(const std::string& key,
                                      std::span<const Measurement> measurements) override {
-    KILN_ASSIGN_OR_RETURN(const TuningTask* task, FindTask(key));
-    KILN_ASSIGN_OR_RETURN(const TuningRecord record, ChooseWinner(*task, measurements));
+    KILN_ASSIGN_OR_RETURN(const TuningRecords recorded, ReadConfigs(*store_));
+    // The first launch cost stands, since other devices may be timing the cuts that it gave.
+    if (key == kLaunchCostKey && RecordedLaunchCost(recorded)) return recorded.at(key);
+    KILN_ASSIGN_OR_RETURN(const TuningRecord record, Conclude(key, measurements, recorded));
     KILN_RETURN_IF_ERROR(store_->PutRecord(key, record));
     return record.config;
   }
@@ -74,14 +100,23 @@ class Session : public TuningSession {
   }
 
  private:
-  absl::StatusOr<const TuningTask*> FindTask(const std::string& key) const {
-    const auto task = std::ranges::find(tasks_, key, &TuningTask::key);
-    if (task != tasks_.end()) return &*task;
-    return absl::InvalidArgumentError("the model has no kernel with this tuning key");
+  absl::StatusOr<TuningTask> FindTask(const std::string& key, const TuningRecords& recorded) const {
+    if (key == compilation_.CutsKey()) return compilation_.CutsTask(recorded);
+    for (TuningTask& task : compilation_.TuningTasks(recorded)) {
+      if (task.key == key) return std::move(task);
+    }
+    return absl::AbortedError("as the model is now cut, it has no kernel with this tuning key");
+  }
+
+  absl::StatusOr<TuningRecord> Conclude(const std::string& key,
+                                        std::span<const Measurement> measurements,
+                                        const TuningRecords& recorded) const {
+    if (key == kLaunchCostKey) return ConcludeLaunchCost(measurements);
+    KILN_ASSIGN_OR_RETURN(const TuningTask task, FindTask(key, recorded));
+    return ChooseWinner(task, measurements);
   }
 
   Compilation compilation_;
-  std::vector<TuningTask> tasks_;
   std::unique_ptr<TuningStore> store_;
 };
 

@@ -10,11 +10,12 @@
 
 namespace kiln {
 
-// What a device class has measured for one kernel.
+// What a device class has measured for one kernel, for the cuts of one model, or as its launch
+// cost.
 struct TuningRecord {
   std::string config;
   double time_us = 0;
-  // It is the best of this many of the kernel's configs, counted from the first.
+  // It is the best of this many configs, counted from the first.
   uint32_t configs_tried = 0;
 
   bool operator==(const TuningRecord&) const = default;

@@ -11,23 +11,28 @@
 
 namespace kiln {
 
-// A kernel that its device class has yet to measure.
-struct KernelProposal {
+// What a device class has yet to measure: its launch cost, where to cut a model, or a kernel.
+struct Proposal {
   std::string key;
   std::string description;
   // The cost model's time for all its uses in the model.
   double estimated_us = 0;
   // The config now in use comes first.
   std::vector<std::string> configs;
+  // Whether each config is a plan of its own, to be timed whole. The outcome changes the proposals
+  // that follow, so they wait for it.
+  bool whole_plans = false;
 };
 
-// What a device found for one config of a kernel.
+// What a device found for one config.
 struct Measurement {
   std::string config;
   // Why the config cannot be used: it did not build, did not run or gave wrong output. Empty if it
   // is correct.
   std::string failure;
   double time_us = 0;
+  // Its share of the time that the driver took to load the trial.
+  double build_ms = 0;
 };
 
 // The plan that a request points to against the one that would replace it, both run whole.
@@ -49,20 +54,23 @@ class TuningSession {
  public:
   virtual ~TuningSession() = default;
 
-  // The kernels worth measuring, costliest first, with at most `max_configs` configs each.
-  virtual absl::StatusOr<std::vector<KernelProposal>> Propose(uint32_t max_configs) = 0;
+  // Proposals of whole plans, and then the kernels, costliest first. A choice has at most
+  // `max_configs` configs.
+  virtual absl::StatusOr<std::vector<Proposal>> Propose(uint32_t max_configs) = 0;
 
-  // Takes a kernel's key, or kWholePlan, away from other tuners until the next claim or the end of
-  // the session. False if one of them has it.
+  // Takes a proposal's key, or kWholePlan, away from other tuners until the next claim or the end
+  // of the session. False if one of them has it.
   virtual absl::StatusOr<bool> Claim(const std::string& work) = 0;
 
   // A plan file whose operation 0 is the kernel in its plainest form and whose operation i + 1 is
-  // the kernel under configs[i]. Each is run alone and must give what operation 0 gives.
+  // the kernel under configs[i]. Each is run alone and must give what operation 0 gives. For
+  // a proposal of whole plans, the plan of the one config given.
   virtual absl::StatusOr<std::string> GetTrial(const std::string& key,
                                                std::span<const std::string> configs) = 0;
 
-  // Records the winner for the device class and returns its config. Configs that the kernel does
-  // not have are refused, and so is a report without a correct one.
+  // Records the winner for the device class and returns its config. Configs that were not
+  // proposed are refused, and so is a report without a correct one. Here and in GetTrial, Aborted
+  // means that the model has no such kernel, as happens when another device changes its cuts.
   virtual absl::StatusOr<std::string> Report(const std::string& key,
                                              std::span<const Measurement> measurements) = 0;
 

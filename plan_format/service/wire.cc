@@ -122,21 +122,23 @@ absl::StatusOr<ServedPlan> FromWire(const v1::GetPlanResponse& wire) {
   return ServedPlan{std::move(manifest), wire.compiled()};
 }
 
-v1::KernelProposal ToWire(const KernelProposal& proposal) {
-  v1::KernelProposal wire;
+v1::Proposal ToWire(const Proposal& proposal) {
+  v1::Proposal wire;
   wire.set_key(proposal.key);
   wire.set_description(proposal.description);
   wire.set_estimated_us(proposal.estimated_us);
   wire.mutable_configs()->Add(proposal.configs.begin(), proposal.configs.end());
+  wire.set_whole_plans(proposal.whole_plans);
   return wire;
 }
 
-absl::StatusOr<KernelProposal> FromWire(const v1::KernelProposal& wire) {
+absl::StatusOr<Proposal> FromWire(const v1::Proposal& wire) {
   if (wire.configs().empty()) return absl::InvalidArgumentError("a proposal has no configs");
-  return KernelProposal{wire.key(),
-                        wire.description(),
-                        wire.estimated_us(),
-                        {wire.configs().begin(), wire.configs().end()}};
+  return Proposal{wire.key(),
+                  wire.description(),
+                  wire.estimated_us(),
+                  {wire.configs().begin(), wire.configs().end()},
+                  wire.whole_plans()};
 }
 
 v1::Measurement ToWire(const Measurement& measurement) {
@@ -144,11 +146,12 @@ v1::Measurement ToWire(const Measurement& measurement) {
   wire.set_config(measurement.config);
   wire.set_failure(measurement.failure);
   wire.set_time_us(measurement.time_us);
+  wire.set_build_ms(measurement.build_ms);
   return wire;
 }
 
 absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire) {
-  return Measurement{wire.config(), wire.failure(), wire.time_us()};
+  return Measurement{wire.config(), wire.failure(), wire.time_us(), wire.build_ms()};
 }
 
 v1::ConfirmRequest ToWire(const PlanComparison& comparison) {

@@ -24,8 +24,8 @@ absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire);
 v1::GetPlanResponse ToWire(const ServedPlan& plan);
 absl::StatusOr<ServedPlan> FromWire(const v1::GetPlanResponse& wire);
 
-v1::KernelProposal ToWire(const KernelProposal& proposal);
-absl::StatusOr<KernelProposal> FromWire(const v1::KernelProposal& wire);
+v1::Proposal ToWire(const Proposal& proposal);
+absl::StatusOr<Proposal> FromWire(const v1::Proposal& wire);
 
 v1::Measurement ToWire(const Measurement& measurement);
 absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire);

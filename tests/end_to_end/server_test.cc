@@ -48,6 +48,12 @@ TEST_F(ServerTest, PlansOutliveARestartAndAnOutage) {
   EXPECT_EQ(PlanSourceOf("second"), "local_cache");
 }
 
+TEST_F(ServerTest, RecordsGoFromALocalCacheToTheServerAndBack) {
+  Succeed("kiln tune model.tflite --backend gl --candidates 2 && kiln records export >records.txt");
+  Admin("records import records.txt");
+  EXPECT_EQ(Admin("records export"), Read("records.txt"));
+}
+
 TEST_F(ServerTest, TheNextDeviceGetsATunedPlanWithoutMeasuring) {
   const std::string common = " model.tflite --server $SERVER --backend gl --json";
   const Outcome first = Shell("kiln tune --candidates 3" + common);

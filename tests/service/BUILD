@@ -4,6 +4,7 @@ kiln_test(
     name = "service_test",
     srcs = [
         "cache_test.cc",
+        "cuts_test.cc",
         "fault_test.cc",
         "fixture.cc",
         "fixture.h",

@@ -6,10 +6,11 @@
 
 namespace kiln {
 
-std::string SmallModel(uint32_t seed, int64_t channels) {
+std::string SmallModel(uint32_t seed, int64_t channels, int pairs) {
   tflite::ModelWriter writer;
   int x = writer.Input({1, 9, 9, channels});
-  for (const int64_t window : {3, 1}) {
+  for (int layer = 0; layer < 2 * pairs; ++layer) {
+    const int64_t window = layer % 2 == 0 ? 3 : 1;
     const int weights = writer.RandomFloats({channels, window, window, channels}, seed);
     const int bias = writer.RandomFloats({channels}, seed);
     x = writer.Apply("CONV_2D", {x, weights, bias},

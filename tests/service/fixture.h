@@ -13,8 +13,8 @@
 
 namespace kiln {
 
-// Two convolutions, as a .tflite file. Models of one width differ only in their weights.
-std::string SmallModel(uint32_t seed = 0, int64_t channels = 8);
+// Pairs of convolutions, as a .tflite file. Models of one size differ only in their weights.
+std::string SmallModel(uint32_t seed = 0, int64_t channels = 8, int pairs = 1);
 
 // For an imagined OpenCL device.
 PlanRequest RequestFor(const std::string& model);

@@ -1,6 +1,9 @@
+#include <set>
+
 #include "client/cli/local/local_source.h"
 #include "client/cli/local/record_transfer.h"
 #include "client/tuner/tuner.h"
+#include "compiler/compiler.h"
 #include "tests/service/fixture.h"
 
 namespace kiln {
@@ -8,15 +11,21 @@ namespace {
 
 constexpr uint32_t kConfigs = 3;
 
-// Reports made-up times by which each kernel's second config wins.
+// Reports made-up times by which the second config wins, or by which a launch costs the least.
+std::string ReportSecondConfig(TuningSession& session, const Proposal& proposal) {
+  std::vector<Measurement> measurements;
+  for (const std::string& config : proposal.configs) measurements.push_back({config, "", 10});
+  measurements[1].time_us = 5;
+  return session.Report(proposal.key, measurements).value();
+}
+
+Proposal Next(TuningSession& session) { return session.Propose(kConfigs).value().at(0); }
+
 void ReportSecondConfigs(TuningSession& session) {
-  ASSERT_OK_AND_ASSIGN(const std::vector<KernelProposal> kernels, session.Propose(kConfigs));
-  ASSERT_FALSE(kernels.empty());
-  for (const KernelProposal& kernel : kernels) {
-    std::vector<Measurement> measurements;
-    for (const std::string& config : kernel.configs) measurements.push_back({config, "", 10});
-    measurements[1].time_us = 5;
-    EXPECT_EQ(session.Report(kernel.key, measurements).value(), kernel.configs[1]);
+  while (Next(session).whole_plans) ReportSecondConfig(session, Next(session));
+  ASSERT_OK_AND_ASSIGN(const std::vector<Proposal> kernels, session.Propose(kConfigs));
+  for (const Proposal& kernel : kernels) {
+    EXPECT_EQ(ReportSecondConfig(session, kernel), kernel.configs[1]);
   }
 }
 
@@ -91,6 +100,47 @@ TEST_P(TuningTest, RecordsCarryToOtherWeightsButNotToOtherDevices) {
   EXPECT_EQ(tuned_kernels(request_), 0);
 }
 
+TEST_P(TuningTest, TheLaunchCostComesFirstThenTheCutsAndThenTheirKernels) {
+  request_ = RequestFor(SmallModel(0, 8, 3));
+  source_ = NewSource();
+  session_ = source_->StartTuning(request_).value();
+  const Proposal launch = Next(*session_);
+  ASSERT_EQ(launch.key, kLaunchCostKey);
+  ASSERT_OK_AND_ASSIGN(const std::string floor, session_->GetTrial(launch.key, {{"64 launches"}}));
+  EXPECT_EQ(DecodePlan(floor).value().operations.size(), 64);
+  EXPECT_EQ(ReportSecondConfig(*session_, launch), "0.1");
+  EXPECT_EQ(
+      session_->Report(launch.key, {{{"16 launches", "", 1}, {"64 launches", "", 99}}}).value(),
+      "0.1");
+
+  const Proposal cuts = Next(*session_);
+  ASSERT_TRUE(cuts.whole_plans);
+  EXPECT_ERROR(session_->GetTrial(cuts.key, {{"chains 7-9"}}), "not proposed");
+  EXPECT_ERROR(session_->GetTrial(cuts.key, cuts.configs), "one config");
+  ASSERT_OK_AND_ASSIGN(const std::string file, session_->GetTrial(cuts.key, {&cuts.configs[1], 1}));
+  EXPECT_EQ(ReportSecondConfig(*session_, cuts), cuts.configs[1]);
+  EXPECT_EQ(Served(), Digest::Of(file));
+
+  std::set<std::string> keys;
+  ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(file));
+  for (const GPUOperation& operation : plan.operations) {
+    keys.insert(operation.tuning_keys.begin(), operation.tuning_keys.end());
+  }
+  ASSERT_OK_AND_ASSIGN(const std::vector<Proposal> kernels, session_->Propose(kConfigs));
+  EXPECT_EQ(kernels.size(), keys.size());
+  for (const Proposal& kernel : kernels) EXPECT_TRUE(keys.contains(kernel.key));
+}
+
+TEST_P(TuningTest, AQuickerBuildDecidesBetweenEqualSpeeds) {
+  source_ = NewSource();
+  session_ = source_->StartTuning(request_).value();
+  const Proposal kernel = session_->Propose(kConfigs).value().back();
+  const std::vector<Measurement> measurements = {{kernel.configs.at(0), "", 20, 100},
+                                                 {kernel.configs.at(1), "", 10, 900},
+                                                 {kernel.configs.at(2), "", 10.1, 100}};
+  EXPECT_EQ(session_->Report(kernel.key, measurements).value(), kernel.configs[2]);
+}
+
 TEST_P(TuningTest, ARealDeviceMeasuresOnceForAll) {
   const Backend backend = GetParam() ? Backend::kOpenCl : Backend::kOpenGl;
   ASSERT_OK_AND_ASSIGN(const std::unique_ptr<Device> device, Device::Open({backend}));
@@ -98,7 +148,8 @@ TEST_P(TuningTest, ARealDeviceMeasuresOnceForAll) {
   ASSERT_OK_AND_ASSIGN(const TuningSummary first,
                        Tune(*NewSource(), request_, *device, {.max_configs = kConfigs}));
   ASSERT_FALSE(first.kernels.empty());
-  for (const TunedKernel& kernel : first.kernels) {
+  EXPECT_GT(std::stod(first.whole_plans.at(0).winner), 0);
+  for (const TunedChoice& kernel : first.kernels) {
     for (const Measurement& found : kernel.measurements) {
       EXPECT_EQ(found.failure, "") << kernel.proposal.description << " " << found.config;
     }
@@ -111,6 +162,7 @@ TEST_P(TuningTest, ARealDeviceMeasuresOnceForAll) {
   ASSERT_OK_AND_ASSIGN(const TuningSummary second,
                        Tune(*NewSource(), request_, *device, {.max_configs = kConfigs}));
   EXPECT_TRUE(second.kernels.empty());
+  EXPECT_TRUE(second.whole_plans.empty());
 }
 
 INSTANTIATE_TEST_SUITE_P(, TuningTest, testing::Bool(),
@@ -128,6 +180,25 @@ TEST(LocalTuningTest, ExportedRecordsGiveTheTunedPlanElsewhere) {
   ASSERT_OK(ImportRecords(there.path(), ExportRecords(here.path()).value()));
   EXPECT_TRUE(OpenLocalSource(there.path())->GetPlan(request).value().file ==
               session->GetCandidate().value());
+}
+
+TEST_F(ServiceTest, AServerImportsAndExportsWhatALocalCacheDoes) {
+  const std::unique_ptr<PlanSource> source = OpenLocalSource(CacheOf("local"));
+  ASSERT_OK_AND_ASSIGN(const auto session, source->StartTuning(request_));
+  ReportSecondConfigs(*session);
+  ASSERT_OK_AND_ASSIGN(const std::string text, ExportRecords(CacheOf("local")));
+  PlanRequest other_class = request_;
+  other_class.gpu.name = "Anvil";
+  Fetch("a", request_);
+  Fetch("a", other_class);
+
+  EXPECT_ERROR(admin_->ImportRecords(""), "not a file of tuning records");
+  EXPECT_ERROR(admin_->ImportRecords(text + "junk\n"), "between tabs");
+  EXPECT_EQ(Stats().tuning_records, 0);
+  EXPECT_EQ(admin_->ImportRecords(text).value(), std::ranges::count(text, '\n') - 1);
+  EXPECT_EQ(Stats().plans, 1);
+  EXPECT_TRUE(Fetch("a", request_).file == session->GetCandidate().value());
+  EXPECT_EQ(admin_->ExportRecords().value(), text);
 }
 
 TEST(LocalTuningTest, AClaimLastsUntilTheNextOneOrTheEndOfTheSession) {

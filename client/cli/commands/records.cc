@@ -11,7 +11,8 @@ namespace {
 
 absl::Status RequireNoServer(const Flags& flags) {
   if (flags.server.empty()) return absl::OkStatus();
-  return absl::InvalidArgumentError("a server keeps its own records; leave out --server");
+  return absl::InvalidArgumentError(
+      "leave out --server, or use `kiln-admin records` for a server's");
 }
 
 }  // namespace

@@ -17,7 +17,7 @@ kiln_library(
         "record_transfer.h",
     ],
     deps = [
-        "//compiler/requests:tuning_store",
+        "//compiler/requests:record_text",
         "//plan_format/support:files",
     ],
 )
