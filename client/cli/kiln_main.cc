@@ -110,6 +110,7 @@ class CommandLine {
     AddCompile();
     AddRun();
     AddBench();
+    AddProfile();
     AddTune();
     AddCheck();
     AddInspect();
@@ -154,10 +155,19 @@ class CommandLine {
   void AddBench() {
     CLI::App& app = AddWithModel("bench", BenchCommand, "Time a model on this device");
     AddInputFlags(app, flags_);
-    app.add_option("--runs", flags_.bench.runs, "Timed runs (default: 500, or about 5 seconds)")
+    app.add_option("--runs", flags_.timing.runs, "Timed runs (default: 500, or about 5 seconds)")
         ->check(Between(1, 1e7));
-    app.add_option("--warmup", flags_.bench.warmup, "Runs before (default: 50, or about 1 second)")
+    app.add_option("--warmup", flags_.timing.warmup, "Runs before (default: 50, or about 1 second)")
         ->check(Between(0, 1e7));
+  }
+
+  void AddProfile() {
+    CLI::App& app = AddWithModel("profile", ProfileCommand, "Time each operation of a model");
+    AddInputFlags(app, flags_);
+    app.add_option("--runs", flags_.timing.runs, "Times are medians of this many (default: 20)")
+        ->check(Between(1, 1e4));
+    app.add_option("--trace", flags_.path, "Write a trace that Perfetto opens")
+        ->type_name("FILE.json");
   }
 
   void AddTune() {

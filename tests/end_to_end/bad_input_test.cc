@@ -36,6 +36,9 @@ TEST_F(BadInputTest, TruncatedDamagedOrForeignPlan) {
   Write("flipped.kplan", plan);
   Write("foreign.kplan", Read("input.npy"));
   ExpectRunFailure("-i input.npy cut.kplan", {"cut.kplan", "truncated"});
+  Write("empty.kplan", "");
+  ExpectRunFailure("-i input.npy empty.kplan", {"not a Kiln plan"});
+  ExpectRunFailure("-i input.npy absent.kplan", {"absent.kplan", "No such file"});
   ExpectRunFailure("-i input.npy flipped.kplan", {"damaged"});
   ExpectRunFailure("-i input.npy foreign.kplan", {"not a Kiln plan"});
   ExpectRunFailure("-i input.npy good.kplan --precision f16", {"compiled for f32"});

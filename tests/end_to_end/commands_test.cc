@@ -70,8 +70,21 @@ TEST_F(CommandsTest, BenchReportsEveryPromisedField) {
   EXPECT_EQ(JsonField(report, "runs"), "7");
   EXPECT_EQ(JsonField(report, "tuned_kernels"), "0");
   for (const char* key : {"kernels", "latency_us", "launch_floor_us", "fetch_ms", "load_ms",
-                          "arena_bytes", "io_bytes", "plan_bytes"}) {
+                          "first_result_ms", "arena_bytes", "io_bytes", "plan_bytes"}) {
     EXPECT_GT(std::atof(JsonField(report, key).c_str()), 0) << key;
+  }
+}
+
+TEST_F(CommandsTest, ProfileTimesOperationsAndWritesATrace) {
+  WriteModel(ConvolutionalModel(), kConvolutionalInput);
+  for (const std::string backend : {"cl", "gl"}) {
+    const std::string report = Succeed(
+        "kiln profile model.tflite --runs 3 --trace trace.json --json --backend " + backend);
+    EXPECT_THAT(report,
+                AllOf(HasSubstr("SOFTMAX"), HasSubstr("gflop_per_s"), HasSubstr("gb_per_s")));
+    const double time_us = std::atof(JsonField(report, "time_us").c_str());
+    EXPECT_GT(time_us, 0);
+    EXPECT_NEAR(std::atof(JsonField(Read("trace.json"), "dur").c_str()), time_us, 0.002);
   }
 }
 

@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <iostream>
-#include <random>
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
@@ -26,29 +25,6 @@ struct Series {
 constexpr Series kWarmup = {.least = 1, .most = 50, .patience_ms = 1000};
 constexpr Series kTimed = {.least = 5, .most = 500, .patience_ms = 5000};
 
-// No value is zero, since some hardware is faster on zeros. Wide integers are usually indices or
-// masks, for which 1 is valid.
-absl::StatusOr<Tensor> MakeInput(const IoDefinition& input, std::mt19937& random) {
-  Tensor tensor = Tensor::Zeros(DataType::kFloat32, input.shape);
-  for (float& value : tensor.As<float>()) {
-    const auto level = static_cast<float>(1 + random() % 127);
-    value = SizeOf(input.type) == 1 ? level : 1;
-    if (IsFloat(input.type)) value = level / 128;
-  }
-  return Convert(tensor, input.type);
-}
-
-absl::Status SetInputs(Model& model, std::vector<Tensor> tensors) {
-  std::mt19937 random(1);
-  for (size_t i = 0; i < model.inputs().size(); ++i) {
-    if (i == tensors.size()) {
-      KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), MakeInput(model.inputs()[i], random));
-    }
-    KILN_RETURN_IF_ERROR(model.SetInput(static_cast<int>(i), tensors[i]));
-  }
-  return absl::OkStatus();
-}
-
 // The microseconds of each run, sorted.
 absl::StatusOr<std::vector<double>> Time(Model& model, Series series) {
   std::vector<double> times;
@@ -64,8 +40,8 @@ absl::StatusOr<std::vector<double>> Time(Model& model, Series series) {
 }
 
 absl::StatusOr<std::vector<double>> WarmUpAndTime(Model& model, const Flags& flags) {
-  KILN_RETURN_IF_ERROR(Time(model, kWarmup.OrExactly(flags.bench.warmup)).status());
-  return Time(model, kTimed.OrExactly(flags.bench.runs));
+  KILN_RETURN_IF_ERROR(Time(model, kWarmup.OrExactly(flags.timing.warmup)).status());
+  return Time(model, kTimed.OrExactly(flags.timing.runs));
 }
 
 double Percentile(const std::vector<double>& sorted, size_t percent) {
@@ -84,18 +60,24 @@ absl::StatusOr<double> TimeLaunchFloor(Device& device, size_t launches, const Fl
 }  // namespace
 
 absl::Status BenchCommand(const Flags& flags) {
+  const Stopwatch starting;
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
   KILN_ASSIGN_OR_RETURN(const LoadedJob loaded, LoadJob(job, flags));
-  KILN_RETURN_IF_ERROR(SetInputs(*loaded.model, job.inputs()));
+  const double ready_ms = starting.Milliseconds() - loaded.context_ms;
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, job.InputsOrNoise(loaded.ready.plan));
+  // This also leaves the inputs on the device.
+  const Stopwatch first_run;
+  KILN_RETURN_IF_ERROR(loaded.model->Infer(inputs).status());
+  const double first_result_ms = ready_ms + first_run.Milliseconds();
+
   KILN_ASSIGN_OR_RETURN(const std::vector<double> times, WarmUpAndTime(*loaded.model, flags));
   KILN_ASSIGN_OR_RETURN(
       const double floor_us,
       TimeLaunchFloor(*loaded.device, loaded.ready.plan.operations.size(), flags));
-  const Report latency = {{"runs", Count(times.size())},
-                          {"latency_us", Percentile(times, 50)},
-                          {"latency_min_us", times.front()},
-                          {"latency_p90_us", Percentile(times, 90)},
-                          {"launch_floor_us", floor_us}};
+  const Report latency = {
+      {"first_result_ms", first_result_ms},      {"runs", Count(times.size())},
+      {"latency_us", Percentile(times, 50)},     {"latency_min_us", times.front()},
+      {"latency_p90_us", Percentile(times, 90)}, {"launch_floor_us", floor_us}};
   std::cout << Format(Describe(loaded) + Summarize(loaded.ready) + latency, flags.json);
   return absl::OkStatus();
 }

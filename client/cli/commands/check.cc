@@ -46,12 +46,11 @@ absl::StatusOr<ReadyPlan> CompileFor(const Job& job, const GpuInfo& gpu) {
   KILN_ASSIGN_OR_RETURN(std::string file,
                         Compile(request.model.contents(), gpu,
                                 {ImportOptionsOf(request), request.options.precision}));
-  return ReadyPlan::Decode(std::move(file), PlanOrigin::kCompiled);
+  return ReadyPlan::Decode(SharedBytes(std::move(file)), PlanOrigin::kCompiled);
 }
 
 Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& ready) {
-  const ReadyPlan nothing{.file = std::make_shared<const std::string>()};
-  Report sizes = Summarize(ready.value_or(nothing));
+  Report sizes = Summarize(ready.value_or(ReadyPlan()));
   std::erase_if(sizes, [](const Field& field) { return field.key == "tuned_kernels"; });
   return Report{{"profile", target.name},
                 {"backend", Name(target.gpu.backend)},

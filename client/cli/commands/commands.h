@@ -10,6 +10,7 @@ absl::Status InfoCommand(const Flags& flags);
 absl::Status CompileCommand(const Flags& flags);
 absl::Status RunCommand(const Flags& flags);
 absl::Status BenchCommand(const Flags& flags);
+absl::Status ProfileCommand(const Flags& flags);
 absl::Status TuneCommand(const Flags& flags);
 absl::Status InspectCommand(const Flags& flags);
 absl::Status CheckCommand(const Flags& flags);

@@ -14,7 +14,7 @@ absl::Status CompileCommand(const Flags& flags) {
   }
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
   KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
-  KILN_RETURN_IF_ERROR(WriteFileAtomically(flags.path, *ready.file));
+  KILN_RETURN_IF_ERROR(WriteFileAtomically(flags.path, ready.file.view()));
   const Report origin = {{"precision", Name(ready.plan.precision)},
                          {"plan_source", Name(ready.origin)},
                          {"fetch_ms", ready.fetch_ms}};

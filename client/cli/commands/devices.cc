@@ -89,8 +89,12 @@ absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags) {
   if (const auto& given = job.given_plan(); given && !options.backend) {
     options.backend = given->plan.target.backend;
   }
+  const Stopwatch opening;
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(options));
-  return LoadJob(job, std::move(device));
+  const double context_ms = opening.Milliseconds();
+  KILN_ASSIGN_OR_RETURN(LoadedJob loaded, LoadJob(job, std::move(device)));
+  loaded.context_ms = context_ms;
+  return loaded;
 }
 
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, std::unique_ptr<Device> device) {
@@ -132,7 +136,7 @@ Report Summarize(const ReadyPlan& ready) {
           {"arena_bytes", Bytes{BufferBytes(plan, BufferRole::kArena)}},
           {"io_bytes",
            Bytes{BufferBytes(plan, BufferRole::kInputs) + BufferBytes(plan, BufferRole::kOutputs)}},
-          {"plan_bytes", Bytes{ready.file->size()}}};
+          {"plan_bytes", Bytes{ready.file.view().size()}}};
 }
 
 }  // namespace kiln

@@ -36,6 +36,8 @@ struct LoadedJob {
   std::unique_ptr<Device> device;
   std::unique_ptr<Model> model;
   double load_ms = 0;
+  // To find the drivers and open the device.
+  double context_ms = 0;
 };
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags);
 

@@ -42,7 +42,7 @@ struct Flags {
   struct {
     std::optional<int> runs;
     std::optional<int> warmup;
-  } bench;
+  } timing;
   struct {
     std::optional<double> budget_seconds;
     std::optional<uint32_t> candidates;

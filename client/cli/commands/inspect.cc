@@ -22,8 +22,8 @@ Table DescribeOperations(const Plan& plan) {
                      {"group", Count(operation.work_group[0])},
                      {"flops", Count(operation.flops)},
                      {"bytes", Bytes{operation.bytes}},
-                     {"description", operation.description},
-                     {"nodes", operation.nodes}});
+                     {"description", Description{operation.description}},
+                     {"nodes", NodeNames{operation.nodes}}});
   }
   return table;
 }

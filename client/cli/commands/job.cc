@@ -1,6 +1,7 @@
 #include "client/cli/commands/job.h"
 
 #include <iostream>
+#include <random>
 #include <system_error>
 #include <utility>
 
@@ -30,12 +31,24 @@ absl::StatusOr<std::unique_ptr<PlanSource>> OpenSource(const Flags& flags) {
   return OpenRemoteSource({.address = flags.server}, flags.cache_dir);
 }
 
+// No value is zero, since some hardware is faster on zeros. Wide integers are usually indices or
+// masks, for which 1 is valid.
+absl::StatusOr<Tensor> Noise(const IoDefinition& input, std::mt19937& random) {
+  Tensor tensor = Tensor::Zeros(DataType::kFloat32, input.shape);
+  for (float& value : tensor.As<float>()) {
+    const auto level = static_cast<float>(1 + random() % 127);
+    value = SizeOf(input.type) == 1 ? level : 1;
+    if (IsFloat(input.type)) value = level / 128;
+  }
+  return Convert(tensor, input.type);
+}
+
 }  // namespace
 
-absl::StatusOr<ReadyPlan> ReadyPlan::Decode(std::string file, PlanOrigin origin,
+absl::StatusOr<ReadyPlan> ReadyPlan::Decode(SharedBytes file, PlanOrigin origin,
                                             const Stopwatch& fetching) {
-  ReadyPlan ready{.file = std::make_shared<const std::string>(std::move(file)), .origin = origin};
-  KILN_ASSIGN_OR_RETURN(ready.plan, DecodePlan(*ready.file));
+  ReadyPlan ready{.file = std::move(file), .origin = origin};
+  KILN_ASSIGN_OR_RETURN(ready.plan, DecodePlan(ready.file.view()));
   ready.fetch_ms = fetching.Milliseconds();
   return ready;
 }
@@ -67,15 +80,19 @@ absl::Status Job::OpenModel(const Flags& flags) {
     KILN_ASSIGN_OR_RETURN(model_, ModelRef::FromName(flags.model));
     return absl::OkStatus();
   }
+  if (flags.model.ends_with(".kplan")) {
+    KILN_ASSIGN_OR_RETURN(SharedBytes file, SharedBytes::Map(flags.model));
+    return Annotate(OpenPlanFile(std::move(file), flags), flags.model);
+  }
   KILN_ASSIGN_OR_RETURN(std::string contents, ReadModelFile(flags.model));
-  if (LooksLikePlan(contents) || flags.model.ends_with(".kplan")) {
-    return Annotate(OpenPlanFile(std::move(contents), flags), flags.model);
+  if (LooksLikePlan(contents)) {
+    return Annotate(OpenPlanFile(SharedBytes(std::move(contents)), flags), flags.model);
   }
   model_ = ModelRef::FromBytes(std::move(contents));
   return absl::OkStatus();
 }
 
-absl::Status Job::OpenPlanFile(std::string file, const Flags& flags) {
+absl::Status Job::OpenPlanFile(SharedBytes file, const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(ReadyPlan ready,
                         ReadyPlan::Decode(std::move(file), PlanOrigin::kLocalCache));
   const Plan& plan = ready.plan;
@@ -113,6 +130,16 @@ absl::Status Job::RequireInputs() const {
                                                    : WrongInputCount(inputs_.size());
 }
 
+absl::StatusOr<std::vector<Tensor>> Job::InputsOrNoise(const Plan& plan) const {
+  if (!inputs_.empty()) return inputs_;
+  std::mt19937 random(1);
+  std::vector<Tensor> tensors;
+  for (const IoDefinition& input : plan.inputs) {
+    KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), Noise(input, random));
+  }
+  return tensors;
+}
+
 absl::Status Job::WrongInputCount(size_t given) const {
   const auto describe = [](std::string* out, const DeclaredInput& input) {
     absl::StrAppend(out, "'", input.name, "' ", Name(input.type), " ", ToString(input.shape));
@@ -128,7 +155,7 @@ absl::StatusOr<ReadyPlan> Job::GetPlan(const GpuInfo& gpu) const {
   const Stopwatch fetching;
   KILN_ASSIGN_OR_RETURN(FetchedPlan fetched, source_->GetPlan(Request(gpu)));
   if (!fetched.warning.ok()) std::cerr << "kiln: warning: " << fetched.warning.message() << "\n";
-  return ReadyPlan::Decode(std::move(fetched.file), fetched.origin, fetching);
+  return ReadyPlan::Decode(SharedBytes(std::move(fetched.file)), fetched.origin, fetching);
 }
 
 }  // namespace kiln

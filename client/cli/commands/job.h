@@ -8,6 +8,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/commands/flags.h"
 #include "client/cli/commands/stopwatch.h"
+#include "client/cli/io/shared_bytes.h"
 #include "client/plan_source.h"
 
 namespace kiln {
@@ -15,10 +16,10 @@ namespace kiln {
 // A decoded plan, with the file that its constants point into.
 struct ReadyPlan {
   // `fetching` was started before the file was sought.
-  static absl::StatusOr<ReadyPlan> Decode(std::string file, PlanOrigin origin,
+  static absl::StatusOr<ReadyPlan> Decode(SharedBytes file, PlanOrigin origin,
                                           const Stopwatch& fetching = {});
 
-  std::shared_ptr<const std::string> file;
+  SharedBytes file;
   Plan plan;
   PlanOrigin origin = PlanOrigin::kLocalCache;
   // To get, verify and decode it.
@@ -36,6 +37,8 @@ class Job {
   const std::vector<Tensor>& inputs() const { return inputs_; }
   // Fails, listing the model's inputs, unless there is a tensor for each.
   absl::Status RequireInputs() const;
+  // For timing: inputs(), or if there are none, seeded values for the plan's inputs.
+  absl::StatusOr<std::vector<Tensor>> InputsOrNoise(const Plan& plan) const;
 
   // Set if MODEL is a plan file.
   const std::optional<ReadyPlan>& given_plan() const { return given_plan_; }
@@ -51,7 +54,7 @@ class Job {
   Job() = default;
 
   absl::Status OpenModel(const Flags& flags);
-  absl::Status OpenPlanFile(std::string file, const Flags& flags);
+  absl::Status OpenPlanFile(SharedBytes file, const Flags& flags);
   absl::Status ReadInputs(const Flags& flags, std::vector<Shape>& shapes);
   absl::Status WrongInputCount(size_t given) const;
 

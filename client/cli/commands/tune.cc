@@ -41,28 +41,44 @@ absl::StatusOr<TuningSummary> TuneWithProgress(const Job& job, Device& device, c
   return Tune(job.source(), job.Request(device.info()), device, options);
 }
 
-double TimeOf(const TunedKernel& kernel, const std::string& config) {
+double TimeOf(const TunedChoice& kernel, const std::string& config) {
   const auto found = std::ranges::find(kernel.measurements, config, &Measurement::config);
   return found == kernel.measurements.end() ? 0 : found->time_us;
 }
 
-Report DescribeKernels(const std::vector<TunedKernel>& kernels) {
+Report DescribeKernels(const std::vector<TunedChoice>& kernels) {
   Table winners;
   Table rejected;
-  for (const TunedKernel& kernel : kernels) {
+  for (const TunedChoice& kernel : kernels) {
     winners.push_back({{"candidates", Count(kernel.measurements.size())},
                        {"untuned_us", TimeOf(kernel, kernel.proposal.configs.front())},
                        {"tuned_us", TimeOf(kernel, kernel.winner)},
                        {"config", kernel.winner},
-                       {"kernel", kernel.proposal.description}});
+                       {"kernel", Description{kernel.proposal.description}}});
     for (const Measurement& measurement : kernel.measurements) {
       if (measurement.failure.empty()) continue;
-      rejected.push_back({{"kernel", kernel.proposal.description},
+      rejected.push_back({{"kernel", Description{kernel.proposal.description}},
                           {"config", measurement.config},
                           {"reason", measurement.failure}});
     }
   }
   return {{"winners", winners}, {"rejected", rejected}};
+}
+
+// The plans that gave the launch cost, and the cuts that were tried.
+Report DescribeWholePlans(const std::vector<TunedChoice>& choices) {
+  Table plans;
+  for (const TunedChoice& choice : choices) {
+    for (const Measurement& measurement : choice.measurements) {
+      const std::string outcome = measurement.config == choice.winner ? "won" : measurement.failure;
+      plans.push_back({{"trial", choice.proposal.description},
+                       {"time_us", measurement.time_us},
+                       {"build_ms", measurement.build_ms},
+                       {"outcome", outcome},
+                       {"config", measurement.config}});
+    }
+  }
+  return {{"whole_plans", plans}};
 }
 
 Report DescribeOutcome(const TuningSummary& summary) {
@@ -85,9 +101,10 @@ absl::Status TuneCommand(const Flags& flags) {
   }
   KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, OpenDevice(flags));
   KILN_ASSIGN_OR_RETURN(const TuningSummary summary, TuneWithProgress(job, *device, flags));
-  std::cout << Format(
-      Describe(device->info()) + DescribeOutcome(summary) + DescribeKernels(summary.kernels),
-      flags.json);
+  std::cout << Format(Describe(device->info()) + DescribeOutcome(summary) +
+                          DescribeWholePlans(summary.whole_plans) +
+                          DescribeKernels(summary.kernels),
+                      flags.json);
   return absl::OkStatus();
 }
 

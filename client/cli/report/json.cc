@@ -13,6 +13,8 @@ struct JsonMaker {
   Json operator()(double number) const { return std::round(number * 1000) / 1000; }
   Json operator()(Bytes bytes) const { return bytes.count; }
   Json operator()(const Hash& hash) const { return hash.hex; }
+  Json operator()(const Description& description) const { return description.text; }
+  Json operator()(const NodeNames& nodes) const { return nodes.names; }
   Json operator()(const Report& report) const {
     Json object = Json::object();
     for (const auto& [key, value] : report) object[key] = std::visit(*this, value);

@@ -20,14 +20,24 @@ struct Hash {
   std::string hex;
 };
 
+// A kernel's description. For people it is wrapped between its stages, as a list is between items.
+struct Description {
+  std::string text;
+};
+
+// Exporters make very long names, so for people each is cut short.
+struct NodeNames {
+  std::vector<std::string> names;
+};
+
 struct Field;
 using Report = std::vector<Field>;
-// Rows have the same keys in the same order, and hold no tables.
+// To be printed as text, rows have the same keys in the same order, and hold no tables or reports.
 using Table = std::vector<Report>;
 
 struct Field {
-  using Value = std::variant<std::string, int64_t, double, bool, Bytes, Hash, Shape,
-                             std::vector<std::string>, Table>;
+  using Value = std::variant<std::string, int64_t, double, bool, Bytes, Hash, Description,
+                             NodeNames, Shape, std::vector<std::string>, Table, Report>;
 
   std::string key;
   Value value;

@@ -18,6 +18,22 @@ TEST(ReportTest, AlignsFieldsAndThenTables) {
             "b          7 B  no\n");
 }
 
+TEST(ReportTest, WrapsDescriptionsAndListsInsideTheirColumns) {
+  const std::string stage(30, 's');
+  const std::string node(30, 'n');
+  const Report row = {{"a", Description{stage + " | " + stage + " [t8]"}},
+                      {"b", std::vector<std::string>{"x", node, node, node}}};
+  EXPECT_EQ(ToText({{"rows", Table{row}}}), "rows:\nA" + std::string(36, ' ') + "B\n" +  //
+                                                stage + " |     x, " + node + ",\n" +    //
+                                                stage + " [t8]  " + node + ",\n" +       //
+                                                std::string(37, ' ') + node + "\n");
+}
+
+TEST(ReportTest, CutsLongNodeNamesBetweenCharacters) {
+  const std::string start(48, 'n');
+  EXPECT_EQ(ToText({{"nodes", NodeNames{{start + "ößööö"}}}}), "nodes  " + start + "...\n");
+}
+
 TEST(ReportTest, KeepsControlCharactersFromTheTerminal) {
   EXPECT_EQ(ToText({{"name", "a\x1b[2J\nb"}}), "name  a [2J b\n");
 }
