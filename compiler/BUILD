@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//:compiler_users"])
 
@@ -42,5 +42,15 @@ kiln_library(
         "//compiler/tuning",
         "//plan_format:plan_file",
         "//plan_format/support:status_macros",
+    ],
+)
+
+kiln_test(
+    name = "compiler_test",
+    deps = [
+        ":compiler",
+        "//compiler/graph:testing",
+        "//compiler/lowering:math",
+        "//plan_format:plan_file",
     ],
 )

@@ -10,7 +10,7 @@ namespace kiln {
 
 absl::StatusOr<std::string> BuildLaunchFloorPlan(const GpuInfo& gpu, int launches) {
   KILN_RETURN_IF_ERROR(Validate(gpu));
-  KernelBuilder k(DialectOf(gpu.backend), 1);
+  KernelBuilder k(gpu, 1);
   const int counter = k.AddTensor(BufferRole::kArena, DataType::kInt32);
   const Expr count = k.Load(counter, 0, ValueType::kInt, 1);
   k.Store(counter, 0, k.Apply(ScalarOp::kAdd, {count, k.Literal(1, ValueType::kInt)}), 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -18,11 +19,11 @@ inline constexpr int kLanes = 4;
 struct TensorArgument {
   int number = 0;
   BufferRole buffer = BufferRole::kArena;
-  // kFloat32, kFloat16 or kInt32.
+  // kFloat32, kFloat16 or kInt32; or kUint8, which loads as floats.
   DataType storage = DataType::kFloat32;
-  // The bytes of its widest load or store, and of its narrowest store. 0 if there is none.
-  int widest_access = 0;
-  int narrowest_store = 0;
+  // How many words its loads and stores take: 1, 2 or 4.
+  std::set<int> widths;
+  bool is_written = false;
 };
 
 // A function that formulas call. It is printed once, after the one that it needs.
@@ -44,6 +45,11 @@ struct Formula {
 struct KernelParts {
   std::string name;
   int threads = 1;
+  // OpenCL C need not say how many threads a group has.
+  bool states_threads = true;
+  // Whether OpenCL C's optimiser must take each use of `thread` for another number.
+  bool hides_thread = false;
+  GpuLimits limits;
   // In binding order.
   std::vector<BufferRole> buffers;
   std::vector<TensorArgument> tensors;
@@ -66,6 +72,10 @@ class Dialect {
   virtual Formula FormulaFor(ScalarOp op, ValueType type) const = 0;
   // `index / divisor` or `index % divisor` as an int, computed unsigned.
   virtual std::string Unsigned(const std::string& index, char op, int64_t divisor) const = 0;
+  // A select that is no branch: drivers sink loads into branches, where they wait for each other.
+  // `clauses` are comparisons that must all hold.
+  virtual std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
+                             const std::string& no, int lanes) const = 0;
   // $0, or $1 in the lanes where $0 is NaN.
   virtual Formula UnlessNan() const = 0;
 
@@ -88,6 +98,8 @@ const Dialect& DialectOf(Backend backend);
 
 // The formula, if both languages write it alike.
 Formula CommonFormula(ScalarOp op, ValueType type);
+// The words that an access of so many lanes touches.
+inline int WordsOf(DataType storage, int lanes) { return (lanes * SizeOf(storage) + 3) / 4; }
 // What kernels call a buffer.
 std::string BufferName(BufferRole role);
 

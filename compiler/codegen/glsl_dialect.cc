@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -26,57 +27,53 @@ std::string Swizzle(int first, int count) {
   return "v." + std::string("xyzw").substr(first, count);
 }
 
-// The function that reads `count` words at word `w` of a block whose elements have `width` words.
-std::string Getter(const std::string& buffer, int width, int count) {
-  const auto element = [&](int i) {
-    return absl::Substitute("$0[(w >> $1) + $2]", buffer, width / 2, i);
-  };
-  std::vector<std::string> parts;
-  if (count >= width) {
-    for (int i = 0; i < count / width; ++i) parts.push_back(element(i));
-  } else {
-    for (int i = 0; i < count; ++i) {
-      parts.push_back(absl::Substitute("$0[(w & $1) + $2]", element(0), width - 1, i));
+// The functions that get and set item `i`, of `count` words, of the tensor at word `o`. The block's
+// elements have `width` words, which is no more than `count`.
+std::string Accessors(const std::string& buffer, int width, int count, bool is_written) {
+  std::vector<std::string> elements;
+  std::string stores;
+  for (int part = 0; part < count / width; ++part) {
+    elements.push_back(absl::Substitute("$0$1[(o >> $2) + i * $3 + $4]", buffer, width, width / 2,
+                                        count / width, part));
+    absl::StrAppend(&stores, elements.back(), " = ",
+                    count == width ? "v" : Swizzle(part * width, width), "; ");
+  }
+  std::string source = absl::Substitute("$0 $1_get$2(int o, int i) { return $0($3); }\n",
+                                        Words(count), buffer, count, absl::StrJoin(elements, ", "));
+  if (!is_written) return source;
+  return source + absl::Substitute("void $0_set$1(int o, int i, $2 v) { $3}\n", buffer, count,
+                                   Words(count), stores);
+}
+
+// A block has one element type, and taking part of an element is slow to read and racy to write.
+// So a buffer is declared once for each width of access. Where the device allows too few blocks for
+// that, a narrower one stands in.
+std::string Blocks(const KernelParts& parts) {
+  std::map<BufferRole, std::set<int>> widths;
+  std::set<BufferRole> written;
+  for (const TensorArgument& tensor : parts.tensors) {
+    widths[tensor.buffer].insert(tensor.widths.begin(), tensor.widths.end());
+    if (tensor.is_written) written.insert(tensor.buffer);
+  }
+  size_t spare_blocks =
+      parts.limits.bindings - std::min<size_t>(widths.size(), parts.limits.bindings);
+  std::string source;
+  for (size_t binding = 0; binding < parts.buffers.size(); ++binding) {
+    const BufferRole role = parts.buffers[binding];
+    const bool is_written = written.contains(role);
+    int width = 0;
+    for (const int count : widths[role]) {
+      if (width == 0 || spare_blocks > 0) {
+        if (width != 0) --spare_blocks;
+        width = count;
+        absl::SubstituteAndAppend(
+            &source, "layout(std430, binding = $0) $1buffer Block$0_$4 { $2 $3$4[]; };\n", binding,
+            is_written ? "" : "readonly ", Words(width), BufferName(role), width);
+      }
+      source += Accessors(BufferName(role), width, count, is_written);
     }
   }
-  return absl::Substitute("$0 $1_get$2(int w) { return $0($3); }\n", Words(count), buffer, count,
-                          absl::StrJoin(parts, ", "));
-}
-
-std::string Setter(const std::string& buffer, int width, int count) {
-  std::string statements;
-  for (int i = 0; i < count / width; ++i) {
-    absl::SubstituteAndAppend(&statements, "$0[(w >> $1) + $2] = $3; ", buffer, width / 2, i,
-                              count == width ? "v" : Swizzle(i * width, width));
-  }
-  return absl::Substitute("void $0_set$1(int w, $2 v) { $3}\n", buffer, count, Words(count),
-                          statements);
-}
-
-// A block has one element type. It is as wide as the kernel's accesses, but no wider than any of
-// its stores, since writing part of an element may race with the thread that writes the rest.
-std::string Block(const KernelParts& parts, int binding) {
-  const BufferRole role = parts.buffers[binding];
-  int widest = 1;
-  int narrowest_store = kLanes;
-  bool is_written = false;
-  for (const TensorArgument& tensor : parts.tensors) {
-    if (tensor.buffer != role) continue;
-    widest = std::max(widest, tensor.widest_access / 4);
-    if (tensor.narrowest_store == 0) continue;
-    narrowest_store = std::min(narrowest_store, tensor.narrowest_store / 4);
-    is_written = true;
-  }
-  const int width = std::min(widest, narrowest_store);
-  const std::string name = BufferName(role);
-  std::string block =
-      absl::Substitute("layout(std430, binding = $0) $1buffer Block$0 { $2 $3[]; };\n", binding,
-                       is_written ? "" : "readonly ", Words(width), name);
-  for (int count = 1; count <= widest; count *= 2) {
-    block += Getter(name, width, count);
-    if (is_written && count >= width) block += Setter(name, width, count);
-  }
-  return block;
+  return source;
 }
 
 class Glsl final : public Dialect {
@@ -100,14 +97,23 @@ class Glsl final : public Dialect {
     return absl::Substitute("int(uint($0) $1 $2u)", index, op, divisor);
   }
 
+  std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
+                     const std::string& no, int lanes) const override {
+    return absl::Substitute("mix($0, $1, $2($3))", no, yes, lanes == 1 ? "bool" : "bvec4",
+                            absl::StrJoin(clauses, " && "));
+  }
+
   Formula UnlessNan() const override { return {"mix($0, $1, isnan($0))", true}; }
 
   std::string Load(const TensorArgument& tensor, const std::string& position,
                    int lanes) const override {
-    const char* form = "$3($0_get$4(o[$1] + $4 * ($2)))";
+    const char* form = "$3($0_get$4(o[$1], $2))";
     if (tensor.storage == DataType::kFloat16) {
-      form = lanes == 1 ? "unpackHalf2x16($0_get1(o[$1] + (($2) >> 1)))[($2) & 1]"
-                        : "from_halves($0_get2(o[$1] + 2 * ($2)))";
+      form = lanes == 1 ? "unpackHalf2x16($0_get1(o[$1], ($2) >> 1) >> (16 * (($2) & 1))).x"
+                        : "from_halves($0_get2(o[$1], $2))";
+    } else if (tensor.storage == DataType::kUint8) {
+      form = lanes == 1 ? "float(($0_get1(o[$1], ($2) >> 2) >> (8 * (($2) & 3))) & 255u)"
+                        : "vec4((uvec4($0_get1(o[$1], $2)) >> uvec4(0, 8, 16, 24)) & 255u)";
     }
     const std::string conversion =
         tensor.storage == DataType::kInt32 ? TypeName(ValueType::kInt, lanes) : "uintBitsToFloat";
@@ -119,8 +125,8 @@ class Glsl final : public Dialect {
                     const std::string& value) const override {
     std::string conversion = tensor.storage == DataType::kInt32 ? Words(lanes) : "floatBitsToUint";
     if (tensor.storage == DataType::kFloat16) conversion = "to_halves";
-    return absl::Substitute("$0_set$1(o[$2] + $1 * ($3), $4($5));", BufferName(tensor.buffer),
-                            lanes * SizeOf(tensor.storage) / 4, tensor.number, position, conversion,
+    return absl::Substitute("$0_set$1(o[$2], $3, $4($5));", BufferName(tensor.buffer),
+                            WordsOf(tensor.storage, lanes), tensor.number, position, conversion,
                             value);
   }
 
@@ -136,7 +142,7 @@ class Glsl final : public Dialect {
     if (!parts.tensors.empty()) {
       absl::StrAppend(&source, "layout(location = 0) uniform int o[", parts.tensors.size(), "];\n");
     }
-    for (int i = 0; i < std::ssize(parts.buffers); ++i) source += Block(parts, i);
+    source += Blocks(parts);
     if (std::ranges::count(parts.tensors, DataType::kFloat16, &TensorArgument::storage) > 0) {
       source += kHalfFunctions;
     }

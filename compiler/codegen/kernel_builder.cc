@@ -17,14 +17,27 @@ namespace {
 constexpr int32_t kLeastInt = std::numeric_limits<int32_t>::min();
 constexpr int32_t kGreatestInt = std::numeric_limits<int32_t>::max();
 
+// A loop that is only a little too long is unrolled whole, since a remainder would need as much
+// code. Otherwise a divisor avoids the remainder.
+int64_t UnrollFactor(int64_t count, int64_t wanted) {
+  if (wanted > 1 && 2 * count <= 3 * wanted) return count;
+  for (int64_t factor = wanted; 2 * factor >= wanted && factor > 1; --factor) {
+    if (count % factor == 0) return factor;
+  }
+  return wanted;
+}
+
 int WidestOf(const std::vector<Expr>& values) {
   return std::ranges::max(values, {}, &Expr::lanes).lanes;
 }
 
 }  // namespace
 
-KernelBuilder::KernelBuilder(const Dialect& dialect, int threads)
-    : dialect_(dialect), parts_{.threads = threads}, scopes_(1) {}
+KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads)
+    : dialect_(DialectOf(gpu.backend)),
+      may_meet_pocl_(gpu.backend == Backend::kOpenCl && (gpu.is_cpu || gpu.vendor.empty())),
+      parts_{.threads = threads, .limits = gpu.limits},
+      scopes_(1) {}
 
 Index KernelBuilder::Thread() const { return Index::Variable("thread", 0, threads() - 1); }
 
@@ -96,7 +109,7 @@ Expr KernelBuilder::Select(const Condition& condition, const Expr& yes, const Ex
   if (condition.never()) return no;
   const int lanes = std::max(yes.lanes, no.lanes);
   return Let(yes.type, lanes,
-             absl::StrCat(Print(condition), " ? ", Print(yes, lanes), " : ", Print(no, lanes)));
+             dialect_.Select(Print(condition), Print(yes, lanes), Print(no, lanes), lanes));
 }
 
 Expr KernelBuilder::Pack(const std::array<Expr, kLanes>& lanes) {
@@ -139,7 +152,7 @@ void KernelBuilder::For(int64_t count, absl::FunctionRef<void(const Index&)> bod
   if (count == 1) body(0);
   if (count <= 1) return;
   const std::string counter = NewName("n");
-  const std::string hint = unroll > 0 ? dialect_.UnrollHint(std::min(unroll, count)) : "";
+  const std::string hint = unroll > 0 ? dialect_.UnrollHint(UnrollFactor(count, unroll)) : "";
   if (!hint.empty()) Line(hint);
   const double outer_repeats = repeats_;
   loop_iterations_ += repeats_ * static_cast<double>(count + 1);
@@ -153,8 +166,20 @@ void KernelBuilder::If(const Condition& condition, absl::FunctionRef<void()> bod
   if (condition.always()) {
     body();
   } else if (!condition.never()) {
-    Block(absl::StrCat("if (", Print(condition), ")"), body);
+    Block(absl::StrCat("if (", absl::StrJoin(Print(condition), " && "), ")"), body);
   }
+}
+
+// PoCL 3.1 loses stores between barriers that lie in a branch, but not in a loop. A grid has one
+// layer, so this loop runs once or not at all.
+void KernelBuilder::IfGroup(const Condition& condition, absl::FunctionRef<void()> body) {
+  if (!may_meet_pocl_ || condition.always() || condition.never()) {
+    If(condition, body);
+    return;
+  }
+  Block(absl::StrCat("for (int done = !(", absl::StrJoin(Print(condition), " && "),
+                     "); done < (int)get_num_groups(2); ++done)"),
+        body);
 }
 
 SharedArray KernelBuilder::Shared(ValueType type, int64_t offset, int64_t count) {
@@ -184,21 +209,18 @@ int KernelBuilder::AddTensor(BufferRole buffer, DataType storage) {
 
 Expr KernelBuilder::Load(int tensor, const Index& element, ValueType type, int lanes) {
   TensorArgument& argument = parts_.tensors[tensor];
-  argument.widest_access = std::max(argument.widest_access, lanes * SizeOf(argument.storage));
+  argument.widths.insert(WordsOf(argument.storage, lanes));
   return Let(type, lanes, dialect_.Load(argument, Print(element / lanes), lanes));
 }
 
 void KernelBuilder::Store(int tensor, const Index& element, const Expr& value, int lanes) {
   TensorArgument& argument = parts_.tensors[tensor];
-  const int bytes = lanes * SizeOf(argument.storage);
-  argument.widest_access = std::max(argument.widest_access, bytes);
-  if (argument.narrowest_store == 0 || bytes < argument.narrowest_store) {
-    argument.narrowest_store = bytes;
-  }
+  argument.widths.insert(WordsOf(argument.storage, lanes));
+  argument.is_written = true;
   Line(dialect_.Store(argument, Print(element / lanes), lanes, Print(value, lanes)));
 }
 
-Kernel KernelBuilder::Finish() && {
+Kernel KernelBuilder::Finish(const std::string& register_option) && {
   constexpr double kCountlessIterations = 1e18;
   int64_t shared_bytes = 0;
   for (const auto& [type, count] : pools_) {
@@ -206,10 +228,15 @@ Kernel KernelBuilder::Finish() && {
         absl::Substitute("$0 shared_$1[$2]", dialect_.TypeName(type, kLanes), Name(type), count));
     shared_bytes += count * kVectorBytes;
   }
-  parts_.name = "k" + Digest::Of(dialect_.Source(parts_)).Hex().substr(0, 24);
+  // PoCL 3.1 gives wrong results once its optimiser merges equal tests on both sides of a barrier.
+  parts_.hides_thread = may_meet_pocl_ && barriers_ > 0;
+  // NVIDIA's compiler heeds the option only in a kernel whose group size it does not know.
+  parts_.states_threads = register_option.empty();
+  parts_.name = "k" + Digest::Of(dialect_.Source(parts_) + register_option).Hex().substr(0, 24);
   return {
       .name = parts_.name,
       .source = dialect_.Source(parts_),
+      .options = register_option,
       .shared_bytes = static_cast<uint32_t>(std::min<int64_t>(shared_bytes, kGreatestInt)),
       .loop_iterations = static_cast<uint64_t>(std::min(loop_iterations_, kCountlessIterations))};
 }
@@ -260,13 +287,13 @@ std::string KernelBuilder::Print(const Index::Atom& atom) {
   return Remember(atom.hash, compute).text;
 }
 
-std::string KernelBuilder::Print(const Condition& condition) {
+std::vector<std::string> KernelBuilder::Print(const Condition& condition) {
   std::vector<std::string> clauses;
   for (const auto& [left, right] : condition.clauses()) {
     const std::string smaller = Print(left);
     clauses.push_back(absl::StrCat(smaller, " < ", Print(right)));
   }
-  return absl::StrJoin(clauses, " && ");
+  return clauses;
 }
 
 std::string KernelBuilder::Print(const SharedArray& array, const Index& position) {

@@ -33,7 +33,7 @@ struct SharedArray {
 // no two belong in the arguments of one function: their order would depend on the host's compiler.
 class KernelBuilder {
  public:
-  KernelBuilder(const Dialect& dialect, int threads);
+  KernelBuilder(const GpuInfo& gpu, int threads);
 
   int threads() const { return parts_.threads; }
   // This thread's number in its group.
@@ -60,6 +60,10 @@ class KernelBuilder {
   // Counts from 0. `unroll` is a hint; 0 leaves it to the driver.
   void For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll = 0);
   void If(const Condition& condition, absl::FunctionRef<void()> body);
+  // For a condition on which the whole group agrees. Only this body may hold barriers.
+  void IfGroup(const Condition& condition, absl::FunctionRef<void()> body);
+  // A statement in the target's own language.
+  void Line(const std::string& text);
 
   // Floats lie in one pool and ints in another. Callers choose the offsets, so arrays that are not
   // in use at once may overlap.
@@ -79,7 +83,8 @@ class KernelBuilder {
   const std::vector<BufferRole>& buffers() const { return parts_.buffers; }
   const std::vector<TensorArgument>& tensors() const { return parts_.tensors; }
   // The kernel, named after a hash of its text, so that equal kernels have equal names.
-  Kernel Finish() &&;
+  // `register_option` is the driver's build option that gives each thread its registers.
+  Kernel Finish(const std::string& register_option = "") &&;
 
  private:
   Expr Let(ValueType type, int lanes, const std::string& text);
@@ -90,14 +95,14 @@ class KernelBuilder {
   std::string Print(const Expr& value, int lanes) const;
   std::string Print(const Index& index);
   std::string Print(const Index::Atom& atom);
-  std::string Print(const Condition& condition);
+  std::vector<std::string> Print(const Condition& condition);
   std::string Print(const SharedArray& array, const Index& position);
 
-  void Line(const std::string& text);
   void Block(const std::string& header, absl::FunctionRef<void()> body);
   std::string NewName(const char* prefix);
 
   const Dialect& dialect_;
+  const bool may_meet_pocl_;
   KernelParts parts_;
   // What Remember holds, for each open block.
   std::vector<std::unordered_map<uint64_t, Expr>> scopes_;

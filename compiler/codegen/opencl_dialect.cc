@@ -51,6 +51,7 @@ Formula IntFormula(ScalarOp op, ValueType type) {
 
 std::string ElementName(DataType storage) {
   if (storage == DataType::kFloat16) return "half";
+  if (storage == DataType::kUint8) return "uchar";
   return storage == DataType::kFloat32 ? "float" : "int";
 }
 
@@ -87,11 +88,21 @@ class OpenCl final : public Dialect {
     return absl::Substitute("(int)((uint)($0) $1 $2u)", index, op, divisor);
   }
 
+  std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
+                     const std::string& no, int lanes) const override {
+    return absl::Substitute("select($0, $1, ($2)(-(($3))))", no, yes,
+                            TypeName(ValueType::kInt, lanes), absl::StrJoin(clauses, ") & ("));
+  }
+
   Formula UnlessNan() const override { return {"select($0, $1, isnan($0))", true}; }
 
   // The half functions used here need no cl_khr_fp16.
   std::string Load(const TensorArgument& tensor, const std::string& position,
                    int lanes) const override {
+    if (tensor.storage == DataType::kUint8) {
+      return absl::StrCat("convert_", TypeName(ValueType::kFloat, lanes), "(",
+                          Element(tensor, position, lanes), ")");
+    }
     if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);
     return absl::Substitute("$0($1, t$2)", lanes == 1 ? "vload_half" : "vloada_half4", position,
                             tensor.number);
@@ -128,13 +139,17 @@ class OpenCl final : public Dialect {
     for (const std::string& array : parts.shared_arrays) {
       absl::StrAppend(&declarations, "  __local ", array, ";\n");
     }
-    return absl::Substitute(R"(__kernel __attribute__((reqd_work_group_size($0, 1, 1)))
+    const std::string group_size =
+        absl::Substitute(" __attribute__((reqd_work_group_size($0, 1, 1)))", parts.threads);
+    return absl::Substitute(R"(__kernel$0
 void $1($2) {
-$3  const int thread = get_local_id(0), group_x = get_group_id(0), group_y = get_group_id(1);
+$3  $5 int thread = get_local_id(0);
+  const int group_x = get_group_id(0), group_y = get_group_id(1);
 $4}
 )",
-                            parts.threads, parts.name, absl::StrJoin(parameters, ", "),
-                            declarations, parts.body);
+                            parts.states_threads ? group_size : "", parts.name,
+                            absl::StrJoin(parameters, ", "), declarations, parts.body,
+                            parts.hides_thread ? "volatile" : "const");
   }
 };
 

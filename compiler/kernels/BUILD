@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//compiler:__subpackages__"])
 
@@ -13,6 +13,7 @@ kiln_library(
         "families.h",
         "geometry.cc",
         "launch.cc",
+        "matrix_contract.cc",
         "patch.cc",
         "place.h",
         "row.cc",
@@ -34,5 +35,11 @@ kiln_library(
         "//compiler/codegen",
         "//compiler/memory:arena_planner",
         "//compiler/partition",
+        "//compiler/tuning:gpu_traits",
     ],
+)
+
+kiln_test(
+    name = "config_test",
+    deps = [":kernels"],
 )

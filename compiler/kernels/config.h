@@ -16,6 +16,8 @@ struct Tile {
   // What a thread computes: so many positions, times so many vectors of the innermost axis.
   int rows = 1;
   int columns = 1;
+  // Whether whole warps compute their tiles together on matrix cores. Rows and columns are even.
+  bool on_matrix_cores = false;
 
   auto operator<=>(const Tile&) const = default;
 };
@@ -34,7 +36,8 @@ struct Config {
   std::vector<Tile> tiles;
 };
 
-// What tuning records hold: "t128-k4m2n1", or for a chain "t512-g1x7x7-k1m1n1-k8m1n2".
+// What tuning records hold: "t128-k4m2n1", or for a chain "t512-g1x7x7-k1m1n1-k8m1n2". A "w"
+// ends a tile on matrix cores.
 std::string ToString(const Config& config);
 // Unset unless ToString could have given `text`.
 std::optional<Config> ParseConfig(const std::string& text);

@@ -8,17 +8,11 @@ namespace {
 class Contraction {
  public:
   Contraction(Stage& stage, std::span<const Cell> cells)
-      : stage_(stage),
-        k_(stage.builder),
-        cells_(cells),
-        conv_(stage.anchor().As<op::Conv>()),
-        left_(stage.anchor().operands[0]),
-        right_(stage.anchor().operands[1]),
-        depth_(stage.graph[right_].shape.end()[-2]) {}
+      : stage_(stage), k_(stage.builder), cells_(cells), depth_(ContractedDepth(stage)) {}
 
   std::vector<Expr> Sum(const Index& part) {
     for (const Cell& cell : cells_) sums_.push_back(k_.Variable(k_.Literal(0), cell.place.lanes()));
-    const Ints window = conv_ != nullptr ? conv_->window.size : Ints();
+    const Ints window = ContractedWindow(stage_);
     const int64_t blocks = depth_ / kLanes;
     const int split = stage_.tile.split;
     const int64_t steps = DivideUp(blocks, split);
@@ -36,7 +30,8 @@ class Contraction {
       k_.If(Condition::Less(split - 2, part),
             [&] { AddBlock(tap, blocks * kLanes, static_cast<int>(depth_ % kLanes)); });
     };
-    k_.For(ElementCount(window), add_tap, std::max<int64_t>(unrolled / (steps + 1), 1));
+    k_.For(ElementCount(window), add_tap,
+           std::max<int64_t>(unrolled / std::max<int64_t>(steps, 1), 1));
     return sums_;
   }
 
@@ -46,11 +41,11 @@ class Contraction {
     const int columns = stage_.tile.columns;
     std::vector<Expr> inputs;
     for (size_t row = 0; row < cells_.size(); row += columns) {
-      inputs.push_back(Input(cells_[row].place, tap, first));
+      inputs.push_back(ContractedInputs(stage_, cells_[row].place, tap, first));
     }
     for (int lane = 0; lane < count; ++lane) {
       for (int column = 0; column < columns; ++column) {
-        const Expr weights = Weights(cells_[column].place, tap, first + lane);
+        const Expr weights = ContractedWeights(stage_, cells_[column].place, tap, first + lane);
         for (size_t row = 0; row < inputs.size(); ++row) {
           k_.MultiplyAdd(sums_[row * columns + column], KernelBuilder::Lane(inputs[row], lane),
                          weights);
@@ -59,33 +54,44 @@ class Contraction {
     }
   }
 
-  Expr Input(const Place& output, const Coordinates& tap, const Index& channel) {
-    Place place = conv_ != nullptr ? UnderWindow(conv_->window, output, tap) : output;
-    place.is_vector = true;
-    place.at.back() = channel;
-    if (conv_ == nullptr) return stage_.evaluator.Value(left_, place);
-    const int64_t outputs_per_group = stage_.anchor().shape.back() / conv_->groups;
-    place.at.back() = output.at.back() / outputs_per_group * depth_ + channel;
-    return stage_.evaluator.ValueOr(left_, place, 0);
-  }
-
-  Expr Weights(const Place& output, const Coordinates& tap, const Index& channel) {
-    Place place = output;
-    std::ranges::copy(tap, place.at.begin());
-    place.at.end()[-2] = channel;
-    return stage_.evaluator.Value(right_, place);
-  }
-
   Stage& stage_;
   KernelBuilder& k_;
   const std::span<const Cell> cells_;
-  const op::Conv* const conv_;
-  const NodeId left_, right_;
   const int64_t depth_;
   std::vector<Expr> sums_;
 };
 
 }  // namespace
+
+Ints ContractedWindow(const Stage& stage) {
+  const auto* conv = stage.anchor().As<op::Conv>();
+  return conv != nullptr ? conv->window.size : Ints();
+}
+
+int64_t ContractedDepth(const Stage& stage) {
+  return stage.graph[stage.anchor().operands[1]].shape.end()[-2];
+}
+
+Expr ContractedInputs(Stage& stage, const Place& output, const Coordinates& tap,
+                      const Index& channel) {
+  const Node& anchor = stage.anchor();
+  const auto* conv = anchor.As<op::Conv>();
+  Place place = conv != nullptr ? UnderWindow(conv->window, output, tap) : output;
+  place.is_vector = true;
+  place.at.back() = channel;
+  if (conv == nullptr) return stage.evaluator.Value(anchor.operands[0], place);
+  const Index group = output.at.back() / (anchor.shape.back() / conv->groups);
+  place.at.back() = group * ContractedDepth(stage) + channel;
+  return stage.evaluator.ValueOr(anchor.operands[0], place, 0);
+}
+
+Expr ContractedWeights(Stage& stage, const Place& output, const Coordinates& tap,
+                       const Index& channel) {
+  Place place = output;
+  std::ranges::copy(tap, place.at.begin());
+  place.at.end()[-2] = channel;
+  return stage.evaluator.Value(stage.anchor().operands[1], place);
+}
 
 std::vector<Expr> Contract(Stage& stage, std::span<const Cell> cells, const Index& part) {
   return Contraction(stage, cells).Sum(part);

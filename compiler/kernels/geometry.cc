@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/codegen/matrix_core.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -48,12 +48,23 @@ Geometry MeasureBox(const Graph& graph, const Fusion& fusion, const Shape& exten
   return {positions / run, run, DivideUp(extents.back(), kLanes)};
 }
 
+std::array<int64_t, 2> CountTiles(const Geometry& geometry, Tile tile) {
+  const int64_t along_run = DivideUp(geometry.run, tile.rows);
+  const int64_t along_vectors = DivideUp(geometry.vectors, tile.columns);
+  if (!tile.on_matrix_cores) return {along_run, along_vectors};
+  return {RoundUp(along_run, kQuads), RoundUp(along_vectors, kQuadMembers)};
+}
+
+int ThreadsFor(Tile tile) { return tile.split * (tile.on_matrix_cores ? kWarp : 1); }
+
 Distribution Distribute(Family family, const Geometry& geometry, Tile tile, int threads) {
   int64_t items = geometry.outer;
   if (!WorksOnRows(family)) {
-    items *= DivideUp(geometry.run, tile.rows) * DivideUp(geometry.vectors, tile.columns);
+    const auto [along_run, along_vectors] = CountTiles(geometry, tile);
+    items *= along_run * along_vectors;
   }
-  const int64_t per_group = std::min<int64_t>(threads / tile.split, items);
+  const int64_t per_group =
+      std::min<int64_t>(threads / ThreadsFor(tile) * (ThreadsFor(tile) / tile.split), items);
   const int64_t scratch = tile.split == 1 ? 0 : per_group * tile.split * tile.rows * tile.columns;
   return {items, per_group, DivideUp(items, per_group), scratch};
 }

@@ -29,6 +29,12 @@ struct Distribution {
   int64_t scratch = 0;
 };
 
+// The tiles along a run and along the vectors. On matrix cores they come in whole warps.
+std::array<int64_t, 2> CountTiles(const Geometry& geometry, Tile tile);
+
+// The least threads that a group needs for the tile.
+int ThreadsFor(Tile tile);
+
 Distribution Distribute(Family family, const Geometry& geometry, Tile tile, int threads);
 
 // A box in steps of one vector along the innermost axis, cut in two for a Row or a Scan: the axes

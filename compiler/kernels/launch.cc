@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/kernels/families.h"
+#include "compiler/tuning/gpu_traits.h"
 
 namespace kiln {
 namespace {
@@ -13,11 +14,11 @@ constexpr size_t kMaxScalars = 240;
 class LaunchEmitter {
  public:
   LaunchEmitter(const Partition& partition, const GpuInfo& gpu, int threads)
-      : partition_(partition), k_(DialectOf(gpu.backend), threads), slots_(partition, k_) {}
+      : partition_(partition), k_(gpu, threads), slots_(partition, k_) {}
 
   void EmitBody(const Body& body, const Config& config, const Condition& is_chosen,
                 const Index& group) {
-    k_.If(is_chosen, [&] {
+    k_.IfGroup(is_chosen, [&] {
       if (body.is_chain()) {
         EmitChain(body, config, group);
         return;
@@ -28,14 +29,15 @@ class LaunchEmitter {
     });
   }
 
-  Launch Finish() && {
+  Launch Finish(const GpuTraits& traits) && {
     Launch launch = {.buffers = k_.buffers(),
                      .slots = slots_.arguments(),
                      .threads = static_cast<uint32_t>(k_.threads())};
     for (const TensorArgument& tensor : k_.tensors()) {
-      launch.is_written.push_back(tensor.narrowest_store > 0);
+      launch.is_written.push_back(tensor.is_written);
     }
-    launch.kernel = std::move(k_).Finish();
+    const std::string option = RegisterOption(traits, k_.threads());
+    launch.kernel = std::move(k_).Finish(option);
     return launch;
   }
 
@@ -155,7 +157,7 @@ Launch EmitLaunch(const Partition& partition, std::span<const ConfiguredBody> bo
     emitter.EmitBody(*body, config, Condition::Within(group, groups), Clamp(group, 0, groups - 1));
     group = group - groups;
   }
-  Launch launch = std::move(emitter).Finish();
+  Launch launch = std::move(emitter).Finish(TraitsOf(gpu));
   launch.grid = {static_cast<uint32_t>(width), static_cast<uint32_t>(height), 1};
   return launch;
 }

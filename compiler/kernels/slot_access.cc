@@ -60,8 +60,10 @@ Expr SlotAccess::Load(SlotId id, const Place& place) {
     }
     return builder_.Pack(lanes);
   }
-  return builder_.Load(ArgumentFor(id), Flatten(place.at, slot.extents),
-                       partition_.graph[slot.node].type, place.lanes());
+  Expr value = builder_.Load(ArgumentFor(id), Flatten(place.at, slot.extents),
+                             partition_.graph[slot.node].type, place.lanes());
+  if (slot.byte_offset == 0) return value;
+  return builder_.Apply(ScalarOp::kAdd, {value, builder_.Literal(slot.byte_offset)});
 }
 
 void SlotAccess::Store(SlotId id, const Place& place, const Expr& value) {

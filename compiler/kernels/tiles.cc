@@ -1,29 +1,45 @@
 #include <span>
 
+#include "compiler/codegen/matrix_core.h"
 #include "compiler/kernels/families.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
 namespace {
 
+// Where a cell lies in the geometry. The last two may be past its end.
+struct Spot {
+  Index outer, position, vector;
+};
+
 // Neighbouring items take neighbouring vectors, so that a warp's loads and stores coalesce. For the
-// same reason a tile's columns lie far apart.
+// same reason a tile's columns lie far apart. On matrix cores the hardware decides instead.
+Spot SpotOf(const Stage& stage, const Index& item, const Index& row, const Index& column) {
+  const auto [along_run, along_vectors] = CountTiles(stage.geometry, stage.tile);
+  const Index number = Clamp(item, 0, stage.work.items - 1);
+  const int64_t outer = stage.geometry.outer;
+  if (!stage.tile.on_matrix_cores) {
+    const Coordinates at = Unflatten(number, Shape{outer, along_run, along_vectors});
+    return {at[0], at[1] * stage.tile.rows + row, at[2] + column * along_vectors};
+  }
+  const Coordinates at = Unflatten(
+      number, Shape{outer, along_run / kQuads, along_vectors / kQuadMembers, kQuads, kQuadMembers});
+  const Index block = at[2] * (stage.tile.columns / 2) + column / 2;
+  return {at[0], (at[1] * stage.tile.rows + row) * kQuads + at[3],
+          block * kQuads + at[4] * 2 + column % 2};
+}
+
 Cell CellAt(const Stage& stage, const Index& item, const Index& row, const Index& column) {
   const Shape& extents = stage.box.extents;
   if (extents.empty()) return {};
   const auto [outer, run, vectors] = stage.geometry;
-  const Shape tiles = {outer, DivideUp(run, stage.tile.rows),
-                       DivideUp(vectors, stage.tile.columns)};
-  const Coordinates tile = Unflatten(Clamp(item, 0, stage.work.items - 1), tiles);
-  const Index position = tile[1] * stage.tile.rows + row;
-  const Index vector = tile[2] + column * tiles[2];
-
+  const auto [which_run, position, vector] = SpotOf(stage, item, row, column);
   const std::span leading = std::span(extents).first(extents.size() - 1);
   Coordinates local;
   if (outer == 1) {
     local = Unflatten(Clamp(position, 0, run - 1), leading);
   } else {
-    local = Unflatten(tile[0], leading.first(leading.size() - 1));
+    local = Unflatten(which_run, leading.first(leading.size() - 1));
     local.push_back(Clamp(position, 0, run - 1));
   }
   local.push_back(Clamp(vector, 0, vectors - 1));
@@ -41,15 +57,22 @@ std::vector<Cell> CellsOf(const Stage& stage, const Index& item) {
   return cells;
 }
 
+// The anchor's values at an item's cells, or thread `part`'s share of them.
+std::vector<Expr> ComputeTile(Stage& stage, const Index& item, const Index& part) {
+  const std::vector<Cell> cells = CellsOf(stage, item);
+  if (stage.fusion.family == Family::kWindow) return SlideWindow(stage, cells);
+  if (!stage.tile.on_matrix_cores) return Contract(stage, cells, part);
+  const Index first_vector = SpotOf(stage, item, 0, 0).vector / kQuads * kQuads;
+  return ContractOnMatrixCores(stage, cells, part, first_vector);
+}
+
 void EmitWholeTiles(Stage& stage) {
   KernelBuilder& k = stage.builder;
   const Index item = stage.group * stage.work.items_per_group + k.Thread();
   k.If(Condition::Less(item, stage.work.items), [&] {
     const std::vector<Cell> cells = CellsOf(stage, item);
     if (stage.fusion.family != Family::kMap) {
-      const std::vector<Expr> values = stage.fusion.family == Family::kWindow
-                                           ? SlideWindow(stage, cells)
-                                           : Contract(stage, cells, 0);
+      const std::vector<Expr> values = ComputeTile(stage, item, 0);
       for (size_t i = 0; i < cells.size(); ++i) {
         stage.evaluator.Bind(stage.fusion.anchors[0], cells[i].place, values[i]);
       }
@@ -62,7 +85,9 @@ void EmitWholeTiles(Stage& stage) {
 // many threads as possible add them up and run the tail.
 void EmitSplitTiles(Stage& stage) {
   KernelBuilder& k = stage.builder;
-  const auto [split, rows, columns] = stage.tile;
+  const int split = stage.tile.split;
+  const int rows = stage.tile.rows;
+  const int columns = stage.tile.columns;
   const int64_t per_group = stage.work.items_per_group;
   const int64_t cells_per_group = per_group * rows * columns;
   const Index first_item = stage.group * per_group;
@@ -73,7 +98,7 @@ void EmitSplitTiles(Stage& stage) {
   k.If(Condition::Less(k.Thread(), per_group * split) &
            Condition::Less(first_item + own, stage.work.items),
        [&] {
-         const std::vector<Expr> sums = Contract(stage, CellsOf(stage, first_item + own), part);
+         const std::vector<Expr> sums = ComputeTile(stage, first_item + own, part);
          for (int i = 0; i < rows * columns; ++i) {
            k.Store(partial, part * cells_per_group + i * per_group + own, sums[i]);
          }

@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//compiler:__subpackages__"])
 
@@ -17,4 +17,9 @@ kiln_library(
         "//compiler/partition",
         "//plan_format/support:half",
     ],
+)
+
+kiln_test(
+    name = "arena_planner_test",
+    deps = [":arena_planner"],
 )

@@ -11,6 +11,22 @@ namespace {
 // A cache line, so that a warp's reads of one row touch as few as they can.
 constexpr int64_t kAlignment = 128;
 
+// Ints are copied through `row` as they are.
+void PackRow(const Slot& slot, std::span<const float> row, char* to) {
+  if (slot.storage == DataType::kUint8) {
+    for (const float value : row)
+      *to++ = static_cast<char>(static_cast<int>(value) - slot.byte_offset);
+  } else if (slot.storage == DataType::kFloat16) {
+    for (const float value : row) {
+      const uint16_t half = FloatToHalf(value);
+      std::memcpy(to, &half, sizeof(half));
+      to += sizeof(half);
+    }
+  } else {
+    std::memcpy(to, row.data(), row.size_bytes());
+  }
+}
+
 }  // namespace
 
 void ConstantPool::Gather(std::span<const SlotId> slots) {
@@ -40,7 +56,7 @@ void ConstantPool::Gather(std::span<const SlotId> slots) {
 std::string_view ConstantPool::Bytes(const Slot& slot) {
   const Node& node = partition_.graph[slot.node];
   const Tensor& tensor = *node.As<op::Constant>()->tensor;
-  if (slot.extents == node.shape && slot.storage != DataType::kFloat16) {
+  if (slot.extents == node.shape && slot.storage == tensor.type) {
     return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
   }
 
@@ -50,14 +66,7 @@ std::string_view ConstantPool::Bytes(const Slot& slot) {
   for (int64_t row = 0; row < ElementCount(node.shape) / width; ++row) {
     const float* from = tensor.As<float>().data() + row * width;
     char* to = packed.data() + row * row_bytes;
-    if (slot.storage != DataType::kFloat16) {
-      std::memcpy(to, from, width * sizeof(float));
-      continue;
-    }
-    for (int64_t i = 0; i < width; ++i) {
-      const uint16_t half = FloatToHalf(from[i]);
-      std::memcpy(to + i * sizeof(half), &half, sizeof(half));
-    }
+    PackRow(slot, {from, from + width}, to);
   }
   return packed;
 }

@@ -20,7 +20,8 @@ std::vector<Dataflow::Use> FindUses(const Partition& partition,
   return uses;
 }
 
-// Depth first, but a fusion that nothing waits for goes as soon as it is ready.
+// Depth first, but a fusion that nothing could follow yet goes as soon as it is ready. Put off, it
+// would come between two that might be chained, as an attention's values would before their use.
 std::vector<const Fusion*> FollowProducers(const Partition& partition,
                                            const std::vector<const Fusion*>& fusions) {
   std::vector<std::set<int>> dependents(fusions.size());
@@ -36,8 +37,10 @@ std::vector<const Fusion*> FollowProducers(const Partition& partition,
   std::vector<const Fusion*> order;
   std::vector<int> ready;
   const auto release = [&](int fusion) {
-    if (dependents[fusion].empty()) {
+    const auto waits_for_others = [&](int next) { return waits_for[next] > 1; };
+    if (std::ranges::all_of(dependents[fusion], waits_for_others)) {
       order.push_back(fusions[fusion]);
+      for (const int next : dependents[fusion]) --waits_for[next];
     } else {
       ready.push_back(fusion);
     }

@@ -23,8 +23,10 @@ struct Slot {
   // The node's shape, except in the arena and among the constants, where an innermost extent above
   // 1 is padded to whole vectors. The padding of an intermediate holds anything, NaN included.
   Shape extents;
-  // kFloat32, kFloat16 or kInt32.
+  // kFloat32, kFloat16 or kInt32, or for weights kUint8.
   DataType storage = DataType::kFloat32;
+  // What a stored byte of 0 stands for.
+  int byte_offset = 0;
   // Whether it carries a state from run to run.
   bool persists = false;
 
@@ -59,6 +61,8 @@ struct Fusion {
   std::vector<Store> stores;
   // All that it computes, in graph order.
   std::vector<NodeId> nodes;
+  // Whether a contraction may round both operands to halves.
+  bool may_multiply_halves = false;
   // It reads only what lower levels write.
   int level = 0;
 };

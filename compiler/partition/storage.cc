@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/byte_weights.h"
 #include "compiler/partition/node_traits.h"
 #include "plan_format/support/half.h"
 
@@ -37,9 +38,13 @@ std::vector<bool> FindWideValues(const Graph& graph) {
       return (is_wide[operand.index] || is_copy_of_growth) &&
              (!node.Is<op::Map>() || graph[operand].shape == node.shape);
     };
-    is_wide[index] = node.Is<op::Reduce, op::Scan>() || node.type == ValueType::kInt ||
-                     (!node.Is<op::Conv, op::MatMul, op::Pool>() &&
-                      std::ranges::any_of(node.operands, passes_width));
+    if (node.Is<op::Reduce, op::Scan>() || node.type == ValueType::kInt) {
+      is_wide[index] = true;
+    } else if (node.Is<op::Gather>()) {
+      is_wide[index] = passes_width(node.operands[0]);
+    } else if (!node.Is<op::Conv, op::MatMul, op::Pool>() && node.type == ValueType::kFloat) {
+      is_wide[index] = std::ranges::any_of(node.operands, passes_width);
+    }
   }
   return is_wide;
 }
@@ -63,12 +68,29 @@ std::vector<bool> FindLaneWrites(const Partition& partition) {
 std::vector<bool> FindWeights(const Graph& graph) {
   std::vector<bool> is_weight(graph.size());
   for (const Node& node : graph.nodes()) {
-    if (!node.Is<op::Conv, op::MatMul>()) continue;
+    const bool looks_up_rows = node.Is<op::Gather>() && graph[node.operands[0]].rank() > 1;
+    if (!node.Is<op::Conv, op::MatMul>() && !looks_up_rows) continue;
     for (const NodeId operand : node.operands) {
       is_weight[operand.index] = graph[operand].Is<op::Constant>();
     }
   }
   return is_weight;
+}
+
+void AllowHalfProducts(Partition& partition, const std::vector<bool>& is_wide) {
+  for (Fusion& fusion : partition.fusions) {
+    if (fusion.family != Family::kContract) continue;
+    const auto suits_halves = [&](NodeId id) {
+      const Node& node = partition.graph[id];
+      if (!node.Is<op::Constant>()) return !is_wide[id.index] && !GrowsQuickly(node);
+      if (IsLiteral(node)) return false;
+      const Slot& slot = partition[fusion.reads.at(id)];
+      constexpr int kExactHalfIntegers = 2048;
+      return slot.storage != DataType::kFloat32 && std::abs(slot.byte_offset) < kExactHalfIntegers;
+    };
+    fusion.may_multiply_halves =
+        std::ranges::all_of(partition.graph[fusion.anchors[0]].operands, suits_halves);
+  }
 }
 
 }  // namespace
@@ -88,10 +110,16 @@ void ChooseStorage(Partition& partition) {
           wants_halves && !has_lane_writes[i] && !is_wide[slot.node.index] && !GrowsQuickly(node);
     } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
       const std::span<const float> values = node.As<op::Constant>()->tensor->As<float>();
+      if (const std::optional<int> offset = ByteOffset(values)) {
+        slot.storage = DataType::kUint8;
+        slot.byte_offset = *offset;
+        continue;
+      }
       is_half = (wants_halves && SuitHalves(values)) || AreHalves(values);
     }
     if (is_half) slot.storage = DataType::kFloat16;
   }
+  if (wants_halves) AllowHalfProducts(partition, is_wide);
 }
 
 }  // namespace kiln

@@ -3,10 +3,16 @@ load("//bazel:kiln.bzl", "kiln_library")
 package(default_visibility = ["//compiler:__subpackages__"])
 
 kiln_library(
+    name = "gpu_traits",
+    srcs = ["gpu_traits.cc"],
+    hdrs = ["gpu_traits.h"],
+    deps = ["//plan_format:gpu_info"],
+)
+
+kiln_library(
     name = "tuning",
     srcs = [
         "cost_model.cc",
-        "gpu_traits.cc",
         "pricer.cc",
         "schedule.cc",
         "signature.cc",
@@ -14,13 +20,13 @@ kiln_library(
     ],
     hdrs = [
         "cost_model.h",
-        "gpu_traits.h",
         "pricer.h",
         "schedule.h",
         "signature.h",
         "workload.h",
     ],
     deps = [
+        ":gpu_traits",
         "//compiler/kernels",
         "//plan_format/support:digest",
     ],

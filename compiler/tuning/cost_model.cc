@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/codegen/kernel_builder.h"
+#include "compiler/codegen/matrix_core.h"
 
 namespace kiln {
 namespace {
@@ -78,6 +78,23 @@ ThreadEffort ContractEffort(const Workload& work, const Geometry& geometry, Tile
           .loop_iterations = Real(work.taps * (steps_per_tap + 2) + 1)};
 }
 
+ThreadEffort MatrixEffort(const Workload& work, Tile tile) {
+  // The issue slots that one product takes, and that rounding and packing a vector does.
+  constexpr double kProductInstructions = 8;
+  constexpr double kPackInstructions = 6;
+  const int64_t steps =
+      work.taps * DivideUp(work.depth, int64_t{kLanes} * kQuadMembers * tile.split);
+  const double input = work.prologue.instructions + work.prologue.loads * kLoadInstructions +
+                       kPackInstructions + (work.taps > 1 ? kBoundsInstructions + kLanes : 0);
+  const double weight_loads = 2.0 * tile.columns;
+  return {.instructions = Real(steps) * (tile.rows * (input + tile.columns * kProductInstructions) +
+                                         weight_loads * (kLoadInstructions + kPackInstructions)),
+          .cache_accesses = Real(steps) * (tile.rows * work.prologue.loads * kQuads +
+                                           weight_loads * kQuadMembers),
+          .round_trips = Real(DivideUp(steps, UnrolledSteps(tile.rows + 2 * tile.columns))),
+          .loop_iterations = Real(steps + 1)};
+}
+
 ThreadEffort RowEffort(const Workload& work, const Geometry& geometry, Tile tile,
                        const GpuTraits& traits) {
   const int64_t steps = DivideUp(geometry.run, tile.split);
@@ -99,7 +116,8 @@ double Bytes(const Workload& work, const Geometry& geometry, Tile tile, double i
   if (work.family == Family::kRow || work.family == Family::kScan) {
     return items * Real(geometry.run) * work.prologue.loads * kVectorBytes;
   }
-  const double across = std::min(Real(DivideUp(geometry.vectors, tile.columns)), items);
+  const double across =
+      std::min(Real(CountTiles(geometry, tile)[1]), items / (tile.on_matrix_cores ? kQuads : 1));
   const double positions = items / across * tile.rows;
   const double channels = across * tile.columns * kLanes;
   const double inputs = work.family == Family::kContract ? Real(work.depth) : channels;
@@ -114,8 +132,10 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
   const int cells = tile.rows * tile.columns;
   ThreadEffort effort;
   if (work.family == Family::kWindow) effort = WindowEffort(work, tile, traits);
-  if (work.family == Family::kContract)
-    effort = ContractEffort(work, geometry, tile, items, traits);
+  if (work.family == Family::kContract) {
+    effort = tile.on_matrix_cores ? MatrixEffort(work, tile)
+                                  : ContractEffort(work, geometry, tile, items, traits);
+  }
   if (work.family == Family::kRow || work.family == Family::kScan) {
     effort = RowEffort(work, geometry, tile, traits);
   }

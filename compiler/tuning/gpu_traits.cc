@@ -6,11 +6,12 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 
 namespace kiln {
 namespace {
 
-constexpr GpuTraits Nvidia(int units) {
+constexpr GpuTraits Nvidia(int units, bool has_matrix_cores = false) {
   return {.units = units,
           .gigahertz = 1.75,
           .multiply_adds_per_cycle = 128,
@@ -20,7 +21,10 @@ constexpr GpuTraits Nvidia(int units) {
           .bytes_per_cycle = 40,
           .round_trip_cycles = 350,
           .barrier_cycles = 60,
-          .launch_us = 5};
+          .launch_us = 5,
+          .register_option = "-cl-nv-maxrregcount=",
+          .registers = 65536,
+          .has_matrix_cores = has_matrix_cores};
 }
 
 constexpr GpuTraits Adreno(uint32_t flush_every) {
@@ -47,11 +51,11 @@ struct KnownFamily {
   GpuTraits traits;
 };
 
-// The first match counts. Only the figures for H100 and H200 were fitted to measurements; the
-// others are estimates from public specifications.
+// The first match counts. The figures are estimates from public specifications, and only those for
+// the H100 have been checked against measurements.
 constexpr std::array kFamilies = std::to_array<KnownFamily>({
-    {"nvidia h100", Nvidia(132)},
-    {"nvidia h200", Nvidia(132)},
+    {"nvidia h100", Nvidia(132, true)},
+    {"nvidia h200", Nvidia(132, true)},
     {"tegra", Nvidia(8)},
     {"nvidia", Nvidia(40)},
     {"adreno(tm) 7", Adreno(0)},
@@ -78,12 +82,25 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
       kFamilies, [&](const KnownFamily& known) { return absl::StrContains(identity, known.mark); });
   GpuTraits traits = family == kFamilies.end() ? GpuTraits() : family->traits;
   if (gpu.is_cpu) traits = kCpu;
+  // A generic target may meet any driver, and other drivers for a vendor's GPUs have other names.
+  if (gpu.backend != Backend::kOpenCl || gpu.vendor != "NVIDIA Corporation") {
+    traits.register_option = nullptr;
+    traits.has_matrix_cores = false;
+  }
   constexpr uint32_t kMostUnits = 4096;
   if (gpu.compute_units > 0)
     traits.units = static_cast<int>(std::min(gpu.compute_units, kMostUnits));
   traits.group_size = static_cast<int>(
       std::bit_floor(std::min<uint32_t>(traits.group_size, gpu.limits.group_size)));
   return traits;
+}
+
+// Left alone, NVIDIA's compiler keeps to 32 registers, and so makes each load wait for the last.
+std::string RegisterOption(const GpuTraits& traits, int threads) {
+  if (traits.register_option == nullptr) return "";
+  constexpr int kEnoughRegisters = 128;
+  return absl::StrCat(traits.register_option,
+                      std::min(traits.registers / threads, kEnoughRegisters));
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "plan_format/gpu_info.h"
 
@@ -27,9 +28,18 @@ struct GpuTraits {
   double launch_us = 20;
   // See FlushPolicy.
   uint32_t flush_every = 0;
+
+  // Capabilities of the vendor's own OpenCL compiler.
+  // Its option that sets the registers of a thread, and how many a group's threads have together.
+  const char* register_option = nullptr;
+  int registers = 0;
+  bool has_matrix_cores = false;
 };
 
 // With `units` and `group_size` fitted to the device. The latter is a power of two.
 GpuTraits TraitsOf(const GpuInfo& gpu);
+
+// The build option for a kernel with so many threads in a group; empty if the driver has none.
+std::string RegisterOption(const GpuTraits& traits, int threads);
 
 }  // namespace kiln

@@ -16,8 +16,12 @@ constexpr double kNever = std::numeric_limits<double>::infinity();
 constexpr int kMaxStages = 12;
 constexpr size_t kMaxChainSize = 200;
 
+// More would not fit the registers.
+constexpr int kMostCellsInGroup = 4096;
+
 // Heights and widths of the last stage's patch.
-constexpr std::array<std::array<int64_t, 2>, 13> kPatchSizes = {{{1, 1},
+constexpr std::array<std::array<int64_t, 2>, 14> kPatchSizes = {{{1, 16},
+                                                                 {1, 1},
                                                                  {1, 2},
                                                                  {2, 2},
                                                                  {2, 3},
@@ -56,7 +60,7 @@ PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
       traits(TraitsOf(gpu)),
       dataflow(TraceDataflow(partition)) {
   for (const Fusion* fusion : dataflow.order) {
-    workloads.push_back(MeasureWorkload(partition, *fusion));
+    workloads.push_back(MeasureWorkload(partition, *fusion, traits));
     footprints.push_back(FindFootprints(partition.graph, *fusion));
   }
 }
@@ -116,7 +120,7 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
   std::vector<Candidate> candidates;
   for (const Tile tile : work.tiles) {
     for (int threads = fewest_threads; threads <= traits.group_size; threads *= 2) {
-      if (tile.split > threads) continue;
+      if (ThreadsFor(tile) > threads) continue;
       const Distribution split = Distribute(fusion.family, geometry, tile, threads);
       const Effort effort = GroupEffort(work, geometry, tile, split, traits);
       if (split.scratch * kVectorBytes <= facts_.limits.shared_bytes && KeepsLoopLimit(effort)) {
@@ -125,7 +129,6 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
              EstimateMicroseconds(effort, {split.groups, threads, split.scratch}, traits)});
       }
       // A larger group would be idle, or short of registers.
-      constexpr int kMostCellsInGroup = 2048;
       if (split.groups == 1 || 2 * threads * tile.rows * tile.columns > kMostCellsInGroup) break;
     }
   }
@@ -142,7 +145,7 @@ bool Pricer::Accepts(Stretch stretch, const Config& config) const {
   }
   for (int position = stretch.first; position <= stretch.last; ++position) {
     const Tile tile = config.tiles[position - stretch.first];
-    if (tile.split > config.threads ||
+    if (ThreadsFor(tile) > config.threads ||
         std::ranges::count(facts_.workloads[position].tiles, tile) == 0) {
       return false;
     }
@@ -203,8 +206,7 @@ const Pricer::StageChoice& Pricer::ChooseTile(int position, const Patch& patch, 
       MeasureBox(facts_.partition.graph, fusion, PatchExtents(patch, fusion.domain));
   double least_cycles = kNever;
   for (const Tile tile : work.tiles) {
-    constexpr int kMostCellsInGroup = 4096;
-    if (tile.split > threads || tile.rows > geometry.run ||
+    if (ThreadsFor(tile) > threads || tile.rows > geometry.run ||
         threads * tile.rows * tile.columns > kMostCellsInGroup) {
       continue;
     }

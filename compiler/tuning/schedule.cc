@@ -1,6 +1,7 @@
 #include "compiler/tuning/schedule.h"
 
 #include <algorithm>
+#include <set>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -11,6 +12,10 @@ namespace {
 
 constexpr char kChainsWord[] = "chains";
 
+// Memory has a price too. It moves the cuts of large images to where the tensors are narrow, and
+// those cuts decide the arena's size.
+constexpr double kBytesWorthALaunch = 2 << 20;
+
 std::vector<Candidate> PriceAlone(const PricingFacts& facts, Pricer& pricer) {
   std::vector<Candidate> alone;
   alone.reserve(facts.dataflow.order.size());
@@ -20,21 +25,55 @@ std::vector<Candidate> PriceAlone(const PricingFacts& facts, Pricer& pricer) {
   return alone;
 }
 
+// By position: whether an earlier fusion waits for the same last producer, as the keys of an
+// attention do beside its queries. Left alone, such a fusion shares that one's launch.
+std::vector<bool> FindFollowers(const Dataflow& dataflow) {
+  std::vector<bool> is_follower;
+  std::set<int> producers;
+  for (int position = 0; position < std::ssize(dataflow.order); ++position) {
+    int producer = -1;
+    for (const auto& [node, slot] : dataflow.order[position]->reads) {
+      for (const int writer : dataflow.uses[slot.index].writers) {
+        if (writer < position) producer = std::max(producer, writer);
+      }
+    }
+    is_follower.push_back(!producers.insert(producer).second);
+  }
+  return is_follower;
+}
+
+// The bytes that a fusion leaves in the arena if its body ends at `last`.
+double BytesLeft(const PricingFacts& facts, int position, int last) {
+  int64_t bytes = 0;
+  for (const Store& store : facts.dataflow.order[position]->stores) {
+    const std::vector<int>& readers = facts.dataflow.uses[store.slot.index].readers;
+    if (readers.empty() || readers.back() <= last) continue;
+    bytes += ElementCount(facts.partition.graph[store.value].shape) *
+             SizeOf(facts.partition[store.slot].storage);
+  }
+  return static_cast<double>(bytes);
+}
+
 // A shortest path: the best cut of the first n fusions ends in some body, after the best cut of
 // those before it.
-std::vector<Stretch> ChooseCuts(Pricer& pricer, const std::vector<Candidate>& alone,
-                                double launch) {
+std::vector<Stretch> ChooseCuts(const PricingFacts& facts, Pricer& pricer,
+                                const std::vector<Candidate>& alone, double launch) {
+  const std::vector<bool> is_follower = FindFollowers(facts.dataflow);
+  const double byte_price = launch / kBytesWorthALaunch;
   const int count = static_cast<int>(alone.size());
   std::vector<double> best(count + 1);
   std::vector<int> first_of(count);
   for (int last = 0; last < count; ++last) {
-    best[last + 1] = best[last] + alone[last].microseconds + launch;
+    double memory = BytesLeft(facts, last, last) * byte_price;
+    best[last + 1] =
+        best[last] + alone[last].microseconds + memory + (is_follower[last] ? 0 : launch);
     first_of[last] = last;
     // A chain that has fallen two launches behind is unlikely to catch up.
     const auto ceiling = [&](int first) { return best[last + 1] - best[first] + launch; };
     const std::vector<double> prices = pricer.PriceChainsTo(last, ceiling);
     for (int first = last - 1; first > last - std::ssize(prices); --first) {
-      const double total = best[first] + prices[last - first] + launch;
+      memory += BytesLeft(facts, first, last) * byte_price;
+      const double total = best[first] + prices[last - first] + memory + launch;
       if (total >= best[last + 1]) continue;
       best[last + 1] = total;
       first_of[last] = first;
@@ -98,7 +137,7 @@ std::vector<ScheduledBody> MakeBodies(const PricingFacts& facts, Pricer& pricer,
 std::vector<ScheduledBody> ScheduleAtPrice(const PricingFacts& facts, double launch_us) {
   Pricer pricer(facts);
   const std::vector<Candidate> alone = PriceAlone(facts, pricer);
-  return MakeBodies(facts, pricer, alone, ChooseCuts(pricer, alone, launch_us));
+  return MakeBodies(facts, pricer, alone, ChooseCuts(facts, pricer, alone, launch_us));
 }
 
 std::vector<ScheduledBody> ScheduleChains(const PricingFacts& facts,

@@ -20,7 +20,7 @@ class SignatureWriter {
 
   std::string Write(const Body& body) && {
     for (const Fusion* fusion : body.stages) {
-      text_ += "\nstage";
+      text_ += fusion->may_multiply_halves ? "\nhalf stage" : "\nstage";
       for (const NodeId id : fusion->nodes) {
         for (const NodeId operand : partition_.graph[id].operands) WriteOperand(*fusion, operand);
         WriteNode(id);

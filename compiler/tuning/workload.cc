@@ -4,7 +4,7 @@
 #include <set>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/codegen/matrix_core.h"
 #include "compiler/kernels/geometry.h"
 #include "compiler/partition/inlining.h"
 #include "compiler/partition/node_traits.h"
@@ -45,7 +45,18 @@ std::vector<int> DepthSplits(int64_t blocks) {
   return {splits.begin(), splits.end()};
 }
 
-std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Workload& work) {
+void AddMatrixTiles(const Geometry& geometry, int64_t depth, std::vector<Tile>& tiles) {
+  for (const int split : DepthSplits(DivideUp(depth / kLanes, kQuadMembers))) {
+    for (const auto& [rows, columns] : {std::pair(2, 2), {4, 2}, {8, 2}, {2, 4}, {4, 4}}) {
+      const bool is_half_used = (rows == 2 || rows * kQuads < 2 * geometry.run) &&
+                                (columns == 2 || columns * kQuadMembers < 2 * geometry.vectors);
+      if (is_half_used) tiles.push_back({split, rows, columns, true});
+    }
+  }
+}
+
+std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Workload& work,
+                            const GpuTraits& traits) {
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
   std::vector<Tile> tiles;
   if (fusion.family == Family::kRow || fusion.family == Family::kScan) {
@@ -65,6 +76,10 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
         tiles.push_back({split, rows, columns});
       }
     }
+  }
+  if (traits.has_matrix_cores && fusion.may_multiply_halves && most_columns > 1 &&
+      work.depth % kLanes == 0) {
+    AddMatrixTiles(geometry, work.depth, tiles);
   }
   return tiles;
 }
@@ -95,14 +110,15 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
 
 }  // namespace
 
-Workload MeasureWorkload(const Partition& partition, const Fusion& fusion) {
+Workload MeasureWorkload(const Partition& partition, const Fusion& fusion,
+                         const GpuTraits& traits) {
   Workload work = {.family = fusion.family};
   if (!fusion.anchors.empty()) MeasureAnchor(partition, fusion, work);
   std::vector<NodeId> stored;
   stored.reserve(fusion.stores.size());
   for (const Store& store : fusion.stores) stored.push_back(store.value);
   work.tail = MeasureInline(partition.graph, fusion, std::move(stored));
-  work.tiles = ListTiles(partition.graph, fusion, work);
+  work.tiles = ListTiles(partition.graph, fusion, work, traits);
   for (const NodeId id : fusion.nodes) {
     if (partition.graph[id].Is<op::Map>()) work.flops += ElementCount(partition.graph[id].shape);
   }

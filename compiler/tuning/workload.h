@@ -5,6 +5,7 @@
 
 #include "compiler/kernels/config.h"
 #include "compiler/partition/partition.h"
+#include "compiler/tuning/gpu_traits.h"
 
 namespace kiln {
 
@@ -35,6 +36,6 @@ struct Workload {
   uint64_t flops = 0;
 };
 
-Workload MeasureWorkload(const Partition& partition, const Fusion& fusion);
+Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuTraits& traits);
 
 }  // namespace kiln

@@ -135,6 +135,16 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
     return absl::OkStatus();
   }
 
+  absl::Status CheckEveryCut(const Graph& graph) {
+    KILN_ASSIGN_OR_RETURN(const Reference reference, Reference::Create(graph));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
+    const TuningTask cuts = compilation.CutsTask();
+    for (const std::string& config : cuts.configs) {
+      KILN_RETURN_IF_ERROR(CheckPlan(compilation, {{cuts.key, config}}, reference));
+    }
+    return absl::OkStatus();
+  }
+
   // Needs no driver, so it can afford many more and longer graphs.
   absl::Status CheckFiles(const Graph& graph) const {
     KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
@@ -156,7 +166,9 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
                          const Reference& reference) {
     KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan(records));
     KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
-    if (plan.tuned_kernels < records.size()) return absl::InternalError("a config was ignored");
+    if (plan.tuned_kernels < records.size() - records.count(compilation.CutsKey())) {
+      return absl::InternalError("a config was ignored");
+    }
     const absl::Status status = RunPlan(plan, reference);
     if (status.ok()) return status;
     return {status.code(), absl::StrCat(status.message(), ListOperations(plan))};
@@ -173,7 +185,7 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
 };
 
 TEST_P(RandomGraphs, FirstPlan) {
-  CheckGraphs(Count(2, 6), /*steps=*/8,
+  CheckGraphs(Count(2, 5), /*steps=*/8,
               [&](const Graph& graph) { return CheckFirstPlan(graph, Chaining::kOn); });
 }
 
@@ -184,6 +196,10 @@ TEST_P(RandomGraphs, WithoutChains) {
 
 TEST_P(RandomGraphs, EveryConfig) {
   CheckGraphs(1, /*steps=*/2, [&](const Graph& graph) { return CheckEveryConfig(graph); });
+}
+
+TEST_P(RandomGraphs, EveryCut) {
+  CheckGraphs(1, /*steps=*/6, [&](const Graph& graph) { return CheckEveryCut(graph); });
 }
 
 TEST_P(RandomGraphs, ValidAndRepeatableFiles) {

@@ -1,0 +1,142 @@
+// What plans look like. Whether they compute the right values is tested in tests/random_graphs.
+#include "compiler/compiler.h"
+
+#include <algorithm>
+#include <functional>
+
+#include "compiler/graph/testing.h"
+#include "compiler/lowering/math.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/support/status_matchers.h"
+
+namespace kiln {
+namespace {
+
+using testing::HasSubstr;
+using testing::Not;
+
+using Network = std::function<std::vector<NodeId>(GraphBuilder&)>;
+
+GpuInfo H100(Backend backend = Backend::kOpenCl) {
+  return {.backend = backend,
+          .vendor = "NVIDIA Corporation",
+          .name = "NVIDIA H100 80GB HBM3",
+          .limits = {.group_size = 1024, .shared_bytes = 49152}};
+}
+
+// Its constants point into a file that is gone, so only their sizes may be read.
+Plan PlanOf(const Network& network, const GpuInfo& gpu, Precision precision = Precision::kF32,
+            Chaining chaining = Chaining::kOn) {
+  GraphBuilder b;
+  Graph graph = FinishWith(b, network(b)).value();
+  const Compilation compilation =
+      Compilation::Create(std::move(graph), gpu, precision, chaining).value();
+  return DecodePlan(compilation.BuildPlan().value()).value();
+}
+
+uint64_t BytesIn(const Plan& plan, BufferRole role) {
+  const auto buffer = std::ranges::find(plan.buffers, role, &Buffer::role);
+  return buffer == plan.buffers.end() ? 0 : buffer->size;
+}
+
+// They repeat `first`, `first + step`, ... with a period of 100.
+NodeId Weights(GraphBuilder& b, const Shape& shape, float first = 0.001F, float step = 0.003F) {
+  Floats values(ElementCount(shape));
+  for (size_t i = 0; i < values.size(); ++i) values[i] = first + step * static_cast<float>(i % 100);
+  return b.Floats(values, shape);
+}
+
+NodeId InvertedResidual(GraphBuilder& b, NodeId x) {
+  const int64_t narrow = b.extent(x, 3);
+  const int64_t wide = 6 * narrow;
+  NodeId y = b.Conv(x, Weights(b, {1, 1, narrow, wide}), {});
+  y = b.Map(ScalarOp::kMax, {y, b.Scalar(0)});
+  y = b.Conv(y, Weights(b, {3, 3, 1, wide}), {.pad_before = {1, 1}, .pad_after = {1, 1}}, wide);
+  return b.Map(ScalarOp::kAdd, {x, b.Conv(y, Weights(b, {1, 1, wide, narrow}), {})});
+}
+
+std::vector<NodeId> TwoProducts(GraphBuilder& b) {
+  const NodeId hidden = b.MatMul(FloatInput(b, {256, 512}), Weights(b, {512, 512}));
+  return {b.MatMul(hidden, Weights(b, {512, 256}))};
+}
+
+TEST(Plans, SoftmaxIsOneLaunchEvenWithoutChains) {
+  const auto softmax = [](GraphBuilder& b) {
+    return std::vector{Softmax(b, FloatInput(b, {7, 1001}), 1)};
+  };
+  EXPECT_EQ(PlanOf(softmax, H100(), Precision::kF32, Chaining::kOff).operations.size(), 1);
+}
+
+TEST(Plans, AnInvertedResidualIsOneLaunchWithNoArena) {
+  const Plan plan = PlanOf(
+      [](GraphBuilder& b) {
+        return std::vector{InvertedResidual(b, FloatInput(b, {1, 45, 45, 20}))};
+      },
+      H100());
+  EXPECT_EQ(plan.operations.size(), 1);
+  EXPECT_EQ(BytesIn(plan, BufferRole::kArena), 0);
+}
+
+TEST(Plans, AttentionWritesNoScoreMatrix) {
+  constexpr int64_t kHeads = 8, kTokens = 128, kDepth = 32, kWidth = kHeads * kDepth;
+  const auto attention = [&](GraphBuilder& b) {
+    const NodeId x = FloatInput(b, {1, kTokens, kWidth});
+    const auto project = [&](float first, Ints permutation) {
+      const NodeId all = b.MatMul(x, Weights(b, {kWidth, kWidth}, first));
+      return b.Transpose(b.Reshape(all, {1, kTokens, kHeads, kDepth}), std::move(permutation));
+    };
+    const NodeId queries = project(0.1F, {0, 2, 1, 3});
+    const NodeId keys = project(0.2F, {0, 2, 3, 1});
+    const NodeId values = project(0.3F, {0, 2, 1, 3});
+    return std::vector{b.MatMul(Softmax(b, b.MatMul(queries, keys), 3), values)};
+  };
+  const Plan plan = PlanOf(attention, H100());
+  EXPECT_THAT(plan.operations.back().description,
+              HasSubstr("matmul 32 -> 8x128x128 | reduce 8x128x128 | matmul 128 -> 8x128x32"));
+  EXPECT_EQ(BytesIn(plan, BufferRole::kArena), 3 * kTokens * kWidth * sizeof(float));
+}
+
+TEST(Plans, IndependentHeadsShareALaunch) {
+  const auto heads = [](GraphBuilder& b) {
+    const NodeId x = FloatInput(b, {1, 8, 8, 64});
+    return std::vector{b.Conv(x, Weights(b, {1, 1, 64, 6}), {}),
+                       b.Conv(x, Weights(b, {1, 1, 64, 96}), {})};
+  };
+  EXPECT_EQ(PlanOf(heads, H100(), Precision::kF32, Chaining::kOff).operations.size(), 1);
+}
+
+TEST(Plans, HalfPrecisionHalvesTheArenaAndTheWeights) {
+  const Plan floats = PlanOf(TwoProducts, H100(), Precision::kF32, Chaining::kOff);
+  const Plan halves = PlanOf(TwoProducts, H100(), Precision::kF16, Chaining::kOff);
+  for (const BufferRole role : {BufferRole::kArena, BufferRole::kConstants}) {
+    EXPECT_GT(BytesIn(halves, role), 0);
+    EXPECT_EQ(BytesIn(floats, role), 2 * BytesIn(halves, role));
+  }
+}
+
+TEST(Plans, WeightsTakeTheNarrowestTypeThatHoldsThemExactly) {
+  const auto bytes_per_weight = [](float first, float step) {
+    const auto product = [&](GraphBuilder& b) {
+      return std::vector{b.MatMul(FloatInput(b, {1, 64}), Weights(b, {64, 64}, first, step))};
+    };
+    return BytesIn(PlanOf(product, H100()), BufferRole::kConstants) / 64 / 64;
+  };
+  EXPECT_EQ(bytes_per_weight(-50, 1), 1);
+  EXPECT_EQ(bytes_per_weight(0.125F, 4.25F / 8), 2);
+  EXPECT_EQ(bytes_per_weight(0.001F, 0.003F), 4);
+}
+
+TEST(Plans, MatrixCoresNeedHalfPrecisionAndNvidiasOpenCl) {
+  const auto source = [](const GpuInfo& gpu, Precision precision) {
+    return PlanOf(TwoProducts, gpu, precision).kernels[0].source;
+  };
+  GpuInfo other_driver = H100();
+  other_driver.vendor = "Mesa";
+  EXPECT_THAT(source(H100(), Precision::kF16), HasSubstr("mma.sync"));
+  EXPECT_THAT(source(H100(), Precision::kF32), Not(HasSubstr("mma.sync")));
+  EXPECT_THAT(source(H100(Backend::kOpenGl), Precision::kF16), Not(HasSubstr("mma.sync")));
+  EXPECT_THAT(source(other_driver, Precision::kF16), Not(HasSubstr("mma.sync")));
+}
+
+}  // namespace
+}  // namespace kiln
