@@ -76,6 +76,8 @@ class Dialect {
   // `clauses` are comparisons that must all hold.
   virtual std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
                              const std::string& no, int lanes) const = 0;
+  // $0 / $1 in floats, written so that the optimiser cannot cancel it against a later product.
+  virtual Formula Quotient() const = 0;
   // $0, or $1 in the lanes where $0 is NaN.
   virtual Formula UnlessNan() const = 0;
 

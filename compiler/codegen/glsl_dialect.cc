@@ -20,6 +20,14 @@ uvec2 to_halves(vec4 v) {
 }
 )";
 
+// NVIDIA's driver 580 miscompiles some long kernels that take remainders of the group's number.
+// Either of two measures prevents it, and both are taken: no index uses `%`, and the number passes
+// through an operation that the driver cannot see through. A grid has one layer, so z is 0.
+constexpr char kMainStart[] = R"(void main() {
+  int thread = int(gl_LocalInvocationID.x);
+  int group_x = int(gl_WorkGroupID.x) | int(gl_WorkGroupID.z), group_y = int(gl_WorkGroupID.y);
+)";
+
 std::string Words(int count) { return count == 1 ? "uint" : absl::StrCat("uvec", count); }
 
 // Words `first` to `first + count` of the vector `v`.
@@ -94,13 +102,20 @@ class Glsl final : public Dialect {
   Formula FormulaFor(ScalarOp op, ValueType type) const override { return GlslFormula(op, type); }
 
   std::string Unsigned(const std::string& index, char op, int64_t divisor) const override {
-    return absl::Substitute("int(uint($0) $1 $2u)", index, op, divisor);
+    // See kMainStart.
+    if (op == '%') return absl::Substitute("int(uint($0) - uint($0) / $1u * $1u)", index, divisor);
+    return absl::Substitute("int(uint($0) / $1u)", index, divisor);
   }
 
   std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
                      const std::string& no, int lanes) const override {
     return absl::Substitute("mix($0, $1, $2($3))", no, yes, lanes == 1 ? "bool" : "bvec4",
                             absl::StrJoin(clauses, " && "));
+  }
+
+  // A grid has one layer, so the bits stay as they are.
+  Formula Quotient() const override {
+    return {"uintBitsToFloat(floatBitsToUint($0 / $1) | gl_WorkGroupID.z)", true};
   }
 
   Formula UnlessNan() const override { return {"mix($0, $1, isnan($0))", true}; }
@@ -150,9 +165,7 @@ class Glsl final : public Dialect {
     for (const std::string& array : parts.shared_arrays) {
       absl::StrAppend(&source, "shared ", array, ";\n");
     }
-    return absl::StrCat(source, "void main() {\n  int thread = int(gl_LocalInvocationID.x);\n",
-                        "  int group_x = int(gl_WorkGroupID.x), group_y = int(gl_WorkGroupID.y);\n",
-                        parts.body, "}\n");
+    return absl::StrCat(source, kMainStart, parts.body, "}\n");
   }
 };
 

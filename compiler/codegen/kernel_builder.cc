@@ -73,7 +73,7 @@ Expr KernelBuilder::Apply(ScalarOp op, const std::vector<Expr>& operands) {
 // GPUs may miss a quotient by 2.5 ulps, which floor(6 / 3) turns into 1. One step of refinement
 // restores the quotients that are exact.
 Expr KernelBuilder::Divide(const Expr& dividend, const Expr& divisor) {
-  const Expr rough = Instantiate({"$0 / $1", true}, ValueType::kFloat, {dividend, divisor});
+  const Expr rough = Instantiate(dialect_.Quotient(), ValueType::kFloat, {dividend, divisor});
   const Expr refined = Instantiate({"$2 + ($0 - $2 * $1) / $1", true}, ValueType::kFloat,
                                    {dividend, divisor, rough});
   return Instantiate(dialect_.UnlessNan(), ValueType::kFloat, {refined, rough});

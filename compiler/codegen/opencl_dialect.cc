@@ -94,6 +94,8 @@ class OpenCl final : public Dialect {
                             TypeName(ValueType::kInt, lanes), absl::StrJoin(clauses, ") & ("));
   }
 
+  Formula Quotient() const override { return {"$0 / $1", true}; }
+
   Formula UnlessNan() const override { return {"select($0, $1, isnan($0))", true}; }
 
   // The half functions used here need no cl_khr_fp16.
