@@ -49,6 +49,21 @@ std::vector<bool> FindWideValues(const Graph& graph) {
   return is_wide;
 }
 
+// Halving a tiny tensor saves neither memory nor time, and its few rounding errors do not average
+// out in the next layer.
+void WidenTinyValues(const Partition& partition, std::vector<bool>& is_wide) {
+  constexpr int64_t kMostElements = 8192;
+  constexpr int64_t kTimesSmaller = 64;
+  int64_t largest = 0;
+  for (const Slot& slot : partition.slots) {
+    if (slot.buffer == BufferRole::kArena) largest = std::max(largest, ElementCount(slot.extents));
+  }
+  const int64_t tiny = std::min(kMostElements, largest / kTimesSmaller);
+  for (int index = 0; index < partition.graph.size(); ++index) {
+    if (ElementCount(partition.graph.nodes()[index].shape) <= tiny) is_wide[index] = true;
+  }
+}
+
 // By slot.
 std::vector<bool> FindLaneWrites(const Partition& partition) {
   std::vector<bool> has_lane_writes(partition.slots.size());
@@ -97,7 +112,8 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& is_wide) {
 
 void ChooseStorage(Partition& partition) {
   const bool wants_halves = partition.precision == Precision::kF16;
-  const std::vector<bool> is_wide = FindWideValues(partition.graph);
+  std::vector<bool> is_wide = FindWideValues(partition.graph);
+  WidenTinyValues(partition, is_wide);
   const std::vector<bool> is_weight = FindWeights(partition.graph);
   const std::vector<bool> has_lane_writes = FindLaneWrites(partition);
   for (size_t i = 0; i < partition.slots.size(); ++i) {
