@@ -31,24 +31,6 @@ absl::Status CheckMatches(const IoDefinition& input, const Tensor& tensor) {
       absl::StrCat("expected ", size, " bytes, but the tensor has ", tensor.bytes.size()));
 }
 
-// The parts of a buffer that no constant covers.
-std::vector<Region> Uncovered(const Region& buffer, const std::vector<Constant>& constants) {
-  std::vector<Region> covered;
-  for (const Constant& constant : constants) {
-    const Region& region = constant.region;
-    if (region.buffer == buffer.buffer && region.size > 0) covered.push_back(region);
-  }
-  std::ranges::sort(covered, {}, &Region::offset);
-  covered.push_back({buffer.buffer, buffer.size, 0});
-  std::vector<Region> gaps;
-  uint64_t end = 0;
-  for (const Region& region : covered) {
-    if (region.offset > end) gaps.push_back({buffer.buffer, end, region.offset - end});
-    end = std::max(end, region.offset + region.size);
-  }
-  return gaps;
-}
-
 OperationTime MedianTime(const std::vector<std::vector<OperationTime>>& traces, size_t operation) {
   std::vector<absl::Duration> starts;
   std::vector<absl::Duration> durations;
@@ -70,12 +52,11 @@ class LoadedModel final : public Model {
         operation_count_(plan.operations.size()) {}
 
   absl::Status Initialize(const std::vector<Constant>& constants) {
+    std::vector<std::vector<Constant>> contents(buffers_.size());
+    for (const Constant& constant : constants) contents[constant.region.buffer].push_back(constant);
     for (uint32_t i = 0; i < buffers_.size(); ++i) {
-      for (const Region& gap : Uncovered(WholeBuffer(i), constants))
-        KILN_RETURN_IF_ERROR(Fill(gap, 0));
-    }
-    for (const Constant& constant : constants) {
-      KILN_RETURN_IF_ERROR(Write(constant.region, constant.data.data()));
+      KILN_RETURN_IF_ERROR(contents[i].empty() ? Fill(WholeBuffer(i), 0)
+                                               : WriteConstants(WholeBuffer(i), contents[i]));
     }
     return absl::OkStatus();
   }
@@ -133,6 +114,23 @@ class LoadedModel final : public Model {
   }
 
  private:
+  // Each call to the driver waits for the device, and most constants are small. So they travel in
+  // large pieces, with zeros between them.
+  absl::Status WriteConstants(const Region& buffer, const std::vector<Constant>& constants) {
+    constexpr uint64_t kLargestPiece = 1 << 20;
+    std::string piece;
+    for (uint64_t start = 0; start < buffer.size; start += piece.size()) {
+      piece.assign(std::min(kLargestPiece, buffer.size - start), '\0');
+      for (const auto& [region, data] : constants) {
+        const uint64_t first = std::max(start, region.offset);
+        const uint64_t end = std::min(start + piece.size(), region.offset + region.size);
+        if (first < end) data.copy(&piece[first - start], end - first, first - region.offset);
+      }
+      KILN_RETURN_IF_ERROR(Write({buffer.buffer, start, piece.size()}, piece.data()));
+    }
+    return absl::OkStatus();
+  }
+
   Region WholeBuffer(uint32_t index) const { return {index, 0, buffers_[index].size}; }
 
   absl::Status Fill(const Region& region, uint8_t byte) {

@@ -16,7 +16,8 @@ import argparse
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from .cases import Case, numbered
@@ -127,7 +128,14 @@ class Kiln:
         return first_result_ms(report)
 
     def restart_ms(self) -> float:
-        return first_result_ms(self._bench(self._cache, *ONE_RUN))
+        """From the saved plan, as the delegate restarts from its serialized model."""
+        return first_result_ms(self._from_plan._bench(self._cache, *ONE_RUN))
+
+    @cached_property
+    def _from_plan(self) -> "Kiln":
+        plan = self._settings.new_folder() / "model.kplan"
+        run([*self._command("compile", self._cache), f"--output={plan}"], self._settings.timeout)
+        return Kiln(self._settings, self._side, self._cache, replace(self._case, model=plan))
 
     def _command(self, verb: str, cache: KilnCache) -> list[str]:
         side, device = self._side, self._settings.device
