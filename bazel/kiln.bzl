@@ -2,6 +2,9 @@
 
 _WARNINGS = ["-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"]
 
+# For code that loops over a model's weights. At -O2, GCC vectorises only loops of known length.
+VECTORISE = ["-ftree-vectorize"]
+
 def kiln_library(name, deps = [], copts = [], **kwargs):
     native.cc_library(name = name, deps = deps + ["@sys//:absl"], copts = _WARNINGS + copts, **kwargs)
 

@@ -52,7 +52,7 @@ enum class PlanOrigin : uint8_t {
 std::string Name(PlanOrigin origin);
 
 struct FetchedPlan {
-  // A .kplan file, checked against its digest. Pass it to DecodePlan.
+  // A .kplan file, checked against its digest. Pass it to DecodeIntactPlan.
   std::string file;
   PlanOrigin origin = PlanOrigin::kCompiled;
   // The size of the segments that had to be downloaded, before compression.

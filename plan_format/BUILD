@@ -1,5 +1,5 @@
 load("//bazel:codegen.bzl", "cc_flatbuffer_library")
-load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+load("//bazel:kiln.bzl", "VECTORISE", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//visibility:public"])
 
@@ -12,6 +12,7 @@ kiln_library(
     name = "tensor",
     srcs = ["tensor.cc"],
     hdrs = ["tensor.h"],
+    copts = VECTORISE,
     deps = ["//plan_format/support:half"],
 )
 

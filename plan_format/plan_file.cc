@@ -152,6 +152,12 @@ absl::StatusOr<Plan> DecodePlan(std::string_view file) {
   return std::move(contents.plan);
 }
 
+absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
+  KILN_RETURN_IF_ERROR(VerifyPlan(contents.plan));
+  return std::move(contents.plan);
+}
+
 void ResealPlanHead(std::string& file) {
   const absl::StatusOr<std::string_view> head = FindHead(file);
   if (head.ok()) file.replace(head->size() - kSealSize, kSealSize, SealFor(*head));

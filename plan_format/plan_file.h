@@ -22,6 +22,8 @@ bool LooksLikePlan(std::string_view file);
 // Checks the structure, the hashes of head and segments, and then VerifyPlan. The result's
 // constants point into `file`, which must outlive it.
 absl::StatusOr<Plan> DecodePlan(std::string_view file);
+// The same without hashing the constants, for bytes that were just made or checked.
+absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file);
 
 // Recomputes the hash of a head that was edited in place, so that tests and fuzzers reach the
 // checks behind it. Does nothing if the head cannot be found.

@@ -20,9 +20,9 @@ class SlotAccess {
   void Share(SlotId slot, const Box& box, const SharedArray& array);
   void StopSharing() { shared_.clear(); }
 
-  Expr Load(SlotId slot, const Place& place);
+  Expr Load(SlotId id, const Place& place);
   // To device memory. Lanes past the end of a dense slot are left out.
-  void Store(SlotId slot, const Place& place, const Expr& value);
+  void Store(SlotId id, const Place& place, const Expr& value);
   // Does nothing unless the slot is shared.
   void StoreShared(SlotId slot, const Place& place, const Expr& value);
 

@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+load("//bazel:kiln.bzl", "VECTORISE", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//compiler:__subpackages__"])
 
@@ -12,6 +12,7 @@ kiln_library(
     name = "constant_pool",
     srcs = ["constant_pool.cc"],
     hdrs = ["constant_pool.h"],
+    copts = VECTORISE,
     deps = [
         "//compiler/codegen",
         "//compiler/partition",

@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "VECTORISE", "kiln_library")
 
 package(default_visibility = ["//compiler:__subpackages__"])
 
@@ -18,6 +18,7 @@ kiln_library(
         "node_traits.h",
         "partition.h",
     ],
+    copts = VECTORISE,
     deps = [
         "//compiler/codegen",
         "//compiler/graph",

@@ -11,7 +11,15 @@ namespace kiln {
 namespace {
 
 bool AreHalves(std::span<const float> values) {
-  return std::ranges::all_of(values, [](float x) { return HalfToFloat(FloatToHalf(x)) == x; });
+  // A loop that may stop at any element is not vectorised.
+  constexpr size_t kRun = 1024;
+  int misses = 0;
+  for (size_t start = 0; start < values.size() && misses == 0; start += kRun) {
+    for (const float x : values.subspan(start, std::min(kRun, values.size() - start))) {
+      misses += static_cast<int>(HalfToFloat(FloatToHalf(x)) != x);
+    }
+  }
+  return misses == 0;
 }
 
 // Below the lower bound, most of the weights would be denormal halves.

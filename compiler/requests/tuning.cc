@@ -123,7 +123,9 @@ class Session : public TuningSession {
 }  // namespace
 
 absl::StatusOr<std::string> BuildFirstPlan(const Compilation& compilation, TuningStore& store) {
-  KILN_ASSIGN_OR_RETURN(std::string file, BuildFromRecords(compilation, store));
+  KILN_ASSIGN_OR_RETURN(const TuningRecords configs, ReadConfigs(store));
+  if (configs.empty()) return compilation.BuildPlan();
+  KILN_ASSIGN_OR_RETURN(std::string file, compilation.BuildPlan(configs));
   KILN_ASSIGN_OR_RETURN(const bool wrong, store.IsWrong(Digest::Of(file)));
   if (wrong) return compilation.BuildPlan();
   return file;

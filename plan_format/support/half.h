@@ -9,26 +9,31 @@ namespace kiln {
 
 inline constexpr float kLargestHalf = 65504.0F;
 
+// The conversions below have no branches, so that loops over a model's weights are vectorised.
+inline uint32_t ChooseBits(bool condition, uint32_t yes, uint32_t no) {
+  return no ^ ((yes ^ no) & (0U - static_cast<uint32_t>(condition)));
+}
+
 inline float HalfToFloat(uint16_t half) {
-  const uint32_t sign = (half & 0x8000U) << 16;
-  const uint32_t rest = half & 0x7fffU;
-  uint32_t magnitude = (rest << 13) + ((127U - 15U) << 23);
-  if (rest >= 0x7c00U) magnitude = (rest << 13) | 0x7f800000U;
-  if (rest < 0x0400U) magnitude = std::bit_cast<uint32_t>(static_cast<float>(rest) * 0x1p-24F);
-  return std::bit_cast<float>(sign | magnitude);
+  const int32_t rest = half & 0x7fff;
+  const uint32_t normal = (rest << 13) + ((127U - 15U) << 23);
+  const auto denormal = std::bit_cast<uint32_t>(static_cast<float>(rest) * 0x1p-24F);
+  const uint32_t finite = ChooseBits(rest < 0x0400, denormal, normal);
+  const uint32_t magnitude = ChooseBits(rest < 0x7c00, finite, (rest << 13) | 0x7f800000U);
+  return std::bit_cast<float>(((half & 0x8000U) << 16) | magnitude);
 }
 
 // Rounds to nearest, ties to even. Values past the range become infinite.
 inline uint16_t FloatToHalf(float value) {
-  const auto bits = std::bit_cast<uint32_t>(value);
-  const uint32_t sign = (bits >> 16) & 0x8000U;
   const float magnitude = std::fabs(value);
-  if (std::isnan(value)) return sign | 0x7e00U;
-  if (magnitude >= 65520.0F) return sign | 0x7c00U;
-  if (magnitude < 0x1p-14F)
-    return sign | static_cast<uint32_t>(std::nearbyint(magnitude * 0x1p24F));
-  const uint32_t rebased = (bits & 0x7fffffffU) - ((127U - 15U) << 23);
-  return sign | ((rebased + 0x0fffU + ((rebased >> 13) & 1U)) >> 13);
+  const uint32_t rebased = std::bit_cast<uint32_t>(magnitude) - ((127U - 15U) << 23);
+  const uint32_t normal = (rebased + 0x0fffU + ((rebased >> 13) & 1U)) >> 13;
+  // Floats just above 0.5 are as far apart as denormal halves, so the sum does the rounding.
+  const uint32_t denormal = std::bit_cast<uint32_t>(magnitude + 0.5F) & 0x7ffU;
+  const uint32_t finite = ChooseBits(magnitude < 0x1p-14F, denormal, normal);
+  const uint32_t beyond = ChooseBits(std::isnan(value), 0x7e00U, 0x7c00U);
+  const uint32_t sign = (std::bit_cast<uint32_t>(value) >> 16) & 0x8000U;
+  return sign | ChooseBits(magnitude < 65520.0F, finite, beyond);
 }
 
 }  // namespace kiln

@@ -48,7 +48,7 @@ absl::StatusOr<Tensor> Noise(const IoDefinition& input, std::mt19937& random) {
 absl::StatusOr<ReadyPlan> ReadyPlan::Decode(SharedBytes file, PlanOrigin origin,
                                             const Stopwatch& fetching) {
   ReadyPlan ready{.file = std::move(file), .origin = origin};
-  KILN_ASSIGN_OR_RETURN(ready.plan, DecodePlan(ready.file.view()));
+  KILN_ASSIGN_OR_RETURN(ready.plan, DecodeIntactPlan(ready.file.view()));
   ready.fetch_ms = fetching.Milliseconds();
   return ready;
 }
@@ -93,8 +93,10 @@ absl::Status Job::OpenModel(const Flags& flags) {
 }
 
 absl::Status Job::OpenPlanFile(SharedBytes file, const Flags& flags) {
-  KILN_ASSIGN_OR_RETURN(ReadyPlan ready,
-                        ReadyPlan::Decode(std::move(file), PlanOrigin::kLocalCache));
+  const Stopwatch decoding;
+  ReadyPlan ready{.file = std::move(file)};
+  KILN_ASSIGN_OR_RETURN(ready.plan, DecodePlan(ready.file.view()));
+  ready.fetch_ms = decoding.Milliseconds();
   const Plan& plan = ready.plan;
   if (flags.precision.value_or(plan.precision) != plan.precision) {
     return absl::InvalidArgumentError(absl::StrCat("the plan was compiled for ",

@@ -15,7 +15,8 @@ namespace kiln {
 
 // A decoded plan, with the file that its constants point into.
 struct ReadyPlan {
-  // `fetching` was started before the file was sought.
+  // For a file that was just compiled or checked. `fetching` was started before the file was
+  // sought.
   static absl::StatusOr<ReadyPlan> Decode(SharedBytes file, PlanOrigin origin,
                                           const Stopwatch& fetching = {});
 
