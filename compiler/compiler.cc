@@ -83,10 +83,19 @@ struct Compilation::State {
     return operation;
   }
 
+  bool MayShareLaunch(std::span<const Choice> choices) const {
+    uint64_t constant_bytes = 0;
+    for (const Choice& choice : choices) {
+      const auto [first, last] = choice.scheduled->stretch;
+      for (int i = first; i <= last; ++i) constant_bytes += facts.workloads[i].constant_bytes;
+    }
+    return choices.size() <= kMaxBodiesPerLaunch && constant_bytes <= gpu.limits.buffer_bytes;
+  }
+
   // Adds one launch for the independent bodies, or as many as the device's limits call for.
   absl::Status AddSteps(std::span<const Choice> choices, std::vector<Step>& steps) const {
     if (choices.empty()) return absl::OkStatus();
-    if (choices.size() <= kMaxBodiesPerLaunch) {
+    if (choices.size() == 1 || MayShareLaunch(choices)) {
       Step step = {Emit(choices), Describe(choices)};
       if (FitsLimits(step.launch, gpu.limits)) {
         steps.push_back(std::move(step));
@@ -96,6 +105,39 @@ struct Compilation::State {
     }
     KILN_RETURN_IF_ERROR(AddSteps(choices.first(choices.size() / 2), steps));
     return AddSteps(choices.subspan(choices.size() / 2), steps);
+  }
+
+  // The plan that runs the choices in this order. Short neighbours of one level share a launch.
+  absl::StatusOr<std::string> Assemble(std::span<const Choice> choices, double longest_shared_us,
+                                       uint32_t tuned_kernels) const {
+    PlanOutline outline = EmptyOutline();
+    outline.plan.tuned_kernels = tuned_kernels;
+    std::vector<Choice> sharing;
+    for (size_t i = 0; i < choices.size(); ++i) {
+      const ScheduledBody& scheduled = *choices[i].scheduled;
+      if (scheduled.favourite.microseconds < longest_shared_us) {
+        sharing.push_back(choices[i]);
+      } else {
+        KILN_RETURN_IF_ERROR(AddSteps(choices.subspan(i, 1), outline.steps));
+      }
+      if (i + 1 == choices.size() || choices[i + 1].scheduled->level != scheduled.level) {
+        KILN_RETURN_IF_ERROR(AddSteps(sharing, outline.steps));
+        sharing.clear();
+      }
+    }
+    outline.inputs = Expose(partition.graph.inputs(), partition.inputs);
+    outline.outputs = Expose(partition.graph.outputs(), partition.outputs);
+    return AssemblePlan(partition, std::move(outline));
+  }
+
+  std::vector<ExposedSlot> Expose(std::span<const Port> ports,
+                                  std::span<const SlotId> slots) const {
+    std::vector<ExposedSlot> exposed;
+    for (size_t i = 0; i < ports.size(); ++i) {
+      const Port& port = ports[i];
+      exposed.push_back({slots[i], port.name, port.type, partition.graph[port.node].shape});
+    }
+    return exposed;
   }
 
   absl::Status TooLarge(const Step& step) const {
@@ -142,40 +184,25 @@ const GpuInfo& Compilation::gpu() const { return state_->gpu; }
 
 absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
   const State& state = *state_;
-  PlanOutline outline = state.EmptyOutline();
   const Schedule& schedule = state.schedules.Choose(records);
-  const std::vector<ScheduledBody>& bodies = schedule.bodies();
-  const double launch_us = state.schedules.LaunchMicroseconds(records);
-  std::vector<Choice> sharing;
-  for (size_t i = 0; i < bodies.size(); ++i) {
+  std::vector<Choice> choices;
+  uint32_t tuned_kernels = 0;
+  for (size_t i = 0; i < schedule.bodies().size(); ++i) {
     const Choice favourite = Favourite(schedule, i);
     const auto record = records.find(*favourite.key);
     const auto tuned =
         record == records.end() ? std::nullopt : state.Reconfigure(favourite, record->second);
-    if (tuned) ++outline.plan.tuned_kernels;
-    const Choice choice = tuned.value_or(favourite);
-    if (bodies[i].favourite.microseconds < kLaunchesWorthSharing * launch_us) {
-      sharing.push_back(choice);
-    } else {
-      KILN_RETURN_IF_ERROR(state.AddSteps({&choice, 1}, outline.steps));
-    }
-    if (i + 1 == bodies.size() || bodies[i + 1].level != bodies[i].level) {
-      KILN_RETURN_IF_ERROR(state.AddSteps(sharing, outline.steps));
-      sharing.clear();
-    }
+    if (tuned) ++tuned_kernels;
+    choices.push_back(tuned.value_or(favourite));
   }
 
-  const Graph& graph = state.partition.graph;
-  const auto expose = [&](const std::vector<Port>& ports, const std::vector<SlotId>& slots) {
-    std::vector<ExposedSlot> exposed;
-    for (size_t i = 0; i < ports.size(); ++i) {
-      exposed.push_back({slots[i], ports[i].name, ports[i].type, graph[ports[i].node].shape});
-    }
-    return exposed;
-  };
-  outline.inputs = expose(graph.inputs(), state.partition.inputs);
-  outline.outputs = expose(graph.outputs(), state.partition.outputs);
-  return AssemblePlan(state.partition, std::move(outline));
+  const double launch_us = state.schedules.LaunchMicroseconds(records);
+  absl::StatusOr<std::string> file =
+      state.Assemble(choices, kLaunchesWorthSharing * launch_us, tuned_kernels);
+  if (!absl::IsResourceExhausted(file.status())) return file;
+  // Level by level, parallel branches hold their memory at once. One after another they may fit.
+  std::ranges::sort(choices, {}, [](const Choice& each) { return each.scheduled->stretch.first; });
+  return state.Assemble(choices, /*longest_shared_us=*/0, tuned_kernels);
 }
 
 TuningTask Compilation::CutsTask(const TuningRecords& records) const {

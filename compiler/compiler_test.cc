@@ -126,6 +126,58 @@ TEST(Plans, WeightsTakeTheNarrowestTypeThatHoldsThemExactly) {
   EXPECT_EQ(bytes_per_weight(0.001F, 0.003F), 4);
 }
 
+TEST(Plans, HalfPrecisionKeepsMaskedScoresAndPowerSpectraInFloats) {
+  using enum ScalarOp;
+  const auto arena_shrinks = [](const std::function<NodeId(GraphBuilder&, NodeId)>& tail) {
+    const auto network = [&](GraphBuilder& b) {
+      return std::vector{tail(b, b.MatMul(FloatInput(b, {64, 64}), Weights(b, {64, 64})))};
+    };
+    const auto arena = [&](Precision precision) {
+      return BytesIn(PlanOf(network, H100(), precision, Chaining::kOff), BufferRole::kArena);
+    };
+    return arena(Precision::kF16) < arena(Precision::kF32);
+  };
+  EXPECT_TRUE(arena_shrinks([](GraphBuilder& b, NodeId x) { return Softmax(b, x, 1); }));
+  EXPECT_FALSE(arena_shrinks([](GraphBuilder& b, NodeId x) {
+    return Softmax(b, b.Map(kAdd, {x, b.Input("mask", DataType::kFloat32, {1, 64})}), 1);
+  }));
+  EXPECT_FALSE(arena_shrinks([](GraphBuilder& b, NodeId x) {
+    const NodeId y = b.Map(kSin, {x});
+    const NodeId power = b.Map(kAdd, {b.Map(kMul, {x, x}), b.Map(kMul, {y, y})});
+    return b.MatMul(power, Weights(b, {64, 8}));
+  }));
+}
+
+TEST(Plans, WeightsThatFitABufferOnlyApartGetLaunchesApart) {
+  GpuInfo small = H100();
+  small.limits.buffer_bytes = 100 * 64 * sizeof(float);
+  const auto layers = [](GraphBuilder& b) {
+    const NodeId x = FloatInput(b, {1, 64});
+    const auto layer = [&](NodeId y, float first) {
+      return b.MatMul(y, Weights(b, {64, 64}, first));
+    };
+    return std::vector{layer(layer(x, 0.1F), 0.2F), layer(x, 0.4F)};
+  };
+  EXPECT_EQ(PlanOf(layers, H100()).operations.size(), 1);
+  EXPECT_EQ(PlanOf(layers, small).operations.size(), 3);
+}
+
+TEST(Plans, BranchesRunInTurnIfTheirMemoryDoesNotFitAtOnce) {
+  constexpr uint64_t kBranchBytes = sizeof(float) * 256 * 256;
+  GpuInfo small = H100();
+  small.limits.buffer_bytes = 2 * kBranchBytes;
+  const auto branches = [](GraphBuilder& b) {
+    const NodeId x = FloatInput(b, {256, 8});
+    std::vector<NodeId> outputs;
+    for (const float first : {0.1F, 0.2F, 0.3F, 0.4F}) {
+      outputs.push_back(b.MatMul(b.MatMul(x, Weights(b, {8, 256}, first)), Weights(b, {256, 4})));
+    }
+    return outputs;
+  };
+  const Plan plan = PlanOf(branches, small, Precision::kF32, Chaining::kOff);
+  EXPECT_EQ(BytesIn(plan, BufferRole::kArena), kBranchBytes);
+}
+
 TEST(Plans, MatrixCoresNeedHalfPrecisionAndNvidiasOpenCl) {
   const auto source = [](const GpuInfo& gpu, Precision precision) {
     return PlanOf(TwoProducts, gpu, precision).kernels[0].source;

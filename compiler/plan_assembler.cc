@@ -12,9 +12,6 @@
 namespace kiln {
 namespace {
 
-// Tensors start on a cache line.
-constexpr int64_t kSlotAlignment = 128;
-
 class Assembler {
  public:
   Assembler(const Partition& partition, PlanOutline outline)

@@ -78,8 +78,8 @@ class Dialect {
                              const std::string& no, int lanes) const = 0;
   // $0 / $1 in floats, written so that the optimiser cannot cancel it against a later product.
   virtual Formula Quotient() const = 0;
-  // $0, or $1 in the lanes where $0 is NaN.
-  virtual Formula UnlessNan() const = 0;
+  // $0, or $1 in the lanes where $0 is infinite or NaN.
+  virtual Formula FiniteOr() const = 0;
 
   // `position` counts in units of `lanes` elements. Halves are stored only as vectors.
   virtual std::string Load(const TensorArgument& tensor, const std::string& position,

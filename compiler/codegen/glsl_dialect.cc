@@ -118,7 +118,7 @@ class Glsl final : public Dialect {
     return {"uintBitsToFloat(floatBitsToUint($0 / $1) | gl_WorkGroupID.z)", true};
   }
 
-  Formula UnlessNan() const override { return {"mix($0, $1, isnan($0))", true}; }
+  Formula FiniteOr() const override { return {"mix(mix($0, $1, isnan($0)), $1, isinf($0))", true}; }
 
   std::string Load(const TensorArgument& tensor, const std::string& position,
                    int lanes) const override {

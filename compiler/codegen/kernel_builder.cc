@@ -76,7 +76,7 @@ Expr KernelBuilder::Divide(const Expr& dividend, const Expr& divisor) {
   const Expr rough = Instantiate(dialect_.Quotient(), ValueType::kFloat, {dividend, divisor});
   const Expr refined = Instantiate({"$2 + ($0 - $2 * $1) / $1", true}, ValueType::kFloat,
                                    {dividend, divisor, rough});
-  return Instantiate(dialect_.UnlessNan(), ValueType::kFloat, {refined, rough});
+  return Instantiate(dialect_.FiniteOr(), ValueType::kFloat, {refined, rough});
 }
 
 Expr KernelBuilder::Instantiate(const Formula& formula, ValueType type,

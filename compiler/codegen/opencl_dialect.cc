@@ -96,7 +96,7 @@ class OpenCl final : public Dialect {
 
   Formula Quotient() const override { return {"$0 / $1", true}; }
 
-  Formula UnlessNan() const override { return {"select($0, $1, isnan($0))", true}; }
+  Formula FiniteOr() const override { return {"select($1, $0, isfinite($0))", true}; }
 
   // The half functions used here need no cl_khr_fp16.
   std::string Load(const TensorArgument& tensor, const std::string& position,

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-// The choices that leave a kernel's result alone and change its speed.
+// The choices that change a kernel's speed, and its result only by rounding.
 namespace kiln {
 
 // How one fusion's work is dealt out to threads.

@@ -8,9 +8,6 @@
 namespace kiln {
 namespace {
 
-// A cache line, so that a warp's reads of one row touch as few as they can.
-constexpr int64_t kAlignment = 128;
-
 // Ints are copied through `row` as they are.
 void PackRow(const Slot& slot, std::span<const float> row, char* to) {
   if (slot.storage == DataType::kUint8) {
@@ -35,7 +32,7 @@ void ConstantPool::Gather(std::span<const SlotId> slots) {
   };
   uint64_t needed = 0;
   for (const SlotId slot : slots) {
-    if (is_missing(slot)) needed += RoundUp(partition_[slot].bytes(), kAlignment);
+    if (is_missing(slot)) needed += RoundUp(partition_[slot].bytes(), kSlotAlignment);
   }
   if (needed == 0) return;
   if (regions_.empty() || plan_.buffers[buffer_].size + needed > plan_.target.limits.buffer_bytes) {
@@ -49,7 +46,7 @@ void ConstantPool::Gather(std::span<const SlotId> slots) {
     uint64_t& used = plan_.buffers[buffer_].size;
     regions_[slot] = {buffer_, used, bytes.size()};
     plan_.constants.push_back({regions_[slot], bytes});
-    used += RoundUp(std::ssize(bytes), kAlignment);
+    used += RoundUp(std::ssize(bytes), kSlotAlignment);
   }
 }
 

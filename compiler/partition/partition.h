@@ -15,6 +15,9 @@ struct SlotId {
   auto operator<=>(const SlotId&) const = default;
 };
 
+// Slots start on a cache line, so that a warp's reads of one row touch as few as they can.
+inline constexpr int64_t kSlotAlignment = 128;
+
 // A tensor in device memory, in row-major order. Its offset is chosen later.
 struct Slot {
   BufferRole buffer = BufferRole::kArena;

@@ -29,47 +29,86 @@ bool SuitHalves(std::span<const float> values) {
   return largest >= 0x1p-9F && largest <= kLargestHalf;
 }
 
-bool GrowsQuickly(const Node& node) {
-  const auto* map = node.As<op::Map>();
-  if (map == nullptr) return false;
-  const bool is_square = map->op == ScalarOp::kMul && node.operands[0] == node.operands[1];
-  return is_square || map->op == ScalarOp::kPow || map->op == ScalarOp::kExp;
+// The operands whose values a node passes on, at most changed element by element.
+std::span<const NodeId> PassedOn(const Node& node) {
+  if (node.type != ValueType::kFloat ||
+      node.Is<op::Conv, op::MatMul, op::Pool, op::Reduce, op::Scan>()) {
+    return {};
+  }
+  return std::span(node.operands).first(node.Is<op::Gather>() ? 1 : node.operands.size());
 }
 
-// By node: sums and converted integers, and what is computed from them element by element.
+bool Applies(const Node& node, std::initializer_list<ScalarOp> ops) {
+  const auto* map = node.As<op::Map>();
+  return map != nullptr && std::ranges::count(ops, map->op) > 0;
+}
+
+// By node: squares, powers and masks made from a huge number, with their copies and sums. They
+// often leave the range of halves.
+std::vector<bool> FindExtremeValues(const Graph& graph) {
+  using enum ScalarOp;
+  std::vector<bool> is_extreme(graph.size());
+  const auto is_known = [&](NodeId id) -> bool { return is_extreme[id.index]; };
+  const auto is_huge = [&](NodeId id) {
+    if (!IsLiteral(graph[id]) || graph[id].type != ValueType::kFloat) return false;
+    return std::abs(graph[id].As<op::Constant>()->tensor->As<float>()[0]) > kLargestHalf;
+  };
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    const bool keeps_size = !node.Is<op::Map>() || Applies(node, {kAdd, kSelect});
+    is_extreme[index] =
+        Applies(node, {kPow, kExp}) ||
+        (Applies(node, {kMul}) && node.operands[0] == node.operands[1]) ||
+        (Applies(node, {kMul, kSelect}) && std::ranges::any_of(node.operands, is_huge)) ||
+        (keeps_size && std::ranges::any_of(PassedOn(node), is_known));
+    // A softmax's scores, to which a mask from elsewhere may have been added.
+    if (const auto* reduce = node.As<op::Reduce>(); reduce != nullptr && reduce->op == kMax) {
+      const NodeId scores = node.operands[0];
+      if (Applies(graph[scores], {kAdd, kSelect})) is_extreme[scores.index] = true;
+    }
+  }
+  return is_extreme;
+}
+
+// By node: reductions and converted integers, and what is computed from them element by element.
 std::vector<bool> FindWideValues(const Graph& graph) {
   std::vector<bool> is_wide(graph.size());
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes()[index];
     const auto passes_width = [&](NodeId operand) {
-      const bool is_copy_of_growth = !node.Is<op::Map>() && GrowsQuickly(graph[operand]);
-      return (is_wide[operand.index] || is_copy_of_growth) &&
-             (!node.Is<op::Map>() || graph[operand].shape == node.shape);
+      return is_wide[operand.index] && (!node.Is<op::Map>() || graph[operand].shape == node.shape);
     };
-    if (node.Is<op::Reduce, op::Scan>() || node.type == ValueType::kInt) {
-      is_wide[index] = true;
-    } else if (node.Is<op::Gather>()) {
-      is_wide[index] = passes_width(node.operands[0]);
-    } else if (!node.Is<op::Conv, op::MatMul, op::Pool>() && node.type == ValueType::kFloat) {
-      is_wide[index] = std::ranges::any_of(node.operands, passes_width);
-    }
+    is_wide[index] = node.Is<op::Reduce, op::Scan>() || node.type == ValueType::kInt ||
+                     std::ranges::any_of(PassedOn(node), passes_width);
   }
   return is_wide;
 }
 
-// Halving a tiny tensor saves neither memory nor time, and its few rounding errors do not average
-// out in the next layer.
-void WidenTinyValues(const Partition& partition, std::vector<bool>& is_wide) {
+// The most elements of a tensor that is not worth halving: that saves neither memory nor time, and
+// its few rounding errors do not average out in the next layer.
+int64_t TinySize(const Partition& partition) {
   constexpr int64_t kMostElements = 8192;
   constexpr int64_t kTimesSmaller = 64;
   int64_t largest = 0;
   for (const Slot& slot : partition.slots) {
     if (slot.buffer == BufferRole::kArena) largest = std::max(largest, ElementCount(slot.extents));
   }
-  const int64_t tiny = std::min(kMostElements, largest / kTimesSmaller);
-  for (int index = 0; index < partition.graph.size(); ++index) {
-    if (ElementCount(partition.graph.nodes()[index].shape) <= tiny) is_wide[index] = true;
+  return std::min(kMostElements, largest / kTimesSmaller);
+}
+
+// By node: whether an f16 plan must not round it.
+std::vector<bool> FindFloatValues(const Partition& partition) {
+  const Graph& graph = partition.graph;
+  const std::vector<bool> is_extreme = FindExtremeValues(graph);
+  const int64_t tiny = TinySize(partition);
+  std::vector<bool> needs_floats = FindWideValues(graph);
+  for (int index = 0; index < graph.size(); ++index) {
+    const bool is_tiny = ElementCount(graph.nodes()[index].shape) <= tiny;
+    if (is_tiny || is_extreme[index]) needs_floats[index] = true;
   }
+  // Rounding would swallow the small steps of a running average.
+  for (const StateUpdate& state : graph.states()) needs_floats[state.next.index] = true;
+  return needs_floats;
 }
 
 // By slot.
@@ -100,12 +139,12 @@ std::vector<bool> FindWeights(const Graph& graph) {
   return is_weight;
 }
 
-void AllowHalfProducts(Partition& partition, const std::vector<bool>& is_wide) {
+void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floats) {
   for (Fusion& fusion : partition.fusions) {
     if (fusion.family != Family::kContract) continue;
     const auto suits_halves = [&](NodeId id) {
       const Node& node = partition.graph[id];
-      if (!node.Is<op::Constant>()) return !is_wide[id.index] && !GrowsQuickly(node);
+      if (!node.Is<op::Constant>()) return !needs_floats[id.index];
       if (IsLiteral(node)) return false;
       const Slot& slot = partition[fusion.reads.at(id)];
       constexpr int kExactHalfIntegers = 2048;
@@ -120,8 +159,7 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& is_wide) {
 
 void ChooseStorage(Partition& partition) {
   const bool wants_halves = partition.precision == Precision::kF16;
-  std::vector<bool> is_wide = FindWideValues(partition.graph);
-  WidenTinyValues(partition, is_wide);
+  const std::vector<bool> needs_floats = FindFloatValues(partition);
   const std::vector<bool> is_weight = FindWeights(partition.graph);
   const std::vector<bool> has_lane_writes = FindLaneWrites(partition);
   for (size_t i = 0; i < partition.slots.size(); ++i) {
@@ -130,8 +168,7 @@ void ChooseStorage(Partition& partition) {
     if (slot.storage != DataType::kFloat32 || slot.persists) continue;
     bool is_half = false;
     if (slot.buffer == BufferRole::kArena) {
-      is_half =
-          wants_halves && !has_lane_writes[i] && !is_wide[slot.node.index] && !GrowsQuickly(node);
+      is_half = wants_halves && !has_lane_writes[i] && !needs_floats[slot.node.index];
     } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
       const std::span<const float> values = node.As<op::Constant>()->tensor->As<float>();
       if (const std::optional<int> offset = ByteOffset(values)) {
@@ -143,7 +180,7 @@ void ChooseStorage(Partition& partition) {
     }
     if (is_half) slot.storage = DataType::kFloat16;
   }
-  if (wants_halves) AllowHalfProducts(partition, is_wide);
+  if (wants_halves) AllowHalfProducts(partition, needs_floats);
 }
 
 }  // namespace kiln

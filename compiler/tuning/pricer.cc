@@ -234,11 +234,16 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
   std::vector<Tile> tiles;
   Effort effort;
   size_t chain_size = 0;
+  uint64_t constant_bytes = 0;
   for (int position = last; position >= 0 && last - position < kMaxStages; --position) {
     const Fusion& fusion = *order[position];
     const int back = last - position;
     chain_size += fusion.nodes.size() + fusion.reads.size() + fusion.stores.size();
-    if (chain_size > kMaxChainSize || !CanChain(position, last)) return;
+    constant_bytes += facts_.workloads[position].constant_bytes;
+    if (chain_size > kMaxChainSize || constant_bytes > facts_.limits.buffer_bytes ||
+        !CanChain(position, last)) {
+      return;
+    }
 
     PatchDemand demand;
     bool is_kept = false;

@@ -122,6 +122,11 @@ Workload MeasureWorkload(const Partition& partition, const Fusion& fusion,
   for (const NodeId id : fusion.nodes) {
     if (partition.graph[id].Is<op::Map>()) work.flops += ElementCount(partition.graph[id].shape);
   }
+  for (const auto& [node, id] : fusion.reads) {
+    const Slot& slot = partition[id];
+    if (slot.buffer != BufferRole::kConstants) continue;
+    work.constant_bytes += RoundUp(slot.bytes(), kSlotAlignment);
+  }
   return work;
 }
 

@@ -34,6 +34,8 @@ struct Workload {
   // Every legal tile, the plainest first. Some may want more threads than a group has.
   std::vector<Tile> tiles;
   uint64_t flops = 0;
+  // The room that its constants take in the one buffer that a launch has for them.
+  int64_t constant_bytes = 0;
 };
 
 Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuTraits& traits);

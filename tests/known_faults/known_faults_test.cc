@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <memory>
 #include <random>
 #include <tuple>
@@ -245,6 +246,13 @@ TEST_P(KnownFaults, TheSquaresOfALayerNormPassTheLargestHalf) {
   const int centred = w.Apply("SUB", {x, mean(x)});
   const int variance = mean(w.Apply("MUL", {centred, centred}));
   Check({w.Apply("MUL", {centred, w.Apply("RSQRT", {variance})})});
+}
+
+TEST_P(KnownFaults, QuotientsOfTheLowestFloatStayFinite) {
+  const int lowest = w.Floats({}, {std::numeric_limits<float>::lowest()});
+  lowest_input = 2;
+  highest_input = 70;
+  Check({w.Apply("DIV", {lowest, w.Input({1000})})});
 }
 
 std::string VariantName(const testing::TestParamInfo<KnownFaults::ParamType>& info) {
