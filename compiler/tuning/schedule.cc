@@ -25,10 +25,11 @@ std::vector<Candidate> PriceAlone(const PricingFacts& facts, Pricer& pricer) {
   return alone;
 }
 
-// By position: whether an earlier fusion waits for the same last producer, as the keys of an
-// attention do beside its queries. Left alone, such a fusion shares that one's launch.
-std::vector<bool> FindFollowers(const Dataflow& dataflow) {
-  std::vector<bool> is_follower;
+// A follower waits for the same last producer as an earlier fusion, as the keys of an attention do
+// beside its queries. Left alone, it shares that one's launch. By position, and one past the end:
+// the producer of a follower, which is -1 for the inputs.
+std::vector<std::optional<int>> FindFollowers(const Dataflow& dataflow) {
+  std::vector<std::optional<int>> follows(dataflow.order.size() + 1);
   std::set<int> producers;
   for (int position = 0; position < std::ssize(dataflow.order); ++position) {
     int producer = -1;
@@ -37,9 +38,9 @@ std::vector<bool> FindFollowers(const Dataflow& dataflow) {
         if (writer < position) producer = std::max(producer, writer);
       }
     }
-    is_follower.push_back(!producers.insert(producer).second);
+    if (!producers.insert(producer).second) follows[position] = producer;
   }
-  return is_follower;
+  return follows;
 }
 
 // The bytes that a fusion leaves in the arena if its body ends at `last`.
@@ -58,22 +59,23 @@ double BytesLeft(const PricingFacts& facts, int position, int last) {
 // those before it.
 std::vector<Stretch> ChooseCuts(const PricingFacts& facts, Pricer& pricer,
                                 const std::vector<Candidate>& alone, double launch) {
-  const std::vector<bool> is_follower = FindFollowers(facts.dataflow);
+  const std::vector<std::optional<int>> follows = FindFollowers(facts.dataflow);
   const double byte_price = launch / kBytesWorthALaunch;
   const int count = static_cast<int>(alone.size());
   std::vector<double> best(count + 1);
   std::vector<int> first_of(count);
   for (int last = 0; last < count; ++last) {
     double memory = BytesLeft(facts, last, last) * byte_price;
-    best[last + 1] =
-        best[last] + alone[last].microseconds + memory + (is_follower[last] ? 0 : launch);
+    best[last + 1] = best[last] + alone[last].microseconds + memory + (follows[last] ? 0 : launch);
     first_of[last] = last;
     // A chain that has fallen two launches behind is unlikely to catch up.
     const auto ceiling = [&](int first) { return best[last + 1] - best[first] + launch; };
     const std::vector<double> prices = pricer.PriceChainsTo(last, ceiling);
     for (int first = last - 1; first > last - std::ssize(prices); --first) {
       memory += BytesLeft(facts, first, last) * byte_price;
-      const double total = best[first] + prices[last - first] + memory + launch;
+      // A chain that takes in a follower's producer leaves it no launch to share.
+      const int launches = follows[last + 1] >= first ? 2 : 1;
+      const double total = best[first] + prices[last - first] + memory + launches * launch;
       if (total >= best[last + 1]) continue;
       best[last + 1] = total;
       first_of[last] = first;
