@@ -1,5 +1,7 @@
 #include "tests/fuzz/tflite_seeds.h"
 
+#include <algorithm>
+#include <array>
 #include <bit>
 #include <set>
 #include <utility>
@@ -179,12 +181,49 @@ std::vector<std::string> SeedsFor(const std::string& name) {
   return seeds;
 }
 
+// These need subgraphs or each other, so they share one model.
+constexpr std::array kControlOperators = {"ASSIGN_VARIABLE", "CALL_ONCE",           "IF",
+                                          "READ_VARIABLE",   "STABLEHLO_COMPOSITE", "WHILE"};
+
+std::string ControlSeed() {
+  ModelWriter w;
+  const auto typed = [&](int tensor, fb::TensorType type) {
+    w.tensor(tensor).type = type;
+    return tensor;
+  };
+  const auto variable = [&] {
+    const auto options = fb::CreateVarHandleOptionsDirect(w.buffer(), "", "sum");
+    return typed(w.Apply("VAR_HANDLE", {}, options), RESOURCE);
+  };
+  const int negate = w.EndSubgraph({w.Apply("NEG", {w.Input({})})});
+  const int is_small =
+      w.EndSubgraph({typed(w.Apply("LESS", {w.Input({}), w.Floats({1}, {9})}), BOOL)});
+  const int doubled = w.EndSubgraph({w.Apply("MUL", {w.Input({}), w.Floats({1}, {2})})});
+  w.AddOperator("ASSIGN_VARIABLE", {variable(), w.Floats({1}, {0})}, {}, {});
+  const int initialize = w.EndSubgraph({});
+
+  w.AddOperator("CALL_ONCE", {}, {}, fb::CreateCallOnceOptions(w.buffer(), initialize));
+  int x =
+      w.Apply("WHILE", {w.Floats({1}, {1})}, fb::CreateWhileOptions(w.buffer(), is_small, doubled));
+  x = w.Apply("MUL", {x, w.Input({1})});
+  x = w.Apply("IF", {w.Constant<uint8_t>(BOOL, {}, {1}), x},
+              fb::CreateIfOptions(w.buffer(), negate, doubled));
+  x = w.Apply("STABLEHLO_COMPOSITE", {x},
+              fb::CreateCompositeOptionsDirect(w.buffer(), "any", negate));
+  x = w.Apply("ADD", {x, w.Apply("READ_VARIABLE", {variable()})});
+  w.AddOperator("ASSIGN_VARIABLE", {variable(), x}, {}, {});
+  return w.Finish({x});
+}
+
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> MakeTfliteSeeds() {
-  std::vector<std::string> seeds;
+  std::vector<std::string> seeds = {ControlSeed()};
+  if (const absl::StatusOr<Graph> graph = ImportTflite(seeds[0], {}); !graph.ok())
+    return graph.status();
   std::vector<std::string> unseeded;
   for (const std::string& name : SupportedTfliteOperators()) {
+    if (std::ranges::count(kControlOperators, name) > 0) continue;
     const std::vector<std::string> found = SeedsFor(name);
     if (found.empty()) unseeded.push_back(name);
     seeds.insert(seeds.end(), found.begin(), found.end());

@@ -8,7 +8,8 @@
 namespace kiln {
 
 // Valid models of one operator each, found by trying every supported operator with typical operands
-// and options. It is an error if that finds no model for some operator.
+// and options, and one with all the control operators. It is an error if some operator has no
+// model.
 absl::StatusOr<std::vector<std::string>> MakeTfliteSeeds();
 
 }  // namespace kiln
