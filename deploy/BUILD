@@ -1,3 +1,5 @@
+exports_files(["tuning/nvidia-h100.txt"])
+
 filegroup(
     name = "profiles",
     srcs = glob(["profiles/*.json"]),

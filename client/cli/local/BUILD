@@ -38,6 +38,7 @@ kiln_library(
 
 kiln_test(
     name = "records_test",
+    data = ["//deploy:tuning/nvidia-h100.txt"],
     deps = [
         ":records",
         "//plan_format/support:files",

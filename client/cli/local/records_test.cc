@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "absl/strings/str_replace.h"
 #include "client/cli/local/record_files.h"
 #include "client/cli/local/record_transfer.h"
@@ -22,6 +24,13 @@ TEST(RecordsTest, ReadsFilesJoinedAndSavedOnWindows) {
   const std::string joined = FormatRecords({Line("a")}) + "\n" + FormatRecords({Line("b")});
   EXPECT_THAT(*ParseRecords("\xef\xbb\xbf" + absl::StrReplaceAll(joined, {{"\n", "\r\n"}})),
               testing::ElementsAre(Line("a"), Line("b")));
+}
+
+TEST(RecordsTest, TheShippedRecordsImport) {
+  const ScratchFolder cache;
+  ASSERT_OK_AND_ASSIGN(const std::string text, ReadFile("deploy/tuning/nvidia-h100.txt"));
+  ASSERT_OK_AND_ASSIGN(const auto count, ImportRecords(cache.path(), text));
+  EXPECT_EQ(count + 1, std::ranges::count(text, '\n'));
 }
 
 TEST(RecordsTest, ABadFileImportsNothing) {
