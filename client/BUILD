@@ -9,8 +9,14 @@ kiln_library(
 
 kiln_library(
     name = "plan_source",
-    srcs = ["plan_source.cc"],
-    hdrs = ["plan_source.h"],
+    srcs = [
+        "call_options.cc",
+        "plan_source.cc",
+    ],
+    hdrs = [
+        "call_options.h",
+        "plan_source.h",
+    ],
     deps = [
         "//plan_format:gpu_info",
         "//plan_format/service:messages",
@@ -57,13 +63,18 @@ kiln_library(
     hdrs = ["kept_files.h"],
     deps = [
         "//plan_format/service:messages",
+        "//plan_format/support:cache_folder",
         "//plan_format/support:files",
     ],
 )
 
 kiln_library(
     name = "remote_source",
-    srcs = ["remote_source.cc"],
+    srcs = [
+        "partial_download.cc",
+        "partial_download.h",
+        "remote_source.cc",
+    ],
     hdrs = ["remote_source.h"],
     deps = [
         ":connection",
@@ -71,7 +82,29 @@ kiln_library(
         ":plan_assembly",
         ":plan_source",
         ":server_options",
+        "//plan_format/support:file_lock",
         "//plan_format/support:files",
+        "//plan_format/support:shared_bytes",
+    ],
+)
+
+kiln_library(
+    name = "fitting",
+    hdrs = ["fitting.h"],
+    deps = [
+        "//plan_format:gpu_info",
+        "//plan_format:load_errors",
+    ],
+)
+
+kiln_library(
+    name = "plan_loader",
+    srcs = ["plan_loader.cc"],
+    hdrs = ["plan_loader.h"],
+    linkopts = ["-pthread"],
+    deps = [
+        ":fitting",
+        ":remote_source",
     ],
 )
 

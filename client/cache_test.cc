@@ -37,13 +37,11 @@ TEST_F(PlanAssemblyTest, OnlyTheDamagedSegmentOfADonorIsMissing) {
   EXPECT_THAT(assembly_.missing(), ElementsAre(1));
 }
 
-TEST_F(PlanAssemblyTest, ContinuesAnInterruptedDownload) {
-  assembly_.AddDownloaded(Segment(0) + Segment(1).substr(0, 3));
-  PlanAssembly next(manifest_);
-  next.Reuse(assembly_.unfinished_file());
-  EXPECT_THAT(next.missing(), ElementsAre(1, 2));
-  next.AddDownloaded(Segment(1) + Segment(2));
-  EXPECT_EQ(*std::move(next).Finish(), file_);
+TEST_F(PlanAssemblyTest, ACopyWithADamagedHeadStillGivesItsConstants) {
+  std::string damaged = file_;
+  damaged[20] ^= 1;
+  assembly_.Reuse(damaged);
+  EXPECT_THAT(assembly_.missing(), ElementsAre(0));
 }
 
 TEST_F(PlanAssemblyTest, WrongBytesNeverMakeAPlan) {

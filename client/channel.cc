@@ -5,10 +5,12 @@
 #include <grpcpp/security/credentials.h>
 #include <grpcpp/support/channel_arguments.h>
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
@@ -16,7 +18,8 @@ namespace {
 constexpr int kLargestMessage = 256 << 20;
 // Error messages travel as metadata, and a list of unsupported operators is long.
 constexpr int kLargestMetadata = 1 << 20;
-// A compile may take any time, so calls have no deadline: unanswered pings end them.
+// A compile may take any time, so calls have no deadline unless the caller gives one: unanswered
+// pings end them.
 constexpr int kPingIntervalMs = 5000;
 constexpr int kPingTimeoutMs = 20000;
 
@@ -36,37 +39,48 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
 }
 
 // The state in which the first attempt to connect ends, or is at the deadline.
-grpc_connectivity_state AwaitConnection(grpc::Channel& channel, absl::Time deadline) {
+absl::StatusOr<grpc_connectivity_state> AwaitConnection(grpc::Channel& channel, absl::Time deadline,
+                                                        const CallOptions& call) {
+  // gRPC cannot cancel this wait.
+  constexpr absl::Duration kSlice = absl::Milliseconds(20);
   for (;;) {
     const grpc_connectivity_state state = channel.GetState(/*try_to_connect=*/true);
     if (state == GRPC_CHANNEL_READY || state == GRPC_CHANNEL_TRANSIENT_FAILURE ||
-        !channel.WaitForStateChange(state, absl::ToChronoTime(deadline))) {
+        absl::Now() >= deadline)
       return state;
-    }
+    channel.WaitForStateChange(state, absl::ToChronoTime(std::min(deadline, absl::Now() + kSlice)));
+    KILN_RETURN_IF_ERROR(call.Check());
   }
 }
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<grpc::Channel>> ServerChannel::Connect() {
-  const std::lock_guard lock(mutex_);
+absl::StatusOr<std::shared_ptr<grpc::Channel>> ServerChannel::Connect(const CallOptions& call) {
+  KILN_RETURN_IF_ERROR(call.Check());
+  std::unique_lock lock(mutex_);
   if (channel_ && channel_->GetState(false) == GRPC_CHANNEL_READY) return channel_;
-  if (absl::Now() >= next_attempt_) {
-    channel_ = NewChannel(server_.address);
-    const grpc_connectivity_state state =
-        AwaitConnection(*channel_, absl::Now() + server_.connect_timeout);
-    if (state == GRPC_CHANNEL_READY) return channel_;
-    if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
-      return absl::UnavailableError("cannot connect to a server at " + server_.address);
-    }
-    next_attempt_ = absl::Now() + 2 * server_.connect_timeout;
+  if (absl::Now() < next_attempt_) return NoAnswer();
+  lock.unlock();
+  std::shared_ptr<grpc::Channel> channel = NewChannel(server_.address);
+  KILN_ASSIGN_OR_RETURN(const grpc_connectivity_state state,
+                        AwaitConnection(*channel, absl::Now() + server_.connect_timeout, call));
+  lock.lock();
+  if (state == GRPC_CHANNEL_READY) return channel_ = std::move(channel);
+  if (state == GRPC_CHANNEL_TRANSIENT_FAILURE) {
+    return absl::UnavailableError("cannot connect to a server at " + server_.address);
   }
+  next_attempt_ = absl::Now() + 2 * server_.connect_timeout;
+  return NoAnswer();
+}
+
+absl::Status ServerChannel::NoAnswer() const {
   return absl::UnavailableError(absl::StrCat("no answer from a server at ", server_.address,
                                              " within ",
                                              absl::FormatDuration(server_.connect_timeout)));
 }
 
-absl::Status ServerChannel::Translate(const grpc::Status& status) const {
+absl::Status ServerChannel::Translate(const grpc::Status& status, const CallOptions& call) const {
+  if (!status.ok()) KILN_RETURN_IF_ERROR(call.Check());
   const grpc::StatusCode code = status.error_code();
   if (code == grpc::StatusCode::UNAVAILABLE || code == grpc::StatusCode::CANCELLED) {
     return absl::UnavailableError(

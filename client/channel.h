@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/call_options.h"
 #include "client/server_options.h"
 
 namespace grpc {
@@ -21,13 +22,15 @@ class ServerChannel {
  public:
   explicit ServerChannel(ServerOptions server) : server_(std::move(server)) {}
 
-  // A connected channel, or Unavailable.
-  absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect();
+  // A connected channel. Unavailable unless the call is over first.
+  absl::StatusOr<std::shared_ptr<grpc::Channel>> Connect(const CallOptions& call);
 
   // The outcome of a call. A broken connection is Unavailable, and names the server.
-  absl::Status Translate(const grpc::Status& status) const;
+  absl::Status Translate(const grpc::Status& status, const CallOptions& call) const;
 
  private:
+  absl::Status NoAnswer() const;
+
   const ServerOptions server_;
   std::mutex mutex_;
   std::shared_ptr<grpc::Channel> channel_;

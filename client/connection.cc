@@ -22,23 +22,25 @@ struct KnownModel {
   std::optional<std::string_view> file;
 };
 
-absl::Status UploadModel(ServerChannel& server, const Digest& digest, std::string_view file) {
+absl::Status UploadModel(ServerChannel& server, const Digest& digest, std::string_view file,
+                         const CallOptions& options) {
   const auto pack = [&](std::string_view piece) {
     v1::UploadModelRequest request;
     if (piece.data() == file.data()) request.set_model(digest.Hex());
     request.set_data(std::string(piece));
     return request;
   };
-  return Upload(server, &Plans::UploadModel, file, pack).status();
+  return Upload(server, &Plans::UploadModel, file, pack, options).status();
 }
 
 // Runs `call`, and again after an upload if the server lacks the model.
 template <typename Function>
-auto WithModel(ServerChannel& server, const KnownModel& model, Function call) -> decltype(call()) {
+auto WithModel(ServerChannel& server, const KnownModel& model, Function call,
+               const CallOptions& options = {}) -> decltype(call()) {
   for (int uploads = 0;; ++uploads) {
     auto result = call();
     if (!absl::IsNotFound(result.status()) || !model.file || uploads == kMostUploads) return result;
-    KILN_RETURN_IF_ERROR(UploadModel(server, model.digest, *model.file));
+    KILN_RETURN_IF_ERROR(UploadModel(server, model.digest, *model.file, options));
   }
 }
 
@@ -102,11 +104,7 @@ class RemoteTuning : public TuningSession {
   template <typename Method, typename Request>
   absl::StatusOr<std::string> AskForFile(Method method, Request request) {
     *request.mutable_query() = query_;
-    return WithModel(server_, model_, [&]() -> absl::StatusOr<std::string> {
-      std::string file;
-      KILN_RETURN_IF_ERROR(Download(server_, method, request, file));
-      return file;
-    });
+    return WithModel(server_, model_, [&] { return DownloadFile(server_, method, request); });
   }
 
   ServerChannel& server_;
@@ -129,21 +127,23 @@ class GrpcConnection : public Connection {
   }
 
   absl::StatusOr<ServedPlan> GetPlan(const PlanRequest& wanted) override {
-    KILN_ASSIGN_OR_RETURN(const KnownModel model, Resolve(wanted.model));
+    KILN_ASSIGN_OR_RETURN(const KnownModel model, Resolve(wanted.model, wanted.call));
     v1::GetPlanRequest request;
     *request.mutable_query() = ToWire(PlanQuery{model.digest, wanted.gpu, wanted.options});
-    const auto call = [&] { return Call(server_, &Plans::GetPlan, request); };
-    KILN_ASSIGN_OR_RETURN(const auto response, WithModel(server_, model, call));
+    const auto call = [&] { return Call(server_, &Plans::GetPlan, request, wanted.call); };
+    KILN_ASSIGN_OR_RETURN(const auto response, WithModel(server_, model, call, wanted.call));
     return FromWire(response);
   }
 
-  absl::Status ReadSegments(const Digest& plan, std::span<const uint32_t> indices,
-                            std::string& bytes) override {
+  absl::Status ReadSegments(const Digest& plan, std::span<const uint32_t> indices, uint64_t skip,
+                            const CallOptions& call,
+                            absl::FunctionRef<absl::Status(std::string_view)> receive) override {
     v1::ReadSegmentsRequest request;
     request.set_plan(plan.Hex());
     request.mutable_segments()->Add(indices.begin(), indices.end());
     request.set_accept_zstd(true);
-    return Download(server_, &Plans::ReadSegments, request, bytes);
+    request.set_skip_bytes(skip);
+    return Download(server_, &Plans::ReadSegments, request, call, receive);
   }
 
   absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(const PlanRequest& request) override {
@@ -194,10 +194,7 @@ class GrpcConnection : public Connection {
   }
 
   absl::StatusOr<std::string> ExportRecords() override {
-    std::string text;
-    KILN_RETURN_IF_ERROR(
-        Download(server_, &Admin::ExportRecords, v1::ExportRecordsRequest(), text));
-    return text;
+    return DownloadFile(server_, &Admin::ExportRecords, v1::ExportRecordsRequest());
   }
 
   absl::StatusOr<uint64_t> ImportRecords(std::string_view text) override {
@@ -207,12 +204,12 @@ class GrpcConnection : public Connection {
   }
 
  private:
-  absl::StatusOr<KnownModel> Resolve(const ModelRef& model) {
+  absl::StatusOr<KnownModel> Resolve(const ModelRef& model, const CallOptions& call = {}) {
     const std::optional<ModelName>& name = model.name();
     if (!name) return KnownModel{model.digest(), model.contents()};
     v1::ResolveNameRequest request;
     request.set_name(name->ToString());
-    KILN_ASSIGN_OR_RETURN(const auto response, Call(server_, &Plans::ResolveName, request));
+    KILN_ASSIGN_OR_RETURN(const auto response, Call(server_, &Plans::ResolveName, request, call));
     KILN_ASSIGN_OR_RETURN(const Digest digest, Digest::FromHex(response.model()));
     return KnownModel{digest};
   }

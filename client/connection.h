@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/admin_client.h"
 #include "client/plan_source.h"
@@ -23,10 +24,11 @@ class Connection : public AdminClient {
 
   virtual absl::StatusOr<ServedPlan> GetPlan(const PlanRequest& request) = 0;
 
-  // Appends the segments to `bytes`, as far as they arrive. NotFound means that the server no
-  // longer has the plan.
+  // Passes on the joined segments in pieces, without their first `skip` bytes. NotFound means that
+  // the server no longer has the plan.
   virtual absl::Status ReadSegments(const Digest& plan, std::span<const uint32_t> indices,
-                                    std::string& bytes) = 0;
+                                    uint64_t skip, const CallOptions& call,
+                                    absl::FunctionRef<absl::Status(std::string_view)> receive) = 0;
 
   // This connection must outlive the session.
   virtual absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(

@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
+#include "plan_format/support/cache_folder.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 
@@ -42,6 +43,7 @@ std::optional<DeclaredInput> DecodeInput(absl::string_view line) {
 std::optional<std::string> ReadKeptPlan(const std::filesystem::path& path) {
   absl::StatusOr<std::string> file = ReadFile(path);
   if (!file.ok() || !DecodePlan(*file).ok()) return std::nullopt;
+  MarkUsed(path);
   return *std::move(file);
 }
 

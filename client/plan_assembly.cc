@@ -15,13 +15,13 @@ PlanAssembly::PlanAssembly(PlanManifest manifest)
 
 void PlanAssembly::Reuse(std::string_view donor) {
   std::map<Digest, uint64_t> offsets;
-  if (const absl::StatusOr<std::vector<FileSegment>> listed = ListSegments(donor); listed.ok()) {
-    for (const FileSegment& segment : *listed) offsets[segment.digest] = segment.offset;
+  for (const FileSegment& segment : ListSegments(donor).value_or(manifest_.segments)) {
+    offsets[segment.digest] = segment.offset;
   }
   std::erase_if(missing_, [&](uint32_t index) {
     const FileSegment& segment = manifest_.segments[index];
-    const auto moved = offsets.find(segment.digest);
-    return Place(segment, donor, moved == offsets.end() ? segment.offset : moved->second);
+    const auto offset = offsets.find(segment.digest);
+    return offset != offsets.end() && Place(segment, donor, offset->second);
   });
 }
 

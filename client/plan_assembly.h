@@ -15,7 +15,7 @@ class PlanAssembly {
  public:
   explicit PlanAssembly(PlanManifest manifest);
 
-  // Takes the segments that `donor` has: another plan, a damaged one or an unfinished one.
+  // Takes the segments that `donor` has: another plan, or a damaged copy of this one.
   void Reuse(std::string_view donor);
 
   // Indices into the manifest's segments, ascending.
@@ -23,9 +23,6 @@ class PlanAssembly {
 
   // Takes the missing segments joined in order, or as many of them as arrived.
   void AddDownloaded(std::string_view bytes);
-
-  // With zeros in place of the missing segments.
-  const std::string& unfinished_file() const { return file_; }
 
   // DataLoss unless the whole file matches the manifest's digest.
   absl::StatusOr<std::string> Finish() &&;

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/call_options.h"
 #include "plan_format/gpu_info.h"
 #include "plan_format/service/messages.h"
 #include "plan_format/service/tuning_session.h"
@@ -40,7 +41,11 @@ struct PlanRequest {
   ModelRef model;
   GpuInfo gpu;
   PlanOptions options;
+  CallOptions call;
 };
+
+// For the plans in a device's cache folder.
+inline constexpr uint64_t kDefaultCacheBytes = uint64_t{1} << 30;
 
 enum class PlanOrigin : uint8_t {
   kCompiled,     // Compiled for this request, by the server or here.
@@ -55,6 +60,8 @@ struct FetchedPlan {
   // A .kplan file, checked against its digest. Pass it to DecodeIntactPlan.
   std::string file;
   PlanOrigin origin = PlanOrigin::kCompiled;
+  // Whether it is not what the device had kept.
+  bool is_new = false;
   // The size of the segments that had to be downloaded, before compression.
   uint64_t downloaded_bytes = 0;
   // Trouble that did not prevent the result: the server was down, or the plan could not be kept.

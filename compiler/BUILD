@@ -5,7 +5,7 @@ package(default_visibility = ["//:compiler_users"])
 kiln_library(
     name = "options",
     hdrs = ["options.h"],
-    deps = ["//plan_format:plan"],
+    deps = ["//plan_format:inference_options"],
 )
 
 kiln_library(
@@ -14,6 +14,8 @@ kiln_library(
         "compiler.cc",
         "plan_assembler.cc",
         "plan_assembler.h",
+        "plan_builder.cc",
+        "plan_builder.h",
         "schedules.cc",
         "schedules.h",
     ],
@@ -24,6 +26,7 @@ kiln_library(
         "//compiler/kernels",
         "//compiler/memory:arena_planner",
         "//compiler/memory:constant_pool",
+        "//compiler/memory:image_planner",
         "//compiler/passes:simplify",
         "//compiler/tuning",
         "//plan_format:plan_file",

@@ -15,7 +15,7 @@ namespace kiln {
 class Graph;
 
 // Part of every request key. It changes whenever the same request would give another plan.
-inline constexpr char kCompilerVersion[] = "1";
+inline constexpr char kCompilerVersion[] = "2";
 
 // Turns a .tflite or .onnx file into a .kplan file. The same arguments give the same bytes.
 absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
@@ -27,7 +27,8 @@ inline constexpr char kLaunchCostKey[] = "launch";
 // Nothing if the record is missing or is no plausible time.
 std::optional<double> RecordedLaunchCost(const TuningRecords& records);
 
-// A choice that is worth measuring: a kernel's config, or where to cut a model into kernels.
+// A choice that is worth measuring: a kernel's config, a model's storage, or where to cut it into
+// kernels.
 struct TuningTask {
   // A digest of the kernel generator's version and of what is computed, never of names or weights.
   std::string key;
@@ -41,13 +42,14 @@ struct TuningTask {
 // Whether consecutive layers may run as one kernel, where the cost model expects a gain.
 enum class Chaining : uint8_t { kOff, kOn };
 
-// A model partitioned for one device, with its cuts and its kernels' configs still open. Records
-// decide both, so which kernels there are depends on them. Thread-safe.
+// A model partitioned for one device, with its storage, its cuts and its kernels' configs still
+// open. Records decide all three, so which kernels there are depends on them. Thread-safe.
 class Compilation {
  public:
   static absl::StatusOr<Compilation> Create(std::string_view model, const GpuInfo& gpu,
                                             const CompileOptions& options);
-  static absl::StatusOr<Compilation> Create(Graph graph, const GpuInfo& gpu, Precision precision,
+  static absl::StatusOr<Compilation> Create(Graph graph, const GpuInfo& gpu,
+                                            const InferenceOptions& options,
                                             Chaining chaining = Chaining::kOn);
 
   // Without the driver's strings.
@@ -56,10 +58,14 @@ class Compilation {
   // The .kplan file.
   absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;
 
+  // The storage types that give distinct plans. To try one, build the plan with it as the record of
+  // the task's key.
+  TuningTask StorageTask() const;
+
   // The distinct cuts that multiples of the launch cost give. To try one, build the plan with it as
   // the record of CutsKey.
   TuningTask CutsTask(const TuningRecords& records = {}) const;
-  std::string CutsKey() const;
+  std::string CutsKey(const TuningRecords& records = {}) const;
 
   // One task per distinct kernel, costliest first.
   std::vector<TuningTask> TuningTasks(const TuningRecords& records = {}) const;

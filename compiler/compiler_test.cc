@@ -25,13 +25,18 @@ GpuInfo H100(Backend backend = Backend::kOpenCl) {
 }
 
 // Its constants point into a file that is gone, so only their sizes may be read.
-Plan PlanOf(const Network& network, const GpuInfo& gpu, Precision precision = Precision::kF32,
+Plan PlanOf(const Network& network, const GpuInfo& gpu, const InferenceOptions& options,
             Chaining chaining = Chaining::kOn) {
   GraphBuilder b;
   Graph graph = FinishWith(b, network(b)).value();
   const Compilation compilation =
-      Compilation::Create(std::move(graph), gpu, precision, chaining).value();
+      Compilation::Create(std::move(graph), gpu, options, chaining).value();
   return DecodePlan(compilation.BuildPlan().value()).value();
+}
+
+Plan PlanOf(const Network& network, const GpuInfo& gpu, Precision precision = Precision::kF32,
+            Chaining chaining = Chaining::kOn) {
+  return PlanOf(network, gpu, InferenceOptions{precision}, chaining);
 }
 
 uint64_t BytesIn(const Plan& plan, BufferRole role) {
@@ -188,6 +193,78 @@ TEST(Plans, MatrixCoresNeedHalfPrecisionAndNvidiasOpenCl) {
   EXPECT_THAT(source(H100(), Precision::kF32), Not(HasSubstr("mma.sync")));
   EXPECT_THAT(source(H100(Backend::kOpenGl), Precision::kF16), Not(HasSubstr("mma.sync")));
   EXPECT_THAT(source(other_driver, Precision::kF16), Not(HasSubstr("mma.sync")));
+}
+
+std::vector<NodeId> Blocks(GraphBuilder& b) {
+  NodeId x = FloatInput(b, {1, 56, 56, 16});
+  for (int block = 0; block < 4; ++block) x = InvertedResidual(b, x);
+  return {x};
+}
+
+GpuInfo Phone(const std::string& name) {
+  return {.vendor = "Acme", .name = name, .limits = {.bindings = 16}, .has_half_arithmetic = true};
+}
+
+TEST(Plans, OnlyTheThirdPrecisionAddsInHalvesAndOnlyWhereTheDeviceCan) {
+  const auto source = [](const GpuInfo& gpu, Precision precision) {
+    return PlanOf(TwoProducts, gpu, precision).kernels[0].source;
+  };
+  GpuInfo gpu = Phone("Mali-G610");
+  EXPECT_THAT(source(gpu, Precision::kF16Fast), HasSubstr("half4 h"));
+  EXPECT_THAT(source(gpu, Precision::kF16), Not(HasSubstr("cl_khr_fp16")));
+  gpu.backend = Backend::kOpenGl;
+  EXPECT_THAT(source(gpu, Precision::kF16Fast), HasSubstr("mediump vec4 h"));
+  gpu.has_half_arithmetic = false;
+  EXPECT_EQ(source(gpu, Precision::kF16Fast), source(gpu, Precision::kF16));
+}
+
+TEST(Plans, PhonesGetTexturesWhichLayersShare) {
+  const Plan plan = PlanOf(Blocks, Phone("Adreno (TM) 740"), Precision::kF32, Chaining::kOff);
+  const auto count = [&](BufferRole role) {
+    return std::ranges::count_if(plan.buffers, [&](const Buffer& buffer) {
+      return buffer.role == role && buffer.type == StorageType::kTexture;
+    });
+  };
+  EXPECT_EQ(plan.operations.size(), 12);
+  EXPECT_LE(count(BufferRole::kArena), 4);
+  EXPECT_EQ(count(BufferRole::kConstants), 3);
+  EXPECT_EQ(PlanOf(Blocks, H100()).storage, StorageType::kBuffer);
+}
+
+TEST(Plans, ATensorThatNoTextureHoldsStaysInTheArena) {
+  GpuInfo gpu = Phone("Mali-G610");
+  gpu.limits.texture_side = 128;
+  const Plan plan = PlanOf(Blocks, gpu, Precision::kF32, Chaining::kOff);
+  for (const bool is_image : {false, true}) {
+    EXPECT_TRUE(std::ranges::any_of(plan.buffers, [&](const Buffer& buffer) {
+      return buffer.role == BufferRole::kArena && buffer.is_image() == is_image;
+    }));
+  }
+}
+
+TEST(Plans, PrioritiesAndUsageChangeThePlan) {
+  using enum Priority;
+  const GpuInfo gpu = Phone("Mali-G610");
+  const Plan exact = PlanOf(Blocks, gpu, InferenceOptions());
+  const Plan small = PlanOf(Blocks, gpu, {.priorities = {kPrecision, kMemory}});
+  EXPECT_EQ(std::pair(exact.storage, small.storage),
+            std::pair(StorageType::kTexture, StorageType::kBuffer));
+  EXPECT_LT(BufferBytes(small, BufferRole::kArena), BufferBytes(exact, BufferRole::kArena));
+  EXPECT_EQ(PlanOf(Blocks, gpu, {.priorities = {kMemory}}).precision, Precision::kF16);
+  EXPECT_EQ(PlanOf(Blocks, gpu, {.priorities = {kLatency}}).precision, Precision::kF16Fast);
+  EXPECT_GT(PlanOf(Blocks, H100(), {.usage = Usage::kFastSingleAnswer}).operations.size(),
+            PlanOf(Blocks, H100()).operations.size());
+}
+
+TEST(Plans, TheFlushPolicyFollowsTheFamily) {
+  const auto policy = [](const char* name) { return PlanOf(TwoProducts, Phone(name)).flush; };
+  EXPECT_EQ(policy("Mali-G71"), (FlushPolicy{24, true}));
+  EXPECT_EQ(policy("Mali-T880"), (FlushPolicy{24, true}));
+  EXPECT_EQ(policy("Mali-G710"), (FlushPolicy{24, false}));
+  EXPECT_EQ(policy("PowerVR Rogue GE8320"), FlushPolicy{4});
+  EXPECT_EQ(policy("PowerVR B-Series BXM-8-256"), FlushPolicy{16});
+  EXPECT_EQ(policy("Adreno (TM) 630"), FlushPolicy{16});
+  EXPECT_EQ(policy("QUALCOMM Adreno(TM) 650"), FlushPolicy{0});
 }
 
 }  // namespace

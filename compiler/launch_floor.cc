@@ -11,7 +11,7 @@ namespace kiln {
 absl::StatusOr<std::string> BuildLaunchFloorPlan(const GpuInfo& gpu, int launches) {
   KILN_RETURN_IF_ERROR(Validate(gpu));
   KernelBuilder k(gpu, 1);
-  const int counter = k.AddTensor(BufferRole::kArena, DataType::kInt32);
+  const int counter = k.AddTensor({.storage = DataType::kInt32});
   const Expr count = k.Load(counter, 0, ValueType::kInt, 1);
   k.Store(counter, 0, k.Apply(ScalarOp::kAdd, {count, k.Literal(1, ValueType::kInt)}), 1);
 
@@ -21,7 +21,7 @@ absl::StatusOr<std::string> BuildLaunchFloorPlan(const GpuInfo& gpu, int launche
                .buffers = {{BufferRole::kArena, region.size}},
                .states = {region},
                .kernels = {std::move(k).Finish()},
-               .flush = {TraitsOf(gpu).flush_every}};
+               .flush = TraitsOf(gpu).flush};
   plan.target.driver.clear();
   plan.operations.assign(launches, {.buffers = {0},
                                     .scalars = {0},

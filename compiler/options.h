@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "plan_format/plan.h"
+#include "plan_format/inference_options.h"
 
 namespace kiln {
 
@@ -20,7 +20,7 @@ struct ImportOptions {
 
 struct CompileOptions {
   ImportOptions import;
-  Precision precision = Precision::kF32;
+  InferenceOptions inference;
 };
 
 // The config that measured best for each tuning key, on one device class. Unknown keys, and configs

@@ -6,7 +6,7 @@
 #include "compiler/codegen/index.h"
 #include "compiler/memory/arena_planner.h"
 #include "compiler/memory/constant_pool.h"
-#include "plan_format/plan_file.h"
+#include "compiler/memory/image_planner.h"
 #include "plan_format/verifier.h"
 
 namespace kiln {
@@ -14,13 +14,13 @@ namespace {
 
 class Assembler {
  public:
-  Assembler(const Partition& partition, PlanOutline outline)
+  Assembler(const Partition& partition, const PackedConstants& constants, PlanOutline outline)
       : partition_(partition),
         outline_(std::move(outline)),
         plan_(outline_.plan),
-        constants_(partition, plan_) {}
+        constants_(partition, constants, plan_) {}
 
-  absl::StatusOr<std::string> Assemble() {
+  absl::StatusOr<AssembledPlan> Assemble() {
     for (const BufferRole role : {BufferRole::kArena, BufferRole::kInputs, BufferRole::kOutputs}) {
       PlaceSlots(role);
     }
@@ -40,7 +40,7 @@ class Assembler {
     if (const absl::Status valid = VerifyPlan(plan_); !valid.ok()) {
       return absl::ResourceExhaustedError(valid.message());
     }
-    return EncodePlan(plan_);
+    return AssembledPlan{std::move(plan_), constants_.digests()};
   }
 
  private:
@@ -64,25 +64,53 @@ class Assembler {
   }
 
   void PlaceSlots(BufferRole role) {
-    const std::map<SlotId, Lifetime> by_slot = FindLifetimes(role);
-    if (by_slot.empty()) return;
+    std::map<SlotId, Lifetime> packed;
+    std::map<SlotId, Lifetime> images;
+    for (const auto& [id, lifetime] : FindLifetimes(role)) {
+      const Slot& slot = partition_[id];
+      if (slot.is_callers) {
+        Place(id, plan_.buffers.size(), 0);
+        plan_.buffers.push_back(slot.OwnObject());
+      } else {
+        (slot.has_own_object() ? images : packed).emplace(id, lifetime);
+      }
+    }
+    if (!packed.empty()) PackBuffer(role, packed);
+    ShareImages(images);
+  }
+
+  void Place(SlotId id, uint32_t buffer, uint64_t offset) {
+    regions_[id] = {buffer, offset, static_cast<uint64_t>(partition_[id].bytes())};
+    if (partition_[id].persists) plan_.states.push_back(regions_[id]);
+  }
+
+  void ShareImages(const std::map<SlotId, Lifetime>& by_slot) {
+    std::vector<ImageUse> uses;
+    uses.reserve(by_slot.size());
+    for (const auto& [slot, lifetime] : by_slot) {
+      uses.push_back({partition_[slot].OwnObject(), lifetime.first, lifetime.last});
+    }
+    const ImageLayout layout = PlanImages(uses, plan_.target.limits.buffer_bytes);
+    auto image = layout.image_of.begin();
+    for (const auto& [slot, lifetime] : by_slot) Place(slot, plan_.buffers.size() + *image++, 0);
+    plan_.buffers.insert(plan_.buffers.end(), layout.images.begin(), layout.images.end());
+  }
+
+  void PackBuffer(BufferRole role, const std::map<SlotId, Lifetime>& by_slot) {
     std::vector<Lifetime> lifetimes;
     lifetimes.reserve(by_slot.size());
     for (const auto& [slot, lifetime] : by_slot) lifetimes.push_back(lifetime);
     const ArenaLayout layout = PlanArena(lifetimes);
     auto offset = layout.offsets.begin();
-    for (const auto& [slot, lifetime] : by_slot) {
-      regions_[slot] = {static_cast<uint32_t>(plan_.buffers.size()),
-                        static_cast<uint64_t>(*offset++),
-                        static_cast<uint64_t>(partition_[slot].bytes())};
-      if (partition_[slot].persists) plan_.states.push_back(regions_[slot]);
-    }
+    for (const auto& [slot, lifetime] : by_slot) Place(slot, plan_.buffers.size(), *offset++);
     plan_.buffers.push_back({role, static_cast<uint64_t>(layout.size)});
   }
 
   IoDefinition Define(const ExposedSlot& exposed) {
-    return {exposed.name, exposed.type, exposed.shape, partition_[exposed.slot].storage,
-            regions_[exposed.slot]};
+    return {exposed.name,           exposed.form.type,
+            exposed.shape,          partition_[exposed.slot].storage,
+            regions_[exposed.slot], exposed.form.layout,
+            exposed.form.object};
   }
 
   void AddOperation(Step& step) {
@@ -95,18 +123,18 @@ class Assembler {
     operation.work_group = {launch.threads, 1, 1};
 
     constants_.Gather(launch.slots);
-    std::map<BufferRole, uint32_t> buffers;
+    std::vector<uint32_t> buffers;
     for (size_t i = 0; i < launch.slots.size(); ++i) {
       const SlotId slot = launch.slots[i];
       const BufferRole role = partition_[slot].buffer;
       const Region region =
           role == BufferRole::kConstants ? constants_.RegionOf(slot) : regions_[slot];
-      buffers[role] = region.buffer;
+      buffers.push_back(region.buffer);
       operation.scalars.push_back(static_cast<int32_t>(region.offset / 4));
       (launch.is_written[i] ? operation.writes : operation.reads).push_back(region);
       operation.bytes += region.size;
     }
-    for (const BufferRole role : launch.buffers) operation.buffers.push_back(buffers[role]);
+    for (const int slot : launch.bindings) operation.buffers.push_back(buffers[slot]);
   }
 
   const Partition& partition_;
@@ -119,8 +147,9 @@ class Assembler {
 
 }  // namespace
 
-absl::StatusOr<std::string> AssemblePlan(const Partition& partition, PlanOutline outline) {
-  return Assembler(partition, std::move(outline)).Assemble();
+absl::StatusOr<AssembledPlan> AssemblePlan(const Partition& partition,
+                                           const PackedConstants& constants, PlanOutline outline) {
+  return Assembler(partition, constants, std::move(outline)).Assemble();
 }
 
 }  // namespace kiln

@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/kernels/launch.h"
+#include "compiler/memory/packed_constants.h"
 
 namespace kiln {
 
@@ -18,8 +19,8 @@ struct Step {
 struct ExposedSlot {
   SlotId slot;
   std::string name;
-  DataType type = DataType::kFloat32;
   Shape shape;
+  PortForm form;
 };
 
 struct PlanOutline {
@@ -29,8 +30,15 @@ struct PlanOutline {
   std::vector<ExposedSlot> inputs, outputs;
 };
 
-// Gives every slot its memory and encodes the plan. ResourceExhausted if it does not fit the
-// target.
-absl::StatusOr<std::string> AssemblePlan(const Partition& partition, PlanOutline outline);
+// What EncodePlan takes.
+struct AssembledPlan {
+  Plan plan;
+  std::vector<Digest> constant_digests;
+};
+
+// Gives every slot its memory. ResourceExhausted if the plan does not fit the target. Its constants
+// point into `constants`.
+absl::StatusOr<AssembledPlan> AssemblePlan(const Partition& partition,
+                                           const PackedConstants& constants, PlanOutline outline);
 
 }  // namespace kiln

@@ -47,7 +47,8 @@ double Schedules::LaunchMicroseconds(const TuningRecords& records) const {
 }
 
 const Schedule& Schedules::Choose(const TuningRecords& records) const {
-  if (chaining_ == Chaining::kOff) return WithChains({});
+  if (policy_ == CutPolicy::kEverywhere) return WithChains({});
+  if (policy_ == CutPolicy::kLeastMemory) return AtPrice(LaunchMicroseconds(records));
   const auto record = records.empty() ? records.end() : records.find(Key());
   const auto chains = record == records.end() ? std::nullopt : ParseChains(facts_, record->second);
   return chains ? WithChains(*chains) : AtPrice(LaunchMicroseconds(records));
@@ -55,7 +56,7 @@ const Schedule& Schedules::Choose(const TuningRecords& records) const {
 
 TuningTask Schedules::Task(const TuningRecords& records) const {
   TuningTask task = {.key = Key(), .description = "where to cut"};
-  if (chaining_ == Chaining::kOff) return task;
+  if (policy_ != CutPolicy::kLeastTime) return task;
   // A price that is too high or too low makes up for the cost model's errors about chains. The
   // family's price gives the cuts that the model had before anything was measured.
   const double launch = LaunchMicroseconds(records);
@@ -70,14 +71,18 @@ TuningTask Schedules::Task(const TuningRecords& records) const {
   return task;
 }
 
-std::string Schedules::Key() const {
-  return "cuts-" + TuningKey(facts_.partition, {.stages = facts_.dataflow.order});
+const std::string& Schedules::digest() const {
+  std::call_once(digested_,
+                 [&] { digest_ = TuningKey(facts_.partition, {.stages = facts_.dataflow.order}); });
+  return digest_;
 }
 
 const Schedule& Schedules::AtPrice(double launch_us) const {
   const std::lock_guard lock(mutex_);
   if (const auto kept = by_price_.find(launch_us); kept != by_price_.end()) return kept->second;
-  return by_price_.try_emplace(launch_us, facts_, ScheduleAtPrice(facts_, launch_us)).first->second;
+  const auto schedule =
+      policy_ == CutPolicy::kLeastMemory ? ScheduleInLeastMemory : ScheduleAtPrice;
+  return by_price_.try_emplace(launch_us, facts_, schedule(facts_, launch_us)).first->second;
 }
 
 const Schedule& Schedules::WithChains(const std::vector<Stretch>& chains) const {

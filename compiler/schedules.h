@@ -31,10 +31,18 @@ class Schedule {
   mutable std::vector<TuningTask> tasks_;
 };
 
+enum class CutPolicy : uint8_t {
+  // Only these cuts can be tuned.
+  kLeastTime,
+  kLeastMemory,
+  // No chains.
+  kEverywhere,
+};
+
 // A model's schedules. Each is made when it is first asked for, and kept. Thread-safe.
 class Schedules {
  public:
-  Schedules(const PricingFacts& facts, Chaining chaining) : facts_(facts), chaining_(chaining) {}
+  Schedules(const PricingFacts& facts, CutPolicy policy) : facts_(facts), policy_(policy) {}
 
   // What the records say that a launch costs, or else what is known of the device's family.
   double LaunchMicroseconds(const TuningRecords& records) const;
@@ -44,14 +52,18 @@ class Schedules {
 
   // See Compilation::CutsTask.
   TuningTask Task(const TuningRecords& records) const;
-  std::string Key() const;
+  std::string Key() const { return "cuts-" + digest(); }
+  // Of all that the model computes, without its weights.
+  const std::string& digest() const;
 
  private:
   const Schedule& AtPrice(double launch_us) const;
   const Schedule& WithChains(const std::vector<Stretch>& chains) const;
 
   const PricingFacts& facts_;
-  const Chaining chaining_;
+  const CutPolicy policy_;
+  mutable std::once_flag digested_;
+  mutable std::string digest_;
   mutable std::mutex mutex_;
   mutable std::map<double, Schedule> by_price_;
   // By the ends of the chains.

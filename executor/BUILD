@@ -8,6 +8,7 @@ kiln_library(
     hdrs = [
         "device.h",
         "model.h",
+        "tensor_object.h",
     ],
     visibility = ["//:executor_users"],
     deps = [
@@ -28,9 +29,11 @@ kiln_library(
     hdrs = [
         "backend.h",
         "model.h",
+        "tensor_object.h",
     ],
     deps = [
         ":program_cache",
+        "//plan_format:load_errors",
         "//plan_format:plan",
     ],
 )
@@ -51,10 +54,19 @@ kiln_library(
 
 kiln_library(
     name = "loaded_model",
-    srcs = ["loaded_model.cc"],
+    srcs = [
+        "buffer_contents.cc",
+        "buffer_contents.h",
+        "io_port.cc",
+        "io_port.h",
+        "loaded_model.cc",
+        "run_queue.cc",
+        "run_queue.h",
+    ],
     hdrs = ["loaded_model.h"],
     deps = [
         ":backend",
+        "//plan_format:io_format",
         "//plan_format:plan",
         "//plan_format/support:status_macros",
     ],
@@ -66,6 +78,7 @@ kiln_library(
     hdrs = ["program_cache.h"],
     deps = [
         "//plan_format:gpu_info",
+        "//plan_format/support:cache_folder",
         "//plan_format/support:digest",
         "//plan_format/support:files",
     ],
@@ -75,8 +88,10 @@ kiln_test(
     name = "executor_test",
     srcs = [
         "device_test.cc",
+        "driver_fault_test.cc",
         "model_test.cc",
         "program_cache_test.cc",
+        "run_test.cc",
         "test_support.h",
     ],
     deps = [
@@ -85,7 +100,9 @@ kiln_test(
         ":loaded_model",
         ":program_cache",
         "//executor/cl",
+        "//executor/cl:api",
         "//executor/gl",
+        "//executor/gl:api",
         "//plan_format/support:files",
         "//plan_format/support:scratch_folder",
     ],

@@ -25,6 +25,42 @@ bool FlushesAfter(const Plan& plan, size_t operation) {
   return period != 0 && enqueued % period == 0 && enqueued < plan.operations.size();
 }
 
+std::vector<Region> CallersRegions(const Plan& plan) {
+  std::vector<Region> regions;
+  for (const auto* definitions : {&plan.inputs, &plan.outputs}) {
+    for (const IoDefinition& io : *definitions) {
+      if (io.object != ObjectType::kCpuMemory) regions.push_back(io.region);
+    }
+  }
+  return regions;
+}
+
+absl::Status CheckObjectSize(uint64_t size, uint64_t needed) {
+  if (size >= needed) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the object has ", size, " bytes, but needs ", needed));
+}
+
+absl::Status CheckTexture(const Buffer& wanted, bool has_format, uint64_t width, uint64_t height) {
+  if (!has_format)
+    return absl::InvalidArgumentError("the texture's format is not RGBA of " +
+                                      Name(wanted.channel));
+  if (width == wanted.width && height == wanted.height()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the texture is ", width, " by ", height,
+                                                 ", but must be ", wanted.width, " by ",
+                                                 wanted.height()));
+}
+
+absl::Status ForEachRectangle(const Buffer& texture, const Region& region,
+                              absl::FunctionRef<absl::Status(const Rectangle&)> visit) {
+  const size_t texels = region.size / texture.texel_bytes();
+  const size_t rows = texels / texture.width;
+  const size_t rest = texels % texture.width;
+  absl::Status status = rows == 0 ? absl::OkStatus() : visit({0, texture.width, rows, 0});
+  if (!status.ok() || rest == 0) return status;
+  return visit({rows, rest, 1, (texels - rest) * texture.texel_bytes()});
+}
+
 absl::Duration Median(std::vector<absl::Duration> times) {
   std::ranges::sort(times);
   return times[(times.size() - 1) / 2];

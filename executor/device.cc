@@ -1,5 +1,6 @@
 #include "executor/device.h"
 
+#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -23,26 +24,39 @@ bool GainsFromProgramCache(const GpuInfo& device) {
 
 class OpenDevice final : public Device {
  public:
-  OpenDevice(GpuInfo info, std::shared_ptr<Context> context, std::filesystem::path program_cache)
-      : info_(std::move(info)),
-        context_(std::move(context)),
-        programs_(GainsFromProgramCache(info_) ? std::move(program_cache) : "", info_) {}
+  OpenDevice(FoundDevice found, std::filesystem::path program_cache)
+      : found_(std::move(found)),
+        programs_(GainsFromProgramCache(info()) ? std::move(program_cache) : "", info()) {}
 
-  const GpuInfo& info() const override { return info_; }
+  const GpuInfo& info() const override { return found_.info; }
+
+  ClHandles cl_handles() const override {
+    const std::lock_guard lock(mutex_);
+    return context_->cl_handles();
+  }
 
   absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
     KILN_RETURN_IF_ERROR(VerifyPlan(plan));
-    KILN_RETURN_IF_ERROR(CheckPlanFits(plan, info_));
-    absl::StatusOr<std::unique_ptr<Executable>> executable = context_->Load(plan, programs_);
+    KILN_RETURN_IF_ERROR(CheckPlanFits(plan, info()));
+    KILN_ASSIGN_OR_RETURN(std::shared_ptr<Context> context, LiveContext());
+    absl::StatusOr<std::unique_ptr<Model>> model = LoadModel(plan, std::move(context), programs_);
     programs_.Trim();
-    if (!executable.ok()) return executable.status();
-    return MakeModel(plan, *std::move(executable));
+    return model;
+  }
+
+  absl::StatusOr<std::shared_ptr<Context>> LiveContext() {
+    const std::lock_guard lock(mutex_);
+    if (context_ != nullptr && !context_->is_lost()) return context_;
+    absl::StatusOr<std::shared_ptr<Context>> opened = found_.open();
+    if (!opened.ok()) return Annotate(opened.status(), "cannot open " + info().name);
+    return context_ = *std::move(opened);
   }
 
  private:
-  GpuInfo info_;
-  std::shared_ptr<Context> context_;
+  const FoundDevice found_;
   ProgramCache programs_;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Context> context_;
 };
 
 // The devices of the back ends that were searched so far, and why the others had none.
@@ -91,7 +105,17 @@ std::vector<Backend> BackendsToSearch(std::optional<Backend> backend) {
   return {Backend::kOpenCl, Backend::kOpenGl};
 }
 
+absl::StatusOr<FoundDevice> BorrowDevice(const DeviceOptions& options) {
+  const Backend backend = options.borrows_gl_context ? Backend::kOpenGl : Backend::kOpenCl;
+  if (options.backend.value_or(backend) != backend ||
+      (options.borrows_gl_context && options.cl_queue != nullptr)) {
+    return absl::InvalidArgumentError("the options ask for both OpenCL and OpenGL ES");
+  }
+  return options.borrows_gl_context ? gl::BorrowDevice() : cl::BorrowDevice(options.cl_queue);
+}
+
 absl::StatusOr<FoundDevice> FindDevice(const DeviceOptions& options) {
+  if (options.borrows_gl_context || options.cl_queue != nullptr) return BorrowDevice(options);
   DeviceSearch search;
   std::optional<size_t> choice;
   for (const Backend backend : BackendsToSearch(options.backend)) {
@@ -116,10 +140,15 @@ absl::StatusOr<std::vector<GpuInfo>> ListDevices(std::optional<Backend> backend)
 
 absl::StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceOptions& options) {
   KILN_ASSIGN_OR_RETURN(FoundDevice found, FindDevice(options));
-  absl::StatusOr<std::shared_ptr<Context>> context = found.open();
-  if (!context.ok()) return Annotate(context.status(), "cannot open " + found.info.name);
-  return std::make_unique<OpenDevice>(std::move(found.info), *std::move(context),
-                                      options.program_cache);
+  auto device = std::make_unique<OpenDevice>(std::move(found), options.program_cache);
+  KILN_RETURN_IF_ERROR(device->LiveContext().status());
+  return device;
+}
+
+DeviceOptions SuitedTo(const Plan& plan, DeviceOptions options) {
+  options.backend = options.backend.value_or(plan.target.backend);
+  options.borrows_gl_context |= plan.target.backend == Backend::kOpenGl && TakesGpuObjects(plan);
+  return options;
 }
 
 }  // namespace kiln

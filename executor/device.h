@@ -20,23 +20,38 @@ struct DeviceOptions {
   // Where built programs are kept. Empty: they are built from source every time. OpenCL on a CPU
   // relies on its driver's cache instead.
   std::filesystem::path program_cache;
+
+  // To use the app's context, which then decides the back end and the device, set one of these.
+  // An in-order cl_command_queue, which is retained along with its context.
+  void* cl_queue = nullptr;
+  // The EGL context that is current on this thread. It is needed to pass OpenGL objects. Every
+  // later call needs it current, and leaves its state as it was, except that unread errors are
+  // cleared.
+  bool borrows_gl_context = false;
 };
 
 // The devices of one back end or of both. Drivers are opened at run time; if none is found, the
 // error says what was tried.
 absl::StatusOr<std::vector<GpuInfo>> ListDevices(std::optional<Backend> backend);
 
-// A GPU with a context of its own. A Device and its Models are for one thread at a time.
+// The options, completed for a plan: its back end, and the app's context if it takes OpenGL
+// objects.
+DeviceOptions SuitedTo(const Plan& plan, DeviceOptions options = {});
+
+// A GPU and a context on it. Any thread may call, unless an OpenGL ES context is borrowed.
 class Device {
  public:
   static absl::StatusOr<std::unique_ptr<Device>> Open(const DeviceOptions& options);
   virtual ~Device() = default;
 
   virtual const GpuInfo& info() const = 0;
+  // Null on OpenGL ES. They change when a load follows the loss of the device.
+  virtual ClHandles cl_handles() const = 0;
 
   // Verifies the plan, builds its kernels, uploads its constants and binds everything. Neither the
   // plan nor this Device need outlive the Model. FailedPrecondition means that the plan does not
-  // suit this device.
+  // suit this device; see also load_errors.h. After the device was lost, this makes a new context;
+  // a borrowed one is the app's to replace, along with this Device.
   virtual absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) = 0;
 };
 

@@ -4,10 +4,10 @@
 
 namespace kiln {
 
-absl::StatusOr<void*> OpenDriverLibrary(const std::string& name) {
+absl::StatusOr<void*> OpenDriverLibrary(std::initializer_list<const char*> names) {
   std::string first_error;
-  for (const char* suffix : {".so.1", ".so"}) {
-    if (void* library = dlopen((name + suffix).c_str(), RTLD_NOW | RTLD_LOCAL)) return library;
+  for (const char* name : names) {
+    if (void* library = dlopen(name, RTLD_NOW | RTLD_LOCAL)) return library;
     if (first_error.empty()) first_error = dlerror();
   }
   return absl::NotFoundError(first_error);

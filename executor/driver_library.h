@@ -1,5 +1,6 @@
 #pragma once
 
+#include <initializer_list>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -7,8 +8,8 @@
 // Drivers are opened at run time, so that a program starts on a device that lacks one of them.
 namespace kiln {
 
-// Opens NAME.so.1 or NAME.so. The library stays loaded, because drivers do not survive unloading.
-absl::StatusOr<void*> OpenDriverLibrary(const std::string& name);
+// Opens the first that is there. It stays loaded, because drivers do not survive unloading.
+absl::StatusOr<void*> OpenDriverLibrary(std::initializer_list<const char*> names);
 
 // Stores the address of a driver's function, or names the function in an error if it is null.
 template <typename Function, typename Address>

@@ -1,9 +1,13 @@
 #include "executor/loaded_model.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "executor/buffer_contents.h"
+#include "executor/io_port.h"
+#include "executor/run_queue.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -13,22 +17,6 @@ absl::Status CheckIndex(const char* noun, int index, size_t count) {
   if (index >= 0 && index < count) return absl::OkStatus();
   return absl::InvalidArgumentError(
       absl::StrCat("there is no ", noun, " ", index, ": the model has ", count));
-}
-
-std::string Label(const char* noun, int index, const IoDefinition& io) {
-  return absl::StrCat(noun, " ", index, " (\"", io.name, "\")");
-}
-
-absl::Status CheckMatches(const IoDefinition& input, const Tensor& tensor) {
-  if (tensor.type != input.type || tensor.shape != input.shape) {
-    return absl::InvalidArgumentError(absl::StrCat("expected ", Name(input.type), " ",
-                                                   ToString(input.shape), ", but got ",
-                                                   Name(tensor.type), " ", ToString(tensor.shape)));
-  }
-  const uint64_t size = ElementCount(input.shape) * SizeOf(input.type);
-  if (tensor.bytes.size() == size) return absl::OkStatus();
-  return absl::InvalidArgumentError(
-      absl::StrCat("expected ", size, " bytes, but the tensor has ", tensor.bytes.size()));
 }
 
 OperationTime MedianTime(const std::vector<std::vector<OperationTime>>& traces, size_t operation) {
@@ -41,135 +29,219 @@ OperationTime MedianTime(const std::vector<std::vector<OperationTime>>& traces, 
   return {Median(std::move(starts)), Median(std::move(durations))};
 }
 
+MemoryUse MeasureMemory(const Plan& plan) {
+  MemoryUse use = {.constant_bytes = BufferBytes(plan, BufferRole::kConstants),
+                   .intermediate_bytes = BufferBytes(plan, BufferRole::kArena),
+                   .staging_bytes = BufferBytes(plan, BufferRole::kInputs) +
+                                    BufferBytes(plan, BufferRole::kOutputs)};
+  for (const Region& region : CallersRegions(plan)) {
+    use.staging_bytes -= plan.buffers[region.buffer].size;
+    use.external_bytes += region.size;
+  }
+  return use;
+}
+
 class LoadedModel final : public Model {
  public:
-  LoadedModel(const Plan& plan, std::unique_ptr<Executable> executable)
-      : executable_(std::move(executable)),
-        buffers_(plan.buffers),
+  LoadedModel(const Plan& plan, std::shared_ptr<Context> context,
+              std::unique_ptr<Executable> executable)
+      : context_(std::move(context)),
+        executable_(std::move(executable)),
+        contents_(plan, *executable_),
+        queue_(*executable_, plan.operations.size()),
         inputs_(plan.inputs),
         outputs_(plan.outputs),
-        states_(plan.states),
-        operation_count_(plan.operations.size()) {}
+        memory_(MeasureMemory(plan)),
+        operation_count_(plan.operations.size()) {
+    for (int i = 0; i < inputs_.size(); ++i)
+      input_ports_.emplace_back(*executable_, "input", i, inputs_[i]);
+    for (int i = 0; i < outputs_.size(); ++i)
+      output_ports_.emplace_back(*executable_, "output", i, outputs_[i]);
+  }
+
+  // The device may still be reading memory that the caller is about to free.
+  ~LoadedModel() override {
+    if (!queue_.is_idle() && !context_->is_lost()) executable_->Finish().IgnoreError();
+  }
 
   absl::Status Initialize(const std::vector<Constant>& constants) {
-    std::vector<std::vector<Constant>> contents(buffers_.size());
-    for (const Constant& constant : constants) contents[constant.region.buffer].push_back(constant);
-    for (uint32_t i = 0; i < buffers_.size(); ++i) {
-      KILN_RETURN_IF_ERROR(contents[i].empty() ? Fill(WholeBuffer(i), 0)
-                                               : WriteConstants(WholeBuffer(i), contents[i]));
-    }
-    return absl::OkStatus();
+    return Guarded([&] { return contents_.Initialize(constants); });
   }
 
   const std::vector<IoDefinition>& inputs() const override { return inputs_; }
   const std::vector<IoDefinition>& outputs() const override { return outputs_; }
+  MemoryUse memory() const override { return memory_; }
+
+  absl::Status BindInput(int index, const TensorObject& object) override {
+    KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs_.size()));
+    return Guarded([&] { return Bind(input_ports_[index], object); });
+  }
+
+  absl::Status BindOutput(int index, const TensorObject& object) override {
+    KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs_.size()));
+    return Guarded([&] { return Bind(output_ports_[index], object); });
+  }
 
   absl::Status SetInput(int index, const Tensor& tensor) override {
     KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs_.size()));
-    const absl::Status status = Upload(inputs_[index], tensor);
-    return status.ok() ? status : Annotate(status, Label("input", index, inputs_[index]));
+    return WhenIdle([&] { return input_ports_[index].Set(tensor); });
   }
-
-  absl::Status Run() override { return executable_->Run(); }
 
   absl::StatusOr<Tensor> GetOutput(int index) override {
     KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs_.size()));
-    absl::StatusOr<Tensor> tensor = Download(outputs_[index]);
-    if (!tensor.ok()) return Annotate(tensor.status(), Label("output", index, outputs_[index]));
-    return tensor;
+    return WhenIdle([&] { return output_ports_[index].Get(); });
+  }
+
+  absl::Status RunWithin(absl::Duration timeout) override {
+    const Deadline deadline(timeout);
+    return Guarded([&] {
+      KILN_RETURN_IF_ERROR(Begin(deadline, /*waits=*/deadline.is_never()));
+      return Complete(deadline);
+    });
+  }
+
+  absl::Status Start() override {
+    return Guarded([&] { return Begin(Deadline(absl::InfiniteDuration()), /*waits=*/false); });
+  }
+
+  absl::StatusOr<bool> Wait(absl::Duration timeout) override {
+    const Deadline deadline(timeout);
+    return Guarded([&] { return Collect(deadline); });
+  }
+
+  void LimitWorkInFlight(uint32_t operations) override {
+    const std::lock_guard lock(mutex_);
+    queue_.set_limit(operations);
   }
 
   absl::Status ResetState() override {
-    for (const Region& state : states_) KILN_RETURN_IF_ERROR(Fill(state, 0));
-    return absl::OkStatus();
+    return WhenIdle([&] { return contents_.ResetState(); });
   }
 
   absl::StatusOr<std::vector<OperationTime>> Profile(int runs) override {
     if (runs < 1) return absl::InvalidArgumentError("profiling needs at least one run");
-    // The first run warms the caches, and some drivers compile during it.
-    KILN_RETURN_IF_ERROR(executable_->Trace().status());
-    std::vector<std::vector<OperationTime>> traces;
-    while (traces.size() < runs) {
-      KILN_ASSIGN_OR_RETURN(traces.emplace_back(), executable_->Trace());
-    }
-    std::vector<OperationTime> medians(operation_count_);
-    for (size_t i = 0; i < medians.size(); ++i) medians[i] = MedianTime(traces, i);
-    return medians;
+    return WhenIdle([&]() -> absl::StatusOr<std::vector<OperationTime>> {
+      KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
+      KILN_RETURN_IF_ERROR(UploadInputs());
+      // The first run warms the caches, and some drivers compile during it.
+      KILN_RETURN_IF_ERROR(executable_->Trace().status());
+      std::vector<std::vector<OperationTime>> traces;
+      while (traces.size() < runs) {
+        KILN_ASSIGN_OR_RETURN(traces.emplace_back(), executable_->Trace());
+      }
+      std::vector<OperationTime> medians(operation_count_);
+      for (size_t i = 0; i < medians.size(); ++i) medians[i] = MedianTime(traces, i);
+      return medians;
+    });
   }
 
   absl::Status Poison() override {
-    constexpr uint8_t kNanByte = 0xff;
-    for (uint32_t i = 0; i < buffers_.size(); ++i) {
-      if (buffers_[i].role == BufferRole::kArena || buffers_[i].role == BufferRole::kOutputs) {
-        KILN_RETURN_IF_ERROR(Fill(WholeBuffer(i), kNanByte));
-      }
-    }
-    return ResetState();
+    return WhenIdle([&] { return contents_.Poison(); });
   }
 
   absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) override {
     KILN_RETURN_IF_ERROR(CheckIndex("operation", index, operation_count_));
     if (repeats < 1) return absl::InvalidArgumentError("timing needs at least one repeat");
-    return executable_->Time(index, repeats);
+    return WhenIdle([&]() -> absl::StatusOr<absl::Duration> {
+      KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
+      return executable_->Time(index, repeats);
+    });
   }
 
  private:
-  // Each call to the driver waits for the device, and most constants are small. So they travel in
-  // large pieces, with zeros between them.
-  absl::Status WriteConstants(const Region& buffer, const std::vector<Constant>& constants) {
-    constexpr uint64_t kLargestPiece = 1 << 20;
-    std::string piece;
-    for (uint64_t start = 0; start < buffer.size; start += piece.size()) {
-      piece.assign(std::min(kLargestPiece, buffer.size - start), '\0');
-      for (const auto& [region, data] : constants) {
-        const uint64_t first = std::max(start, region.offset);
-        const uint64_t end = std::min(start + piece.size(), region.offset + region.size);
-        if (first < end) data.copy(&piece[first - start], end - first, first - region.offset);
-      }
-      KILN_RETURN_IF_ERROR(Write({buffer.buffer, start, piece.size()}, piece.data()));
+  template <typename Action>
+  std::invoke_result_t<Action> Guarded(Action action) {
+    KILN_RETURN_IF_ERROR(executable_->CheckThread());
+    const std::lock_guard lock(mutex_);
+    return context_->UnlessLost(action);
+  }
+
+  template <typename Action>
+  std::invoke_result_t<Action> WhenIdle(Action action) {
+    return Guarded([&]() -> std::invoke_result_t<Action> {
+      KILN_RETURN_IF_ERROR(Complete(Deadline(absl::InfiniteDuration())));
+      return action();
+    });
+  }
+
+  // The operations that are enqueued keep the GPU objects that they had.
+  absl::Status Bind(IoPort& port, const TensorObject& object) {
+    if (std::holds_alternative<CpuMemory>(object) ? has_uncollected_run_
+                                                  : !queue_.is_all_submitted()) {
+      return absl::FailedPreconditionError(
+          "the last run still uses what is bound: wait for it first");
+    }
+    return port.Bind(object);
+  }
+
+  absl::Status CheckPorts(bool needs_values) const {
+    for (const IoPort& input : input_ports_) KILN_RETURN_IF_ERROR(input.CheckReady(needs_values));
+    for (const IoPort& output : output_ports_) {
+      KILN_RETURN_IF_ERROR(output.CheckReady(false));
+      for (const IoPort& other : input_ports_) KILN_RETURN_IF_ERROR(output.CheckApartFrom(other));
+      for (const IoPort& other : output_ports_) KILN_RETURN_IF_ERROR(output.CheckApartFrom(other));
     }
     return absl::OkStatus();
   }
 
-  Region WholeBuffer(uint32_t index) const { return {index, 0, buffers_[index].size}; }
-
-  absl::Status Fill(const Region& region, uint8_t byte) {
-    return region.size == 0 ? absl::OkStatus() : executable_->Fill(region, byte);
-  }
-
-  absl::Status Write(const Region& region, const void* bytes) {
-    return region.size == 0 ? absl::OkStatus() : executable_->Write(region, bytes);
-  }
-
-  absl::Status Upload(const IoDefinition& input, const Tensor& tensor) {
-    KILN_RETURN_IF_ERROR(CheckMatches(input, tensor));
-    if (input.type == input.storage) return Write(input.region, tensor.bytes.data());
-    KILN_ASSIGN_OR_RETURN(const Tensor stored, Convert(tensor, input.storage));
-    return Write(input.region, stored.bytes.data());
-  }
-
-  absl::StatusOr<Tensor> Download(const IoDefinition& output) {
-    Tensor stored = Tensor::Zeros(output.storage, output.shape);
-    if (output.region.size > 0) {
-      KILN_RETURN_IF_ERROR(executable_->Read(output.region, stored.bytes.data()));
+  absl::Status UploadInputs() {
+    absl::Status status;
+    for (IoPort& input : input_ports_) {
+      if (status.ok()) status = input.Upload();
     }
-    if (output.type == output.storage) return stored;
-    return Convert(stored, output.type);
+    if (!status.ok()) executable_->Finish().IgnoreError();
+    return status;
   }
 
-  std::unique_ptr<Executable> executable_;
-  std::vector<Buffer> buffers_;
-  std::vector<IoDefinition> inputs_;
-  std::vector<IoDefinition> outputs_;
-  std::vector<Region> states_;
-  size_t operation_count_;
+  absl::Status Begin(const Deadline& deadline, bool waits) {
+    KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/true));
+    if (!queue_.has_room() || std::ranges::any_of(input_ports_, &IoPort::has_cpu_memory) ||
+        std::ranges::any_of(output_ports_, &IoPort::has_cpu_memory)) {
+      KILN_RETURN_IF_ERROR(Complete(deadline));
+    }
+    KILN_RETURN_IF_ERROR(UploadInputs());
+    const absl::Status status = queue_.Start(waits);
+    has_uncollected_run_ = status.ok();
+    return status;
+  }
+
+  // Whether the last run has ended by the deadline, and its outputs have been delivered.
+  absl::StatusOr<bool> Collect(const Deadline& deadline) {
+    if (!has_uncollected_run_) return true;
+    absl::StatusOr<bool> is_done = queue_.Advance(deadline);
+    has_uncollected_run_ = is_done.ok() && !*is_done;
+    if (!is_done.value_or(false)) return is_done;
+    for (IoPort& output : output_ports_) KILN_RETURN_IF_ERROR(output.Download());
+    return true;
+  }
+
+  absl::Status Complete(const Deadline& deadline) {
+    KILN_ASSIGN_OR_RETURN(const bool is_done, Collect(deadline));
+    return is_done ? absl::OkStatus()
+                   : absl::DeadlineExceededError("the run has not finished in time");
+  }
+
+  std::mutex mutex_;
+  const std::shared_ptr<Context> context_;
+  const std::unique_ptr<Executable> executable_;
+  BufferContents contents_;
+  RunQueue queue_;
+  const std::vector<IoDefinition> inputs_;
+  const std::vector<IoDefinition> outputs_;
+  std::vector<IoPort> input_ports_;
+  std::vector<IoPort> output_ports_;
+  const MemoryUse memory_;
+  const size_t operation_count_;
+  bool has_uncollected_run_ = false;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<Model>> MakeModel(const Plan& plan,
-                                                 std::unique_ptr<Executable> executable) {
-  auto model = std::make_unique<LoadedModel>(plan, std::move(executable));
+absl::StatusOr<std::unique_ptr<Model>> LoadModel(const Plan& plan, std::shared_ptr<Context> context,
+                                                 ProgramCache& cache) {
+  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
+                        context->UnlessLost([&] { return context->Load(plan, cache); }));
+  auto model = std::make_unique<LoadedModel>(plan, std::move(context), std::move(executable));
   KILN_RETURN_IF_ERROR(model->Initialize(plan.constants));
   return model;
 }

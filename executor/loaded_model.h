@@ -8,9 +8,8 @@
 
 namespace kiln {
 
-// The Model of every back end. Uploads the constants to `executable`, which was loaded from
-// `plan`, and zeroes all else.
-absl::StatusOr<std::unique_ptr<Model>> MakeModel(const Plan& plan,
-                                                 std::unique_ptr<Executable> executable);
+// The Model of every back end, for a plan that is verified and fits the context's device.
+absl::StatusOr<std::unique_ptr<Model>> LoadModel(const Plan& plan, std::shared_ptr<Context> context,
+                                                 ProgramCache& cache);
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "executor/tensor_object.h"
 #include "plan_format/plan.h"
 
 namespace kiln {
@@ -17,20 +18,52 @@ struct OperationTime {
   absl::Duration duration;
 };
 
-// A plan loaded on a device.
+// Bytes on the device.
+struct MemoryUse {
+  uint64_t constant_bytes = 0;
+  uint64_t intermediate_bytes = 0;
+  // The device's copies of the inputs and outputs that are in CPU memory.
+  uint64_t staging_bytes = 0;
+  // What the app's GPU objects hold.
+  uint64_t external_bytes = 0;
+};
+
+// A plan loaded on a device. Any thread may call, unless the device borrows an OpenGL ES context;
+// calls take turns. Once one has failed with IsDeviceLost, all do. Destroying it waits for the
+// device.
 class Model {
  public:
   virtual ~Model() = default;
 
   virtual const std::vector<IoDefinition>& inputs() const = 0;
   virtual const std::vector<IoDefinition>& outputs() const = 0;
+  virtual MemoryUse memory() const = 0;
 
-  // Copies to the device. The type and shape must be the definition's; a 64-bit integer that does
-  // not fit 32 bits is OutOfRange.
+  // The object serves every later run, and must match the definition. Kernels use a GPU object in
+  // place, so an output's is bound nowhere else. CPU memory is copied by each run, and is Kiln's
+  // until that is seen to have finished. A failure leaves the earlier object bound.
+  virtual absl::Status BindInput(int index, const TensorObject& object) = 0;
+  virtual absl::Status BindOutput(int index, const TensorObject& object) = 0;
+
+  // Instead of binding CPU memory: copy once. A tensor has the definition's type and laid-out
+  // shape. A 64-bit integer that does not fit 32 bits is OutOfRange.
   virtual absl::Status SetInput(int index, const Tensor& tensor) = 0;
-  // Enqueues every operation and waits once. Allocates nothing.
-  virtual absl::Status Run() = 0;
   virtual absl::StatusOr<Tensor> GetOutput(int index) = 0;
+
+  // None of these allocates unless it fails.
+  absl::Status Run() { return RunWithin(absl::InfiniteDuration()); }
+  // After DeadlineExceeded the device works on, as after Start.
+  virtual absl::Status RunWithin(absl::Duration timeout) = 0;
+  // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
+  // CPU memory is bound or the work in flight is limited.
+  virtual absl::Status Start() = 0;
+  // Whether all runs have finished, and their outputs are in the CPU memory that is bound.
+  virtual absl::StatusOr<bool> Wait(absl::Duration timeout) = 0;
+
+  // Gives the device so many operations at a time, which lets the app's drawing in between; 0 means
+  // all. Start then enqueues only the first of them, and each Wait moves the run on.
+  virtual void LimitWorkInFlight(uint32_t operations) = 0;
+
   // Zeroes the values that a recurrent model carries from run to run.
   virtual absl::Status ResetState() = 0;
 

@@ -1,10 +1,8 @@
 #include "executor/program_cache.h"
 
-#include <algorithm>
-#include <system_error>
 #include <utility>
-#include <vector>
 
+#include "plan_format/support/cache_folder.h"
 #include "plan_format/support/files.h"
 
 namespace kiln {
@@ -28,31 +26,6 @@ std::string Checksum(std::string_view key, std::string_view binary) {
   return Digest::OfFields({key, binary}).Hex();
 }
 
-// Also true of the draft that a killed writer leaves behind.
-bool IsEntryName(std::string_view name) {
-  return Digest::FromHex(name.substr(0, kHexDigestSize)).ok() &&
-         name.substr(kHexDigestSize).starts_with(kExtension);
-}
-
-struct Entry {
-  fs::path path;
-  fs::file_time_type last_used;
-  uint64_t size = 0;
-};
-
-// Skips entries that another process removes meanwhile.
-std::vector<Entry> ListEntries(const fs::path& folder) {
-  std::vector<Entry> entries;
-  std::error_code error;
-  for (fs::directory_iterator file(folder, error); file != fs::directory_iterator();
-       file.increment(error)) {
-    if (!IsEntryName(file->path().filename().string())) continue;
-    Entry entry{file->path(), file->last_write_time(error), file->file_size(error)};
-    if (!error) entries.push_back(std::move(entry));
-  }
-  return entries;
-}
-
 }  // namespace
 
 ProgramCache::ProgramCache(fs::path folder, const GpuInfo& device, uint64_t capacity)
@@ -66,8 +39,7 @@ std::optional<std::string> ProgramCache::Find(std::string_view source,
   if (!entry.ok() || entry->size() < kHexDigestSize) return std::nullopt;
   std::string binary = entry->substr(kHexDigestSize);
   if (!entry->starts_with(Checksum(key, binary))) return std::nullopt;
-  std::error_code ignored;
-  fs::last_write_time(PathOf(key), fs::file_time_type::clock::now(), ignored);
+  MarkUsed(PathOf(key));
   return binary;
 }
 
@@ -81,15 +53,7 @@ void ProgramCache::Store(std::string_view source, std::string_view options,
 }
 
 void ProgramCache::Trim() {
-  if (!has_grown_.exchange(false)) return;
-  std::vector<Entry> entries = ListEntries(folder_);
-  std::ranges::sort(entries, std::ranges::greater(), &Entry::last_used);
-  uint64_t total = 0;
-  for (const Entry& entry : entries) {
-    total += entry.size;
-    std::error_code ignored;
-    if (total > capacity_) fs::remove(entry.path, ignored);
-  }
+  if (has_grown_.exchange(false)) TrimCacheFolder(folder_, capacity_);
 }
 
 std::string ProgramCache::Key(std::string_view source, std::string_view options) const {

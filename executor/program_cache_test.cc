@@ -112,8 +112,7 @@ class CachedLoadTest : public testing::TestWithParam<Backend> {
   // Goes past Device, which keeps no binaries for OpenCL on a CPU.
   absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan, const fs::path& folder) const {
     ProgramCache cache(folder, device_);
-    KILN_ASSIGN_OR_RETURN(auto executable, context_->Load(plan, cache));
-    return MakeModel(plan, std::move(executable));
+    return LoadModel(plan, context_, cache);
   }
 
   float LoadAndApplyToThree(const Plan& plan, const fs::path& folder) const {

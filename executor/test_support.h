@@ -81,6 +81,11 @@ Tensor VectorOf(DataType type, const std::vector<T>& values) {
   return tensor;
 }
 
+template <typename Array>
+CpuMemory MemoryOf(Array& values) {
+  return {values.data(), sizeof(values)};
+}
+
 inline Tensor Floats(const std::vector<float>& values) {
   return VectorOf(DataType::kFloat32, values);
 }

@@ -45,13 +45,41 @@ kiln_library(
 
 kiln_library(
     name = "plan",
-    srcs = ["plan.cc"],
-    hdrs = ["plan.h"],
+    srcs = [
+        "objects.cc",
+        "plan.cc",
+    ],
+    hdrs = [
+        "bindings.h",
+        "objects.h",
+        "plan.h",
+    ],
     deps = [
         ":gpu_info",
         ":tensor",
         "//plan_format/support:digest",
+        "//plan_format/support:names",
     ],
+)
+
+kiln_library(
+    name = "io_format",
+    srcs = ["io_format.cc"],
+    hdrs = ["io_format.h"],
+    deps = [":plan"],
+)
+
+kiln_library(
+    name = "inference_options",
+    srcs = ["inference_options.cc"],
+    hdrs = ["inference_options.h"],
+    deps = [":io_format"],
+)
+
+kiln_library(
+    name = "load_errors",
+    srcs = ["load_errors.cc"],
+    hdrs = ["load_errors.h"],
 )
 
 kiln_library(
@@ -94,6 +122,7 @@ kiln_test(
     name = "plan_format_test",
     srcs = [
         "gpu_info_test.cc",
+        "options_test.cc",
         "plan_file_test.cc",
         "tensor_test.cc",
         "verifier_test.cc",
@@ -101,6 +130,8 @@ kiln_test(
     deps = [
         ":gpu_info",
         ":gpu_info_json",
+        ":inference_options",
+        ":load_errors",
         ":plan_file",
         ":sample_plan",
         ":tensor",

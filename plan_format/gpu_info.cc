@@ -28,6 +28,9 @@ absl::Status ValidateLimits(const GpuLimits& limits) {
   KILN_RETURN_IF_ERROR(CheckRange("limits.bindings", limits.bindings, 1, INT32_MAX));
   KILN_RETURN_IF_ERROR(
       CheckRange("limits.buffer_bytes", limits.buffer_bytes, kSmallestBuffer, kLargestBuffer));
+  KILN_RETURN_IF_ERROR(CheckRange("limits.texture_side", limits.texture_side, 0, kLargestBuffer));
+  KILN_RETURN_IF_ERROR(
+      CheckRange("limits.image_buffer_texels", limits.image_buffer_texels, 0, kLargestBuffer));
   return CheckRange("limits.groups_per_axis", limits.groups_per_axis, 1, INT32_MAX);
 }
 
@@ -37,12 +40,14 @@ std::string Name(Backend backend) { return backend == Backend::kOpenGl ? "gl" : 
 
 std::string DeviceClass(const GpuInfo& gpu) {
   const GpuLimits& limits = gpu.limits;
-  const std::string kind =
-      absl::StrCat(gpu.is_cpu, " ", gpu.compute_units, " ", gpu.preferred_group_multiple);
+  const std::string kind = absl::StrCat(gpu.is_cpu, " ", gpu.compute_units, " ",
+                                        gpu.preferred_group_multiple, " ", gpu.has_half_arithmetic);
   const std::string allowed =
       absl::StrCat(limits.group_size, " ", limits.shared_bytes, " ", limits.bindings, " ",
                    limits.buffer_bytes, " ", limits.groups_per_axis, " ", limits.loop_iterations);
-  return Digest::OfFields({Name(gpu.backend), gpu.vendor, gpu.name, kind, allowed}).Hex();
+  const std::string images = absl::StrCat(limits.read_images, " ", limits.written_images, " ",
+                                          limits.texture_side, " ", limits.image_buffer_texels);
+  return Digest::OfFields({Name(gpu.backend), gpu.vendor, gpu.name, kind, allowed, images}).Hex();
 }
 
 absl::Status Validate(const GpuInfo& gpu) {

@@ -23,7 +23,7 @@ struct GpuLimits {
   // Threads in a work group, which is always one-dimensional.
   uint32_t group_size = 128;
   uint32_t shared_bytes = 16384;
-  // Buffers bound to one kernel.
+  // The buffers and written images of one kernel, together.
   uint32_t bindings = 4;
   // Rounded down to a power of two and at most 1 GiB, so that boards differing only in memory
   // share plans.
@@ -31,6 +31,13 @@ struct GpuLimits {
   uint32_t groups_per_axis = 65535;
   // Loop iterations that one thread may run in all; 0 means any number. llvmpipe has such a limit.
   uint32_t loop_iterations = 0;
+  // The images of one kernel.
+  uint32_t read_images = 16;
+  uint32_t written_images = 4;
+  // Texels along a side of a texture, and in an image buffer; 0 where there is no such thing. The
+  // latter is rounded as `buffer_bytes` is.
+  uint32_t texture_side = 2048;
+  uint32_t image_buffer_texels = 0;
 
   bool operator==(const GpuLimits&) const = default;
 };
@@ -47,6 +54,8 @@ struct GpuInfo {
   uint32_t compute_units = 0;
   uint32_t preferred_group_multiple = 0;
   GpuLimits limits;
+  // cl_khr_fp16, or a mediump that is narrower than highp.
+  bool has_half_arithmetic = false;
 
   bool operator==(const GpuInfo&) const = default;
 };

@@ -27,6 +27,10 @@ void VisitFields(GpuLimits& limits, const Visitor& visit) {
   visit("buffer_bytes", limits.buffer_bytes);
   visit("groups_per_axis", limits.groups_per_axis);
   visit("loop_iterations", limits.loop_iterations);
+  visit("read_images", limits.read_images);
+  visit("written_images", limits.written_images);
+  visit("texture_side", limits.texture_side);
+  visit("image_buffer_texels", limits.image_buffer_texels);
 }
 
 template <typename Visitor>
@@ -38,6 +42,7 @@ void VisitFields(GpuInfo& gpu, const Visitor& visit) {
   visit("is_cpu", gpu.is_cpu);
   visit("compute_units", gpu.compute_units);
   visit("preferred_group_multiple", gpu.preferred_group_multiple);
+  visit("has_half_arithmetic", gpu.has_half_arithmetic);
   visit("limits", gpu.limits);
 }
 

@@ -8,9 +8,12 @@ flatbuffers::Offset<fb::GpuInfo> Pack(flatbuffers::FlatBufferBuilder& builder, c
   const auto driver = builder.CreateVectorOfStrings(gpu.driver);
   const auto limits = fb::CreateGpuLimits(builder, gpu.limits.group_size, gpu.limits.shared_bytes,
                                           gpu.limits.bindings, gpu.limits.buffer_bytes,
-                                          gpu.limits.groups_per_axis, gpu.limits.loop_iterations);
+                                          gpu.limits.groups_per_axis, gpu.limits.loop_iterations,
+                                          gpu.limits.read_images, gpu.limits.written_images,
+                                          gpu.limits.texture_side, gpu.limits.image_buffer_texels);
   return fb::CreateGpuInfo(builder, static_cast<fb::Backend>(gpu.backend), vendor, name, driver,
-                           gpu.is_cpu, gpu.compute_units, gpu.preferred_group_multiple, limits);
+                           gpu.is_cpu, gpu.compute_units, gpu.preferred_group_multiple, limits,
+                           gpu.has_half_arithmetic);
 }
 
 GpuInfo Unpack(const fb::GpuInfo& table) {
@@ -27,7 +30,12 @@ GpuInfo Unpack(const fb::GpuInfo& table) {
                      .bindings = limits.bindings(),
                      .buffer_bytes = limits.buffer_bytes(),
                      .groups_per_axis = limits.groups_per_axis(),
-                     .loop_iterations = limits.loop_iterations()}};
+                     .loop_iterations = limits.loop_iterations(),
+                     .read_images = limits.read_images(),
+                     .written_images = limits.written_images(),
+                     .texture_side = limits.texture_side(),
+                     .image_buffer_texels = limits.image_buffer_texels()},
+          .has_half_arithmetic = table.has_half_arithmetic()};
 }
 
 std::vector<std::string> UnpackStrings(

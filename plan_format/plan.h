@@ -6,20 +6,27 @@
 #include <string_view>
 #include <vector>
 
+#include "plan_format/bindings.h"
 #include "plan_format/gpu_info.h"
+#include "plan_format/objects.h"
 #include "plan_format/support/digest.h"
 #include "plan_format/tensor.h"
 
 // A compiled model in memory. plan.fbs is its stored form; docs/plan-format.md has the rules.
 namespace kiln {
 
-// kF16 stores tensors and weights as halves; arithmetic is f32 under both.
-enum class Precision : uint8_t { kF32, kF16 };
+enum class Precision : uint8_t {
+  kF32,
+  // Stores tensors and weights as halves. Sums are floats.
+  kF16,
+  // Also adds short runs of products in halves, where the device has half arithmetic.
+  kF16Fast,
+};
 
-// "f32" or "f16".
+// "f32", "f16" or "f16-fast".
 std::string Name(Precision precision);
 
-// Sizes of buffers, and offsets into them, are multiples of this.
+// Sizes of buffers other than images, and offsets into them, are multiples of this.
 inline constexpr uint64_t kBufferAlignment = 16;
 
 enum class BufferRole : uint8_t {
@@ -29,9 +36,20 @@ enum class BufferRole : uint8_t {
   kOutputs,
 };
 
+// A memory object of the device.
 struct Buffer {
   BufferRole role = BufferRole::kArena;
   uint64_t size = 0;
+  StorageType type = StorageType::kBuffer;
+  // An image is whole rows of `width` texels, and an image buffer is one row. A channel is
+  // kFloat32, kFloat16 or a normalised kUint8. The regions of an image start at 0 and are whole
+  // texels.
+  DataType channel = DataType::kFloat32;
+  uint32_t width = 0;
+
+  bool is_image() const { return type != StorageType::kBuffer; }
+  uint64_t texel_bytes() const { return uint64_t{kTexelChannels} * SizeOf(channel); }
+  uint64_t height() const { return size / texel_bytes() / width; }
 
   bool operator==(const Buffer&) const = default;
 };
@@ -51,10 +69,16 @@ struct IoDefinition {
   // What the caller passes or receives.
   DataType type = DataType::kFloat32;
   Shape shape;
-  // The dense row-major elements on the device: kFloat32, kFloat16 or kInt32.
+  // The elements on the device: kFloat32, kFloat16, kInt32 or kUint8.
   DataType storage = DataType::kFloat32;
   // Exactly as large as those elements.
   Region region;
+  Layout layout = Layout::kBhwc;
+  // Any but CPU memory is the region's whole buffer, which the caller supplies, and then `storage`
+  // is `type`.
+  ObjectType object = ObjectType::kCpuMemory;
+
+  Shape laid_out_shape() const { return LaidOutShape(shape, layout); }
 
   bool operator==(const IoDefinition&) const = default;
 };
@@ -69,8 +93,9 @@ struct Constant {
 
 // An OpenCL source is one function called `name`, and any kernels of a plan can be joined into a
 // program. Its parameters are an operation's buffers, then one int per scalar.
-// A GLSL source is a whole compute shader. Buffer i is storage block binding i, and the scalars, if
-// any, are the int array at uniform location 0.
+// A GLSL source is a whole compute shader. An operation's plain buffers are its storage blocks, the
+// textures that it reads are samplers and those that it writes are images, each kind bound in order
+// from 0. The scalars, if any, are the int array at uniform location 0.
 struct Kernel {
   std::string name;
   std::string source;
@@ -113,6 +138,8 @@ struct GPUOperation {
 struct FlushPolicy {
   // Flush the queue after this many operations; 0 means only at the end.
   uint32_t every_operations = 0;
+  // A run first waits until the run before it has begun. Otherwise some drivers leak.
+  bool waits_for_previous_run = false;
 
   bool operator==(const FlushPolicy&) const = default;
 };
@@ -134,11 +161,22 @@ struct Plan {
   // In launch order.
   std::vector<GPUOperation> operations;
   FlushPolicy flush;
+  // Where intermediates and weights are, as far as they can be. For people and tools.
+  StorageType storage = StorageType::kBuffer;
 
   bool operator==(const Plan&) const = default;
 };
 
 // The total size of the buffers with this role.
 uint64_t BufferBytes(const Plan& plan, BufferRole role);
+
+bool Writes(const GPUOperation& operation, uint32_t buffer);
+BindingCounts CountBindings(const Plan& plan, const GPUOperation& operation);
+
+// Whether any input or output is an object of the back end.
+bool TakesGpuObjects(const Plan& plan);
+// The same plan with every input and output in CPU memory. The executor then makes the objects
+// itself, so tools can run a plan that was compiled for an app.
+Plan WithCpuMemory(Plan plan);
 
 }  // namespace kiln

@@ -51,8 +51,8 @@ std::string SealFor(std::string_view head) {
   return {digest.bytes.begin(), digest.bytes.end()};
 }
 
-std::string MakeHead(const Plan& plan) {
-  std::string head = PackPlan(plan);
+std::string MakeHead(const Plan& plan, std::span<const Digest> constant_digests) {
+  std::string head = PackPlan(plan, constant_digests);
   head.insert(kGapOffset, kGapSize, '\0');
   head.append(kSealSize, '\0');
   Prefix prefix = ReadPrefix(head);
@@ -94,6 +94,7 @@ absl::StatusOr<std::string_view> FindHead(std::string_view file) {
 // A file whose head is intact and whose segments are all there, though not yet checked.
 struct Contents {
   Plan plan;
+  // Of the constants.
   std::vector<FileSegment> segments;
 };
 
@@ -102,7 +103,7 @@ absl::StatusOr<Contents> ReadContents(std::string_view file) {
   if (!head.ends_with(SealFor(head))) return Damaged("its head does not match its hash");
   KILN_ASSIGN_OR_RETURN(UnpackedPlan unpacked, UnpackPlan(WithoutSeal(head)));
 
-  Contents contents{std::move(unpacked.plan), {{0, head.size(), Digest::Of(head)}}};
+  Contents contents{std::move(unpacked.plan)};
   uint64_t end = head.size();
   for (size_t i = 0; i < contents.plan.constants.size(); ++i) {
     Constant& constant = contents.plan.constants[i];
@@ -123,7 +124,14 @@ absl::StatusOr<Contents> ReadContents(std::string_view file) {
 }  // namespace
 
 std::string EncodePlan(const Plan& plan) {
-  std::string file = MakeHead(plan);
+  std::vector<Digest> digests;
+  digests.reserve(plan.constants.size());
+  for (const Constant& constant : plan.constants) digests.push_back(Digest::Of(constant.data));
+  return EncodePlan(plan, digests);
+}
+
+std::string EncodePlan(const Plan& plan, std::span<const Digest> constant_digests) {
+  std::string file = MakeHead(plan, constant_digests);
   uint64_t size = file.size();
   for (const Constant& constant : plan.constants) {
     size = NextSegmentOffset(size) + constant.data.size();
@@ -144,7 +152,7 @@ bool LooksLikePlan(std::string_view file) {
 absl::StatusOr<Plan> DecodePlan(std::string_view file) {
   KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
   for (size_t i = 0; i < contents.plan.constants.size(); ++i) {
-    if (Digest::Of(contents.plan.constants[i].data) != contents.segments[i + 1].digest) {
+    if (Digest::Of(contents.plan.constants[i].data) != contents.segments[i].digest) {
       return Damaged(absl::StrCat("constant ", i, " does not match its hash"));
     }
   }
@@ -165,6 +173,8 @@ void ResealPlanHead(std::string& file) {
 
 absl::StatusOr<std::vector<FileSegment>> ListSegments(std::string_view file) {
   KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
+  const std::string_view head = *FindHead(file);
+  contents.segments.insert(contents.segments.begin(), {0, head.size(), Digest::Of(head)});
   return std::move(contents.segments);
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -15,6 +16,8 @@ inline constexpr uint32_t kPlanFormatVersion = 1;
 
 // Equal plans give equal bytes.
 std::string EncodePlan(const Plan& plan);
+// The same, for a caller that has hashed each constant already.
+std::string EncodePlan(const Plan& plan, std::span<const Digest> constant_digests);
 
 // Whether the bytes carry a plan's identifier. They may still be damaged.
 bool LooksLikePlan(std::string_view file);

@@ -24,7 +24,9 @@ auto PackRegions(Builder& builder, const std::vector<Region>& regions) {
 }
 
 Offset<fb::Buffer> Pack(Builder& builder, const Buffer& buffer) {
-  return fb::CreateBuffer(builder, static_cast<fb::BufferRole>(buffer.role), buffer.size);
+  return fb::CreateBuffer(builder, static_cast<fb::BufferRole>(buffer.role), buffer.size,
+                          static_cast<fb::StorageType>(buffer.type),
+                          static_cast<fb::DataType>(buffer.channel), buffer.width);
 }
 
 Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
@@ -32,14 +34,21 @@ Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
   const auto shape = builder.CreateVector(io.shape);
   const fb::Region region = Pack(io.region);
   return fb::CreateIoDefinition(builder, name, static_cast<fb::DataType>(io.type), shape,
-                                static_cast<fb::DataType>(io.storage), &region);
+                                static_cast<fb::DataType>(io.storage), &region,
+                                static_cast<fb::Layout>(io.layout),
+                                static_cast<fb::ObjectType>(io.object));
 }
 
-Offset<fb::Constant> Pack(Builder& builder, const Constant& constant) {
-  const fb::Region region = Pack(constant.region);
-  const Digest digest = Digest::Of(constant.data);
-  const fb::Sha256 sha256(digest.bytes);
-  return fb::CreateConstant(builder, &region, &sha256);
+auto PackConstants(Builder& builder, const std::vector<Constant>& constants,
+                   std::span<const Digest> digests) {
+  std::vector<Offset<fb::Constant>> tables;
+  tables.reserve(constants.size());
+  for (size_t i = 0; i < constants.size(); ++i) {
+    const fb::Region region = Pack(constants[i].region);
+    const fb::Sha256 sha256(digests[i].bytes);
+    tables.push_back(fb::CreateConstant(builder, &region, &sha256));
+  }
+  return builder.CreateVector(tables);
 }
 
 Offset<fb::Kernel> Pack(Builder& builder, const Kernel& kernel) {
@@ -91,7 +100,9 @@ std::array<uint32_t, 3> UnpackExtent(const fb::Extent& extent) {
 }
 
 Buffer UnpackBuffer(const fb::Buffer& table) {
-  return {static_cast<BufferRole>(table.role()), table.size()};
+  return {static_cast<BufferRole>(table.role()), table.size(),
+          static_cast<StorageType>(table.type()), static_cast<DataType>(table.channel()),
+          table.width()};
 }
 
 IoDefinition UnpackIo(const fb::IoDefinition& table) {
@@ -99,7 +110,9 @@ IoDefinition UnpackIo(const fb::IoDefinition& table) {
           .type = static_cast<DataType>(table.type()),
           .shape = Shape(table.shape()->begin(), table.shape()->end()),
           .storage = static_cast<DataType>(table.storage()),
-          .region = UnpackRegion(*table.region())};
+          .region = UnpackRegion(*table.region()),
+          .layout = static_cast<Layout>(table.layout()),
+          .object = static_cast<ObjectType>(table.object())};
 }
 
 Constant UnpackConstant(const fb::Constant& table) { return {UnpackRegion(*table.region())}; }
@@ -151,7 +164,7 @@ bool WideItemsAreAligned(const fb::Plan& table) {
 
 }  // namespace
 
-std::string PackPlan(const Plan& plan) {
+std::string PackPlan(const Plan& plan, std::span<const Digest> constant_digests) {
   Builder builder;
   const auto compiler_version = builder.CreateString(plan.compiler_version);
   const auto target = Pack(builder, plan.target);
@@ -159,14 +172,16 @@ std::string PackPlan(const Plan& plan) {
   const auto inputs = PackTables(builder, plan.inputs);
   const auto outputs = PackTables(builder, plan.outputs);
   const auto states = PackRegions(builder, plan.states);
-  const auto constants = PackTables(builder, plan.constants);
+  const auto constants = PackConstants(builder, plan.constants, constant_digests);
   const auto kernels = PackTables(builder, plan.kernels);
   const auto operations = PackTables(builder, plan.operations);
-  const auto flush = fb::CreateFlushPolicy(builder, plan.flush.every_operations);
-  fb::FinishPlanBuffer(builder, fb::CreatePlan(builder, compiler_version, target,
-                                               static_cast<fb::Precision>(plan.precision),
-                                               plan.tuned_kernels, buffers, inputs, outputs, states,
-                                               constants, kernels, operations, flush));
+  const auto flush = fb::CreateFlushPolicy(builder, plan.flush.every_operations,
+                                           plan.flush.waits_for_previous_run);
+  fb::FinishPlanBuffer(
+      builder,
+      fb::CreatePlan(builder, compiler_version, target, static_cast<fb::Precision>(plan.precision),
+                     plan.tuned_kernels, buffers, inputs, outputs, states, constants, kernels,
+                     operations, flush, static_cast<fb::StorageType>(plan.storage)));
   return BytesOf(builder);
 }
 
@@ -188,7 +203,9 @@ absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer) {
                                .constants = UnpackEach(*table.constants(), UnpackConstant),
                                .kernels = UnpackEach(*table.kernels(), UnpackKernel),
                                .operations = UnpackEach(*table.operations(), UnpackOperation),
-                               .flush = {table.flush()->every_operations()}},
+                               .flush = {table.flush()->every_operations(),
+                                         table.flush()->waits_for_previous_run()},
+                               .storage = static_cast<StorageType>(table.storage())},
                       .constant_digests = UnpackEach(*table.constants(), UnpackDigest)};
 }
 

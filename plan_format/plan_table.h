@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,7 +11,7 @@
 // Between Plan and its FlatBuffer, which holds the digests of the constants but not their bytes.
 namespace kiln {
 
-std::string PackPlan(const Plan& plan);
+std::string PackPlan(const Plan& plan, std::span<const Digest> constant_digests);
 
 struct UnpackedPlan {
   // Unverified, and its constants have no data.

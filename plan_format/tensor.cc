@@ -89,9 +89,10 @@ size_t ConvertElements(std::span<const From> from, std::span<To> to) {
   return from.size();
 }
 
-std::string ElementText(const Tensor& tensor, size_t index) {
-  return VisitType(tensor.type,
-                   [&]<typename T>(T) { return absl::StrCat(NumberIn(tensor.As<T>()[index])); });
+std::string ElementText(DataType type, const void* elements, size_t index) {
+  return VisitType(type, [&]<typename T>(T) {
+    return absl::StrCat(NumberIn(static_cast<const T*>(elements)[index]));
+  });
 }
 
 }  // namespace
@@ -131,14 +132,23 @@ absl::StatusOr<Tensor> Convert(const Tensor& tensor, DataType type) {
   if (tensor.type == type) return tensor;
   const size_t count = tensor.bytes.size() / SizeOf(tensor.type);
   Tensor result{type, tensor.shape, std::vector<uint8_t>(count * SizeOf(type))};
-  const size_t converted = VisitType(tensor.type, [&]<typename From>(From) {
-    return VisitType(
-        type, [&]<typename To>(To) { return ConvertElements(tensor.As<From>(), result.As<To>()); });
+  absl::Status status = Convert(tensor.type, tensor.bytes.data(), type, result.bytes.data(), count);
+  if (!status.ok()) return status;
+  return result;
+}
+
+absl::Status Convert(DataType from_type, const void* from, DataType to_type, void* to,
+                     size_t count) {
+  const size_t converted = VisitType(from_type, [&]<typename From>(From) {
+    return VisitType(to_type, [&]<typename To>(To) {
+      return ConvertElements<From, To>({static_cast<const From*>(from), count},
+                                       {static_cast<To*>(to), count});
+    });
   });
-  if (converted == count) return result;
+  if (converted == count) return absl::OkStatus();
   return absl::OutOfRangeError(absl::StrCat("element ", converted, " is ",
-                                            ElementText(tensor, converted), ", which ", Name(type),
-                                            " cannot hold"));
+                                            ElementText(from_type, from, converted), ", which ",
+                                            Name(to_type), " cannot hold"));
 }
 
 }  // namespace kiln

@@ -61,5 +61,9 @@ struct Tensor {
 // The same values in another type. Floats round. A value that an integer type cannot hold exactly
 // is OutOfRange; anything but zero is true.
 absl::StatusOr<Tensor> Convert(const Tensor& tensor, DataType type);
+// The same between `count` elements that lie elsewhere, each aligned for its type. Allocates
+// nothing.
+absl::Status Convert(DataType from_type, const void* from, DataType to_type, void* to,
+                     size_t count);
 
 }  // namespace kiln

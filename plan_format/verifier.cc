@@ -33,6 +33,14 @@ absl::Status CheckLimit(const char* what, uint64_t needed, uint64_t limit) {
 }
 
 absl::Status CheckBufferLimits(const GpuLimits& limits, const Buffer& buffer) {
+  if (buffer.type == StorageType::kImageBuffer) {
+    KILN_RETURN_IF_ERROR(
+        CheckLimit("texels in an image buffer", buffer.width, limits.image_buffer_texels));
+  } else if (buffer.type == StorageType::kTexture) {
+    KILN_RETURN_IF_ERROR(CheckLimit("texels along a side",
+                                    std::max<uint64_t>(buffer.width, buffer.height()),
+                                    limits.texture_side));
+  }
   return CheckLimit("bytes", buffer.size, limits.buffer_bytes);
 }
 
@@ -43,8 +51,17 @@ absl::Status CheckKernelLimits(const GpuLimits& limits, const Kernel& kernel) {
   return CheckLimit("loop iterations", kernel.loop_iterations, limits.loop_iterations);
 }
 
-absl::Status CheckOperationLimits(const GpuLimits& limits, const GPUOperation& operation) {
-  KILN_RETURN_IF_ERROR(CheckLimit("bindings", operation.buffers.size(), limits.bindings));
+struct PlanOnDevice {
+  const Plan& plan;
+  const GpuLimits& limits;
+};
+
+absl::Status CheckOperationLimits(const PlanOnDevice& context, const GPUOperation& operation) {
+  const GpuLimits& limits = context.limits;
+  const auto [buffers, read_images, written_images] = CountBindings(context.plan, operation);
+  KILN_RETURN_IF_ERROR(CheckLimit("bindings", buffers + written_images, limits.bindings));
+  KILN_RETURN_IF_ERROR(CheckLimit("images to read", read_images, limits.read_images));
+  KILN_RETURN_IF_ERROR(CheckLimit("images to write", written_images, limits.written_images));
   KILN_RETURN_IF_ERROR(
       CheckLimit("threads in a work group", operation.work_group[0], limits.group_size));
   return CheckLimit("work groups on an axis", std::ranges::max(operation.grid),
@@ -54,7 +71,7 @@ absl::Status CheckOperationLimits(const GpuLimits& limits, const GPUOperation& o
 absl::Status CheckLimits(const Plan& plan, const GpuLimits& limits) {
   KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBufferLimits, limits));
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernelLimits, limits));
-  return CheckEach("operation", plan.operations, CheckOperationLimits, limits);
+  return CheckEach("operation", plan.operations, CheckOperationLimits, PlanOnDevice{plan, limits});
 }
 
 absl::Status CheckAligned(const char* what, uint64_t bytes) {
@@ -62,9 +79,24 @@ absl::Status CheckAligned(const char* what, uint64_t bytes) {
   return Invalid(what, " ", bytes, " is not a multiple of ", kBufferAlignment);
 }
 
-absl::Status CheckBuffer(const Plan& /*plan*/, const Buffer& buffer) {
+bool IsChannelType(DataType type) {
+  return type == DataType::kFloat32 || type == DataType::kFloat16 || type == DataType::kUint8;
+}
+
+absl::Status CheckBuffer(const Plan& plan, const Buffer& buffer) {
   if (buffer.role > BufferRole::kOutputs) return Invalid("unknown role");
-  return CheckAligned("size", buffer.size);
+  if (buffer.type > StorageType::kTexture) return Invalid("unknown storage type");
+  if (!buffer.is_image()) return CheckAligned("size", buffer.size);
+  if (!IsChannelType(buffer.channel)) return Invalid("an image cannot hold ", Name(buffer.channel));
+  if (buffer.width == 0 || buffer.size == 0 ||
+      buffer.size % (buffer.width * buffer.texel_bytes()) != 0) {
+    return Invalid("an image is one or more whole rows");
+  }
+  if (buffer.type == StorageType::kImageBuffer &&
+      (buffer.height() != 1 || plan.target.backend != Backend::kOpenCl)) {
+    return Invalid("an image buffer is one row, and needs OpenCL");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckBufferIndex(const Plan& plan, const uint32_t& buffer) {
@@ -76,7 +108,11 @@ absl::Status CheckBufferIndex(const Plan& plan, const uint32_t& buffer) {
 absl::Status CheckRegion(const Plan& plan, const Region& region) {
   if (region.size == 0) return absl::OkStatus();
   KILN_RETURN_IF_ERROR(CheckBufferIndex(plan, region.buffer));
-  const uint64_t capacity = plan.buffers[region.buffer].size;
+  const Buffer& buffer = plan.buffers[region.buffer];
+  if (buffer.is_image() && (region.offset != 0 || region.size % buffer.texel_bytes() != 0)) {
+    return Invalid("a region of an image is whole texels from its start");
+  }
+  const uint64_t capacity = buffer.size;
   if (region.offset > capacity || region.size > capacity - region.offset) {
     return Invalid(region.size, " bytes at offset ", region.offset, " overrun buffer ",
                    region.buffer, ", which has ", capacity);
@@ -103,20 +139,52 @@ absl::StatusOr<uint64_t> StoredSize(const IoDefinition& io) {
       return Invalid("shape ", ToString(io.shape), " is too large");
     size *= extent;
   }
-  return size;
+  return ElementCount(io.laid_out_shape()) * SizeOf(io.storage);
+}
+
+// The caller's object stands in for a buffer, so nothing else may lie in that.
+absl::Status CheckGpuObject(const Plan& plan, const IoDefinition& io) {
+  if (BackendOf(io.object) != plan.target.backend || io.type != io.storage || io.region.size == 0) {
+    return Invalid("it cannot be a ", Name(io.object));
+  }
+  const Buffer& buffer = plan.buffers[io.region.buffer];
+  const auto shares_buffer = [&](const IoDefinition& other) {
+    return other.region.size > 0 && other.region.buffer == io.region.buffer;
+  };
+  const auto users = std::ranges::count_if(plan.inputs, shares_buffer) +
+                     std::ranges::count_if(plan.outputs, shares_buffer);
+  if (buffer.is_image() && (io.layout == Layout::kBhwc || buffer.channel != io.storage ||
+                            buffer.width != TextureWidth(io.shape, io.layout))) {
+    return Invalid("its texture does not have its layout and type");
+  }
+  const uint64_t slack = buffer.is_image() ? 0 : kBufferAlignment - 1;
+  if (users > 1 || buffer.role == BufferRole::kArena || buffer.type != StorageTypeOf(io.object) ||
+      io.region.offset != 0 || buffer.size > io.region.size + slack) {
+    return Invalid("a ", Name(io.object), " needs a buffer of its own, of its type and size");
+  }
+  return absl::OkStatus();
 }
 
 absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
   if (io.type > DataType::kBool) return Invalid("unknown type");
-  if (io.storage != DataType::kFloat32 && io.storage != DataType::kFloat16 &&
-      io.storage != DataType::kInt32) {
+  if (io.layout > Layout::kHdwc4) return Invalid("unknown layout");
+  if (io.object > ObjectType::kGlTexture) return Invalid("unknown object type");
+  if (!IsChannelType(io.storage) && io.storage != DataType::kInt32) {
     return Invalid("a device cannot store ", Name(io.storage));
   }
   KILN_ASSIGN_OR_RETURN(const uint64_t size, StoredSize(io));
   if (size != io.region.size) {
     return Invalid("its elements take ", size, " bytes, but its region has ", io.region.size);
   }
-  return CheckWritableRegion(plan, io.region);
+  KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, io.region));
+  return io.object == ObjectType::kCpuMemory ? absl::OkStatus() : CheckGpuObject(plan, io);
+}
+
+absl::Status CheckState(const Plan& plan, const Region& state) {
+  KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, state));
+  if (state.size == 0 || plan.buffers[state.buffer].role == BufferRole::kArena)
+    return absl::OkStatus();
+  return Invalid("buffer ", state.buffer, " is no arena");
 }
 
 absl::Status CheckConstant(const Plan& plan, const Constant& constant) {
@@ -161,7 +229,7 @@ absl::Status CheckOperation(const Plan& plan, const GPUOperation& operation) {
   if (operation.kernel >= plan.kernels.size()) {
     return Invalid("there is no kernel ", operation.kernel);
   }
-  if (operation.precision > Precision::kF16) return Invalid("unknown precision");
+  if (operation.precision > Precision::kF16Fast) return Invalid("unknown precision");
   const auto [width, height, depth] = operation.work_group;
   if (width == 0 || height != 1 || depth != 1) {
     return Invalid("its work group is empty or not one-dimensional");
@@ -170,16 +238,22 @@ absl::Status CheckOperation(const Plan& plan, const GPUOperation& operation) {
   KILN_RETURN_IF_ERROR(CheckEach("read", operation.reads, CheckRegion, plan));
   KILN_RETURN_IF_ERROR(CheckEach("write", operation.writes, CheckWritableRegion, plan));
   KILN_RETURN_IF_ERROR(CheckEach("read", operation.reads, CheckBound, operation));
+  for (const Region& read : operation.reads) {
+    if (read.size > 0 && plan.buffers[read.buffer].is_image() && Writes(operation, read.buffer)) {
+      return Invalid("it both reads and writes image ", read.buffer);
+    }
+  }
   return CheckEach("write", operation.writes, CheckBound, operation);
 }
 
 absl::Status CheckWholePlan(const Plan& plan) {
   KILN_RETURN_IF_ERROR(Annotate(Validate(plan.target), "target"));
-  if (plan.precision > Precision::kF16) return Invalid("unknown precision");
+  if (plan.precision > Precision::kF16Fast) return Invalid("unknown precision");
+  if (plan.storage > StorageType::kTexture) return Invalid("unknown storage type");
   KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBuffer, plan));
   KILN_RETURN_IF_ERROR(CheckEach("input", plan.inputs, CheckIo, plan));
   KILN_RETURN_IF_ERROR(CheckEach("output", plan.outputs, CheckIo, plan));
-  KILN_RETURN_IF_ERROR(CheckEach("state", plan.states, CheckWritableRegion, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("state", plan.states, CheckState, plan));
   KILN_RETURN_IF_ERROR(CheckEach("constant", plan.constants, CheckConstant, plan));
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernel, plan));
   KILN_RETURN_IF_ERROR(CheckKernelNamesDiffer(plan));

@@ -1,5 +1,6 @@
 #include "plan_format/verifier.h"
 
+#include "plan_format/plan_file.h"
 #include "plan_format/sample_plan.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -11,9 +12,9 @@ struct Fault {
   const char* message;
 };
 
-void ExpectRefused(std::initializer_list<Fault> faults) {
+void ExpectRefused(std::initializer_list<Fault> faults, const Plan& valid = SamplePlan()) {
   for (const Fault& fault : faults) {
-    Plan plan = SamplePlan();
+    Plan plan = valid;
     fault.apply(plan);
     EXPECT_ERROR(VerifyPlan(plan), fault.message);
   }
@@ -24,8 +25,8 @@ TEST(VerifyPlanTest, AcceptsTheSample) { EXPECT_OK(VerifyPlan(SamplePlan())); }
 TEST(VerifyPlanTest, ChecksEnumerations) {
   ExpectRefused({
       {[](Plan& p) { p.target.backend = Backend{2}; }, "target: unknown back end"},
-      {[](Plan& p) { p.precision = Precision{2}; }, "unknown precision"},
-      {[](Plan& p) { p.operations[1].precision = Precision{2}; }, "operation 1: unknown precision"},
+      {[](Plan& p) { p.precision = Precision{3}; }, "unknown precision"},
+      {[](Plan& p) { p.operations[1].precision = Precision{3}; }, "operation 1: unknown precision"},
       {[](Plan& p) { p.buffers[2].role = BufferRole{4}; }, "buffer 2: unknown role"},
       {[](Plan& p) { p.inputs[0].type = DataType{12}; }, "input 0: unknown type"},
       {[](Plan& p) { p.inputs[0].storage = DataType::kInt16; }, "cannot store int16"},
@@ -102,6 +103,37 @@ TEST(VerifyPlanTest, ChecksTheTargetsLimits) {
   Plan plan = SamplePlan();
   plan.target.limits = {64, 1024, 3, 96, 5, 12};
   EXPECT_OK(VerifyPlan(plan));
+}
+
+// The sample's input as the app's texture.
+Plan WithTexture() {
+  Plan plan = SamplePlan();
+  plan.buffers[0] = {BufferRole::kInputs, 32, StorageType::kTexture, DataType::kFloat16, 2};
+  plan.inputs[0] = {"image",    DataType::kFloat16, {1, 2, 2, 3},          DataType::kFloat16,
+                    {0, 0, 32}, Layout::kHwdc4,     ObjectType::kGlTexture};
+  plan.flush.waits_for_previous_run = true;
+  plan.storage = StorageType::kTexture;
+  return plan;
+}
+
+TEST(VerifyPlanTest, ChecksImagesAndTheCallersObjects) {
+  const std::string file = EncodePlan(WithTexture());
+  EXPECT_EQ(DecodePlan(file).value(), WithTexture());
+  ExpectRefused(
+      {
+          {[](Plan& p) { p.buffers[0].width = 0; }, "whole rows"},
+          {[](Plan& p) { p.buffers[0].channel = DataType::kInt32; }, "an image cannot hold int32"},
+          {[](Plan& p) { p.buffers[0].type = StorageType::kImageBuffer; }, "needs OpenCL"},
+          {[](Plan& p) { p.buffers[0].width = 4; }, "does not have its layout and type"},
+          {[](Plan& p) { p.inputs[0].object = ObjectType::kClImage; }, "cannot be a cl-image"},
+          {[](Plan& p) { p.outputs.push_back(p.inputs[0]); }, "needs a buffer of its own"},
+          {[](Plan& p) { p.operations[0].reads[0].size = 4; }, "whole texels"},
+          {[](Plan& p) { p.operations[0].writes.push_back(p.inputs[0].region); },
+           "both reads and writes image 0"},
+          {[](Plan& p) { p.target.limits.texture_side = 1; }, "needs 2 texels along a side"},
+          {[](Plan& p) { p.target.limits.read_images = 0; }, "needs 1 images to read"},
+      },
+      WithTexture());
 }
 
 TEST(CheckPlanFitsTest, NeedsTheSameModelOfDeviceButNotTheSameDriver) {

@@ -7,6 +7,7 @@
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 
+#include <algorithm>
 #include <chrono>
 #include <functional>
 #include <string>
@@ -96,7 +97,11 @@ class PlansService : public v1::Plans::Service {
     return Answer([&] {
       KILN_ASSIGN_OR_RETURN(const Digest plan, Digest::FromHex(request->plan()));
       const std::vector<uint32_t> indices(request->segments().begin(), request->segments().end());
+      uint64_t to_skip = request->skip_bytes();
       return store_.ReadSegments(plan, indices, [&](std::string_view segment) {
+        const uint64_t skipped = std::min<uint64_t>(to_skip, segment.size());
+        segment.remove_prefix(skipped);
+        to_skip -= skipped;
         return Send(segment, request->accept_zstd(), *writer);
       });
     });

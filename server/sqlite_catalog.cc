@@ -1,5 +1,6 @@
 #include <utility>
 
+#include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog.h"
 #include "server/sqlite.h"
@@ -74,15 +75,15 @@ class SqliteCatalog : public Catalog {
         "SELECT plan, model, size, device_class, device, precision, tuned_kernels, last_used "
         "FROM requests JOIN files ON digest = plan ORDER BY last_used DESC, key",
         {}, [](const SqlRow& row) {
-          const bool half = row.Text(5) == Name(Precision::kF16);
-          return CachedPlan{.digest = row.Hash(0),
-                            .model = row.Hash(1),
-                            .size = row.Size(2),
-                            .device_class = row.Text(3),
-                            .device = row.Text(4),
-                            .precision = half ? Precision::kF16 : Precision::kF32,
-                            .tuned_kernels = static_cast<uint32_t>(row.Size(6)),
-                            .last_used = row.Time(7)};
+          return CachedPlan{
+              .digest = row.Hash(0),
+              .model = row.Hash(1),
+              .size = row.Size(2),
+              .device_class = row.Text(3),
+              .device = row.Text(4),
+              .precision = ParseName(row.Text(5), Precision::kF16Fast).value_or(Precision::kF32),
+              .tuned_kernels = static_cast<uint32_t>(row.Size(6)),
+              .last_used = row.Time(7)};
         });
   }
 

@@ -9,9 +9,18 @@ fail() {
   exit 1
 }
 
+as_root() {
+  if ((EUID == 0)); then
+    "$@"
+  else
+    command -v sudo >/dev/null || fail "As root, run: $*"
+    sudo "$@"
+  fi
+}
+
 # Installs what the build needs, and the Debian packages given, where they are missing.
 install_packages() {
-  local wanted package missing=() as_root=()
+  local wanted package missing=()
   command -v dpkg-query >/dev/null ||
     fail "This script needs Debian; tools/requirements/debian.txt lists what the build uses."
   mapfile -t wanted <"$root/tools/requirements/debian.txt"
@@ -20,13 +29,9 @@ install_packages() {
       missing+=("$package")
   done
   ((${#missing[@]})) || return 0
-  if ((EUID != 0)); then
-    command -v sudo >/dev/null || fail "As root, run: apt-get install ${missing[*]}"
-    as_root=(sudo)
-  fi
   echo "Installing ${missing[*]}" >&2
-  "${as_root[@]}" apt-get update -qq >&2
-  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
+  as_root apt-get update -qq >&2
+  as_root env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
 

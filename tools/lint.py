@@ -13,9 +13,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = Path("bazel-bin")
+PUBLIC_HEADERS = [Path("executor/api/include"), Path("client/api/include")]
 TIDY = ["clang-tidy-16", "--quiet"]
 COMPILER_FLAGS = [
-    *("-std=c++20", "-I.", "-isystem", str(GENERATED)),
+    *("-I.", "-isystem", str(GENERATED), *(f"-I{folder}" for folder in PUBLIC_HEADERS)),
     *("-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"),
 ]
 
@@ -41,8 +42,8 @@ def run(command: Sequence[str], files: Sequence[Path]) -> bool:
 
 @functools.cache
 def direct_includes(path: Path) -> list[Path]:
-    names = re.findall(r'^#include "(.+?)"', path.read_text(), re.MULTILINE)
-    candidates = [folder / name for name in names for folder in (Path(), GENERATED)]
+    names = re.findall(r'^#include ["<](.+?)[">]', path.read_text(), re.MULTILINE)
+    candidates = [folder / name for name in names for folder in (Path(), GENERATED, *PUBLIC_HEADERS)]
     return [candidate for candidate in candidates if candidate.is_file()]
 
 
@@ -55,8 +56,9 @@ def fingerprint(source: Path, setup: str) -> str:
 
 
 def tidy_one(source: Path, stamp: Path) -> bool:
+    standard = "-std=c99" if source.suffix == ".c" else "-std=c++20"
     result = subprocess.run(
-        [*TIDY, source, "--", *COMPILER_FLAGS], check=False, capture_output=True, text=True
+        [*TIDY, source, "--", standard, *COMPILER_FLAGS], check=False, capture_output=True, text=True
     )
     if result.returncode == 0:
         stamp.touch()
@@ -91,8 +93,9 @@ def main() -> int:
     files = [f for f in project_files() if any(f.resolve().is_relative_to(c) for c in chosen)]
     if not files:
         parser.error("no file of the project is among those paths")
-    cpp = [path for path in files if path.suffix in (".cc", ".h")]
+    cpp = [path for path in files if path.suffix in (".c", ".cc", ".h", ".hpp")]
     python = [path for path in files if path.suffix == ".py"]
+    typed = [path for path in python if not path.name.endswith("_test.py")]
 
     if args.format:
         verdicts = {
@@ -104,9 +107,9 @@ def main() -> int:
             "clang-format": run(["clang-format-16", "--dry-run", "--Werror"], cpp),
             "ruff format": run(["ruff", "format", "--quiet", "--diff"], python),
             "ruff": run(["ruff", "check", "--quiet"], python),
-            "mypy": run(["mypy", "--no-error-summary"], python),
+            "mypy": run(["mypy", "--no-error-summary"], typed),
             "shellcheck": run(["shellcheck", "-x"], list(filter(is_shell_script, files))),
-            "clang-tidy": tidy([path for path in cpp if path.suffix == ".cc"], args.cache),
+            "clang-tidy": tidy([path for path in cpp if path.suffix in (".c", ".cc")], args.cache),
         }
     for name, passed in verdicts.items():
         print(f"{name}: {'clean' if passed else 'FAILED'}")

@@ -2,12 +2,14 @@
 
 #include <cstdlib>
 #include <filesystem>
+#include <functional>
 #include <map>
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/shapes.h"
 #include "client/cli/program.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
@@ -61,16 +63,68 @@ void AddCommonFlags(CLI::App& app, Flags& flags) {
             "OpenCL or OpenGL ES (default: auto, which prefers a GPU)");
   app.add_option("--device", flags.device, "Part of a name, or an index from `info --all`")
       ->type_name("NAME_OR_INDEX");
-  AddChoice(app, "--precision", flags.precision,
-            {{"f32", Precision::kF32}, {"f16", Precision::kF16}},
-            "How tensors and weights are stored (default: f32)");
+  AddChoice(app, "--precision", flags.inference.precision,
+            {{"f32", Precision::kF32}, {"f16", Precision::kF16}, {"f16-fast", Precision::kF16Fast}},
+            "Overrules --priorities (default: f32)");
   app.add_option("--cache-dir", flags.cache_dir, "Default: $XDG_CACHE_HOME/kiln")
       ->type_name("DIR")
       ->check(NotEmpty);
   app.add_flag("--json", flags.json, "Print JSON");
 }
 
+// `take` gets each value in turn, and its error is a usage error.
+CLI::Option* AddParsed(CLI::App& app, const char* name,
+                       const std::function<absl::Status(const std::string&)>& take,
+                       const char* help) {
+  const auto take_all = [name, take](const std::vector<std::string>& texts) {
+    for (const std::string& text : texts) {
+      if (const absl::Status status = take(text); !status.ok()) {
+        throw CLI::ValidationError(name, std::string(status.message()));
+      }
+    }
+  };
+  return app.add_option_function<std::vector<std::string>>(name, take_all, help)
+      ->allow_extra_args(false);
+}
+
+// A format has no colon, and a tensor's name may.
+void AddFormatFlag(CLI::App& app, const char* name, std::map<std::string, IoFormat>& formats,
+                   const char* help) {
+  const auto take = [&formats](const std::string& text) {
+    const size_t colon = text.rfind(':');
+    const std::string tensor =
+        colon == std::string::npos ? absl::StrCat(formats.size()) : text.substr(0, colon);
+    if (formats.contains(tensor))
+      return absl::InvalidArgumentError("'" + tensor + "' is given two formats");
+    KILN_ASSIGN_OR_RETURN(formats[tensor], ParseIoFormat(text.substr(colon + 1)));
+    return absl::OkStatus();
+  };
+  AddParsed(app, name, take, help)->type_name("[TENSOR:]gl-texture,uint8,hwdc4,...");
+}
+
+void AddInferenceFlags(CLI::App& app, InferenceOptions& options) {
+  AddChoice(app, "--usage", options.usage,
+            {{"sustained", Usage::kSustainedSpeed}, {"single", Usage::kFastSingleAnswer}},
+            "Run fastest, or give one answer soonest (default: sustained)");
+  const auto take_priorities = [&options](const std::string& text) {
+    KILN_ASSIGN_OR_RETURN(options.priorities, ParsePriorities(text));
+    return absl::OkStatus();
+  };
+  AddParsed(app, "--priorities", take_priorities,
+            "Up to three of latency, precision and memory (default: precision)")
+      ->type_name("FIRST,SECOND,THIRD");
+  AddChoice(app, "--storage", options.storage,
+            {{"auto", std::nullopt},
+             {"buffer", StorageType::kBuffer},
+             {"image-buffer", StorageType::kImageBuffer},
+             {"texture", StorageType::kTexture}},
+            "Where intermediates and weights live (default: auto)");
+  AddFormatFlag(app, "--input-format", options.input_formats, "What an app passes; repeatable");
+  AddFormatFlag(app, "--output-format", options.output_formats, "What an app receives; repeatable");
+}
+
 void AddModelFlags(CLI::App& app, Flags& flags) {
+  AddInferenceFlags(app, flags.inference);
   app.add_option("MODEL", flags.model, "A .tflite, .onnx or .kplan file, or a published name[:tag]")
       ->required();
   AddRepeated(app, "--shape", flags.shapes, "Bind an input's dynamic dimensions; repeatable")

@@ -59,7 +59,7 @@ absl::StatusOr<std::vector<Tensor>> MakeRandomInputs(std::span<const IoDefinitio
   std::mt19937 random(kSeed);
   std::vector<Tensor> tensors;
   for (const IoDefinition& input : inputs) {
-    Tensor values = Tensor::Zeros(DataType::kFloat32, input.shape);
+    Tensor values = Tensor::Zeros(DataType::kFloat32, input.laid_out_shape());
     for (float& value : values.As<float>()) {
       value = static_cast<float>(RandomValue(input.type, static_cast<double>(random()) * 0x1p-32));
     }
@@ -83,12 +83,14 @@ absl::StatusOr<std::vector<Tensor>> ReadOutputs(Model& model) {
 }
 
 Tolerance KernelTolerance(Precision precision) {
+  // Configs differ in which products they add in halves.
+  if (precision == Precision::kF16Fast) return {.relative = 1e-2, .absolute = kSmallestHalf};
   if (precision == Precision::kF16) return {.relative = 4e-3, .absolute = kSmallestHalf};
   return {.relative = 5e-4};
 }
 
 Tolerance PlanTolerance(Precision precision) {
-  if (precision == Precision::kF16) return {.relative = 3e-2, .absolute = 1e-2, .steps = 2};
+  if (precision != Precision::kF32) return {.relative = 3e-2, .absolute = 1e-2, .steps = 2};
   return {.relative = 2e-3, .absolute = 1e-5, .steps = 2};
 }
 

@@ -38,7 +38,8 @@ struct TunedChoice {
 };
 
 struct TuningSummary {
-  // The launch cost and the cuts, and then the kernels, as far as the device class had no records.
+  // The launch cost, the storage and the cuts, and then the kernels, as far as the device class had
+  // no records.
   std::vector<TunedChoice> whole_plans;
   std::vector<TunedChoice> kernels;
   // Kernels that the budget left unmeasured.

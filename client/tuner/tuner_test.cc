@@ -36,7 +36,15 @@ class FakeModel : public Model {
     input_ = *Convert(tensor, DataType::kFloat32);
     return absl::OkStatus();
   }
-  absl::Status Run() override { return TimeOperation(0, 1).status(); }
+  MemoryUse memory() const override { return {}; }
+  absl::Status BindInput(int, const TensorObject&) override { return absl::UnimplementedError(""); }
+  absl::Status BindOutput(int, const TensorObject&) override {
+    return absl::UnimplementedError("");
+  }
+  absl::Status RunWithin(absl::Duration) override { return TimeOperation(0, 1).status(); }
+  absl::Status Start() override { return absl::UnimplementedError(""); }
+  absl::StatusOr<bool> Wait(absl::Duration) override { return absl::UnimplementedError(""); }
+  void LimitWorkInFlight(uint32_t) override {}
   absl::StatusOr<Tensor> GetOutput(int /*index*/) override { return output_; }
   absl::Status ResetState() override { return absl::OkStatus(); }
   absl::StatusOr<std::vector<OperationTime>> Profile(int /*runs*/) override {
@@ -74,6 +82,7 @@ class FakeModel : public Model {
 };
 
 struct FakeDevice : Device {
+  ClHandles cl_handles() const override { return {}; }
   const GpuInfo& info() const override { return gpu; }
   absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
     ++loads;

@@ -28,7 +28,7 @@ class Contender {
  public:
   static absl::StatusOr<Contender> Load(Device& device, const Plan& plan) {
     Contender contender;
-    KILN_ASSIGN_OR_RETURN(contender.model_, device.Load(plan));
+    KILN_ASSIGN_OR_RETURN(contender.model_, device.Load(WithCpuMemory(plan)));
     KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, MakeRandomInputs(plan.inputs));
     KILN_RETURN_IF_ERROR(PrepareRun(*contender.model_, inputs));
     KILN_RETURN_IF_ERROR(contender.model_->Run());

@@ -1,7 +1,5 @@
 #include "compiler/codegen/dialect.h"
 
-#include <array>
-
 namespace kiln {
 
 const Dialect& DialectOf(Backend backend) {
@@ -44,11 +42,6 @@ Formula CommonFormula(ScalarOp op, ValueType type) {
     default: return {};
   }
   // clang-format on
-}
-
-std::string BufferName(BufferRole role) {
-  constexpr std::array kNames = {"arena", "constants", "inputs", "outputs"};
-  return kNames[static_cast<int>(role)];
 }
 
 }  // namespace kiln

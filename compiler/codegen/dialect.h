@@ -14,16 +14,29 @@ namespace kiln {
 // A vector has this many lanes.
 inline constexpr int kLanes = 4;
 
-// A tensor that a kernel touches. Scalar argument `number` is its offset in its buffer, in
-// four-byte words.
+// A tensor that a kernel touches.
 struct TensorArgument {
-  int number = 0;
   BufferRole buffer = BufferRole::kArena;
   // kFloat32, kFloat16 or kInt32; or kUint8, which loads as floats.
   DataType storage = DataType::kFloat32;
+  StorageType type = StorageType::kBuffer;
+  // The texels in a row of a texture.
+  int64_t width = 0;
+  // If not, it lies in the buffer of its role.
+  bool has_own_object = false;
+
+  // The builder fills in the rest. Scalar argument `number` is the tensor's offset in its object,
+  // in four-byte words.
+  int number = 0;
+  // What the kernel calls that object.
+  std::string object;
   // How many words its loads and stores take: 1, 2 or 4.
   std::set<int> widths;
   bool is_written = false;
+  // Whether it is stored in pieces smaller than a word.
+  bool has_narrow_stores = false;
+  // Whether its halves load in the language's own half type, which ToHalves then undoes for free.
+  bool loads_halves = false;
 };
 
 // A function that formulas call. It is printed once, after the one that it needs.
@@ -50,9 +63,10 @@ struct KernelParts {
   // Whether OpenCL C's optimiser must take each use of `thread` for another number.
   bool hides_thread = false;
   GpuLimits limits;
-  // In binding order.
-  std::vector<BufferRole> buffers;
+  bool has_half_arithmetic = false;
   std::vector<TensorArgument> tensors;
+  // For each object in binding order, the first tensor that lies in it.
+  std::vector<int> bindings;
   std::vector<const Helper*> helpers;
   // Declarations without an address space, such as "float4 s0[64]".
   std::vector<std::string> shared_arrays;
@@ -67,6 +81,12 @@ class Dialect {
   virtual std::string TypeName(ValueType type, int lanes) const = 0;
   // A vector from one value or from four, separated by commas.
   virtual std::string Vector(ValueType type, const std::string& values) const = 0;
+  // Between floats and ints. The value must be a whole number.
+  virtual std::string Cast(ValueType type, int lanes, const std::string& value) const = 0;
+  // The statement that declares `name` as halves, rounded from floats; and floats from halves.
+  virtual std::string DeclareHalves(const std::string& name, int lanes,
+                                    const std::string& value) const = 0;
+  virtual std::string FromHalves(int lanes, const std::string& value) const = 0;
   virtual std::string FloatFromBits(uint32_t bits) const = 0;
   // `type` is that of the last operand.
   virtual Formula FormulaFor(ScalarOp op, ValueType type) const = 0;
@@ -81,11 +101,19 @@ class Dialect {
   // $0, or $1 in the lanes where $0 is infinite or NaN.
   virtual Formula FiniteOr() const = 0;
 
-  // `position` counts in units of `lanes` elements. Halves are stored only as vectors.
+  // `position` counts in units of `lanes` elements.
   virtual std::string Load(const TensorArgument& tensor, const std::string& position,
                            int lanes) const = 0;
   virtual std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
                             const std::string& value) const = 0;
+  // A texel is four floats, from 0 to 1 if it has bytes. An image buffer has no `y`. Halves have
+  // been rounded already.
+  virtual std::string LoadTexel(const TensorArgument& tensor, const std::string& x,
+                                const std::string& y) const = 0;
+  virtual std::string StoreTexel(const TensorArgument& tensor, const std::string& x,
+                                 const std::string& y, const std::string& value) const = 0;
+  // The vector $0 with no more digits than halves have. Writing an image may round either way.
+  virtual Formula RoundToHalves() const = 0;
   // Orders the group's accesses to shared memory.
   virtual std::string Barrier() const = 0;
   // A line that asks for the next loop to be unrolled so many times; may be empty.
@@ -102,7 +130,5 @@ const Dialect& DialectOf(Backend backend);
 Formula CommonFormula(ScalarOp op, ValueType type);
 // The words that an access of so many lanes touches.
 inline int WordsOf(DataType storage, int lanes) { return (lanes * SizeOf(storage) + 3) / 4; }
-// What kernels call a buffer.
-std::string BufferName(BufferRole role);
 
 }  // namespace kiln

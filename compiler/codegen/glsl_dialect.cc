@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <map>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -14,9 +13,24 @@ namespace {
 constexpr char kHalfFunctions[] = R"(vec4 from_halves(uvec2 h) {
   return vec4(unpackHalf2x16(h.x), unpackHalf2x16(h.y));
 }
+vec4 round_to_halves(vec4 v) {
+  return mix(uintBitsToFloat((floatBitsToUint(v) + 0x1000u) & 0xffffe000u), v, isnan(v));
+}
 uvec2 to_halves(vec4 v) {
-  v = mix(uintBitsToFloat((floatBitsToUint(v) + 0x1000u) & 0xffffe000u), v, isnan(v));
+  v = round_to_halves(v);
   return uvec2(packHalf2x16(v.xy), packHalf2x16(v.zw));
+}
+)";
+
+constexpr char kByteFunction[] =
+    "uint to_bytes(uvec4 v) { return v.x | v.y << 8 | v.z << 16 | v.w << 24; }\n";
+
+// Other threads may be writing the rest of the word.
+constexpr char kNarrowStore[] = R"(void $0_put(int o, int i, int bits, uint v) {
+  int word = o + (i >> (bits == 8 ? 2 : 1)), shift = ((i & 3) * bits) & 31;
+  uint mask = ((1u << bits) - 1u) << shift;
+  atomicAnd($0$1[word], ~mask);
+  atomicOr($0$1[word], (v << shift) & mask);
 }
 )";
 
@@ -53,33 +67,62 @@ std::string Accessors(const std::string& buffer, int width, int count, bool is_w
                                    Words(count), stores);
 }
 
+std::string Texture(const TensorArgument& tensor, uint32_t binding) {
+  if (!tensor.is_written) {
+    return absl::Substitute("layout(binding = $0) uniform $1 sampler2D $2;\n", binding,
+                            tensor.loads_halves ? "mediump" : "highp", tensor.object);
+  }
+  const char* format = tensor.storage == DataType::kUint8     ? "rgba8"
+                       : tensor.storage == DataType::kFloat16 ? "rgba16f"
+                                                              : "rgba32f";
+  return absl::Substitute("layout(binding = $0, $1) uniform highp writeonly image2D $2;\n", binding,
+                          format, tensor.object);
+}
+
 // A block has one element type, and taking part of an element is slow to read and racy to write.
 // So a buffer is declared once for each width of access. Where the device allows too few blocks for
 // that, a narrower one stands in.
-std::string Blocks(const KernelParts& parts) {
-  std::map<BufferRole, std::set<int>> widths;
-  std::set<BufferRole> written;
+std::string Blocks(const KernelParts& parts, const std::string& object, uint32_t binding,
+                   size_t& spare_blocks) {
+  std::set<int> widths;
+  bool is_written = false;
+  bool has_narrow_stores = false;
   for (const TensorArgument& tensor : parts.tensors) {
-    widths[tensor.buffer].insert(tensor.widths.begin(), tensor.widths.end());
-    if (tensor.is_written) written.insert(tensor.buffer);
+    if (tensor.object != object) continue;
+    widths.insert(tensor.widths.begin(), tensor.widths.end());
+    is_written |= tensor.is_written;
+    has_narrow_stores |= tensor.has_narrow_stores;
   }
-  size_t spare_blocks =
-      parts.limits.bindings - std::min<size_t>(widths.size(), parts.limits.bindings);
   std::string source;
-  for (size_t binding = 0; binding < parts.buffers.size(); ++binding) {
-    const BufferRole role = parts.buffers[binding];
-    const bool is_written = written.contains(role);
-    int width = 0;
-    for (const int count : widths[role]) {
-      if (width == 0 || spare_blocks > 0) {
-        if (width != 0) --spare_blocks;
-        width = count;
-        absl::SubstituteAndAppend(
-            &source, "layout(std430, binding = $0) $1buffer Block$0_$4 { $2 $3$4[]; };\n", binding,
-            is_written ? "" : "readonly ", Words(width), BufferName(role), width);
-      }
-      source += Accessors(BufferName(role), width, count, is_written);
+  int width = 0;
+  for (const int count : widths) {
+    if (width == 0 || spare_blocks > 0) {
+      if (width != 0) --spare_blocks;
+      width = count;
+      absl::SubstituteAndAppend(
+          &source, "layout(std430, binding = $0) $1buffer Block$0_$4 { $2 $3$4[]; };\n", binding,
+          is_written ? "" : "readonly ", Words(width), object, width);
     }
+    source += Accessors(object, width, count, is_written);
+  }
+  return has_narrow_stores ? source + absl::Substitute(kNarrowStore, object, 1) : source;
+}
+
+std::string Objects(const KernelParts& parts) {
+  size_t spare_blocks = parts.limits.bindings;
+  for (const int number : parts.bindings) {
+    const TensorArgument& tensor = parts.tensors[number];
+    if (spare_blocks > 0 && (tensor.type == StorageType::kBuffer || tensor.is_written))
+      --spare_blocks;
+  }
+  std::string source;
+  BindingCounts counts;
+  for (const int number : parts.bindings) {
+    const TensorArgument& tensor = parts.tensors[number];
+    const uint32_t binding = counts.Add(tensor.type, tensor.is_written);
+    source += tensor.type == StorageType::kBuffer
+                  ? Blocks(parts, tensor.object, binding, spare_blocks)
+                  : Texture(tensor, binding);
   }
   return source;
 }
@@ -94,6 +137,19 @@ class Glsl final : public Dialect {
   std::string Vector(ValueType type, const std::string& values) const override {
     return absl::StrCat(TypeName(type, kLanes), "(", values, ")");
   }
+
+  std::string Cast(ValueType type, int lanes, const std::string& value) const override {
+    return absl::StrCat(TypeName(type, lanes), "(", value, ")");
+  }
+
+  std::string DeclareHalves(const std::string& name, int lanes,
+                            const std::string& value) const override {
+    return absl::StrCat("mediump ", TypeName(ValueType::kFloat, lanes), " ", name, " = ", value,
+                        ";");
+  }
+
+  // An operation has the precision of its widest operand.
+  std::string FromHalves(int /*lanes*/, const std::string& value) const override { return value; }
 
   std::string FloatFromBits(uint32_t bits) const override {
     return absl::StrCat("uintBitsToFloat(0x", absl::Hex(bits), "u)");
@@ -132,18 +188,40 @@ class Glsl final : public Dialect {
     }
     const std::string conversion =
         tensor.storage == DataType::kInt32 ? TypeName(ValueType::kInt, lanes) : "uintBitsToFloat";
-    return absl::Substitute(absl::string_view(form), BufferName(tensor.buffer), tensor.number,
-                            position, conversion, lanes);
+    return absl::Substitute(absl::string_view(form), tensor.object, tensor.number, position,
+                            conversion, lanes);
   }
 
   std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
                     const std::string& value) const override {
-    std::string conversion = tensor.storage == DataType::kInt32 ? Words(lanes) : "floatBitsToUint";
-    if (tensor.storage == DataType::kFloat16) conversion = "to_halves";
-    return absl::Substitute("$0_set$1(o[$2], $3, $4($5));", BufferName(tensor.buffer),
-                            WordsOf(tensor.storage, lanes), tensor.number, position, conversion,
-                            value);
+    std::string words = absl::StrCat(Words(lanes), "(", value, ")");
+    if (tensor.storage == DataType::kFloat32) {
+      words = absl::StrCat("floatBitsToUint(", value, ")");
+    } else if (tensor.storage == DataType::kFloat16) {
+      words = lanes == 1 ? absl::StrCat("to_halves(vec4(", value, ")).x")
+                         : absl::StrCat("to_halves(", value, ")");
+    } else if (tensor.storage == DataType::kUint8 && lanes > 1) {
+      words = absl::StrCat("to_bytes(", words, ")");
+    }
+    if (const int bits = 8 * lanes * SizeOf(tensor.storage); bits < 32) {
+      return absl::Substitute("$0_put(o[$1], $2, $3, $4);", tensor.object, tensor.number, position,
+                              bits, words);
+    }
+    return absl::Substitute("$0_set$1(o[$2], $3, $4);", tensor.object,
+                            WordsOf(tensor.storage, lanes), tensor.number, position, words);
   }
+
+  std::string LoadTexel(const TensorArgument& tensor, const std::string& x,
+                        const std::string& y) const override {
+    return absl::Substitute("texelFetch($0, ivec2($1, $2), 0)", tensor.object, x, y);
+  }
+
+  std::string StoreTexel(const TensorArgument& tensor, const std::string& x, const std::string& y,
+                         const std::string& value) const override {
+    return absl::Substitute("imageStore($0, ivec2($1, $2), $3);", tensor.object, x, y, value);
+  }
+
+  Formula RoundToHalves() const override { return {"round_to_halves($0)", true}; }
 
   std::string Barrier() const override { return "memoryBarrierShared(); barrier();"; }
 
@@ -157,7 +235,11 @@ class Glsl final : public Dialect {
     if (!parts.tensors.empty()) {
       absl::StrAppend(&source, "layout(location = 0) uniform int o[", parts.tensors.size(), "];\n");
     }
-    source += Blocks(parts);
+    source += Objects(parts);
+    const auto takes_bytes = [](const TensorArgument& tensor) {
+      return tensor.is_written && tensor.storage == DataType::kUint8;
+    };
+    if (std::ranges::any_of(parts.tensors, takes_bytes)) source += kByteFunction;
     if (std::ranges::count(parts.tensors, DataType::kFloat16, &TensorArgument::storage) > 0) {
       source += kHalfFunctions;
     }

@@ -33,8 +33,9 @@ int WidestOf(const std::vector<Expr>& values) {
 
 }  // namespace
 
-KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads)
+KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
     : dialect_(DialectOf(gpu.backend)),
+      style_(style),
       may_meet_pocl_(gpu.backend == Backend::kOpenCl && (gpu.is_cpu || gpu.vendor.empty())),
       parts_{.threads = threads, .limits = gpu.limits},
       scopes_(1) {}
@@ -139,6 +140,17 @@ void KernelBuilder::MultiplyAdd(const Expr& variable, const Expr& a, const Expr&
   Line(absl::StrCat(variable.text, " += ", a.text, " * ", b.text, ";"));
 }
 
+Expr KernelBuilder::ToHalves(const Expr& value) {
+  parts_.has_half_arithmetic = true;
+  Expr halves = {NewName("h"), ValueType::kFloat, value.lanes, true};
+  Line(dialect_.DeclareHalves(halves.text, value.lanes, value.text));
+  return halves;
+}
+
+void KernelBuilder::AddHalves(const Expr& variable, const Expr& halves) {
+  Line(absl::StrCat(variable.text, " += ", dialect_.FromHalves(halves.lanes, halves.text), ";"));
+}
+
 Expr KernelBuilder::Remember(uint64_t key, absl::FunctionRef<Expr()> compute) {
   for (const auto& scope : scopes_) {
     if (const auto known = scope.find(key); known != scope.end()) return known->second;
@@ -151,6 +163,7 @@ Expr KernelBuilder::Remember(uint64_t key, absl::FunctionRef<Expr()> compute) {
 void KernelBuilder::For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll) {
   if (count == 1) body(0);
   if (count <= 1) return;
+  if (!style_.unrolls) unroll = 1;
   const std::string counter = NewName("n");
   const std::string hint = unroll > 0 ? dialect_.UnrollHint(UnrollFactor(count, unroll)) : "";
   if (!hint.empty()) Line(hint);
@@ -200,24 +213,60 @@ void KernelBuilder::Barrier() {
   ++barriers_;
 }
 
-int KernelBuilder::AddTensor(BufferRole buffer, DataType storage) {
-  if (std::ranges::count(parts_.buffers, buffer) == 0) parts_.buffers.push_back(buffer);
-  const int number = static_cast<int>(parts_.tensors.size());
-  parts_.tensors.push_back({number, buffer, storage});
-  return number;
+int KernelBuilder::AddTensor(TensorArgument tensor) {
+  constexpr std::array kSharedObjects = {"arena", "constants", "inputs", "outputs"};
+  tensor.number = static_cast<int>(parts_.tensors.size());
+  tensor.object = tensor.has_own_object ? absl::StrCat("object", tensor.number, "x")
+                                        : kSharedObjects[static_cast<int>(tensor.buffer)];
+  tensor.loads_halves = style_.loads_halves && tensor.storage == DataType::kFloat16;
+  parts_.has_half_arithmetic |= tensor.loads_halves;
+  if (std::ranges::count(parts_.tensors, tensor.object, &TensorArgument::object) == 0) {
+    parts_.bindings.push_back(tensor.number);
+  }
+  return parts_.tensors.emplace_back(std::move(tensor)).number;
 }
 
 Expr KernelBuilder::Load(int tensor, const Index& element, ValueType type, int lanes) {
   TensorArgument& argument = parts_.tensors[tensor];
-  argument.widths.insert(WordsOf(argument.storage, lanes));
-  return Let(type, lanes, dialect_.Load(argument, Print(element / lanes), lanes));
+  const bool is_bytes = argument.storage == DataType::kUint8;
+  Expr value;
+  if (argument.type == StorageType::kBuffer) {
+    argument.widths.insert(WordsOf(argument.storage, lanes));
+    value = Let(is_bytes ? ValueType::kFloat : type, lanes,
+                dialect_.Load(argument, Print(element / lanes), lanes));
+  } else {
+    const auto [x, y] = PrintTexel(argument, element);
+    value = Let(ValueType::kFloat, lanes, dialect_.LoadTexel(argument, x, y));
+    if (is_bytes) value = Instantiate({"floor($0 * 255.0f + 0.5f)", true}, value.type, {value});
+  }
+  return value.type == type ? value : Let(type, lanes, dialect_.Cast(type, lanes, value.text));
 }
 
 void KernelBuilder::Store(int tensor, const Index& element, const Expr& value, int lanes) {
   TensorArgument& argument = parts_.tensors[tensor];
-  argument.widths.insert(WordsOf(argument.storage, lanes));
   argument.is_written = true;
-  Line(dialect_.Store(argument, Print(element / lanes), lanes, Print(value, lanes)));
+  if (argument.type == StorageType::kBuffer) {
+    argument.widths.insert(WordsOf(argument.storage, lanes));
+    argument.has_narrow_stores |= lanes * SizeOf(argument.storage) < 4;
+    Line(dialect_.Store(argument, Print(element / lanes), lanes, Print(value, lanes)));
+    return;
+  }
+  Expr texel =
+      Let(ValueType::kFloat, lanes, dialect_.Cast(ValueType::kFloat, lanes, Print(value, lanes)));
+  if (argument.storage != DataType::kFloat32) {
+    const bool is_bytes = argument.storage == DataType::kUint8;
+    texel = Instantiate(is_bytes ? Formula{"$0 / 255.0f", true} : dialect_.RoundToHalves(),
+                        texel.type, {texel});
+  }
+  const auto [x, y] = PrintTexel(argument, element);
+  Line(dialect_.StoreTexel(argument, x, y, texel.text));
+}
+
+std::array<std::string, 2> KernelBuilder::PrintTexel(const TensorArgument& image,
+                                                     const Index& element) {
+  const Index texel = element / kLanes;
+  if (image.type == StorageType::kImageBuffer) return {Print(texel)};
+  return {Print(texel % image.width), Print(texel / image.width)};
 }
 
 Kernel KernelBuilder::Finish(const std::string& register_option) && {

@@ -19,6 +19,15 @@ struct Expr {
   std::string text;
   ValueType type = ValueType::kFloat;
   int lanes = 1;
+  // Only MultiplyAdd and AddHalves take halves.
+  bool is_half = false;
+};
+
+struct KernelStyle {
+  // If not, loops are kept rolled, which a driver builds sooner.
+  bool unrolls = true;
+  // See TensorArgument.
+  bool loads_halves = false;
 };
 
 inline constexpr int64_t kVectorBytes = 16;
@@ -33,7 +42,7 @@ struct SharedArray {
 // no two belong in the arguments of one function: their order would depend on the host's compiler.
 class KernelBuilder {
  public:
-  KernelBuilder(const GpuInfo& gpu, int threads);
+  KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style = {});
 
   int threads() const { return parts_.threads; }
   // This thread's number in its group.
@@ -53,6 +62,9 @@ class KernelBuilder {
   Expr Variable(const Expr& initial, int lanes);
   void Assign(const Expr& variable, const Expr& value);
   void MultiplyAdd(const Expr& variable, const Expr& a, const Expr& b);
+  // For devices with half arithmetic: a variable of halves, and adding one to a variable of floats.
+  Expr ToHalves(const Expr& value);
+  void AddHalves(const Expr& variable, const Expr& halves);
 
   // The result of an earlier call with this key if it is still in scope, or else of `compute`.
   Expr Remember(uint64_t key, absl::FunctionRef<Expr()> compute);
@@ -75,12 +87,12 @@ class KernelBuilder {
   void Barrier();
 
   // Adds a scalar argument, and returns its number.
-  int AddTensor(BufferRole buffer, DataType storage);
-  // `element` is a multiple of `lanes`.
+  int AddTensor(TensorArgument tensor);
+  // `element` is rounded down to a multiple of `lanes`, which is kLanes for an image.
   Expr Load(int tensor, const Index& element, ValueType type, int lanes);
   void Store(int tensor, const Index& element, const Expr& value, int lanes);
 
-  const std::vector<BufferRole>& buffers() const { return parts_.buffers; }
+  const std::vector<int>& bindings() const { return parts_.bindings; }
   const std::vector<TensorArgument>& tensors() const { return parts_.tensors; }
   // The kernel, named after a hash of its text, so that equal kernels have equal names.
   // `register_option` is the driver's build option that gives each thread its registers.
@@ -91,6 +103,8 @@ class KernelBuilder {
   Expr Instantiate(const Formula& formula, ValueType type, const std::vector<Expr>& operands);
   Expr Divide(const Expr& dividend, const Expr& divisor);
   void Include(const Helper* helper);
+  // The column and the row.
+  std::array<std::string, 2> PrintTexel(const TensorArgument& image, const Index& element);
 
   std::string Print(const Expr& value, int lanes) const;
   std::string Print(const Index& index);
@@ -102,6 +116,7 @@ class KernelBuilder {
   std::string NewName(const char* prefix);
 
   const Dialect& dialect_;
+  const KernelStyle style_;
   const bool may_meet_pocl_;
   KernelParts parts_;
   // What Remember holds, for each open block.

@@ -66,6 +66,20 @@ std::string Element(const TensorArgument& tensor, const std::string& position, i
                           ElementName(tensor.storage), tensor.number, position);
 }
 
+std::string Parameter(const TensorArgument& tensor) {
+  if (tensor.type == StorageType::kBuffer) {
+    const char* restriction = tensor.buffer == BufferRole::kConstants ? "restrict " : "";
+    return absl::StrCat(Qualifiers(tensor.buffer), " uint* ", restriction, tensor.object);
+  }
+  return absl::StrCat(tensor.is_written ? "__write_only " : "__read_only ",
+                      tensor.type == StorageType::kTexture ? "image2d_t " : "image1d_buffer_t ",
+                      tensor.object);
+}
+
+std::string TexelPosition(const std::string& x, const std::string& y) {
+  return y.empty() ? absl::StrCat("(int)(", x, ")") : absl::StrCat("(int2)(", x, ", ", y, ")");
+}
+
 class OpenCl final : public Dialect {
  public:
   std::string TypeName(ValueType type, int lanes) const override {
@@ -74,6 +88,20 @@ class OpenCl final : public Dialect {
 
   std::string Vector(ValueType type, const std::string& values) const override {
     return absl::StrCat("(", TypeName(type, kLanes), ")(", values, ")");
+  }
+
+  std::string Cast(ValueType type, int lanes, const std::string& value) const override {
+    return absl::StrCat("convert_", TypeName(type, lanes), "(", value, ")");
+  }
+
+  std::string DeclareHalves(const std::string& name, int lanes,
+                            const std::string& value) const override {
+    return absl::StrCat(lanes == 1 ? "half " : "half4 ", name, " = ",
+                        lanes == 1 ? "(half)(" : "convert_half4(", value, ");");
+  }
+
+  std::string FromHalves(int lanes, const std::string& value) const override {
+    return lanes == 1 ? "(float)" + value : Cast(ValueType::kFloat, lanes, value);
   }
 
   std::string FloatFromBits(uint32_t bits) const override {
@@ -98,13 +126,12 @@ class OpenCl final : public Dialect {
 
   Formula FiniteOr() const override { return {"select($1, $0, isfinite($0))", true}; }
 
-  // The half functions used here need no cl_khr_fp16.
+  // vload_half and its kin need no cl_khr_fp16.
   std::string Load(const TensorArgument& tensor, const std::string& position,
                    int lanes) const override {
-    if (tensor.storage == DataType::kUint8) {
-      return absl::StrCat("convert_", TypeName(ValueType::kFloat, lanes), "(",
-                          Element(tensor, position, lanes), ")");
-    }
+    if (tensor.loads_halves) return FromHalves(lanes, Element(tensor, position, lanes));
+    if (tensor.storage == DataType::kUint8)
+      return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
     if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);
     return absl::Substitute("$0($1, t$2)", lanes == 1 ? "vload_half" : "vloada_half4", position,
                             tensor.number);
@@ -113,9 +140,30 @@ class OpenCl final : public Dialect {
   std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
                     const std::string& value) const override {
     if (tensor.storage == DataType::kFloat16) {
-      return absl::Substitute("vstorea_half4_rte($0, $1, t$2);", value, position, tensor.number);
+      return absl::Substitute("$0($1, $2, t$3);",
+                              lanes == 1 ? "vstore_half_rte" : "vstorea_half4_rte", value, position,
+                              tensor.number);
     }
-    return absl::StrCat(Element(tensor, position, lanes), " = ", value, ";");
+    const std::string bytes =
+        absl::StrCat(lanes == 1 ? "convert_uchar(" : "convert_uchar4(", value, ")");
+    return absl::StrCat(Element(tensor, position, lanes), " = ",
+                        tensor.storage == DataType::kUint8 ? bytes : value, ";");
+  }
+
+  std::string LoadTexel(const TensorArgument& tensor, const std::string& x,
+                        const std::string& y) const override {
+    const std::string arguments = absl::StrCat("(", tensor.object, ", ", TexelPosition(x, y), ")");
+    return tensor.loads_halves ? FromHalves(kLanes, "read_imageh" + arguments)
+                               : "read_imagef" + arguments;
+  }
+
+  std::string StoreTexel(const TensorArgument& tensor, const std::string& x, const std::string& y,
+                         const std::string& value) const override {
+    return absl::Substitute("write_imagef($0, $1, $2);", tensor.object, TexelPosition(x, y), value);
+  }
+
+  Formula RoundToHalves() const override {
+    return {"select(as_float4((as_uint4($0) + 0x1000u) & 0xffffe000u), $0, isnan($0))", true};
   }
 
   std::string Barrier() const override { return "barrier(CLK_LOCAL_MEM_FENCE);"; }
@@ -126,32 +174,30 @@ class OpenCl final : public Dialect {
 
   std::string Source(const KernelParts& parts) const override {
     std::vector<std::string> parameters;
-    for (const BufferRole buffer : parts.buffers) {
-      const char* restriction = buffer == BufferRole::kConstants ? "restrict " : "";
-      parameters.push_back(
-          absl::StrCat(Qualifiers(buffer), " uint* ", restriction, BufferName(buffer)));
-    }
+    for (const int tensor : parts.bindings) parameters.push_back(Parameter(parts.tensors[tensor]));
     std::string declarations;
     for (const TensorArgument& tensor : parts.tensors) {
       parameters.push_back(absl::StrCat("int o", tensor.number));
+      if (tensor.type != StorageType::kBuffer) continue;
       absl::SubstituteAndAppend(&declarations, "  $0 $1* t$2 = ($0 $1*)($3 + o$2);\n",
                                 Qualifiers(tensor.buffer), ElementName(tensor.storage),
-                                tensor.number, BufferName(tensor.buffer));
+                                tensor.number, tensor.object);
     }
     for (const std::string& array : parts.shared_arrays) {
       absl::StrAppend(&declarations, "  __local ", array, ";\n");
     }
     const std::string group_size =
         absl::Substitute(" __attribute__((reqd_work_group_size($0, 1, 1)))", parts.threads);
-    return absl::Substitute(R"(__kernel$0
+    return absl::Substitute(
+        R"($6__kernel$0
 void $1($2) {
 $3  $5 int thread = get_local_id(0);
   const int group_x = get_group_id(0), group_y = get_group_id(1);
 $4}
 )",
-                            parts.states_threads ? group_size : "", parts.name,
-                            absl::StrJoin(parameters, ", "), declarations, parts.body,
-                            parts.hides_thread ? "volatile" : "const");
+        parts.states_threads ? group_size : "", parts.name, absl::StrJoin(parameters, ", "),
+        declarations, parts.body, parts.hides_thread ? "volatile" : "const",
+        parts.has_half_arithmetic ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" : "");
   }
 };
 

@@ -5,6 +5,10 @@
 namespace kiln {
 namespace {
 
+// The blocks of four channels in a run of half multiply-adds. Each run costs a conversion and a
+// float addition, and its rounding errors grow with its length.
+constexpr int64_t kBlocksInHalfRun = 4;
+
 class Contraction {
  public:
   Contraction(Stage& stage, std::span<const Cell> cells)
@@ -18,17 +22,23 @@ class Contraction {
     const int64_t steps = DivideUp(blocks, split);
     const int64_t unrolled = UnrolledSteps(stage_.tile.rows + kLanes * stage_.tile.columns);
 
+    const int64_t run = stage_.fusion.sums_runs_in_halves ? std::min(kBlocksInHalfRun, steps) : 1;
+
     const auto add_tap = [&](const Index& number) {
       const Coordinates tap = Unflatten(number, window);
-      const auto add_step = [&](const Index& step) {
-        const Index block = step * split + part;
-        k_.If(Condition::Less(block, blocks),
-              [&] { AddBlock(tap, Clamp(block, 0, blocks - 1) * kLanes, kLanes); });
+      const auto add_run = [&](const Index& which) {
+        const std::vector<Expr> totals = StartRun();
+        for (int64_t step = 0; step < run; ++step) {
+          const Index block = (which * run + step) * split + part;
+          k_.If(Condition::Less(block, blocks),
+                [&] { AddBlock(totals, tap, Clamp(block, 0, blocks - 1) * kLanes, kLanes); });
+        }
+        FinishRun(totals);
       };
-      k_.For(steps, add_step, unrolled);
+      if (steps > 0) k_.For(DivideUp(steps, run), add_run, DivideUp(unrolled, run));
       if (depth_ % kLanes == 0) return;
       k_.If(Condition::Less(split - 2, part),
-            [&] { AddBlock(tap, blocks * kLanes, static_cast<int>(depth_ % kLanes)); });
+            [&] { AddBlock(sums_, tap, blocks * kLanes, static_cast<int>(depth_ % kLanes)); });
     };
     k_.For(ElementCount(window), add_tap,
            std::max<int64_t>(unrolled / std::max<int64_t>(steps, 1), 1));
@@ -36,18 +46,38 @@ class Contraction {
   }
 
  private:
+  // What a run's products are added to.
+  std::vector<Expr> StartRun() {
+    if (!stage_.fusion.sums_runs_in_halves) return sums_;
+    std::vector<Expr> totals;
+    totals.reserve(sums_.size());
+    for (const Expr& sum : sums_)
+      totals.push_back(k_.ToHalves(k_.Variable(k_.Literal(0), sum.lanes)));
+    return totals;
+  }
+
+  void FinishRun(const std::vector<Expr>& totals) {
+    if (!stage_.fusion.sums_runs_in_halves) return;
+    for (size_t i = 0; i < sums_.size(); ++i) k_.AddHalves(sums_[i], totals[i]);
+  }
+
   // Adds the products of `count` input channels from `first`, which lie in one vector.
-  void AddBlock(const Coordinates& tap, const Index& first, int count) {
+  void AddBlock(const std::vector<Expr>& totals, const Coordinates& tap, const Index& first,
+                int count) {
+    const auto like_totals = [&](const Expr& value) {
+      return totals[0].is_half ? k_.ToHalves(value) : value;
+    };
     const int columns = stage_.tile.columns;
     std::vector<Expr> inputs;
     for (size_t row = 0; row < cells_.size(); row += columns) {
-      inputs.push_back(ContractedInputs(stage_, cells_[row].place, tap, first));
+      inputs.push_back(like_totals(ContractedInputs(stage_, cells_[row].place, tap, first)));
     }
     for (int lane = 0; lane < count; ++lane) {
       for (int column = 0; column < columns; ++column) {
-        const Expr weights = ContractedWeights(stage_, cells_[column].place, tap, first + lane);
+        const Expr weights =
+            like_totals(ContractedWeights(stage_, cells_[column].place, tap, first + lane));
         for (size_t row = 0; row < inputs.size(); ++row) {
-          k_.MultiplyAdd(sums_[row * columns + column], KernelBuilder::Lane(inputs[row], lane),
+          k_.MultiplyAdd(totals[row * columns + column], KernelBuilder::Lane(inputs[row], lane),
                          weights);
         }
       }

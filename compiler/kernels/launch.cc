@@ -8,13 +8,20 @@
 namespace kiln {
 namespace {
 
-// OpenCL promises 1,024 bytes of arguments.
-constexpr size_t kMaxScalars = 240;
+// What OpenCL promises.
+constexpr size_t kMaxArgumentBytes = 1024;
+
+KernelStyle StyleOf(const PartitionOptions& options, const GpuInfo& gpu) {
+  return {.unrolls = options.usage == Usage::kSustainedSpeed,
+          .loads_halves = options.precision == Precision::kF16Fast && gpu.has_half_arithmetic};
+}
 
 class LaunchEmitter {
  public:
   LaunchEmitter(const Partition& partition, const GpuInfo& gpu, int threads)
-      : partition_(partition), k_(gpu, threads), slots_(partition, k_) {}
+      : partition_(partition),
+        k_(gpu, threads, StyleOf(partition.options, gpu)),
+        slots_(partition, k_) {}
 
   void EmitBody(const Body& body, const Config& config, const Condition& is_chosen,
                 const Index& group) {
@@ -30,11 +37,14 @@ class LaunchEmitter {
   }
 
   Launch Finish(const GpuTraits& traits) && {
-    Launch launch = {.buffers = k_.buffers(),
-                     .slots = slots_.arguments(),
+    Launch launch = {.slots = slots_.arguments(),
+                     .bindings = k_.bindings(),
                      .threads = static_cast<uint32_t>(k_.threads())};
     for (const TensorArgument& tensor : k_.tensors()) {
       launch.is_written.push_back(tensor.is_written);
+    }
+    for (const int tensor : launch.bindings) {
+      launch.binding_counts.Add(k_.tensors()[tensor].type, launch.is_written[tensor]);
     }
     const std::string option = RegisterOption(traits, k_.threads());
     launch.kernel = std::move(k_).Finish(option);
@@ -163,7 +173,10 @@ Launch EmitLaunch(const Partition& partition, std::span<const ConfiguredBody> bo
 }
 
 bool FitsLimits(const Launch& launch, const GpuLimits& limits) {
-  return launch.kernel.shared_bytes <= limits.shared_bytes && launch.slots.size() <= kMaxScalars &&
+  const size_t argument_bytes =
+      launch.bindings.size() * sizeof(uint64_t) + launch.slots.size() * sizeof(int32_t);
+  return launch.kernel.shared_bytes <= limits.shared_bytes && argument_bytes <= kMaxArgumentBytes &&
+         launch.binding_counts.Fit(limits) &&
          (limits.loop_iterations == 0 || launch.kernel.loop_iterations <= limits.loop_iterations);
 }
 

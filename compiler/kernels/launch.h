@@ -16,10 +16,12 @@ struct ConfiguredBody {
 // A kernel and how to call it.
 struct Launch {
   Kernel kernel;
-  std::vector<BufferRole> buffers;
   // One for each scalar argument.
   std::vector<SlotId> slots;
   std::vector<bool> is_written;
+  // For each object that it binds, the position of a slot that lies in it.
+  std::vector<int> bindings;
+  BindingCounts binding_counts;
   std::array<uint32_t, 3> grid = {1, 1, 1};
   uint32_t threads = 1;
 };

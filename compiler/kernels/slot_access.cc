@@ -5,6 +5,21 @@
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
+namespace {
+
+Index ElementAt(const Slot& slot, const Coordinates& at) {
+  if (slot.layout == Layout::kBhwc) return Flatten(at, slot.extents);
+  if (at.empty()) return 0;
+  const auto batch_end = at.end() - std::min<int64_t>(std::ssize(at), 3);
+  std::array<Index, 4> bhwd = {Flatten({at.begin(), batch_end}, slot.extents)};
+  std::copy_backward(batch_end, at.end(), bhwd.end());
+  bhwd[3] = at.back() / kLanes;
+  const Index vector = Flatten(InLayoutOrder(bhwd, slot.layout),
+                               InLayoutOrder(SlicedExtents(slot.extents), slot.layout));
+  return vector * kLanes + at.back() % kLanes;
+}
+
+}  // namespace
 
 // A cell of the box that lies outside the tensor holds some value, and whoever reaches it either
 // masks it or is such a cell too. So a cut axis needs none of the clamps that keep a place inside
@@ -30,7 +45,12 @@ int SlotAccess::ArgumentFor(SlotId slot) {
   const auto known = std::ranges::find(arguments_, slot);
   if (known != arguments_.end()) return static_cast<int>(known - arguments_.begin());
   arguments_.push_back(slot);
-  return builder_.AddTensor(partition_[slot].buffer, partition_[slot].storage);
+  const Slot& added = partition_[slot];
+  return builder_.AddTensor({.buffer = added.buffer,
+                             .storage = added.storage,
+                             .type = added.type,
+                             .width = added.width,
+                             .has_own_object = added.has_own_object()});
 }
 
 Expr SlotAccess::LoadShared(const SharedCopy& copy, const Place& place) {
@@ -38,10 +58,13 @@ Expr SlotAccess::LoadShared(const SharedCopy& copy, const Place& place) {
   if (place.is_vector || !HasVectors(copy.box.extents)) {
     return builder_.Load(copy.array, position, place.lanes());
   }
-  const Expr vector = builder_.Load(copy.array, position, kLanes);
+  return LaneAt(builder_.Load(copy.array, position, kLanes), place.at.back());
+}
+
+Expr SlotAccess::LaneAt(const Expr& vector, const Index& element) {
   Expr value = KernelBuilder::Lane(vector, kLanes - 1);
   for (int lane = kLanes - 2; lane >= 0; --lane) {
-    value = builder_.Select(Condition::Less(place.at.back() % kLanes, lane + 1),
+    value = builder_.Select(Condition::Less(element % kLanes, lane + 1),
                             KernelBuilder::Lane(vector, lane), value);
   }
   return value;
@@ -60,15 +83,35 @@ Expr SlotAccess::Load(SlotId id, const Place& place) {
     }
     return builder_.Pack(lanes);
   }
-  Expr value = builder_.Load(ArgumentFor(id), Flatten(place.at, slot.extents),
-                             partition_.graph[slot.node].type, place.lanes());
+  const Index element = ElementAt(slot, place.at);
+  const int lanes = slot.type == StorageType::kBuffer ? place.lanes() : kLanes;
+  Expr value = builder_.Load(ArgumentFor(id), element, partition_.graph[slot.node].type, lanes);
+  if (lanes > place.lanes()) value = LaneAt(value, element);
   if (slot.byte_offset == 0) return value;
   return builder_.Apply(ScalarOp::kAdd, {value, builder_.Literal(slot.byte_offset)});
 }
 
+Expr SlotAccess::WithZeroPadding(const Expr& value, const Place& place, const Shape& shape) {
+  if (place.is_vector && shape.back() % kLanes == 0) return value;
+  const Expr zero = builder_.Literal(0, value.type);
+  std::array<Expr, kLanes> lanes = {KernelBuilder::Lane(value, 0), zero, zero, zero};
+  for (int lane = 1; lane < place.lanes(); ++lane) {
+    lanes[lane] = builder_.Select(Condition::Less(place.at.back() + lane, shape.back()),
+                                  KernelBuilder::Lane(value, lane), zero);
+  }
+  return builder_.Pack(lanes);
+}
+
 void SlotAccess::Store(SlotId id, const Place& place, const Expr& value) {
-  const Shape& extents = partition_[id].extents;
-  const Index element = Flatten(place.at, extents);
+  const Slot& slot = partition_[id];
+  const Shape& extents = slot.extents;
+  const Index element = ElementAt(slot, place.at);
+  // The partitioner has seen to it that only a tensor of one channel comes as scalars.
+  if (slot.layout != Layout::kBhwc) {
+    const Expr padded = WithZeroPadding(value, place, partition_.graph[slot.node].shape);
+    builder_.Store(ArgumentFor(id), element, padded, kLanes);
+    return;
+  }
   if (!place.is_vector || extents.back() % kLanes == 0) {
     builder_.Store(ArgumentFor(id), element, value, place.lanes());
     return;

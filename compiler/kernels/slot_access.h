@@ -21,7 +21,8 @@ class SlotAccess {
   void StopSharing() { shared_.clear(); }
 
   Expr Load(SlotId id, const Place& place);
-  // To device memory. Lanes past the end of a dense slot are left out.
+  // To device memory. Lanes past the end are left out of a dense slot, and zero in a port's
+  // padding.
   void Store(SlotId id, const Place& place, const Expr& value);
   // Does nothing unless the slot is shared.
   void StoreShared(SlotId slot, const Place& place, const Expr& value);
@@ -39,6 +40,8 @@ class SlotAccess {
 
   int ArgumentFor(SlotId slot);
   Expr LoadShared(const SharedCopy& copy, const Place& place);
+  Expr LaneAt(const Expr& vector, const Index& element);
+  Expr WithZeroPadding(const Expr& value, const Place& place, const Shape& shape);
 
   const Partition& partition_;
   KernelBuilder& builder_;

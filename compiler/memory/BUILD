@@ -10,9 +10,16 @@ kiln_library(
 
 kiln_library(
     name = "constant_pool",
-    srcs = ["constant_pool.cc"],
-    hdrs = ["constant_pool.h"],
+    srcs = [
+        "constant_pool.cc",
+        "packed_constants.cc",
+    ],
+    hdrs = [
+        "constant_pool.h",
+        "packed_constants.h",
+    ],
     copts = VECTORISE,
+    linkopts = ["-pthread"],
     deps = [
         "//compiler/codegen",
         "//compiler/partition",
@@ -20,7 +27,21 @@ kiln_library(
     ],
 )
 
+kiln_library(
+    name = "image_planner",
+    srcs = ["image_planner.cc"],
+    hdrs = ["image_planner.h"],
+    deps = ["//plan_format:plan"],
+)
+
 kiln_test(
-    name = "arena_planner_test",
-    deps = [":arena_planner"],
+    name = "planners_test",
+    srcs = [
+        "arena_planner_test.cc",
+        "image_planner_test.cc",
+    ],
+    deps = [
+        ":arena_planner",
+        ":image_planner",
+    ],
 )

@@ -1,35 +1,40 @@
 #pragma once
 
-#include <deque>
 #include <map>
 #include <span>
-#include <string>
+#include <vector>
 
-#include "compiler/partition/partition.h"
+#include "compiler/memory/packed_constants.h"
 
 namespace kiln {
 
-// Lays a plan's constants out in as many buffers as the device's limit calls for. It owns the bytes
-// of those that had to be padded or narrowed, so it must outlive the plan's use.
+// Lays a plan's constants out in as many buffers as the device's limit calls for, and in images.
 class ConstantPool {
  public:
-  ConstantPool(const Partition& partition, Plan& plan) : partition_(partition), plan_(plan) {}
+  ConstantPool(const Partition& partition, const PackedConstants& packed, Plan& plan)
+      : partition_(partition), packed_(packed), plan_(plan) {}
 
-  // Makes sure that the constants among `slots` lie in one buffer, so that a kernel needs one
-  // binding for them all.
+  // Makes sure that the constants among `slots`, images apart, lie in one buffer, so that a kernel
+  // needs one binding for them all.
   void Gather(std::span<const SlotId> slots);
   // For a slot of the last Gather.
-  const Region& RegionOf(SlotId slot) const { return regions_.at(slot); }
+  const Region& RegionOf(SlotId slot) const {
+    return (partition_[slot].has_own_object() ? images_ : regions_).at(slot);
+  }
+  // One for each of the plan's constants.
+  const std::vector<Digest>& digests() const { return digests_; }
 
  private:
-  std::string_view Bytes(const Slot& slot);
+  Region Add(SlotId slot, uint32_t buffer, uint64_t offset);
 
   const Partition& partition_;
+  const PackedConstants& packed_;
   Plan& plan_;
   // The buffer that is being filled, and what it holds.
   uint32_t buffer_ = 0;
   std::map<SlotId, Region> regions_;
-  std::deque<std::string> packed_;
+  std::map<SlotId, Region> images_;
+  std::vector<Digest> digests_;
 };
 
 }  // namespace kiln

@@ -6,6 +6,7 @@ kiln_library(
     name = "partition",
     srcs = [
         "dataflow.cc",
+        "images.cc",
         "inlining.cc",
         "node_traits.cc",
         "partition.cc",
@@ -14,6 +15,7 @@ kiln_library(
     ],
     hdrs = [
         "dataflow.h",
+        "images.h",
         "inlining.h",
         "node_traits.h",
         "partition.h",
@@ -22,6 +24,7 @@ kiln_library(
     deps = [
         "//compiler/codegen",
         "//compiler/graph",
+        "//compiler/passes:simplify",
         "//plan_format:plan",
         "//plan_format/support:half",
     ],

@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/index.h"
+#include "compiler/partition/images.h"
 #include "compiler/partition/inlining.h"
 #include "compiler/partition/node_traits.h"
 #include "compiler/partition/storage.h"
@@ -19,6 +20,10 @@ constexpr size_t kMaxMembers = 48;
 constexpr size_t kMaxAssemblingStores = 16;
 constexpr size_t kMaxReductions = 4;
 
+// Whether the caller's GPU objects are used where they are, or copied by kernels that bind one
+// each.
+enum class Objects : uint8_t { kInPlace, kCopied };
+
 // Visits the nodes in order and gives each one of four fates:
 //  - it anchors a new fusion;
 //  - it joins the fusion of an operand, as a tail that costs no launch and no memory traffic;
@@ -27,8 +32,9 @@ constexpr size_t kMaxReductions = 4;
 //    the fusions that make its parts.
 class Partitioner {
  public:
-  explicit Partitioner(Partition& partition)
+  Partitioner(Partition& partition, Objects objects)
       : partition_(partition),
+        objects_(objects),
         graph_(partition.graph),
         readers_(FindReaders(graph_)),
         fates_(graph_.size()) {}
@@ -36,11 +42,7 @@ class Partitioner {
   void Run() {
     AddSources();
     for (int index = 0; index < graph_.size(); ++index) Place({index});
-    for (const Port& output : graph_.outputs()) {
-      partition_.outputs.push_back(AddSlot(BufferRole::kOutputs, output.node));
-      if (ElementCount(graph_[output.node].shape) == 0) continue;
-      Write(output.node, {}, partition_.outputs.back());
-    }
+    AddOutputs();
     const std::vector<SlotId> next_states = WriteNextStates();
     for (int draft = 0; draft < std::ssize(drafts_); ++draft) FindReads(draft);
     for (Draft& draft : drafts_) partition_.fusions.push_back(std::move(draft.fusion));
@@ -80,10 +82,46 @@ class Partitioner {
     return {static_cast<int32_t>(partition_.slots.size() - 1)};
   }
 
+  // The host converts CPU memory to what kernels compute in, except bytes on their way in: they are
+  // usually pictures, and a quarter of the size.
+  SlotId AddPort(BufferRole buffer, NodeId id, const PortForm& form) {
+    const SlotId added = AddSlot(buffer, id);
+    Slot& slot = partition_.slots.back();
+    slot.is_callers = form.object != ObjectType::kCpuMemory;
+    if (slot.is_callers || (form.type == DataType::kUint8 && buffer == BufferRole::kInputs)) {
+      slot.storage = form.type;
+    }
+    if (form.layout == Layout::kBhwc) return added;
+    slot.layout = form.layout;
+    slot.type = StorageTypeOf(form.object);
+    slot.width = TextureWidth(slot.extents, form.layout);
+    if (slot.extents.empty()) slot.extents = {1};
+    slot.extents.back() = RoundUp(slot.extents.back(), kLanes);
+    return added;
+  }
+
+  bool IsCopied(SlotId slot) const {
+    return objects_ == Objects::kCopied && partition_[slot].is_callers;
+  }
+
+  void AddOutputs() {
+    for (size_t i = 0; i < graph_.outputs().size(); ++i) {
+      const NodeId id = graph_.outputs()[i].node;
+      const SlotId slot = AddPort(BufferRole::kOutputs, id, partition_.options.ports.outputs[i]);
+      partition_.outputs.push_back(slot);
+      if (ElementCount(graph_[id].shape) > 0) Write(id, {}, slot);
+    }
+  }
+
   void AddSources() {
-    for (const Port& input : graph_.inputs()) {
-      partition_.inputs.push_back(AddSlot(BufferRole::kInputs, input.node));
-      FateOf(input.node).slot = partition_.inputs.back();
+    for (size_t i = 0; i < graph_.inputs().size(); ++i) {
+      const NodeId id = graph_.inputs()[i].node;
+      const SlotId slot = AddPort(BufferRole::kInputs, id, partition_.options.ports.inputs[i]);
+      partition_.inputs.push_back(slot);
+      FateOf(id).slot = slot;
+      if (!IsCopied(slot)) continue;
+      FateOf(id) = {.slot = AddSlot(BufferRole::kArena, id), .ready = 1};
+      AddCopy(id, slot, *FateOf(id).slot, 1);
     }
     for (const StateUpdate& state : graph_.states()) {
       FateOf(state.current).slot = AddSlot(BufferRole::kArena, state.current);
@@ -214,12 +252,25 @@ class Partitioner {
     }
   }
 
+  bool MovesOnlyVectors(NodeId view) const {
+    const std::vector<NodeId>& operands = graph_[view].operands;
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      if (!HasVectors(graph_[operands[i]].shape) || !KeepsVectors(graph_, {view, i})) return false;
+    }
+    return true;
+  }
+
   // Has the node's elements written along `path` into `slot`, where possible by the fusions that
   // compute them. Returns the level after which they are all there.
   int Write(NodeId id, const std::vector<ViewStep>& path, SlotId slot) {
     const Node& node = graph_[id];
     const Fate& fate = FateOf(id);
-    if (!fate.home && !fate.slot && node.Is<op::Reshape, op::Transpose, op::Concat>()) {
+    // A thread that writes whole vectors can zero a port's padding, and fill a texel.
+    const Slot& target = partition_[slot];
+    const bool needs_vectors =
+        target.layout != Layout::kBhwc && HasVectors(graph_[target.node].shape);
+    if (!fate.home && !fate.slot && node.Is<op::Reshape, op::Transpose, op::Concat>() &&
+        (!needs_vectors || MovesOnlyVectors(id))) {
       std::vector<ViewStep> longer = {{id}};
       longer.insert(longer.end(), path.begin(), path.end());
       int level = 0;
@@ -231,7 +282,8 @@ class Partitioner {
     }
     if (fate.home) drafts_[*fate.home].has_dependents = true;
     const bool home_has_room =
-        fate.home && drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores;
+        fate.home && drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores &&
+        !IsCopied(slot) && !(needs_vectors && drafts_[*fate.home].fusion.family == Family::kScan);
     const int writer =
         home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, ReadyAfter({id}) + 1);
     drafts_[writer].fusion.stores.push_back({id, path, slot});
@@ -253,11 +305,15 @@ class Partitioner {
     const int level = partition_.fusions.back().level + 1;
     for (size_t i = 0; i < copies.size(); ++i) {
       const auto [current, next] = graph_.states()[i];
-      partition_.fusions.push_back({.domain = graph_[next].shape,
-                                    .reads = {{next, copies[i]}},
-                                    .stores = {{.value = next, .slot = SlotOf(current)}},
-                                    .level = level});
+      AddCopy(next, copies[i], SlotOf(current), level);
     }
+  }
+
+  void AddCopy(NodeId id, SlotId from, SlotId to, int level) {
+    partition_.fusions.push_back({.domain = graph_[id].shape,
+                                  .reads = {{id, from}},
+                                  .stores = {{.value = id, .slot = to}},
+                                  .level = level});
   }
 
   // The slot of a node that does not float. A member gets one when it is first read from outside.
@@ -291,6 +347,7 @@ class Partitioner {
   }
 
   Partition& partition_;
+  const Objects objects_;
   const Graph& graph_;
   const std::vector<Readers> readers_;
   std::vector<Fate> fates_;
@@ -300,9 +357,21 @@ class Partitioner {
 
 }  // namespace
 
-Partition PartitionGraph(Graph graph, Precision precision) {
-  Partition partition = {.graph = std::move(graph), .precision = precision};
-  Partitioner(partition).Run();
+Buffer Slot::OwnObject() const {
+  if (type == StorageType::kBuffer)
+    return {buffer, static_cast<uint64_t>(RoundUp(bytes(), kBufferAlignment))};
+  const int64_t row_bytes = width * kLanes * SizeOf(storage);
+  return {buffer, static_cast<uint64_t>(RoundUp(bytes(), row_bytes)), type, storage,
+          static_cast<uint32_t>(width)};
+}
+
+Partition PartitionGraph(const Graph& graph, const PartitionOptions& options) {
+  Partition partition = {graph, options};
+  Partitioner(partition, Objects::kInPlace).Run();
+  if (!CanBindPorts(partition)) {
+    partition = {graph, options};
+    Partitioner(partition, Objects::kCopied).Run();
+  }
   ChooseStorage(partition);
   return partition;
 }

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/graph/graph.h"
+#include "compiler/passes/io_formats.h"
 #include "plan_format/plan.h"
 
 // A graph cut into the pieces that become kernels, and the tensors that pass between them.
@@ -18,22 +19,34 @@ struct SlotId {
 // Slots start on a cache line, so that a warp's reads of one row touch as few as they can.
 inline constexpr int64_t kSlotAlignment = 128;
 
-// A tensor in device memory, in row-major order. Its offset is chosen later.
+// A tensor in device memory. Its offset, or its image, is chosen later.
 struct Slot {
   BufferRole buffer = BufferRole::kArena;
   // The node whose value it holds.
   NodeId node;
   // The node's shape, except in the arena and among the constants, where an innermost extent above
-  // 1 is padded to whole vectors. The padding of an intermediate holds anything, NaN included.
+  // 1 is padded to whole vectors. The padding of an intermediate holds anything, NaN included. A
+  // layout other than kBhwc pads any extent.
   Shape extents;
-  // kFloat32, kFloat16 or kInt32, or for weights kUint8.
+  // kFloat32, kFloat16 or kInt32, or for weights and ports kUint8.
   DataType storage = DataType::kFloat32;
   // What a stored byte of 0 stands for.
   int byte_offset = 0;
   // Whether it carries a state from run to run.
   bool persists = false;
+  // Row-major, unless a port asks for another.
+  Layout layout = Layout::kBhwc;
+  StorageType type = StorageType::kBuffer;
+  // In an image, each vector is a texel, and a row has so many.
+  int64_t width = 0;
+  // Whether it is a GPU object that the caller passes.
+  bool is_callers = false;
 
   int64_t bytes() const { return ElementCount(extents) * SizeOf(storage); }
+  // If not, it lies in the one buffer of its role.
+  bool has_own_object() const { return is_callers || type != StorageType::kBuffer; }
+  // The smallest that holds it.
+  Buffer OwnObject() const;
 };
 
 // An operand's way into a Reshape, Transpose or Concat.
@@ -66,13 +79,24 @@ struct Fusion {
   std::vector<NodeId> nodes;
   // Whether a contraction may round both operands to halves.
   bool may_multiply_halves = false;
+  // Whether it also adds short runs of their products in halves.
+  bool sums_runs_in_halves = false;
   // It reads only what lower levels write.
   int level = 0;
 };
 
+struct PartitionOptions {
+  Precision precision = Precision::kF32;
+  Usage usage = Usage::kSustainedSpeed;
+  StorageType storage = StorageType::kBuffer;
+  PortForms ports;
+  GpuLimits limits;
+  bool has_half_arithmetic = false;
+};
+
 struct Partition {
   Graph graph;
-  Precision precision = Precision::kF32;
+  PartitionOptions options;
   std::vector<Slot> slots;
   // By level.
   std::vector<Fusion> fusions;
@@ -83,6 +107,6 @@ struct Partition {
 };
 
 // `graph` comes from Simplify.
-Partition PartitionGraph(Graph graph, Precision precision);
+Partition PartitionGraph(const Graph& graph, const PartitionOptions& options);
 
 }  // namespace kiln

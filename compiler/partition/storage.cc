@@ -1,14 +1,24 @@
 #include "compiler/partition/storage.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include "compiler/graph/byte_weights.h"
+#include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
 #include "plan_format/support/half.h"
 
 namespace kiln {
 namespace {
+
+// Finite halves only. Floats just above 0.5 are as far apart as denormal halves.
+int IsHalf(float value) {
+  const float size = std::fabs(value);
+  const bool is_short = (std::bit_cast<uint32_t>(value) & 0x1fffU) == 0;
+  return static_cast<int>(is_short) & static_cast<int>(size <= kLargestHalf) &
+         (static_cast<int>(size >= 0x1p-14F) | static_cast<int>(size + 0.5F - 0.5F == size));
+}
 
 bool AreHalves(std::span<const float> values) {
   // A loop that may stop at any element is not vectorised.
@@ -16,7 +26,7 @@ bool AreHalves(std::span<const float> values) {
   int misses = 0;
   for (size_t start = 0; start < values.size() && misses == 0; start += kRun) {
     for (const float x : values.subspan(start, std::min(kRun, values.size() - start))) {
-      misses += static_cast<int>(HalfToFloat(FloatToHalf(x)) != x);
+      misses += 1 - IsHalf(x);
     }
   }
   return misses == 0;
@@ -150,18 +160,27 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
       constexpr int kExactHalfIntegers = 2048;
       return slot.storage != DataType::kFloat32 && std::abs(slot.byte_offset) < kExactHalfIntegers;
     };
-    fusion.may_multiply_halves =
-        std::ranges::all_of(partition.graph[fusion.anchors[0]].operands, suits_halves);
+    // Bytes are scaled after the sum, which would overflow a half.
+    const auto is_bytes = [&](NodeId id) {
+      const auto read = fusion.reads.find(id);
+      return read != fusion.reads.end() && partition[read->second].storage == DataType::kUint8;
+    };
+    const std::vector<NodeId>& operands = partition.graph[fusion.anchors[0]].operands;
+    fusion.may_multiply_halves = std::ranges::all_of(operands, suits_halves);
+    fusion.sums_runs_in_halves =
+        fusion.may_multiply_halves && partition.options.precision == Precision::kF16Fast &&
+        partition.options.has_half_arithmetic && std::ranges::none_of(operands, is_bytes);
   }
 }
 
 }  // namespace
 
 void ChooseStorage(Partition& partition) {
-  const bool wants_halves = partition.precision == Precision::kF16;
+  const bool wants_halves = partition.options.precision != Precision::kF32;
   const std::vector<bool> needs_floats = FindFloatValues(partition);
   const std::vector<bool> is_weight = FindWeights(partition.graph);
   const std::vector<bool> has_lane_writes = FindLaneWrites(partition);
+  std::vector<bool> suits_image(partition.slots.size());
   for (size_t i = 0; i < partition.slots.size(); ++i) {
     Slot& slot = partition.slots[i];
     const Node& node = partition.graph[slot.node];
@@ -169,7 +188,9 @@ void ChooseStorage(Partition& partition) {
     bool is_half = false;
     if (slot.buffer == BufferRole::kArena) {
       is_half = wants_halves && !has_lane_writes[i] && !needs_floats[slot.node.index];
+      suits_image[i] = !has_lane_writes[i] && HasVectors(node.shape) && slot.bytes() > 0;
     } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
+      suits_image[i] = HasVectors(node.shape) && slot.bytes() > 0;
       const std::span<const float> values = node.As<op::Constant>()->tensor->As<float>();
       if (const std::optional<int> offset = ByteOffset(values)) {
         slot.storage = DataType::kUint8;
@@ -181,6 +202,7 @@ void ChooseStorage(Partition& partition) {
     if (is_half) slot.storage = DataType::kFloat16;
   }
   if (wants_halves) AllowHalfProducts(partition, needs_floats);
+  ChooseImages(partition, suits_image);
 }
 
 }  // namespace kiln

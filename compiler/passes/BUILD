@@ -10,6 +10,7 @@ kiln_library(
         "fold_affine.cc",
         "fold_pads.cc",
         "identities.cc",
+        "io_formats.cc",
         "merge_views.cc",
         "passes.h",
         "pools.cc",
@@ -22,11 +23,16 @@ kiln_library(
         "views.h",
         "wide_concats.cc",
     ],
-    hdrs = ["simplify.h"],
+    hdrs = [
+        "io_formats.h",
+        "simplify.h",
+    ],
     deps = [
         "//compiler/graph",
         "//compiler/lowering:math",
         "//compiler/lowering:movement",
+        "//compiler/lowering:quantization",
+        "//plan_format:inference_options",
         "//plan_format/support:status_macros",
     ],
 )

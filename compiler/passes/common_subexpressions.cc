@@ -1,5 +1,4 @@
 #include <string>
-#include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,22 +9,29 @@
 namespace kiln {
 namespace {
 
-// Numbers tensors so that those with equal bytes get the same number. Reads each tensor once.
+// Numbers tensors so that those with equal bytes get the same number. Most differ in their first
+// bytes, and the rest of those is never read.
 class ContentNumbers {
  public:
   size_t Of(const Tensor& tensor) {
-    const auto [known, is_new] = by_address_.try_emplace(&tensor);
-    if (is_new) {
-      const std::string_view bytes(reinterpret_cast<const char*>(tensor.bytes.data()),
-                                   tensor.bytes.size());
-      known->second = by_bytes_.try_emplace(bytes, by_bytes_.size()).first->second;
-    }
-    return known->second;
+    const auto [known, is_new] = by_address_.try_emplace(&tensor, by_address_.size());
+    if (!is_new) return known->second;
+    const absl::string_view bytes(reinterpret_cast<const char*>(tensor.bytes.data()),
+                                  tensor.bytes.size());
+    const auto [alike, is_unlike] =
+        by_start_.try_emplace(bytes.substr(0, kStartBytes), bytes, known->second);
+    if (is_unlike) return known->second;
+    if (alike->second.first.data() != nullptr) by_bytes_.insert(std::exchange(alike->second, {}));
+    return known->second = by_bytes_.try_emplace(bytes, known->second).first->second;
   }
 
  private:
+  static constexpr size_t kStartBytes = 256;
+
   absl::flat_hash_map<const Tensor*, size_t> by_address_;
-  absl::flat_hash_map<std::string_view, size_t> by_bytes_;
+  // The first tensor that starts so, and its number, until a second moves it to `by_bytes_`.
+  absl::flat_hash_map<absl::string_view, std::pair<absl::string_view, size_t>> by_start_;
+  absl::flat_hash_map<absl::string_view, size_t> by_bytes_;
 };
 
 // Equal for nodes that compute the same value.

@@ -17,7 +17,7 @@ std::vector<int> CountUses(const Graph& graph) {
 
 }  // namespace
 
-absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule) {
+absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& ports) {
   const std::vector<int> uses = CountUses(graph);
   GraphBuilder b;
   std::vector<NodeId> became;
@@ -26,14 +26,14 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule) {
   const std::vector<Port> inputs = graph.inputs();
   const std::vector<Port> outputs = graph.outputs();
   const std::vector<StateUpdate> states = graph.states();
-  auto input = inputs.begin();
+  size_t input = 0;
   for (Node& node : std::move(graph).TakeNodes()) {
     const NodeId id{static_cast<int32_t>(became.size())};
     b.SetOrigin(node.origin);
     operands.clear();
     for (const NodeId operand : node.operands) operands.push_back(became[operand.index]);
     if (node.Is<op::Input>()) {
-      became.push_back(b.Input(input->name, input->type, node.shape));
+      became.push_back(ports.input(b, input, inputs[input], node.shape));
       ++input;
     } else if (node.Is<op::State>()) {
       became.push_back(b.State(node.type, node.shape));
@@ -45,7 +45,9 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule) {
     }
     if (!b.ok()) return b.status();
   }
-  for (const Port& port : outputs) b.Output(port.name, port.type, became[port.node.index]);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    ports.output(b, i, outputs[i], became[outputs[i].node.index]);
+  }
   for (const StateUpdate& state : states) {
     b.UpdateState(became[state.current.index], became[state.next.index]);
   }

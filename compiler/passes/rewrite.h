@@ -28,7 +28,21 @@ struct Site {
 // Gives a node of the same type and shape to stand for the site's, or nothing to have it kept.
 using Rule = std::function<std::optional<NodeId>(GraphBuilder&, const Site&)>;
 
+// How the ports come into the new graph. Each gets its index.
+struct PortRules {
+  // Adds an input, and gives the node that stands for the old one, which had this shape.
+  std::function<NodeId(GraphBuilder&, size_t, const Port&, const Shape&)> input =
+      [](GraphBuilder& b, size_t, const Port& port, const Shape& shape) {
+        return b.Input(port.name, port.type, shape);
+      };
+  // Adds an output for what the old one's node became.
+  std::function<void(GraphBuilder&, size_t, const Port&, NodeId)> output =
+      [](GraphBuilder& b, size_t, const Port& port, NodeId value) {
+        b.Output(port.name, port.type, value);
+      };
+};
+
 // The rule sees every node but the inputs and states, operands first.
-absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule);
+absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& ports = {});
 
 }  // namespace kiln

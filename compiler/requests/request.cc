@@ -26,12 +26,13 @@ absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view 
   return inputs;
 }
 
+CompileOptions CompileOptionsOf(const PlanOptions& options) {
+  return {{options.input_shapes, options.outputs}, options.inference};
+}
+
 absl::StatusOr<Compilation> StartCompilation(std::string_view model, const PlanQuery& query) {
-  CompileOptions options;
-  options.import.input_shapes = query.options.input_shapes;
-  options.import.outputs = query.options.outputs;
-  options.precision = query.options.precision;
-  absl::StatusOr<Compilation> compilation = Compilation::Create(model, query.gpu, options);
+  absl::StatusOr<Compilation> compilation =
+      Compilation::Create(model, query.gpu, CompileOptionsOf(query.options));
   if (!compilation.ok()) return AsRefusal(compilation.status());
   return compilation;
 }

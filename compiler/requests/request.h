@@ -18,6 +18,8 @@ Digest RequestKey(const PlanQuery& query);
 // Fails for a file that is no model.
 absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view model);
 
+CompileOptions CompileOptionsOf(const PlanOptions& options);
+
 // `model` is the file whose digest is `query.model`.
 absl::StatusOr<Compilation> StartCompilation(std::string_view model, const PlanQuery& query);
 

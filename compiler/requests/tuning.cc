@@ -38,6 +38,8 @@ class Session : public TuningSession {
     std::vector<Proposal> proposals;
     if (!RecordedLaunchCost(configs)) {
       proposals.push_back(ProposeLaunchCost());
+    } else if (auto storage = ProposeConfigs(compilation_.StorageTask(), records, max_configs)) {
+      proposals.emplace_back(*std::move(storage)).whole_plans = true;
     } else if (auto cuts = ProposeConfigs(compilation_.CutsTask(configs), records, max_configs)) {
       proposals.emplace_back(*std::move(cuts)).whole_plans = true;
     }
@@ -54,14 +56,15 @@ class Session : public TuningSession {
   absl::StatusOr<std::string> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
     KILN_ASSIGN_OR_RETURN(TuningRecords recorded, ReadConfigs(*store_));
-    if (key != kLaunchCostKey && key != compilation_.CutsKey()) {
+    const std::optional<TuningTask> whole = FindWholePlanTask(key, recorded);
+    if (key != kLaunchCostKey && !whole) {
       KILN_RETURN_IF_ERROR(FindTask(key, recorded).status());
       return compilation_.BuildTrial(key, configs, recorded);
     }
     if (configs.size() != 1) return absl::InvalidArgumentError("a whole plan has one config");
     if (key == kLaunchCostKey) return BuildLaunchTrial(compilation_.gpu(), configs[0]);
-    if (std::ranges::count(compilation_.CutsTask(recorded).configs, configs[0]) == 0) {
-      return absl::InvalidArgumentError("these cuts were not proposed");
+    if (std::ranges::count(whole->configs, configs[0]) == 0) {
+      return absl::InvalidArgumentError("this plan was not proposed");
     }
     recorded[key] = configs[0];
     return compilation_.BuildPlan(recorded);
@@ -100,8 +103,15 @@ class Session : public TuningSession {
   }
 
  private:
+  std::optional<TuningTask> FindWholePlanTask(const std::string& key,
+                                              const TuningRecords& recorded) const {
+    if (key == compilation_.CutsKey(recorded)) return compilation_.CutsTask(recorded);
+    TuningTask storage = compilation_.StorageTask();
+    return key == storage.key ? std::optional(std::move(storage)) : std::nullopt;
+  }
+
   absl::StatusOr<TuningTask> FindTask(const std::string& key, const TuningRecords& recorded) const {
-    if (key == compilation_.CutsKey()) return compilation_.CutsTask(recorded);
+    if (auto whole = FindWholePlanTask(key, recorded)) return *std::move(whole);
     for (TuningTask& task : compilation_.TuningTasks(recorded)) {
       if (task.key == key) return std::move(task);
     }

@@ -6,7 +6,7 @@ kiln_library(
     name = "gpu_traits",
     srcs = ["gpu_traits.cc"],
     hdrs = ["gpu_traits.h"],
-    deps = ["//plan_format:gpu_info"],
+    deps = ["//plan_format:plan"],
 )
 
 kiln_library(

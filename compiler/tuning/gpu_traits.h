@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "plan_format/gpu_info.h"
+#include "plan_format/plan.h"
 
 namespace kiln {
 
@@ -26,14 +26,17 @@ struct GpuTraits {
   double barrier_cycles = 100;
   // What one more launch adds to a run.
   double launch_us = 20;
-  // See FlushPolicy.
-  uint32_t flush_every = 0;
+  FlushPolicy flush;
+  // Where intermediates and weights go until a tuner finds better.
+  StorageType storage = StorageType::kBuffer;
 
   // Capabilities of the vendor's own OpenCL compiler.
   // Its option that sets the registers of a thread, and how many a group's threads have together.
   const char* register_option = nullptr;
   int registers = 0;
   bool has_matrix_cores = false;
+  // True also where the driver itself says so.
+  bool has_half_arithmetic = false;
 };
 
 // With `units` and `group_size` fitted to the device. The latter is a power of two.

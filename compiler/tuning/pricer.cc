@@ -6,6 +6,8 @@
 #include <set>
 
 #include "compiler/codegen/kernel_builder.h"
+#include "compiler/partition/images.h"
+#include "compiler/tuning/signature.h"
 
 namespace kiln {
 namespace {
@@ -52,6 +54,59 @@ void SortForVariety(std::vector<Candidate>& candidates, KindOf kind_of) {
   for (auto& [rank, candidate] : ranked) candidates.push_back(std::move(candidate));
 }
 
+// Only whole float tensors with one writer pass through shared memory.
+bool CanChain(const PricingFacts& facts, int position, int last) {
+  const Fusion& fusion = *facts.dataflow.order[position];
+  const Graph& graph = facts.partition.graph;
+  const bool reduces_ints = std::ranges::any_of(
+      fusion.anchors, [&](NodeId anchor) { return graph[anchor].type != ValueType::kFloat; });
+  if (fusion.family == Family::kScan || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
+      WritesState(facts.partition, fusion)) {
+    return false;
+  }
+  return std::ranges::all_of(fusion.stores, [&](const Store& store) {
+    const std::vector<int>& readers = facts.dataflow.uses[store.slot.index].readers;
+    return readers.empty() || readers.front() > last ||
+           (store.path.empty() && graph[store.value].type == ValueType::kFloat);
+  });
+}
+
+// What passes between its stages is bound by none of them.
+bool CanBind(const PricingFacts& facts, Stretch chain) {
+  BindingTally tally(facts.partition);
+  const Body body = MakeBody(facts, chain);
+  for (const Fusion* stage : body.stages) {
+    for (const auto& [node, slot] : stage->reads) {
+      const std::vector<int>& writers = facts.dataflow.uses[slot.index].writers;
+      const bool is_passed =
+          !writers.empty() && writers[0] >= chain.first && writers[0] <= chain.last;
+      if (!is_passed && !tally.TryToAdd(slot, false)) return false;
+    }
+    for (const Store& store : stage->stores) {
+      if (!body.internal.contains(store.slot) && !tally.TryToAdd(store.slot, true)) return false;
+    }
+  }
+  return true;
+}
+
+// Past `last` if that fusion can be no stage at all.
+int FindChainStart(const PricingFacts& facts, int last, bool has_own_objects) {
+  size_t size = 0;
+  uint64_t constant_bytes = 0;
+  int position = last;
+  for (; position >= 0 && last - position < kMaxStages; --position) {
+    const Fusion& fusion = *facts.dataflow.order[position];
+    size += fusion.nodes.size() + fusion.reads.size() + fusion.stores.size();
+    constant_bytes += facts.workloads[position].constant_bytes;
+    if (size > kMaxChainSize || constant_bytes > facts.limits.buffer_bytes ||
+        !CanChain(facts, position, last) ||
+        (has_own_objects && !CanBind(facts, {position, last}))) {
+      break;
+    }
+  }
+  return position + 1;
+}
+
 }  // namespace
 
 PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
@@ -59,9 +114,17 @@ PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
       limits(gpu.limits),
       traits(TraitsOf(gpu)),
       dataflow(TraceDataflow(partition)) {
+  std::unordered_map<std::string, int> first_with_signature;
   for (const Fusion* fusion : dataflow.order) {
+    first_alike.push_back(
+        first_with_signature.try_emplace(Signature(partition, {{fusion}}), first_alike.size())
+            .first->second);
     workloads.push_back(MeasureWorkload(partition, *fusion, traits));
     footprints.push_back(FindFootprints(partition.graph, *fusion));
+  }
+  const bool has_own_objects = std::ranges::any_of(partition.slots, &Slot::has_own_object);
+  for (int last = 0; last < std::ssize(dataflow.order); ++last) {
+    chain_start.push_back(FindChainStart(*this, last, has_own_objects));
   }
 }
 
@@ -175,26 +238,10 @@ std::vector<Pricer::ChainForm> Pricer::ChainForms(int last) const {
   return forms;
 }
 
-// Only whole float tensors with one writer pass through shared memory.
-bool Pricer::CanChain(int position, int last) const {
-  const Fusion& fusion = *facts_.dataflow.order[position];
-  const Graph& graph = facts_.partition.graph;
-  const bool reduces_ints = std::ranges::any_of(
-      fusion.anchors, [&](NodeId anchor) { return graph[anchor].type != ValueType::kFloat; });
-  if (fusion.family == Family::kScan || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
-      WritesState(facts_.partition, fusion)) {
-    return false;
-  }
-  return std::ranges::all_of(fusion.stores, [&](const Store& store) {
-    const std::vector<int>& readers = facts_.dataflow.uses[store.slot.index].readers;
-    return readers.empty() || readers.front() > last ||
-           (store.path.empty() && graph[store.value].type == ValueType::kFloat);
-  });
-}
-
 const Pricer::StageChoice& Pricer::ChooseTile(int position, const Patch& patch, int threads,
                                               double crowding) {
-  uint64_t key = MixHash(MixHash(position, threads), std::bit_cast<uint64_t>(crowding));
+  uint64_t key =
+      MixHash(MixHash(facts_.first_alike[position], threads), std::bit_cast<uint64_t>(crowding));
   for (const Span& span : patch) key = MixHash(key, span.extent);
   const auto [entry, is_new] = choices_.try_emplace(key);
   if (!is_new) return entry->second;
@@ -233,18 +280,9 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
   std::array<int64_t, kMaxStages> shared_vectors = {};
   std::vector<Tile> tiles;
   Effort effort;
-  size_t chain_size = 0;
-  uint64_t constant_bytes = 0;
-  for (int position = last; position >= 0 && last - position < kMaxStages; --position) {
+  for (int position = last; position >= facts_.chain_start[last]; --position) {
     const Fusion& fusion = *order[position];
     const int back = last - position;
-    chain_size += fusion.nodes.size() + fusion.reads.size() + fusion.stores.size();
-    constant_bytes += facts_.workloads[position].constant_bytes;
-    if (chain_size > kMaxChainSize || constant_bytes > facts_.limits.buffer_bytes ||
-        !CanChain(position, last)) {
-      return;
-    }
-
     PatchDemand demand;
     bool is_kept = false;
     for (const Store& store : fusion.stores) {
@@ -281,7 +319,7 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
 
 std::vector<double> Pricer::PriceChainsTo(int last, absl::FunctionRef<double(int)> ceiling) {
   std::vector<double> prices;
-  if (last == 0) return prices;
+  if (facts_.chain_start[last] >= last) return prices;
   for (const ChainForm& form : ChainForms(last)) {
     GrowChain(last, form, [&](int first, double microseconds, const std::vector<Tile>& tiles) {
       if (prices.size() < tiles.size()) prices.push_back(kNever);

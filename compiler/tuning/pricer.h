@@ -22,6 +22,10 @@ struct PricingFacts {
   // By position in `dataflow.order`.
   std::vector<Workload> workloads;
   std::vector<std::map<SlotId, Footprint>> footprints;
+  // The first position that does the same work, and so has the same prices.
+  std::vector<int> first_alike;
+  // The first position of the longest chain that may end here.
+  std::vector<int> chain_start;
 };
 
 // Consecutive positions, both included. More than one make a chain.
@@ -73,7 +77,6 @@ class Pricer {
   std::vector<Candidate> ChainCandidates(Stretch stretch, bool is_thorough);
   std::vector<ChainForm> ChainForms(int last) const;
   void GrowChain(int last, const ChainForm& form, ChainVisitor visit);
-  bool CanChain(int position, int last) const;
   const StageChoice& ChooseTile(int position, const Patch& patch, int threads, double crowding);
   bool KeepsLoopLimit(const Effort& effort) const;
 

@@ -1,6 +1,7 @@
 #include "compiler/tuning/schedule.h"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include "absl/strings/numbers.h"
@@ -20,7 +21,8 @@ std::vector<Candidate> PriceAlone(const PricingFacts& facts, Pricer& pricer) {
   std::vector<Candidate> alone;
   alone.reserve(facts.dataflow.order.size());
   for (int i = 0; i < std::ssize(facts.dataflow.order); ++i) {
-    alone.push_back(pricer.Candidates({i, i}, 1)[0]);
+    const int twin = facts.first_alike[i];
+    alone.push_back(twin < i ? alone[twin] : pricer.Candidates({i, i}, 1)[0]);
   }
   return alone;
 }
@@ -58,9 +60,10 @@ double BytesLeft(const PricingFacts& facts, int position, int last) {
 // A shortest path: the best cut of the first n fusions ends in some body, after the best cut of
 // those before it.
 std::vector<Stretch> ChooseCuts(const PricingFacts& facts, Pricer& pricer,
-                                const std::vector<Candidate>& alone, double launch) {
+                                const std::vector<Candidate>& alone, double launch,
+                                double bytes_worth_a_launch) {
   const std::vector<std::optional<int>> follows = FindFollowers(facts.dataflow);
-  const double byte_price = launch / kBytesWorthALaunch;
+  const double byte_price = launch / bytes_worth_a_launch;
   const int count = static_cast<int>(alone.size());
   std::vector<double> best(count + 1);
   std::vector<int> first_of(count);
@@ -134,12 +137,45 @@ std::vector<ScheduledBody> MakeBodies(const PricingFacts& facts, Pricer& pricer,
   return bodies;
 }
 
+// The most bytes of intermediates that are in use at once, if the bodies run in running order.
+int64_t PeakBytes(const PricingFacts& facts, std::span<const ScheduledBody> bodies) {
+  std::vector<Stretch> body_of(facts.dataflow.order.size());
+  for (const ScheduledBody& body : bodies) {
+    std::fill(&body_of[body.stretch.first], &body_of[body.stretch.last] + 1, body.stretch);
+  }
+  std::vector<int64_t> change(body_of.size() + 1);
+  for (size_t i = 0; i < facts.partition.slots.size(); ++i) {
+    const Dataflow::Use& use = facts.dataflow.uses[i];
+    if (use.writers.empty() || use.readers.empty()) continue;
+    const Stretch writer = body_of[use.writers.front()];
+    if (use.readers.back() <= writer.last) continue;
+    change[writer.first] += facts.partition.slots[i].bytes();
+    change[body_of[use.readers.back()].last + 1] -= facts.partition.slots[i].bytes();
+  }
+  std::partial_sum(change.begin(), change.end(), change.begin());
+  return std::ranges::max(change);
+}
+
 }  // namespace
 
 std::vector<ScheduledBody> ScheduleAtPrice(const PricingFacts& facts, double launch_us) {
   Pricer pricer(facts);
   const std::vector<Candidate> alone = PriceAlone(facts, pricer);
-  return MakeBodies(facts, pricer, alone, ChooseCuts(facts, pricer, alone, launch_us));
+  return MakeBodies(facts, pricer, alone,
+                    ChooseCuts(facts, pricer, alone, launch_us, kBytesWorthALaunch));
+}
+
+std::vector<ScheduledBody> ScheduleInLeastMemory(const PricingFacts& facts, double launch_us) {
+  Pricer pricer(facts);
+  const std::vector<Candidate> alone = PriceAlone(facts, pricer);
+  std::vector<std::vector<ScheduledBody>> schedules;
+  for (const double thrift : {1, 8, 64, 512}) {
+    const std::vector<Stretch> chains =
+        ChooseCuts(facts, pricer, alone, launch_us, kBytesWorthALaunch / thrift);
+    schedules.push_back(MakeBodies(facts, pricer, alone, chains));
+  }
+  return std::ranges::min(schedules, {},
+                          [&](const auto& bodies) { return PeakBytes(facts, bodies); });
 }
 
 std::vector<ScheduledBody> ScheduleChains(const PricingFacts& facts,

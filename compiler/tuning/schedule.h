@@ -22,6 +22,9 @@ struct ScheduledBody {
 // result is sorted by level.
 std::vector<ScheduledBody> ScheduleAtPrice(const PricingFacts& facts, double launch_us);
 
+// The same at several prices for memory. The result is the first with the least in use at once.
+std::vector<ScheduledBody> ScheduleInLeastMemory(const PricingFacts& facts, double launch_us);
+
 // The same with the cuts given: `chains` ascend, and every other fusion is a body of its own. So is
 // each stage of a chain that cannot be built.
 std::vector<ScheduledBody> ScheduleChains(const PricingFacts& facts,

@@ -21,6 +21,8 @@ class SignatureWriter {
   std::string Write(const Body& body) && {
     for (const Fusion* fusion : body.stages) {
       text_ += fusion->may_multiply_halves ? "\nhalf stage" : "\nstage";
+      if (fusion->sums_runs_in_halves) text_ += " in runs";
+      if (partition_.options.usage == Usage::kFastSingleAnswer) text_ += " rolled";
       for (const NodeId id : fusion->nodes) {
         for (const NodeId operand : partition_.graph[id].operands) WriteOperand(*fusion, operand);
         WriteNode(id);
@@ -52,6 +54,8 @@ class SignatureWriter {
   void WriteSlot(SlotId id) {
     const Slot& slot = partition_[id];
     absl::StrAppend(&text_, " ", Name(slot.storage), ToString(slot.extents));
+    if (slot.type != StorageType::kBuffer) absl::StrAppend(&text_, Name(slot.type), slot.width);
+    if (slot.layout != Layout::kBhwc) text_ += Name(slot.layout);
   }
 
   int NumberOf(NodeId id) { return numbers_.try_emplace(id, numbers_.size()).first->second; }
@@ -86,8 +90,12 @@ std::string Describe(const Graph& graph, const Fusion& fusion) {
 
 }  // namespace
 
+std::string Signature(const Partition& partition, const Body& body) {
+  return SignatureWriter(partition).Write(body);
+}
+
 std::string TuningKey(const Partition& partition, const Body& body) {
-  return Digest::Of(SignatureWriter(partition).Write(body)).Hex().substr(0, 32);
+  return Digest::Of(Signature(partition, body)).Hex().substr(0, 32);
 }
 
 std::string Describe(const Graph& graph, const Body& body) {

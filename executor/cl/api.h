@@ -13,36 +13,48 @@
 // The OpenCL functions that Kiln calls, with owning handles and errors as statuses.
 namespace kiln::cl {
 
-#define KILN_CL_FUNCTIONS(X)   \
-  X(clBuildProgram)            \
-  X(clCreateBuffer)            \
-  X(clCreateCommandQueue)      \
-  X(clCreateContext)           \
-  X(clCreateKernel)            \
-  X(clCreateProgramWithBinary) \
-  X(clCreateProgramWithSource) \
-  X(clEnqueueFillBuffer)       \
-  X(clEnqueueNDRangeKernel)    \
-  X(clEnqueueReadBuffer)       \
-  X(clEnqueueWriteBuffer)      \
-  X(clFinish)                  \
-  X(clFlush)                   \
-  X(clGetDeviceIDs)            \
-  X(clGetDeviceInfo)           \
-  X(clGetEventProfilingInfo)   \
-  X(clGetKernelInfo)           \
-  X(clGetKernelWorkGroupInfo)  \
-  X(clGetPlatformIDs)          \
-  X(clGetPlatformInfo)         \
-  X(clGetProgramBuildInfo)     \
-  X(clGetProgramInfo)          \
-  X(clReleaseCommandQueue)     \
-  X(clReleaseContext)          \
-  X(clReleaseEvent)            \
-  X(clReleaseKernel)           \
-  X(clReleaseMemObject)        \
-  X(clReleaseProgram)          \
-  X(clSetKernelArg)
+#define KILN_CL_FUNCTIONS(X)     \
+  X(clBuildProgram)              \
+  X(clCreateBuffer)              \
+  X(clCreateCommandQueue)        \
+  X(clCreateContext)             \
+  X(clCreateImage)               \
+  X(clCreateKernel)              \
+  X(clCreateProgramWithBinary)   \
+  X(clCreateProgramWithSource)   \
+  X(clEnqueueFillBuffer)         \
+  X(clEnqueueMarkerWithWaitList) \
+  X(clEnqueueNDRangeKernel)      \
+  X(clEnqueueReadBuffer)         \
+  X(clEnqueueReadImage)          \
+  X(clEnqueueWriteBuffer)        \
+  X(clEnqueueWriteImage)         \
+  X(clFinish)                    \
+  X(clFlush)                     \
+  X(clGetCommandQueueInfo)       \
+  X(clGetDeviceIDs)              \
+  X(clGetDeviceInfo)             \
+  X(clGetEventInfo)              \
+  X(clGetEventProfilingInfo)     \
+  X(clGetImageInfo)              \
+  X(clGetKernelInfo)             \
+  X(clGetKernelWorkGroupInfo)    \
+  X(clGetMemObjectInfo)          \
+  X(clGetPlatformIDs)            \
+  X(clGetPlatformInfo)           \
+  X(clGetProgramBuildInfo)       \
+  X(clGetProgramInfo)            \
+  X(clReleaseCommandQueue)       \
+  X(clReleaseContext)            \
+  X(clReleaseEvent)              \
+  X(clReleaseKernel)             \
+  X(clReleaseMemObject)          \
+  X(clReleaseProgram)            \
+  X(clRetainCommandQueue)        \
+  X(clRetainContext)             \
+  X(clRetainMemObject)           \
+  X(clSetKernelArg)              \
+  X(clWaitForEvents)
 
 struct Api {
   KILN_CL_FUNCTIONS(KILN_FUNCTION_POINTER)
@@ -55,6 +67,9 @@ inline const Api& api() { return *LoadApi(); }
 
 // An error says that `action` failed, and why. Lack of memory is ResourceExhausted.
 absl::Status Check(cl_int code, const char* action);
+// For a call that waits for work on the device. If that work failed, the context is of no more use,
+// whatever code the driver chooses for it.
+absl::Status CheckWait(cl_int code, const char* action);
 
 struct Releaser {
   void operator()(cl_command_queue queue) const { api().clReleaseCommandQueue(queue); }

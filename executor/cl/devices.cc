@@ -4,6 +4,7 @@
 #include <array>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
 #include "executor/cl/api.h"
 #include "executor/cl/executable.h"
 #include "plan_format/support/status_macros.h"
@@ -47,23 +48,35 @@ GpuLimits ReadLimits(cl_device_id device) {
   limits.bindings = Property<size_t>(device, CL_DEVICE_MAX_PARAMETER_SIZE) / 2 / sizeof(cl_ulong);
   limits.buffer_bytes = BufferLimit(Property<cl_ulong>(device, CL_DEVICE_MAX_MEM_ALLOC_SIZE));
   limits.loop_iterations = LoopLimit(Text(device, CL_DEVICE_NAME));
+  // Without image support the driver gives zeros.
+  limits.read_images = Property<cl_uint>(device, CL_DEVICE_MAX_READ_IMAGE_ARGS);
+  limits.written_images = Property<cl_uint>(device, CL_DEVICE_MAX_WRITE_IMAGE_ARGS);
+  limits.texture_side =
+      BufferLimit(std::min(Property<size_t>(device, CL_DEVICE_IMAGE2D_MAX_WIDTH),
+                           Property<size_t>(device, CL_DEVICE_IMAGE2D_MAX_HEIGHT)));
+  limits.image_buffer_texels =
+      BufferLimit(std::min<uint64_t>(Property<size_t>(device, CL_DEVICE_IMAGE_MAX_BUFFER_SIZE),
+                                     limits.buffer_bytes / kTexelChannels));
   // groups_per_axis keeps its default: OpenCL has no query for it, yet NVIDIA has that limit.
   return limits;
 }
 
-GpuInfo Describe(cl_platform_id platform, cl_device_id device) {
-  return {.backend = Backend::kOpenCl,
-          .vendor = Text(device, CL_DEVICE_VENDOR),
-          .name = Text(device, CL_DEVICE_NAME),
-          .driver = {QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME),
-                     QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION),
-                     Text(device, CL_DEVICE_VERSION), Text(device, CL_DRIVER_VERSION),
-                     Text(device, CL_DEVICE_OPENCL_C_VERSION)},
-          .is_cpu = (Property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0,
-          .compute_units = Property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
-          .preferred_group_multiple =
-              static_cast<uint32_t>(Property<size_t>(device, kPreferredGroupMultiple)),
-          .limits = ReadLimits(device)};
+GpuInfo Describe(cl_device_id device) {
+  auto* const platform = Property<cl_platform_id>(device, CL_DEVICE_PLATFORM);
+  return {
+      .backend = Backend::kOpenCl,
+      .vendor = Text(device, CL_DEVICE_VENDOR),
+      .name = Text(device, CL_DEVICE_NAME),
+      .driver = {QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME),
+                 QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION),
+                 Text(device, CL_DEVICE_VERSION), Text(device, CL_DRIVER_VERSION),
+                 Text(device, CL_DEVICE_OPENCL_C_VERSION)},
+      .is_cpu = (Property<cl_device_type>(device, CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0,
+      .compute_units = Property<cl_uint>(device, CL_DEVICE_MAX_COMPUTE_UNITS),
+      .preferred_group_multiple =
+          static_cast<uint32_t>(Property<size_t>(device, kPreferredGroupMultiple)),
+      .limits = ReadLimits(device),
+      .has_half_arithmetic = absl::StrContains(Text(device, CL_DEVICE_EXTENSIONS), "cl_khr_fp16")};
 }
 
 bool IsUsable(cl_device_id device) {
@@ -71,7 +84,40 @@ bool IsUsable(cl_device_id device) {
          Property<cl_bool>(device, CL_DEVICE_COMPILER_AVAILABLE) == CL_TRUE;
 }
 
+// A constant rather than the host's core count, because it decides which kernels share a cached
+// program. A CPU driver gets one thread: it charges by the program, and builds one at a time.
+size_t BuildThreads(const GpuInfo& info) { return info.is_cpu ? 1 : 8; }
+
+absl::StatusOr<std::shared_ptr<Context>> MakeContext(cl_device_id device, size_t build_threads) {
+  Connection connection{device, build_threads};
+  KILN_ASSIGN_OR_RETURN(connection.context, Create("create a context", api().clCreateContext,
+                                                   nullptr, 1, &device, nullptr, nullptr));
+  KILN_ASSIGN_OR_RETURN(connection.queue, Create("create a queue", api().clCreateCommandQueue,
+                                                 connection.context.get(), device, 0));
+  return OpenContext(std::move(connection));
+}
+
 }  // namespace
+
+absl::StatusOr<FoundDevice> BorrowDevice(void* queue) {
+  KILN_RETURN_IF_ERROR(LoadApi().status());
+  auto* const borrowed = static_cast<cl_command_queue>(queue);
+  auto* const device = Query<cl_device_id>(api().clGetCommandQueueInfo, borrowed, CL_QUEUE_DEVICE);
+  auto* const context = Query<cl_context>(api().clGetCommandQueueInfo, borrowed, CL_QUEUE_CONTEXT);
+  if (device == nullptr || context == nullptr)
+    return absl::InvalidArgumentError("that is no OpenCL queue");
+  if ((Query<cl_command_queue_properties>(api().clGetCommandQueueInfo, borrowed,
+                                          CL_QUEUE_PROPERTIES) &
+       CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE) != 0) {
+    return absl::InvalidArgumentError("the OpenCL queue must be in order");
+  }
+  const GpuInfo info = Describe(device);
+  api().clRetainContext(context);
+  api().clRetainCommandQueue(borrowed);
+  const auto only = OpenContext(
+      {device, BuildThreads(info), Owned<cl_context>(context), Owned<cl_command_queue>(borrowed)});
+  return FoundDevice{info, [only] { return only; }};
+}
 
 absl::StatusOr<std::vector<FoundDevice>> FindDevices() {
   KILN_RETURN_IF_ERROR(LoadApi().status());
@@ -82,9 +128,9 @@ absl::StatusOr<std::vector<FoundDevice>> FindDevices() {
     for (cl_device_id device :
          ListIds<cl_device_id>(api().clGetDeviceIDs, platform, CL_DEVICE_TYPE_ALL)) {
       if (!IsUsable(device)) continue;
-      const GpuInfo info = Describe(platform, device);
+      const GpuInfo info = Describe(device);
       found.push_back(
-          {info, [device, is_cpu = info.is_cpu] { return OpenContext(device, is_cpu); }});
+          {info, [device, threads = BuildThreads(info)] { return MakeContext(device, threads); }});
     }
   }
   if (found.empty()) return absl::NotFoundError("no platform has a usable device");

@@ -3,36 +3,17 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "executor/cl/memory_object.h"
 #include "executor/cl/programs.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::cl {
 namespace {
-
-// A constant rather than the host's core count, because it decides which kernels share a cached
-// program. A CPU driver gets one thread: it charges by the program, and builds one at a time.
-constexpr size_t kGpuBuildThreads = 8;
-
-// What the Executables of one Context share.
-struct Connection {
-  cl_device_id device = nullptr;
-  size_t build_threads = 1;
-  Owned<cl_context> context;
-  // Without profiling, which makes every launch dearer.
-  Owned<cl_command_queue> queue;
-  // Made when something is first timed.
-  Owned<cl_command_queue> profiling_queue;
-};
-
-absl::StatusOr<Owned<cl_command_queue>> CreateQueue(const Connection& connection,
-                                                    cl_command_queue_properties properties) {
-  return Create("create a queue", api().clCreateCommandQueue, connection.context.get(),
-                connection.device, properties);
-}
 
 // An operation with a kernel object of its own, whose arguments are set once.
 struct Launch {
@@ -51,8 +32,8 @@ struct Launch {
   }
 };
 
-absl::Status Finish(cl_command_queue queue) {
-  return Check(api().clFinish(queue), "finish the work on the device");
+absl::Status Drain(cl_command_queue queue) {
+  return CheckWait(api().clFinish(queue), "finish the work on the device");
 }
 
 // Counts from wherever the device's clock does.
@@ -84,46 +65,75 @@ std::vector<OperationTime> TimesSinceFirst(const std::vector<Owned<cl_event>>& e
 
 class ClExecutable final : public Executable {
  public:
-  explicit ClExecutable(std::shared_ptr<Connection> connection)
+  explicit ClExecutable(std::shared_ptr<const Connection> connection)
       : connection_(std::move(connection)) {}
 
   absl::Status Load(const Plan& plan, ProgramCache& cache) {
     KILN_ASSIGN_OR_RETURN(
         programs_, BuildPrograms(connection_->context.get(), connection_->device, plan.kernels,
                                  connection_->build_threads, cache));
-    for (const Buffer& buffer : plan.buffers) KILN_RETURN_IF_ERROR(AddBuffer(buffer));
+    for (const Buffer& buffer : plan.buffers) {
+      KILN_ASSIGN_OR_RETURN(MemoryObject object, MemoryObject::Allocate(*connection_, buffer));
+      buffers_.push_back({std::move(object)});
+    }
     for (size_t i = 0; i < plan.operations.size(); ++i) {
       const std::string& name = plan.kernels[plan.operations[i].kernel].name;
       KILN_RETURN_IF_ERROR(Annotate(AddLaunch(plan, i), "kernel " + name));
     }
+    // These only stood in for the caller's while the launches were checked.
+    for (const Region& region : CallersRegions(plan)) buffers_[region.buffer].object.Release();
+    waits_for_previous_run_ = plan.flush.waits_for_previous_run;
     return absl::OkStatus();
   }
 
-  absl::Status Write(const Region& region, const void* bytes) override {
-    return Check(api().clEnqueueWriteBuffer(queue(), buffers_[region.buffer].get(), CL_TRUE,
-                                            region.offset, region.size, bytes, 0, nullptr, nullptr),
-                 "copy to the device");
+  absl::Status Attach(const Region& region, ObjectHandle object) override {
+    BoundBuffer& buffer = buffers_[region.buffer];
+    auto* const memory = reinterpret_cast<cl_mem>(object);
+    KILN_RETURN_IF_ERROR(buffer.object.Attach(*connection_, memory, region.size));
+    for (const auto& [kernel, position] : buffer.arguments) {
+      KILN_RETURN_IF_ERROR(Check(api().clSetKernelArg(kernel, position, sizeof(cl_mem), &memory),
+                                 "pass the object"));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Write(const Region& region, const void* bytes, Copying copying) override {
+    return buffers_[region.buffer].object.Write(queue(), region, bytes, copying);
   }
 
   absl::Status Read(const Region& region, void* bytes) override {
-    return Check(api().clEnqueueReadBuffer(queue(), buffers_[region.buffer].get(), CL_TRUE,
-                                           region.offset, region.size, bytes, 0, nullptr, nullptr),
-                 "copy from the device");
+    return buffers_[region.buffer].object.Read(queue(), region, bytes);
   }
 
   absl::Status Fill(const Region& region, uint8_t byte) override {
-    KILN_RETURN_IF_ERROR(
-        Check(api().clEnqueueFillBuffer(queue(), buffers_[region.buffer].get(), &byte, sizeof(byte),
-                                        region.offset, region.size, 0, nullptr, nullptr),
-              "fill a buffer"));
-    return Finish(queue());
+    KILN_RETURN_IF_ERROR(Check(
+        api().clEnqueueFillBuffer(queue(), buffers_[region.buffer].object.get(), &byte,
+                                  sizeof(byte), region.offset, region.size, 0, nullptr, nullptr),
+        "fill a buffer"));
+    return Drain(queue());
   }
 
-  absl::Status Run() override {
-    absl::Status status = EnqueueAll();
-    status.Update(Finish(queue()));
-    return status;
+  absl::Status Submit(size_t first, size_t end, bool waits) override {
+    if (first == 0 && waits_for_previous_run_) KILN_RETURN_IF_ERROR(AwaitPreviousStart());
+    for (const Launch& launch : std::span(launches_).subspan(first, end - first)) {
+      if (!launch.IsEmpty()) KILN_RETURN_IF_ERROR(launch.Enqueue(queue()));
+      if (launch.then_flush) KILN_RETURN_IF_ERROR(Flush());
+    }
+    if (waits) return Finish();
+    KILN_RETURN_IF_ERROR(Mark(batch_end_));
+    return Flush();
   }
+
+  absl::StatusOr<bool> HasFinished() override {
+    cl_int state = CL_QUEUED;
+    const cl_int code = api().clGetEventInfo(batch_end_.get(), CL_EVENT_COMMAND_EXECUTION_STATUS,
+                                             sizeof(state), &state, nullptr);
+    // A negative state is an error code.
+    KILN_RETURN_IF_ERROR(CheckWait(std::min(code, state), "finish the work on the device"));
+    return state == CL_COMPLETE;
+  }
+
+  absl::Status Finish() override { return Drain(queue()); }
 
   absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
     // One more launch goes first: it warms the caches, and some drivers compile during it.
@@ -142,18 +152,40 @@ class ClExecutable final : public Executable {
   }
 
  private:
+  struct BoundBuffer {
+    MemoryObject object;
+    // The kernels that take it, and as which argument.
+    std::vector<std::pair<cl_kernel, cl_uint>> arguments;
+  };
+
   cl_command_queue queue() const { return connection_->queue.get(); }
 
-  absl::StatusOr<cl_command_queue> ProfilingQueue() {
-    if (connection_->profiling_queue == nullptr) {
-      KILN_ASSIGN_OR_RETURN(connection_->profiling_queue,
-                            CreateQueue(*connection_, CL_QUEUE_PROFILING_ENABLE));
+  absl::Status Flush() const { return Check(api().clFlush(queue()), "flush the queue"); }
+
+  absl::Status Mark(Owned<cl_event>& marker) const {
+    cl_event event = nullptr;
+    const cl_int code = api().clEnqueueMarkerWithWaitList(queue(), 0, nullptr, &event);
+    marker.reset(event);
+    return Check(code, "enqueue a marker");
+  }
+
+  absl::Status AwaitPreviousStart() {
+    if (cl_event event = run_start_.get()) {
+      KILN_RETURN_IF_ERROR(
+          CheckWait(api().clWaitForEvents(1, &event), "wait for the previous run"));
     }
-    return connection_->profiling_queue.get();
+    return Mark(run_start_);
   }
 
   absl::StatusOr<std::vector<OperationTime>> RunTimed(const std::vector<const Launch*>& series) {
-    KILN_ASSIGN_OR_RETURN(cl_command_queue timed, ProfilingQueue());
+    if (profiling_queue_ == nullptr) {
+      KILN_ASSIGN_OR_RETURN(
+          profiling_queue_,
+          Create("create a queue", api().clCreateCommandQueue, connection_->context.get(),
+                 connection_->device, CL_QUEUE_PROFILING_ENABLE));
+    }
+    KILN_RETURN_IF_ERROR(Finish());
+    cl_command_queue timed = profiling_queue_.get();
     absl::Status status;
     std::vector<Owned<cl_event>> events;
     for (const Launch* launch : series) {
@@ -161,28 +193,9 @@ class ClExecutable final : public Executable {
       if (status.ok() && !launch->IsEmpty()) status = launch->Enqueue(timed, &event);
       events.emplace_back(event);
     }
-    status.Update(Finish(timed));
+    status.Update(Drain(timed));
     if (!status.ok()) return status;
     return TimesSinceFirst(events);
-  }
-
-  absl::Status EnqueueAll() const {
-    for (const Launch& launch : launches_) {
-      if (!launch.IsEmpty()) KILN_RETURN_IF_ERROR(launch.Enqueue(queue()));
-      if (launch.then_flush) KILN_RETURN_IF_ERROR(Check(api().clFlush(queue()), "flush the queue"));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status AddBuffer(const Buffer& buffer) {
-    const cl_mem_flags access =
-        buffer.role == BufferRole::kConstants ? CL_MEM_READ_ONLY : CL_MEM_READ_WRITE;
-    // OpenCL has no empty buffers.
-    const size_t size = std::max(buffer.size, kBufferAlignment);
-    KILN_ASSIGN_OR_RETURN(buffers_.emplace_back(),
-                          Create("allocate a buffer", api().clCreateBuffer,
-                                 connection_->context.get(), access, size, nullptr));
-    return absl::OkStatus();
   }
 
   absl::Status AddLaunch(const Plan& plan, size_t index) {
@@ -201,7 +214,7 @@ class ClExecutable final : public Executable {
     return CheckGroupFits(launch);
   }
 
-  absl::Status SetArguments(cl_kernel kernel, const GPUOperation& operation) const {
+  absl::Status SetArguments(cl_kernel kernel, const GPUOperation& operation) {
     const auto parameters = Query<cl_uint>(api().clGetKernelInfo, kernel, CL_KERNEL_NUM_ARGS);
     const size_t arguments = operation.buffers.size() + operation.scalars.size();
     if (parameters != arguments) {
@@ -215,7 +228,8 @@ class ClExecutable final : public Executable {
           Check(api().clSetKernelArg(kernel, position++, size, value), "set an argument"));
     };
     for (const uint32_t index : operation.buffers) {
-      cl_mem buffer = buffers_[index].get();
+      buffers_[index].arguments.emplace_back(kernel, position);
+      cl_mem buffer = buffers_[index].object.get();
       pass(sizeof(cl_mem), &buffer);
     }
     for (const cl_int scalar : operation.scalars) pass(sizeof(scalar), &scalar);
@@ -236,16 +250,21 @@ class ClExecutable final : public Executable {
     const auto limit = Query<size_t>(api().clGetKernelWorkGroupInfo, launch.kernel.get(),
                                      connection_->device, CL_KERNEL_WORK_GROUP_SIZE);
     if (launch.work_group[0] <= limit || launch.IsEmpty()) return absl::OkStatus();
-    if (launch.Enqueue(queue()).ok()) return Finish(queue());
-    return absl::FailedPreconditionError(
-        absl::StrCat("the plan launches it in groups of ", launch.work_group[0],
-                     " threads, but as built for this device it allows ", limit));
+    if (launch.Enqueue(queue()).ok()) return Drain(queue());
+    return GroupLimitError(absl::StrCat("the plan launches it in groups of ", launch.work_group[0],
+                                        " threads, but as built for this device it allows ", limit),
+                           limit);
   }
 
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<const Connection> connection_;
   Programs programs_;
-  std::vector<Owned<cl_mem>> buffers_;
+  std::vector<BoundBuffer> buffers_;
   std::vector<Launch> launches_;
+  bool waits_for_previous_run_ = false;
+  Owned<cl_event> run_start_;
+  Owned<cl_event> batch_end_;
+  // Made when something is first timed.
+  Owned<cl_command_queue> profiling_queue_;
 };
 
 class ClContext final : public Context {
@@ -259,17 +278,17 @@ class ClContext final : public Context {
     return executable;
   }
 
+  ClHandles cl_handles() const override {
+    return {connection_->context.get(), connection_->queue.get()};
+  }
+
  private:
-  std::shared_ptr<Connection> connection_;
+  std::shared_ptr<const Connection> connection_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::shared_ptr<Context>> OpenContext(cl_device_id device, bool is_cpu) {
-  Connection connection{.device = device, .build_threads = is_cpu ? 1 : kGpuBuildThreads};
-  KILN_ASSIGN_OR_RETURN(connection.context, Create("create a context", api().clCreateContext,
-                                                   nullptr, 1, &device, nullptr, nullptr));
-  KILN_ASSIGN_OR_RETURN(connection.queue, CreateQueue(connection, 0));
+std::shared_ptr<Context> OpenContext(Connection connection) {
   return std::make_shared<ClContext>(std::move(connection));
 }
 

@@ -2,13 +2,12 @@
 
 #include <memory>
 
-#include "absl/status/statusor.h"
 #include "executor/backend.h"
-#include "executor/cl/api.h"
+#include "executor/cl/connection.h"
 
 namespace kiln::cl {
 
-// Makes an OpenCL context, in which plans become Executables.
-absl::StatusOr<std::shared_ptr<Context>> OpenContext(cl_device_id device, bool is_cpu);
+// A Context in which plans become Executables on this connection.
+std::shared_ptr<Context> OpenContext(Connection connection);
 
 }  // namespace kiln::cl

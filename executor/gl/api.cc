@@ -4,13 +4,14 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "plan_format/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {
 namespace {
 
 absl::StatusOr<Api> OpenEgl() {
-  KILN_ASSIGN_OR_RETURN(void* const library, OpenDriverLibrary("libEGL"));
+  KILN_ASSIGN_OR_RETURN(void* const library, OpenDriverLibrary({"libEGL.so.1", "libEGL.so"}));
   Api functions;
   absl::Status status;
 #define KILN_BIND(name) status.Update(BindFunction(#name, dlsym(library, #name), functions.name));
@@ -25,6 +26,7 @@ absl::StatusOr<Api> OpenEgl() {
   // These may be missing.
   KILN_BIND(eglQueryDevicesEXT)
   KILN_BIND(eglGetPlatformDisplayEXT)
+  KILN_BIND(glGetGraphicsResetStatusEXT)
   KILN_BIND(glGetQueryivEXT)
   KILN_BIND(glGetQueryObjectui64vEXT)
   KILN_BIND(glMaxShaderCompilerThreadsKHR)
@@ -41,9 +43,13 @@ const absl::StatusOr<Api>& LoadApi() {
   return *kApi;
 }
 
+std::string CurrentString(GLenum name) {
+  return std::string(
+      absl::NullSafeStringView(reinterpret_cast<const char*>(api().glGetString(name))));
+}
+
 bool HasExtension(const char* name) {
-  const auto* all = reinterpret_cast<const char*>(api().glGetString(GL_EXTENSIONS));
-  return absl::StrContains(absl::StrCat(" ", absl::NullSafeStringView(all), " "),
+  return absl::StrContains(absl::StrCat(" ", CurrentString(GL_EXTENSIONS), " "),
                            absl::StrCat(" ", name, " "));
 }
 
@@ -55,6 +61,7 @@ absl::Status TakeErrors(const char* action) {
   for (int i = 0; i < kKindsOfError; ++i) api().glGetError();
   const std::string failure =
       absl::StrCat("cannot ", action, ": OpenGL ES error 0x", absl::Hex(code));
+  if (code == GL_CONTEXT_LOST_KHR) return DeviceLostError(failure);
   if (code == GL_OUT_OF_MEMORY) return absl::ResourceExhaustedError(failure + " (out of memory)");
   return absl::InternalError(failure);
 }

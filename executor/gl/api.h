@@ -7,6 +7,10 @@
 // This one needs the types of the one above.
 #include <GLES2/gl2ext.h>
 
+#include <array>
+#include <string>
+#include <utility>
+
 #include "absl/status/statusor.h"
 #include "executor/driver_library.h"
 
@@ -17,6 +21,8 @@ namespace kiln::gl {
   X(eglChooseConfig)          \
   X(eglCreateContext)         \
   X(eglDestroyContext)        \
+  X(eglGetCurrentContext)     \
+  X(eglGetCurrentDisplay)     \
   X(eglGetDisplay)            \
   X(eglGetError)              \
   X(eglGetProcAddress)        \
@@ -25,41 +31,72 @@ namespace kiln::gl {
   X(eglQueryString)           \
   X(eglReleaseThread)
 
-#define KILN_GL_FUNCTIONS(X) \
-  X(glAttachShader)          \
-  X(glBindBuffer)            \
-  X(glBindBufferBase)        \
-  X(glBufferData)            \
-  X(glBufferSubData)         \
-  X(glCompileShader)         \
-  X(glCopyBufferSubData)     \
-  X(glCreateProgram)         \
-  X(glCreateShader)          \
-  X(glDeleteBuffers)         \
-  X(glDeleteProgram)         \
-  X(glDeleteQueries)         \
-  X(glDeleteShader)          \
-  X(glDispatchCompute)       \
-  X(glFinish)                \
-  X(glFlush)                 \
-  X(glGenBuffers)            \
-  X(glGenQueries)            \
-  X(glGetError)              \
-  X(glGetInteger64v)         \
-  X(glGetIntegeri_v)         \
-  X(glGetProgramBinary)      \
-  X(glGetProgramInfoLog)     \
-  X(glGetProgramiv)          \
-  X(glGetShaderInfoLog)      \
-  X(glGetString)             \
-  X(glLinkProgram)           \
-  X(glMapBufferRange)        \
-  X(glMemoryBarrier)         \
-  X(glProgramBinary)         \
-  X(glProgramParameteri)     \
-  X(glProgramUniform1iv)     \
-  X(glShaderSource)          \
-  X(glUnmapBuffer)           \
+#define KILN_GL_FUNCTIONS(X)    \
+  X(glActiveTexture)            \
+  X(glAttachShader)             \
+  X(glBindBuffer)               \
+  X(glBindBufferBase)           \
+  X(glBindBufferRange)          \
+  X(glBindFramebuffer)          \
+  X(glBindImageTexture)         \
+  X(glBindSampler)              \
+  X(glBindTexture)              \
+  X(glBufferData)               \
+  X(glBufferSubData)            \
+  X(glClientWaitSync)           \
+  X(glCompileShader)            \
+  X(glCopyBufferSubData)        \
+  X(glCreateProgram)            \
+  X(glCreateShader)             \
+  X(glDeleteBuffers)            \
+  X(glDeleteFramebuffers)       \
+  X(glDeleteProgram)            \
+  X(glDeleteQueries)            \
+  X(glDeleteSamplers)           \
+  X(glDeleteShader)             \
+  X(glDeleteSync)               \
+  X(glDeleteTextures)           \
+  X(glDispatchCompute)          \
+  X(glFenceSync)                \
+  X(glFinish)                   \
+  X(glFlush)                    \
+  X(glFramebufferTexture2D)     \
+  X(glGenBuffers)               \
+  X(glGenFramebuffers)          \
+  X(glGenQueries)               \
+  X(glGenSamplers)              \
+  X(glGenTextures)              \
+  X(glGetActiveUniformsiv)      \
+  X(glGetBufferParameteri64v)   \
+  X(glGetError)                 \
+  X(glGetInteger64i_v)          \
+  X(glGetInteger64v)            \
+  X(glGetIntegeri_v)            \
+  X(glGetIntegerv)              \
+  X(glGetProgramBinary)         \
+  X(glGetProgramInfoLog)        \
+  X(glGetProgramiv)             \
+  X(glGetShaderInfoLog)         \
+  X(glGetShaderPrecisionFormat) \
+  X(glGetShaderiv)              \
+  X(glGetString)                \
+  X(glGetTexLevelParameteriv)   \
+  X(glGetTexParameteriv)        \
+  X(glIsBuffer)                 \
+  X(glIsTexture)                \
+  X(glLinkProgram)              \
+  X(glMapBufferRange)           \
+  X(glMemoryBarrier)            \
+  X(glPixelStorei)              \
+  X(glProgramBinary)            \
+  X(glProgramParameteri)        \
+  X(glProgramUniform1iv)        \
+  X(glReadPixels)               \
+  X(glSamplerParameteri)        \
+  X(glShaderSource)             \
+  X(glTexStorage2D)             \
+  X(glTexSubImage2D)            \
+  X(glUnmapBuffer)              \
   X(glUseProgram)
 
 struct Api {
@@ -69,6 +106,7 @@ struct Api {
   PFNEGLQUERYDEVICESEXTPROC eglQueryDevicesEXT = nullptr;
   PFNEGLGETPLATFORMDISPLAYEXTPROC eglGetPlatformDisplayEXT = nullptr;
   // Usable only if HasExtension says so.
+  PFNGLGETGRAPHICSRESETSTATUSEXTPROC glGetGraphicsResetStatusEXT = nullptr;
   PFNGLGETQUERYIVEXTPROC glGetQueryivEXT = nullptr;
   PFNGLGETQUERYOBJECTUI64VEXTPROC glGetQueryObjectui64vEXT = nullptr;
   PFNGLMAXSHADERCOMPILERTHREADSKHRPROC glMaxShaderCompilerThreadsKHR = nullptr;
@@ -80,11 +118,26 @@ const absl::StatusOr<Api>& LoadApi();
 // LoadApi must have succeeded.
 inline const Api& api() { return *LoadApi(); }
 
+// What glPixelStorei can set that bears on a 2D texture, with the values of a new context.
+inline constexpr std::array<std::pair<GLenum, GLint>, 8> kPixelStoreDefaults = {{
+    {GL_PACK_ALIGNMENT, 4},
+    {GL_PACK_ROW_LENGTH, 0},
+    {GL_PACK_SKIP_PIXELS, 0},
+    {GL_PACK_SKIP_ROWS, 0},
+    {GL_UNPACK_ALIGNMENT, 4},
+    {GL_UNPACK_ROW_LENGTH, 0},
+    {GL_UNPACK_SKIP_PIXELS, 0},
+    {GL_UNPACK_SKIP_ROWS, 0},
+}};
+
+// Empty if the current context has no such string.
+std::string CurrentString(GLenum name);
+
 // Whether the current context has the extension.
 bool HasExtension(const char* name);
 
 // Takes the errors that the current context has recorded. If there was one, the result says that
-// `action` failed, and why. Lack of memory is ResourceExhausted.
+// `action` failed, and why. Lack of memory is ResourceExhausted, and a lost context IsDeviceLost.
 absl::Status TakeErrors(const char* action);
 
 }  // namespace kiln::gl

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "plan_format/support/status_macros.h"
 
@@ -23,7 +24,7 @@ absl::Status EglFailure(const char* action) {
 
 absl::StatusOr<std::shared_ptr<ContextThread>> ContextThread::Start(EGLDisplay display) {
   std::shared_ptr<ContextThread> thread(new ContextThread(display));
-  KILN_RETURN_IF_ERROR(thread->Call([&] { return thread->CreateContext(); }));
+  KILN_RETURN_IF_ERROR(thread->Call([&] { return thread->CreateContext(); }, {}));
   return thread;
 }
 
@@ -36,12 +37,23 @@ ContextThread::~ContextThread() {
   thread_.join();
 }
 
-absl::Status ContextThread::Call(Task task) {
+absl::Status ContextThread::Call(Task task, BindingCounts /*used*/) {
+  const std::lock_guard lock(caller_mutex_);
   task_ = &task;
   GiveTurn(Turn::kContext);
   AwaitTurn(Turn::kCaller);
   task_ = nullptr;
   return std::move(result_);
+}
+
+void ContextThread::Dispose(OwnedNames names) {
+  const auto release = [&] {
+    // A program in use would outlive its deletion.
+    api().glUseProgram(0);
+    names.Delete();
+    return absl::OkStatus();
+  };
+  Call(release, {}).IgnoreError();
 }
 
 // The display is never terminated, because the whole process shares it.
@@ -57,12 +69,26 @@ absl::Status ContextThread::CreateContext() {
   api().eglChooseConfig(display_, kNeeds.data(), &config, 1, &configs);
   if (configs == 0) return EglFailure("find an OpenGL ES 3 configuration");
 
-  constexpr std::array<EGLint, 5> kVersion = {EGL_CONTEXT_MAJOR_VERSION, 3,
-                                              EGL_CONTEXT_MINOR_VERSION, 1, EGL_NONE};
-  context_ = api().eglCreateContext(display_, config, EGL_NO_CONTEXT, kVersion.data());
+  // Unless it is asked to, a driver keeps quiet about a reset.
+  const char* extensions = api().eglQueryString(display_, EGL_EXTENSIONS);
+  const bool can_report_resets =
+      absl::StrContains(absl::NullSafeStringView(extensions), "EGL_EXT_create_context_robustness");
+  const std::array<EGLint, 7> attributes = {
+      EGL_CONTEXT_MAJOR_VERSION,
+      3,
+      EGL_CONTEXT_MINOR_VERSION,
+      1,
+      can_report_resets ? EGL_CONTEXT_OPENGL_RESET_NOTIFICATION_STRATEGY_EXT : EGL_NONE,
+      EGL_LOSE_CONTEXT_ON_RESET_EXT,
+      EGL_NONE};
+  context_ = api().eglCreateContext(display_, config, EGL_NO_CONTEXT, attributes.data());
   if (context_ == EGL_NO_CONTEXT) return EglFailure("create an OpenGL ES 3.1 context");
   if (api().eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, context_) == EGL_FALSE) {
     return EglFailure("use a context without a surface");
+  }
+  if (HasExtension("GL_KHR_parallel_shader_compile")) {
+    constexpr GLuint kAsManyAsPossible = 0xffffffff;
+    api().glMaxShaderCompilerThreadsKHR(kAsManyAsPossible);
   }
   return absl::OkStatus();
 }

@@ -6,25 +6,22 @@
 #include <mutex>
 #include <thread>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "executor/gl/api.h"
+#include "executor/gl/context_access.h"
 
 namespace kiln::gl {
 
 // An OpenGL ES 3.1 context without a surface, and the thread on which it is always current.
-// Callers may therefore move between threads, and a context of their own is never disturbed.
-class ContextThread {
+// So any thread may call, and a context of its own is never disturbed.
+class ContextThread final : public ContextAccess {
  public:
-  using Task = absl::FunctionRef<absl::Status()>;
-
   static absl::StatusOr<std::shared_ptr<ContextThread>> Start(EGLDisplay display);
   ContextThread(const ContextThread&) = delete;
   ContextThread& operator=(const ContextThread&) = delete;
-  ~ContextThread();
+  ~ContextThread() override;
 
-  // Runs the task on the context's thread and returns its result. For one caller at a time.
-  absl::Status Call(Task task);
+  absl::Status Call(Task task, BindingCounts used) override;
+  void Dispose(OwnedNames names) override;
 
  private:
   enum class Turn { kCaller, kContext };
@@ -38,6 +35,8 @@ class ContextThread {
   EGLDisplay display_;
   EGLContext context_ = EGL_NO_CONTEXT;
 
+  // Held through a call.
+  std::mutex caller_mutex_;
   // These two belong to the side whose turn it is. A null task ends the thread.
   const Task* task_ = nullptr;
   absl::Status result_;

@@ -48,21 +48,34 @@ uint32_t NumberOnAxis(GLenum property, GLuint axis) {
   return std::min<uint32_t>(value, INT32_MAX);
 }
 
-std::string Text(const void* characters) {
-  return characters == nullptr ? "" : static_cast<const char*>(characters);
-}
+std::string Text(const char* characters) { return characters == nullptr ? "" : characters; }
 
 GpuLimits ReadLimits(const std::string& name) {
-  return {.group_size = std::min(Number(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
-                                 NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_SIZE, 0)),
-          .shared_bytes = Number(GL_MAX_COMPUTE_SHARED_MEMORY_SIZE),
-          .bindings = std::min(Number(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
-                               Number(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS)),
-          .buffer_bytes = BufferLimit(Number(GL_MAX_SHADER_STORAGE_BLOCK_SIZE)),
-          .groups_per_axis = std::min({NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 0),
-                                       NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 1),
-                                       NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 2)}),
-          .loop_iterations = LoopLimit(name)};
+  return {
+      .group_size = std::min(Number(GL_MAX_COMPUTE_WORK_GROUP_INVOCATIONS),
+                             NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_SIZE, 0)),
+      .shared_bytes = Number(GL_MAX_COMPUTE_SHARED_MEMORY_SIZE),
+      .bindings = std::min({Number(GL_MAX_COMPUTE_SHADER_STORAGE_BLOCKS),
+                            Number(GL_MAX_SHADER_STORAGE_BUFFER_BINDINGS),
+                            Number(GL_MAX_COMBINED_SHADER_OUTPUT_RESOURCES), kMostBindingPoints}),
+      .buffer_bytes = BufferLimit(Number(GL_MAX_SHADER_STORAGE_BLOCK_SIZE)),
+      .groups_per_axis = std::min({NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 0),
+                                   NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 1),
+                                   NumberOnAxis(GL_MAX_COMPUTE_WORK_GROUP_COUNT, 2)}),
+      .loop_iterations = LoopLimit(name),
+      .read_images = std::min(Number(GL_MAX_COMPUTE_TEXTURE_IMAGE_UNITS), kMostBindingPoints),
+      .written_images = std::min(
+          {Number(GL_MAX_COMPUTE_IMAGE_UNIFORMS), Number(GL_MAX_IMAGE_UNITS), kMostBindingPoints}),
+      .texture_side = Number(GL_MAX_TEXTURE_SIZE)};
+}
+
+// There is no such query for compute shaders, which run on the same units as fragment shaders.
+bool IsMediumPrecisionNarrow() {
+  constexpr GLint kFloatDigits = 23;
+  std::array<GLint, 2> range{};
+  GLint digits = kFloatDigits;
+  api().glGetShaderPrecisionFormat(GL_FRAGMENT_SHADER, GL_MEDIUM_FLOAT, range.data(), &digits);
+  return digits < kFloatDigits;
 }
 
 // OpenGL ES has no notion of a device's type.
@@ -72,32 +85,50 @@ bool IsSoftwareRenderer(const std::string& name) {
 }
 
 GpuInfo DescribeCurrentContext(EGLDisplay display) {
-  const std::string name = Text(api().glGetString(GL_RENDERER));
+  const std::string name = CurrentString(GL_RENDERER);
   return {.backend = Backend::kOpenGl,
-          .vendor = Text(api().glGetString(GL_VENDOR)),
+          .vendor = CurrentString(GL_VENDOR),
           .name = name,
-          .driver = {Text(api().glGetString(GL_VERSION)),
-                     Text(api().glGetString(GL_SHADING_LANGUAGE_VERSION)),
+          .driver = {CurrentString(GL_VERSION), CurrentString(GL_SHADING_LANGUAGE_VERSION),
                      Text(api().eglQueryString(display, EGL_VENDOR)),
                      Text(api().eglQueryString(display, EGL_VERSION))},
           .is_cpu = IsSoftwareRenderer(name),
           .compute_units = Number(kMultiprocessorCount),
           .preferred_group_multiple = Number(kSubgroupSize),
-          .limits = ReadLimits(name)};
+          .limits = ReadLimits(name),
+          .has_half_arithmetic = IsMediumPrecisionNarrow()};
 }
 
-// Only a context can describe its device, so the one made here is kept for whoever opens it.
+absl::StatusOr<GpuInfo> Describe(ContextAccess& context, EGLDisplay display) {
+  GpuInfo info;
+  const auto describe = [&] {
+    info = DescribeCurrentContext(display);
+    return Annotate(Validate(info), info.name);
+  };
+  KILN_RETURN_IF_ERROR(context.Call(describe, {}));
+  return info;
+}
+
+// Only a context can describe its device, so the one made here is kept for whoever first opens it.
 absl::StatusOr<FoundDevice> Probe(EGLDisplay display) {
-  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<ContextThread> thread, ContextThread::Start(display));
-  FoundDevice device{.open = [thread] { return OpenContext(thread); }};
-  KILN_RETURN_IF_ERROR(thread->Call([&] {
-    device.info = DescribeCurrentContext(display);
-    return Annotate(Validate(device.info), device.info.name);
-  }));
-  return device;
+  KILN_ASSIGN_OR_RETURN(std::shared_ptr<ContextThread> thread, ContextThread::Start(display));
+  KILN_ASSIGN_OR_RETURN(GpuInfo info, Describe(*thread, display));
+  auto open = [display, thread]() mutable -> absl::StatusOr<std::shared_ptr<Context>> {
+    if (thread == nullptr) {
+      KILN_ASSIGN_OR_RETURN(thread, ContextThread::Start(display));
+    }
+    return OpenContext(std::exchange(thread, nullptr));
+  };
+  return FoundDevice{std::move(info), std::move(open)};
 }
 
 }  // namespace
+
+absl::StatusOr<FoundDevice> BorrowDevice() {
+  KILN_ASSIGN_OR_RETURN(const std::shared_ptr<BorrowedContext> borrowed, BorrowedContext::Borrow());
+  KILN_ASSIGN_OR_RETURN(GpuInfo info, Describe(*borrowed, borrowed->display()));
+  return FoundDevice{std::move(info), [only = OpenContext(borrowed)] { return only; }};
+}
 
 absl::StatusOr<std::vector<FoundDevice>> FindDevices() {
   KILN_RETURN_IF_ERROR(LoadApi().status());

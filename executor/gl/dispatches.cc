@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "executor/backend.h"
 
@@ -30,14 +31,30 @@ bool NeedsBarrier(std::span<const GPUOperation> running, const GPUOperation& nex
          });
 }
 
-// Records `buffers` in `bound`, and returns the binding points that this changes.
-std::vector<uint32_t> Rebind(const std::vector<uint32_t>& buffers, std::vector<uint32_t>& bound) {
-  constexpr uint32_t kUnknown = UINT32_MAX;
-  bound.resize(std::max(bound.size(), buffers.size()), kUnknown);
+std::vector<Binding> BindingsOf(const Plan& plan, const GPUOperation& operation) {
+  using enum Binding::Kind;
+  std::vector<Binding> bindings;
+  BindingCounts counts;
+  for (const uint32_t buffer : operation.buffers) {
+    const bool is_written = Writes(operation, buffer);
+    const Binding::Kind kind = !plan.buffers[buffer].is_image() ? kBlock
+                               : is_written                     ? kImage
+                                                                : kSampler;
+    bindings.push_back({kind, counts.Add(plan.buffers[buffer].type, is_written), buffer});
+  }
+  return bindings;
+}
+
+// The buffer at each kind and number of binding point.
+using Bound = std::map<std::pair<Binding::Kind, uint32_t>, uint32_t>;
+
+// Records the bindings in `bound`, and returns which of them change it.
+std::vector<uint32_t> Rebind(const std::vector<Binding>& bindings, Bound& bound) {
   std::vector<uint32_t> changed;
-  for (uint32_t point = 0; point < buffers.size(); ++point) {
-    if (bound[point] != buffers[point]) changed.push_back(point);
-    bound[point] = buffers[point];
+  for (uint32_t i = 0; i < bindings.size(); ++i) {
+    const auto [kind, point, buffer] = bindings[i];
+    const auto [entry, is_new] = bound.try_emplace({kind, point}, buffer);
+    if (std::exchange(entry->second, buffer) != buffer || is_new) changed.push_back(i);
   }
   return changed;
 }
@@ -52,19 +69,20 @@ std::vector<Dispatch> ScheduleDispatches(const Plan& plan) {
   }
 
   std::vector<Dispatch> dispatches;
-  std::vector<uint32_t> bound;
+  Bound bound;
   size_t first_running = 0;
   for (size_t i = 0; i < operations.size(); ++i) {
     const GPUOperation& operation = operations[i];
     const bool needs_barrier = NeedsBarrier(operations.first(i).subspan(first_running), operation);
     if (needs_barrier) first_running = i;
+    const std::vector<Binding> bindings = BindingsOf(plan, operation);
     dispatches.push_back({.kernel = operation.kernel,
-                          .buffers = operation.buffers,
+                          .bindings = bindings,
                           .scalars = operation.scalars,
                           .grid = operation.grid,
                           .needs_barrier = needs_barrier,
                           .changes_program = i == 0 || operations[i - 1].kernel != operation.kernel,
-                          .changed_bindings = Rebind(operation.buffers, bound),
+                          .changed_bindings = Rebind(bindings, bound),
                           .changes_scalars = scalars_of_kernel[operation.kernel].size() > 1,
                           .then_flush = FlushesAfter(plan, i)});
   }

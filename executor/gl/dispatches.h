@@ -9,16 +9,25 @@
 // Works out at load time which OpenGL ES calls a run needs. It makes none itself.
 namespace kiln::gl {
 
+// One of the plan's buffers at a binding point.
+struct Binding {
+  enum class Kind : uint8_t { kBlock, kSampler, kImage };
+
+  Kind kind = Kind::kBlock;
+  uint32_t point = 0;
+  uint32_t buffer = 0;
+};
+
 struct Dispatch {
   uint32_t kernel = 0;
-  std::vector<uint32_t> buffers;
+  std::vector<Binding> bindings;
   std::vector<int32_t> scalars;
   std::array<uint32_t, 3> grid{};
 
   // It touches what an operation since the last barrier wrote, or writes what one read.
   bool needs_barrier = false;
   bool changes_program = false;
-  // The binding points at which earlier operations of the run did not leave its buffers.
+  // Which of its bindings the earlier operations of the run did not leave in place.
   std::vector<uint32_t> changed_bindings;
   // Other operations use its kernel with other scalars, so setting them once is not enough.
   bool changes_scalars = false;

@@ -48,7 +48,8 @@ TEST(DispatchesTest, LooksBackAsFarAsTheLastBarrier) {
 }
 
 TEST(DispatchesTest, ChangesOnlyWhatDiffers) {
-  const Plan plan{.operations = {{.kernel = 0, .buffers = {0, 1}, .scalars = {1}},
+  const Plan plan{.buffers = std::vector<Buffer>(4),
+                  .operations = {{.kernel = 0, .buffers = {0, 1}, .scalars = {1}},
                                  {.kernel = 0, .buffers = {0, 2, 3}, .scalars = {2}},
                                  {.kernel = 1, .buffers = {0}, .scalars = {3}},
                                  {.kernel = 1, .buffers = {0, 2, 3}, .scalars = {3}}}};

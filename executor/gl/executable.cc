@@ -2,161 +2,159 @@
 
 #include <algorithm>
 #include <chrono>
-#include <cstring>
 #include <utility>
 #include <vector>
 
 #include "executor/gl/dispatches.h"
+#include "executor/gl/memory_objects.h"
 #include "executor/gl/programs.h"
 #include "executor/gl/stopwatch.h"
+#include "plan_format/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {
 namespace {
 
-// Made, used and destroyed with its context current.
-class BufferObject {
- public:
-  BufferObject() { api().glGenBuffers(1, &id_); }
-  BufferObject(const BufferObject&) = delete;
-  BufferObject& operator=(const BufferObject&) = delete;
-  ~BufferObject() { api().glDeleteBuffers(1, &id_); }
-
-  GLuint id() const { return id_; }
-
-  // Keeps the storage, if it is large enough. An empty buffer could not be bound.
-  void Reserve(uint64_t size, GLenum usage) {
-    size = std::max(size, kBufferAlignment);
-    if (size <= size_) return;
-    api().glBindBuffer(GL_COPY_WRITE_BUFFER, id_);
-    api().glBufferData(GL_COPY_WRITE_BUFFER, static_cast<GLsizeiptr>(size), nullptr, usage);
-    size_ = size;
+BindingCounts MostBindings(const Plan& plan) {
+  BindingCounts most = {.read_images =
+                            std::ranges::any_of(plan.buffers, &Buffer::is_image) ? 1U : 0U};
+  for (const GPUOperation& operation : plan.operations) {
+    const BindingCounts counts = CountBindings(plan, operation);
+    most = {std::max(most.buffers, counts.buffers), std::max(most.read_images, counts.read_images),
+            std::max(most.written_images, counts.written_images)};
   }
+  return most;
+}
 
- private:
-  GLuint id_ = 0;
-  uint64_t size_ = 0;
-};
-
-// The OpenGL ES objects of a plan. Everything here needs their context current.
-class BoundPlan {
+// The public functions carry their work to the context, where the private ones must be called.
+class GlExecutable final : public Executable {
  public:
+  GlExecutable(std::shared_ptr<ContextAccess> context, const Plan& plan)
+      : context_(std::move(context)),
+        used_(MostBindings(plan)),
+        dispatches_(ScheduleDispatches(plan)) {
+    if (used_.read_images > 0) {
+      inner_barrier_ |= GL_SHADER_IMAGE_ACCESS_BARRIER_BIT | GL_TEXTURE_FETCH_BARRIER_BIT;
+    }
+    takes_objects_ = TakesGpuObjects(plan);
+    if (used_.read_images > 0 || takes_objects_) last_barrier_ = GL_ALL_BARRIER_BITS;
+  }
+  GlExecutable(const GlExecutable&) = delete;
+  GlExecutable& operator=(const GlExecutable&) = delete;
+  ~GlExecutable() override { context_->Dispose(std::move(names_)); }
+
   absl::Status Load(const Plan& plan, ProgramCache& cache) {
-    KILN_ASSIGN_OR_RETURN(programs_, Program::BuildAll(plan.kernels, cache));
-    KILN_RETURN_IF_ERROR(CheckGroupSizes(plan));
-    buffers_ = std::vector<BufferObject>(plan.buffers.size());
-    for (size_t i = 0; i < buffers_.size(); ++i) {
-      buffers_[i].Reserve(plan.buffers[i].size, GL_STATIC_COPY);
-    }
-    KILN_RETURN_IF_ERROR(TakeErrors("allocate the buffers"));
-    dispatches_ = ScheduleDispatches(plan);
-    for (Dispatch& dispatch : dispatches_) {
-      if (!programs_[dispatch.kernel].HasScalars()) dispatch.scalars.clear();
-      SetScalars(dispatch);
-    }
-    return TakeErrors("set the kernels' scalars");
+    return Call([&] {
+      reports_resets_ = HasExtension("GL_EXT_robustness");
+      KILN_RETURN_IF_ERROR(BuildPrograms(plan, cache, names_.programs));
+      KILN_RETURN_IF_ERROR(objects_.Allocate(plan, names_));
+      for (Dispatch& dispatch : dispatches_) {
+        if (!HasScalars(names_.programs[dispatch.kernel])) dispatch.scalars.clear();
+        SetScalars(dispatch);
+      }
+      return TakeErrors("set the kernels' scalars");
+    });
   }
 
-  absl::Status Write(const Region& region, const void* bytes) const {
-    api().glBindBuffer(GL_COPY_WRITE_BUFFER, buffers_[region.buffer].id());
-    api().glBufferSubData(GL_COPY_WRITE_BUFFER, static_cast<GLintptr>(region.offset),
-                          static_cast<GLsizeiptr>(region.size), bytes);
-    return TakeErrors("copy to the device");
+  absl::Status CheckThread() const override { return context_->CheckThread(); }
+
+  absl::Status Attach(const Region& region, ObjectHandle object) override {
+    return Call([&] { return objects_.Attach(region, static_cast<GLuint>(object)); });
   }
 
-  // Goes through a staging buffer, because a driver may move a buffer that is mapped to host
-  // memory, where kernels are slow to reach it.
-  absl::Status Read(const Region& region, void* bytes) {
-    const auto size = static_cast<GLsizeiptr>(region.size);
-    staging_.Reserve(region.size, GL_STREAM_READ);
-    api().glBindBuffer(GL_COPY_READ_BUFFER, buffers_[region.buffer].id());
-    api().glBindBuffer(GL_COPY_WRITE_BUFFER, staging_.id());
-    api().glCopyBufferSubData(GL_COPY_READ_BUFFER, GL_COPY_WRITE_BUFFER,
-                              static_cast<GLintptr>(region.offset), 0, size);
-    const void* mapped = api().glMapBufferRange(GL_COPY_WRITE_BUFFER, 0, size, GL_MAP_READ_BIT);
-    if (mapped != nullptr) std::memcpy(bytes, mapped, region.size);
-    const bool is_intact =
-        mapped != nullptr && api().glUnmapBuffer(GL_COPY_WRITE_BUFFER) == GL_TRUE;
-    KILN_RETURN_IF_ERROR(TakeErrors("copy from the device"));
-    return is_intact ? absl::OkStatus()
-                     : absl::InternalError("the driver lost a buffer's contents");
+  absl::Status Write(const Region& region, const void* bytes, Copying /*copying*/) override {
+    return Call([&] { return objects_.Write(region, bytes); });
   }
 
-  // OpenGL ES cannot clear a buffer, so the bytes come from the host, a piece at a time.
-  absl::Status Fill(const Region& region, uint8_t byte) const {
-    constexpr uint64_t kLargestPiece = 1 << 20;
-    const std::vector<uint8_t> piece(std::min(region.size, kLargestPiece), byte);
-    for (uint64_t done = 0; done < region.size; done += piece.size()) {
-      const uint64_t size = std::min<uint64_t>(piece.size(), region.size - done);
-      KILN_RETURN_IF_ERROR(Write({region.buffer, region.offset + done, size}, piece.data()));
-    }
-    return absl::OkStatus();
+  absl::Status Read(const Region& region, void* bytes) override {
+    return Call([&] { return objects_.Read(region, bytes); });
   }
 
-  absl::Status Run() const {
-    for (const Dispatch& dispatch : dispatches_) {
-      if (dispatch.needs_barrier) api().glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
-      if (dispatch.changes_program) api().glUseProgram(programs_[dispatch.kernel].id());
-      for (const uint32_t point : dispatch.changed_bindings) Bind(dispatch, point);
-      if (dispatch.changes_scalars) SetScalars(dispatch);
-      Launch(dispatch);
-      if (dispatch.then_flush) api().glFlush();
-    }
-    return Finish();
+  absl::Status Fill(const Region& region, uint8_t byte) override {
+    return Call([&] { return objects_.Fill(region, byte); });
   }
 
-  absl::Status Time(int operation, int repeats, absl::Duration& typical) const {
-    const Dispatch& dispatch = dispatches_[operation];
-    BindAll(dispatch);
-    // The first launch warms the caches, and some drivers compile during it.
-    KILN_RETURN_IF_ERROR(RunSeries(dispatch, 1));
-    const auto start = std::chrono::steady_clock::now();
-    KILN_RETURN_IF_ERROR(RunSeries(dispatch, repeats));
-    typical = absl::FromChrono(std::chrono::steady_clock::now() - start) / repeats;
-    return absl::OkStatus();
+  absl::Status Submit(size_t first, size_t end, bool waits) override {
+    return Call([&] {
+      KILN_RETURN_IF_ERROR(AdmitCallersObjects());
+      for (size_t i = first; i < end; ++i) Enqueue(dispatches_[i], /*knows_state=*/first == 0);
+      if (waits) return FinishKernels();
+      api().glMemoryBarrier(last_barrier_);
+      api().glDeleteSync(
+          std::exchange(names_.fence, api().glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0)));
+      api().glFlush();
+      return TakeErrors("start the kernels");
+    });
   }
 
-  absl::Status Trace(std::vector<OperationTime>& times) const {
-    Stopwatch stopwatch;
-    stopwatch.Mark();
-    for (const Dispatch& dispatch : dispatches_) {
-      BindAll(dispatch);
-      Launch(dispatch);
-      api().glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
-      stopwatch.Mark();
-    }
-    KILN_RETURN_IF_ERROR(Finish());
-    const std::vector<absl::Duration> marks = stopwatch.Read();
-    for (size_t i = 1; i < marks.size(); ++i)
-      times.push_back({marks[i - 1] - marks[0], marks[i] - marks[i - 1]});
-    return TakeErrors("read the timers");
+  absl::StatusOr<bool> HasFinished() override {
+    bool has_finished = false;
+    const auto poll = [&] {
+      has_finished = api().glClientWaitSync(names_.fence, 0, 0) != GL_TIMEOUT_EXPIRED;
+      return CheckRun();
+    };
+    KILN_RETURN_IF_ERROR(context_->Call(poll, {}));
+    return has_finished;
+  }
+
+  absl::Status Finish() override {
+    return context_->Call([&] { return FinishKernels(); }, {});
+  }
+
+  absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
+    absl::Duration typical;
+    KILN_RETURN_IF_ERROR(Call([&] {
+      KILN_RETURN_IF_ERROR(AdmitCallersObjects());
+      BindAll(dispatches_[operation]);
+      // The first launch warms the caches, and some drivers compile during it.
+      KILN_RETURN_IF_ERROR(RunSeries(dispatches_[operation], 1));
+      const auto start = std::chrono::steady_clock::now();
+      absl::Status status = RunSeries(dispatches_[operation], repeats);
+      typical = absl::FromChrono(std::chrono::steady_clock::now() - start) / repeats;
+      return status;
+    }));
+    return typical;
+  }
+
+  absl::StatusOr<std::vector<OperationTime>> Trace() override {
+    std::vector<OperationTime> times;
+    KILN_RETURN_IF_ERROR(Call([&] { return RunTimed(times); }));
+    return times;
   }
 
  private:
-  // The source decides the size of a group, and the grid is right only for the plan's.
-  absl::Status CheckGroupSizes(const Plan& plan) const {
-    for (const GPUOperation& operation : plan.operations) {
-      const uint32_t size = programs_[operation.kernel].GroupSize();
-      if (size == operation.work_group[0]) continue;
-      return Annotate(GroupSizeMismatch(size, operation.work_group[0]),
-                      "kernel " + plan.kernels[operation.kernel].name);
-    }
-    return absl::OkStatus();
+  absl::Status Call(ContextAccess::Task task) { return context_->Call(task, used_); }
+
+  // The app's own shaders may have written them.
+  absl::Status AdmitCallersObjects() const {
+    if (takes_objects_) api().glMemoryBarrier(inner_barrier_);
+    return objects_.CheckAttached();
   }
 
-  void Bind(const Dispatch& dispatch, uint32_t point) const {
-    api().glBindBufferBase(GL_SHADER_STORAGE_BUFFER, point, buffers_[dispatch.buffers[point]].id());
+  // `knows_state` if nothing else has used the context since the run's first dispatch.
+  void Enqueue(const Dispatch& dispatch, bool knows_state) const {
+    if (dispatch.needs_barrier) api().glMemoryBarrier(inner_barrier_);
+    if (knows_state) {
+      if (dispatch.changes_program) api().glUseProgram(names_.programs[dispatch.kernel]);
+      for (const uint32_t index : dispatch.changed_bindings)
+        objects_.Bind(dispatch.bindings[index]);
+      if (dispatch.changes_scalars) SetScalars(dispatch);
+    } else {
+      BindAll(dispatch);
+    }
+    Launch(dispatch);
+    if (dispatch.then_flush) api().glFlush();
   }
 
   void BindAll(const Dispatch& dispatch) const {
-    api().glUseProgram(programs_[dispatch.kernel].id());
-    for (uint32_t point = 0; point < dispatch.buffers.size(); ++point) Bind(dispatch, point);
+    api().glUseProgram(names_.programs[dispatch.kernel]);
+    for (const Binding& binding : dispatch.bindings) objects_.Bind(binding);
     SetScalars(dispatch);
   }
 
   void SetScalars(const Dispatch& dispatch) const {
     if (dispatch.scalars.empty()) return;
-    api().glProgramUniform1iv(programs_[dispatch.kernel].id(), 0,
+    api().glProgramUniform1iv(names_.programs[dispatch.kernel], 0,
                               static_cast<GLsizei>(dispatch.scalars.size()),
                               dispatch.scalars.data());
   }
@@ -165,102 +163,84 @@ class BoundPlan {
     api().glDispatchCompute(dispatch.grid[0], dispatch.grid[1], dispatch.grid[2]);
   }
 
-  static absl::Status RunSeries(const Dispatch& dispatch, int repeats) {
+  absl::Status RunSeries(const Dispatch& dispatch, int repeats) const {
     for (int i = 0; i < repeats; ++i) {
-      if (i > 0) api().glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT);
+      if (i > 0) api().glMemoryBarrier(inner_barrier_);
       Launch(dispatch);
     }
-    return Finish();
+    return FinishKernels();
   }
 
-  // Makes all writes visible to copies and to the next run, and waits.
-  static absl::Status Finish() {
-    api().glMemoryBarrier(GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT);
+  absl::Status RunTimed(std::vector<OperationTime>& times) const {
+    KILN_RETURN_IF_ERROR(AdmitCallersObjects());
+    Stopwatch stopwatch;
+    stopwatch.Mark();
+    for (const Dispatch& dispatch : dispatches_) {
+      BindAll(dispatch);
+      Launch(dispatch);
+      api().glMemoryBarrier(inner_barrier_);
+      stopwatch.Mark();
+    }
+    KILN_RETURN_IF_ERROR(FinishKernels());
+    const std::vector<absl::Duration> marks = stopwatch.Read();
+    for (size_t i = 1; i < marks.size(); ++i)
+      times.push_back({marks[i - 1] - marks[0], marks[i] - marks[i - 1]});
+    return TakeErrors("read the timers");
+  }
+
+  absl::Status FinishKernels() const {
+    api().glMemoryBarrier(last_barrier_);
     api().glFinish();
+    return CheckRun();
+  }
+
+  absl::Status CheckRun() const {
+    if (reports_resets_ && api().glGetGraphicsResetStatusEXT() != GL_NO_ERROR) {
+      return DeviceLostError("the GPU was reset");
+    }
     return TakeErrors("run the kernels");
   }
 
-  std::vector<Program> programs_;
-  std::vector<BufferObject> buffers_;
-  BufferObject staging_;
+  const std::shared_ptr<ContextAccess> context_;
+  const BindingCounts used_;
   std::vector<Dispatch> dispatches_;
-};
-
-// Carries each call to the context's thread.
-class GlExecutable final : public Executable {
- public:
-  explicit GlExecutable(std::shared_ptr<ContextThread> thread) : thread_(std::move(thread)) {}
-  GlExecutable(const GlExecutable&) = delete;
-  GlExecutable& operator=(const GlExecutable&) = delete;
-
-  ~GlExecutable() override {
-    const auto release = [&] {
-      // A program in use would outlive its deletion.
-      api().glUseProgram(0);
-      bound_.reset();
-      return TakeErrors("release a model");
-    };
-    thread_->Call(release).IgnoreError();
-  }
-
-  absl::Status Load(const Plan& plan, ProgramCache& cache) {
-    return thread_->Call([&] {
-      bound_ = std::make_unique<BoundPlan>();
-      return bound_->Load(plan, cache);
-    });
-  }
-
-  absl::Status Write(const Region& region, const void* bytes) override {
-    return thread_->Call([&] { return bound_->Write(region, bytes); });
-  }
-
-  absl::Status Read(const Region& region, void* bytes) override {
-    return thread_->Call([&] { return bound_->Read(region, bytes); });
-  }
-
-  absl::Status Fill(const Region& region, uint8_t byte) override {
-    return thread_->Call([&] { return bound_->Fill(region, byte); });
-  }
-
-  absl::Status Run() override {
-    return thread_->Call([&] { return bound_->Run(); });
-  }
-
-  absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
-    absl::Duration typical;
-    KILN_RETURN_IF_ERROR(thread_->Call([&] { return bound_->Time(operation, repeats, typical); }));
-    return typical;
-  }
-
-  absl::StatusOr<std::vector<OperationTime>> Trace() override {
-    std::vector<OperationTime> times;
-    KILN_RETURN_IF_ERROR(thread_->Call([&] { return bound_->Trace(times); }));
-    return times;
-  }
-
- private:
-  std::shared_ptr<ContextThread> thread_;
-  std::unique_ptr<BoundPlan> bound_;
+  OwnedNames names_;
+  MemoryObjects objects_;
+  bool takes_objects_ = false;
+  bool reports_resets_ = false;
+  // Between kernels; and after the last, for copies, the next run and the app.
+  GLbitfield inner_barrier_ = GL_SHADER_STORAGE_BARRIER_BIT;
+  GLbitfield last_barrier_ = GL_SHADER_STORAGE_BARRIER_BIT | GL_BUFFER_UPDATE_BARRIER_BIT;
 };
 
 class GlContext final : public Context {
  public:
-  explicit GlContext(std::shared_ptr<ContextThread> thread) : thread_(std::move(thread)) {}
+  GlContext(std::shared_ptr<ContextAccess> context, bool is_borrowed)
+      : context_(std::move(context)), is_borrowed_(is_borrowed) {}
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache) override {
-    auto executable = std::make_unique<GlExecutable>(thread_);
+    if (TakesGpuObjects(plan) && !is_borrowed_) {
+      return absl::FailedPreconditionError(
+          "the plan takes OpenGL objects, so the device must borrow the app's context");
+    }
+    auto executable = std::make_unique<GlExecutable>(context_, plan);
     KILN_RETURN_IF_ERROR(executable->Load(plan, cache));
     return executable;
   }
 
  private:
-  std::shared_ptr<ContextThread> thread_;
+  std::shared_ptr<ContextAccess> context_;
+  bool is_borrowed_;
 };
 
 }  // namespace
 
-std::shared_ptr<Context> OpenContext(std::shared_ptr<ContextThread> thread) {
-  return std::make_shared<GlContext>(std::move(thread));
+std::shared_ptr<Context> OpenContext(std::shared_ptr<ContextThread> own) {
+  return std::make_shared<GlContext>(std::move(own), false);
+}
+
+std::shared_ptr<Context> OpenContext(std::shared_ptr<BorrowedContext> borrowed) {
+  return std::make_shared<GlContext>(std::move(borrowed), true);
 }
 
 }  // namespace kiln::gl

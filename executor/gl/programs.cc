@@ -2,14 +2,25 @@
 
 #include <array>
 #include <cstring>
+#include <string>
 
 #include "executor/backend.h"
+#include "plan_format/load_errors.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {
 namespace {
 
 // A cached binary starts with the driver's number for its format.
 constexpr GLsizei kFormatSize = sizeof(GLenum);
+
+GLint Property(GLuint program, GLenum property) {
+  GLint value = 0;
+  api().glGetProgramiv(program, property, &value);
+  return value;
+}
+
+bool IsLinked(GLuint program) { return Property(program, GL_LINK_STATUS) == GL_TRUE; }
 
 template <typename Function>
 std::string ReadLog(Function get_log, GLuint object) {
@@ -20,86 +31,100 @@ std::string ReadLog(Function get_log, GLuint object) {
   return log;
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<Program>> Program::BuildAll(const std::vector<Kernel>& kernels,
-                                                       ProgramCache& cache) {
-  if (HasExtension("GL_KHR_parallel_shader_compile")) {
-    constexpr GLuint kAsManyAsPossible = 0xffffffff;
-    api().glMaxShaderCompilerThreadsKHR(kAsManyAsPossible);
-  }
-  // Every build starts before any result is asked for, so that a driver can run them in parallel.
-  std::vector<Program> programs(kernels.size());
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    const auto binary = cache.Find(kernels[i].source, "");
-    if (!binary || !programs[i].LoadBinary(*binary)) programs[i].StartCompiling(kernels[i].source);
-  }
-  for (const Program& program : programs) {
-    if (program.IsFromSource()) program.StartLinking();
-  }
-  for (size_t i = 0; i < kernels.size(); ++i) {
-    const Program& program = programs[i];
-    if (!program.IsLinked()) return BuildFailure("kernel " + kernels[i].name, program.Log());
-    if (program.IsFromSource() && cache.enabled())
-      cache.Store(kernels[i].source, "", program.Binary());
-  }
-  return programs;
-}
-
-Program::~Program() {
-  api().glDeleteProgram(id_);
-  api().glDeleteShader(shader_);
-}
-
-uint32_t Program::GroupSize() const {
-  std::array<GLint, 3> size{};
-  api().glGetProgramiv(id_, GL_COMPUTE_WORK_GROUP_SIZE, size.data());
-  return size[0] * size[1] * size[2];
-}
-
-bool Program::HasScalars() const { return Property(GL_ACTIVE_UNIFORMS) > 0; }
-
-bool Program::LoadBinary(const std::string& binary) const {
+bool LoadBinary(GLuint program, const std::string& binary) {
   if (binary.size() <= kFormatSize) return false;
   GLenum format = 0;
   std::memcpy(&format, binary.data(), kFormatSize);
-  api().glProgramBinary(id_, format, &binary[kFormatSize],
+  api().glProgramBinary(program, format, &binary[kFormatSize],
                         static_cast<GLsizei>(binary.size()) - kFormatSize);
-  return TakeErrors("load a program").ok() && IsLinked();
+  return TakeErrors("load a program").ok() && IsLinked(program);
 }
 
 // Empty if the driver has none.
-std::string Program::Binary() const {
-  const GLint size = Property(GL_PROGRAM_BINARY_LENGTH);
+std::string BinaryOf(GLuint program) {
+  const GLint size = Property(program, GL_PROGRAM_BINARY_LENGTH);
   if (size <= 0) return "";
   std::string binary(kFormatSize + size, '\0');
   GLenum format = 0;
-  api().glGetProgramBinary(id_, size, nullptr, &format, &binary[kFormatSize]);
+  api().glGetProgramBinary(program, size, nullptr, &format, &binary[kFormatSize]);
   std::memcpy(binary.data(), &format, kFormatSize);
   return TakeErrors("save a program").ok() ? binary : "";
 }
 
-void Program::StartCompiling(const std::string& source) {
+// The shader lives as long as the program.
+GLuint StartCompiling(GLuint program, const std::string& source) {
   const char* text = source.c_str();
-  shader_ = api().glCreateShader(GL_COMPUTE_SHADER);
-  api().glShaderSource(shader_, 1, &text, nullptr);
-  api().glCompileShader(shader_);
+  const GLuint shader = api().glCreateShader(GL_COMPUTE_SHADER);
+  api().glShaderSource(shader, 1, &text, nullptr);
+  api().glCompileShader(shader);
+  api().glAttachShader(program, shader);
+  api().glDeleteShader(shader);
+  return shader;
 }
 
-void Program::StartLinking() const {
-  api().glAttachShader(id_, shader_);
-  api().glProgramParameteri(id_, GL_PROGRAM_BINARY_RETRIEVABLE_HINT, GL_TRUE);
-  api().glLinkProgram(id_);
+// OpenGL ES has no query for a program's largest group. A shader whose registers do not allow its
+// group compiles and then fails to link.
+absl::Status ExplainFailure(const Kernel& kernel, GLuint program, GLuint shader, uint32_t threads) {
+  KILN_RETURN_IF_ERROR(TakeErrors("build the kernels"));
+  absl::Status failure =
+      BuildFailure("kernel " + kernel.name, ReadLog(api().glGetShaderInfoLog, shader) +
+                                                ReadLog(api().glGetProgramInfoLog, program));
+  GLint has_compiled = GL_FALSE;
+  api().glGetShaderiv(shader, GL_COMPILE_STATUS, &has_compiled);
+  if (has_compiled == GL_FALSE || threads < 2) return failure;
+  return GroupLimitError(std::string(failure.message()), threads / 2);
 }
 
-GLint Program::Property(GLenum property) const {
-  GLint value = 0;
-  api().glGetProgramiv(id_, property, &value);
-  return value;
+// The source decides the size of a group, and the grid is right only for the plan's.
+absl::Status CheckGroupSizes(const Plan& plan, const std::vector<GLuint>& programs) {
+  for (const GPUOperation& operation : plan.operations) {
+    std::array<GLint, 3> axes{};
+    api().glGetProgramiv(programs[operation.kernel], GL_COMPUTE_WORK_GROUP_SIZE, axes.data());
+    const uint32_t size = axes[0] * axes[1] * axes[2];
+    if (size == operation.work_group[0]) continue;
+    return Annotate(GroupSizeMismatch(size, operation.work_group[0]),
+                    "kernel " + plan.kernels[operation.kernel].name);
+  }
+  return absl::OkStatus();
 }
 
-std::string Program::Log() const {
-  return ReadLog(api().glGetShaderInfoLog, shader_) + ReadLog(api().glGetProgramInfoLog, id_);
+}  // namespace
+
+absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, std::vector<GLuint>& programs) {
+  const std::vector<Kernel>& kernels = plan.kernels;
+  // Every build starts before any result is asked for, so that a driver can run them in parallel.
+  std::vector<GLuint> shaders(kernels.size());
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    const GLuint program = programs.emplace_back(api().glCreateProgram());
+    const auto binary = cache.Find(kernels[i].source, "");
+    if (!binary || !LoadBinary(program, *binary))
+      shaders[i] = StartCompiling(program, kernels[i].source);
+  }
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (shaders[i] == 0) continue;
+    api().glProgramParameteri(programs[i], GL_PROGRAM_BINARY_RETRIEVABLE_HINT, GL_TRUE);
+    api().glLinkProgram(programs[i]);
+  }
+  std::vector<uint32_t> threads(kernels.size());
+  for (const GPUOperation& operation : plan.operations)
+    threads[operation.kernel] = operation.work_group[0];
+  for (size_t i = 0; i < kernels.size(); ++i) {
+    if (!IsLinked(programs[i]))
+      return ExplainFailure(kernels[i], programs[i], shaders[i], threads[i]);
+    if (shaders[i] != 0 && cache.enabled())
+      cache.Store(kernels[i].source, "", BinaryOf(programs[i]));
+  }
+  return CheckGroupSizes(plan, programs);
+}
+
+bool HasScalars(GLuint program) {
+  const auto uniforms = static_cast<GLuint>(Property(program, GL_ACTIVE_UNIFORMS));
+  for (GLuint uniform = 0; uniform < uniforms; ++uniform) {
+    GLint type = 0;
+    api().glGetActiveUniformsiv(program, 1, &uniform, GL_UNIFORM_TYPE, &type);
+    if (type == GL_INT) return true;
+  }
+  return false;
 }
 
 }  // namespace kiln::gl

@@ -11,6 +11,7 @@ kiln_library(
         "tuning_session.h",
     ],
     deps = [
+        "//plan_format:inference_options",
         "//plan_format:plan",
         "//plan_format:plan_file",
         "//plan_format/support:digest",

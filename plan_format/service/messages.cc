@@ -33,7 +33,7 @@ absl::StatusOr<ModelName> ModelName::Parse(std::string_view text) {
 }
 
 std::string CanonicalForm(const PlanOptions& options) {
-  std::string form = Name(options.precision);
+  std::string form = CanonicalForm(options.inference);
   for (const auto& [name, shape] : options.input_shapes) {
     absl::StrAppend(&form, " shape ", name.size(), ":", name, "=", absl::StrJoin(shape, ","));
   }

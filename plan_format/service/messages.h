@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "plan_format/inference_options.h"
 #include "plan_format/plan.h"
 #include "plan_format/plan_file.h"
 
@@ -42,7 +43,7 @@ struct DeclaredInput {
 };
 
 struct PlanOptions {
-  Precision precision = Precision::kF32;
+  InferenceOptions inference;
   // By name, or by position as a decimal number. They are part of the request's identity, so give
   // them only for inputs with dynamic dimensions.
   std::map<std::string, Shape> input_shapes;
@@ -50,8 +51,7 @@ struct PlanOptions {
   std::vector<std::string> outputs;
 };
 
-// Equal for equal options only. It is part of stored keys: an option added later must leave the
-// result as it is while that option has its default value.
+// As that of InferenceOptions.
 std::string CanonicalForm(const PlanOptions& options);
 
 // All that a plan is compiled from.

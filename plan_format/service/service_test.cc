@@ -36,15 +36,15 @@ TEST(AddressTest, RefusesOtherForms) {
 }
 
 TEST(CanonicalFormTest, IsFixedBecauseStoredKeysHoldIt) {
-  EXPECT_EQ(CanonicalForm({}), "f32");
-  EXPECT_EQ(CanonicalForm({Precision::kF16, {{"x", {1, 2}}}, {"y"}}),
+  EXPECT_EQ(CanonicalForm(PlanOptions()), "f32");
+  EXPECT_EQ(CanonicalForm(PlanOptions{{Precision::kF16}, {{"x", {1, 2}}}, {"y"}}),
             "f16 shape 1:x=1,2 output 1:y");
 }
 
 TEST(WireTest, AQueryComesBackWhateverBytesItsNamesHold) {
   const PlanQuery sent{Digest::Of("model"),
                        {.name = "\xff GPU"},
-                       {Precision::kF16, {{"\xfe", {1, 8}}}, {"b\xff", "a"}}};
+                       {{Precision::kF16}, {{"\xfe", {1, 8}}}, {"b\xff", "a"}}};
   v1::PlanQuery wire;
   ASSERT_TRUE(wire.ParseFromString(ToWire(sent).SerializeAsString()));
   ASSERT_OK_AND_ASSIGN(const PlanQuery received, FromWire(wire));

@@ -11,7 +11,7 @@
 
 namespace kiln {
 
-// What a device class has yet to measure: its launch cost, where to cut a model, or a kernel.
+// What a device class has yet to measure: its launch cost, a model's storage or cuts, or a kernel.
 struct Proposal {
   std::string key;
   std::string description;

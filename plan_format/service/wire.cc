@@ -11,19 +11,75 @@ namespace {
 
 constexpr int kZstdLevel = 1;
 
-v1::Precision ToWire(Precision precision) {
-  return precision == Precision::kF16 ? v1::PRECISION_F16 : v1::PRECISION_F32;
+// An enumeration has the same numbers on both sides.
+template <typename Enum>
+absl::StatusOr<Enum> EnumFromWire(const char* what, int number, Enum last) {
+  if (number >= 0 && number <= static_cast<int>(last)) return static_cast<Enum>(number);
+  return absl::InvalidArgumentError(absl::StrCat("unknown ", what, " ", number));
 }
 
+v1::Precision ToWire(Precision precision) { return static_cast<v1::Precision>(precision); }
+
 absl::StatusOr<Precision> FromWire(v1::Precision wire) {
-  if (wire == v1::PRECISION_F32) return Precision::kF32;
-  if (wire == v1::PRECISION_F16) return Precision::kF16;
-  return absl::InvalidArgumentError(absl::StrCat("unknown precision ", static_cast<int>(wire)));
+  return EnumFromWire("precision", wire, Precision::kF16Fast);
+}
+
+using WireFormats = google::protobuf::RepeatedPtrField<v1::IoFormat>;
+
+void FormatsToWire(const std::map<std::string, IoFormat>& formats, WireFormats& wire) {
+  for (const auto& [tensor, format] : formats) {
+    v1::IoFormat& entry = *wire.Add();
+    entry.set_tensor(tensor);
+    entry.set_format(ToString(format));
+  }
+}
+
+absl::Status FormatsFromWire(const WireFormats& wire, std::map<std::string, IoFormat>& formats) {
+  for (const v1::IoFormat& entry : wire) {
+    KILN_ASSIGN_OR_RETURN(formats[entry.tensor()], ParseIoFormat(entry.format()));
+  }
+  return absl::OkStatus();
+}
+
+v1::PlanOptions ToWire(const InferenceOptions& options) {
+  v1::PlanOptions wire;
+  if (options.precision) wire.set_precision(ToWire(*options.precision));
+  if (options.storage) wire.set_storage(static_cast<v1::StorageType>(*options.storage));
+  wire.set_usage(static_cast<v1::Usage>(options.usage));
+  for (const Priority priority : options.priorities) {
+    wire.add_priorities(static_cast<v1::Priority>(priority));
+  }
+  FormatsToWire(options.input_formats, *wire.mutable_input_formats());
+  FormatsToWire(options.output_formats, *wire.mutable_output_formats());
+  return wire;
+}
+
+absl::StatusOr<InferenceOptions> InferenceFromWire(const v1::PlanOptions& wire) {
+  InferenceOptions options;
+  if (wire.has_precision()) {
+    KILN_ASSIGN_OR_RETURN(options.precision, FromWire(wire.precision()));
+  }
+  if (wire.has_storage()) {
+    KILN_ASSIGN_OR_RETURN(options.storage,
+                          EnumFromWire("storage type", wire.storage(), StorageType::kTexture));
+  }
+  KILN_ASSIGN_OR_RETURN(options.usage,
+                        EnumFromWire("usage", wire.usage(), Usage::kFastSingleAnswer));
+  if (wire.priorities_size() > std::ssize(options.priorities)) {
+    return absl::InvalidArgumentError("there are at most three priorities");
+  }
+  for (int i = 0; i < wire.priorities_size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(options.priorities[i],
+                          EnumFromWire("priority", wire.priorities(i), Priority::kMemory));
+  }
+  KILN_RETURN_IF_ERROR(FormatsFromWire(wire.input_formats(), options.input_formats));
+  KILN_RETURN_IF_ERROR(FormatsFromWire(wire.output_formats(), options.output_formats));
+  KILN_RETURN_IF_ERROR(Validate(options));
+  return options;
 }
 
 v1::PlanOptions ToWire(const PlanOptions& options) {
-  v1::PlanOptions wire;
-  wire.set_precision(ToWire(options.precision));
+  v1::PlanOptions wire = ToWire(options.inference);
   for (const auto& [input, shape] : options.input_shapes) {
     v1::InputShape& entry = *wire.add_input_shapes();
     entry.set_input(input);
@@ -38,7 +94,7 @@ absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire) {
     return absl::UnimplementedError("the request has an option that this server is too old for");
   }
   PlanOptions options{.outputs = {wire.outputs().begin(), wire.outputs().end()}};
-  KILN_ASSIGN_OR_RETURN(options.precision, FromWire(wire.precision()));
+  KILN_ASSIGN_OR_RETURN(options.inference, InferenceFromWire(wire));
   for (const v1::InputShape& entry : wire.input_shapes()) {
     options.input_shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
   }

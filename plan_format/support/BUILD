@@ -35,6 +35,26 @@ kiln_library(
 )
 
 kiln_library(
+    name = "names",
+    hdrs = ["names.h"],
+)
+
+kiln_library(
+    name = "cache_folder",
+    srcs = ["cache_folder.cc"],
+    hdrs = ["cache_folder.h"],
+    visibility = ["//:disk_users"],
+    deps = [":digest"],
+)
+
+kiln_library(
+    name = "shared_bytes",
+    srcs = ["shared_bytes.cc"],
+    hdrs = ["shared_bytes.h"],
+    visibility = ["//:disk_users"],
+)
+
+kiln_library(
     name = "file_lock",
     srcs = ["file_lock.cc"],
     hdrs = ["file_lock.h"],

@@ -1,5 +1,7 @@
 #include "plan_format/support/digest.h"
 
+// The functions that OpenSSL 3 prefers bring megabytes of providers into a library that links them.
+#define OPENSSL_SUPPRESS_DEPRECATED
 #include <openssl/sha.h>
 
 #include <algorithm>
@@ -12,7 +14,10 @@ namespace kiln {
 
 Digest Digest::Of(std::string_view data) {
   Digest digest;
-  SHA256(reinterpret_cast<const unsigned char*>(data.data()), data.size(), digest.bytes.data());
+  SHA256_CTX state;
+  SHA256_Init(&state);
+  SHA256_Update(&state, data.data(), data.size());
+  SHA256_Final(digest.bytes.data(), &state);
   return digest;
 }
 

@@ -26,7 +26,10 @@ namespace kiln {
 // The same status, with "context: " in front of an error's message.
 inline absl::Status Annotate(const absl::Status& status, const std::string& context) {
   if (status.ok()) return status;
-  return {status.code(), absl::StrCat(context, ": ", status.message())};
+  absl::Status annotated(status.code(), absl::StrCat(context, ": ", status.message()));
+  status.ForEachPayload(
+      [&](absl::string_view type, const absl::Cord& value) { annotated.SetPayload(type, value); });
+  return annotated;
 }
 
 }  // namespace kiln

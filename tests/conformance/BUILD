@@ -3,12 +3,12 @@ load("//bazel:kiln.bzl", "kiln_binary", "kiln_library", "kiln_test")
 kiln_library(
     name = "suite",
     srcs = [
-        "deviations.cc",
-        "deviations.h",
         "engine.cc",
         "suite.cc",
         "test_case.cc",
         "test_case.h",
+        "withdrawn.cc",
+        "withdrawn.h",
     ],
     hdrs = [
         "engine.h",

@@ -20,7 +20,7 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, std::span<cons
 absl::StatusOr<std::vector<Tensor>> RunOnDevice(Device& device, const Graph& graph,
                                                 std::span<const Tensor> inputs) {
   KILN_ASSIGN_OR_RETURN(const Compilation compilation,
-                        Compilation::Create(graph, device.info(), Precision::kF32));
+                        Compilation::Create(graph, device.info(), InferenceOptions()));
   KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan());
   KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
   KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Model> model, device.Load(plan));

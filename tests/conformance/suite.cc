@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "plan_format/support/status_macros.h"
-#include "tests/conformance/deviations.h"
 #include "tests/conformance/test_case.h"
 
 namespace kiln::conformance {
@@ -28,10 +27,6 @@ bool IsAllowedRefusal(const absl::Status& error) {
   return absl::IsUnimplemented(error) && std::ranges::any_of(kReasons, [&](const char* reason) {
            return absl::StrContains(error.message(), reason);
          });
-}
-
-bool IsWrongAnswer(const absl::Status& error) {
-  return absl::StrContains(error.message(), " instead of ");
 }
 
 double LargestFinite(std::span<const double> values) {
@@ -99,10 +94,6 @@ absl::StatusOr<Tally> RunSuite(const std::filesystem::path& folder, const Engine
     } else if (IsAllowedRefusal(status)) {
       ++tally.refused;
       log << "refused: " << why << "\n";
-    } else if (const char* reason = FindDeviation(cases[i]);
-               reason != nullptr && IsWrongAnswer(status)) {
-      ++tally.deviating;
-      log << "deviates: " << reason << "\n";
     } else {
       tally.failures.push_back(absl::StrCat(name, ": ", why));
       log << "FAILED: " << why << "\n";

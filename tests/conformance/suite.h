@@ -21,8 +21,6 @@ struct Tally {
   // For an operator that Kiln lacks, a dtype, a number beyond 32 bits, a stated limit, a
   // data-dependent shape or a random result.
   int refused = 0;
-  // Answers that differ from the case's for a reason that deviations.cc gives.
-  int deviating = 0;
   // "NAME: why" for each wrong answer and each other error.
   std::vector<std::string> failures;
 };

@@ -8,6 +8,7 @@
 #include "compiler/import/onnx/tensors.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
+#include "tests/conformance/withdrawn.h"
 
 namespace kiln::conformance {
 namespace {
@@ -40,6 +41,20 @@ class Binding {
     inputs_.push_back({std::move(value)});
   }
 
+  absl::StatusOr<Graph> Import() const {
+    onnx::ModelProto constants;
+    ImportOptions options;
+    for (const auto& [value, is_constant] : inputs_) {
+      if (is_constant) {
+        *constants.mutable_graph()->add_initializer() = value;
+      } else {
+        options.input_shapes[value.name()].assign(value.dims().begin(), value.dims().end());
+      }
+    }
+    // Joining two serialised messages merges them.
+    return ImportOnnx(model_ + constants.SerializeAsString(), options);
+  }
+
   absl::StatusOr<Graph> ImportWithFewestConstants() {
     absl::StatusOr<Graph> graph = Import();
     if (!absl::StrContains(graph.status().message(), "known when compiling")) return graph;
@@ -67,20 +82,6 @@ class Binding {
     bool is_constant = false;
   };
 
-  absl::StatusOr<Graph> Import() const {
-    onnx::ModelProto constants;
-    ImportOptions options;
-    for (const auto& [value, is_constant] : inputs_) {
-      if (is_constant) {
-        *constants.mutable_graph()->add_initializer() = value;
-      } else {
-        options.input_shapes[value.name()].assign(value.dims().begin(), value.dims().end());
-      }
-    }
-    // Joining two serialised messages merges them.
-    return ImportOnnx(model_ + constants.SerializeAsString(), options);
-  }
-
   std::string model_;
   std::vector<Input> inputs_;
 };
@@ -94,7 +95,9 @@ absl::StatusOr<Trial> ImportTrial(const std::string& model, const fs::path& data
     binding.AddInput(declared[i].name, std::move(value));
   }
   Trial trial;
-  KILN_ASSIGN_OR_RETURN(trial.graph, binding.ImportWithFewestConstants());
+  KILN_ASSIGN_OR_RETURN(trial.graph, WasWithdrawn(data_set.parent_path())
+                                         ? binding.Import()
+                                         : binding.ImportWithFewestConstants());
   KILN_ASSIGN_OR_RETURN(trial.inputs, binding.RemainingInputs());
   for (const fs::path& path : Numbered(data_set / "output_", ".pb")) {
     KILN_ASSIGN_OR_RETURN(const TensorProto value, ReadTensor(path));

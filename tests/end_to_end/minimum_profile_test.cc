@@ -10,14 +10,18 @@ using ::testing::HasSubstr;
 
 class MinimumProfileTest : public ProgramTest {
  protected:
-  // Runs each model's plan at both precisions, with `environment` before the command.
+  // Runs each model's plan at both precisions and in buffers and textures, with `environment`
+  // before the command.
   void RunPlans(
       const std::string& profile, const std::string& environment,
       const std::function<void()>& after_each = [] {}) {
     for (const auto& [model, input] : {std::pair(ConvolutionalModel(), kConvolutionalInput),
                                        std::pair(WideModel(), kWideInput)}) {
       WriteModel(model, input);
-      for (const auto& [precision, tolerance] : {std::pair("f32", 1e-4), std::pair("f16", 2e-2)}) {
+      for (const auto& [precision, tolerance] : {std::pair("f32", 1e-4),
+                                                 {"f16", 2e-2},
+                                                 {"f32 --storage texture", 1e-4},
+                                                 {"f16 --storage texture", 2e-2}}) {
         Succeed("kiln compile model.tflite -o a.kplan --gpu " + profile + " --precision " +
                 precision);
         RunAndCompare(environment + "kiln run a.kplan", tolerance);

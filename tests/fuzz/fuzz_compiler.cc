@@ -31,7 +31,8 @@ void FuzzCompiler(std::string_view model) {
   const unsigned choice = std::accumulate(model.begin(), model.end(), 0U);
   const absl::StatusOr<std::string> file =
       Compile(model, (choice & 1) == 0 ? LargeGpu() : SmallestGpu(),
-              {.precision = (choice & 2) == 0 ? Precision::kF32 : Precision::kF16});
+              {.inference = {(choice & 2) == 0 ? Precision::kF32 : Precision::kF16Fast,
+                             (choice & 4) == 0 ? StorageType::kBuffer : StorageType::kTexture}});
   Require(!absl::IsInternal(file.status()), "no model causes an internal error", file.status());
   if (!file.ok()) return;
   const absl::Status verified = DecodePlan(*file).status();

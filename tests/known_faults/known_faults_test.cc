@@ -65,7 +65,7 @@ class KnownFaults : public testing::TestWithParam<std::tuple<Backend, Precision>
     const std::string file = std::exchange(w, {}).Finish(outputs);
     ASSERT_OK_AND_ASSIGN(const Graph graph, ImportModel(file, options));
     ASSERT_OK_AND_ASSIGN(const std::string plan_file,
-                         Compile(file, Target(), {options, precision()}));
+                         Compile(file, Target(), {options, {precision()}}));
     ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(plan_file));
     ASSERT_OK_AND_ASSIGN(const std::unique_ptr<Model> model, device_->Load(plan));
     ASSERT_OK(model->Poison());

@@ -15,6 +15,7 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
 #include "compiler/compiler.h"
 #include "plan_format/plan_file.h"
 #include "plan_format/support/status_macros.h"
@@ -39,6 +40,7 @@ struct Variant {
   Target target;
   // Its place among the variants, so that each takes other seeds.
   uint64_t number;
+  StorageType storage = StorageType::kBuffer;
 };
 
 std::vector<Variant> AllVariants() {
@@ -50,19 +52,40 @@ std::vector<Variant> AllVariants() {
       }
     }
   }
+  using enum Backend;
+  using enum Precision;
+  using enum StorageType;
+  for (Variant variant :
+       std::initializer_list<Variant>{{kOpenCl, kF32, Target::kLarge, 0, kTexture},
+                                      {kOpenCl, kF16, Target::kMinimum, 0, kTexture},
+                                      {kOpenCl, kF16Fast, Target::kOwn, 0, kImageBuffer},
+                                      {kOpenGl, kF32, Target::kMinimum, 0, kTexture},
+                                      {kOpenGl, kF16, Target::kLarge, 0, kTexture},
+                                      {kOpenGl, kF16Fast, Target::kOwn, 0, kTexture},
+                                      {kOpenGl, kF16Fast, Target::kLarge, 0, kBuffer}}) {
+    variant.number = variants.size();
+    variants.push_back(variant);
+  }
   return variants;
 }
 
 std::string VariantName(const testing::TestParamInfo<Variant>& info) {
   constexpr std::array kTargets = {"own", "minimum", "large"};
-  return absl::StrCat(Name(info.param.backend), "_", Name(info.param.precision), "_",
-                      kTargets.at(static_cast<size_t>(info.param.target)));
+  const Variant& variant = info.param;
+  return absl::StrReplaceAll(
+      absl::StrCat(Name(variant.backend), "_", Name(variant.precision), "_", Name(variant.storage),
+                   "_", kTargets.at(static_cast<size_t>(variant.target))),
+      {{"-", ""}});
 }
 
 GpuInfo InfoFor(Target target, const GpuInfo& own) {
   if (target == Target::kOwn) return own;
   if (target == Target::kLarge) {
-    return {.backend = own.backend, .name = "NVIDIA H100", .limits = own.limits};
+    return {.backend = own.backend,
+            .name = "NVIDIA H100",
+            .limits = own.limits,
+            // Any GLSL compiler takes mediump.
+            .has_half_arithmetic = own.backend == Backend::kOpenGl};
   }
   return {.backend = own.backend,
           .name = "minimum",
@@ -117,7 +140,7 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
 
   absl::StatusOr<Compilation> Compile(const Graph& graph, Chaining chaining) const {
     return Compilation::Create(graph, InfoFor(GetParam().target, device_->info()),
-                               GetParam().precision, chaining);
+                               {GetParam().precision, GetParam().storage}, chaining);
   }
 
   absl::Status CheckFirstPlan(const Graph& graph, Chaining chaining) {

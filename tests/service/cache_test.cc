@@ -37,7 +37,7 @@ TEST_F(CacheTest, SurvivesARestart) {
 TEST_F(CacheTest, OtherWeightsOptionsOrDevicesMiss) {
   std::vector<PlanRequest> requests(7, request_);
   requests[1] = RequestFor(SmallModel(1));
-  requests[2].options.precision = Precision::kF16;
+  requests[2].options.inference.precision = Precision::kF16;
   requests[3].options.outputs = {"t3"};
   requests[4].gpu.name = "Anvil";
   requests[5].gpu.backend = Backend::kOpenGl;
@@ -79,7 +79,7 @@ TEST_F(CacheTest, AModelIsUploadedOnlyIfTheServerLacksIt) {
   Fetch("a", request_);
   const auto uploaded = std::filesystem::file_time_type();
   std::filesystem::last_write_time(BlobOf(model_), uploaded);
-  request_.options.precision = Precision::kF16;
+  request_.options.inference.precision = Precision::kF16;
   EXPECT_EQ(Fetch("b", request_).origin, PlanOrigin::kCompiled);
   ASSERT_OK(admin_->Publish("net", model_));
   EXPECT_TRUE(std::filesystem::last_write_time(BlobOf(model_)) == uploaded);

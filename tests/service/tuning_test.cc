@@ -100,7 +100,7 @@ TEST_P(TuningTest, RecordsCarryToOtherWeightsButNotToOtherDevices) {
   EXPECT_EQ(tuned_kernels(request_), 0);
 }
 
-TEST_P(TuningTest, TheLaunchCostComesFirstThenTheCutsAndThenTheirKernels) {
+TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) {
   request_ = RequestFor(SmallModel(0, 8, 3));
   source_ = NewSource();
   session_ = source_->StartTuning(request_).value();
@@ -113,6 +113,10 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheCutsAndThenTheirKernels) {
       session_->Report(launch.key, {{{"16 launches", "", 1}, {"64 launches", "", 99}}}).value(),
       "0.1");
 
+  const Proposal storage = Next(*session_);
+  ASSERT_THAT(storage.configs, testing::ElementsAre("buffer", "texture"));
+  EXPECT_EQ(ReportSecondConfig(*session_, storage), "texture");
+
   const Proposal cuts = Next(*session_);
   ASSERT_TRUE(cuts.whole_plans);
   EXPECT_ERROR(session_->GetTrial(cuts.key, {{"chains 7-9"}}), "not proposed");
@@ -123,6 +127,7 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheCutsAndThenTheirKernels) {
 
   std::set<std::string> keys;
   ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(file));
+  EXPECT_EQ(plan.storage, StorageType::kTexture);
   for (const GPUOperation& operation : plan.operations) {
     keys.insert(operation.tuning_keys.begin(), operation.tuning_keys.end());
   }

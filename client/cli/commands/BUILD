@@ -27,12 +27,12 @@ kiln_library(
     ],
     textual_hdrs = [":profiles"],
     deps = [
+        "//client:fitting",
         "//client:plan_source",
         "//client:remote_source",
         "//client/cli:model_file",
         "//client/cli/io:image",
         "//client/cli/io:input_file",
-        "//client/cli/io:shared_bytes",
         "//client/cli/local",
         "//client/cli/report",
         "//compiler/import:input_shapes",
@@ -42,6 +42,7 @@ kiln_library(
         "//plan_format:verifier",
         "//plan_format/service:messages",
         "//plan_format/support:files",
+        "//plan_format/support:shared_bytes",
     ],
 )
 
@@ -68,6 +69,7 @@ kiln_library(
         "//compiler:launch_floor",
         "//compiler/graph",
         "//compiler/import",
+        "//compiler/requests",
         "//plan_format/support:half",
     ],
 )

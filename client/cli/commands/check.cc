@@ -10,6 +10,7 @@
 #include "compiler/compiler.h"
 #include "compiler/graph/interpreter.h"
 #include "compiler/import/import.h"
+#include "compiler/requests/request.h"
 #include "plan_format/support/half.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/verifier.h"
@@ -26,13 +27,9 @@ absl::StatusOr<std::vector<NamedGpu>> ListTargets(const Flags& flags) {
   if (!targets.empty()) return targets;
   KILN_ASSIGN_OR_RETURN(targets, BuiltInProfiles());
   std::erase_if(targets, [&](const NamedGpu& target) {
-    return flags.backend && target.gpu.backend != *flags.backend;
+    return BackendOf(flags).value_or(target.gpu.backend) != target.gpu.backend;
   });
   return targets;
-}
-
-ImportOptions ImportOptionsOf(const PlanRequest& request) {
-  return {request.options.input_shapes, request.options.outputs};
 }
 
 // A model file is compiled afresh, so that plans for other devices do not fill the cache.
@@ -43,10 +40,10 @@ absl::StatusOr<ReadyPlan> CompileFor(const Job& job, const GpuInfo& gpu) {
   }
   const PlanRequest request = job.Request(gpu);
   if (request.model.name()) return job.GetPlan(gpu);
+  const Stopwatch compiling;
   KILN_ASSIGN_OR_RETURN(std::string file,
-                        Compile(request.model.contents(), gpu,
-                                {ImportOptionsOf(request), request.options.precision}));
-  return ReadyPlan::Decode(SharedBytes(std::move(file)), PlanOrigin::kCompiled);
+                        Compile(request.model.contents(), gpu, CompileOptionsOf(request.options)));
+  return ReadyPlan::Decode(SharedBytes(std::move(file)), PlanOrigin::kCompiled, compiling);
 }
 
 Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& ready) {
@@ -55,7 +52,7 @@ Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& 
   return Report{{"profile", target.name},
                 {"backend", Name(target.gpu.backend)},
                 {"runs", ready.ok()}} +
-         sizes;
+         sizes + Report{{"compile_ms", ready.ok() ? ready->fetch_ms : 0}};
 }
 
 // A row for each line of each distinct refusal. A message of several lines is a heading and a list.
@@ -87,8 +84,8 @@ float LargestFiniteMagnitude(const Tensor& tensor) {
 // The layers in which a value exceeds the largest half, in the order of their computation.
 absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   const PlanRequest request = job.Request({});
-  KILN_ASSIGN_OR_RETURN(const Graph graph,
-                        ImportModel(request.model.contents(), ImportOptionsOf(request)));
+  KILN_ASSIGN_OR_RETURN(const Graph graph, ImportModel(request.model.contents(),
+                                                       CompileOptionsOf(request.options).import));
   std::vector<std::string> layers;
   std::map<std::string, double> largest;
   const auto observe = [&](const Node& node, const Tensor& value) {

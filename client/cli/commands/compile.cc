@@ -16,6 +16,7 @@ absl::Status CompileCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
   KILN_RETURN_IF_ERROR(WriteFileAtomically(flags.path, ready.file.view()));
   const Report origin = {{"precision", Name(ready.plan.precision)},
+                         {"storage", Name(ready.plan.storage)},
                          {"plan_source", Name(ready.origin)},
                          {"fetch_ms", ready.fetch_ms}};
   std::cout << Format(Describe(ready.plan.target) + origin + Summarize(ready), flags.json);

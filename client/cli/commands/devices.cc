@@ -1,12 +1,11 @@
 #include "client/cli/commands/devices.h"
 
-#include <algorithm>
-#include <bit>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/stopwatch.h"
+#include "client/fitting.h"
 #include "plan_format/gpu_info_json.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
@@ -24,20 +23,10 @@ const std::initializer_list<ProfileFile> kProfileFiles = {
 #include "client/cli/commands/profiles.inc"
 };
 
-// Every GPU runs groups of this size, so a plan that keeps it was refused for another reason.
-constexpr uint32_t kSmallestGroupLimit = 16;
-
-uint32_t LargestGroup(const Plan& plan) {
-  uint32_t largest = 1;
-  for (const GPUOperation& operation : plan.operations)
-    largest = std::max(largest, operation.work_group[0]);
-  return largest;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Flags& flags) {
-  return Device::Open({.backend = flags.backend, .device = flags.device});
+  return Device::Open({.backend = BackendOf(flags), .device = flags.device});
 }
 
 absl::StatusOr<std::vector<NamedGpu>> BuiltInProfiles() {
@@ -84,7 +73,7 @@ absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags) {
 }
 
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags) {
-  DeviceOptions options{flags.backend, flags.device,
+  DeviceOptions options{BackendOf(flags), flags.device,
                         std::filesystem::path(flags.cache_dir) / "programs"};
   if (const auto& given = job.given_plan(); given && !options.backend) {
     options.backend = given->plan.target.backend;
@@ -98,20 +87,13 @@ absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags) {
 }
 
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, std::unique_ptr<Device> device) {
-  for (GpuInfo gpu = device->info();;) {
+  const auto load = [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedJob> {
     KILN_ASSIGN_OR_RETURN(ReadyPlan ready, job.GetPlan(gpu));
     const Stopwatch loading;
-    absl::StatusOr<std::unique_ptr<Model>> model = device->Load(ready.plan);
-    if (model.ok()) {
-      return LoadedJob{std::move(ready), std::move(device), *std::move(model),
-                       loading.Milliseconds()};
-    }
-    gpu.limits.group_size = std::bit_ceil(LargestGroup(ready.plan)) / 2;
-    if (job.given_plan() || !absl::IsFailedPrecondition(model.status()) ||
-        gpu.limits.group_size < kSmallestGroupLimit) {
-      return model.status();
-    }
-  }
+    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, device->Load(WithCpuMemory(ready.plan)));
+    return LoadedJob{std::move(ready), std::move(device), std::move(model), loading.Milliseconds()};
+  };
+  return job.given_plan() ? load(device->info()) : LoadWithinGroupLimit(device->info(), load);
 }
 
 Report Describe(const GpuInfo& gpu) {
@@ -120,6 +102,7 @@ Report Describe(const GpuInfo& gpu) {
 
 Report Describe(const LoadedJob& loaded) {
   return Describe(loaded.device->info()) + Report{{"precision", Name(loaded.ready.plan.precision)},
+                                                  {"storage", Name(loaded.ready.plan.storage)},
                                                   {"plan_source", Name(loaded.ready.origin)},
                                                   {"fetch_ms", loaded.ready.fetch_ms},
                                                   {"load_ms", loaded.load_ms}};

@@ -41,8 +41,6 @@ struct LoadedJob {
 };
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags);
 
-// A kernel may build with a smaller group limit than its device has. Then the plan is sought again
-// for a device with smaller groups.
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, std::unique_ptr<Device> device);
 
 // The fields with which a command's report begins.

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/cli/io/image.h"
-#include "plan_format/plan.h"
+#include "plan_format/inference_options.h"
 
 namespace kiln {
 
@@ -16,7 +16,7 @@ struct Flags {
   std::string server;
   std::optional<Backend> backend;
   std::string device;
-  std::optional<Precision> precision;
+  InferenceOptions inference;
   std::string cache_dir;
   bool json = false;
 
@@ -51,5 +51,10 @@ struct Flags {
     bool source = false;
   } inspect;
 };
+
+// That of --backend, or else that of the formats' objects.
+inline std::optional<Backend> BackendOf(const Flags& flags) {
+  return flags.backend ? flags.backend : BackendOf(flags.inference);
+}
 
 }  // namespace kiln

@@ -9,7 +9,9 @@ namespace {
 
 Table DescribeEach(const std::vector<IoDefinition>& definitions) {
   Table table;
-  for (const IoDefinition& io : definitions) table.push_back(Describe(io));
+  for (const IoDefinition& io : definitions)
+    table.push_back(Describe(io) +
+                    Report{{"object", Name(io.object)}, {"layout", Name(io.layout)}});
   return table;
 }
 
@@ -31,7 +33,9 @@ Table DescribeOperations(const Plan& plan) {
 Report DescribePlan(const ReadyPlan& ready) {
   const Plan& plan = ready.plan;
   return Describe(plan.target) +
-         Report{{"precision", Name(plan.precision)}, {"compiler_version", plan.compiler_version}} +
+         Report{{"precision", Name(plan.precision)},
+                {"storage", Name(plan.storage)},
+                {"compiler_version", plan.compiler_version}} +
          Summarize(ready) +
          Report{{"distinct_kernels", Count(plan.kernels.size())},
                 {"constant_bytes", Bytes{BufferBytes(plan, BufferRole::kConstants)}},

@@ -34,13 +34,28 @@ absl::StatusOr<std::unique_ptr<PlanSource>> OpenSource(const Flags& flags) {
 // No value is zero, since some hardware is faster on zeros. Wide integers are usually indices or
 // masks, for which 1 is valid.
 absl::StatusOr<Tensor> Noise(const IoDefinition& input, std::mt19937& random) {
-  Tensor tensor = Tensor::Zeros(DataType::kFloat32, input.shape);
+  Tensor tensor = Tensor::Zeros(DataType::kFloat32, input.laid_out_shape());
   for (float& value : tensor.As<float>()) {
     const auto level = static_cast<float>(1 + random() % 127);
     value = SizeOf(input.type) == 1 ? level : 1;
     if (IsFloat(input.type)) value = level / 128;
   }
   return Convert(tensor, input.type);
+}
+
+absl::Status CheckFlagsSuit(const Plan& plan, const Flags& flags) {
+  InferenceOptions others = flags.inference;
+  if (std::exchange(others.precision, std::nullopt).value_or(plan.precision) != plan.precision) {
+    return absl::InvalidArgumentError(absl::StrCat("the plan was compiled for ",
+                                                   Name(plan.precision),
+                                                   ", and --precision cannot change that"));
+  }
+  if (!flags.outputs.empty()) {
+    return absl::InvalidArgumentError("--outputs needs a model; a plan's outputs are fixed");
+  }
+  if (CanonicalForm(others) == CanonicalForm(InferenceOptions())) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      "--usage, --priorities, --storage and the formats need a model; a plan has them built in");
 }
 
 }  // namespace
@@ -64,8 +79,13 @@ absl::StatusOr<Job> Job::Open(const Flags& flags) {
   }
   KILN_ASSIGN_OR_RETURN(std::vector<Shape> shapes,
                         ApplyShapeFlags(job.declared_inputs_, flags.shapes));
+  if (!flags.inputs.empty() && !flags.inference.input_formats.empty()) {
+    return absl::InvalidArgumentError(
+        "--input files are read in the model's own format: compile with --input-format, and run "
+        "the plan");
+  }
   if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(job.ReadInputs(flags, shapes));
-  job.options_ = {.precision = flags.precision.value_or(Precision::kF32),
+  job.options_ = {.inference = flags.inference,
                   .input_shapes = RequestedShapes(job.declared_inputs_, std::move(shapes)),
                   .outputs = flags.outputs};
   return job;
@@ -94,22 +114,13 @@ absl::Status Job::OpenModel(const Flags& flags) {
 
 absl::Status Job::OpenPlanFile(SharedBytes file, const Flags& flags) {
   const Stopwatch decoding;
-  ReadyPlan ready{.file = std::move(file)};
-  KILN_ASSIGN_OR_RETURN(ready.plan, DecodePlan(ready.file.view()));
-  ready.fetch_ms = decoding.Milliseconds();
-  const Plan& plan = ready.plan;
-  if (flags.precision.value_or(plan.precision) != plan.precision) {
-    return absl::InvalidArgumentError(absl::StrCat("the plan was compiled for ",
-                                                   Name(plan.precision),
-                                                   ", and --precision cannot change that"));
-  }
-  if (!flags.outputs.empty()) {
-    return absl::InvalidArgumentError("--outputs needs a model; a plan's outputs are fixed");
-  }
+  KILN_ASSIGN_OR_RETURN(Plan plan, DecodePlan(file.view()));
+  KILN_RETURN_IF_ERROR(CheckFlagsSuit(plan, flags));
   for (const IoDefinition& input : plan.inputs) {
-    declared_inputs_.push_back({input.name, input.type, input.shape});
+    declared_inputs_.push_back({input.name, input.type, input.laid_out_shape()});
   }
-  given_plan_ = std::move(ready);
+  given_plan_ = {std::move(file), std::move(plan), PlanOrigin::kLocalCache,
+                 decoding.Milliseconds()};
   return absl::OkStatus();
 }
 

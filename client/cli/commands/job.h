@@ -8,8 +8,8 @@
 #include "absl/status/statusor.h"
 #include "client/cli/commands/flags.h"
 #include "client/cli/commands/stopwatch.h"
-#include "client/cli/io/shared_bytes.h"
 #include "client/plan_source.h"
+#include "plan_format/support/shared_bytes.h"
 
 namespace kiln {
 

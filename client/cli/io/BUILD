@@ -50,12 +50,6 @@ kiln_library(
     ],
 )
 
-kiln_library(
-    name = "shared_bytes",
-    srcs = ["shared_bytes.cc"],
-    hdrs = ["shared_bytes.h"],
-)
-
 kiln_test(
     name = "io_test",
     size = "small",

@@ -8,6 +8,7 @@
 #include "client/kept_files.h"
 #include "compiler/requests/request.h"
 #include "compiler/requests/tuning.h"
+#include "plan_format/support/cache_folder.h"
 #include "plan_format/support/file_lock.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
@@ -75,6 +76,7 @@ absl::Status CheckIsFile(const ModelRef& model) {
 absl::StatusOr<PlanQuery> ToQuery(const PlanRequest& request) {
   KILN_RETURN_IF_ERROR(CheckIsFile(request.model));
   KILN_RETURN_IF_ERROR(Validate(request.gpu));
+  KILN_RETURN_IF_ERROR(Validate(request.options.inference));
   return PlanQuery{request.model.digest(), request.gpu, request.options};
 }
 
@@ -96,9 +98,10 @@ class LocalSource : public PlanSource {
     KILN_ASSIGN_OR_RETURN(const Compilation compilation,
                           StartCompilation(request.model.contents(), query));
     LocalTuningStore store(folder_, query);
-    FetchedPlan plan{.origin = PlanOrigin::kCompiled};
+    FetchedPlan plan{.origin = PlanOrigin::kCompiled, .is_new = true};
     KILN_ASSIGN_OR_RETURN(plan.file, BuildFirstPlan(compilation, store));
     plan.warning = KeepPlan(path, plan.file);
+    TrimCacheFolder(folder_.Plans(), kDefaultCacheBytes, path);
     return plan;
   }
 

@@ -1,3 +1,4 @@
+load("//bazel:codegen.bzl", "protoc_command")
 load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//:compiler_users"])
@@ -9,7 +10,10 @@ genrule(
         "onnx.pb.cc",
         "onnx.pb.h",
     ],
-    cmd = "$(location @sys//:bin/protoc) -I. --cpp_out=$(GENDIR) $<",
+    cmd = protoc_command(
+        "onnx.proto",
+        ["cpp"],
+    ),
     tools = ["@sys//:bin/protoc"],
 )
 
@@ -17,6 +21,7 @@ cc_library(
     name = "proto",
     srcs = ["onnx.pb.cc"],
     hdrs = ["onnx.pb.h"],
+    copts = ["-std=c++20"],
     deps = ["@sys//:protobuf"],
 )
 

@@ -39,7 +39,9 @@ PoolWindow ReadPoolWindow(GraphBuilder& b, Call& call, NodeId image) {
 
 NodeId LowerAveragePool(GraphBuilder& b, Call& call) {
   const NodeId x = ImageInput(b, call, 0);
-  const auto [window, overhang] = ReadPoolWindow(b, call, x);
+  auto [window, overhang] = ReadPoolWindow(b, call, x);
+  // ONNX counts a dilated window's overhang as padding, and any other window's as nothing.
+  if (std::ranges::any_of(window.dilation, [](int64_t step) { return step > 1; })) overhang.clear();
   return ToChannelsFirst(b, AveragePool(b, x, window, {call.Flag("count_include_pad"), overhang}));
 }
 

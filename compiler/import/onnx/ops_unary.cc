@@ -71,6 +71,12 @@ NodeId Acosh(GraphBuilder& b, NodeId x) {
   return Log1p(b, Add(b, excess, Mul(b, root, Sqrt(b, Add(b, x, 1)))));
 }
 
+// The operator exists for digits that narrowing would drop.
+NodeId LowerLog1p(GraphBuilder& b, Call& call) {
+  if (call.type(0) == DataType::kFloat64) return Refuse(b, "the dtype float64");
+  return Log1p(b, call.Input(0));
+}
+
 NodeId LowerErf(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   return Cast(b, Unary(b, kErf, Cast(b, x, ValueType::kFloat)), b.type(x));
@@ -128,7 +134,7 @@ OperatorTable UnaryOperators() {
       {"IsInf", LowerIsInf},
       {"IsNaN", LowerScalarOp<kIsNan>},
       {"Log", LowerScalarOp<kLog>},
-      {"Log1p", Apply<Log1p>},
+      {"Log1p", LowerLog1p},
       {"Neg", LowerWrapping<kNeg>},
       {"Not", LowerScalarOp<kNot>},
       {"Reciprocal", Apply<Reciprocal>},

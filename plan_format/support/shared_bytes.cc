@@ -1,4 +1,4 @@
-#include "client/cli/io/shared_bytes.h"
+#include "plan_format/support/shared_bytes.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -30,7 +30,7 @@ absl::StatusOr<SharedBytes> SharedBytes::Map(const std::filesystem::path& path) 
   SharedBytes bytes;
   const size_t size = about.st_size;
   if (size == 0) return bytes;
-  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  void* data = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   if (data == MAP_FAILED) return absl::ErrnoToStatus(errno, failure);
   bytes.owner_ = std::shared_ptr<void>(data, [size](void* mapped) { munmap(mapped, size); });
   bytes.view_ = {static_cast<const char*>(data), size};

@@ -1,0 +1,23 @@
+"""Runs neural networks on the GPU, with NumPy arrays in and out.
+
+model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:tag")
+(mask,) = model.run(picture)
+"""
+
+from kiln._client import Cancellation, Client, Format
+from kiln._executor import Device, Memory, Model, Operation, Tensor, load
+from kiln._library import Code, Error
+
+__all__ = [
+    "Cancellation",
+    "Client",
+    "Code",
+    "Device",
+    "Error",
+    "Format",
+    "Memory",
+    "Model",
+    "Operation",
+    "Tensor",
+    "load",
+]

@@ -1,0 +1,182 @@
+"""Models from a server: kiln/client.h."""
+
+import ctypes
+import dataclasses
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_size_t, c_uint64, c_void_p
+
+import numpy as np
+import numpy.typing as npt
+
+from kiln._executor import DTYPES, INPUT, LAYOUTS, OUTPUT, Device, Model, Path
+from kiln._library import Handle, call, check, create, number_of, seconds
+
+USAGES = ("sustained", "single")
+PRIORITIES = ("auto", "latency", "precision", "memory")
+PRECISIONS = ("auto", "f32", "f16", "f16-fast")
+STORAGE_TYPES = ("auto", "buffer", "image-buffer", "texture")
+
+_Progress = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
+
+
+class _ClientOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("server", c_char_p),
+        ("cache_dir", c_char_p),
+        ("cache_bytes", c_uint64),
+    )
+
+
+class _Format(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("side", c_int32),
+        ("index", ctypes.c_uint32),
+        ("name", c_char_p),
+        ("object_type", c_int32),
+        ("dtype", c_int32),
+        ("layout", c_int32),
+        ("channels_first", c_int32),
+        ("scale", POINTER(c_float)),
+        ("scale_count", c_size_t),
+        ("offset", POINTER(c_float)),
+        ("offset_count", c_size_t),
+        ("shape", POINTER(ctypes.c_int64)),
+        ("rank", c_size_t),
+    )
+
+
+class _LoadOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("usage", c_int32),
+        ("priorities", c_int32 * 3),
+        ("precision", c_int32),
+        ("storage", c_int32),
+        ("formats", POINTER(_Format)),
+        ("format_count", c_size_t),
+        ("wants_latest", c_int32),
+        ("attempts", c_int32),
+        ("timeout", c_double),
+        ("cancel", c_void_p),
+        ("on_progress", _Progress),
+        ("progress_context", c_void_p),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Format:
+    """The form in which to pass an input or receive an output; by default the model's own.
+
+    Values become `value * scale + offset`, with one number or one per channel. `channels_first` says
+    that the model's tensor has its channels second, while the array has them last. `shape` binds an
+    input's dynamic dimensions.
+    """
+
+    dtype: npt.DTypeLike | None = None
+    layout: str = "bhwc"
+    channels_first: bool = False
+    scale: npt.ArrayLike = ()
+    offset: npt.ArrayLike = ()
+    shape: Sequence[int] = ()
+
+    def _to_struct(self, side: int, tensor: int | str) -> _Format:
+        scale, offset = np.ravel(self.scale), np.ravel(self.offset)
+        dtype = "auto" if self.dtype is None else np.dtype(self.dtype).name
+        return _Format(
+            struct_size=ctypes.sizeof(_Format),
+            side=side,
+            name=str(tensor).encode(),
+            dtype=number_of("dtype", dtype, DTYPES),
+            layout=number_of("layout", self.layout, LAYOUTS),
+            channels_first=self.channels_first,
+            scale=(c_float * len(scale))(*scale),
+            scale_count=len(scale),
+            offset=(c_float * len(offset))(*offset),
+            offset_count=len(offset),
+            shape=(ctypes.c_int64 * len(self.shape))(*self.shape),
+            rank=len(self.shape),
+        )
+
+
+class Cancellation(Handle):
+    """Ends the loads that were given it, from any thread."""
+
+    def __init__(self) -> None:
+        super().__init__("cancel", c_void_p(call("cancel_new", c_void_p)))
+
+    def cancel(self) -> None:
+        call("cancel_set", None, self._pointer)
+
+
+def _default_cache_dir() -> str:
+    home = os.environ.get("XDG_CACHE_HOME", "")
+    return os.path.join(home if os.path.isabs(home) else os.path.expanduser("~/.cache"), "kiln")
+
+
+class Client(Handle):
+    """Gets plans from the server at HOST:PORT, and keeps them where the `kiln` program does."""
+
+    def __init__(self, server: str, cache_dir: Path | None = None, cache_bytes: int = 0) -> None:
+        folder = os.fsencode(cache_dir or _default_cache_dir())
+        options = _ClientOptions(
+            ctypes.sizeof(_ClientOptions), server.encode(), folder, cache_bytes
+        )
+        super().__init__("client", create("client_open", ctypes.byref(options)))
+
+    def load(
+        self,
+        name: str,
+        device: Device | None = None,
+        *,
+        usage: str = "sustained",
+        priorities: str | Sequence[str] = (),
+        precision: str = "auto",
+        storage: str = "auto",
+        inputs: Mapping[int | str, Format] | None = None,
+        outputs: Mapping[int | str, Format] | None = None,
+        latest: bool = False,
+        attempts: int = 0,
+        timeout: float | None = None,
+        cancellation: Cancellation | None = None,
+        on_progress: Callable[[int, int], object] = lambda done, total: None,
+    ) -> Model:
+        """Loads "name" or "name:tag". The options are those of kiln_load_options.
+
+        A cached plan is used at once and refreshed in the background, unless `latest` is set.
+        `inputs` and `outputs` are keyed by name or position.
+        """
+        ranked = priorities.split(",") if isinstance(priorities, str) else priorities
+        if len(ranked) > 3:
+            raise ValueError("there are at most three priorities")
+        formats = [
+            form._to_struct(side, tensor)
+            for side, forms in ((INPUT, inputs), (OUTPUT, outputs))
+            for tensor, form in (forms or {}).items()
+        ]
+        options = _LoadOptions(
+            struct_size=ctypes.sizeof(_LoadOptions),
+            usage=number_of("usage", usage, USAGES),
+            priorities=tuple(number_of("priority", each, PRIORITIES) for each in ranked),
+            precision=number_of("precision", precision, PRECISIONS),
+            storage=number_of("storage type", storage, STORAGE_TYPES),
+            formats=(_Format * len(formats))(*formats),
+            format_count=len(formats),
+            wants_latest=latest,
+            attempts=attempts,
+            # Zero would mean no end.
+            timeout=0 if timeout is None else max(timeout, sys.float_info.min),
+            cancel=cancellation and cancellation._pointer,
+            on_progress=_Progress(lambda _, done, total: on_progress(done, total)),
+        )
+        arguments = (self._pointer, name.encode(), device and device._pointer)
+        return Model(create("client_load", *arguments, ctypes.byref(options)))
+
+    def await_refresh(self, timeout: float | None = None) -> bool:
+        """Waits for the background, and says whether loading again would give a newer plan."""
+        is_newer = ctypes.c_int()
+        check("client_await_refresh", self._pointer, seconds(timeout), ctypes.byref(is_newer))
+        return bool(is_newer)

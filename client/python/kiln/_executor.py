@@ -1,0 +1,202 @@
+"""Devices and models: kiln/executor.h."""
+
+import ctypes
+import dataclasses
+import itertools
+import os
+import threading
+from ctypes import POINTER, c_char_p, c_double, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+
+from kiln._library import Code, Error, Handle, call, check, create, number_of, seconds, text
+
+Array = npt.NDArray[Any]
+Path = str | os.PathLike[str]
+
+INPUT, OUTPUT = 0, 1
+BACKENDS = ("auto", "cl", "gl")
+LAYOUTS = ("bhwc", "dhwc4", "hwdc4", "hdwc4")
+DTYPES = (
+    *("auto", "float32", "float16", "float64", "int8", "uint8", "int16", "uint16"),
+    *("int32", "uint32", "int64", "uint64", "bool"),
+)
+
+
+class _Tensor(ctypes.Structure):
+    _fields_ = (
+        ("name", c_char_p),
+        ("dtype", c_int32),
+        ("layout", c_int32),
+        ("object_type", c_int32),
+        ("rank", c_size_t),
+        ("shape", POINTER(ctypes.c_int64)),
+        ("object_rank", c_size_t),
+        ("object_shape", POINTER(ctypes.c_int64)),
+    )
+
+
+class _Object(ctypes.Structure):
+    _fields_ = (("type", c_int32), ("name", c_uint32), ("pointer", c_void_p), ("bytes", c_size_t))
+
+
+class _DeviceOptions(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("backend", c_int32),
+        ("borrow_gl_context", c_int32),
+        ("cl_queue", c_void_p),
+        ("name", c_char_p),
+        ("program_cache", c_char_p),
+    )
+
+
+class _Operation(ctypes.Structure):
+    _fields_ = (
+        ("description", c_char_p),
+        ("nodes", c_char_p),
+        ("flops", c_uint64),
+        ("bytes", c_uint64),
+        ("start_us", c_double),
+        ("duration_us", c_double),
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class Tensor:
+    """An input or output. `shape` is that of its array, in its layout."""
+
+    name: str
+    dtype: np.dtype[Any]
+    shape: tuple[int, ...]
+    layout: str
+
+
+@dataclasses.dataclass(frozen=True)
+class Memory:
+    """Bytes on the device."""
+
+    constant_bytes: int
+    intermediate_bytes: int
+    staging_bytes: int
+
+
+@dataclasses.dataclass(frozen=True)
+class Operation:
+    """One launch, with the model's nodes that are in it and its median times."""
+
+    description: str
+    nodes: tuple[str, ...]
+    flops: int
+    bytes: int
+    start_us: float
+    duration_us: float
+
+
+def _listed(function: str, item: Any, *arguments: Any) -> list[Any]:
+    found = (call(function, POINTER(item), *arguments, c_size_t(i)) for i in itertools.count())
+    return [pointer.contents for pointer in itertools.takewhile(bool, found)]
+
+
+class Device(Handle):
+    """A GPU. `name` is part of its name, or its index."""
+
+    def __init__(
+        self, backend: str = "auto", name: str = "", program_cache: Path | None = None
+    ) -> None:
+        options = _DeviceOptions(
+            struct_size=ctypes.sizeof(_DeviceOptions),
+            backend=number_of("back end", backend, BACKENDS),
+            name=name.encode(),
+            program_cache=os.fsencode(program_cache or ""),
+        )
+        super().__init__("device", create("device_open", ctypes.byref(options)))
+        self.name = text(call("device_name", c_char_p, self._pointer))
+        self.backend: str = BACKENDS[call("device_backend", c_int32, self._pointer)]
+
+
+class Model(Handle):
+    """A plan on a device; `load` and `Client.load` make one. Threads take turns."""
+
+    def __init__(self, pointer: c_void_p) -> None:
+        # The library uses these arrays until a run has finished, which may be after a timeout.
+        self._bound: dict[tuple[int, int], Array] = {}
+        super().__init__("model", pointer, self._bound)
+        self._lock = threading.Lock()
+        self.inputs = self._tensors(INPUT)
+        self.outputs = self._tensors(OUTPUT)
+
+    def run(self, *inputs: npt.ArrayLike, timeout: float | None = None) -> list[Array]:
+        """Gives a new array for each output. Floats are converted, and integers if they fit."""
+        if len(inputs) != len(self.inputs):
+            raise ValueError(f"the model takes {len(self.inputs)} input(s), not {len(inputs)}")
+        arrays = list(map(_convert, inputs, self.inputs))
+        results = [np.empty(output.shape, output.dtype) for output in self.outputs]
+        with self._lock:
+            has_finished = ctypes.c_int()
+            check("model_wait", self._pointer, seconds(timeout), ctypes.byref(has_finished))
+            if not has_finished:
+                raise Error("an earlier run has still not finished", Code.DEADLINE_EXCEEDED)
+            self._bind(INPUT, arrays)
+            self._bind(OUTPUT, results)
+            check("model_run", self._pointer, seconds(timeout))
+        return results
+
+    def reset_state(self) -> None:
+        """Zeroes the values that a recurrent model carries from run to run."""
+        check("model_reset_state", self._pointer)
+
+    @property
+    def memory(self) -> Memory:
+        return Memory(*call("model_memory", POINTER(c_uint64), self._pointer)[:3])
+
+    def profile(self, runs: int = 20) -> list[Operation]:
+        """Times each operation, on the inputs of the last run or else on zeros."""
+        with self._lock:
+            check("model_profile", self._pointer, runs)
+            return [
+                Operation(
+                    text(each.description),
+                    tuple(text(each.nodes).splitlines()),
+                    *(each.flops, each.bytes, each.start_us, each.duration_us),
+                )
+                for each in _listed("model_operation", _Operation, self._pointer)
+            ]
+
+    def _tensors(self, side: int) -> list[Tensor]:
+        return [
+            Tensor(
+                text(each.name),
+                np.dtype(DTYPES[each.dtype]),
+                tuple(each.object_shape[: each.object_rank]),
+                LAYOUTS[each.layout],
+            )
+            for each in _listed("model_tensor", _Tensor, self._pointer, side)
+        ]
+
+    def _bind(self, side: int, arrays: list[Array]) -> None:
+        for index, array in enumerate(arrays):
+            memory = _Object(pointer=array.ctypes.data, bytes=array.nbytes)
+            check("model_bind", self._pointer, side, c_size_t(index), memory)
+            self._bound[side, index] = array
+
+
+def _convert(given: npt.ArrayLike, wanted: Tensor) -> Array:
+    array = np.asarray(given)
+    if array.shape != wanted.shape:
+        raise ValueError(f"input {wanted.name!r} has shape {wanted.shape}, not {array.shape}")
+    kinds = {array.dtype.kind, wanted.dtype.kind}
+    if len(kinds) > 1 and kinds != {"i", "u"}:
+        raise TypeError(f"input {wanted.name!r} is {wanted.dtype}, not {array.dtype}")
+    converted = np.require(array, wanted.dtype, ["C_CONTIGUOUS", "ALIGNED"])
+    if "f" not in kinds and array.dtype != wanted.dtype and not np.array_equal(array, converted):
+        raise ValueError(f"input {wanted.name!r} has values that {wanted.dtype} cannot hold")
+    return converted
+
+
+def load(path: Path, device: Device | None = None) -> Model:
+    """Loads a .kplan file, by default on the best device of its back end."""
+    plan = Handle("plan", create("plan_open", os.fsencode(path)))
+    return Model(create("model_load", device and device._pointer, plan._pointer))

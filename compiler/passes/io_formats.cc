@@ -1,0 +1,149 @@
+#include "compiler/passes/io_formats.h"
+
+#include <algorithm>
+#include <set>
+
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+#include "compiler/lowering/quantization.h"
+#include "compiler/passes/rewrite.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+std::string Label(const char* noun, const Port& port) {
+  return absl::StrCat(noun, " '", port.name, "'");
+}
+
+absl::StatusOr<size_t> FindPort(const char* noun, const std::vector<Port>& ports,
+                                const std::string& key) {
+  const auto named = std::ranges::find(ports, key, &Port::name);
+  if (named != ports.end()) return named - ports.begin();
+  if (size_t position = 0; absl::SimpleAtoi(key, &position) && position < ports.size()) {
+    return position;
+  }
+  const auto name = [](std::string* out, const Port& port) {
+    absl::StrAppend(out, "'", port.name, "'");
+  };
+  return absl::InvalidArgumentError(
+      absl::StrCat("a format is given for ", noun, " '", key, "', but the model has ",
+                   ports.empty() ? "none" : "only " + absl::StrJoin(ports, ", ", name)));
+}
+
+absl::Status CheckFormat(const IoFormat& format, const Shape& shape, Backend backend) {
+  if (format.channels_first && shape.size() < 2) {
+    return absl::InvalidArgumentError("channels-first needs two axes or more");
+  }
+  if (format.object == ObjectType::kCpuMemory) return absl::OkStatus();
+  const std::string object = "a " + Name(format.object);
+  if (BackendOf(format.object) != backend) {
+    return absl::InvalidArgumentError(object + " needs the other back end, not " + Name(backend));
+  }
+  if (ElementCount(shape) == 0) return absl::InvalidArgumentError(object + " cannot be empty");
+  const bool is_buffer = StorageTypeOf(format.object) == StorageType::kBuffer;
+  if (format.type == DataType::kFloat32 || format.type == DataType::kFloat16 ||
+      format.type == DataType::kUint8 || (format.type == DataType::kInt32 && is_buffer)) {
+    return absl::OkStatus();
+  }
+  return absl::InvalidArgumentError(absl::StrCat(object, " cannot hold ", Name(*format.type),
+                                                 "; ask for float32, float16",
+                                                 is_buffer ? ", int32" : "", " or uint8"));
+}
+
+// One format for each port, with its type set.
+absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph& graph,
+                                                   const std::vector<Port>& ports,
+                                                   const std::map<std::string, IoFormat>& given,
+                                                   Backend backend) {
+  std::vector<IoFormat> formats(ports.size());
+  std::set<size_t> matched;
+  for (const auto& [key, format] : given) {
+    KILN_ASSIGN_OR_RETURN(const size_t index, FindPort(noun, ports, key));
+    if (!matched.insert(index).second) {
+      return absl::InvalidArgumentError(Label(noun, ports[index]) + " is given two formats");
+    }
+    formats[index] = format;
+  }
+  for (size_t i = 0; i < ports.size(); ++i) {
+    formats[i].type = formats[i].type.value_or(ports[i].type);
+    KILN_RETURN_IF_ERROR(Annotate(CheckFormat(formats[i], graph[ports[i].node].shape, backend),
+                                  Label(noun, ports[i])));
+  }
+  return formats;
+}
+
+bool IsAffine(const IoFormat& format) { return !format.scale.empty() || !format.offset.empty(); }
+
+NodeId PerChannel(GraphBuilder& b, NodeId x, const std::vector<float>& numbers) {
+  if (numbers.size() == 1) return b.Scalar(numbers[0]);
+  const int64_t channels = b.rank(x) == 0 ? 1 : b.extent(x, -1);
+  if (std::ssize(numbers) == channels) return b.Floats(numbers, {channels});
+  return b.Fail(absl::StrCat("a scale or offset has ", numbers.size(),
+                             " numbers, but the tensor has ", channels, " channels"));
+}
+
+// `x` holds values of `from`. The result holds those of `to`.
+NodeId ScaleAndCast(GraphBuilder& b, NodeId x, const IoFormat& format, DataType from, DataType to) {
+  if (IsAffine(format)) x = Cast(b, x, ValueType::kFloat);
+  if (!format.scale.empty()) x = Mul(b, x, PerChannel(b, x, format.scale));
+  if (!format.offset.empty()) x = Add(b, x, PerChannel(b, x, format.offset));
+  if (ValueTypeOf(to) != ValueType::kInt || b.type(x) == ValueType::kBool) {
+    return Cast(b, x, ValueTypeOf(to));
+  }
+  const QuantizedRange range = RangeOf(to);
+  if (b.type(x) == ValueType::kFloat) {
+    return Quantize(b, x, {b.Scalar(1), b.Scalar(0, ValueType::kInt)}, range);
+  }
+  if (RangeOf(from).min >= range.min && RangeOf(from).max <= range.max) return x;
+  return Clamp(b, x, static_cast<double>(range.min), static_cast<double>(range.max));
+}
+
+NodeId AddInput(GraphBuilder& b, const Port& port, Shape shape, const IoFormat& format) {
+  b.SetOrigin(Label("input", port));
+  if (format.channels_first) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
+  const bool loads_as_float =
+      format.type == DataType::kUint8 && (IsAffine(format) || IsFloat(port.type));
+  const DataType type = loads_as_float ? DataType::kFloat32 : *format.type;
+  const NodeId x = ScaleAndCast(b, b.Input(port.name, type, shape), format, type, port.type);
+  return format.channels_first ? MoveAxis(b, x, -1, 1) : x;
+}
+
+void AddOutput(GraphBuilder& b, const Port& port, NodeId x, const IoFormat& format) {
+  b.SetOrigin(Label("output", port));
+  if (format.channels_first) x = MoveAxis(b, x, 1, -1);
+  b.Output(port.name, *format.type, ScaleAndCast(b, x, format, port.type, *format.type));
+}
+
+std::vector<PortForm> FormsOf(const std::vector<IoFormat>& formats) {
+  std::vector<PortForm> forms;
+  forms.reserve(formats.size());
+  for (const IoFormat& format : formats) {
+    forms.push_back({format.object, *format.type, format.layout});
+  }
+  return forms;
+}
+
+}  // namespace
+
+absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backend backend,
+                                         Graph& graph) {
+  KILN_ASSIGN_OR_RETURN(const auto inputs, MatchFormats("input", graph, graph.inputs(),
+                                                        options.input_formats, backend));
+  KILN_ASSIGN_OR_RETURN(const auto outputs, MatchFormats("output", graph, graph.outputs(),
+                                                         options.output_formats, backend));
+  if (!options.input_formats.empty() || !options.output_formats.empty()) {
+    const PortRules ports = {
+        .input = [&](GraphBuilder& b, size_t index, const Port& port,
+                     const Shape& shape) { return AddInput(b, port, shape, inputs[index]); },
+        .output = [&](GraphBuilder& b, size_t index, const Port& port,
+                      NodeId value) { AddOutput(b, port, value, outputs[index]); }};
+    const auto keep = [](GraphBuilder&, const Site&) { return std::nullopt; };
+    KILN_ASSIGN_OR_RETURN(graph, Rewrite(std::move(graph), keep, ports));
+  }
+  return PortForms{FormsOf(inputs), FormsOf(outputs)};
+}
+
+}  // namespace kiln

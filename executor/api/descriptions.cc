@@ -1,0 +1,51 @@
+#include "executor/api/descriptions.h"
+
+namespace kiln {
+
+TensorDescriptions::TensorDescriptions(const Plan& plan) {
+  for (const IoDefinition& input : plan.inputs) sides_[KILN_INPUT].push_back(Describe(input));
+  for (const IoDefinition& output : plan.outputs) sides_[KILN_OUTPUT].push_back(Describe(output));
+}
+
+const kiln_tensor* TensorDescriptions::Find(int32_t side, size_t index) const {
+  const bool exists = (side == KILN_INPUT || side == KILN_OUTPUT) && index < sides_[side].size();
+  return exists ? &sides_[side][index] : nullptr;
+}
+
+kiln_tensor TensorDescriptions::Describe(const IoDefinition& io) {
+  const Shape& shape = shapes_.emplace_back(io.shape);
+  const Shape& laid_out = shapes_.emplace_back(io.laid_out_shape());
+  kiln_tensor tensor = {.name = names_.emplace_back(io.name).c_str(),
+                        .dtype = KILN_FLOAT32 + static_cast<int32_t>(io.type),
+                        .layout = static_cast<int32_t>(io.layout),
+                        .object_type = static_cast<int32_t>(io.object),
+                        .rank = shape.size(),
+                        .shape = shape.data(),
+                        .object_rank = laid_out.size(),
+                        .object_shape = laid_out.data(),
+                        .bytes = static_cast<size_t>(ElementCount(laid_out) * SizeOf(io.type))};
+  if (io.object == ObjectType::kGlBuffer) tensor.bytes = InWholeWords(tensor.bytes);
+  if (StorageTypeOf(io.object) == StorageType::kTexture) {
+    tensor.width = TextureWidth(io.shape, io.layout);
+    tensor.height = ElementCount(laid_out) / kTexelChannels / tensor.width;
+  }
+  return tensor;
+}
+
+OperationDescriptions::OperationDescriptions(const Plan& plan) {
+  for (const GPUOperation& operation : plan.operations) {
+    std::string& nodes = texts_.emplace_back();
+    for (const std::string& node : operation.nodes) nodes += node + "\n";
+    operations_.push_back({texts_.emplace_back(operation.description).c_str(), nodes.c_str(),
+                           operation.flops, operation.bytes});
+  }
+}
+
+void OperationDescriptions::SetTimes(const std::vector<OperationTime>& times) {
+  for (size_t i = 0; i < times.size(); ++i) {
+    operations_[i].start_us = absl::ToDoubleMicroseconds(times[i].start);
+    operations_[i].duration_us = absl::ToDoubleMicroseconds(times[i].duration);
+  }
+}
+
+}  // namespace kiln

@@ -1,0 +1,199 @@
+#include "kiln/executor.h"
+
+#include <algorithm>
+#include <climits>
+#include <memory>
+#include <string>
+
+#include "executor/api/boundary.h"
+#include "executor/api/descriptions.h"
+#include "executor/device.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/support/shared_bytes.h"
+
+struct kiln_plan {
+  // Empty if the bytes are the caller's.
+  kiln::SharedBytes file;
+  kiln::Plan plan;
+  kiln::TensorDescriptions tensors{plan};
+};
+
+struct kiln_device {
+  std::unique_ptr<kiln::Device> device;
+  std::string gpu_info = kiln::EncodeGpuInfo(device->info());
+};
+
+struct kiln_model {
+  std::unique_ptr<kiln::Model> model;
+  kiln::TensorDescriptions tensors;
+  kiln::OperationDescriptions operations;
+  kiln_memory memory;
+};
+
+using kiln::AtBoundary;
+
+namespace {
+
+std::string TextOrEmpty(const char* text) { return text == nullptr ? "" : text; }
+
+absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
+  switch (object.type) {
+    case KILN_CPU_MEMORY:
+      return kiln::CpuMemory{object.pointer, object.bytes};
+    case KILN_CL_BUFFER:
+      return kiln::ClBuffer{object.pointer};
+    case KILN_CL_IMAGE:
+      return kiln::ClImage{object.pointer};
+    case KILN_GL_BUFFER:
+      return kiln::GlBuffer{object.name};
+    case KILN_GL_TEXTURE:
+      return kiln::GlTexture{object.name};
+    case KILN_VULKAN_BUFFER:
+    case KILN_VULKAN_TEXTURE:
+      return kiln::VulkanObject{};
+    default:
+      return absl::InvalidArgumentError(absl::StrCat("there is no object type ", object.type));
+  }
+}
+
+absl::StatusOr<std::unique_ptr<kiln::Model>> Load(kiln_device* device, const kiln::Plan& plan) {
+  if (device != nullptr) return device->device->Load(plan);
+  KILN_ASSIGN_OR_RETURN(const auto suited, kiln::Device::Open(kiln::SuitedTo(plan)));
+  return suited->Load(plan);
+}
+
+}  // namespace
+
+kiln_error* kiln_plan_open(const char* path, kiln_plan** plan) {
+  return AtBoundary({path, plan}, [&] {
+    KILN_ASSIGN_OR_RETURN(kiln::SharedBytes file, kiln::SharedBytes::Map(path));
+    absl::StatusOr<kiln::Plan> decoded = kiln::DecodePlan(file.view());
+    KILN_RETURN_IF_ERROR(kiln::Annotate(decoded.status(), path));
+    *plan = new kiln_plan{std::move(file), *std::move(decoded)};
+    return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_plan_decode(const void* bytes, size_t size, int is_intact, kiln_plan** plan) {
+  return AtBoundary({bytes, plan}, [&] {
+    const std::string_view file(static_cast<const char*>(bytes), size);
+    KILN_ASSIGN_OR_RETURN(kiln::Plan decoded,
+                          is_intact != 0 ? kiln::DecodeIntactPlan(file) : kiln::DecodePlan(file));
+    *plan = new kiln_plan{{}, std::move(decoded)};
+    return absl::OkStatus();
+  });
+}
+
+void kiln_plan_free(kiln_plan* plan) { delete plan; }
+
+const kiln_tensor* kiln_plan_tensor(const kiln_plan* plan, int32_t side, size_t index) {
+  return plan->tensors.Find(side, index);
+}
+
+kiln_error* kiln_device_open(const kiln_device_options* options, kiln_device** device) {
+  return AtBoundary({device}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln_device_options given, kiln::ReadOptions(options));
+    kiln::DeviceOptions wanted = {.device = TextOrEmpty(given.name),
+                                  .program_cache = TextOrEmpty(given.program_cache),
+                                  .cl_queue = given.cl_queue,
+                                  .borrows_gl_context = given.borrow_gl_context != 0};
+    KILN_ASSIGN_OR_RETURN(
+        wanted.backend, kiln::ReadOptionalEnum("back end", given.backend, kiln::Backend::kOpenGl));
+    KILN_ASSIGN_OR_RETURN(auto opened, kiln::Device::Open(wanted));
+    *device = new kiln_device{std::move(opened)};
+    return absl::OkStatus();
+  });
+}
+
+void kiln_device_free(kiln_device* device) { delete device; }
+
+const char* kiln_device_name(const kiln_device* device) {
+  return device->device->info().name.c_str();
+}
+
+int32_t kiln_device_backend(const kiln_device* device) {
+  return KILN_BACKEND_CL + static_cast<int32_t>(device->device->info().backend);
+}
+
+const void* kiln_device_gpu_info(const kiln_device* device, size_t* size) {
+  *size = device->gpu_info.size();
+  return device->gpu_info.data();
+}
+
+void* kiln_device_cl_context(const kiln_device* device) {
+  return device->device->cl_handles().context;
+}
+
+void* kiln_device_cl_queue(const kiln_device* device) { return device->device->cl_handles().queue; }
+
+kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model) {
+  return AtBoundary({plan, model}, [&] {
+    KILN_ASSIGN_OR_RETURN(auto loaded, Load(device, plan->plan));
+    const kiln::MemoryUse use = loaded->memory();
+    *model = new kiln_model{
+        std::move(loaded),
+        kiln::TensorDescriptions(plan->plan),
+        kiln::OperationDescriptions(plan->plan),
+        {use.constant_bytes, use.intermediate_bytes, use.staging_bytes, use.external_bytes}};
+    return absl::OkStatus();
+  });
+}
+
+void kiln_model_free(kiln_model* model) { delete model; }
+
+const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index) {
+  return model->tensors.Find(side, index);
+}
+
+kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_object object) {
+  return AtBoundary({model}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln::Side which,
+                          kiln::ReadEnum("side", side, kiln::Side::kOutput));
+    KILN_ASSIGN_OR_RETURN(const kiln::TensorObject bound, ReadObject(object));
+    const auto position = static_cast<int>(std::min<size_t>(index, INT_MAX));
+    return which == kiln::Side::kInput ? model->model->BindInput(position, bound)
+                                       : model->model->BindOutput(position, bound);
+  });
+}
+
+kiln_error* kiln_model_run(kiln_model* model, double timeout) {
+  return AtBoundary({model}, [&] {
+    KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
+    return model->model->RunWithin(limit);
+  });
+}
+
+kiln_error* kiln_model_start(kiln_model* model) {
+  return AtBoundary({model}, [&] { return model->model->Start(); });
+}
+
+kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished) {
+  return AtBoundary({model, has_finished}, [&] {
+    *has_finished = 0;
+    KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
+    KILN_ASSIGN_OR_RETURN(*has_finished, model->model->Wait(limit));
+    return absl::OkStatus();
+  });
+}
+
+void kiln_model_limit_work(kiln_model* model, uint32_t operations) {
+  model->model->LimitWorkInFlight(operations);
+}
+
+kiln_error* kiln_model_reset_state(kiln_model* model) {
+  return AtBoundary({model}, [&] { return model->model->ResetState(); });
+}
+
+const kiln_memory* kiln_model_memory(const kiln_model* model) { return &model->memory; }
+
+kiln_error* kiln_model_profile(kiln_model* model, int32_t runs) {
+  return AtBoundary({model}, [&] {
+    KILN_ASSIGN_OR_RETURN(const auto times, model->model->Profile(runs));
+    model->operations.SetTimes(times);
+    return absl::OkStatus();
+  });
+}
+
+const kiln_operation* kiln_model_operation(const kiln_model* model, size_t index) {
+  return model->operations.Find(index);
+}

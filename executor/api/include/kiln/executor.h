@@ -1,0 +1,223 @@
+// libkiln_executor: runs a .kplan file on OpenCL or OpenGL ES. docs/library.md is the guide.
+//
+// The ABI is stable. Functions and enumerators are only added. A struct that starts with
+// `struct_size`, or that the library owns, only grows at its end; the others never change. Zero is
+// the default of every option.
+//
+// A function that can fail returns an error, which the caller frees, or NULL. Any thread may call,
+// unless the device borrows an OpenGL ES context. Objects may be freed in any order, and freeing
+// NULL does nothing.
+#ifndef KILN_EXECUTOR_H_
+#define KILN_EXECUTOR_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+// Errors
+
+typedef struct kiln_error kiln_error;
+
+// Those below 100 have the numbers and meanings of gRPC's codes.
+enum {
+  KILN_CANCELLED = 1,
+  KILN_UNKNOWN = 2,
+  KILN_INVALID_ARGUMENT = 3,
+  KILN_DEADLINE_EXCEEDED = 4,
+  KILN_NOT_FOUND = 5,
+  KILN_PERMISSION_DENIED = 7,
+  KILN_RESOURCE_EXHAUSTED = 8,
+  KILN_FAILED_PRECONDITION = 9,
+  KILN_OUT_OF_RANGE = 11,
+  KILN_UNIMPLEMENTED = 12,
+  KILN_INTERNAL = 13,
+  KILN_UNAVAILABLE = 14,
+  KILN_DATA_LOSS = 15,
+  // The GPU was reset or removed. Free its models and load them again.
+  KILN_DEVICE_LOST = 100,
+  // A kernel allows smaller groups than its plan gives it. Compile for kiln_error_group_limit.
+  KILN_GROUP_LIMIT = 101,
+};
+
+int32_t kiln_error_code(const kiln_error* error);
+const char* kiln_error_message(const kiln_error* error);
+uint32_t kiln_error_group_limit(const kiln_error* error);
+void kiln_error_free(kiln_error* error);
+// For libraries built on this one.
+kiln_error* kiln_error_new(int32_t code, const char* message, uint32_t group_limit);
+
+// Inputs and outputs
+
+enum { KILN_INPUT = 0, KILN_OUTPUT = 1 };
+
+enum {
+  KILN_FLOAT32 = 1,
+  KILN_FLOAT16 = 2,
+  KILN_FLOAT64 = 3,
+  KILN_INT8 = 4,
+  KILN_UINT8 = 5,
+  KILN_INT16 = 6,
+  KILN_UINT16 = 7,
+  KILN_INT32 = 8,
+  KILN_UINT32 = 9,
+  KILN_INT64 = 10,
+  KILN_UINT64 = 11,
+  KILN_BOOL = 12,
+};
+
+// BHWC is dense. The others cut the channels into D slices of four.
+enum { KILN_BHWC = 0, KILN_DHWC4 = 1, KILN_HWDC4 = 2, KILN_HDWC4 = 3 };
+
+enum {
+  KILN_CPU_MEMORY = 0,
+  KILN_CL_BUFFER = 1,
+  KILN_CL_IMAGE = 2,
+  KILN_GL_BUFFER = 3,
+  KILN_GL_TEXTURE = 4,
+  // These two are always refused.
+  KILN_VULKAN_BUFFER = 5,
+  KILN_VULKAN_TEXTURE = 6,
+};
+
+// An input or output as its plan defines it. It lives as long as the plan or model that gave it.
+typedef struct kiln_tensor {
+  const char* name;
+  int32_t dtype;
+  int32_t layout;
+  int32_t object_type;
+  size_t rank;
+  const int64_t* shape;
+  // The dense array that the object holds: `shape` for KILN_BHWC, and else such as [B, D, H, W, 4].
+  size_t object_rank;
+  const int64_t* object_shape;
+  // The least size of CPU memory or a buffer.
+  size_t bytes;
+  // The exact size of a texture or image; else 0.
+  uint32_t width, height;
+} kiln_tensor;
+
+// Memory of the app's.
+typedef struct kiln_object {
+  int32_t type;
+  // For OpenGL ES.
+  uint32_t name;
+  // CPU memory, or a cl_mem.
+  void* pointer;
+  // For CPU memory.
+  size_t bytes;
+} kiln_object;
+
+// Plans
+
+typedef struct kiln_plan kiln_plan;
+
+// Maps and verifies a file. That needs no GPU.
+kiln_error* kiln_plan_open(const char* path, kiln_plan** plan);
+// The bytes must outlive the plan. If `is_intact`, their weights are not hashed again.
+kiln_error* kiln_plan_decode(const void* bytes, size_t size, int is_intact, kiln_plan** plan);
+void kiln_plan_free(kiln_plan* plan);
+// `side` is KILN_INPUT or KILN_OUTPUT. NULL past the last.
+const kiln_tensor* kiln_plan_tensor(const kiln_plan* plan, int32_t side, size_t index);
+
+// Devices
+
+typedef struct kiln_device kiln_device;
+
+enum { KILN_BACKEND_AUTO = 0, KILN_BACKEND_CL = 1, KILN_BACKEND_GL = 2 };
+
+typedef struct kiln_device_options {
+  size_t struct_size;
+  // Automatic takes an OpenCL GPU, else an OpenGL ES GPU, else a CPU device in the same order.
+  int32_t backend;
+  // Use the EGL context that is current on this thread, as passing OpenGL objects needs. Every
+  // later call needs it current, and leaves its state as it was, except that unread errors are
+  // cleared.
+  int32_t borrow_gl_context;
+  // Use this in-order cl_command_queue and its context.
+  void* cl_queue;
+  // Part of a device's name, or its index.
+  const char* name;
+  // A folder in which to keep built programs, so that later loads are quick.
+  const char* program_cache;
+} kiln_device_options;
+
+// `options` may be NULL.
+kiln_error* kiln_device_open(const kiln_device_options* options, kiln_device** device);
+void kiln_device_free(kiln_device* device);
+const char* kiln_device_name(const kiln_device* device);
+int32_t kiln_device_backend(const kiln_device* device);
+// The GpuInfo FlatBuffer that a server compiles for.
+const void* kiln_device_gpu_info(const kiln_device* device, size_t* size);
+// For making OpenCL objects and ordering work on them. NULL on OpenGL ES. A load that follows
+// KILN_DEVICE_LOST replaces them, unless they are borrowed.
+void* kiln_device_cl_context(const kiln_device* device);
+void* kiln_device_cl_queue(const kiln_device* device);
+
+// Models
+
+typedef struct kiln_model kiln_model;
+
+// A NULL device means one that suits the plan, without a program cache. It borrows the current EGL
+// context if the plan takes OpenGL objects.
+kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model);
+// Waits for the device.
+void kiln_model_free(kiln_model* model);
+const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index);
+
+// The object serves every later run. Kernels use a GPU object in place, so an output's is bound
+// nowhere else. CPU memory is copied by each run, and is Kiln's until that is seen to have
+// finished; an output in CPU memory may be left unbound. A failure leaves the earlier object bound.
+kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_object object);
+
+// Timeouts are in seconds, and a negative one never ends.
+#define KILN_FOREVER (-1.0)
+
+// After KILN_DEADLINE_EXCEEDED the device works on, as after kiln_model_start.
+kiln_error* kiln_model_run(kiln_model* model, double timeout);
+// Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
+// CPU memory is bound or the work in flight is limited.
+kiln_error* kiln_model_start(kiln_model* model);
+// Sets `has_finished` if all runs have, and their outputs are in the CPU memory that is bound.
+kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished);
+// Gives the device so many operations at a time, which lets the app's drawing in between; 0 means
+// all. Starting then enqueues only the first of them, and each wait moves the run on.
+void kiln_model_limit_work(kiln_model* model, uint32_t operations);
+// Zeroes the values that a recurrent model carries from run to run.
+kiln_error* kiln_model_reset_state(kiln_model* model);
+
+// Bytes on the device.
+typedef struct kiln_memory {
+  uint64_t constant_bytes;
+  uint64_t intermediate_bytes;
+  // Copies of the inputs and outputs that are in CPU memory.
+  uint64_t staging_bytes;
+  // The app's GPU objects.
+  uint64_t external_bytes;
+} kiln_memory;
+
+const kiln_memory* kiln_model_memory(const kiln_model* model);
+
+// One launch.
+typedef struct kiln_operation {
+  const char* description;
+  // The model's nodes that are in it, each ending a line.
+  const char* nodes;
+  uint64_t flops;
+  uint64_t bytes;
+  // Medians from the last kiln_model_profile, in microseconds.
+  double start_us, duration_us;
+} kiln_operation;
+
+// Times each operation over so many runs. No other thread may be reading the operations.
+kiln_error* kiln_model_profile(kiln_model* model, int32_t runs);
+// NULL past the last.
+const kiln_operation* kiln_model_operation(const kiln_model* model, size_t index);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif  // KILN_EXECUTOR_H_

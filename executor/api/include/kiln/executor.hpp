@@ -1,0 +1,169 @@
+// executor.h for C++17 and later: objects free themselves, and errors are exceptions. It is all
+// inline, so it depends on no compiler's ABI. executor.h has the contracts. Code that is built
+// without exceptions uses that directly.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <optional>
+#include <stdexcept>
+#include <string>
+#include <vector>
+
+#include "kiln/executor.h"
+
+namespace kiln::sdk {
+
+class Error : public std::runtime_error {
+ public:
+  explicit Error(const kiln_error* error)
+      : std::runtime_error(kiln_error_message(error)),
+        code_(kiln_error_code(error)),
+        group_limit_(kiln_error_group_limit(error)) {}
+
+  // Such as KILN_DEVICE_LOST.
+  int32_t code() const { return code_; }
+  uint32_t group_limit() const { return group_limit_; }
+
+ private:
+  int32_t code_;
+  uint32_t group_limit_;
+};
+
+// Unset means no end.
+using Timeout = std::optional<std::chrono::duration<double>>;
+
+namespace internal {
+
+template <typename T, void (*free)(T*)>
+struct Deleter {
+  void operator()(T* object) const { free(object); }
+};
+template <typename T, void (*free)(T*)>
+using Owned = std::unique_ptr<T, Deleter<T, free>>;
+
+inline void Check(kiln_error* error) {
+  if (const Owned<kiln_error, kiln_error_free> owned{error}) throw Error(error);
+}
+
+// Calls a function whose last parameter receives its result.
+template <typename Result, typename Function, typename... Arguments>
+Result Get(Function function, Arguments... arguments) {
+  Result result{};
+  Check(function(arguments..., &result));
+  return result;
+}
+
+// Calls a function whose last parameter is an index, until it gives null.
+template <typename Item, typename... Parameters, typename... Arguments>
+std::vector<Item> List(const Item* (*function)(Parameters...), Arguments... arguments) {
+  std::vector<Item> items;
+  while (const Item* item = function(arguments..., items.size())) items.push_back(*item);
+  return items;
+}
+
+// A time that has passed already must not turn into "forever".
+inline double Seconds(Timeout timeout) {
+  return !timeout ? KILN_FOREVER : timeout->count() < 0 ? 0 : timeout->count();
+}
+
+}  // namespace internal
+
+// Kiln never writes to an input.
+inline kiln_object CpuMemory(const void* data, size_t bytes) {
+  return {KILN_CPU_MEMORY, 0, const_cast<void*>(data), bytes};
+}
+template <typename T>
+kiln_object CpuMemory(const std::vector<T>& values) {
+  return CpuMemory(values.data(), values.size() * sizeof(T));
+}
+template <typename T>
+kiln_object CpuMemory(const std::vector<T>&& temporary) = delete;
+inline kiln_object ClBuffer(void* memory) { return {KILN_CL_BUFFER, 0, memory, 0}; }
+inline kiln_object ClImage(void* memory) { return {KILN_CL_IMAGE, 0, memory, 0}; }
+inline kiln_object GlBuffer(uint32_t name) { return {KILN_GL_BUFFER, name, nullptr, 0}; }
+inline kiln_object GlTexture(uint32_t name) { return {KILN_GL_TEXTURE, name, nullptr, 0}; }
+
+class Plan {
+ public:
+  explicit Plan(const std::string& path)
+      : plan_(internal::Get<kiln_plan*>(kiln_plan_open, path.c_str())) {}
+  // The bytes must outlive it.
+  Plan(const void* bytes, size_t size)
+      : plan_(internal::Get<kiln_plan*>(kiln_plan_decode, bytes, size, 0)) {}
+
+  std::vector<kiln_tensor> inputs() const {
+    return internal::List(kiln_plan_tensor, get(), KILN_INPUT);
+  }
+  std::vector<kiln_tensor> outputs() const {
+    return internal::List(kiln_plan_tensor, get(), KILN_OUTPUT);
+  }
+  kiln_plan* get() const { return plan_.get(); }
+
+ private:
+  internal::Owned<kiln_plan, kiln_plan_free> plan_;
+};
+
+class Device {
+ public:
+  // Fills in `struct_size`.
+  explicit Device(kiln_device_options options = {}) {
+    options.struct_size = sizeof(options);
+    device_.reset(internal::Get<kiln_device*>(kiln_device_open, &options));
+  }
+
+  std::string name() const { return kiln_device_name(get()); }
+  int32_t backend() const { return kiln_device_backend(get()); }
+  void* cl_context() const { return kiln_device_cl_context(get()); }
+  void* cl_queue() const { return kiln_device_cl_queue(get()); }
+  kiln_device* get() const { return device_.get(); }
+
+ private:
+  internal::Owned<kiln_device, kiln_device_free> device_;
+};
+
+class Model {
+ public:
+  // Without a device, on one that suits the plan.
+  explicit Model(const Plan& plan, const Device* device = nullptr)
+      : Model(internal::Get<kiln_model*>(
+            kiln_model_load, device == nullptr ? nullptr : device->get(), plan.get())) {}
+  explicit Model(kiln_model* owned) : model_(owned) {}
+
+  std::vector<kiln_tensor> inputs() const {
+    return internal::List(kiln_model_tensor, get(), KILN_INPUT);
+  }
+  std::vector<kiln_tensor> outputs() const {
+    return internal::List(kiln_model_tensor, get(), KILN_OUTPUT);
+  }
+  kiln_memory memory() const { return *kiln_model_memory(get()); }
+  kiln_model* get() const { return model_.get(); }
+
+  void BindInput(size_t index, kiln_object object) {
+    internal::Check(kiln_model_bind(get(), KILN_INPUT, index, object));
+  }
+  void BindOutput(size_t index, kiln_object object) {
+    internal::Check(kiln_model_bind(get(), KILN_OUTPUT, index, object));
+  }
+
+  void Run(Timeout timeout = {}) {
+    internal::Check(kiln_model_run(get(), internal::Seconds(timeout)));
+  }
+  void Start() { internal::Check(kiln_model_start(get())); }
+  // Whether all runs have finished.
+  bool Wait(Timeout timeout = {}) {
+    return internal::Get<int>(kiln_model_wait, get(), internal::Seconds(timeout)) != 0;
+  }
+  void LimitWorkInFlight(uint32_t operations) { kiln_model_limit_work(get(), operations); }
+  void ResetState() { internal::Check(kiln_model_reset_state(get())); }
+
+  std::vector<kiln_operation> Profile(int32_t runs = 20) {
+    internal::Check(kiln_model_profile(get(), runs));
+    return internal::List(kiln_model_operation, get());
+  }
+
+ private:
+  internal::Owned<kiln_model, kiln_model_free> model_;
+};
+
+}  // namespace kiln::sdk

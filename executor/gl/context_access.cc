@@ -1,0 +1,13 @@
+#include "executor/gl/context_access.h"
+
+namespace kiln::gl {
+
+void OwnedNames::Delete() const {
+  for (const GLuint program : programs) api().glDeleteProgram(program);
+  api().glDeleteBuffers(static_cast<GLsizei>(buffers.size()), buffers.data());
+  api().glDeleteTextures(static_cast<GLsizei>(textures.size()), textures.data());
+  api().glDeleteSamplers(1, &sampler);
+  api().glDeleteSync(fence);
+}
+
+}  // namespace kiln::gl

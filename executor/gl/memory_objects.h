@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "absl/status/status.h"
+#include "executor/backend.h"
+#include "executor/gl/context_access.h"
+#include "executor/gl/dispatches.h"
+
+namespace kiln::gl {
+
+// The buffers and textures of a plan, Kiln's own and the app's. Everything here needs their context
+// current. See Executable for what the functions mean.
+class MemoryObjects {
+ public:
+  // Adds what it makes to `names`.
+  absl::Status Allocate(const Plan& plan, OwnedNames& names);
+
+  absl::Status Attach(const Region& region, GLuint name);
+  // The app may have deleted or resized an object since it was attached.
+  absl::Status CheckAttached() const;
+  void Bind(const Binding& binding) const;
+
+  absl::Status Write(const Region& region, const void* bytes) const;
+  absl::Status Read(const Region& region, void* bytes);
+  absl::Status Fill(const Region& region, uint8_t byte) const;
+
+ private:
+  absl::Status CheckCallers(const Region& region, GLuint name) const;
+  absl::Status ReadBuffer(const Region& region, void* bytes);
+  absl::Status ReadTexture(const Region& region, void* bytes) const;
+
+  std::vector<Buffer> buffers_;
+  // By buffer; 0 until the app's is attached.
+  std::vector<GLuint> names_;
+  std::vector<Region> callers_;
+  GLuint sampler_ = 0;
+  GLuint staging_ = 0;
+  uint64_t staging_size_ = 0;
+};
+
+}  // namespace kiln::gl

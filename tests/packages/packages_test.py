@@ -1,0 +1,124 @@
+"""Runs in the folder that check.sh prepares. `kiln run` gives the expected values."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+import unittest
+from pathlib import Path
+
+import kiln
+import numpy as np
+from PIL import Image
+
+SERVER = os.environ["KILN_SERVER"]
+MODEL = Path(os.environ["KILN_SAMPLES"], "selfie_segmentation.tflite")
+PHOTO = MODEL.with_name("astronaut.png")
+LIB = Path("root/usr/lib").resolve()
+
+
+def run(command, stdin=b""):
+    return subprocess.run(command, shell=True, input=stdin, stdout=subprocess.PIPE, check=True).stdout
+
+
+def quoted(path):
+    return shlex.quote(str(path))
+
+
+class PackagesTest(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.pixels = np.asarray(Image.open(PHOTO).convert("RGB").resize((256, 256)))[np.newaxis]
+        cls.picture = cls.pixels / np.float32(255)
+        np.save("picture.npy", cls.picture)
+        run(f"kiln-admin --server {SERVER} publish {quoted(MODEL)} selfie:v1")
+        run(f"kiln compile {quoted(MODEL)} --backend cl -o selfie.kplan")
+        run("kiln run selfie.kplan --input picture.npy --output-dir out")
+        cls.mask = np.load("out/output_0.npy")
+        assert 0.2 < cls.mask.mean() < 0.8, "the photograph shows a person"
+
+    def assert_is_mask(self, values, scale=1):
+        atol = 1e-4 if scale == 1 else 0.6
+        np.testing.assert_allclose(values.ravel(), self.mask.ravel() * scale, atol=atol)
+
+    def test_the_executor_is_small_and_stands_alone(self):
+        self.assertLess((LIB / "libkiln_executor.so.1").stat().st_size, 1_000_000)
+        needed = run(f"ldd {quoted(LIB)}/libkiln_executor.so.1").decode()
+        self.assertNotRegex(needed, "grpc|protobuf|crypto|OpenCL|EGL|kiln_client")
+
+    def test_the_libraries_show_the_functions_of_their_headers_and_nothing_else(self):
+        for part in ("executor", "client"):
+            header = Path(f"root/usr/include/kiln/{part}.h").read_text()
+            symbols = run(f"nm -D --defined-only -j {quoted(LIB)}/libkiln_{part}.so").decode()
+            shown = {symbol.split("@")[0] for symbol in symbols.split()} - {"KILN_1"}
+            self.assertEqual(shown, set(re.findall(r"\b(kiln_\w+)\(", header)))
+
+    def test_c(self):
+        output = run("build/run_plan selfie.kplan", self.picture.tobytes())
+        self.assert_is_mask(np.frombuffer(output, np.float32))
+
+    def test_pkg_config(self):
+        flags = f"$(PKG_CONFIG_PATH={quoted(LIB)}/pkgconfig pkg-config --cflags --libs kiln-client)"
+        run(f"cc -std=c99 -pedantic -Werror -include kiln/client.h examples/describe_plan.c {flags}")
+        listing = run(f"LD_LIBRARY_PATH={quoted(LIB)} ./a.out selfie.kplan").decode()
+        self.assertIn(": 1 256 256 3, 786432 bytes", listing)
+
+    def test_cpp_by_name(self):
+        output = run(f"build/load_by_name {SERVER} app selfie:v1 2>/dev/null", self.picture.tobytes())
+        self.assert_is_mask(np.frombuffer(output, np.float32))
+
+    def test_texture_pipeline(self):
+        run(
+            f"kiln compile {quoted(MODEL)} --backend gl -o mask.kplan"
+            " --input-format gl-texture,uint8,hwdc4,scale=0.003921569"
+            " --output-format gl-texture,uint8,hwdc4,scale=255"
+        )
+        frame = np.pad(self.pixels, [(0, 0), (0, 0), (0, 0), (0, 1)], constant_values=255)
+        masks = run("build/texture_pipeline mask.kplan", bytes(frame.size) + frame.tobytes())
+        self.assert_is_mask(np.frombuffer(masks, np.uint8).reshape(2, -1, 4)[1, :, 0], 255)
+
+    def test_python_example(self):
+        run(f"{quoted(sys.executable)} examples/segment.py {SERVER} selfie:v1 {quoted(PHOTO)} m.png")
+        self.assert_is_mask(np.asarray(Image.open("m.png")), 255)
+
+    def test_python_runs_a_plan_on_arrays_of_any_order_and_float(self):
+        model = kiln.load("selfie.kplan", kiln.Device("cl"))
+        self.assertEqual(model.inputs[0].shape, (1, 256, 256, 3))
+        (first,) = model.run(np.asfortranarray(self.picture, np.float64), timeout=60)
+        model.run(np.zeros_like(self.picture))
+        self.assert_is_mask(first)
+        self.assertGreater(model.memory.constant_bytes, 100_000)
+        self.assertTrue(all(each.duration_us > 0 and each.nodes for each in model.profile(1)[:3]))
+        self.assertRaisesRegex(ValueError, "has shape", model.run, self.picture[0])
+        self.assertRaisesRegex(TypeError, "is float32, not uint8", model.run, self.pixels)
+
+    def test_python_client(self):
+        client = kiln.Client(SERVER, "python")
+        progress = []
+        model = client.load("selfie:v1", on_progress=lambda *seen: progress.append(seen))
+        self.assert_is_mask(model.run(self.picture)[0])
+        self.assertEqual(progress[-1][0], progress[-1][1])
+        client.load("selfie:v1")
+        self.assertFalse(client.await_refresh())
+
+    def test_python_errors_have_codes(self):
+        client = kiln.Client(SERVER, "errors")
+        cancelled = kiln.Cancellation()
+        cancelled.cancel()
+        for code, action in (
+            (kiln.Code.NOT_FOUND, lambda: client.load("nobody")),
+            (kiln.Code.NOT_FOUND, lambda: kiln.load("missing.kplan")),
+            (kiln.Code.INVALID_ARGUMENT, lambda: kiln.load("picture.npy")),
+            (kiln.Code.INVALID_ARGUMENT, lambda: client.load("selfie:v1", priorities="auto,memory")),
+            (kiln.Code.CANCELLED, lambda: client.load("selfie:v1", cancellation=cancelled)),
+            (kiln.Code.DEADLINE_EXCEEDED, lambda: client.load("selfie:v1", timeout=0)),
+            (kiln.Code.FAILED_PRECONDITION, lambda: kiln.load("selfie.kplan", kiln.Device("gl"))),
+        ):
+            with self.assertRaises(kiln.Error) as raised:
+                action()
+            self.assertEqual(raised.exception.code, code, raised.exception)
+
+
+if __name__ == "__main__":
+    unittest.main()
