@@ -1,7 +1,7 @@
 // Runs random graphs on the devices at hand and compares them with the interpreter.
 //
 // For a longer run, or to repeat a failure, choose seeds and variants in the environment:
-//   KILN_SEEDS=100-999 GTEST_FILTER='*FirstPlan/gl_f32_*' device_test
+//   KILN_SEEDS=100-999 GTEST_FILTER='*FirstPlan/gl_f32_texture_*' device_test
 #include "executor/device.h"
 
 #include <gtest/gtest.h>

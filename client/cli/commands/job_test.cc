@@ -3,6 +3,7 @@
 #include "client/cli/commands/devices.h"
 #include "client/cli/commands/shapes.h"
 #include "compiler/import/tflite/model_writer.h"
+#include "plan_format/load_errors.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"
@@ -34,13 +35,14 @@ TEST(ShapesTest, RefusesFlagsThatDoNotFit) {
 // A device whose kernels build with a smaller group limit than it declares.
 class CrampedDevice : public Device {
  public:
+  ClHandles cl_handles() const override { return {}; }
   explicit CrampedDevice(uint32_t built_limit) : built_limit_(built_limit) {}
 
   const GpuInfo& info() const override { return info_; }
 
   absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
     for (const GPUOperation& operation : plan.operations) {
-      if (operation.work_group[0] > built_limit_) return absl::FailedPreconditionError("cramped");
+      if (operation.work_group[0] > built_limit_) return GroupLimitError("cramped", built_limit_);
     }
     return std::unique_ptr<Model>();
   }
