@@ -40,9 +40,10 @@ make_deb() {
   local depends
   # dpkg-shlibdeps insists on a source package around it.
   mkdir "$1/debian" "$1/DEBIAN" && touch "$1/debian/control"
-  depends=$(cd "$1" && dpkg-shlibdeps -O --warnings=0 -lusr/lib usr/bin/* usr/lib/*.so.1)
+  touch "$1/DEBIAN/shlibs"
+  depends=$(cd "$1" && dpkg-shlibdeps -O --warnings=0 "$1"/usr/bin/* "$1"/usr/lib/*.so.1)
   depends=${depends#*Depends=}
-  rm -r "$1/debian"
+  rm -r "$1/debian" "$1/DEBIAN/shlibs"
   fill_templates "$1/DEBIAN" control
   echo "activate-noawait ldconfig" >"$1/DEBIAN/triggers"
   chmod -R u=rwX,go=rX "$1"

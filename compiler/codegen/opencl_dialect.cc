@@ -55,6 +55,12 @@ std::string ElementName(DataType storage) {
   return storage == DataType::kFloat32 ? "float" : "int";
 }
 
+// NVIDIA's compiler has arithmetic on halves, but no convert_ function for them.
+std::string CastLanes(const char* type, int lanes, const std::string& variable) {
+  return absl::Substitute(lanes == 1 ? "($0)$1" : "($04)(($0)$1.x, ($0)$1.y, ($0)$1.z, ($0)$1.w)",
+                          type, variable);
+}
+
 std::string Qualifiers(BufferRole buffer) {
   const bool is_read_only = buffer == BufferRole::kConstants || buffer == BufferRole::kInputs;
   return is_read_only ? "__global const" : "__global";
@@ -97,11 +103,11 @@ class OpenCl final : public Dialect {
   std::string DeclareHalves(const std::string& name, int lanes,
                             const std::string& value) const override {
     return absl::StrCat(lanes == 1 ? "half " : "half4 ", name, " = ",
-                        lanes == 1 ? "(half)(" : "convert_half4(", value, ");");
+                        CastLanes("half", lanes, value), ";");
   }
 
   std::string FromHalves(int lanes, const std::string& value) const override {
-    return lanes == 1 ? "(float)" + value : Cast(ValueType::kFloat, lanes, value);
+    return CastLanes("float", lanes, value);
   }
 
   std::string FloatFromBits(uint32_t bits) const override {
@@ -129,7 +135,7 @@ class OpenCl final : public Dialect {
   // vload_half and its kin need no cl_khr_fp16.
   std::string Load(const TensorArgument& tensor, const std::string& position,
                    int lanes) const override {
-    if (tensor.loads_halves) return FromHalves(lanes, Element(tensor, position, lanes));
+    if (tensor.loads_halves) return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
     if (tensor.storage == DataType::kUint8)
       return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
     if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);
@@ -153,7 +159,7 @@ class OpenCl final : public Dialect {
   std::string LoadTexel(const TensorArgument& tensor, const std::string& x,
                         const std::string& y) const override {
     const std::string arguments = absl::StrCat("(", tensor.object, ", ", TexelPosition(x, y), ")");
-    return tensor.loads_halves ? FromHalves(kLanes, "read_imageh" + arguments)
+    return tensor.loads_halves ? Cast(ValueType::kFloat, kLanes, "read_imageh" + arguments)
                                : "read_imagef" + arguments;
   }
 
