@@ -118,7 +118,7 @@ class CachingSource : public RemoteSource {
         plan = FetchedPlan{.file = std::move(kept), .origin = PlanOrigin::kLocalCache};
       } else {
         plan = Download(served.manifest, kept, request, downloaded);
-        TrimCacheFolder(folder_, capacity_, path);
+        TrimCacheFolder(folder_, capacity_, {path});
       }
       if (plan.ok() && served.compiled) plan->origin = PlanOrigin::kCompiled;
       if (!absl::IsNotFound(plan.status())) return plan;

@@ -14,7 +14,7 @@ namespace kiln {
 
 class Graph;
 
-// Part of every request key. It changes whenever the same request would give another plan.
+// It changes whenever the same request would give another plan.
 inline constexpr char kCompilerVersion[] = "2";
 
 // Turns a .tflite or .onnx file into a .kplan file. The same arguments give the same bytes.
@@ -37,6 +37,9 @@ struct TuningTask {
   double estimated_us = 0;
   // The configs worth trying, the cost model's favourite first. Any prefix is a varied choice.
   std::vector<std::string> configs;
+  // For a kernel: a key that it shares with those of its kind whose extents round to the same
+  // powers of two. Such a record serves where there is none under `key`, if it is among `configs`.
+  std::string near_key;
 };
 
 // Whether consecutive layers may run as one kernel, where the cost model expects a gain.

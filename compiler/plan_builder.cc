@@ -52,9 +52,10 @@ absl::StatusOr<std::string> PlanBuilder::BuildPlan(const TuningRecords& records)
   for (size_t i = 0; i < schedule.bodies().size(); ++i) {
     const Choice favourite = Favourite(schedule, i);
     const auto record = records.find(*favourite.key);
-    const auto tuned =
-        record == records.end() ? std::nullopt : Reconfigure(favourite, record->second);
-    if (tuned) ++tuned_kernels;
+    const bool is_exact = record != records.end();
+    const std::string* config = is_exact ? &record->second : schedule.FindNearRecord(i, records);
+    const auto tuned = config == nullptr ? std::nullopt : Reconfigure(favourite, *config);
+    if (tuned && is_exact) ++tuned_kernels;
     choices.push_back(tuned.value_or(favourite));
   }
   KILN_ASSIGN_OR_RETURN(

@@ -9,6 +9,14 @@ namespace {
 
 constexpr size_t kConfigsPerTask = 24;
 
+std::vector<std::string> ListConfigs(Pricer& pricer, const ScheduledBody& scheduled) {
+  std::vector<std::string> configs;
+  for (const Candidate& candidate : pricer.Candidates(scheduled.stretch, kConfigsPerTask)) {
+    configs.push_back(ToString(candidate.config));
+  }
+  return configs;
+}
+
 }  // namespace
 
 Schedule::Schedule(const PricingFacts& facts, std::vector<ScheduledBody> bodies)
@@ -16,6 +24,16 @@ Schedule::Schedule(const PricingFacts& facts, std::vector<ScheduledBody> bodies)
   for (const ScheduledBody& scheduled : bodies_) {
     keys_.push_back(TuningKey(facts.partition, scheduled.body));
   }
+}
+
+const std::string* Schedule::FindNearRecord(size_t body, const TuningRecords& records) const {
+  if (records.empty()) return nullptr;
+  const auto record = records.find(NearKey(facts_.partition, bodies_[body].body));
+  if (record == records.end()) return nullptr;
+  Pricer pricer(facts_);
+  return std::ranges::count(ListConfigs(pricer, bodies_[body]), record->second) > 0
+             ? &record->second
+             : nullptr;
 }
 
 const std::vector<TuningTask>& Schedule::Tasks() const {
@@ -31,10 +49,10 @@ std::vector<TuningTask> Schedule::ListTasks() const {
     const ScheduledBody& scheduled = bodies_[i];
     const auto [known, is_new] = task_of.try_emplace(keys_[i], tasks.size());
     if (is_new) {
-      tasks.push_back({keys_[i], Describe(facts_.partition.graph, scheduled.body)});
-      for (const Candidate& candidate : pricer.Candidates(scheduled.stretch, kConfigsPerTask)) {
-        tasks.back().configs.push_back(ToString(candidate.config));
-      }
+      tasks.push_back({.key = keys_[i],
+                       .description = Describe(facts_.partition.graph, scheduled.body),
+                       .configs = ListConfigs(pricer, scheduled),
+                       .near_key = NearKey(facts_.partition, scheduled.body)});
     }
     tasks[known->second].estimated_us += scheduled.favourite.microseconds;
   }

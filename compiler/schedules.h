@@ -18,6 +18,8 @@ class Schedule {
   const std::vector<ScheduledBody>& bodies() const { return bodies_; }
   // The tuning key of each body.
   const std::vector<std::string>& keys() const { return keys_; }
+  // The config that a near shape recorded, if it is one that the body would be tuned with.
+  const std::string* FindNearRecord(size_t body, const TuningRecords& records) const;
   // See Compilation::TuningTasks. Only the first call does any work.
   const std::vector<TuningTask>& Tasks() const;
 

@@ -4,8 +4,12 @@ package(default_visibility = ["//executor:__subpackages__"])
 
 kiln_library(
     name = "executor",
-    srcs = ["device.cc"],
+    srcs = [
+        "checked_load.cc",
+        "device.cc",
+    ],
     hdrs = [
+        "checked_load.h",
         "device.h",
         "model.h",
         "tensor_object.h",
@@ -33,6 +37,7 @@ kiln_library(
     ],
     deps = [
         ":program_cache",
+        "//plan_format:companions",
         "//plan_format:load_errors",
         "//plan_format:plan",
     ],

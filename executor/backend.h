@@ -58,8 +58,8 @@ class Context {
   virtual ~Context() = default;
 
   // Leaves the contents of the buffers undefined.
-  virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan,
-                                                           ProgramCache& cache) = 0;
+  virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache,
+                                                           const BinaryExchange& binaries) = 0;
   virtual ClHandles cl_handles() const { return {}; }
 
   bool is_lost() const { return is_lost_; }

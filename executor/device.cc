@@ -35,11 +35,13 @@ class OpenDevice final : public Device {
     return context_->cl_handles();
   }
 
-  absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
+  absl::StatusOr<std::unique_ptr<Model>> LoadWith(const Plan& plan,
+                                                  const BinaryExchange& binaries) override {
     KILN_RETURN_IF_ERROR(VerifyPlan(plan));
     KILN_RETURN_IF_ERROR(CheckPlanFits(plan, info()));
     KILN_ASSIGN_OR_RETURN(std::shared_ptr<Context> context, LiveContext());
-    absl::StatusOr<std::unique_ptr<Model>> model = LoadModel(plan, std::move(context), programs_);
+    absl::StatusOr<std::unique_ptr<Model>> model =
+        LoadModel(plan, std::move(context), programs_, binaries);
     programs_.Trim();
     return model;
   }

@@ -52,7 +52,9 @@ class Device {
   // plan nor this Device need outlive the Model. FailedPrecondition means that the plan does not
   // suit this device; see also load_errors.h. After the device was lost, this makes a new context;
   // a borrowed one is the app's to replace, along with this Device.
-  virtual absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) = 0;
+  absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) { return LoadWith(plan, {}); }
+  virtual absl::StatusOr<std::unique_ptr<Model>> LoadWith(const Plan& plan,
+                                                          const BinaryExchange& binaries) = 0;
 };
 
 }  // namespace kiln

@@ -29,6 +29,7 @@ class IoPort {
 
   // Set unbinds the CPU memory.
   absl::Status Set(const Tensor& tensor);
+  void Unset() { was_set_ = false; }
   absl::StatusOr<Tensor> Get();
 
  private:

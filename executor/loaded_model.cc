@@ -136,7 +136,10 @@ class LoadedModel final : public Model {
   }
 
   absl::Status Poison() override {
-    return WhenIdle([&] { return contents_.Poison(); });
+    return WhenIdle([&] {
+      for (IoPort& input : input_ports_) input.Unset();
+      return contents_.Poison();
+    });
   }
 
   absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) override {
@@ -238,9 +241,10 @@ class LoadedModel final : public Model {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Model>> LoadModel(const Plan& plan, std::shared_ptr<Context> context,
-                                                 ProgramCache& cache) {
+                                                 ProgramCache& cache,
+                                                 const BinaryExchange& binaries) {
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
-                        context->UnlessLost([&] { return context->Load(plan, cache); }));
+                        context->UnlessLost([&] { return context->Load(plan, cache, binaries); }));
   auto model = std::make_unique<LoadedModel>(plan, std::move(context), std::move(executable));
   KILN_RETURN_IF_ERROR(model->Initialize(plan.constants));
   return model;

@@ -7,6 +7,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "executor/tensor_object.h"
+#include "plan_format/binaries.h"
 #include "plan_format/plan.h"
 
 namespace kiln {
@@ -26,6 +27,14 @@ struct MemoryUse {
   uint64_t staging_bytes = 0;
   // What the app's GPU objects hold.
   uint64_t external_bytes = 0;
+};
+
+// Driver binaries that go into a load, or come out of it.
+struct BinaryExchange {
+  // Empty, or each kernel once. What the driver rejects is built from source.
+  std::span<const ProgramBinary> offered;
+  // If set, it gets the binaries of the programs that were loaded.
+  std::vector<ProgramBinary>* built = nullptr;
 };
 
 // A plan loaded on a device. Any thread may call, unless the device borrows an OpenGL ES context;
@@ -79,7 +88,7 @@ class Model {
   // For tuning and tests.
 
   // Fills arenas and outputs with 0xff bytes, a NaN in f32 and f16, and then resets the state, so
-  // that reading what no kernel wrote shows. Set the inputs afterwards.
+  // that reading what no kernel wrote shows. Inputs that were set have to be set again.
   virtual absl::Status Poison() = 0;
   // Runs one operation `repeats` times and returns the typical time of one: by the device's clock
   // on OpenCL, by the host's over the whole series on OpenGL ES.

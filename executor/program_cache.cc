@@ -15,12 +15,6 @@ constexpr std::string_view kLayoutVersion = "1";
 constexpr std::string_view kExtension = ".program";
 constexpr size_t kHexDigestSize = 2 * sizeof(Digest);
 
-Digest IdentifyDriver(const GpuInfo& device) {
-  Digest digest = Digest::OfFields({Name(device.backend), device.vendor, device.name});
-  for (const std::string& text : device.driver) digest = Digest::OfFields({digest.Hex(), text});
-  return digest;
-}
-
 // An entry is this checksum and then the binary. It covers the key, to catch a misplaced file.
 std::string Checksum(std::string_view key, std::string_view binary) {
   return Digest::OfFields({key, binary}).Hex();
@@ -29,7 +23,7 @@ std::string Checksum(std::string_view key, std::string_view binary) {
 }  // namespace
 
 ProgramCache::ProgramCache(fs::path folder, const GpuInfo& device, uint64_t capacity)
-    : folder_(std::move(folder)), driver_(IdentifyDriver(device)), capacity_(capacity) {}
+    : folder_(std::move(folder)), driver_(DriverDigest(device)), capacity_(capacity) {}
 
 std::optional<std::string> ProgramCache::Find(std::string_view source,
                                               std::string_view options) const {

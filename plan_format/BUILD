@@ -8,6 +8,11 @@ cc_flatbuffer_library(
     src = "plan.fbs",
 )
 
+cc_flatbuffer_library(
+    name = "companions_schema",
+    src = "companions.fbs",
+)
+
 kiln_library(
     name = "tensor",
     srcs = ["tensor.cc"],
@@ -23,6 +28,7 @@ kiln_library(
         "gpu_info_table.cc",
     ],
     hdrs = [
+        "flat_file.h",
         "gpu_info.h",
         "gpu_info_table.h",
     ],
@@ -111,6 +117,23 @@ kiln_library(
 )
 
 kiln_library(
+    name = "companions",
+    srcs = [
+        "binaries.cc",
+        "self_check.cc",
+    ],
+    hdrs = [
+        "binaries.h",
+        "self_check.h",
+    ],
+    deps = [
+        ":companions_schema",
+        ":gpu_info",
+        ":plan",
+    ],
+)
+
+kiln_library(
     name = "sample_plan",
     testonly = True,
     srcs = ["sample_plan.cc"],
@@ -121,6 +144,7 @@ kiln_library(
 kiln_test(
     name = "plan_format_test",
     srcs = [
+        "companions_test.cc",
         "gpu_info_test.cc",
         "options_test.cc",
         "plan_file_test.cc",
@@ -128,6 +152,7 @@ kiln_test(
         "verifier_test.cc",
     ],
     deps = [
+        ":companions",
         ":gpu_info",
         ":gpu_info_json",
         ":inference_options",

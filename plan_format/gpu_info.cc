@@ -1,15 +1,14 @@
 #include "plan_format/gpu_info.h"
 
 #include "absl/strings/str_cat.h"
+#include "plan_format/flat_file.h"
 #include "plan_format/gpu_info_table.h"
-#include "plan_format/support/digest.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
 constexpr const char* kIdentifier = "KGPU";
-constexpr size_t kSmallestEncoding = 12;
 constexpr size_t kLargestEncoding = 1 << 15;
 constexpr size_t kLongestText = 1024;
 constexpr size_t kMostDriverStrings = 16;
@@ -50,6 +49,12 @@ std::string DeviceClass(const GpuInfo& gpu) {
   return Digest::OfFields({Name(gpu.backend), gpu.vendor, gpu.name, kind, allowed, images}).Hex();
 }
 
+Digest DriverDigest(const GpuInfo& gpu) {
+  Digest digest = Digest::OfFields({Name(gpu.backend), gpu.vendor, gpu.name});
+  for (const std::string& text : gpu.driver) digest = Digest::OfFields({digest.Hex(), text});
+  return digest;
+}
+
 absl::Status Validate(const GpuInfo& gpu) {
   if (gpu.backend > Backend::kOpenGl) return absl::InvalidArgumentError("unknown back end");
   KILN_RETURN_IF_ERROR(CheckRange("the length of vendor", gpu.vendor.size(), 0, kLongestText));
@@ -67,19 +72,14 @@ absl::Status Validate(const GpuInfo& gpu) {
 
 std::string EncodeGpuInfo(const GpuInfo& gpu) {
   flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(Pack(builder, gpu), kIdentifier);
-  return BytesOf(builder);
+  return FinishFlatFile(builder, Pack(builder, gpu), kIdentifier);
 }
 
 absl::StatusOr<GpuInfo> DecodeGpuInfo(std::string_view bytes) {
-  KILN_RETURN_IF_ERROR(
-      CheckRange("the size of the GpuInfo", bytes.size(), kSmallestEncoding, kLargestEncoding));
-  const std::vector<uint8_t> aligned(bytes.begin(), bytes.end());
-  if (!flatbuffers::Verifier(aligned.data(), aligned.size())
-           .VerifyBuffer<fb::GpuInfo>(kIdentifier)) {
-    return absl::InvalidArgumentError("the GpuInfo is damaged");
-  }
-  GpuInfo gpu = Unpack(*flatbuffers::GetRoot<fb::GpuInfo>(aligned.data()));
+  KILN_RETURN_IF_ERROR(CheckRange("the size of the GpuInfo", bytes.size(), 1, kLargestEncoding));
+  const FlatFile<fb::GpuInfo> flat(bytes, kIdentifier);
+  if (flat.root() == nullptr) return absl::InvalidArgumentError("the GpuInfo is damaged");
+  GpuInfo gpu = Unpack(*flat.root());
   KILN_RETURN_IF_ERROR(Annotate(Validate(gpu), "invalid GpuInfo"));
   return gpu;
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/support/digest.h"
 
 namespace kiln {
 
@@ -63,6 +64,9 @@ struct GpuInfo {
 // A hexadecimal digest of the fields that affect generated code: all but `driver`. Devices of one
 // class share plans and tuning records.
 std::string DeviceClass(const GpuInfo& gpu);
+
+// Of every string that identifies the device and its driver. Binaries and proofs hold for one.
+Digest DriverDigest(const GpuInfo& gpu);
 
 // Refuses values that no device has, such as a group size of zero.
 absl::Status Validate(const GpuInfo& gpu);

@@ -43,7 +43,9 @@ def run(command: Sequence[str], files: Sequence[Path]) -> bool:
 @functools.cache
 def direct_includes(path: Path) -> list[Path]:
     names = re.findall(r'^#include ["<](.+?)[">]', path.read_text(), re.MULTILINE)
-    candidates = [folder / name for name in names for folder in (Path(), GENERATED, *PUBLIC_HEADERS)]
+    candidates = [
+        folder / name for name in names for folder in (Path(), GENERATED, *PUBLIC_HEADERS)
+    ]
     return [candidate for candidate in candidates if candidate.is_file()]
 
 
@@ -58,7 +60,10 @@ def fingerprint(source: Path, setup: str) -> str:
 def tidy_one(source: Path, stamp: Path) -> bool:
     standard = "-std=c99" if source.suffix == ".c" else "-std=c++20"
     result = subprocess.run(
-        [*TIDY, source, "--", standard, *COMPILER_FLAGS], check=False, capture_output=True, text=True
+        [*TIDY, source, "--", standard, *COMPILER_FLAGS],
+        check=False,
+        capture_output=True,
+        text=True,
     )
     if result.returncode == 0:
         stamp.touch()

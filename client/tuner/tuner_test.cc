@@ -84,7 +84,8 @@ class FakeModel : public Model {
 struct FakeDevice : Device {
   ClHandles cl_handles() const override { return {}; }
   const GpuInfo& info() const override { return gpu; }
-  absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
+  absl::StatusOr<std::unique_ptr<Model>> LoadWith(const Plan& plan,
+                                                  const BinaryExchange& /*binaries*/) override {
     ++loads;
     if (std::ranges::count(plan.operations, "broken", &GPUOperation::description) > 0) {
       return absl::InternalError("a kernel does not build");

@@ -135,7 +135,8 @@ class OpenCl final : public Dialect {
   // vload_half and its kin need no cl_khr_fp16.
   std::string Load(const TensorArgument& tensor, const std::string& position,
                    int lanes) const override {
-    if (tensor.loads_halves) return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
+    if (tensor.loads_halves)
+      return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
     if (tensor.storage == DataType::kUint8)
       return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
     if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);

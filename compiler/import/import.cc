@@ -38,6 +38,13 @@ absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model) 
   return Foreign(model);
 }
 
+absl::StatusOr<std::vector<ModelInput>> ListModelOutputs(std::string_view model) {
+  KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
+  if (LooksLikeTflite(model)) return ListTfliteOutputs(model);
+  if (LooksLikeOnnx(model)) return ListOnnxOutputs(model);
+  return Foreign(model);
+}
+
 absl::StatusOr<std::string> InlineExternalData(std::string model, const SiblingReader& read) {
   if (LooksLikeTflite(model) || !LooksLikeOnnx(model)) return model;
   return InlineOnnxExternalData(std::move(model), read);

@@ -18,6 +18,8 @@ absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& o
 
 // What the file declares, without importing its operators.
 absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model);
+// The same of its outputs, without those of a dtype that Kiln lacks.
+absl::StatusOr<std::vector<ModelInput>> ListModelOutputs(std::string_view model);
 
 // The model as one self-contained file, with an ONNX model's external data moved inside. Any other
 // model comes back as it is.

@@ -1,5 +1,6 @@
 #include "compiler/tuning/signature.h"
 
+#include <cmath>
 #include <map>
 #include <span>
 
@@ -96,6 +97,26 @@ std::string Signature(const Partition& partition, const Body& body) {
 
 std::string TuningKey(const Partition& partition, const Body& body) {
   return Digest::Of(Signature(partition, body)).Hex().substr(0, 32);
+}
+
+std::string NearKey(const Partition& partition, const Body& body) {
+  const auto magnitude = [](std::string* out, int64_t extent) {
+    absl::StrAppend(out, std::lround(std::log2(std::max<int64_t>(extent, 1))));
+  };
+  const PartitionOptions& options = partition.options;
+  std::string text = absl::StrCat(kGeneratorVersion, Name(options.precision), Name(options.usage),
+                                  Name(options.storage));
+  for (const Fusion* fusion : body.stages) {
+    absl::StrAppend(&text, "\n", absl::StrJoin(fusion->domain, "x", magnitude));
+    for (const NodeId id : fusion->anchors) {
+      const Node& anchor = partition.graph[id];
+      absl::StrAppend(&text, " ", anchor.primitive.index());
+      for (const NodeId operand : anchor.operands) {
+        absl::StrAppend(&text, ",", absl::StrJoin(partition.graph[operand].shape, "x", magnitude));
+      }
+    }
+  }
+  return "near-" + Digest::Of(text).Hex().substr(0, 32);
 }
 
 std::string Describe(const Graph& graph, const Body& body) {

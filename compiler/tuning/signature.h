@@ -12,6 +12,9 @@ std::string TuningKey(const Partition& partition, const Body& body);
 // The text of which that is a digest.
 std::string Signature(const Partition& partition, const Body& body);
 
+// See TuningTask::near_key.
+std::string NearKey(const Partition& partition, const Body& body);
+
 // For people: "conv 3x3x16 -> 56x56x32", or a chain's stages joined by " | ".
 std::string Describe(const Graph& graph, const Body& body);
 

@@ -7,6 +7,7 @@
 
 #include "executor/api/boundary.h"
 #include "executor/api/descriptions.h"
+#include "executor/checked_load.h"
 #include "executor/device.h"
 #include "plan_format/plan_file.h"
 #include "plan_format/support/shared_bytes.h"
@@ -36,6 +37,10 @@ namespace {
 
 std::string TextOrEmpty(const char* text) { return text == nullptr ? "" : text; }
 
+std::string_view View(kiln_bytes bytes) {
+  return {static_cast<const char*>(bytes.data), bytes.data == nullptr ? 0 : bytes.size};
+}
+
 absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
   switch (object.type) {
     case KILN_CPU_MEMORY:
@@ -56,10 +61,11 @@ absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
   }
 }
 
-absl::StatusOr<std::unique_ptr<kiln::Model>> Load(kiln_device* device, const kiln::Plan& plan) {
-  if (device != nullptr) return device->device->Load(plan);
+absl::StatusOr<std::unique_ptr<kiln::Model>> Load(kiln_device* device, const kiln::Plan& plan,
+                                                  const kiln::Companions& companions) {
+  if (device != nullptr) return LoadAndCheck(*device->device, plan, companions);
   KILN_ASSIGN_OR_RETURN(const auto suited, kiln::Device::Open(kiln::SuitedTo(plan)));
-  return suited->Load(plan);
+  return LoadAndCheck(*suited, plan, companions);
 }
 
 }  // namespace
@@ -127,8 +133,15 @@ void* kiln_device_cl_context(const kiln_device* device) {
 void* kiln_device_cl_queue(const kiln_device* device) { return device->device->cl_handles().queue; }
 
 kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model) {
+  return kiln_model_load_checked(device, plan, {}, {}, model);
+}
+
+kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
+                                    kiln_bytes self_check, kiln_bytes binaries,
+                                    kiln_model** model) {
   return AtBoundary({plan, model}, [&] {
-    KILN_ASSIGN_OR_RETURN(auto loaded, Load(device, plan->plan));
+    KILN_ASSIGN_OR_RETURN(auto loaded,
+                          Load(device, plan->plan, {View(self_check), View(binaries)}));
     const kiln::MemoryUse use = loaded->memory();
     *model = new kiln_model{
         std::move(loaded),

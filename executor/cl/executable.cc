@@ -68,10 +68,10 @@ class ClExecutable final : public Executable {
   explicit ClExecutable(std::shared_ptr<const Connection> connection)
       : connection_(std::move(connection)) {}
 
-  absl::Status Load(const Plan& plan, ProgramCache& cache) {
+  absl::Status Load(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries) {
     KILN_ASSIGN_OR_RETURN(
         programs_, BuildPrograms(connection_->context.get(), connection_->device, plan.kernels,
-                                 connection_->build_threads, cache));
+                                 connection_->build_threads, cache, binaries));
     for (const Buffer& buffer : plan.buffers) {
       KILN_ASSIGN_OR_RETURN(MemoryObject object, MemoryObject::Allocate(*connection_, buffer));
       buffers_.push_back({std::move(object)});
@@ -272,9 +272,10 @@ class ClContext final : public Context {
   explicit ClContext(Connection connection)
       : connection_(std::make_shared<Connection>(std::move(connection))) {}
 
-  absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache) override {
+  absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache,
+                                                   const BinaryExchange& binaries) override {
     auto executable = std::make_unique<ClExecutable>(connection_);
-    KILN_RETURN_IF_ERROR(executable->Load(plan, cache));
+    KILN_RETURN_IF_ERROR(executable->Load(plan, cache, binaries));
     return executable;
   }
 

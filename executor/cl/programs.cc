@@ -16,9 +16,16 @@ namespace {
 
 // The kernels of one program.
 struct Batch {
-  std::vector<size_t> kernels;
+  void Add(uint32_t index, const Kernel& kernel) {
+    kernels.push_back(index);
+    absl::StrAppend(&source, kernel.source, "\n");
+    options = kernel.options;
+  }
+
+  std::vector<uint32_t> kernels;
   std::string source;
   std::string options;
+  const std::string* offered = nullptr;
 };
 
 // Each set of options gets its share of `count` batches, filled evenly by length of source.
@@ -33,13 +40,23 @@ std::vector<Batch> JoinKernels(const std::vector<Kernel>& kernels, size_t count)
                              [&](size_t kernel) { return kernels[kernel].source.size(); });
     const size_t share =
         std::clamp<size_t>(count * members.size() / kernels.size(), 1, members.size());
-    const auto first = batches.insert(batches.end(), share, Batch{.options = options});
+    const auto first = batches.insert(batches.end(), share, Batch());
     for (const size_t kernel : members) {
       Batch& shortest = *std::ranges::min_element(
           first, batches.end(), {}, [](const Batch& batch) { return batch.source.size(); });
-      shortest.kernels.push_back(kernel);
-      absl::StrAppend(&shortest.source, kernels[kernel].source, "\n");
+      shortest.Add(kernel, kernels[kernel]);
     }
+  }
+  return batches;
+}
+
+// The batches that another device built, which may have had another number of threads.
+std::vector<Batch> BatchesOf(std::span<const ProgramBinary> offered,
+                             const std::vector<Kernel>& kernels) {
+  std::vector<Batch> batches;
+  for (const ProgramBinary& program : offered) {
+    Batch& batch = batches.emplace_back(Batch{.offered = &program.bytes});
+    for (const uint32_t kernel : program.kernels) batch.Add(kernel, kernels[kernel]);
   }
   return batches;
 }
@@ -59,6 +76,10 @@ class ProgramBuilder {
       : context_(context), device_(device), cache_(cache) {}
 
   absl::StatusOr<Owned<cl_program>> Build(const Batch& batch) const {
+    if (batch.offered != nullptr) {
+      absl::StatusOr<Owned<cl_program>> program = FromBinary(*batch.offered, batch.options);
+      if (program.ok()) return program;
+    }
     if (const auto binary = cache_.Find(batch.source, batch.options)) {
       absl::StatusOr<Owned<cl_program>> program = FromBinary(*binary, batch.options);
       if (program.ok()) return program;
@@ -120,14 +141,19 @@ std::vector<absl::StatusOr<Owned<cl_program>>> BuildInParallel(const ProgramBuil
 
 absl::StatusOr<Programs> BuildPrograms(cl_context context, cl_device_id device,
                                        const std::vector<Kernel>& kernels, size_t threads,
-                                       ProgramCache& cache) {
-  const std::vector<Batch> batches = JoinKernels(kernels, threads);
+                                       ProgramCache& cache, const BinaryExchange& binaries) {
+  const std::vector<Batch> batches = binaries.offered.empty()
+                                         ? JoinKernels(kernels, threads)
+                                         : BatchesOf(binaries.offered, kernels);
   auto results = BuildInParallel(ProgramBuilder(context, device, cache), batches, threads);
   Programs programs;
   programs.of_kernel.resize(kernels.size());
   for (size_t i = 0; i < batches.size(); ++i) {
     KILN_ASSIGN_OR_RETURN(Owned<cl_program> program, std::move(results[i]));
     for (const size_t kernel : batches[i].kernels) programs.of_kernel[kernel] = program.get();
+    if (binaries.built != nullptr) {
+      binaries.built->push_back({batches[i].kernels, BinaryOf(program.get())});
+    }
     programs.built.push_back(std::move(program));
   }
   return programs;

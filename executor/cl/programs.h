@@ -5,6 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "executor/cl/api.h"
+#include "executor/model.h"
 #include "executor/program_cache.h"
 #include "plan_format/plan.h"
 
@@ -20,6 +21,6 @@ struct Programs {
 // many programs as there are `threads` to build them. Kernels with different options stay apart.
 absl::StatusOr<Programs> BuildPrograms(cl_context context, cl_device_id device,
                                        const std::vector<Kernel>& kernels, size_t threads,
-                                       ProgramCache& cache);
+                                       ProgramCache& cache, const BinaryExchange& binaries);
 
 }  // namespace kiln::cl

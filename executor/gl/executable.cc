@@ -43,10 +43,10 @@ class GlExecutable final : public Executable {
   GlExecutable& operator=(const GlExecutable&) = delete;
   ~GlExecutable() override { context_->Dispose(std::move(names_)); }
 
-  absl::Status Load(const Plan& plan, ProgramCache& cache) {
+  absl::Status Load(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries) {
     return Call([&] {
       reports_resets_ = HasExtension("GL_EXT_robustness");
-      KILN_RETURN_IF_ERROR(BuildPrograms(plan, cache, names_.programs));
+      KILN_RETURN_IF_ERROR(BuildPrograms(plan, cache, binaries, names_.programs));
       KILN_RETURN_IF_ERROR(objects_.Allocate(plan, names_));
       for (Dispatch& dispatch : dispatches_) {
         if (!HasScalars(names_.programs[dispatch.kernel])) dispatch.scalars.clear();
@@ -218,13 +218,14 @@ class GlContext final : public Context {
   GlContext(std::shared_ptr<ContextAccess> context, bool is_borrowed)
       : context_(std::move(context)), is_borrowed_(is_borrowed) {}
 
-  absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache) override {
+  absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache,
+                                                   const BinaryExchange& binaries) override {
     if (TakesGpuObjects(plan) && !is_borrowed_) {
       return absl::FailedPreconditionError(
           "the plan takes OpenGL objects, so the device must borrow the app's context");
     }
     auto executable = std::make_unique<GlExecutable>(context_, plan);
-    KILN_RETURN_IF_ERROR(executable->Load(plan, cache));
+    KILN_RETURN_IF_ERROR(executable->Load(plan, cache, binaries));
     return executable;
   }
 

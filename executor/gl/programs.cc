@@ -90,12 +90,18 @@ absl::Status CheckGroupSizes(const Plan& plan, const std::vector<GLuint>& progra
 
 }  // namespace
 
-absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, std::vector<GLuint>& programs) {
+absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries,
+                           std::vector<GLuint>& programs) {
   const std::vector<Kernel>& kernels = plan.kernels;
+  std::vector<const std::string*> offered(kernels.size());
+  for (const ProgramBinary& binary : binaries.offered) {
+    if (binary.kernels.size() == 1) offered[binary.kernels[0]] = &binary.bytes;
+  }
   // Every build starts before any result is asked for, so that a driver can run them in parallel.
   std::vector<GLuint> shaders(kernels.size());
   for (size_t i = 0; i < kernels.size(); ++i) {
     const GLuint program = programs.emplace_back(api().glCreateProgram());
+    if (offered[i] != nullptr && LoadBinary(program, *offered[i])) continue;
     const auto binary = cache.Find(kernels[i].source, "");
     if (!binary || !LoadBinary(program, *binary))
       shaders[i] = StartCompiling(program, kernels[i].source);
@@ -113,6 +119,9 @@ absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, std::vector<GL
       return ExplainFailure(kernels[i], programs[i], shaders[i], threads[i]);
     if (shaders[i] != 0 && cache.enabled())
       cache.Store(kernels[i].source, "", BinaryOf(programs[i]));
+    if (binaries.built != nullptr) {
+      binaries.built->push_back({{static_cast<uint32_t>(i)}, BinaryOf(programs[i])});
+    }
   }
   return CheckGroupSizes(plan, programs);
 }

@@ -4,15 +4,17 @@
 
 #include "absl/status/status.h"
 #include "executor/gl/api.h"
+#include "executor/model.h"
 #include "executor/program_cache.h"
 #include "plan_format/plan.h"
 
 // These need a context current.
 namespace kiln::gl {
 
-// Makes one linked program for each kernel, from the cache where possible. `programs` gets their
+// Makes one linked program for each kernel, from a binary where possible. `programs` gets their
 // names even if it fails.
-absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, std::vector<GLuint>& programs);
+absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries,
+                           std::vector<GLuint>& programs);
 
 // False also if the driver's compiler found the scalars unused, and then they cannot be set.
 bool HasScalars(GLuint program);

@@ -49,13 +49,14 @@ void MarkUsed(const fs::path& file) {
   fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
 }
 
-void TrimCacheFolder(const fs::path& folder, uint64_t capacity, const fs::path& spared) {
+void TrimCacheFolder(const fs::path& folder, uint64_t capacity, const std::set<fs::path>& spared) {
   std::vector<Entry> entries = ListEntries(folder);
-  // It counts first whatever its time says, since a board's clock may run backwards.
-  std::ranges::stable_partition(entries, [&](const Entry& entry) { return entry.path == spared; });
+  // They count first whatever their times say, since a board's clock may run backwards.
+  std::ranges::stable_partition(entries,
+                                [&](const Entry& entry) { return spared.contains(entry.path); });
   uint64_t total = 0;
   for (const Entry& entry : entries) {
-    if (total + entry.size <= capacity || entry.path == spared) {
+    if (total + entry.size <= capacity || spared.contains(entry.path)) {
       total += entry.size;
     } else {
       std::error_code ignored;

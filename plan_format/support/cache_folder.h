@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <set>
 #include <string_view>
 #include <vector>
 
@@ -16,8 +17,8 @@ std::vector<std::filesystem::path> ListCacheFiles(const std::filesystem::path& f
 
 void MarkUsed(const std::filesystem::path& file);
 
-// Removes the least recently used files until the rest fit `capacity` bytes. `spared` stays.
+// Removes the least recently used files until the rest fit `capacity` bytes. `spared` stay.
 void TrimCacheFolder(const std::filesystem::path& folder, uint64_t capacity,
-                     const std::filesystem::path& spared = {});
+                     const std::set<std::filesystem::path>& spared = {});
 
 }  // namespace kiln

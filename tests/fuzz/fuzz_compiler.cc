@@ -28,6 +28,7 @@ GpuInfo SmallestGpu() {
 
 void FuzzCompiler(std::string_view model) {
   ListModelInputs(model).IgnoreError();
+  ListModelOutputs(model).IgnoreError();
   const unsigned choice = std::accumulate(model.begin(), model.end(), 0U);
   const absl::StatusOr<std::string> file =
       Compile(model, (choice & 1) == 0 ? LargeGpu() : SmallestGpu(),

@@ -19,7 +19,9 @@ LIB = Path("root/usr/lib").resolve()
 
 
 def run(command, stdin=b""):
-    return subprocess.run(command, shell=True, input=stdin, stdout=subprocess.PIPE, check=True).stdout
+    return subprocess.run(
+        command, shell=True, input=stdin, stdout=subprocess.PIPE, check=True
+    ).stdout
 
 
 def quoted(path):
@@ -60,12 +62,16 @@ class PackagesTest(unittest.TestCase):
 
     def test_pkg_config(self):
         flags = f"$(PKG_CONFIG_PATH={quoted(LIB)}/pkgconfig pkg-config --cflags --libs kiln-client)"
-        run(f"cc -std=c99 -pedantic -Werror -include kiln/client.h examples/describe_plan.c {flags}")
+        run(
+            f"cc -std=c99 -pedantic -Werror -include kiln/client.h examples/describe_plan.c {flags}"
+        )
         listing = run(f"LD_LIBRARY_PATH={quoted(LIB)} ./a.out selfie.kplan").decode()
         self.assertIn(": 1 256 256 3, 786432 bytes", listing)
 
     def test_cpp_by_name(self):
-        output = run(f"build/load_by_name {SERVER} app selfie:v1 2>/dev/null", self.picture.tobytes())
+        output = run(
+            f"build/load_by_name {SERVER} app selfie:v1 2>/dev/null", self.picture.tobytes()
+        )
         self.assert_is_mask(np.frombuffer(output, np.float32))
 
     def test_texture_pipeline(self):
@@ -79,7 +85,9 @@ class PackagesTest(unittest.TestCase):
         self.assert_is_mask(np.frombuffer(masks, np.uint8).reshape(2, -1, 4)[1, :, 0], 255)
 
     def test_python_example(self):
-        run(f"{quoted(sys.executable)} examples/segment.py {SERVER} selfie:v1 {quoted(PHOTO)} m.png")
+        run(
+            f"{quoted(sys.executable)} examples/segment.py {SERVER} selfie:v1 {quoted(PHOTO)} m.png"
+        )
         self.assert_is_mask(np.asarray(Image.open("m.png")), 255)
 
     def test_python_runs_a_plan_on_arrays_of_any_order_and_float(self):
@@ -110,7 +118,10 @@ class PackagesTest(unittest.TestCase):
             (kiln.Code.NOT_FOUND, lambda: client.load("nobody")),
             (kiln.Code.NOT_FOUND, lambda: kiln.load("missing.kplan")),
             (kiln.Code.INVALID_ARGUMENT, lambda: kiln.load("picture.npy")),
-            (kiln.Code.INVALID_ARGUMENT, lambda: client.load("selfie:v1", priorities="auto,memory")),
+            (
+                kiln.Code.INVALID_ARGUMENT,
+                lambda: client.load("selfie:v1", priorities="auto,memory"),
+            ),
             (kiln.Code.CANCELLED, lambda: client.load("selfie:v1", cancellation=cancelled)),
             (kiln.Code.DEADLINE_EXCEEDED, lambda: client.load("selfie:v1", timeout=0)),
             (kiln.Code.FAILED_PRECONDITION, lambda: kiln.load("selfie.kplan", kiln.Device("gl"))),

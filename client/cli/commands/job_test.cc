@@ -40,7 +40,8 @@ class CrampedDevice : public Device {
 
   const GpuInfo& info() const override { return info_; }
 
-  absl::StatusOr<std::unique_ptr<Model>> Load(const Plan& plan) override {
+  absl::StatusOr<std::unique_ptr<Model>> LoadWith(const Plan& plan,
+                                                  const BinaryExchange& /*binaries*/) override {
     for (const GPUOperation& operation : plan.operations) {
       if (operation.work_group[0] > built_limit_) return GroupLimitError("cramped", built_limit_);
     }

@@ -101,7 +101,7 @@ class LocalSource : public PlanSource {
     FetchedPlan plan{.origin = PlanOrigin::kCompiled, .is_new = true};
     KILN_ASSIGN_OR_RETURN(plan.file, BuildFirstPlan(compilation, store));
     plan.warning = KeepPlan(path, plan.file);
-    TrimCacheFolder(folder_.Plans(), kDefaultCacheBytes, path);
+    TrimCacheFolder(folder_.Plans(), kDefaultCacheBytes, {path});
     return plan;
   }
 

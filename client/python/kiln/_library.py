@@ -25,6 +25,7 @@ class Code(enum.IntEnum):
     INTERNAL = 13
     UNAVAILABLE = 14
     DATA_LOSS = 15
+    UNAUTHENTICATED = 16
     DEVICE_LOST = 100
     GROUP_LIMIT = 101
 

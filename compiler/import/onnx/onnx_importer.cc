@@ -161,6 +161,15 @@ absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model) {
   return Describe(FedInputs(proto.graph()));
 }
 
+absl::StatusOr<std::vector<ModelInput>> ListOnnxOutputs(std::string_view model) {
+  KILN_ASSIGN_OR_RETURN(const ModelProto proto, Parse(model));
+  Declarations outputs;
+  for (const ValueInfoProto& output : proto.graph().output()) {
+    if (DeclaredType(output, "output").ok()) outputs.push_back(&output);
+  }
+  return Describe(outputs);
+}
+
 absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const SiblingReader& read) {
   // Every external tensor has this key, and a search costs less than a copy of all the weights.
   if (model.find("location") == std::string::npos) return model;

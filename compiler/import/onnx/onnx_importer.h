@@ -19,6 +19,7 @@ absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& op
 
 // Without the inputs that have an initializer, which are constants.
 absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model);
+absl::StatusOr<std::vector<ModelInput>> ListOnnxOutputs(std::string_view model);
 
 // A model without external data comes back as it is.
 absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const SiblingReader& read);

@@ -36,6 +36,16 @@ absl::StatusOr<DataType> PortType(const TensorInfo& tensor) {
   return DataTypeOf(tensor.type).value_or(DataType::kFloat32);
 }
 
+Shape DeclaredShape(const TensorInfo& tensor) {
+  Shape shape = tensor.shape;
+  const auto* signature = tensor.table->shape_signature();
+  for (size_t i = 0; signature != nullptr && i < std::min<size_t>(signature->size(), shape.size());
+       ++i) {
+    if (signature->Get(i) < 0) shape[i] = -1;
+  }
+  return shape;
+}
+
 absl::StatusOr<std::vector<ModelInput>> DeclaredInputs(const Model& model) {
   std::vector<ModelInput> inputs;
   for (const TensorId id : model.main().inputs) {
@@ -43,13 +53,7 @@ absl::StatusOr<std::vector<ModelInput>> DeclaredInputs(const Model& model) {
     KILN_RETURN_IF_ERROR(Annotate(CheckShape(tensor.shape, kMaxModelRank),
                                   absl::StrCat("input '", Printable(tensor.name), "'")));
     KILN_ASSIGN_OR_RETURN(const DataType type, PortType(tensor));
-    Shape shape = tensor.shape;
-    const auto* signature = tensor.table->shape_signature();
-    for (size_t i = 0;
-         signature != nullptr && i < std::min<size_t>(signature->size(), shape.size()); ++i) {
-      if (signature->Get(i) < 0) shape[i] = -1;
-    }
-    inputs.push_back({std::string(tensor.name), type, std::move(shape)});
+    inputs.push_back({std::string(tensor.name), type, DeclaredShape(tensor)});
   }
   return inputs;
 }
@@ -125,6 +129,20 @@ absl::StatusOr<std::vector<ModelInput>> ListTfliteInputs(std::string_view file) 
   KILN_ASSIGN_OR_RETURN(const tflite::Model model,
                         tflite::ReadModel(tflite::Aligned(file, storage)));
   return tflite::DeclaredInputs(model);
+}
+
+absl::StatusOr<std::vector<ModelInput>> ListTfliteOutputs(std::string_view file) {
+  std::vector<char> storage;
+  KILN_ASSIGN_OR_RETURN(const tflite::Model model,
+                        tflite::ReadModel(tflite::Aligned(file, storage)));
+  std::vector<ModelInput> outputs;
+  for (const tflite::TensorId id : model.main().outputs) {
+    const tflite::TensorInfo& tensor = model.tensors[id];
+    if (const absl::StatusOr<DataType> type = tflite::PortType(tensor); type.ok()) {
+      outputs.push_back({std::string(tensor.name), *type, tflite::DeclaredShape(tensor)});
+    }
+  }
+  return outputs;
 }
 
 std::vector<std::string> SupportedTfliteOperators() {

@@ -36,6 +36,7 @@ enum {
   KILN_INTERNAL = 13,
   KILN_UNAVAILABLE = 14,
   KILN_DATA_LOSS = 15,
+  KILN_UNAUTHENTICATED = 16,
   // The GPU was reset or removed. Free its models and load them again.
   KILN_DEVICE_LOST = 100,
   // A kernel allows smaller groups than its plan gives it. Compile for kiln_error_group_limit.
@@ -163,6 +164,14 @@ typedef struct kiln_model kiln_model;
 // A NULL device means one that suits the plan, without a program cache. It borrows the current EGL
 // context if the plan takes OpenGL objects.
 kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model);
+typedef struct kiln_bytes {
+  const void* data;
+  size_t size;
+} kiln_bytes;
+// The same with the files that a server keeps beside a plan; either may be empty. Binaries that do
+// not suit the driver are ignored. KILN_DATA_LOSS means that the plan failed the self-check.
+kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
+                                    kiln_bytes self_check, kiln_bytes binaries, kiln_model** model);
 // Waits for the device.
 void kiln_model_free(kiln_model* model);
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index);

@@ -1,0 +1,50 @@
+#include "executor/checked_load.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "plan_format/self_check.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+absl::Status RunSelfCheck(Model& model, const Plan& plan, std::string_view check) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, SelfCheckInputs(check, plan));
+  KILN_RETURN_IF_ERROR(model.Poison());
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model.Infer(inputs));
+  KILN_RETURN_IF_ERROR(JudgeSelfCheck(check, plan, outputs));
+  return model.Poison();
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Model>> LoadAndCheck(Device& device, const Plan& plan,
+                                                    const Companions& companions) {
+  const std::vector<ProgramBinary> offered =
+      DecodeBinaries(companions.binaries, plan, device.info())
+          .value_or(std::vector<ProgramBinary>());
+  if (companions.self_check.empty()) return device.LoadWith(plan, {offered});
+  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
+                        device.LoadWith(WithCpuMemory(plan), {offered}));
+  KILN_RETURN_IF_ERROR(RunSelfCheck(*model, plan, companions.self_check));
+  if (!TakesGpuObjects(plan)) return model;
+  model.reset();
+  return device.LoadWith(plan, {offered});
+}
+
+absl::StatusOr<std::string> BuildBinaries(Device& device, const Plan& plan) {
+  // Some drivers finish a kernel at its first launch, and put that into the binaries that follow.
+  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, device.Load(WithCpuMemory(plan)));
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, SeededInputs(plan.inputs, 0));
+  KILN_RETURN_IF_ERROR(model->Infer(inputs).status());
+  model.reset();
+  std::vector<ProgramBinary> built;
+  KILN_RETURN_IF_ERROR(device.LoadWith(WithCpuMemory(plan), {.built = &built}).status());
+  if (std::ranges::count(built, "", &ProgramBinary::bytes) > 0) {
+    return absl::UnimplementedError("the driver gives out no binaries");
+  }
+  return EncodeBinaries(built, plan, device.info());
+}
+
+}  // namespace kiln
