@@ -95,7 +95,7 @@ class Dialect {
   // A select that is no branch: drivers sink loads into branches, where they wait for each other.
   // `clauses` are comparisons that must all hold.
   virtual std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
-                             const std::string& no, int lanes) const = 0;
+                             const std::string& no, int lanes, bool may_become_halves) const = 0;
   // $0 / $1 in floats, written so that the optimiser cannot cancel it against a later product.
   virtual Formula Quotient() const = 0;
   // $0, or $1 in the lanes where $0 is infinite or NaN.

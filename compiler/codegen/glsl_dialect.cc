@@ -164,7 +164,10 @@ class Glsl final : public Dialect {
   }
 
   std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
-                     const std::string& no, int lanes) const override {
+                     const std::string& no, int lanes, bool may_become_halves) const override {
+    // NVIDIA's driver 580 gives garbage for a product of mediump values if one comes from mix().
+    if (may_become_halves)
+      return absl::StrCat("(", absl::StrJoin(clauses, " && "), ") ? ", yes, " : ", no);
     return absl::Substitute("mix($0, $1, $2($3))", no, yes, lanes == 1 ? "bool" : "bvec4",
                             absl::StrJoin(clauses, " && "));
   }

@@ -110,7 +110,8 @@ Expr KernelBuilder::Select(const Condition& condition, const Expr& yes, const Ex
   if (condition.never()) return no;
   const int lanes = std::max(yes.lanes, no.lanes);
   return Let(yes.type, lanes,
-             dialect_.Select(Print(condition), Print(yes, lanes), Print(no, lanes), lanes));
+             dialect_.Select(Print(condition), Print(yes, lanes), Print(no, lanes), lanes,
+                             style_.loads_halves));
 }
 
 Expr KernelBuilder::Pack(const std::array<Expr, kLanes>& lanes) {

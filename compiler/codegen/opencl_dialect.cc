@@ -123,7 +123,7 @@ class OpenCl final : public Dialect {
   }
 
   std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
-                     const std::string& no, int lanes) const override {
+                     const std::string& no, int lanes, bool /*may_become_halves*/) const override {
     return absl::Substitute("select($0, $1, ($2)(-(($3))))", no, yes,
                             TypeName(ValueType::kInt, lanes), absl::StrJoin(clauses, ") & ("));
   }

@@ -41,5 +41,8 @@ kiln_test(
 
 kiln_test(
     name = "memory_test",
-    deps = [":fixture"],
+    deps = [
+        ":fixture",
+        "//executor/cl:api",
+    ],
 )

@@ -7,6 +7,7 @@
 #include <iostream>
 #include <new>
 
+#include "executor/cl/api.h"
 #include "tests/library/fixture.h"
 
 namespace {
@@ -78,6 +79,31 @@ class MemoryTest : public AppTest, public testing::WithParamInterface<Backend> {
     EXPECT_LT(growth, slack);
   }
 
+  // OpenCL compilers keep a few hundred bytes of every program that they have built. This is how
+  // many, for the plan's programs built `times` over without the executor.
+  int64_t BytesThatBuildsLeave(int times) {
+    if (GetParam() != Backend::kOpenCl) return 0;
+    std::vector<ProgramBinary> programs;
+    EXPECT_OK(device_->LoadWith(plan_, {.built = &programs}));
+    const int64_t before = BytesInUse();
+    for (int i = 0; i < times; ++i) {
+      for (const ProgramBinary& program : programs) {
+        std::vector<const char*> sources;
+        for (const uint32_t kernel : program.kernels)
+          sources.push_back(plan_.kernels[kernel].source.c_str());
+        const auto built = cl::Create("create", cl::api().clCreateProgramWithSource,
+                                      static_cast<cl_context>(device_->cl_handles().context),
+                                      sources.size(), sources.data(), nullptr);
+        const std::string& options = plan_.kernels[program.kernels[0]].options;
+        EXPECT_EQ(
+            cl::api().clBuildProgram(built->get(), 0, nullptr, options.c_str(), nullptr, nullptr),
+            CL_SUCCESS);
+      }
+    }
+    std::cout << times << " bare builds: the heap grew by " << BytesInUse() - before << " bytes\n";
+    return BytesInUse() - before;
+  }
+
   Plan plan_;
   Tensor picture_ = Tensor::Zeros(DataType::kFloat64, {1, 9, 7, 3});
   TensorObject mask_;
@@ -105,9 +131,10 @@ TEST_P(MemoryTest, LoadingAndFreeingLeavesNothing) {
   };
   cycle(10);
   const int loads = CountFromEnvironment("KILN_LOADS", 50);
+  const int64_t drivers = BytesThatBuildsLeave(loads);
   const int64_t before = BytesInUse();
   cycle(loads);
-  ExpectFlat("loads", loads, before, 64 << 10);
+  ExpectFlat("loads", loads, before, drivers + (64 << 10));
 }
 
 }  // namespace
