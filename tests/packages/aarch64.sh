@@ -15,9 +15,15 @@ mkdir -p "$out"
 kiln compile "$samples/selfie_segmentation.tflite" --gpu mali-g610 --cache-dir "$out/cache" \
   -o "$out/selfie.kplan" >/dev/null
 
+# Bazel takes the linker from the compiler's folder, which in /usr/bin is this machine's.
+tools=$cache/aarch64-tools
+mkdir -p "$tools"
+ln -sf /usr/bin/aarch64-linux-gnu-gcc /usr/aarch64-linux-gnu/bin/{as,ld,ld.bfd,ld.gold} "$tools"
+
 # Another compiler would throw away the ordinary build, so this one has folders of its own.
 cross() {
-  run_bazel --output_base="$cache/aarch64" "$1" --config=aarch64 "${@:2}"
+  run_bazel --output_base="$cache/aarch64" "$1" --config=aarch64 \
+    --repo_env=CC="$tools/aarch64-linux-gnu-gcc" "${@:2}"
 }
 cross build --symlink_prefix=/ --show_result=0 \
   //executor/api:libkiln_executor.so.1 //client/api:libkiln_client.so.1
