@@ -9,12 +9,15 @@ def kiln_dependencies():
         libs = {
             "absl": ["absl_statusor", "absl_strings", "absl_str_format", "absl_cleanup", "absl_time", "absl_flat_hash_map", "absl_flat_hash_set"],
             "crypto": ["libcrypto"],
+            "curl": ["libcurl"],
             "flatbuffers": ["flatbuffers"],
             "grpc": ["grpc++", "protobuf"],
             "gtest_main": ["gtest_main", "gmock"],
+            "microhttpd": ["libmicrohttpd"],
+            "postgres": ["libpq"],
             "protobuf": ["protobuf"],
             "sqlite": ["sqlite3"],
             "zstd": ["libzstd"],
         },
-        tools = ["flatc", "grpc_cpp_plugin", "protoc"],
+        tools = ["flatc", "protoc"],
     )

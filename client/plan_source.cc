@@ -19,6 +19,12 @@ absl::StatusOr<ModelRef> ModelRef::FromName(std::string_view name) {
   return model;
 }
 
+ModelRef ModelRef::FromDigest(const Digest& digest) {
+  ModelRef model;
+  model.digest_ = digest;
+  return model;
+}
+
 std::string Name(PlanOrigin origin) {
   if (origin == PlanOrigin::kCompiled) return "compiled";
   return origin == PlanOrigin::kServerCache ? "server_cache" : "local_cache";

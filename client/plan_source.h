@@ -5,29 +5,31 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "absl/status/statusor.h"
-#include "client/call_options.h"
+#include "client/net/call_options.h"
 #include "plan_format/gpu_info.h"
 #include "plan_format/service/messages.h"
+#include "plan_format/service/model_name.h"
 #include "plan_format/service/tuning_session.h"
 
 namespace kiln {
 
-// A model file's contents, or the name of a model published on a server. Cheap to copy.
+// A model file's contents, or the name or the digest of a model on a server. Cheap to copy.
 class ModelRef {
  public:
   // A self-contained .tflite or .onnx file.
   static ModelRef FromBytes(std::string contents);
-  // "name" or "name:tag".
+  // See ModelName.
   static absl::StatusOr<ModelRef> FromName(std::string_view name);
+  static ModelRef FromDigest(const Digest& digest);
 
-  // Unset for a file.
   const std::optional<ModelName>& name() const { return name_; }
+  // Unless it is a name.
+  const Digest& digest() const { return digest_; }
+  bool is_file() const { return contents_ != nullptr; }
   // For a file only.
   const std::string& contents() const { return *contents_; }
-  const Digest& digest() const { return digest_; }
 
  private:
   ModelRef() = default;
@@ -42,6 +44,9 @@ struct PlanRequest {
   GpuInfo gpu;
   PlanOptions options;
   CallOptions call;
+
+  // For a model that is not a name.
+  PlanQuery query() const { return {model.digest(), gpu, options}; }
 };
 
 // For the plans in a device's cache folder.
@@ -66,15 +71,23 @@ struct FetchedPlan {
   uint64_t downloaded_bytes = 0;
   // Trouble that did not prevent the result: the server was down, or the plan could not be kept.
   absl::Status warning;
+
+  // The rest is set only for a plan from a server.
+  Digest digest;
+  // The files of companions.fbs. Either may be empty.
+  std::string self_check;
+  std::string binaries;
+  bool is_check_pending = false;
+  // Whether it is the conservative plan, because the request's own failed on this driver.
+  bool replaces_withdrawn = false;
+  // The encoded Signed that offered it.
+  std::string offer;
 };
 
 // Where a device gets plans and tuning work. Implementations are thread-safe.
 class PlanSource {
  public:
   virtual ~PlanSource() = default;
-
-  // The model's inputs, which tell a caller what dynamic dimensions it has to bind.
-  virtual absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelRef& model) = 0;
 
   virtual absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& request) = 0;
 

@@ -1,30 +1,60 @@
 #pragma once
 
-#include <cstdint>
-#include <filesystem>
 #include <memory>
-#include <optional>
+#include <string>
+#include <vector>
 
-#include "absl/status/statusor.h"
-#include "client/plan_source.h"
-#include "client/server_options.h"
+#include "client/plan_fetcher.h"
+#include "client/release_book.h"
 
 namespace kiln {
 
-// Plans from a server, kept in a folder that threads and processes may share. A model file is
-// uploaded only if the server lacks it, and only the segments that no kept plan has are downloaded.
-// While the server is down or too slow, GetPlan and DescribeInputs answer from the cache, or fail,
-// naming the address.
-class RemoteSource : public PlanSource {
- public:
-  // What the cache has, if it is intact, without asking the server.
-  virtual std::optional<FetchedPlan> GetKeptPlan(const PlanRequest& request) = 0;
+struct RemoteOptions {
+  // Its address may be empty if there is a bundle.
+  ServerOptions server;
+  // Its folder is the cache folder, of which the shelf takes a part.
+  ShelfOptions shelf;
+  // Decides a device's place in rollouts, and names it in reports. Empty: a random one that is
+  // kept.
+  std::string device_id;
 };
 
-// Nothing connects until the first call. Past `cache_bytes` the least recently used plans go, but
-// never the one just fetched.
-absl::StatusOr<std::unique_ptr<RemoteSource>> OpenRemoteSource(
-    const ServerOptions& server, const std::filesystem::path& cache_dir,
-    uint64_t cache_bytes = kDefaultCacheBytes);
+// Plans from a server. While that is down or too slow, the shelf answers, or the error names the
+// address. A name means what the server now says; PlanLoader is for apps, which choose when to
+// follow.
+class RemoteSource : public PlanSource {
+ public:
+  // Nothing connects until the first call.
+  static absl::StatusOr<std::shared_ptr<RemoteSource>> Open(RemoteOptions options);
+
+  absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& request) override;
+  absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(const PlanRequest& request) override;
+  // They tell a caller what dynamic dimensions it has to bind.
+  absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelName& name);
+
+  // From the server, or in an outage, which is put in `warning`, the newest that is kept.
+  absl::StatusOr<Release> ResolveOrKept(const ModelName& name, const CallOptions& call,
+                                        absl::Status& warning);
+
+  const Connection& connection() const { return connection_; }
+  Shelf& shelf() { return *shelf_; }
+  PlanFetcher& fetcher() { return fetcher_; }
+  ReleaseBook& releases() { return releases_; }
+
+ private:
+  RemoteSource(Connection connection, std::unique_ptr<Shelf> shelf, std::string device_id);
+
+  // The same request, for a model that is not a name.
+  absl::StatusOr<PlanRequest> Resolved(const PlanRequest& request, absl::Status& warning);
+
+  const Connection connection_;
+  const std::unique_ptr<Shelf> shelf_;
+  PlanFetcher fetcher_;
+  ReleaseBook releases_;
+};
+
+// The request for the model that the name has in that version.
+absl::StatusOr<PlanRequest> RequestForMember(PlanRequest request, const ModelName& name,
+                                             const v1::Version& version);
 
 }  // namespace kiln

@@ -2,39 +2,147 @@
 
 #include <utility>
 
-#include "plan_format/support/status_macros.h"
+#include "absl/strings/match.h"
+#include "plan_format/support/file_lock.h"
+#include "server/planning/replica_lease.h"
+#include "server/rpc/grpc_server.h"
+#include "server/rpc/metrics_server.h"
+#include "server/services/replica.h"
+#include "server/storage/schema.h"
+#include "server/support/log.h"
 
 namespace kiln {
 namespace {
 
-absl::StatusOr<std::unique_ptr<Store>> OpenStore(const ServerConfig& config) {
-  KILN_ASSIGN_OR_RETURN(auto catalog, OpenSqliteCatalog(config.data / "catalog.sqlite"));
-  KILN_ASSIGN_OR_RETURN(auto blobs, OpenFolderBlobStore(config.data / "blobs"));
-  return Store::Open(std::move(catalog), std::move(blobs), config.cache_limit_bytes);
+absl::Status CheckConfig(const ServerConfig& config, const Address& address) {
+  const RpcOptions& rpc = config.rpc;
+  if (rpc.certificate.empty() != rpc.private_key.empty() ||
+      (rpc.certificate.empty() && !rpc.client_authority.empty())) {
+    return absl::InvalidArgumentError(
+        "--tls-cert and --tls-key go together, and --client-ca needs them");
+  }
+  if (!address.IsLoopback() && !config.insecure &&
+      (rpc.certificate.empty() || !rpc.RequiresCredentials())) {
+    return absl::InvalidArgumentError(
+        address.host +
+        " is not a loopback address, and anyone who reaches the server could change the code that "
+        "devices run; give --tls-cert, --tls-key and --admin-token-file, or else --insecure");
+  }
+  if (!config.catalog.empty() && !absl::StartsWith(config.catalog, "postgres://") &&
+      !absl::StartsWith(config.catalog, "postgresql://")) {
+    return absl::InvalidArgumentError("--catalog takes a URL that starts with postgres://");
+  }
+  if (config.data.empty() && (config.catalog.empty() || config.s3.url.empty())) {
+    return absl::InvalidArgumentError(
+        "--data is needed, unless both --catalog and --blobs are given");
+  }
+  return absl::OkStatus();
 }
+
+// Returns the catalog's identity.
+absl::StatusOr<std::string> PrepareCatalog(Database& database, bool is_only_replica) {
+  KILN_RETURN_IF_ERROR(Migrate(database));
+  return database.Change([&](Sql& sql) -> absl::StatusOr<std::string> {
+    if (is_only_replica) ReplicaLease::BreakAll(sql);
+    if (const auto identity = sql.Row("SELECT id FROM identity")) return identity->Text(0);
+    const std::string id = RandomHex(8);
+    sql.Run("INSERT INTO identity VALUES ($1)", id);
+    KILN_RETURN_IF_ERROR(AddKey(sql));
+    return id;
+  });
+}
+
+struct Storage {
+  std::unique_ptr<FileLock> lock;
+  std::unique_ptr<Database> database;
+  std::unique_ptr<FileStore> files;
+};
+
+absl::StatusOr<Storage> OpenStorage(const ServerConfig& config) {
+  Storage storage;
+  const bool has_sqlite = config.catalog.empty();
+  if (has_sqlite) {
+    KILN_ASSIGN_OR_RETURN(storage.lock, FileLock::TryAcquire(config.data / "lock"));
+    if (!storage.lock)
+      return absl::FailedPreconditionError("another server is using " + config.data.string());
+  }
+  storage.database =
+      std::make_unique<Database>(has_sqlite ? SqliteConnector(config.data / "catalog.sqlite")
+                                            : PostgresConnector(config.catalog));
+  KILN_ASSIGN_OR_RETURN(auto blobs, config.s3.url.empty()
+                                        ? OpenFolderBlobStore(config.data / "blobs")
+                                        : OpenS3BlobStore(config.s3));
+  KILN_ASSIGN_OR_RETURN(const std::string id, PrepareCatalog(*storage.database, has_sqlite));
+  storage.files =
+      std::make_unique<FileStore>(*storage.database, std::move(blobs), id, config.hot_bytes);
+  return storage;
+}
+
+class RunningServer : public Server {
+ public:
+  RunningServer(ServerConfig config, Storage storage)
+      : config_(std::move(config)), storage_(std::move(storage)) {
+    const Replica replica = {config_,  database_, files_,   ledger_,
+                             workers_, planner_,  checker_, janitor_};
+    AddPlansService(replica, router_);
+    AddTuningService(replica, router_);
+    AddReleaseMethods(replica, router_);
+    AddCacheMethods(replica, router_);
+    AddAccessMethods(database_, router_);
+  }
+
+  ~RunningServer() override {
+    if (metrics_server_) metrics_server_->MarkDraining();
+    // gRPC waits for handlers, so those that wait for a compile must end when the drain does.
+    const Periodic deadline(config_.rpc.drain, [this] { stop_.request_stop(); });
+    grpc_.reset();
+    LogIfFailed("ledger", ledger_.Save());
+  }
+
+  absl::Status Listen(const Address& address) {
+    if (!config_.metrics.empty()) {
+      KILN_ASSIGN_OR_RETURN(metrics_address_, Address::Parse(config_.metrics));
+      KILN_ASSIGN_OR_RETURN(metrics_server_, MetricsServer::Start(metrics_address_, metrics_));
+      metrics_address_.port = metrics_server_->port();
+    }
+    KILN_ASSIGN_OR_RETURN(
+        grpc_, GrpcServer::Start(address, config_.rpc, std::bind_front(&Router::Serve, &router_)));
+    address_ = {address.host, grpc_->port()};
+    return absl::OkStatus();
+  }
+
+  std::string address() const override { return address_.ToString(); }
+  std::string metrics_address() const override {
+    return metrics_server_ ? metrics_address_.ToString() : "";
+  }
+
+ private:
+  const ServerConfig config_;
+  const Storage storage_;
+  Database& database_ = *storage_.database;
+  FileStore& files_ = *storage_.files;
+  std::stop_source stop_;
+  Metrics metrics_;
+  Ledger ledger_{database_, metrics_};
+  WorkerPool workers_{config_.workers, stop_.get_token()};
+  Planner planner_{database_, files_, workers_, metrics_, stop_.get_token()};
+  Checker checker_{database_, files_, config_.workers};
+  Janitor janitor_{database_, files_, ledger_, config_.cache_limit_bytes};
+  Router router_{config_.rpc, database_, metrics_};
+  Address address_;
+  Address metrics_address_;
+  std::unique_ptr<MetricsServer> metrics_server_;
+  std::unique_ptr<GrpcServer> grpc_;
+};
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerConfig& config) {
   KILN_ASSIGN_OR_RETURN(const Address address, Address::Parse(config.listen));
-  if (!address.IsLoopback() && !config.insecure) {
-    return absl::InvalidArgumentError(
-        address.host +
-        " is not a loopback address, and anyone who reaches the server can change the code that "
-        "devices run; give --insecure to listen there anyway");
-  }
-  if (config.data.empty()) return absl::InvalidArgumentError("the data folder's name is empty");
-
-  std::unique_ptr<Server> server(new Server);
-  KILN_ASSIGN_OR_RETURN(server->lock_, FileLock::TryAcquire(config.data / "lock"));
-  if (!server->lock_) {
-    return absl::FailedPreconditionError("another server is using " + config.data.string());
-  }
-  KILN_ASSIGN_OR_RETURN(server->store_, OpenStore(config));
-  server->planner_ = std::make_unique<Planner>(*server->store_);
-  KILN_ASSIGN_OR_RETURN(server->grpc_,
-                        GrpcServer::Start(address, *server->store_, *server->planner_));
-  server->address_ = {address.host, server->grpc_->port()};
+  KILN_RETURN_IF_ERROR(CheckConfig(config, address));
+  KILN_ASSIGN_OR_RETURN(Storage storage, OpenStorage(config));
+  auto server = std::make_unique<RunningServer>(config, std::move(storage));
+  KILN_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }
 

@@ -14,14 +14,17 @@ kiln_library(
     name = "functions",
     srcs = [
         "client.cc",
+        "client_options.cc",
+        "client_options.h",
         "load_options.cc",
         "load_options.h",
     ],
     visibility = ["//visibility:private"],
     deps = [
         ":headers",
-        "//client:plan_loader",
+        "//client/loading",
         "//executor/api:boundary",
+        "//plan_format/support:secret_file",
     ],
     alwayslink = True,
 )

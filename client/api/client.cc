@@ -1,12 +1,16 @@
 #include "kiln/client.h"
 
+#include <algorithm>
+#include <cmath>
+#include <cstring>
 #include <filesystem>
 #include <memory>
 #include <stop_token>
 
 #include "absl/time/clock.h"
+#include "client/api/client_options.h"
 #include "client/api/load_options.h"
-#include "client/plan_loader.h"
+#include "client/loading/plan_loader.h"
 #include "executor/api/boundary.h"
 
 // The executor is reached only through its C API, so that a process has one copy of it.
@@ -48,11 +52,13 @@ absl::StatusOr<kiln::GpuInfo> InfoOf(const kiln_device* device) {
   return kiln::DecodeGpuInfo({static_cast<const char*>(bytes), size});
 }
 
-absl::Status LoadFile(kiln_device* device, std::string_view file, kiln_model** model) {
+absl::Status LoadFile(kiln_device* device, kiln_model** model, std::string_view file,
+                      std::string_view self_check, std::string_view binaries) {
   kiln_plan* plan = nullptr;
   KILN_RETURN_IF_ERROR(
       TakeError(kiln_plan_decode(file.data(), file.size(), /*is_intact=*/1, &plan)));
-  kiln_error* error = kiln_model_load(device, plan, model);
+  kiln_error* error = kiln_model_load_checked(device, plan, {self_check.data(), self_check.size()},
+                                              {binaries.data(), binaries.size()}, model);
   kiln_plan_free(plan);
   return TakeError(error);
 }
@@ -73,13 +79,12 @@ absl::StatusOr<kiln::CallOptions> ReadCallOptions(const kiln_load_options& given
 kiln_error* kiln_client_open(const kiln_client_options* options, kiln_client** client) {
   return AtBoundary({options, client}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln_client_options given, kiln::ReadOptions(options));
-    if (given.server == nullptr || given.cache_dir == nullptr || *given.cache_dir == '\0') {
-      return absl::InvalidArgumentError("a client needs a server and a cache folder");
-    }
-    const std::filesystem::path folder = std::filesystem::absolute(given.cache_dir);
-    const uint64_t capacity = given.cache_bytes == 0 ? kiln::kDefaultCacheBytes : given.cache_bytes;
-    KILN_ASSIGN_OR_RETURN(auto source, kiln::OpenRemoteSource({given.server}, folder, capacity));
-    *client = new kiln_client{folder / "programs", kiln::PlanLoader(std::move(source))};
+    KILN_ASSIGN_OR_RETURN(const kiln::RemoteOptions remote, kiln::ReadRemoteOptions(given));
+    KILN_ASSIGN_OR_RETURN(const kiln::LoaderOptions loading, kiln::ReadLoaderOptions(given));
+    KILN_ASSIGN_OR_RETURN(auto source, kiln::RemoteSource::Open(remote));
+    const std::filesystem::path& folder = remote.shelf.folder;
+    *client = new kiln_client{folder.empty() ? folder : folder / "programs",
+                              kiln::PlanLoader(std::move(source), loading)};
     return absl::OkStatus();
   });
 }
@@ -114,16 +119,56 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     KILN_ASSIGN_OR_RETURN(request.gpu, InfoOf(device));
     const auto freshness =
         given.wants_latest != 0 ? kiln::Freshness::kLatest : kiln::Freshness::kKeptFirst;
-    const auto load = [&](std::string_view file) { return LoadFile(device, file, model); };
-    return client->loader.FetchAndLoad(std::move(request), freshness, load).status();
+    return client->loader.Load(request, freshness, std::bind_front(LoadFile, device, model))
+        .status();
   });
 }
 
-kiln_error* kiln_client_await_refresh(kiln_client* client, double timeout, int* has_newer_plan) {
-  return AtBoundary({client, has_newer_plan}, [&] {
-    *has_newer_plan = 0;
+kiln_error* kiln_client_await_refresh(kiln_client* client, double timeout, int* has_news) {
+  return AtBoundary({client, has_news}, [&] {
+    *has_news = 0;
     KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
-    KILN_ASSIGN_OR_RETURN(*has_newer_plan, client->loader.AwaitRefresh(limit));
+    KILN_ASSIGN_OR_RETURN(*has_news, client->loader.refresher().Await(limit));
     return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_client_refresh(kiln_client* client) {
+  return AtBoundary({client}, [&] {
+    client->loader.refresher().RefreshAll();
+    return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_client_switch(kiln_client* client, const char* name, int* has_switched) {
+  return AtBoundary({client, name, has_switched}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln::ModelName parsed, kiln::ModelName::Parse(name));
+    *has_switched = client->loader.Switch(parsed) ? 1 : 0;
+    return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_release* release) {
+  return AtBoundary({client, name, release}, [&] {
+    if (release->struct_size < sizeof(size_t))
+      return absl::InvalidArgumentError("struct_size is not set");
+    KILN_ASSIGN_OR_RETURN(const kiln::ModelName parsed, kiln::ModelName::Parse(name));
+    KILN_ASSIGN_OR_RETURN(const kiln::NameStatus status, client->loader.StatusOf(parsed));
+    const kiln::LoadedPlan& loaded = status.loaded;
+    kiln_release all = {release->struct_size, loaded.version, status.ready_version,
+                        static_cast<int32_t>(loaded.rung), status.is_proven ? 1 : 0};
+    loaded.plan.digest.Hex().copy(all.plan, sizeof(all.plan) - 1);
+    loaded.plan.warning.message().copy(all.warning, sizeof(all.warning) - 1);
+    std::memcpy(release, &all, std::min(sizeof(all), release->struct_size));
+    return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_client_report(kiln_client* client, const char* name, double latency_us) {
+  return AtBoundary({client, name}, [&] {
+    if (!std::isfinite(latency_us) || latency_us < 0)
+      return absl::InvalidArgumentError("the latency is no time");
+    KILN_ASSIGN_OR_RETURN(const kiln::ModelName parsed, kiln::ModelName::Parse(name));
+    return client->loader.Report(parsed, latency_us);
   });
 }

@@ -1,16 +1,34 @@
-load("//bazel:kiln.bzl", "kiln_binary", "kiln_library")
+load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_binary", "kiln_library")
 
 package(default_visibility = ["//:client_users"])
 
-# Parsing a command line takes no time, and optimising CLI11 takes half a minute.
-_MAIN_COPTS = [
-    "-O0",
-    "-U_FORTIFY_SOURCE",
-]
-
 kiln_library(
     name = "program",
-    hdrs = ["program.h"],
+    hdrs = [
+        "options.h",
+        "program.h",
+    ],
+    deps = [
+        ":server_flags",
+        "//client/cli/report",
+        "//plan_format:inference_options",
+    ],
+)
+
+kiln_library(
+    name = "progress_bar",
+    hdrs = ["progress_bar.h"],
+    deps = ["//client/cli/report"],
+)
+
+kiln_library(
+    name = "server_flags",
+    srcs = ["server_flags.cc"],
+    hdrs = ["server_flags.h"],
+    deps = [
+        "//client/net:options",
+        "//plan_format/support:secret_file",
+    ],
 )
 
 kiln_library(
@@ -24,10 +42,11 @@ kiln_library(
     ],
 )
 
+# Parsing a command line takes no time, and optimising CLI11 takes half a minute.
 kiln_binary(
     name = "kiln",
     srcs = ["kiln_main.cc"],
-    copts = _MAIN_COPTS,
+    copts = UNOPTIMISED,
     deps = [
         ":program",
         "//client/cli/commands",
@@ -37,17 +56,11 @@ kiln_binary(
 
 kiln_binary(
     name = "kiln-admin",
-    srcs = [
-        "admin_commands.cc",
-        "admin_commands.h",
-        "admin_main.cc",
-    ],
-    copts = _MAIN_COPTS,
+    srcs = ["admin_main.cc"],
+    copts = UNOPTIMISED,
     deps = [
-        ":model_file",
         ":program",
-        "//client:admin_client",
-        "//client/cli/report",
-        "//plan_format/support:files",
+        "//client/cli/admin",
+        "//plan_format/support:byte_size",
     ],
 )

@@ -1,61 +1,324 @@
-// The command line of `kiln-admin`.
+// The command line of `kiln-admin`. Commands of more than one call are in admin/.
 
-#include "client/cli/admin_commands.h"
+#include <functional>
+#include <map>
+
+#include "client/cli/admin/commands.h"
+#include "client/cli/options.h"
 #include "client/cli/program.h"
-#include "plan_format/support/status_macros.h"
+#include "plan_format/support/byte_size.h"
 
 namespace kiln {
 namespace {
 
-int Main(int argc, char** argv) {
-  CLI::App app("Manages the models, plans and tuning records of a kiln-server.", "kiln-admin");
-  app.require_subcommand(1)->fallthrough();
-  ServerOptions server;
-  bool json = false;
-  app.add_option("--server", server.address, "The server")->type_name("HOST:PORT")->required();
-  app.add_flag("--json", json, "Print JSON");
+using Result = absl::StatusOr<Report>;
 
-  std::string path;
-  std::string name;
-  CLI::App& publish = *app.add_subcommand("publish", "Upload a model and give it a name");
-  publish.add_option("FILE", path, "A .tflite or .onnx file")->required();
-  publish.add_option("NAME", name, "name[:tag] (default: the file's name, with the tag latest)");
+class CommandLine {
+ public:
+  CommandLine() {
+    app_.require_subcommand(1)->fallthrough();
+    AddServerFlags(app_, flags_)->required();
+    app_.add_flag("--json", json_, "Print JSON");
+    AddPublishing();
+    AddTags();
+    AddListings();
+    AddPlans(Group("plans", "List, show, pin and remove cached plans"));
+    AddTargets();
+    AddStore();
+    AddRecords(Group("records", "Export or import tuning records"));
+    AddTokens(Group("tokens", "Create, list and revoke tokens"));
+    AddKeys(Group("keys", "Add, list and retire the keys that sign"));
+  }
 
-  const CLI::App& list = *app.add_subcommand("ls", "List published models and cached plans");
-  const CLI::App& stats = *app.add_subcommand("stats", "Print the server's sizes and counters");
+  int Run(int argc, char** argv) {
+    return RunProgram(app_, argc, argv, [&]() -> absl::Status {
+      KILN_ASSIGN_OR_RETURN(const ServerOptions options, flags_.Read());
+      KILN_ASSIGN_OR_RETURN(server_, Connection::Open(options));
+      KILN_ASSIGN_OR_RETURN(const Report report, command_());
+      if (!report.empty()) std::cout << Format(report, json_);
+      return outcome_;
+    });
+  }
 
-  bool is_plan = false;
-  CLI::App& remove = *app.add_subcommand("rm", "Remove a published name or a cached plan");
-  remove.add_option("NAME", name, "name[:tag]")->required();
-  remove.add_flag("--plan", is_plan, "NAME is the start of a plan's digest");
+ private:
+  CLI::App& Group(const char* name, const char* help) {
+    return *app_.add_subcommand(name, help)->require_subcommand(1);
+  }
 
-  CLI::App& records = *app.add_subcommand("records", "Export or import tuning records");
-  records.require_subcommand(1);
-  const CLI::App& exporting = *records.add_subcommand("export", "Print the server's records");
-  CLI::App& importing = *records.add_subcommand("import", "Add the records of an export");
-  importing.add_option("FILE", path, "What `records export` printed")->required();
+  CLI::App& Add(CLI::App& parent, const char* name, const char* help,
+                const std::function<Result()>& command) {
+    return *parent.add_subcommand(name, help)->callback([this, command] { command_ = command; });
+  }
 
-  const auto dispatch = [&](AdminClient& admin) {
-    if (publish.parsed()) return PublishCommand(admin, path, name);
-    if (list.parsed()) return ListCommand(admin);
-    if (stats.parsed()) return StatsCommand(admin);
-    if (importing.parsed()) return ImportRecordsCommand(admin, path);
-    return is_plan ? RemovePlanCommand(admin, name) : RemoveModelCommand(admin, name);
-  };
-  return RunProgram(app, argc, argv, [&]() -> absl::Status {
-    KILN_ASSIGN_OR_RETURN(const std::unique_ptr<AdminClient> admin, AdminClient::Open(server));
-    if (exporting.parsed()) {
-      KILN_ASSIGN_OR_RETURN(const std::string text, admin->ExportRecords());
-      std::cout << text;
-      return absl::OkStatus();
+  // A command that is one call. `fill` copies the arguments into its request.
+  template <typename Request, typename Response>
+  CLI::App& AddCall(CLI::App& parent, const char* name, const char* help,
+                    const std::function<void(Request&)>& fill = {}) {
+    return Add(parent, name, help, [this, fill] {
+      Request request;
+      if (fill) fill(request);
+      return Show<Response>(server_, request);
+    });
+  }
+
+  CLI::App& Named(CLI::App& app, const char* what, const char* help) {
+    app.add_option(what, name_, help)->required();
+    return app;
+  }
+
+  CLI::App& Deleting(CLI::App& app) {
+    app.add_flag("--dry-run", dry_run_, "Only say what would happen");
+    return app;
+  }
+
+  CLI::Option* AddChange(CLI::App& app) {
+    app.add_flag_callback(
+        "--allow-signature-change", [this] { release_.change.set_allow_signature_change(true); },
+        "The inputs or outputs may differ from the tag's");
+    return app
+        .add_option_function<uint32_t>(
+            "--percent", [this](uint32_t percent) { release_.change.set_percent(percent); },
+            "Roll out to this share of the devices")
+        ->check(CLI::Range(0, 100));
+  }
+
+  void AddPublishing() {
+    CLI::App& one = Add(app_, "publish", "Upload a model as a new version, and point a tag to it",
+                        [this] { return PublishCommand(server_, release_); });
+    one.add_option_function<std::string>(
+           "FILE", [this](const std::string& file) { release_.models = {file}; },
+           "A .tflite or .onnx file")
+        ->required();
+    one.add_option("NAME", release_.name,
+                   "name[:tag] (default: the file's name, with the tag latest)");
+    CLI::App& many =
+        Add(app_, "release", "The same for several models that switch together", [this] {
+          release_.has_members = true;
+          return PublishCommand(server_, release_);
+        });
+    many.add_option("NAME", release_.name, "name[:tag]")->required()->check(NotEmpty);
+    many.add_option("MODELS", release_.models, "MEMBER=FILE for each")->required();
+    for (CLI::App* app : {&one, &many}) {
+      AddChange(*app);
+      const char* type = app == &one ? "FILE.npy" : "MEMBER=FILE.npy";
+      AddRepeated(*app, "--check-input", release_.check_inputs,
+                  "Your own self-check: each input, in order")
+          ->type_name(type);
+      CLI::Option* outputs =
+          AddRepeated(*app, "--check-output", release_.check_outputs, "And each output")
+              ->type_name(type);
+      app->add_option("--tolerance", release_.tolerance,
+                      "Its relative L2 error (default: by precision)")
+          ->check(Between(1e-12, 1))
+          ->needs(outputs);
     }
-    KILN_ASSIGN_OR_RETURN(const Report report, dispatch(*admin));
-    std::cout << Format(report, json);
-    return absl::OkStatus();
-  });
-}
+  }
+
+  void AddTags() {
+    const auto move = [this](v1::MoveTagRequest& request) {
+      request.set_name(name_);
+      request.set_version(number_);
+      *request.mutable_change() = release_.change;
+    };
+    for (const auto& [name, help] : {std::pair("tag", "Point a tag to a version"),
+                                     {"rollout", "Give a version to a share of a tag's devices"}}) {
+      CLI::App& app = Named(AddCall<v1::MoveTagRequest, v1::TagState>(app_, name, help, move),
+                            "NAME", "name[:tag]");
+      app.add_option("VERSION", number_, "As `ls` shows it")->required();
+      AddChange(app)->required(app.get_name() == "rollout");
+    }
+    Named(AddCall<v1::RollBackRequest, v1::TagState>(
+              app_, "rollback", "End a rollout, or return a tag to its earlier version",
+              [this](auto& request) { request.set_name(name_); }),
+          "NAME", "name[:tag]");
+    CLI::App& remove = Add(app_, "rm", "Remove a tag, a version or a whole release", [this] {
+      v1::RemoveNameRequest request;
+      request.set_name(name_);
+      request.set_dry_run(dry_run_);
+      return Show<v1::Removal>(server_, request);
+    });
+    Named(Deleting(remove), "NAME", "name:tag, name@version or name");
+  }
+
+  void AddListings() {
+    Add(app_, "ls", "List tags, versions and the first plans", [this]() -> Result {
+      v1::ListModelsRequest request;
+      request.set_release(name_);
+      filter_.set_model(name_);
+      KILN_ASSIGN_OR_RETURN(const Report models, Show<v1::ListModelsResponse>(server_, request));
+      KILN_ASSIGN_OR_RETURN(const Report plans, ListPlansCommand(server_, filter_, /*all=*/false));
+      return models + plans;
+    }).add_option("NAME", name_, "Only this release");
+    AddCall<v1::GetStatsRequest, v1::Stats>(app_, "stats",
+                                            "Print sizes, the hit rate and other counters");
+    AddCall<v1::ListDevicesRequest, v1::ListDevicesResponse>(
+        app_, "devices", "Show the fleet by class, with its tuning state",
+        [this](auto& request) { request.set_device_class(name_); })
+        .add_option("CLASS", name_, "The start of a class's digest: list its devices too");
+    AddCall<v1::ReadAuditLogRequest, v1::AuditLog>(
+        app_, "audit", "Show what admins have done",
+        [this](auto& request) { request.set_limit(number_); })
+        .add_option("--limit", number_, "The latest so many (default: 100)");
+  }
+
+  void AddPlans(CLI::App& plans) {
+    CLI::App& list = Add(plans, "ls", "List them, a page at a time", [this] {
+      filter_.set_limit(number_);
+      return ListPlansCommand(server_, filter_, is_all_);
+    });
+    list.add_option("--model", *filter_.mutable_model(),
+                    "A release, or the start of a model's digest");
+    list.add_option("--class", *filter_.mutable_device_class(),
+                    "The start of a device class's digest");
+    list.add_option("--device", *filter_.mutable_device(), "Part of a device's name");
+    list.add_flag_callback(
+        "--pinned", [this] { filter_.set_only_pinned(true); }, "Only pinned plans");
+    list.add_option("--limit", number_, "Plans to a page (default: 100)")
+        ->check(CLI::Range(1, 10'000));
+    list.add_option("--page", *filter_.mutable_page(), "The next_page of an earlier answer");
+    list.add_flag("--all", is_all_, "Every page");
+
+    const char* digest = "The start of its digest";
+    Named(AddCall<v1::ShowPlanRequest, v1::PlanDetails>(
+              plans, "show", "Show one, with its proofs",
+              [this](auto& request) { request.set_plan(name_); }),
+          "PLAN", digest);
+    for (const bool pins : {true, false}) {
+      const auto fill = [this, pins](v1::PinPlanRequest& request) {
+        request.set_plan(name_);
+        request.set_pinned(pins);
+      };
+      Named(AddCall<v1::PinPlanRequest, v1::PlanDetails>(
+                plans, pins ? "pin" : "unpin",
+                pins ? "Keep one from being evicted or replaced" : "Undo that", fill),
+            "PLAN", digest);
+    }
+    const auto remove = [this](v1::RemovePlanRequest& request) {
+      request.set_plan(name_);
+      request.set_dry_run(dry_run_);
+    };
+    Named(Deleting(AddCall<v1::RemovePlanRequest, v1::Removal>(
+              plans, "rm", "Remove one, and what devices found out about it", remove)),
+          "PLAN", digest);
+  }
+
+  void AddTargets() {
+    CLI::App& warm = Add(app_, "warm", "Compile for every device class seen",
+                         [this] { return WarmCommand(server_, targets_, outcome_); });
+    CLI::App& bundle = Add(app_, "bundle", "Write plans, binaries and fallbacks into one file",
+                           [this] { return BundleCommand(server_, targets_, name_); });
+    bundle.add_option("-o,--output", name_, "The bundle")
+        ->type_name("FILE")
+        ->required()
+        ->check(NotEmpty);
+    for (CLI::App* app : {&warm, &bundle}) {
+      app->add_option("NAME", targets_.names, "name[:tag] or name@version (default: every tag)");
+      AddRepeated(*app, "--class", targets_.device_classes,
+                  "The start of a class's digest; repeatable (default: all)");
+      AddRepeated(*app, "--gpu", targets_.gpus, "A device that need not have been seen; repeatable")
+          ->type_name("INFO.json|PROFILE");
+      AddPrecisionFlag(*app, targets_.precision, "Default: the options that the devices have used");
+    }
+  }
+
+  void AddStore() {
+    CLI::App& collect =
+        Deleting(Add(app_, "gc", "Remove what nothing needs, and evict down to the limit", [this] {
+          collection_.set_dry_run(dry_run_);
+          return Show<v1::Removal>(server_, collection_);
+        }));
+    AddParsed(
+        collect, "--cache-size",
+        [this](const std::string& text) {
+          KILN_ASSIGN_OR_RETURN(const uint64_t bytes, ParseByteSize(text));
+          collection_.set_cache_bytes(bytes);
+          return absl::OkStatus();
+        },
+        "Evict down to this (default: the server's limit)")
+        ->type_name("SIZE");
+    collect
+        .add_option_function<uint32_t>(
+            "--spare", [this](uint32_t seconds) { collection_.set_spare_seconds(seconds); },
+            "Spare what was used within this time (default: 10)")
+        ->type_name("SECONDS");
+    Add(app_, "verify", "Read every stored file",
+        [this] { return VerifyCommand(server_, is_all_, outcome_); })
+        .add_flag("--repair", is_all_,
+                  "Compile damaged plans again, and drop what can be made again");
+    Named(Add(app_, "export", "Copy the whole store, signing keys included, into a folder",
+              [this] { return ExportCommand(server_, name_); }),
+          "DIR", "What it holds already is not copied again");
+    Named(Add(app_, "import", "Fill a new server from an export",
+              [this] { return ImportCommand(server_, name_); }),
+          "DIR", "What `export` wrote");
+  }
+
+  void AddRecords(CLI::App& records) {
+    Add(records, "export", "Print the server's records", [this]() -> Result {
+      KILN_ASSIGN_OR_RETURN(const std::string text,
+                            server_.DownloadAll(v1::ExportRecordsRequest()));
+      std::cout << text;
+      return Report();
+    });
+    Named(Add(records, "import", "Add the records of an export",
+              [this] { return ImportRecordsCommand(server_, name_); }),
+          "FILE", "What `records export` printed");
+  }
+
+  void AddTokens(CLI::App& tokens) {
+    const auto create = [this](v1::CreateTokenRequest& request) {
+      request.set_name(name_);
+      request.set_role(role_);
+    };
+    Named(AddCall<v1::CreateTokenRequest, v1::NewToken>(tokens, "create",
+                                                        "Make one, and show it this once", create),
+          "NAME", "Whose it is")
+        .add_option("--role", role_, "What it may do")
+        ->required()
+        ->check(CLI::IsMember({"device", "tuner", "admin"}));
+    AddCall<v1::ListTokensRequest, v1::Tokens>(tokens, "ls", "List them");
+    const auto revoke = [this](v1::RevokeTokenRequest& request) {
+      request.set_name(name_);
+      request.set_dry_run(dry_run_);
+    };
+    Named(Deleting(AddCall<v1::RevokeTokenRequest, v1::Tokens>(
+              tokens, "revoke", "End one, and list the rest", revoke)),
+          "NAME", "Whose it is");
+  }
+
+  void AddKeys(CLI::App& keys) {
+    AddCall<v1::AddKeyRequest, v1::Keys>(keys, "add", "Make one, which signs beside the others");
+    AddCall<v1::ListKeysRequest, v1::Keys>(keys, "ls", "List the public keys, which devices pin");
+    const auto retire = [this](v1::RetireKeyRequest& request) {
+      request.set_key(name_);
+      request.set_dry_run(dry_run_);
+    };
+    Named(Deleting(AddCall<v1::RetireKeyRequest, v1::Keys>(
+              keys, "retire", "Destroy one, and list the rest", retire)),
+          "KEY", "Its start");
+  }
+
+  CLI::App app_{"Manages the releases, plans and access of a kiln-server.", "kiln-admin"};
+  ServerFlags flags_;
+  bool json_ = false;
+  // The commands share these, since only one runs.
+  std::string name_;
+  std::string role_;
+  uint32_t number_ = 0;
+  bool dry_run_ = false;
+  bool is_all_ = false;
+  NewRelease release_;
+  Targets targets_;
+  v1::ListPlansRequest filter_;
+  v1::CollectGarbageRequest collection_;
+
+  Connection server_;
+  std::function<Result()> command_;
+  // A command may have a report to print and still fail.
+  absl::Status outcome_;
+};
 
 }  // namespace
 }  // namespace kiln
 
-int main(int argc, char** argv) { return kiln::Main(argc, argv); }
+int main(int argc, char** argv) { return kiln::CommandLine().Run(argc, argv); }

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/shapes.h"
+#include "client/cli/options.h"
 #include "client/cli/program.h"
 #include "plan_format/support/status_macros.h"
 
@@ -26,65 +27,33 @@ std::filesystem::path DefaultCacheDir() {
   return ".kiln-cache";
 }
 
-// Unlike CLI::Range, it refuses NaN.
-CLI::Validator Between(double least, double most) {
-  const auto check = [=](const std::string& text) -> std::string {
-    const double number = std::strtod(text.c_str(), nullptr);
-    if (number >= least && number <= most) return "";
-    return absl::StrCat(text, " is not from ", least, " to ", most);
-  };
-  return {check, ""};
-}
-
-// An unset shell variable must not quietly mean "here".
-std::string NotEmpty(const std::string& text) { return text.empty() ? "the value is empty" : ""; }
-
-// An option that takes one value each time it is given, and so never swallows MODEL.
-template <typename T>
-CLI::Option* AddRepeated(CLI::App& app, const char* name, std::vector<T>& values,
-                         const char* help) {
-  return app.add_option(name, values, help)->allow_extra_args(false);
-}
-
-template <typename T>
-void AddChoice(CLI::App& app, const char* name, T& value, const std::map<std::string, T>& choices,
-               const char* help) {
-  app.add_option_function<std::string>(
-         name, [&value, choices](const std::string& choice) { value = choices.at(choice); }, help)
-      ->check(CLI::IsMember(choices));
-}
-
 void AddCommonFlags(CLI::App& app, Flags& flags) {
-  app.add_option("--server", flags.server, "Get plans from this server; without, compile here")
-      ->type_name("HOST:PORT")
-      ->check(NotEmpty);
+  AddServerFlags(app, flags.remote);
+  AddRepeated(app, "--pin", flags.fleet.pinned_keys,
+              "Use only what this public key has signed; repeatable")
+      ->type_name("KEY")
+      ->group("Server");
+  app.add_option("--bundle", flags.fleet.bundle, "What `kiln-admin bundle` wrote")
+      ->type_name("FILE")
+      ->check(NotEmpty)
+      ->group("Server");
+  app.add_option("--device-id", flags.fleet.device_id,
+                 "For rollouts and reports (default: a random one that is kept)")
+      ->type_name("ID")
+      ->check(NotEmpty)
+      ->group("Server");
+  app.add_flag("--report", flags.fleet.sends_reports, "Tell the server what runs here")
+      ->group("Server");
   AddChoice(app, "--backend", flags.backend,
             {{"auto", std::nullopt}, {"cl", Backend::kOpenCl}, {"gl", Backend::kOpenGl}},
             "OpenCL or OpenGL ES (default: auto, which prefers a GPU)");
   app.add_option("--device", flags.device, "Part of a name, or an index from `info --all`")
       ->type_name("NAME_OR_INDEX");
-  AddChoice(app, "--precision", flags.inference.precision,
-            {{"f32", Precision::kF32}, {"f16", Precision::kF16}, {"f16-fast", Precision::kF16Fast}},
-            "Overrules --priorities (default: f32)");
+  AddPrecisionFlag(app, flags.inference.precision, "Overrules --priorities (default: f32)");
   app.add_option("--cache-dir", flags.cache_dir, "Default: $XDG_CACHE_HOME/kiln")
       ->type_name("DIR")
       ->check(NotEmpty);
   app.add_flag("--json", flags.json, "Print JSON");
-}
-
-// `take` gets each value in turn, and its error is a usage error.
-CLI::Option* AddParsed(CLI::App& app, const char* name,
-                       const std::function<absl::Status(const std::string&)>& take,
-                       const char* help) {
-  const auto take_all = [name, take](const std::vector<std::string>& texts) {
-    for (const std::string& text : texts) {
-      if (const absl::Status status = take(text); !status.ok()) {
-        throw CLI::ValidationError(name, std::string(status.message()));
-      }
-    }
-  };
-  return app.add_option_function<std::vector<std::string>>(name, take_all, help)
-      ->allow_extra_args(false);
 }
 
 // A format has no colon, and a tensor's name may.
@@ -125,7 +94,8 @@ void AddInferenceFlags(CLI::App& app, InferenceOptions& options) {
 
 void AddModelFlags(CLI::App& app, Flags& flags) {
   AddInferenceFlags(app, flags.inference);
-  app.add_option("MODEL", flags.model, "A .tflite, .onnx or .kplan file, or a published name[:tag]")
+  app.add_option("MODEL", flags.model,
+                 "A .tflite, .onnx or .kplan file, or a published name[/member][:tag]")
       ->required();
   AddRepeated(app, "--shape", flags.shapes, "Bind an input's dynamic dimensions; repeatable")
       ->type_name("[INPUT=]1,3,224,224")
@@ -165,7 +135,7 @@ class CommandLine {
     AddRun();
     AddBench();
     AddProfile();
-    AddTune();
+    AddTuning();
     AddCheck();
     AddInspect();
     AddRecords();
@@ -224,13 +194,27 @@ class CommandLine {
         ->type_name("FILE.json");
   }
 
-  void AddTune() {
-    CLI::App& app = AddWithModel("tune", TuneCommand, "Measure kernels here and keep the fastest");
-    app.add_option("--budget", flags_.tune.budget_seconds, "Start no measurement after this long")
+  void AddTuning() {
+    CLI::App& tune = AddWithModel("tune", TuneCommand, "Measure kernels here and keep the fastest");
+    CLI::App& agent = Add(app_, "agent", AgentCommand,
+                          "Prove and tune whatever this device's class asks a server for");
+    for (CLI::App* app : {&tune, &agent}) {
+      app->add_option("--budget", flags_.tune.budget_seconds,
+                      "Start no measurement of a model after this long")
+          ->type_name("SECONDS")
+          ->check(Between(app == &agent ? 1 : 0, 1e7));
+      app->add_option("--candidates", flags_.tune.candidates, "Configs to try for each kernel")
+          ->check(Between(1, 1e4));
+    }
+    agent.add_flag("--once", flags_.agent.once, "Exit when no work is left");
+    agent.add_option("--poll", flags_.agent.poll_seconds, "Between looks for work (default: 30)")
         ->type_name("SECONDS")
-        ->check(Between(0, 1e7));
-    app.add_option("--candidates", flags_.tune.candidates, "Configs to try for each kernel")
-        ->check(Between(1, 1e4));
+        ->check(Between(0.1, 1e6));
+    agent
+        .add_option("--hang", flags_.agent.hang_seconds,
+                    "A step that takes longer has hung (default: 300)")
+        ->type_name("SECONDS")
+        ->check(Between(1, 1e6));
   }
 
   void AddCheck() {

@@ -7,6 +7,8 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "absl/strings/str_split.h"
+#include "client/cli/report/report.h"
 
 // How `kiln` and `kiln-admin` start and end. CLI11 is slow to compile, so only their main files
 // include this.
@@ -37,7 +39,9 @@ int RunProgram(CLI::App& app, int argc, char** argv, const Run& run) {
   }
   if (!std::cout.flush()) status.Update(absl::DataLossError("cannot write to standard output"));
   if (status.ok()) return 0;
-  std::cerr << app.get_name() << ": " << status.message() << "\n";
+  std::cerr << app.get_name() << ": ";
+  for (const absl::string_view line : absl::StrSplit(status.message(), '\n'))
+    std::cerr << Printable(std::string(line)) << "\n";
   return kExitFailure;
 }
 

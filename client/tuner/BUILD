@@ -20,8 +20,19 @@ kiln_library(
     deps = [
         "//client:plan_source",
         "//executor",
+        "//plan_format:companions",
         "//plan_format:plan_file",
         "//plan_format/service:messages",
+    ],
+)
+
+kiln_library(
+    name = "agent",
+    srcs = ["agent.cc"],
+    hdrs = ["agent.h"],
+    deps = [
+        ":tuner",
+        "//client:remote_source",
     ],
 )
 

@@ -1,23 +1,14 @@
 #include "client/tuner/checking.h"
 
 #include <cmath>
-#include <random>
 
+#include "plan_format/self_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-constexpr uint32_t kSeed = 1;
 constexpr double kSmallestHalf = 0x1p-24;
-
-// `unit` lies in [0, 1).
-double RandomValue(DataType type, double unit) {
-  if (IsFloat(type)) return 2 * unit - 1;
-  if (type == DataType::kUint8) return std::floor(256 * unit);
-  if (type == DataType::kInt8) return std::floor(256 * unit) - 128;
-  return std::floor((type == DataType::kBool ? 2 : 4) * unit);
-}
 
 double MeanMagnitude(std::span<const double> values) {
   double sum = 0;
@@ -56,16 +47,7 @@ absl::Status CheckTensor(const Tensor& expected, const Tensor& actual, Tolerance
 }  // namespace
 
 absl::StatusOr<std::vector<Tensor>> MakeRandomInputs(std::span<const IoDefinition> inputs) {
-  std::mt19937 random(kSeed);
-  std::vector<Tensor> tensors;
-  for (const IoDefinition& input : inputs) {
-    Tensor values = Tensor::Zeros(DataType::kFloat32, input.laid_out_shape());
-    for (float& value : values.As<float>()) {
-      value = static_cast<float>(RandomValue(input.type, static_cast<double>(random()) * 0x1p-32));
-    }
-    KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), Convert(values, input.type));
-  }
-  return tensors;
+  return SeededInputs(inputs, /*least_float=*/-1);
 }
 
 absl::Status PrepareRun(Model& model, std::span<const Tensor> inputs) {

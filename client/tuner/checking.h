@@ -9,8 +9,7 @@
 // Whether two ways of computing something agree.
 namespace kiln {
 
-// The same values on every call. Floats lie in [-1, 1); 8-bit integers use their whole range, and
-// others are small enough to be indices.
+// SeededInputs with floats of both signs.
 absl::StatusOr<std::vector<Tensor>> MakeRandomInputs(std::span<const IoDefinition> inputs);
 
 // Poisons the model's memory and sets its inputs.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <set>
 
 #include "absl/time/clock.h"
 #include "client/tuner/checking.h"
@@ -15,7 +16,8 @@ namespace {
 
 // The configs run one after another, as the kernels of a model do: none finds its code in the
 // instruction cache from its own last launch, and a change of clock speed meets them all.
-constexpr int kRounds = 3;
+constexpr int kFewestRounds = 3;
+constexpr int kMostRounds = 9;
 constexpr double kRoundUs = 20'000;
 constexpr double kMostRunsPerRound = 41;
 
@@ -64,17 +66,28 @@ class Trial {
     return absl::OkStatus();
   }
 
-  // Disturbances only ever add time, so the least of the rounds' medians is kept.
+  // Disturbances only ever add time, so the least of the rounds' medians is kept, and the next
+  // shows how far to believe it.
   absl::Status Time() {
     const int runs = static_cast<int>(std::clamp(kRoundUs / run_us_, 1.0, kMostRunsPerRound));
-    for (int round = 0; round < kRounds; ++round) {
+    std::vector<std::multiset<double>> medians(measurements_.size());
+    for (int round = 0; round < kFewestRounds || (round < kMostRounds && IsNoisy()); ++round) {
       KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times, model_->Profile(runs));
       for (size_t i = 0; i < measurements_.size(); ++i) {
-        double& time_us = measurements_[i].time_us;
-        time_us = std::min(time_us, absl::ToDoubleMicroseconds(times[i + 1].duration));
+        medians[i].insert(absl::ToDoubleMicroseconds(times[i + 1].duration));
+        measurements_[i].time_us = *medians[i].begin();
+        if (round > 0)
+          measurements_[i].noise =
+              Disagreement(*medians[i].begin(), *std::next(medians[i].begin()));
       }
     }
     return absl::OkStatus();
+  }
+
+  // Only the config in use and the fastest decide anything.
+  bool IsNoisy() const {
+    const auto fastest = std::ranges::min_element(measurements_, {}, &Measurement::time_us);
+    return std::max(measurements_.front().noise, fastest->noise) > kTolerableNoise;
   }
 
   std::unique_ptr<Model> model_;

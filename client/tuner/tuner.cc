@@ -7,6 +7,7 @@
 
 #include "absl/time/clock.h"
 #include "client/tuner/trial.h"
+#include "client/tuner/trial_support.h"
 #include "client/tuner/whole_plan.h"
 #include "plan_format/support/status_macros.h"
 
@@ -14,7 +15,7 @@ namespace kiln {
 namespace {
 
 // Between looks at work that other tuners hold.
-constexpr absl::Duration kPause = absl::Milliseconds(50);
+constexpr absl::Duration kPause = absl::Milliseconds(250);
 
 class Tuner {
  public:
@@ -25,7 +26,7 @@ class Tuner {
     KILN_RETURN_IF_ERROR(Refresh());
     while (!pending_.empty() && absl::Now() < deadline) {
       KILN_ASSIGN_OR_RETURN(const std::optional<std::string> key, ClaimNext());
-      if (!key) absl::SleepFor(kPause);
+      if (!key) Pause();
       // Another tuner may have finished the work before it was claimed here.
       KILN_RETURN_IF_ERROR(Refresh());
       const auto claimed = std::ranges::find(pending_, key.value_or(""), &Proposal::key);
@@ -40,15 +41,20 @@ class Tuner {
 
   absl::Status ConfirmPlan(PlanSource& source, const PlanRequest& request) {
     ShowProgress(kWholePlan);
-    for (;; absl::SleepFor(kPause)) {
-      KILN_ASSIGN_OR_RETURN(const bool claimed, session_.Claim(kWholePlan));
-      if (claimed) break;
+    for (;; Pause()) {
+      KILN_ASSIGN_OR_RETURN(const Grant grant, session_.Claim(kWholePlan));
+      if (grant.is_granted) break;
     }
     KILN_ASSIGN_OR_RETURN(const std::optional<std::string> candidate, session_.GetCandidate());
     if (!candidate) return absl::OkStatus();
     KILN_ASSIGN_OR_RETURN(const FetchedPlan current, source.GetPlan(request));
-    KILN_ASSIGN_OR_RETURN(const PlanComparison comparison,
-                          ComparePlans(device_, current.file, *candidate, summary_.plan_failure));
+    PlanComparison comparison = {Digest::Of(current.file), Digest::Of(*candidate)};
+    KILN_ASSIGN_OR_RETURN(const bool is_safe, MayTry(kWholePlan, comparison.candidate.Hex()));
+    summary_.plan_failure = kDeadlyConfig;
+    if (is_safe) {
+      KILN_ASSIGN_OR_RETURN(comparison,
+                            ComparePlans(device_, current.file, *candidate, summary_.plan_failure));
+    }
     summary_.comparison = comparison;
 
     const absl::StatusOr<bool> promoted = session_.Confirm(comparison);
@@ -76,21 +82,52 @@ class Tuner {
 
   absl::StatusOr<std::optional<std::string>> ClaimNext() {
     for (const Proposal& proposal : pending_) {
-      KILN_ASSIGN_OR_RETURN(const bool claimed, session_.Claim(proposal.key));
-      if (claimed) return proposal.key;
+      KILN_ASSIGN_OR_RETURN(grant_, session_.Claim(proposal.key));
+      if (grant_.is_granted) return proposal.key;
       if (proposal.whole_plans) break;
     }
     return std::nullopt;
+  }
+
+  void Pause() const {
+    ShowProgress("", /*is_repeat=*/true);
+    absl::SleepFor(kPause);
+  }
+
+  // Tells later holders of the work which part was under way, and learns whether earlier ones died.
+  absl::StatusOr<bool> MayTry(const std::string& work, const std::string& part) {
+    ShowProgress("", /*is_repeat=*/true);
+    KILN_ASSIGN_OR_RETURN(const Grant grant,
+                          session_.Claim(part.empty() ? work : work + "/" + part));
+    if (!grant.is_granted) return absl::AbortedError("another device has taken over the work");
+    return grant.abandoned < kMostAbandonments;
+  }
+
+  absl::StatusOr<std::vector<Measurement>> MeasureConfigs(const Proposal& proposal) {
+    const auto may_try = [&](const std::string& config) { return MayTry(proposal.key, config); };
+    std::vector<Measurement> all;
+    // More have died than the configs can account for.
+    if (grant_.abandoned > kMostAbandonments * (proposal.configs.size() + 1)) return all;
+    if (proposal.whole_plans) return MeasureWholePlans(session_, device_, proposal, may_try);
+    if (grant_.abandoned == 0)
+      return MeasureKernel(session_, device_, proposal.key, proposal.configs);
+    // One at a time, to find out whether a config ended the last holder.
+    for (const std::string& config : proposal.configs) {
+      KILN_ASSIGN_OR_RETURN(const bool is_safe, may_try(config));
+      std::vector<Measurement> one = {{config, kDeadlyConfig}};
+      if (is_safe) {
+        KILN_ASSIGN_OR_RETURN(one, MeasureKernel(session_, device_, proposal.key, {&config, 1}));
+      }
+      all.push_back(one.front());
+    }
+    return all;
   }
 
   absl::Status Measure(const Proposal& proposal) {
     ShowProgress(proposal.description);
     tried_.insert(proposal.key);
     TunedChoice choice{proposal};
-    KILN_ASSIGN_OR_RETURN(choice.measurements,
-                          proposal.whole_plans
-                              ? MeasureWholePlans(session_, device_, proposal)
-                              : MeasureKernel(session_, device_, proposal.key, proposal.configs));
+    KILN_ASSIGN_OR_RETURN(choice.measurements, MeasureConfigs(proposal));
     const auto is_correct = [](const Measurement& found) { return found.failure.empty(); };
     if (std::ranges::any_of(choice.measurements, is_correct)) {
       KILN_ASSIGN_OR_RETURN(choice.winner, session_.Report(proposal.key, choice.measurements));
@@ -99,13 +136,16 @@ class Tuner {
     return absl::OkStatus();
   }
 
-  void ShowProgress(const std::string& activity) const {
-    if (options_.on_progress) options_.on_progress({total_ - KernelsPending(), total_, activity});
+  void ShowProgress(const std::string& activity, bool is_repeat = false) const {
+    if (options_.on_progress)
+      options_.on_progress({total_ - KernelsPending(), total_, activity, is_repeat});
   }
 
   TuningSession& session_;
   Device& device_;
   const TunerOptions& options_;
+  // Of the latest claim of a proposal.
+  Grant grant_;
   int total_ = 0;
   std::vector<Proposal> pending_;
   std::set<std::string> tried_;

@@ -18,6 +18,8 @@ struct TuningProgress {
   int kernels_total = 0;
   // What is now being measured, or "whole plan" once kernels_done has stopped growing.
   std::string activity;
+  // Only a sign of life within a long step, or while other tuners hold the work.
+  bool is_repeat = false;
 };
 
 struct TunerOptions {

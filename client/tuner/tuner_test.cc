@@ -114,11 +114,11 @@ class FakeSession : public TuningSession {
   absl::StatusOr<std::vector<Proposal>> Propose(uint32_t /*max_configs*/) override {
     return script_.kernels;
   }
-  absl::StatusOr<bool> Claim(const std::string& work) override {
-    if (!script_.held.contains(work)) return true;
-    if (++script_.held[work] < 3) return false;
+  absl::StatusOr<Grant> Claim(const std::string& work) override {
+    if (!script_.held.contains(work)) return Grant{true};
+    if (++script_.held[work] < 3) return Grant{false};
     Record(work);
-    return true;
+    return Grant{true};
   }
   absl::StatusOr<std::string> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
@@ -150,9 +150,6 @@ class FakeSession : public TuningSession {
 
 class TunerTest : public testing::Test, public PlanSource {
  protected:
-  absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelRef& /*model*/) override {
-    return std::vector<DeclaredInput>();
-  }
   absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& /*request*/) override {
     return FetchedPlan{FakePlan({"10"})};
   }
@@ -177,6 +174,7 @@ TEST_F(TunerTest, MeasuresEachKernelInOrderWithOneLoad) {
   Propose("b", {"4", "5"});
   std::vector<std::string> shown;
   const auto show = [&](const TuningProgress& now) {
+    if (now.is_repeat) return;
     shown.push_back(absl::StrCat(now.kernels_done, "/", now.kernels_total, " ", now.activity));
   };
   ASSERT_OK_AND_ASSIGN(const TuningSummary summary, RunTuner({.on_progress = show}));
@@ -230,7 +228,9 @@ TEST_F(TunerTest, KernelsWaitForCutsThatAnotherTunerHolds) {
   Propose("cuts", {"1", "2"});
   Propose("a", {"1", "2"});
   script_.held["cuts"] = 0;
-  const auto check = [&](const TuningProgress& /*now*/) { EXPECT_EQ(script_.held["cuts"], 3); };
+  const auto check = [&](const TuningProgress& now) {
+    EXPECT_TRUE(now.is_repeat || script_.held["cuts"] == 3);
+  };
   ASSERT_OK(RunTuner({.on_progress = check}));
   EXPECT_THAT(script_.reported, ElementsAre("a"));
 }

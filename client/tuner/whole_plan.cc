@@ -1,6 +1,7 @@
 #include "client/tuner/whole_plan.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
 #include <memory>
 #include <optional>
@@ -21,6 +22,7 @@ namespace {
 constexpr absl::Duration kTurn = absl::Milliseconds(1);
 constexpr int kFewestTurns = 7;
 constexpr int kMostTurns = 100;
+constexpr int kMostSeries = 3;
 constexpr absl::Duration kBudgetPerPlan = absl::Milliseconds(500);
 
 // A loaded plan, its outputs for the random inputs and the times of its runs.
@@ -39,30 +41,44 @@ class Contender {
   const std::vector<Tensor>& outputs() const { return outputs_; }
 
   absl::Status TakeTurn() {
-    for (absl::Duration spent; spent < kTurn; spent += times_.back()) {
+    std::vector<double>& times = times_[turns_++ % times_.size()];
+    for (double spent = 0; spent < absl::ToDoubleMicroseconds(kTurn); spent += times.back()) {
       const absl::Time start = absl::Now();
       KILN_RETURN_IF_ERROR(model_->Run());
-      times_.push_back(absl::Now() - start);
+      times.push_back(absl::ToDoubleMicroseconds(absl::Now() - start));
     }
     return absl::OkStatus();
   }
 
-  // Other programs only ever add time, and on a busy device they disturb the median.
-  double LowerQuartileUs() {
-    std::ranges::sort(times_);
-    return absl::ToDoubleMicroseconds(times_[times_.size() / 4]);
-  }
+  double TimeUs() const { return (LowerQuartile(times_[0]) + LowerQuartile(times_[1])) / 2; }
+  double Noise() const { return Disagreement(LowerQuartile(times_[0]), LowerQuartile(times_[1])); }
 
  private:
+  // Other programs only ever add time, and on a busy device they disturb the median.
+  static double LowerQuartile(std::vector<double> times) {
+    std::ranges::sort(times);
+    return times[times.size() / 4];
+  }
+
   std::unique_ptr<Model> model_;
   std::vector<Tensor> outputs_;
-  std::vector<absl::Duration> times_;
+  // The microseconds of the even turns' runs and of the odd turns': two measurements.
+  std::array<std::vector<double>, 2> times_;
+  size_t turns_ = 0;
 };
 
 absl::Status TimeInTurns(const std::vector<Contender*>& contenders) {
-  const absl::Time deadline = absl::Now() + kBudgetPerPlan * std::ssize(contenders);
-  for (int turn = 0; turn < kFewestTurns || (turn < kMostTurns && absl::Now() < deadline); ++turn) {
-    for (Contender* contender : contenders) KILN_RETURN_IF_ERROR(contender->TakeTurn());
+  const auto is_noisy = [](const Contender* contender) {
+    return contender->Noise() > kTolerableNoise;
+  };
+  for (int series = 0;
+       series == 0 || (series < kMostSeries && std::ranges::any_of(contenders, is_noisy));
+       ++series) {
+    const absl::Time deadline = absl::Now() + kBudgetPerPlan * std::ssize(contenders);
+    for (int turn = 0; turn < kFewestTurns || (turn < kMostTurns && absl::Now() < deadline);
+         ++turn) {
+      for (Contender* contender : contenders) KILN_RETURN_IF_ERROR(contender->TakeTurn());
+    }
   }
   return absl::OkStatus();
 }
@@ -84,7 +100,8 @@ class Contest {
     for (auto& [position, contender] : contenders_) correct.push_back(&contender);
     KILN_RETURN_IF_ERROR(TimeInTurns(correct));
     for (auto& [position, contender] : contenders_) {
-      measurements_[position].time_us = contender.LowerQuartileUs();
+      measurements_[position].time_us = contender.TimeUs();
+      measurements_[position].noise = contender.Noise();
     }
     ShareBuildTime(load_time_, source_bytes_, measurements_);
     return std::move(measurements_);
@@ -144,19 +161,24 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view cur
 
   KILN_RETURN_IF_ERROR(TimeInTurns({&holder, &challenger}));
   comparison.correct = true;
-  comparison.current_us = holder.LowerQuartileUs();
-  comparison.candidate_us = challenger.LowerQuartileUs();
+  comparison.current_us = holder.TimeUs();
+  comparison.candidate_us = challenger.TimeUs();
+  if (loaded) comparison.noise = std::max(holder.Noise(), challenger.Noise());
   return comparison;
 }
 
 absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,
-                                                           const Proposal& proposal) {
+                                                           const Proposal& proposal,
+                                                           MayTry may_try) {
   Contest contest(device);
   for (const std::string& config : proposal.configs) {
-    const absl::StatusOr<std::string> file = session.GetTrial(proposal.key, {&config, 1});
+    KILN_ASSIGN_OR_RETURN(const bool is_safe, may_try(config));
+    const absl::StatusOr<std::string> file = is_safe ? session.GetTrial(proposal.key, {&config, 1})
+                                                     : absl::FailedPreconditionError(kDeadlyConfig);
     if (IsSessionLost(file.status())) return file.status();
     contest.Enter(config, file);
   }
+  KILN_RETURN_IF_ERROR(may_try("").status());
   return std::move(contest).Finish();
 }
 

@@ -4,6 +4,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "executor/device.h"
 #include "plan_format/service/tuning_session.h"
@@ -16,8 +17,12 @@ namespace kiln {
 absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view current,
                                             std::string_view candidate, std::string& failure);
 
+// Asked before each config is loaded, and with no config before they are timed.
+using MayTry = absl::FunctionRef<absl::StatusOr<bool>(const std::string& config)>;
+
 // MeasureKernel for a proposal of whole plans. Each must give the outputs of the first that runs.
 absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,
-                                                           const Proposal& proposal);
+                                                           const Proposal& proposal,
+                                                           MayTry may_try);
 
 }  // namespace kiln

@@ -5,7 +5,7 @@ package(default_visibility = ["//:compiler_users"])
 kiln_library(
     name = "tuning_store",
     hdrs = ["tuning_store.h"],
-    deps = ["//plan_format/support:digest"],
+    deps = ["//plan_format/service:messages"],
 )
 
 kiln_library(
@@ -18,15 +18,19 @@ kiln_library(
 kiln_library(
     name = "requests",
     srcs = [
+        "advisor.cc",
         "launch_cost.cc",
         "proposals.cc",
         "request.cc",
+        "self_check.cc",
         "tuning.cc",
     ],
     hdrs = [
+        "advisor.h",
         "launch_cost.h",
         "proposals.h",
         "request.h",
+        "self_check.h",
         "tuning.h",
     ],
     deps = [
@@ -34,6 +38,7 @@ kiln_library(
         "//compiler",
         "//compiler:launch_floor",
         "//compiler/import",
+        "//plan_format:companions",
         "//plan_format/service:messages",
     ],
 )

@@ -25,7 +25,8 @@ double Cost(const Measurement& measurement) {
 }
 
 bool IsMeasurablyFaster(const Measurement& challenger, const Measurement& holder) {
-  return holder.time_us - challenger.time_us > std::max(kNoise * holder.time_us, kNoiseUs);
+  const double noise = std::max({kNoise, holder.noise, challenger.noise});
+  return holder.time_us - challenger.time_us > std::max(noise * holder.time_us, kNoiseUs);
 }
 
 // configs.size() if the task has no such config.
@@ -52,7 +53,7 @@ std::optional<Proposal> ProposeConfigs(const TuningTask& task, const RecordsOfCl
 }
 
 absl::Status CheckTimes(const Measurement& measurement) {
-  for (const double time : {measurement.time_us, measurement.build_ms}) {
+  for (const double time : {measurement.time_us, measurement.build_ms, measurement.noise}) {
     if (!std::isfinite(time) || time < 0) {
       return absl::InvalidArgumentError(absl::StrCat(time, " is not a time"));
     }

@@ -2,7 +2,9 @@
 
 #include <string>
 
+#include "absl/strings/escaping.h"
 #include "compiler/import/import.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
@@ -13,17 +15,25 @@ absl::Status AsRefusal(const absl::Status& status) {
 
 }  // namespace
 
-Digest RequestKey(const PlanQuery& query) {
-  return Digest::OfFields({query.model.Hex(), DeviceClass(query.gpu), CanonicalForm(query.options),
-                           kCompilerVersion, std::to_string(kPlanFormatVersion)});
-}
-
 absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view model) {
   const absl::StatusOr<std::vector<ModelInput>> listed = ListModelInputs(model);
   if (!listed.ok()) return AsRefusal(listed.status());
   std::vector<DeclaredInput> inputs;
   for (const ModelInput& input : *listed) inputs.push_back({input.name, input.type, input.shape});
   return inputs;
+}
+
+absl::StatusOr<std::string> DescribeSignature(std::string_view model) {
+  std::string text;
+  for (const auto& [noun, ports] :
+       {std::pair("input", ListModelInputs(model)), std::pair("output", ListModelOutputs(model))}) {
+    KILN_RETURN_IF_ERROR(AsRefusal(ports.status()));
+    for (const ModelInput& port : *ports) {
+      absl::StrAppend(&text, noun, " '", absl::CHexEscape(port.name), "' ", Name(port.type), " ",
+                      ToString(port.shape), "\n");
+    }
+  }
+  return text;
 }
 
 CompileOptions CompileOptionsOf(const PlanOptions& options) {

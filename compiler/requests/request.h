@@ -11,12 +11,11 @@
 // No error here is NotFound, which to a client means that it should upload the model.
 namespace kiln {
 
-// Covers all that a plan depends on except tuning records, so only a promotion changes the plan
-// that is kept under a key.
-Digest RequestKey(const PlanQuery& query);
-
 // Fails for a file that is no model.
 absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view model);
+
+// The declared inputs and outputs, one to a line: what an app depends on.
+absl::StatusOr<std::string> DescribeSignature(std::string_view model);
 
 CompileOptions CompileOptionsOf(const PlanOptions& options);
 

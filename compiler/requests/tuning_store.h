@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "plan_format/service/tuning_session.h"
 #include "plan_format/support/digest.h"
 
 namespace kiln {
@@ -31,10 +32,10 @@ class TuningStore {
 
   // Those of the request's device class, whichever model they came from.
   virtual absl::StatusOr<RecordsOfClass> GetRecords() = 0;
-  virtual absl::Status PutRecord(const std::string& key, const TuningRecord& record) = 0;
+  virtual absl::Status PutRecords(const RecordsOfClass& records) = 0;
 
   // See TuningSession::Claim.
-  virtual absl::StatusOr<bool> Claim(const std::string& work) = 0;
+  virtual absl::StatusOr<Grant> Claim(const std::string& work) = 0;
 
   // Plans that gave wrong output as a whole.
   virtual absl::StatusOr<bool> IsWrong(const Digest& plan) = 0;

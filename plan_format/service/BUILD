@@ -1,13 +1,18 @@
-load("//bazel:codegen.bzl", "cc_grpc_library")
+load("//bazel:codegen.bzl", "cc_protobuf_library")
 load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//visibility:public"])
 
 kiln_library(
     name = "messages",
-    srcs = ["messages.cc"],
+    srcs = [
+        "messages.cc",
+        "model_name.cc",
+    ],
     hdrs = [
         "messages.h",
+        "model_name.h",
+        "overload.h",
         "tuning_session.h",
     ],
     deps = [
@@ -25,19 +30,40 @@ kiln_library(
     hdrs = ["address.h"],
 )
 
-cc_grpc_library(
+exports_files(["service.proto"])
+
+cc_protobuf_library(
     name = "proto",
     src = "service.proto",
 )
 
+cc_protobuf_library(
+    name = "admin_proto",
+    src = "admin.proto",
+    imports_service = True,
+)
+
 kiln_library(
     name = "wire",
-    srcs = ["wire.cc"],
-    hdrs = ["wire.h"],
+    srcs = [
+        "methods.cc",
+        "rollout.cc",
+        "signing.cc",
+        "wire.cc",
+    ],
+    hdrs = [
+        "methods.h",
+        "rollout.h",
+        "signing.h",
+        "wire.h",
+    ],
     deps = [
+        ":admin_proto",
         ":messages",
         ":proto",
+        "//plan_format:gpu_info_json",
         "//plan_format/support:status_macros",
+        "@sys//:crypto",
         "@sys//:zstd",
     ],
 )

@@ -1,36 +1,14 @@
 #include "plan_format/service/messages.h"
 
-#include <algorithm>
-
-#include "absl/strings/ascii.h"
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-constexpr size_t kLongestNamePart = 128;
-
-bool IsNamePart(const std::string& part) {
-  const auto allowed = [](char c) {
-    return absl::ascii_isalnum(c) || c == '.' || c == '_' || c == '-';
-  };
-  return !part.empty() && part.size() <= kLongestNamePart && absl::ascii_isalnum(part[0]) &&
-         std::ranges::all_of(part, allowed);
-}
+constexpr char kConservativeTarget[] = "conservative";
 
 }  // namespace
-
-absl::StatusOr<ModelName> ModelName::Parse(std::string_view text) {
-  const size_t colon = text.find(':');
-  ModelName parsed{std::string(text.substr(0, colon)), "latest"};
-  if (colon != std::string_view::npos) parsed.tag = text.substr(colon + 1);
-  if (IsNamePart(parsed.name) && IsNamePart(parsed.tag)) return parsed;
-  return absl::InvalidArgumentError(absl::StrCat(
-      "'", absl::CHexEscape(std::string(text)), "' is not NAME or NAME:TAG: each has 1 to ",
-      kLongestNamePart, " letters, digits, '.', '_' or '-', and starts with a letter or a digit"));
-}
 
 std::string CanonicalForm(const PlanOptions& options) {
   std::string form = CanonicalForm(options.inference);
@@ -41,6 +19,31 @@ std::string CanonicalForm(const PlanOptions& options) {
     absl::StrAppend(&form, " output ", name.size(), ":", name);
   }
   return form;
+}
+
+Digest RequestKey(const PlanQuery& query) {
+  return Digest::OfFields({query.model.Hex(), DeviceClass(query.gpu), CanonicalForm(query.options),
+                           std::to_string(kPlanFormatVersion)});
+}
+
+PlanQuery ConservativeQuery(const PlanQuery& query) {
+  const InferenceOptions& wanted = query.options.inference;
+  PlanQuery plain = query;
+  plain.gpu = {.backend = query.gpu.backend,
+               .name = kConservativeTarget,
+               .limits = {.group_size = 32,
+                          .shared_bytes = 4096,
+                          .loop_iterations = query.gpu.limits.loop_iterations}};
+  plain.options.inference = {.precision = Precision::kF32,
+                             .storage = StorageType::kBuffer,
+                             .usage = Usage::kFastSingleAnswer,
+                             .input_formats = wanted.input_formats,
+                             .output_formats = wanted.output_formats};
+  return plain;
+}
+
+bool IsConservative(const GpuInfo& target) {
+  return target.vendor.empty() && target.name == kConservativeTarget;
 }
 
 absl::StatusOr<PlanManifest> PlanManifest::Of(std::string_view file) {

@@ -2,6 +2,9 @@
 
 #include "plan_format/service/address.h"
 #include "plan_format/service/messages.h"
+#include "plan_format/service/methods.h"
+#include "plan_format/service/rollout.h"
+#include "plan_format/service/signing.h"
 #include "plan_format/service/wire.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -11,13 +14,56 @@ namespace {
 TEST(ModelNameTest, TheTagDefaultsToLatest) {
   EXPECT_EQ(ModelName::Parse("selfie")->ToString(), "selfie:latest");
   EXPECT_EQ(ModelName::Parse("a.b_c-1:v2")->tag, "v2");
+  EXPECT_EQ(ModelName::Parse("camera/faces@12")->ToString(), "camera/faces@12");
+  EXPECT_EQ(ModelName::Parse("camera/faces")->Whole().ToString(), "camera:latest");
 }
 
 TEST(ModelNameTest, RefusesWhatIsNoName) {
-  for (const char* text : {"", ":v1", "a:", "a:b:c", "../a", "a b", "-a", "a\n"}) {
-    EXPECT_ERROR(ModelName::Parse(text), "is not NAME or NAME:TAG") << text;
+  for (const char* text : {"", ":v1", "a:", "a:b:c", "../a", "a b", "-a", "a\n", "a/", "a/b/c",
+                           "a@0", "a@+1", "a@x", "a:b@1"}) {
+    EXPECT_ERROR(ModelName::Parse(text), "is not NAME[/MEMBER]") << text;
   }
   EXPECT_FALSE(ModelName::Parse(std::string(129, 'a')).ok());
+}
+
+TEST(MethodsTest, EachHasARequestTypeOfItsOwnAndStreamsPieces) {
+  for (const Method* method : AllMethods()) {
+    EXPECT_EQ(&MethodOf(method->input_type()), method) << method->name();
+    if (!method->client_streaming()) continue;
+    EXPECT_EQ(method->input_type()->FindFieldByNumber(1)->name(), "data");
+    EXPECT_EQ(method->input_type()->FindFieldByNumber(2)->name(), "digest");
+  }
+}
+
+TEST(SigningTest, OnlyAnUntouchedStatementOfTheRightTypeAndKeyOpens) {
+  const std::vector keys = {*SigningKey::FromSecret(RandomHex(32)),
+                            *SigningKey::FromSecret(RandomHex(32))};
+  v1::Mapping mapping;
+  mapping.set_name("net:latest");
+  v1::Signed sealed = Sign(mapping, keys);
+  EXPECT_OK(OpenSigned(sealed, {}, mapping));
+  EXPECT_OK(OpenSigned(sealed, {{RandomHex(32), keys[1].public_key()}}, mapping));
+  EXPECT_ERROR(OpenSigned(sealed, {{RandomHex(32)}}, mapping), "not signed by a pinned key");
+  v1::Offer offer;
+  EXPECT_ERROR(OpenSigned(sealed, {}, offer), "not valid");
+  sealed.mutable_statement()->back() ^= 1;
+  EXPECT_ERROR(OpenSigned(sealed, {}, mapping), "not valid");
+}
+
+TEST(RolloutTest, TakesItsShareAndKeepsThoseThatItHas) {
+  v1::Mapping mapping;
+  mapping.mutable_candidate()->set_number(2);
+  std::vector<bool> has_candidate(2000);
+  for (const int percent : {0, 10, 50, 99}) {
+    mapping.set_percent(percent);
+    for (size_t i = 0; i < has_candidate.size(); ++i) {
+      const bool has = VersionFor(mapping, std::to_string(i)).number() == 2;
+      EXPECT_TRUE(has || !has_candidate[i]);
+      has_candidate[i] = has;
+    }
+    EXPECT_NEAR(std::ranges::count(has_candidate, true), 20 * percent, 60);
+    EXPECT_NE(VersionFor(mapping, "").number(), 2);
+  }
 }
 
 TEST(AddressTest, KnowsLoopback) {
@@ -69,7 +115,7 @@ TEST(WireTest, AnUnknownOptionIsRefused) {
 
 TEST(WireTest, ImpossibleSegmentsAreRefused) {
   const auto check = [](std::vector<FileSegment> segments) {
-    return FromWire(ToWire(ServedPlan{{.segments = std::move(segments)}})).status();
+    return FromWire(ToWire(PlanManifest{.segments = std::move(segments)})).status();
   };
   EXPECT_OK(check({{0, 8}, {8, 0}, {64, 1}}));
   EXPECT_ERROR(check({{0, 8}, {7, 8}}), "overlap");

@@ -33,6 +33,8 @@ struct Measurement {
   double time_us = 0;
   // Its share of the time that the driver took to load the trial.
   double build_ms = 0;
+  // How far repeats of the measurement still disagreed in the end, as a share of the time.
+  double noise = 0;
 };
 
 // The plan that a request points to against the one that would replace it, both run whole.
@@ -43,10 +45,23 @@ struct PlanComparison {
   bool correct = false;
   double current_us = 0;
   double candidate_us = 0;
+  // As in Measurement. Plans that do the same work have equal times and no noise.
+  double noise = 0;
+
+  bool CandidateWins() const { return correct && candidate_us * (1 + noise) <= current_us; }
+};
+
+// The answer to a claim.
+struct Grant {
+  bool is_granted = false;
+  // How many earlier holders died or hung while they had the work.
+  uint32_t abandoned = 0;
 };
 
 // The work of comparing a request's plans.
 inline constexpr char kWholePlan[] = "whole plan";
+// Work that this many holders have died or hung on is taken to be the cause. One may be chance.
+inline constexpr uint32_t kMostAbandonments = 2;
 
 // The proposing side of tuning one request, as the measuring device sees it. Whatever has been
 // reported is kept, so a session can be dropped at any point.
@@ -58,9 +73,10 @@ class TuningSession {
   // `max_configs` configs.
   virtual absl::StatusOr<std::vector<Proposal>> Propose(uint32_t max_configs) = 0;
 
-  // Takes a proposal's key, or kWholePlan, away from other tuners until the next claim or the end
-  // of the session. False if one of them has it.
-  virtual absl::StatusOr<bool> Claim(const std::string& work) = 0;
+  // Takes work, such as a proposal's key or kWholePlan, away from the class's other tuners until
+  // the next claim or the end of the session. "KEY/PART" keeps KEY, and tells later holders which
+  // part was under way.
+  virtual absl::StatusOr<Grant> Claim(const std::string& work) = 0;
 
   // A plan file whose operation 0 is the kernel in its plainest form and whose operation i + 1 is
   // the kernel under configs[i]. Each is run alone and must give what operation 0 gives. For
@@ -77,7 +93,7 @@ class TuningSession {
   // The plan file that the records now give, unless it is the current one or was found wrong.
   virtual absl::StatusOr<std::optional<std::string>> GetCandidate() = 0;
 
-  // Points the request to the candidate if that is correct and no slower, and returns whether it
+  // Points the request to the candidate if that wins, and returns whether it
   // did. Aborted means that another device changed one of the two plans meanwhile.
   virtual absl::StatusOr<bool> Confirm(const PlanComparison& comparison) = 0;
 };

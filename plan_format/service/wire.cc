@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
+#include "plan_format/gpu_info_json.h"
 
 namespace kiln {
 namespace {
@@ -16,12 +17,6 @@ template <typename Enum>
 absl::StatusOr<Enum> EnumFromWire(const char* what, int number, Enum last) {
   if (number >= 0 && number <= static_cast<int>(last)) return static_cast<Enum>(number);
   return absl::InvalidArgumentError(absl::StrCat("unknown ", what, " ", number));
-}
-
-v1::Precision ToWire(Precision precision) { return static_cast<v1::Precision>(precision); }
-
-absl::StatusOr<Precision> FromWire(v1::Precision wire) {
-  return EnumFromWire("precision", wire, Precision::kF16Fast);
 }
 
 using WireFormats = google::protobuf::RepeatedPtrField<v1::IoFormat>;
@@ -41,9 +36,9 @@ absl::Status FormatsFromWire(const WireFormats& wire, std::map<std::string, IoFo
   return absl::OkStatus();
 }
 
-v1::PlanOptions ToWire(const InferenceOptions& options) {
+v1::PlanOptions InferenceToWire(const InferenceOptions& options) {
   v1::PlanOptions wire;
-  if (options.precision) wire.set_precision(ToWire(*options.precision));
+  if (options.precision) wire.set_precision(static_cast<v1::Precision>(*options.precision));
   if (options.storage) wire.set_storage(static_cast<v1::StorageType>(*options.storage));
   wire.set_usage(static_cast<v1::Usage>(options.usage));
   for (const Priority priority : options.priorities) {
@@ -57,7 +52,8 @@ v1::PlanOptions ToWire(const InferenceOptions& options) {
 absl::StatusOr<InferenceOptions> InferenceFromWire(const v1::PlanOptions& wire) {
   InferenceOptions options;
   if (wire.has_precision()) {
-    KILN_ASSIGN_OR_RETURN(options.precision, FromWire(wire.precision()));
+    KILN_ASSIGN_OR_RETURN(options.precision,
+                          EnumFromWire("precision", wire.precision(), Precision::kF16Fast));
   }
   if (wire.has_storage()) {
     KILN_ASSIGN_OR_RETURN(options.storage,
@@ -78,8 +74,20 @@ absl::StatusOr<InferenceOptions> InferenceFromWire(const v1::PlanOptions& wire) 
   return options;
 }
 
+absl::StatusOr<std::string> Decompress(const std::string& frame) {
+  // The codes for a damaged frame and for an unstated size are huge too.
+  const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
+  if (size <= kChunkBytes) {
+    std::string bytes(size, '\0');
+    if (ZSTD_decompress(bytes.data(), size, frame.data(), frame.size()) == size) return bytes;
+  }
+  return absl::DataLossError("a compressed piece of the download is damaged");
+}
+
+}  // namespace
+
 v1::PlanOptions ToWire(const PlanOptions& options) {
-  v1::PlanOptions wire = ToWire(options.inference);
+  v1::PlanOptions wire = InferenceToWire(options.inference);
   for (const auto& [input, shape] : options.input_shapes) {
     v1::InputShape& entry = *wire.add_input_shapes();
     entry.set_input(input);
@@ -101,18 +109,6 @@ absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire) {
   return options;
 }
 
-absl::StatusOr<std::string> Decompress(const std::string& frame) {
-  // The codes for a damaged frame and for an unstated size are huge too.
-  const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (size <= kChunkBytes) {
-    std::string bytes(size, '\0');
-    if (ZSTD_decompress(bytes.data(), size, frame.data(), frame.size()) == size) return bytes;
-  }
-  return absl::DataLossError("a compressed piece of the download is damaged");
-}
-
-}  // namespace
-
 v1::PlanQuery ToWire(const PlanQuery& query) {
   v1::PlanQuery wire;
   wire.set_model(query.model.Hex());
@@ -130,7 +126,8 @@ absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire) {
   }
   PlanQuery query;
   KILN_ASSIGN_OR_RETURN(query.model, Digest::FromHex(wire.model()));
-  KILN_ASSIGN_OR_RETURN(query.gpu, DecodeGpuInfo(wire.gpu_info()));
+  KILN_ASSIGN_OR_RETURN(query.gpu, wire.has_gpu_json() ? GpuInfoFromJson(wire.gpu_json())
+                                                       : DecodeGpuInfo(wire.gpu_info()));
   KILN_ASSIGN_OR_RETURN(query.options, FromWire(wire.options()));
   return query;
 }
@@ -151,20 +148,19 @@ absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire) {
       wire.name(), static_cast<DataType>(wire.type()), {wire.shape().begin(), wire.shape().end()}};
 }
 
-v1::GetPlanResponse ToWire(const ServedPlan& plan) {
-  v1::GetPlanResponse wire;
-  wire.set_plan(plan.manifest.digest.Hex());
-  for (const FileSegment& segment : plan.manifest.segments) {
+v1::Offer ToWire(const PlanManifest& manifest) {
+  v1::Offer wire;
+  wire.set_plan(manifest.digest.Hex());
+  for (const FileSegment& segment : manifest.segments) {
     v1::Segment& entry = *wire.add_segments();
     entry.set_offset(segment.offset);
     entry.set_size(segment.size);
     entry.set_digest(segment.digest.Hex());
   }
-  wire.set_compiled(plan.compiled);
   return wire;
 }
 
-absl::StatusOr<ServedPlan> FromWire(const v1::GetPlanResponse& wire) {
+absl::StatusOr<PlanManifest> FromWire(const v1::Offer& wire) {
   PlanManifest manifest;
   KILN_ASSIGN_OR_RETURN(manifest.digest, Digest::FromHex(wire.plan()));
   for (const v1::Segment& entry : wire.segments()) {
@@ -175,7 +171,7 @@ absl::StatusOr<ServedPlan> FromWire(const v1::GetPlanResponse& wire) {
     KILN_ASSIGN_OR_RETURN(const Digest digest, Digest::FromHex(entry.digest()));
     manifest.segments.push_back({entry.offset(), entry.size(), digest});
   }
-  return ServedPlan{std::move(manifest), wire.compiled()};
+  return manifest;
 }
 
 v1::Proposal ToWire(const Proposal& proposal) {
@@ -203,11 +199,12 @@ v1::Measurement ToWire(const Measurement& measurement) {
   wire.set_failure(measurement.failure);
   wire.set_time_us(measurement.time_us);
   wire.set_build_ms(measurement.build_ms);
+  wire.set_noise(measurement.noise);
   return wire;
 }
 
 absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire) {
-  return Measurement{wire.config(), wire.failure(), wire.time_us(), wire.build_ms()};
+  return Measurement{wire.config(), wire.failure(), wire.time_us(), wire.build_ms(), wire.noise()};
 }
 
 v1::ConfirmRequest ToWire(const PlanComparison& comparison) {
@@ -217,81 +214,15 @@ v1::ConfirmRequest ToWire(const PlanComparison& comparison) {
   wire.set_correct(comparison.correct);
   wire.set_current_us(comparison.current_us);
   wire.set_candidate_us(comparison.candidate_us);
+  wire.set_noise(comparison.noise);
   return wire;
 }
 
 absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire) {
   KILN_ASSIGN_OR_RETURN(const Digest current, Digest::FromHex(wire.current()));
   KILN_ASSIGN_OR_RETURN(const Digest candidate, Digest::FromHex(wire.candidate()));
-  return PlanComparison{current, candidate, wire.correct(), wire.current_us(), wire.candidate_us()};
-}
-
-v1::PublishedModel ToWire(const PublishedModel& model) {
-  v1::PublishedModel wire;
-  wire.set_name(model.name.ToString());
-  wire.set_model(model.digest.Hex());
-  wire.set_size(model.size);
-  wire.set_published_unix_us(absl::ToUnixMicros(model.published));
-  return wire;
-}
-
-absl::StatusOr<PublishedModel> FromWire(const v1::PublishedModel& wire) {
-  PublishedModel model{.size = wire.size(),
-                       .published = absl::FromUnixMicros(wire.published_unix_us())};
-  KILN_ASSIGN_OR_RETURN(model.name, ModelName::Parse(wire.name()));
-  KILN_ASSIGN_OR_RETURN(model.digest, Digest::FromHex(wire.model()));
-  return model;
-}
-
-v1::CachedPlan ToWire(const CachedPlan& plan) {
-  v1::CachedPlan wire;
-  wire.set_plan(plan.digest.Hex());
-  wire.set_model(plan.model.Hex());
-  wire.set_size(plan.size);
-  wire.set_device_class(plan.device_class);
-  wire.set_device(plan.device);
-  wire.set_precision(ToWire(plan.precision));
-  wire.set_tuned_kernels(plan.tuned_kernels);
-  wire.set_last_used_unix_us(absl::ToUnixMicros(plan.last_used));
-  return wire;
-}
-
-absl::StatusOr<CachedPlan> FromWire(const v1::CachedPlan& wire) {
-  CachedPlan plan{.size = wire.size(),
-                  .device_class = wire.device_class(),
-                  .device = wire.device(),
-                  .tuned_kernels = wire.tuned_kernels(),
-                  .last_used = absl::FromUnixMicros(wire.last_used_unix_us())};
-  KILN_ASSIGN_OR_RETURN(plan.digest, Digest::FromHex(wire.plan()));
-  KILN_ASSIGN_OR_RETURN(plan.model, Digest::FromHex(wire.model()));
-  KILN_ASSIGN_OR_RETURN(plan.precision, FromWire(wire.precision()));
-  return plan;
-}
-
-v1::Stats ToWire(const ServerStats& stats) {
-  v1::Stats wire;
-  wire.set_models(stats.models);
-  wire.set_model_bytes(stats.model_bytes);
-  wire.set_plans(stats.plans);
-  wire.set_plan_bytes(stats.plan_bytes);
-  wire.set_cache_limit_bytes(stats.cache_limit_bytes);
-  wire.set_tuning_records(stats.tuning_records);
-  wire.set_hits(stats.hits);
-  wire.set_compiles(stats.compiles);
-  wire.set_evictions(stats.evictions);
-  return wire;
-}
-
-ServerStats FromWire(const v1::Stats& wire) {
-  return {.models = wire.models(),
-          .model_bytes = wire.model_bytes(),
-          .plans = wire.plans(),
-          .plan_bytes = wire.plan_bytes(),
-          .cache_limit_bytes = wire.cache_limit_bytes(),
-          .tuning_records = wire.tuning_records(),
-          .hits = wire.hits(),
-          .compiles = wire.compiles(),
-          .evictions = wire.evictions()};
+  return PlanComparison{current,           candidate,           wire.correct(),
+                        wire.current_us(), wire.candidate_us(), wire.noise()};
 }
 
 v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd) {

@@ -13,6 +13,9 @@
 // Between plain values and the messages of service.proto. FromWire trusts nothing.
 namespace kiln {
 
+v1::PlanOptions ToWire(const PlanOptions& options);
+absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire);
+
 // Says that the sender reads kPlanFormatVersion, and insists on it.
 v1::PlanQuery ToWire(const PlanQuery& query);
 absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire);
@@ -20,9 +23,10 @@ absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire);
 v1::DeclaredInput ToWire(const DeclaredInput& input);
 absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire);
 
-// The segments that come back are in order, apart and within kMaxFileBytes.
-v1::GetPlanResponse ToWire(const ServedPlan& plan);
-absl::StatusOr<ServedPlan> FromWire(const v1::GetPlanResponse& wire);
+// An offer of only the plan. The segments that come back are in order, apart and within
+// kMaxFileBytes.
+v1::Offer ToWire(const PlanManifest& manifest);
+absl::StatusOr<PlanManifest> FromWire(const v1::Offer& wire);
 
 v1::Proposal ToWire(const Proposal& proposal);
 absl::StatusOr<Proposal> FromWire(const v1::Proposal& wire);
@@ -33,15 +37,6 @@ absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire);
 // Leaves the query unset.
 v1::ConfirmRequest ToWire(const PlanComparison& comparison);
 absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire);
-
-v1::PublishedModel ToWire(const PublishedModel& model);
-absl::StatusOr<PublishedModel> FromWire(const v1::PublishedModel& wire);
-
-v1::CachedPlan ToWire(const CachedPlan& plan);
-absl::StatusOr<CachedPlan> FromWire(const v1::CachedPlan& wire);
-
-v1::Stats ToWire(const ServerStats& stats);
-ServerStats FromWire(const v1::Stats& wire);
 
 // `bytes` has at most kChunkBytes. It is compressed only if that is allowed and pays.
 v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd);

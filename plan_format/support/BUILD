@@ -66,3 +66,26 @@ kiln_library(
     testonly = True,
     hdrs = ["scratch_folder.h"],
 )
+
+kiln_library(
+    name = "periodic",
+    hdrs = ["periodic.h"],
+    linkopts = ["-pthread"],
+)
+
+kiln_library(
+    name = "byte_size",
+    srcs = ["byte_size.cc"],
+    hdrs = ["byte_size.h"],
+)
+
+kiln_library(
+    name = "secret_file",
+    srcs = ["secret_file.cc"],
+    hdrs = ["secret_file.h"],
+    visibility = ["//:disk_users"],
+    deps = [
+        ":files",
+        ":status_macros",
+    ],
+)

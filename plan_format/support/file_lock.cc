@@ -10,6 +10,15 @@
 namespace kiln {
 
 absl::StatusOr<std::unique_ptr<FileLock>> FileLock::TryAcquire(const std::filesystem::path& path) {
+  return Lock(path, LOCK_EX | LOCK_NB);
+}
+
+absl::StatusOr<std::unique_ptr<FileLock>> FileLock::Acquire(const std::filesystem::path& path) {
+  return Lock(path, LOCK_EX);
+}
+
+absl::StatusOr<std::unique_ptr<FileLock>> FileLock::Lock(const std::filesystem::path& path,
+                                                         int operation) {
   const std::string failure = "cannot lock " + path.string();
   std::error_code error;
   std::filesystem::create_directories(path.parent_path(), error);
@@ -18,7 +27,7 @@ absl::StatusOr<std::unique_ptr<FileLock>> FileLock::TryAcquire(const std::filesy
   const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (file < 0) return absl::ErrnoToStatus(errno, failure);
   std::unique_ptr<FileLock> lock(new FileLock(file));
-  if (flock(file, LOCK_EX | LOCK_NB) == 0) return lock;
+  if (flock(file, operation) == 0) return lock;
   if (errno == EWOULDBLOCK) return nullptr;
   return absl::ErrnoToStatus(errno, failure);
 }

@@ -12,6 +12,8 @@ class FileLock {
  public:
   // Creates the file and its folders. Returns null, without waiting, if the lock is held.
   static absl::StatusOr<std::unique_ptr<FileLock>> TryAcquire(const std::filesystem::path& path);
+  // Waits instead.
+  static absl::StatusOr<std::unique_ptr<FileLock>> Acquire(const std::filesystem::path& path);
 
   FileLock(const FileLock&) = delete;
   FileLock& operator=(const FileLock&) = delete;
@@ -19,6 +21,8 @@ class FileLock {
 
  private:
   explicit FileLock(int file) : file_(file) {}
+  static absl::StatusOr<std::unique_ptr<FileLock>> Lock(const std::filesystem::path& path,
+                                                        int operation);
 
   int file_;
 };

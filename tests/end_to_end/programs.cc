@@ -85,7 +85,9 @@ void ProgramTest::ExpectFailure(const std::string& command,
 
 void ProgramTest::StartServer() {
   server_ =
-      popen(Script("echo $$; exec kiln-server --listen 127.0.0.1:0 --data data").c_str(), "r");
+      popen(Script("echo $$; exec kiln-server --listen ${SERVER:-127.0.0.1:0} --data data 2>>log")
+                .c_str(),
+            "r");
   server_pid_ = std::stoi(ReadLine(server_));
   const std::string greeting = ReadLine(server_);
   ASSERT_THAT(greeting, HasSubstr("listening on 127.0.0.1:"));

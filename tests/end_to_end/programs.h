@@ -32,7 +32,7 @@ class ProgramTest : public testing::Test {
   // Expects status 1 and one message that has every one of `causes`.
   void ExpectFailure(const std::string& command, std::initializer_list<std::string> causes) const;
 
-  // A server that is started again finds its data.
+  // A server that is started again finds its data and its port.
   void StartServer();
   void StopServer();
 

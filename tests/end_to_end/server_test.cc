@@ -62,7 +62,7 @@ TEST_F(ServerTest, TheNextDeviceGetsATunedPlanWithoutMeasuring) {
   EXPECT_THAT(first.out, HasSubstr("\"rejected\": []"));
 
   // Whether a tuned plan replaces an older one depends on timing, so leave no older one.
-  Admin("rm --plan " + JsonField(Admin("ls --json"), "digest"));
+  Admin("plans rm " + JsonField(Admin("plans ls --json"), "digest"));
   EXPECT_NE(JsonField(Succeed("kiln bench --runs 1 --cache-dir next" + common), "tuned_kernels"),
             "0");
   EXPECT_EQ(
@@ -79,7 +79,7 @@ TEST_F(ServerTest, PublishesListsAndRemoves) {
   EXPECT_THAT(Admin("ls"), Not(HasSubstr("model:latest")));
   ExpectFailure("kiln bench model --server $SERVER", {"model:latest"});
   ExpectFailure("kiln-admin --server $SERVER rm model", {"model:latest"});
-  ExpectFailure("kiln-admin --server $SERVER rm --plan ''", {"0 plans"});
+  ExpectFailure("kiln-admin --server $SERVER plans rm ''", {"no plan"});
 }
 
 TEST_F(ServerTest, RelaysWhyAModelIsRefused) {

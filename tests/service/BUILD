@@ -1,32 +1,31 @@
-load("//bazel:kiln.bzl", "kiln_test")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+
+kiln_library(
+    name = "models",
+    testonly = True,
+    srcs = ["models.cc"],
+    hdrs = ["models.h"],
+    visibility = ["//tests:__subpackages__"],
+    deps = ["//compiler/import/tflite:model_writer"],
+)
 
 kiln_test(
     name = "service_test",
-    srcs = [
-        "cache_test.cc",
-        "client_test.cc",
-        "cuts_test.cc",
-        "fault_test.cc",
+    srcs = glob(["*_test.cc"]) + [
         "fixture.cc",
         "fixture.h",
-        "protocol_test.cc",
         "proxy.cc",
         "proxy.h",
-        "tuning_test.cc",
     ],
+    data = ["//server:kiln-server"],
     deps = [
-        "//client:admin_client",
-        "//client:plan_loader",
-        "//client:plan_source",
-        "//client:remote_source",
+        ":models",
         "//client/cli/local",
         "//client/cli/local:records",
+        "//client/loading",
         "//client/tuner",
         "//compiler",
-        "//compiler/import/tflite:model_writer",
-        "//plan_format/support:files",
         "//plan_format/support:scratch_folder",
         "//server",
-        "@sys//:grpc",
     ],
 )

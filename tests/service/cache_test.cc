@@ -21,8 +21,8 @@ TEST_F(CacheTest, AHitGivesTheBytesThatTheCompilerGives) {
 
   ASSERT_OK_AND_ASSIGN(const std::string compiled, Compile(model_, request_.gpu, {}));
   for (const FetchedPlan& plan : {first, second, again}) EXPECT_TRUE(plan.file == compiled);
-  EXPECT_EQ(Stats().compiles, 1);
-  EXPECT_EQ(Stats().hits, 2);
+  EXPECT_EQ(Stats().compiles(), 1);
+  EXPECT_EQ(Stats().hits(), 2);
 }
 
 TEST_F(CacheTest, SurvivesARestart) {
@@ -31,7 +31,7 @@ TEST_F(CacheTest, SurvivesARestart) {
   const FetchedPlan after = Fetch("b", request_);
   EXPECT_EQ(after.origin, PlanOrigin::kServerCache);
   EXPECT_TRUE(after.file == before.file);
-  EXPECT_EQ(Stats().compiles, 0);
+  EXPECT_EQ(Stats().compiles(), 1);
 }
 
 TEST_F(CacheTest, OtherWeightsOptionsOrDevicesMiss) {
@@ -61,7 +61,7 @@ TEST_F(CacheTest, EqualRequestsAtOnceCompileOnce) {
   // Wide enough to be slow, and to take several chunks each way.
   const std::string model = SmallModel(0, 256);
   ASSERT_GT(model.size(), 2 * kChunkBytes);
-  ASSERT_OK(admin_->Publish("wide", model));
+  ASSERT_OK(Publish("wide", model));
   const PlanRequest request = RequestFor(model);
   std::vector<std::string> files(16);
   {
@@ -72,31 +72,36 @@ TEST_F(CacheTest, EqualRequestsAtOnceCompileOnce) {
   }
   EXPECT_EQ(std::ranges::count(files, files[0]), files.size());
   EXPECT_OK(DecodePlan(files[0]));
-  EXPECT_EQ(Stats().compiles, 1);
+  EXPECT_EQ(Stats().compiles(), 1);
 }
 
 TEST_F(CacheTest, AModelIsUploadedOnlyIfTheServerLacksIt) {
   Fetch("a", request_);
-  const auto uploaded = std::filesystem::file_time_type();
-  std::filesystem::last_write_time(BlobOf(model_), uploaded);
+  const std::string blob = BlobOf(model_);
+  config_.rpc.upload_bytes = 1;
+  StartServer();
   request_.options.inference.precision = Precision::kF16;
   EXPECT_EQ(Fetch("b", request_).origin, PlanOrigin::kCompiled);
-  ASSERT_OK(admin_->Publish("net", model_));
-  EXPECT_TRUE(std::filesystem::last_write_time(BlobOf(model_)) == uploaded);
+  ASSERT_OK(Publish("net", model_));
+  EXPECT_EQ(BlobOf(model_), blob);
+  EXPECT_ERROR(Publish("other", SmallModel(1)), "exceeds the server's limit");
 }
 
 TEST_F(CacheTest, EvictionKeepsTheLimitAndSparesPublishedModels) {
-  ASSERT_OK(admin_->Publish("net", model_));
+  ASSERT_OK(Publish("net", model_));
   request_.model = *ModelRef::FromName("net");
-  const FetchedPlan first = Fetch("a", request_);
+  const FetchedPlan first = FetchChecked("a", request_);
   config_.cache_limit_bytes = 2 * (first.file.size() + model_.size());
   StartServer();
   for (uint32_t seed = 1; seed < 5; ++seed) Fetch("a", RequestFor(SmallModel(seed)));
+  EXPECT_GT(Collect("dry_run: true").value().files(), 0);
+  EXPECT_EQ(Stats().plans(), 5);
+  ASSERT_OK(Collect());
 
-  const ServerStats stats = Stats();
-  EXPECT_GT(stats.evictions, 0);
-  EXPECT_LE(stats.plan_bytes + stats.model_bytes - model_.size(), stats.cache_limit_bytes);
-  EXPECT_EQ(FilesUnder(config_.data / "blobs").size(), stats.plans + stats.models);
+  const v1::Stats stats = Stats();
+  EXPECT_GT(stats.evictions(), 0);
+  EXPECT_LE(stats.plan_bytes() + stats.model_bytes() - model_.size(), stats.cache_limit_bytes());
+  EXPECT_EQ(Blobs()->List().value().size(), stats.plans() + stats.models());
   const FetchedPlan again = Fetch("b", request_);
   EXPECT_EQ(again.origin, PlanOrigin::kCompiled);
   EXPECT_TRUE(again.file == first.file);
@@ -112,41 +117,21 @@ TEST_F(CacheTest, ANameFollowsWhatIsPublished) {
   PlanRequest named = request_;
   named.model = *ModelRef::FromName("net:v1");
   EXPECT_ERROR(Client("a")->GetPlan(named), "no model is published as net:v1");
-  ASSERT_OK(admin_->Publish("net:v1", model_));
+  ASSERT_OK(Publish("net:v1", model_));
   EXPECT_TRUE(Fetch("a", named).file == Fetch("b", request_).file);
-  ASSERT_OK(admin_->Publish("net:v1", SmallModel(1)));
+  ASSERT_OK(Publish("net:v1", SmallModel(1)));
   EXPECT_TRUE(Fetch("a", named).file == Fetch("b", RequestFor(SmallModel(1))).file);
 
-  ASSERT_OK(admin_->RemoveModel("net:v1"));
+  ASSERT_OK(Ask<v1::RemoveNameRequest>("name: 'net:v1'"));
   EXPECT_ERROR(Client("a")->GetPlan(named), "no model is published");
-}
-
-TEST_F(CacheTest, TheAdminListsAndRemoves) {
-  ASSERT_OK(admin_->Publish("net", model_));
-  const std::string file = Fetch("a", request_).file;
-  ASSERT_OK_AND_ASSIGN(const std::vector<PublishedModel> models, admin_->ListModels());
-  ASSERT_EQ(models.size(), 1);
-  EXPECT_EQ(models[0].name.ToString(), "net:latest");
-  EXPECT_EQ(models[0].size, model_.size());
-
-  ASSERT_OK_AND_ASSIGN(const std::vector<CachedPlan> plans, admin_->ListPlans());
-  ASSERT_EQ(plans.size(), 1);
-  EXPECT_EQ(plans[0].digest, Digest::Of(file));
-  EXPECT_EQ(plans[0].model, models[0].digest);
-  EXPECT_EQ(plans[0].device, "cl Rocket");
-  EXPECT_EQ(plans[0].device_class, DeviceClass(request_.gpu));
-
-  ASSERT_OK(admin_->RemovePlan(plans[0].digest));
-  EXPECT_ERROR(admin_->RemovePlan(plans[0].digest), "no plan");
-  EXPECT_EQ(Fetch("b", request_).origin, PlanOrigin::kCompiled);
 }
 
 TEST_F(CacheTest, BadModelsAreRefusedAndNotKept) {
   for (const std::string& bad : {std::string(), std::string("text"), model_.substr(0, 100)}) {
-    EXPECT_TRUE(absl::IsInvalidArgument(admin_->Publish("bad", bad).status()));
+    EXPECT_TRUE(absl::IsInvalidArgument(Publish("bad", bad).status()));
     EXPECT_TRUE(absl::IsInvalidArgument(Client("a")->GetPlan(RequestFor(bad)).status()));
   }
-  EXPECT_EQ(Stats().models, 0);
+  EXPECT_EQ(Stats().models(), 0);
   request_.options.outputs = {"nowhere"};
   EXPECT_ERROR(Client("a")->GetPlan(request_), "nowhere");
 }

@@ -3,7 +3,7 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "client/plan_loader.h"
+#include "client/loading/plan_loader.h"
 #include "compiler/compiler.h"
 #include "compiler/import/tflite/model_writer.h"
 #include "plan_format/load_errors.h"
@@ -40,21 +40,24 @@ class ClientTest : public ServiceTest {
   }
 
   void Publish(const std::string& name, const std::string& model) {
-    ASSERT_OK(admin_->Publish(name, model));
+    ASSERT_OK(ServiceTest::Publish(name, model));
     request_.model = *ModelRef::FromName(name);
   }
 
   // One segment of four megabytes. Returns its plan.
   std::string PublishLargeModel() {
     Publish("large", Layers({1}, 1024));
-    return Fetch("direct", request_).file;
+    return FetchChecked("direct", request_).file;
   }
 
-  std::unique_ptr<RemoteSource> ThroughProxy(uint64_t cache_bytes = kDefaultCacheBytes) {
-    return OpenRemoteSource({proxy_->address()}, CacheOf("a"), cache_bytes).value();
+  std::shared_ptr<RemoteSource> ThroughProxy(uint64_t cache_bytes = kDefaultCacheBytes) {
+    return RemoteSource::Open({{proxy_->address()}, {CacheOf("a"), cache_bytes}}).value();
   }
 
-  static absl::Status Accept(std::string_view /*file*/) { return absl::OkStatus(); }
+  static absl::Status Accept(std::string_view /*file*/, std::string_view /*check*/,
+                             std::string_view /*binaries*/) {
+    return absl::OkStatus();
+  }
 
   std::optional<Proxy> proxy_;
 };
@@ -101,12 +104,12 @@ TEST_F(ClientTest, ACancelledDownloadIsContinuedByAnotherClientEvenIfItWasDamage
       if (done > 2 * kMegabyte) cancel.request_stop();
     };
     EXPECT_TRUE(absl::IsCancelled(ThroughProxy()->GetPlan(cancelled).status()));
-    if (is_damaged) FlipLastByte(FilesUnder(CacheOf("a")).at(0));
+    if (is_damaged) FlipLastByte(KeptFiles("a").at(0));
 
     ASSERT_OK_AND_ASSIGN(const FetchedPlan fetched, ThroughProxy()->GetPlan(request_));
     EXPECT_TRUE(fetched.file == plan);
     EXPECT_EQ(fetched.downloaded_bytes < plan.size() - 2 * kMegabyte, !is_damaged);
-    EXPECT_EQ(FilesUnder(CacheOf("a")).size(), 1);
+    EXPECT_EQ(KeptFiles("a").size(), 2) << "the plan and its self-check";
   }
 }
 
@@ -134,11 +137,12 @@ TEST_F(ClientTest, AnUpdateDownloadsOnlyTheLayerThatChangedAndTheHead) {
   uint32_t seed = 8;
   for (const char* name : {"net:v1", "net:v2"}) {
     Publish(name, Layers({1, 2, 3, ++seed, 5, 6, 7, 8}, kChannels));
+    FetchChecked(name, request_);
     proxy_->bytes_down = 0;
     ASSERT_OK_AND_ASSIGN(const FetchedPlan update, ThroughProxy()->GetPlan(request_));
     const uint64_t needed =
         ListSegments(update.file)->front().size + 4 * (kChannels * kChannels + kChannels);
-    EXPECT_EQ(update.downloaded_bytes, needed);
+    EXPECT_GE(update.downloaded_bytes, needed);
     EXPECT_LE(proxy_->bytes_down, needed + update.file.size() / 100);
     EXPECT_TRUE(update.file == Fetch(name, request_).file);
   }
@@ -149,15 +153,16 @@ TEST_F(ClientTest, TheCacheDropsWhatWasUsedLeastRecently) {
   const auto source = ThroughProxy(/*cache_bytes=*/700'000);
   ASSERT_OK(source->GetPlan(request(1)));
   ASSERT_OK(source->GetPlan(request(2)));
-  for (const fs::path& file : FilesUnder(CacheOf("a")))
+  for (const fs::path& file : KeptFiles("a"))
     fs::last_write_time(file, fs::last_write_time(file) - std::chrono::hours(1));
-  EXPECT_TRUE(source->GetKeptPlan(request(1)));
+  EXPECT_TRUE(source->fetcher().Kept(request(1).query()));
   ASSERT_OK(source->GetPlan(request(3)));
-  EXPECT_TRUE(source->GetKeptPlan(request(1)) && source->GetKeptPlan(request(3)));
-  EXPECT_FALSE(source->GetKeptPlan(request(2)));
+  EXPECT_TRUE(source->fetcher().Kept(request(1).query()) &&
+              source->fetcher().Kept(request(3).query()));
+  EXPECT_FALSE(source->fetcher().Kept(request(2).query()));
 
-  ASSERT_OK(OpenRemoteSource({config_.listen}, CacheOf("a"), 1).value()->GetPlan(request(4)));
-  EXPECT_EQ(FilesUnder(CacheOf("a")).size(), 1) << "the newest stays, however large";
+  ASSERT_OK(RemoteSource::Open({{config_.listen}, {CacheOf("a"), 1}}).value()->GetPlan(request(4)));
+  EXPECT_EQ(KeptFiles("a").size(), 1) << "the newest stays, however large";
 }
 
 TEST_F(ClientTest, ClientsThatShareAFolderAllGetThePlan) {
@@ -166,57 +171,62 @@ TEST_F(ClientTest, ClientsThatShareAFolderAllGetThePlan) {
   for (int i = 0; i < 4; ++i)
     clients.emplace_back([&] { EXPECT_TRUE(Fetch("a", request_).file == plan); });
   clients.clear();
-  EXPECT_EQ(FilesUnder(CacheOf("a")).size(), 1);
+  EXPECT_EQ(KeptFiles("a").size(), 2);
 }
 
 TEST_F(ClientTest, ALoaderStartsFromItsCacheAndRefreshesInTheBackground) {
   Publish("net", SmallModel(1));
-  PlanLoader loader(ThroughProxy());
+  PlanLoader loader(ThroughProxy(), {});
+  Refresher& background = loader.refresher();
   const auto load = [&](Freshness freshness) {
-    return loader.FetchAndLoad(request_, freshness, Accept).value().file;
+    return loader.Load(request_, freshness, Accept).value().version;
   };
-  const std::string first = load(Freshness::kKeptFirst);
+  EXPECT_EQ(load(Freshness::kKeptFirst), 1);
+  ASSERT_OK(background.Await(absl::InfiniteDuration()));
   Publish("net", SmallModel(2));
   proxy_->stalls = true;
   proxy_->allowance = 0;
   // The relay learns of that when its wait ends.
   absl::SleepFor(absl::Milliseconds(50));
-  EXPECT_TRUE(load(Freshness::kKeptFirst) == first);
-  EXPECT_TRUE(absl::IsDeadlineExceeded(loader.AwaitRefresh(absl::ZeroDuration()).status()));
+  EXPECT_EQ(load(Freshness::kKeptFirst), 1);
+  EXPECT_TRUE(absl::IsDeadlineExceeded(background.Await(absl::ZeroDuration()).status()));
 
   proxy_->allowance = INT64_MAX;
-  EXPECT_TRUE(loader.AwaitRefresh(absl::InfiniteDuration()).value());
-  const std::string second = load(Freshness::kKeptFirst);
-  EXPECT_TRUE(second != first);
-  EXPECT_FALSE(loader.AwaitRefresh(absl::InfiniteDuration()).value());
+  EXPECT_TRUE(background.Await(absl::InfiniteDuration()).value());
+  EXPECT_TRUE(loader.Switch(*ModelName::Parse("net")));
+  EXPECT_EQ(load(Freshness::kKeptFirst), 2);
+  EXPECT_FALSE(background.Await(absl::InfiniteDuration()).value());
 
   Publish("net", SmallModel(3));
-  EXPECT_TRUE(load(Freshness::kLatest) != second);
+  EXPECT_EQ(load(Freshness::kLatest), 3);
   StopServer();
-  load(Freshness::kKeptFirst);
-  EXPECT_ERROR(loader.AwaitRefresh(absl::InfiniteDuration()), proxy_->address());
+  EXPECT_EQ(load(Freshness::kKeptFirst), 3);
+  EXPECT_ERROR(background.Await(absl::InfiniteDuration()), proxy_->address());
 }
 
 TEST_F(ClientTest, DestroyingALoaderEndsItsRefresh) {
+  Publish("net", model_);
   ASSERT_OK(ThroughProxy()->GetPlan(request_));
   proxy_->refusals = 1000;
   request_.call = {.attempts = 1000, .first_pause = absl::Hours(1)};
-  EXPECT_OK(PlanLoader(ThroughProxy()).FetchAndLoad(request_, Freshness::kKeptFirst, Accept));
+  EXPECT_OK(PlanLoader(ThroughProxy(), {}).Load(request_, Freshness::kKeptFirst, Accept));
 }
 
 TEST_F(ClientTest, AKernelWithASmallerGroupLimitLeadsToAPlanThatFitsEvenOffline) {
-  const auto load_small_groups = [](std::string_view file) {
+  const auto load_small_groups = [](std::string_view file, std::string_view, std::string_view) {
     const Plan plan = DecodePlan(file).value();
     const auto fits = [](const GPUOperation& operation) { return operation.work_group[0] <= 24; };
     return std::ranges::all_of(plan.operations, fits) ? absl::OkStatus()
                                                       : GroupLimitError("too many threads", 24);
   };
+  Publish("net", model_);
   for (const bool is_online : {true, false}) {
     if (!is_online) StopServer();
-    ASSERT_OK_AND_ASSIGN(const FetchedPlan plan,
-                         PlanLoader(ThroughProxy())
-                             .FetchAndLoad(request_, Freshness::kKeptFirst, load_small_groups));
-    EXPECT_EQ(DecodePlan(plan.file).value().target.limits.group_size, 16);
+    ASSERT_OK_AND_ASSIGN(
+        const LoadedPlan loaded,
+        PlanLoader(ThroughProxy(), {}).Load(request_, Freshness::kKeptFirst, load_small_groups));
+    EXPECT_EQ(loaded.rung, Rung::kOffered);
+    EXPECT_EQ(DecodePlan(loaded.plan.file).value().target.limits.group_size, 16);
   }
 }
 

@@ -11,15 +11,13 @@
 namespace kiln {
 namespace {
 
-namespace fs = std::filesystem;
-
 using FaultTest = ServiceTest;
 
 TEST_F(FaultTest, ADeviceStartsFromItsCacheWhileTheServerIsDown) {
-  ASSERT_OK(admin_->Publish("net", model_));
+  ASSERT_OK(Publish("net", model_));
   request_.model = *ModelRef::FromName("net");
-  const std::unique_ptr<PlanSource> client = Client("a");
-  ASSERT_OK_AND_ASSIGN(const auto inputs, client->DescribeInputs(request_.model));
+  const auto client = Client("a");
+  ASSERT_OK_AND_ASSIGN(const auto inputs, client->DescribeInputs(*ModelName::Parse("net")));
   ASSERT_EQ(inputs.size(), 1);
   EXPECT_EQ(inputs[0].shape, Shape({1, 9, 9, 8}));
   ASSERT_OK_AND_ASSIGN(const FetchedPlan online, client->GetPlan(request_));
@@ -29,7 +27,7 @@ TEST_F(FaultTest, ADeviceStartsFromItsCacheWhileTheServerIsDown) {
   EXPECT_EQ(offline.origin, PlanOrigin::kLocalCache);
   EXPECT_TRUE(offline.file == online.file);
   EXPECT_ERROR(offline.warning, config_.listen);
-  EXPECT_EQ(Client("a")->DescribeInputs(request_.model).value(), inputs);
+  EXPECT_EQ(Client("a")->DescribeInputs(*ModelName::Parse("net")).value(), inputs);
   EXPECT_ERROR(Client("b")->GetPlan(request_), "cannot connect to a server at " + config_.listen);
 
   StartServer();
@@ -37,7 +35,13 @@ TEST_F(FaultTest, ADeviceStartsFromItsCacheWhileTheServerIsDown) {
 }
 
 TEST_F(FaultTest, AServerThatNeverAnswersCountsAsDown) {
-  const FetchedPlan online = Fetch("a", request_);
+  // With a pinned key, what is kept holds for any address.
+  const std::vector pins = {Ask<v1::ListKeysRequest, v1::Keys>("").value().keys(0).key()};
+  const FetchedPlan online =
+      RemoteSource::Open({{config_.listen}, {.folder = CacheOf("a"), .pinned_keys = pins}})
+          .value()
+          ->GetPlan(request_)
+          .value();
   const int silent = socket(AF_INET, SOCK_STREAM, 0);
   const absl::Cleanup closer = [silent] { close(silent); };
   sockaddr_in address{.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
@@ -48,7 +52,8 @@ TEST_F(FaultTest, AServerThatNeverAnswersCountsAsDown) {
 
   const ServerOptions server{absl::StrCat("127.0.0.1:", ntohs(address.sin_port)),
                              absl::Milliseconds(100)};
-  ASSERT_OK_AND_ASSIGN(const auto client, OpenRemoteSource(server, CacheOf("a")));
+  ASSERT_OK_AND_ASSIGN(const auto client,
+                       RemoteSource::Open({server, {.folder = CacheOf("a"), .pinned_keys = pins}}));
   ASSERT_OK_AND_ASSIGN(const FetchedPlan offline, client->GetPlan(request_));
   EXPECT_TRUE(offline.file == online.file);
   EXPECT_ERROR(offline.warning, "no answer");
@@ -56,7 +61,7 @@ TEST_F(FaultTest, AServerThatNeverAnswersCountsAsDown) {
 
 TEST_F(FaultTest, ADamagedDeviceCacheIsNeverUsedAndIsRepairedBySegment) {
   const FetchedPlan good = Fetch("a", request_);
-  FlipLastByte(FilesUnder(CacheOf("a")).at(0));
+  FlipLastByte(KeptFiles("a").at(0));
   StopServer();
   EXPECT_ERROR(Client("a")->GetPlan(request_), "cannot connect");
 
@@ -75,22 +80,24 @@ TEST_F(FaultTest, ACacheThatCannotBeWrittenIsOnlyAWarning) {
 
 TEST_F(FaultTest, ADamagedTruncatedOrLostPlanBlobIsCompiledAgain) {
   const std::string good = Fetch("a", request_).file;
-  FlipLastByte(BlobOf(good));
-  EXPECT_TRUE(Fetch("b", request_).file == good);
-  fs::resize_file(BlobOf(good), 10);
-  EXPECT_TRUE(Fetch("c", request_).file == good);
-  fs::remove(BlobOf(good));
-  EXPECT_TRUE(Fetch("d", request_).file == good);
-  EXPECT_EQ(Stats().compiles, 4);
+  int devices = 0;
+  for (const std::string& damaged :
+       {good.substr(0, good.size() - 1) + "?", good.substr(0, 10), std::string()}) {
+    ReplaceBlob(good, damaged);
+    // The server has it in memory.
+    StartServer();
+    EXPECT_TRUE(Fetch(std::to_string(++devices), request_).file == good);
+  }
+  EXPECT_EQ(Stats().compiles(), 4);
 }
 
 TEST_F(FaultTest, ADamagedModelBlobIsNeverCompiledAndAnUploadRepairsIt) {
-  ASSERT_OK(admin_->Publish("net", model_));
-  FlipLastByte(BlobOf(model_));
+  ASSERT_OK(Publish("net", model_));
+  ReplaceBlob(model_, SmallModel(1));
   PlanRequest named = request_;
   named.model = *ModelRef::FromName("net");
   EXPECT_ERROR(Client("a")->GetPlan(named), "damaged; publish it again");
-  ASSERT_OK(admin_->Publish("net", model_));
+  ASSERT_OK(Publish("net", model_));
   EXPECT_OK(Client("a")->GetPlan(named));
 }
 
@@ -107,17 +114,29 @@ TEST_F(FaultTest, TheLocalSourceKeepsAndRepairsTheServersPlan) {
   EXPECT_EQ(origin(), PlanOrigin::kCompiled);
 }
 
-TEST_F(FaultTest, TwoServersShareNeitherAFolderNorAPort) {
-  EXPECT_ERROR(Server::Start({"127.0.0.1:0", config_.data}), "another server is using");
+TEST_F(FaultTest, TwoServersShareNeitherAnSqliteFileNorAPort) {
+  const ServerConfig first = {.listen = "127.0.0.1:0", .data = CacheOf("first")};
+  ASSERT_OK_AND_ASSIGN(const auto server, Server::Start(first));
+  EXPECT_ERROR(Server::Start(first), "another server is using");
   EXPECT_ERROR(Server::Start({config_.listen, CacheOf("other")}), "cannot listen on");
 }
 
-TEST_F(FaultTest, OnlyLoopbackIsAllowedWithoutInsecure) {
+TEST_F(FaultTest, AnotherAddressNeedsTlsAndCredentialsOrInsecure) {
   // The data folder is in use, so nothing listens even once the address is allowed.
-  config_.listen = "0.0.0.0:0";
-  EXPECT_ERROR(Server::Start(config_), "--insecure");
-  config_.insecure = true;
-  EXPECT_ERROR(Server::Start(config_), "another server is using");
+  ServerConfig config = {.listen = "127.0.0.1:0", .data = CacheOf("first")};
+  ASSERT_OK_AND_ASSIGN(const auto server, Server::Start(config));
+  config.listen = "0.0.0.0:0";
+  for (const bool has_tls : {false, true}) {
+    for (const bool has_token : {false, true}) {
+      config.rpc.certificate = config.rpc.private_key = has_tls ? "PEM" : "";
+      config.rpc.admin_token = has_token ? "secret" : "";
+      EXPECT_ERROR(Server::Start(config),
+                   has_tls && has_token ? "another server is using" : "--insecure");
+    }
+  }
+  config.rpc = {};
+  config.insecure = true;
+  EXPECT_ERROR(Server::Start(config), "another server is using");
 }
 
 }  // namespace

@@ -1,9 +1,11 @@
 #include <set>
 
+#include "absl/time/clock.h"
 #include "client/cli/local/local_source.h"
 #include "client/cli/local/record_transfer.h"
 #include "client/tuner/tuner.h"
 #include "compiler/compiler.h"
+#include "plan_format/service/wire.h"
 #include "tests/service/fixture.h"
 
 namespace kiln {
@@ -33,7 +35,7 @@ void ReportSecondConfigs(TuningSession& session) {
 class TuningTest : public ServiceTest, public testing::WithParamInterface<bool> {
  protected:
   // Another device of the fleet, or another process on the same cache folder.
-  std::unique_ptr<PlanSource> NewSource() {
+  std::shared_ptr<PlanSource> NewSource() {
     return GetParam() ? Client(std::to_string(++devices_)) : OpenLocalSource(CacheOf("local"));
   }
   Digest Served() { return Digest::Of(NewSource()->GetPlan(request_).value().file); }
@@ -48,7 +50,7 @@ class TuningTest : public ServiceTest, public testing::WithParamInterface<bool> 
   }
 
   int devices_ = 0;
-  std::unique_ptr<PlanSource> source_;
+  std::shared_ptr<PlanSource> source_;
   std::unique_ptr<TuningSession> session_;
 };
 
@@ -75,7 +77,7 @@ TEST_P(TuningTest, AWrongCandidateIsNotServedEvenAfterEviction) {
   EXPECT_FALSE(session_->Confirm(comparison).value());
   EXPECT_FALSE(session_->GetCandidate().value().has_value());
   if (GetParam()) {
-    ASSERT_OK(admin_->RemovePlan(comparison.current));
+    ASSERT_OK(Ask<v1::RemovePlanRequest>("plan: '" + comparison.current.Hex() + "'"));
   } else {
     ASSERT_GT(std::filesystem::remove_all(CacheOf("local") / "local/plans"), 0);
   }
@@ -146,6 +148,26 @@ TEST_P(TuningTest, AQuickerBuildDecidesBetweenEqualSpeeds) {
   EXPECT_EQ(session_->Report(kernel.key, measurements).value(), kernel.configs[2]);
 }
 
+TEST_P(TuningTest, AGainWithinTheNoiseIsNotBelieved) {
+  PlanComparison comparison = Prepare();
+  comparison.noise = 1.5;
+  EXPECT_FALSE(session_->Confirm(comparison).value());
+}
+
+TEST_P(TuningTest, AClaimLastsUntilTheNextOneOrTheEndOfTheSession) {
+  source_ = NewSource();
+  ASSERT_OK_AND_ASSIGN(auto first, source_->StartTuning(RequestFor(SmallModel(0))));
+  ASSERT_OK_AND_ASSIGN(const auto second, source_->StartTuning(RequestFor(SmallModel(1))));
+  EXPECT_TRUE(first->Claim("a").value().is_granted);
+  EXPECT_TRUE(first->Claim("a/part").value().is_granted);
+  EXPECT_FALSE(second->Claim("a").value().is_granted);
+  EXPECT_TRUE(first->Claim(kWholePlan).value().is_granted);
+  EXPECT_TRUE(second->Claim(kWholePlan).value().is_granted);
+  EXPECT_TRUE(first->Claim("a").value().is_granted);
+  first.reset();
+  EXPECT_TRUE(second->Claim("a").value().is_granted);
+}
+
 TEST_P(TuningTest, ARealDeviceMeasuresOnceForAll) {
   const Backend backend = GetParam() ? Backend::kOpenCl : Backend::kOpenGl;
   ASSERT_OK_AND_ASSIGN(const std::unique_ptr<Device> device, Device::Open({backend}));
@@ -161,7 +183,7 @@ TEST_P(TuningTest, ARealDeviceMeasuresOnceForAll) {
   }
   const PlanComparison comparison = first.comparison.value();
   EXPECT_TRUE(comparison.correct) << first.plan_failure;
-  EXPECT_EQ(first.promoted, comparison.candidate_us <= comparison.current_us);
+  EXPECT_EQ(first.promoted, comparison.CandidateWins());
   EXPECT_EQ(Served(), first.promoted ? comparison.candidate : comparison.current);
 
   ASSERT_OK_AND_ASSIGN(const TuningSummary second,
@@ -197,27 +219,44 @@ TEST_F(ServiceTest, AServerImportsAndExportsWhatALocalCacheDoes) {
   Fetch("a", request_);
   Fetch("a", other_class);
 
-  EXPECT_ERROR(admin_->ImportRecords(""), "not a file of tuning records");
-  EXPECT_ERROR(admin_->ImportRecords(text + "junk\n"), "between tabs");
-  EXPECT_EQ(Stats().tuning_records, 0);
-  EXPECT_EQ(admin_->ImportRecords(text).value(), std::ranges::count(text, '\n') - 1);
-  EXPECT_EQ(Stats().plans, 1);
+  const auto import = [&](const std::string& file) {
+    return admin_.Upload<v1::ImportRecordsResponse>(v1::ImportRecordsRequest(), file);
+  };
+  EXPECT_ERROR(import(""), "not a file of tuning records");
+  EXPECT_ERROR(import(text + "junk\n"), "between tabs");
+  EXPECT_EQ(Stats().tuning_records(), 0);
+  EXPECT_EQ(import(text).value().imported_records(), std::ranges::count(text, '\n') - 1);
+  EXPECT_EQ(Fetch("b", other_class).origin, PlanOrigin::kServerCache);
   EXPECT_TRUE(Fetch("a", request_).file == session->GetCandidate().value());
-  EXPECT_EQ(admin_->ExportRecords().value(), text);
+  EXPECT_EQ(admin_.DownloadAll(v1::ExportRecordsRequest()).value(), text);
 }
 
-TEST(LocalTuningTest, AClaimLastsUntilTheNextOneOrTheEndOfTheSession) {
-  const ScratchFolder cache;
-  const std::unique_ptr<PlanSource> source = OpenLocalSource(cache.path());
-  ASSERT_OK_AND_ASSIGN(auto first, source->StartTuning(RequestFor(SmallModel(0))));
-  ASSERT_OK_AND_ASSIGN(const auto second, source->StartTuning(RequestFor(SmallModel(1))));
-  EXPECT_TRUE(first->Claim("a").value());
-  EXPECT_FALSE(second->Claim("a").value());
-  EXPECT_TRUE(first->Claim(kWholePlan).value());
-  EXPECT_TRUE(second->Claim(kWholePlan).value());
-  EXPECT_TRUE(first->Claim("a").value());
-  first.reset();
-  EXPECT_TRUE(second->Claim("a").value());
+TEST_F(ServiceTest, ALeaseLastsWhileItsHolderLivesAndRemembersThoseWhoDied) {
+  config_.tuning_lease = absl::Seconds(1);
+  StartServer();
+  v1::ClaimRequest claim = Text<v1::ClaimRequest>("holder: 'dead' work: 'kernel/config'");
+  *claim.mutable_query() = ToWire(request_.query());
+  ASSERT_TRUE(admin_.Ask<v1::ClaimResponse>(claim).value().granted());
+  ASSERT_OK_AND_ASSIGN(const auto heir, Client("a")->StartTuning(request_));
+  while (!heir->Claim("kernel").value().is_granted) absl::SleepFor(absl::Milliseconds(50));
+  EXPECT_EQ(heir->Claim("kernel/other").value().abandoned, 0);
+  EXPECT_EQ(heir->Claim("kernel/config").value().abandoned, 1);
+  absl::SleepFor(2 * config_.tuning_lease);
+  EXPECT_FALSE(admin_.Ask<v1::ClaimResponse>(claim).value().granted());
+}
+
+TEST_F(ServiceTest, WorkIsForTheClassAndTheMostWantedComesFirst) {
+  const PlanRequest popular = RequestFor(SmallModel(1));
+  for (const PlanRequest& request : {request_, popular, popular}) Fetch("a", request);
+  const auto work_for = [&](const GpuInfo& gpu) {
+    v1::GetWorkRequest request;
+    request.set_gpu_info(EncodeGpuInfo(gpu));
+    return admin_.Ask<v1::GetWorkResponse>(request).value().work();
+  };
+  ASSERT_EQ(work_for(request_.gpu).size(), 2);
+  EXPECT_EQ(work_for(request_.gpu)[0].query().model(), popular.model.digest().Hex());
+  request_.gpu.name = "Anvil";
+  EXPECT_TRUE(work_for(request_.gpu).empty());
 }
 
 }  // namespace

@@ -1,9 +1,9 @@
 load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
-package(default_visibility = ["//client/cli:__pkg__"])
+package(default_visibility = ["//client/cli:__subpackages__"])
 
 genrule(
-    name = "profiles",
+    name = "profiles_gen",
     srcs = ["//deploy:profiles"],
     outs = ["profiles.inc"],
     cmd = """for file in $(SRCS); do
@@ -12,43 +12,59 @@ genrule(
 )
 
 kiln_library(
+    name = "profiles",
+    srcs = ["profiles.cc"],
+    hdrs = ["profiles.h"],
+    textual_hdrs = [":profiles_gen"],
+    deps = [
+        "//plan_format/support:files",
+        "//plan_format:gpu_info_json",
+    ],
+)
+
+kiln_library(
+    name = "shapes",
+    srcs = ["shapes.cc"],
+    hdrs = ["shapes.h"],
+    deps = [
+        "//compiler/import:input_shapes",
+        "//plan_format/service:messages",
+    ],
+)
+
+kiln_library(
     name = "job",
     srcs = [
         "devices.cc",
         "job.cc",
-        "shapes.cc",
     ],
     hdrs = [
         "devices.h",
         "flags.h",
         "job.h",
-        "shapes.h",
         "stopwatch.h",
     ],
-    textual_hdrs = [":profiles"],
     deps = [
-        "//client:fitting",
-        "//client:plan_source",
-        "//client:remote_source",
-        "//client/cli:model_file",
+        ":profiles",
+        ":shapes",
         "//client/cli/io:image",
         "//client/cli/io:input_file",
         "//client/cli/local",
         "//client/cli/report",
-        "//compiler/import:input_shapes",
+        "//client/cli:model_file",
+        "//client/cli:server_flags",
+        "//client/loading",
+        "//client/tuner",
         "//executor",
-        "//plan_format:gpu_info_json",
-        "//plan_format:plan_file",
-        "//plan_format:verifier",
-        "//plan_format/service:messages",
-        "//plan_format/support:files",
         "//plan_format/support:shared_bytes",
+        "//plan_format:verifier",
     ],
 )
 
 kiln_library(
     name = "commands",
     srcs = [
+        "agent.cc",
         "bench.cc",
         "check.cc",
         "compile.cc",
@@ -62,9 +78,10 @@ kiln_library(
     hdrs = ["commands.h"],
     deps = [
         ":job",
+        "//client/cli:progress_bar",
         "//client/cli/io:npy",
         "//client/cli/local",
-        "//client/tuner",
+        "//client/tuner:agent",
         "//compiler",
         "//compiler:launch_floor",
         "//compiler/graph",

@@ -69,11 +69,13 @@ absl::Status BenchCommand(const Flags& flags) {
   const Stopwatch first_run;
   KILN_RETURN_IF_ERROR(loaded.model->Infer(inputs).status());
   const double first_result_ms = ready_ms + first_run.Milliseconds();
+  job.FinishFetching();
 
   KILN_ASSIGN_OR_RETURN(const std::vector<double> times, WarmUpAndTime(*loaded.model, flags));
   KILN_ASSIGN_OR_RETURN(
       const double floor_us,
       TimeLaunchFloor(*loaded.device, loaded.ready.plan.operations.size(), flags));
+  job.FinishFetching(Percentile(times, 50));
   const Report latency = {
       {"first_result_ms", first_result_ms},      {"runs", Count(times.size())},
       {"latency_us", Percentile(times, 50)},     {"latency_min_us", times.front()},

@@ -12,6 +12,7 @@ absl::Status RunCommand(const Flags& flags);
 absl::Status BenchCommand(const Flags& flags);
 absl::Status ProfileCommand(const Flags& flags);
 absl::Status TuneCommand(const Flags& flags);
+absl::Status AgentCommand(const Flags& flags);
 absl::Status InspectCommand(const Flags& flags);
 absl::Status CheckCommand(const Flags& flags);
 absl::Status ExportRecordsCommand(const Flags& flags);

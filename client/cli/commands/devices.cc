@@ -1,58 +1,22 @@
 #include "client/cli/commands/devices.h"
 
-#include <string_view>
 #include <utility>
 
-#include "absl/strings/str_join.h"
 #include "client/cli/commands/stopwatch.h"
-#include "client/fitting.h"
-#include "plan_format/gpu_info_json.h"
-#include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/verifier.h"
 
 namespace kiln {
-namespace {
-
-struct ProfileFile {
-  const char* name;
-  std::string_view json;
-};
-
-const std::initializer_list<ProfileFile> kProfileFiles = {
-#include "client/cli/commands/profiles.inc"
-};
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Flags& flags) {
   return Device::Open({.backend = BackendOf(flags), .device = flags.device});
 }
 
-absl::StatusOr<std::vector<NamedGpu>> BuiltInProfiles() {
-  std::vector<NamedGpu> profiles;
-  for (const auto& [name, json] : kProfileFiles) {
-    KILN_ASSIGN_OR_RETURN(GpuInfo gpu, GpuInfoFromJson(json));
-    profiles.push_back({name, std::move(gpu)});
-  }
-  return profiles;
-}
-
-absl::StatusOr<GpuInfo> ReadGpuFlag(const std::string& text) {
-  std::vector<std::string> names;
-  for (const auto& [name, json] : kProfileFiles) {
-    if (text == name) return GpuInfoFromJson(json);
-    names.emplace_back(name);
-  }
-  const absl::StatusOr<std::string> file = ReadFile(text);
-  if (!file.ok()) {
-    return absl::Status(file.status().code(),
-                        absl::StrCat(file.status().message(), "; the built-in profiles are ",
-                                     absl::StrJoin(names, ", ")));
-  }
-  absl::StatusOr<GpuInfo> gpu = GpuInfoFromJson(*file);
-  KILN_RETURN_IF_ERROR(Annotate(gpu.status(), text));
-  return gpu;
+TunerOptions TunerOptionsOf(const Flags& flags) {
+  TunerOptions options;
+  if (flags.tune.budget_seconds) options.budget = absl::Seconds(*flags.tune.budget_seconds);
+  options.max_configs = flags.tune.candidates.value_or(options.max_configs);
+  return options;
 }
 
 absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags) {
@@ -81,19 +45,9 @@ absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags) {
   const Stopwatch opening;
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(options));
   const double context_ms = opening.Milliseconds();
-  KILN_ASSIGN_OR_RETURN(LoadedJob loaded, LoadJob(job, std::move(device)));
+  KILN_ASSIGN_OR_RETURN(LoadedJob loaded, job.Load(std::move(device)));
   loaded.context_ms = context_ms;
   return loaded;
-}
-
-absl::StatusOr<LoadedJob> LoadJob(const Job& job, std::unique_ptr<Device> device) {
-  const auto load = [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedJob> {
-    KILN_ASSIGN_OR_RETURN(ReadyPlan ready, job.GetPlan(gpu));
-    const Stopwatch loading;
-    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, device->Load(WithCpuMemory(ready.plan)));
-    return LoadedJob{std::move(ready), std::move(device), std::move(model), loading.Milliseconds()};
-  };
-  return job.given_plan() ? load(device->info()) : LoadWithinGroupLimit(device->info(), load);
 }
 
 Report Describe(const GpuInfo& gpu) {
@@ -101,11 +55,18 @@ Report Describe(const GpuInfo& gpu) {
 }
 
 Report Describe(const LoadedJob& loaded) {
-  return Describe(loaded.device->info()) + Report{{"precision", Name(loaded.ready.plan.precision)},
-                                                  {"storage", Name(loaded.ready.plan.storage)},
-                                                  {"plan_source", Name(loaded.ready.origin)},
-                                                  {"fetch_ms", loaded.ready.fetch_ms},
-                                                  {"load_ms", loaded.load_ms}};
+  Report report =
+      Describe(loaded.device->info()) + Report{{"precision", Name(loaded.ready.plan.precision)},
+                                               {"storage", Name(loaded.ready.plan.storage)},
+                                               {"plan_source", Name(loaded.ready.origin)},
+                                               {"fetch_ms", loaded.ready.fetch_ms},
+                                               {"load_ms", loaded.load_ms}};
+  if (!loaded.release) return report;
+  const LoadedPlan& release = loaded.release->loaded;
+  return report + Report{{"version", Count(release.version)},
+                         {"plan", Hash{release.plan.digest.Hex()}},
+                         {"plan_choice", Name(release.rung)},
+                         {"proven", loaded.release->is_proven}};
 }
 
 Report Describe(const IoDefinition& io) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "client/cli/io/image.h"
+#include "client/cli/server_flags.h"
 #include "plan_format/inference_options.h"
 
 namespace kiln {
@@ -13,7 +14,13 @@ namespace kiln {
 // The command line of `kiln`. Each command reads the groups that it offers.
 struct Flags {
   // Common to all commands.
-  std::string server;
+  ServerFlags remote;
+  struct {
+    std::vector<std::string> pinned_keys;
+    std::string bundle;
+    std::string device_id;
+    bool sends_reports = false;
+  } fleet;
   std::optional<Backend> backend;
   std::string device;
   InferenceOptions inference;
@@ -48,8 +55,15 @@ struct Flags {
     std::optional<uint32_t> candidates;
   } tune;
   struct {
+    bool once = false;
+    double poll_seconds = 30;
+    unsigned hang_seconds = 300;
+  } agent;
+  struct {
     bool source = false;
   } inspect;
+
+  bool is_remote() const { return !remote.server.empty() || !fleet.bundle.empty(); }
 };
 
 // That of --backend, or else that of the formats' objects.

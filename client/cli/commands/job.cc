@@ -10,7 +10,10 @@
 #include "client/cli/io/input_file.h"
 #include "client/cli/local/local_source.h"
 #include "client/cli/model_file.h"
-#include "client/remote_source.h"
+#include "client/cli/report/report.h"
+#include "client/loading/fitting.h"
+#include "compiler/requests/request.h"
+#include "executor/checked_load.h"
 #include "plan_format/plan_file.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
@@ -22,13 +25,16 @@ namespace {
 bool NamesFile(const Flags& flags) {
   const std::filesystem::path path = flags.model;
   std::error_code ignored;
-  return path.has_parent_path() || path.extension() == ".tflite" || path.extension() == ".onnx" ||
-         path.extension() == ".kplan" || std::filesystem::is_regular_file(path, ignored);
+  if (path.extension() == ".tflite" || path.extension() == ".onnx" ||
+      path.extension() == ".kplan" || std::filesystem::is_regular_file(path, ignored)) {
+    return true;
+  }
+  return path.has_parent_path() && !(flags.is_remote() && ModelName::Parse(flags.model).ok());
 }
 
-absl::StatusOr<std::unique_ptr<PlanSource>> OpenSource(const Flags& flags) {
-  if (flags.server.empty()) return OpenLocalSource(flags.cache_dir);
-  return OpenRemoteSource({.address = flags.server}, flags.cache_dir);
+void Warn(const absl::Status& warning) {
+  if (!warning.ok())
+    std::cerr << "kiln: warning: " << Printable(std::string(warning.message())) << "\n";
 }
 
 // No value is zero, since some hardware is faster on zeros. Wide integers are usually indices or
@@ -68,15 +74,19 @@ absl::StatusOr<ReadyPlan> ReadyPlan::Decode(SharedBytes file, PlanOrigin origin,
   return ready;
 }
 
+absl::StatusOr<std::shared_ptr<RemoteSource>> OpenRemoteSource(const Flags& flags) {
+  KILN_ASSIGN_OR_RETURN(ServerOptions server, flags.remote.Read());
+  return RemoteSource::Open({std::move(server),
+                             {.folder = flags.cache_dir,
+                              .bundle = flags.fleet.bundle,
+                              .pinned_keys = flags.fleet.pinned_keys},
+                             flags.fleet.device_id});
+}
+
 absl::StatusOr<Job> Job::Open(const Flags& flags) {
   Job job;
   KILN_RETURN_IF_ERROR(job.OpenModel(flags));
-  if (job.model_) {
-    KILN_ASSIGN_OR_RETURN(job.source_, OpenSource(flags));
-    const auto declared = job.source_->DescribeInputs(*job.model_);
-    KILN_RETURN_IF_ERROR(Annotate(declared.status(), flags.model));
-    job.declared_inputs_ = *declared;
-  }
+  if (job.model_) KILN_RETURN_IF_ERROR(job.OpenSource(flags));
   KILN_ASSIGN_OR_RETURN(std::vector<Shape> shapes,
                         ApplyShapeFlags(job.declared_inputs_, flags.shapes));
   if (!flags.inputs.empty() && !flags.inference.input_formats.empty()) {
@@ -93,7 +103,7 @@ absl::StatusOr<Job> Job::Open(const Flags& flags) {
 
 absl::Status Job::OpenModel(const Flags& flags) {
   if (!NamesFile(flags)) {
-    if (flags.server.empty()) {
+    if (!flags.is_remote()) {
       return absl::NotFoundError(absl::StrCat("there is no file '", flags.model,
                                               "', and a published name needs --server"));
     }
@@ -109,6 +119,22 @@ absl::Status Job::OpenModel(const Flags& flags) {
     return Annotate(OpenPlanFile(SharedBytes(std::move(contents)), flags), flags.model);
   }
   model_ = ModelRef::FromBytes(std::move(contents));
+  return absl::OkStatus();
+}
+
+absl::Status Job::OpenSource(const Flags& flags) {
+  std::shared_ptr<RemoteSource> remote;
+  if (flags.is_remote()) {
+    KILN_ASSIGN_OR_RETURN(source_ = remote, OpenRemoteSource(flags));
+    loader_ = std::make_unique<PlanLoader>(remote, LoaderOptions());
+    sends_reports_ = flags.fleet.sends_reports;
+  } else {
+    source_ = OpenLocalSource(flags.cache_dir);
+  }
+  const std::optional<ModelName>& name = model_->name();
+  auto declared = name ? remote->DescribeInputs(*name) : DescribeModelInputs(model_->contents());
+  KILN_RETURN_IF_ERROR(Annotate(declared.status(), flags.model));
+  declared_inputs_ = *std::move(declared);
   return absl::OkStatus();
 }
 
@@ -167,8 +193,50 @@ absl::StatusOr<ReadyPlan> Job::GetPlan(const GpuInfo& gpu) const {
   if (given_plan_) return *given_plan_;
   const Stopwatch fetching;
   KILN_ASSIGN_OR_RETURN(FetchedPlan fetched, source_->GetPlan(Request(gpu)));
-  if (!fetched.warning.ok()) std::cerr << "kiln: warning: " << fetched.warning.message() << "\n";
+  Warn(fetched.warning);
   return ReadyPlan::Decode(SharedBytes(std::move(fetched.file)), fetched.origin, fetching);
+}
+
+absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
+  if (loader_) return LoadRemote(std::move(device));
+  const auto load = [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedJob> {
+    KILN_ASSIGN_OR_RETURN(ReadyPlan ready, GetPlan(gpu));
+    const Stopwatch loading;
+    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, device->Load(WithCpuMemory(ready.plan)));
+    return LoadedJob{std::move(ready), std::move(device), std::move(model), loading.Milliseconds()};
+  };
+  return given_plan_ ? load(device->info()) : LoadWithinGroupLimit(device->info(), load);
+}
+
+absl::StatusOr<LoadedJob> Job::LoadRemote(std::unique_ptr<Device> device) const {
+  const Stopwatch all;
+  LoadedJob job = {.device = std::move(device)};
+  const auto load = [&](std::string_view file, std::string_view self_check,
+                        std::string_view binaries) {
+    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+    const Stopwatch loading;
+    auto model = LoadAndCheck(*job.device, WithCpuMemory(plan), {self_check, binaries});
+    job.load_ms += loading.Milliseconds();
+    KILN_ASSIGN_OR_RETURN(job.model, std::move(model));
+    return absl::OkStatus();
+  };
+  const PlanRequest request = Request(job.device->info());
+  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, loader_->Load(request, Freshness::kLatest, load));
+  Warn(loaded.plan.warning);
+  KILN_ASSIGN_OR_RETURN(job.ready, ReadyPlan::Decode(SharedBytes(std::move(loaded.plan.file)),
+                                                     loaded.plan.origin, all));
+  job.ready.fetch_ms -= job.load_ms;
+  if (const std::optional<ModelName>& name = request.model.name()) {
+    KILN_ASSIGN_OR_RETURN(job.release, loader_->StatusOf(*name));
+  }
+  return job;
+}
+
+void Job::FinishFetching(double latency_us) const {
+  if (!loader_ || !model_ || !model_->name()) return;
+  if (sends_reports_) Warn(loader_->Report(model_->name().value_or(ModelName()), latency_us));
+  // The load has warned of a server that fails.
+  loader_->refresher().Await(absl::Minutes(1)).IgnoreError();
 }
 
 }  // namespace kiln

@@ -8,7 +8,8 @@
 #include "absl/status/statusor.h"
 #include "client/cli/commands/flags.h"
 #include "client/cli/commands/stopwatch.h"
-#include "client/plan_source.h"
+#include "client/loading/plan_loader.h"
+#include "executor/device.h"
 #include "plan_format/support/shared_bytes.h"
 
 namespace kiln {
@@ -26,6 +27,21 @@ struct ReadyPlan {
   // To get, verify and decode it.
   double fetch_ms = 0;
 };
+
+// A job's plan on a device.
+struct LoadedJob {
+  ReadyPlan ready;
+  std::unique_ptr<Device> device;
+  std::unique_ptr<Model> model;
+  double load_ms = 0;
+  // To find the drivers and open the device.
+  double context_ms = 0;
+  // For a published name.
+  std::optional<NameStatus> release;
+};
+
+// The server and the bundle that the flags name.
+absl::StatusOr<std::shared_ptr<RemoteSource>> OpenRemoteSource(const Flags& flags);
 
 // The MODEL argument with its options and inputs. It hides whether MODEL is a model file, a plan
 // file or a published name, and whether a server or this process compiles it.
@@ -50,18 +66,27 @@ class Job {
 
   // The given plan, whatever its target, or else the source's plan for `gpu`.
   absl::StatusOr<ReadyPlan> GetPlan(const GpuInfo& gpu) const;
+  // A published name is proven, and falls back, as it does in an app.
+  absl::StatusOr<LoadedJob> Load(std::unique_ptr<Device> device) const;
+  // Waits until a loaded name has its fallback kept, and its report sent if the flags ask for one.
+  void FinishFetching(double latency_us = 0) const;
 
  private:
   Job() = default;
 
   absl::Status OpenModel(const Flags& flags);
+  absl::Status OpenSource(const Flags& flags);
+  absl::StatusOr<LoadedJob> LoadRemote(std::unique_ptr<Device> device) const;
   absl::Status OpenPlanFile(SharedBytes file, const Flags& flags);
   absl::Status ReadInputs(const Flags& flags, std::vector<Shape>& shapes);
   absl::Status WrongInputCount(size_t given) const;
 
   std::optional<ReadyPlan> given_plan_;
   std::optional<ModelRef> model_;
-  std::unique_ptr<PlanSource> source_;
+  std::shared_ptr<PlanSource> source_;
+  // Only with a server or a bundle.
+  std::unique_ptr<PlanLoader> loader_;
+  bool sends_reports_ = false;
   PlanOptions options_;
   std::vector<DeclaredInput> declared_inputs_;
   std::vector<Tensor> inputs_;

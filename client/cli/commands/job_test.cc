@@ -61,9 +61,9 @@ TEST(LoadJobTest, AsksForSmallerGroupsUntilAPlanLoads) {
                                 writer.Finish({writer.Apply("ABS", {writer.Input({512, 512})})})));
   ASSERT_OK_AND_ASSIGN(const Job job, Job::Open(flags));
 
-  ASSERT_OK_AND_ASSIGN(const LoadedJob loaded, LoadJob(job, std::make_unique<CrampedDevice>(16)));
+  ASSERT_OK_AND_ASSIGN(const LoadedJob loaded, job.Load(std::make_unique<CrampedDevice>(16)));
   EXPECT_EQ(loaded.ready.plan.target.limits.group_size, 16);
-  EXPECT_ERROR(LoadJob(job, std::make_unique<CrampedDevice>(0)), "cramped");
+  EXPECT_ERROR(job.Load(std::make_unique<CrampedDevice>(0)), "cramped");
 }
 
 }  // namespace

@@ -72,6 +72,7 @@ std::string Trace(const Plan& plan, const std::vector<OperationTime>& times) {
 absl::Status ProfileCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
   KILN_ASSIGN_OR_RETURN(const LoadedJob loaded, LoadJob(job, flags));
+  job.FinishFetching();
   const Plan& plan = loaded.ready.plan;
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, job.InputsOrNoise(plan));
   KILN_RETURN_IF_ERROR(loaded.model->Infer(inputs).status());

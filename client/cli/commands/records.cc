@@ -10,7 +10,7 @@ namespace kiln {
 namespace {
 
 absl::Status RequireNoServer(const Flags& flags) {
-  if (flags.server.empty()) return absl::OkStatus();
+  if (flags.remote.server.empty()) return absl::OkStatus();
   return absl::InvalidArgumentError(
       "leave out --server, or use `kiln-admin records` for a server's");
 }

@@ -41,6 +41,7 @@ absl::Status RunCommand(const Flags& flags) {
   }
   std::cout << Format(Describe(loaded) + Report{{"run_ms", run_ms}, {"outputs", outputs}},
                       flags.json);
+  job.FinishFetching();
   return absl::OkStatus();
 }
 

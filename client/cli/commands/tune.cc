@@ -1,43 +1,22 @@
-#include <unistd.h>
-
 #include <algorithm>
 #include <iostream>
 
-#include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
+#include "client/cli/progress_bar.h"
 #include "client/tuner/tuner.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-// On standard error: one line that is redrawn on a terminal, and a line per step in a log.
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() { std::cerr << erase_; }
-
-  void Show(const TuningProgress& progress) const {
-    constexpr int kWidth = 24;
-    std::string bar(kWidth * progress.kernels_done / std::max(progress.kernels_total, 1), '#');
-    bar.resize(kWidth, '.');
-    std::cerr << absl::StreamFormat("%s[%s] %d/%d %.42s%s", erase_, bar, progress.kernels_done,
-                                    progress.kernels_total, progress.activity,
-                                    erase_.empty() ? "\n" : "");
-  }
-
- private:
-  std::string erase_ = isatty(STDERR_FILENO) != 0 ? "\r\x1b[K" : "";
-};
-
 absl::StatusOr<TuningSummary> TuneWithProgress(const Job& job, Device& device, const Flags& flags) {
   const ProgressBar bar;
-  TunerOptions options{.on_progress = [&](const TuningProgress& progress) { bar.Show(progress); }};
-  if (flags.tune.budget_seconds) options.budget = absl::Seconds(*flags.tune.budget_seconds);
-  options.max_configs = flags.tune.candidates.value_or(options.max_configs);
+  TunerOptions options = TunerOptionsOf(flags);
+  options.on_progress = [&](const TuningProgress& progress) {
+    if (!progress.is_repeat)
+      bar.Show(progress.kernels_done, progress.kernels_total, progress.activity);
+  };
   return Tune(job.source(), job.Request(device.info()), device, options);
 }
 

@@ -28,9 +28,9 @@ kiln_library(
     hdrs = ["local_source.h"],
     deps = [
         ":records",
-        "//client:kept_files",
         "//client:plan_source",
         "//compiler/requests",
+        "//plan_format/support:cache_folder",
         "//plan_format/support:file_lock",
         "//plan_format/support:files",
     ],

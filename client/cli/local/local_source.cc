@@ -5,7 +5,6 @@
 
 #include "client/cli/local/folder.h"
 #include "client/cli/local/record_files.h"
-#include "client/kept_files.h"
 #include "compiler/requests/request.h"
 #include "compiler/requests/tuning.h"
 #include "plan_format/support/cache_folder.h"
@@ -16,11 +15,28 @@
 namespace kiln {
 namespace {
 
+// A plan that is missing, damaged or of another version reads as nothing.
+std::optional<std::string> ReadKeptPlan(const std::filesystem::path& path) {
+  absl::StatusOr<std::string> file = ReadFile(path);
+  if (!file.ok() || !DecodePlan(*file).ok()) return std::nullopt;
+  MarkUsed(path);
+  return *std::move(file);
+}
+
+absl::Status KeepPlan(const std::filesystem::path& path, std::string_view file) {
+  return Annotate(WriteFileAtomically(path, file), "the plan was not kept");
+}
+
+// Unlike a server's, these plans are released to nobody, so they follow the compiler.
+Digest LocalKey(const PlanQuery& query) {
+  return Digest::OfFields({RequestKey(query).Hex(), kCompilerVersion});
+}
+
 class LocalTuningStore : public TuningStore {
  public:
   LocalTuningStore(LocalFolder folder, const PlanQuery& query)
       : folder_(std::move(folder)),
-        request_(RequestKey(query)),
+        request_(LocalKey(query)),
         device_class_(DeviceClass(query.gpu)) {}
 
   absl::StatusOr<RecordsOfClass> GetRecords() override {
@@ -29,15 +45,21 @@ class LocalTuningStore : public TuningStore {
     for (const RecordLine& line : lines) records[line.key] = line.record;
     return records;
   }
-  absl::Status PutRecord(const std::string& key, const TuningRecord& record) override {
-    return WriteRecord(folder_, {device_class_, key, record});
+  absl::Status PutRecords(const RecordsOfClass& records) override {
+    for (const auto& [key, record] : records)
+      KILN_RETURN_IF_ERROR(WriteRecord(folder_, {device_class_, key, record}));
+    return absl::OkStatus();
   }
 
-  absl::StatusOr<bool> Claim(const std::string& work) override {
+  // A lock leaves no trace of a holder that died, so parts of work need none.
+  absl::StatusOr<Grant> Claim(const std::string& work) override {
+    const std::string whole = work.substr(0, work.find('/'));
+    if (claim_ && whole == claimed_) return Grant{.is_granted = true};
     claim_.reset();
-    const Digest name = work == kWholePlan ? request_ : Digest::OfFields({device_class_, work});
+    claimed_ = whole;
+    const Digest name = whole == kWholePlan ? request_ : Digest::OfFields({device_class_, whole});
     KILN_ASSIGN_OR_RETURN(claim_, FileLock::TryAcquire(folder_.Lock(name)));
-    return claim_ != nullptr;
+    return Grant{.is_granted = claim_ != nullptr};
   }
 
   absl::StatusOr<bool> IsWrong(const Digest& plan) override {
@@ -64,42 +86,33 @@ class LocalTuningStore : public TuningStore {
   LocalFolder folder_;
   Digest request_;
   std::string device_class_;
+  std::string claimed_;
   std::unique_ptr<FileLock> claim_;
 };
 
-absl::Status CheckIsFile(const ModelRef& model) {
-  const std::optional<ModelName>& name = model.name();
-  if (!name) return absl::OkStatus();
-  return absl::InvalidArgumentError("only a server knows the published model " + name->ToString());
-}
-
 absl::StatusOr<PlanQuery> ToQuery(const PlanRequest& request) {
-  KILN_RETURN_IF_ERROR(CheckIsFile(request.model));
+  if (!request.model.is_file())
+    return absl::InvalidArgumentError("only a server knows published models");
   KILN_RETURN_IF_ERROR(Validate(request.gpu));
   KILN_RETURN_IF_ERROR(Validate(request.options.inference));
-  return PlanQuery{request.model.digest(), request.gpu, request.options};
+  return request.query();
 }
 
 class LocalSource : public PlanSource {
  public:
   explicit LocalSource(const std::filesystem::path& cache_dir) : folder_(cache_dir) {}
 
-  absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelRef& model) override {
-    KILN_RETURN_IF_ERROR(CheckIsFile(model));
-    return DescribeModelInputs(model.contents());
-  }
-
   absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& request) override {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, ToQuery(request));
-    const std::filesystem::path path = folder_.Plan(RequestKey(query));
+    const std::filesystem::path path = folder_.Plan(LocalKey(query));
     if (std::optional<std::string> kept = ReadKeptPlan(path)) {
       return FetchedPlan{.file = *std::move(kept), .origin = PlanOrigin::kLocalCache};
     }
-    KILN_ASSIGN_OR_RETURN(const Compilation compilation,
+    KILN_ASSIGN_OR_RETURN(Compilation compilation,
                           StartCompilation(request.model.contents(), query));
     LocalTuningStore store(folder_, query);
     FetchedPlan plan{.origin = PlanOrigin::kCompiled, .is_new = true};
-    KILN_ASSIGN_OR_RETURN(plan.file, BuildFirstPlan(compilation, store));
+    KILN_ASSIGN_OR_RETURN(plan.file, BuildFirstPlan(*NewAdvisor(std::move(compilation)), store));
     plan.warning = KeepPlan(path, plan.file);
     TrimCacheFolder(folder_.Plans(), kDefaultCacheBytes, {path});
     return plan;
@@ -109,7 +122,7 @@ class LocalSource : public PlanSource {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, ToQuery(request));
     KILN_ASSIGN_OR_RETURN(Compilation compilation,
                           StartCompilation(request.model.contents(), query));
-    return NewTuningSession(std::move(compilation),
+    return NewTuningSession(NewAdvisor(std::move(compilation)),
                             std::make_unique<LocalTuningStore>(folder_, query));
   }
 

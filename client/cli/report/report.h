@@ -51,6 +51,9 @@ inline Report operator+(Report first, const Report& second) {
 // A size or a count as a field's value.
 inline int64_t Count(uint64_t count) { return static_cast<int64_t>(count); }
 
+// Names come from models and servers, and must not steer the terminal.
+std::string Printable(std::string text);
+
 // Aligned "key value" lines, and then each table that has rows, under its key.
 std::string ToText(const Report& report);
 

@@ -21,12 +21,6 @@ struct Cell {
   bool align_right = false;
 };
 
-// Names come from models and servers, and must not steer the terminal.
-std::string Printable(std::string text) {
-  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');
-  return text;
-}
-
 bool StartsCodePoint(char byte) { return (byte & 0xc0) != 0x80; }
 
 // In UTF-8 code points.
@@ -134,6 +128,15 @@ std::string TableText(const Table& table) {
 }
 
 }  // namespace
+
+std::string Printable(std::string text) {
+  std::ranges::replace_if(text, absl::ascii_iscntrl, ' ');
+  // U+0080 to U+009F are controls too.
+  for (size_t i = 0; i + 1 < text.size(); ++i) {
+    if (text[i] == '\xc2' && (text[i + 1] & 0xe0) == 0x80) text.replace(i, 2, " ");
+  }
+  return text;
+}
 
 std::string ToText(const Report& report) {
   std::vector<std::vector<Cell>> lines;

@@ -4,7 +4,7 @@ model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:
 (mask,) = model.run(picture)
 """
 
-from kiln._client import Cancellation, Client, Format
+from kiln._client import Cancellation, Client, Format, Release
 from kiln._executor import Device, Memory, Model, Operation, Tensor, load
 from kiln._library import Code, Error
 
@@ -18,6 +18,7 @@ __all__ = [
     "Memory",
     "Model",
     "Operation",
+    "Release",
     "Tensor",
     "load",
 ]

@@ -4,6 +4,7 @@ import ctypes
 import dataclasses
 import os
 import sys
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_size_t, c_uint64, c_void_p
 
@@ -17,6 +18,7 @@ USAGES = ("sustained", "single")
 PRIORITIES = ("auto", "latency", "precision", "memory")
 PRECISIONS = ("auto", "f32", "f16", "f16-fast")
 STORAGE_TYPES = ("auto", "buffer", "image-buffer", "texture")
+PLAN_CHOICES = ("offered", "last_good", "conservative", "last_resort")
 
 _Progress = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
 
@@ -27,6 +29,30 @@ class _ClientOptions(ctypes.Structure):
         ("server", c_char_p),
         ("cache_dir", c_char_p),
         ("cache_bytes", c_uint64),
+        ("bundle", c_char_p),
+        ("pinned_keys", c_char_p),
+        ("token", c_char_p),
+        ("ca_file", c_char_p),
+        ("certificate_file", c_char_p),
+        ("key_file", c_char_p),
+        ("tls", c_int32),
+        ("insecure", c_int32),
+        ("device_id", c_char_p),
+        ("sends_reports", c_int32),
+        ("switches_manually", c_int32),
+        ("refresh_interval", c_double),
+    )
+
+
+class _Release(ctypes.Structure):
+    _fields_ = (
+        ("struct_size", c_size_t),
+        ("version", ctypes.c_uint32),
+        ("ready_version", ctypes.c_uint32),
+        ("plan_choice", c_int32),
+        ("is_proven", c_int32),
+        ("plan", ctypes.c_char * 72),
+        ("warning", ctypes.c_char * 512),
     )
 
 
@@ -102,6 +128,18 @@ class Format:
         )
 
 
+@dataclasses.dataclass(frozen=True)
+class Release:
+    """What a name runs. The fields are those of kiln_release."""
+
+    version: int
+    ready_version: int | None
+    plan_choice: str
+    is_proven: bool
+    plan: str
+    warning: str
+
+
 class Cancellation(Handle):
     """Ends the loads that were given it, from any thread."""
 
@@ -117,13 +155,54 @@ def _default_cache_dir() -> str:
     return os.path.join(home if os.path.isabs(home) else os.path.expanduser("~/.cache"), "kiln")
 
 
-class Client(Handle):
-    """Gets plans from the server at HOST:PORT, and keeps them where the `kiln` program does."""
+def _text(given: Path | None) -> bytes | None:
+    return None if given is None else os.fsencode(given)
 
-    def __init__(self, server: str, cache_dir: Path | None = None, cache_bytes: int = 0) -> None:
-        folder = os.fsencode(cache_dir or _default_cache_dir())
+
+class Client(Handle):
+    """Gets plans from the server at HOST:PORT, and keeps them where the `kiln` program does.
+
+    The options are those of kiln_client_options.
+    """
+
+    def __init__(
+        self,
+        server: str | None = None,
+        cache_dir: Path | None = None,
+        cache_bytes: int = 0,
+        *,
+        bundle: Path | None = None,
+        pinned_keys: str | Sequence[str] | None = None,
+        token: str | None = None,
+        ca_file: Path | None = None,
+        certificate_file: Path | None = None,
+        key_file: Path | None = None,
+        tls: bool = False,
+        insecure: bool = False,
+        device_id: str | None = None,
+        sends_reports: bool = False,
+        switches_manually: bool = False,
+        refresh_interval: float = 0,
+    ) -> None:
+        if pinned_keys is not None and not isinstance(pinned_keys, str):
+            pinned_keys = ",".join(pinned_keys)
         options = _ClientOptions(
-            ctypes.sizeof(_ClientOptions), server.encode(), folder, cache_bytes
+            struct_size=ctypes.sizeof(_ClientOptions),
+            server=_text(server),
+            cache_dir=_text(cache_dir or _default_cache_dir()),
+            cache_bytes=cache_bytes,
+            bundle=_text(bundle),
+            pinned_keys=_text(pinned_keys),
+            token=_text(token),
+            ca_file=_text(ca_file),
+            certificate_file=_text(certificate_file),
+            key_file=_text(key_file),
+            tls=tls,
+            insecure=insecure,
+            device_id=_text(device_id),
+            sends_reports=sends_reports,
+            switches_manually=switches_manually,
+            refresh_interval=refresh_interval,
         )
         super().__init__("client", create("client_open", ctypes.byref(options)))
 
@@ -144,7 +223,7 @@ class Client(Handle):
         cancellation: Cancellation | None = None,
         on_progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> Model:
-        """Loads "name" or "name:tag". The options are those of kiln_load_options.
+        """Loads "name[/member][:tag]". The options are those of kiln_load_options.
 
         A cached plan is used at once and refreshed in the background, unless `latest` is set.
         `inputs` and `outputs` are keyed by name or position.
@@ -173,10 +252,40 @@ class Client(Handle):
             on_progress=_Progress(lambda _, done, total: on_progress(done, total)),
         )
         arguments = (self._pointer, name.encode(), device and device._pointer)
-        return Model(create("client_load", *arguments, ctypes.byref(options)))
+        model = Model(create("client_load", *arguments, ctypes.byref(options)))
+        if (release := self.release(name)).plan_choice == "last_resort":
+            warnings.warn(release.warning, RuntimeWarning, stacklevel=2)
+        return model
+
+    def refresh(self) -> None:
+        """Looks for news now, in the background."""
+        check("client_refresh", self._pointer)
 
     def await_refresh(self, timeout: float | None = None) -> bool:
-        """Waits for the background, and says whether loading again would give a newer plan."""
+        """Waits for the background, and says whether it has kept a better plan or another version."""
         is_newer = ctypes.c_int()
         check("client_await_refresh", self._pointer, seconds(timeout), ctypes.byref(is_newer))
         return bool(is_newer)
+
+    def switch(self, name: str) -> bool:
+        """Makes later loads take the version that is ready, and says whether there was one."""
+        has_switched = ctypes.c_int()
+        check("client_switch", self._pointer, name.encode(), ctypes.byref(has_switched))
+        return bool(has_switched)
+
+    def release(self, name: str) -> Release:
+        """What the latest load of the name gave."""
+        found = _Release(ctypes.sizeof(_Release))
+        check("client_release", self._pointer, name.encode(), ctypes.byref(found))
+        return Release(
+            found.version,
+            found.ready_version or None,
+            PLAN_CHOICES[found.plan_choice],
+            bool(found.is_proven),
+            found.plan.decode(),
+            found.warning.decode(errors="replace"),
+        )
+
+    def report(self, name: str, latency_us: float = 0) -> None:
+        """Tells the server that, with the time that a run takes."""
+        check("client_report", self._pointer, name.encode(), c_double(latency_us))

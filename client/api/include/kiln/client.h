@@ -13,12 +13,37 @@ typedef struct kiln_client kiln_client;
 
 typedef struct kiln_client_options {
   size_t struct_size;
-  // HOST:PORT. Required.
+  // HOST:PORT, or several with commas between them. Required unless there is a bundle.
   const char* server;
-  // A folder for plans and built programs, which processes may share. Required.
+  // A folder for plans and built programs, which processes may share. Required unless there is a
+  // bundle.
   const char* cache_dir;
   // The limit on the plans in it. The default is 1 GiB.
   uint64_t cache_bytes;
+  // A file that `kiln-admin bundle` wrote. It is only read.
+  const char* bundle;
+
+  // Public keys as `kiln-admin keys ls` prints them, with commas between them. If there are any,
+  // only what one of them has signed is used.
+  const char* pinned_keys;
+  const char* token;
+  // PEM files: the authority to trust in place of the system's, and what to show the server.
+  const char* ca_file;
+  const char* certificate_file;
+  const char* key_file;
+  // TLS is used with any of those files or with `tls`, and off loopback unless `insecure` is set.
+  int32_t tls;
+  int32_t insecure;
+
+  // For rollouts and reports. The default is a random one that is kept in the cache folder.
+  const char* device_id;
+  // After each load, tell the server what runs and what has failed.
+  int32_t sends_reports;
+  // By default a client starts with the newest version that has been fetched in full. With this,
+  // only kiln_client_switch changes it.
+  int32_t switches_manually;
+  // Seconds between looks for news of what has been loaded. The default is an hour.
+  double refresh_interval;
 } kiln_client_options;
 
 // Nothing connects until the first load.
@@ -88,7 +113,8 @@ typedef struct kiln_load_options {
   size_t format_count;
 
   // By default a cached plan is used at once, and the server is asked in the background, for the
-  // next load. With this it is asked first, and the cache serves only if it fails to answer.
+  // next load. With this it is asked first, also for the version, and the cache serves only if it
+  // fails to answer.
   int32_t wants_latest;
   // How often to try a server that cannot be reached. The default is 5.
   int32_t attempts;
@@ -101,14 +127,48 @@ typedef struct kiln_load_options {
   void* progress_context;
 } kiln_load_options;
 
-// Gets the plan of "name" or "name:tag" for the device, and loads it. `options` may be NULL. A NULL
+// Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and
+// proves it; if that fails, a plainer plan or an earlier version. `options` may be NULL. A NULL
 // device means the best there is, or the current EGL context if a format is an OpenGL object.
 kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device* device,
                              const kiln_load_options* options, kiln_model** model);
 
-// Waits for the background. Sets `has_newer_plan` if it has cached one since the last call, which
-// loading again gives. Otherwise fails if the background did, or with KILN_DEADLINE_EXCEEDED.
-kiln_error* kiln_client_await_refresh(kiln_client* client, double timeout, int* has_newer_plan);
+// Looks for news now, in the background.
+kiln_error* kiln_client_refresh(kiln_client* client);
+// Waits for the background. Sets `has_news` if it has cached a better plan or another version since
+// the last call. Otherwise fails if the background did, or with KILN_DEADLINE_EXCEEDED.
+kiln_error* kiln_client_await_refresh(kiln_client* client, double timeout, int* has_news);
+// If another version of the name's release is ready, later loads of all its members take that, and
+// `has_switched` is set. Models that are loaded run on.
+kiln_error* kiln_client_switch(kiln_client* client, const char* name, int* has_switched);
+
+enum {
+  KILN_PLAN_OFFERED = 0,
+  KILN_PLAN_LAST_GOOD = 1,
+  KILN_PLAN_CONSERVATIVE = 2,
+  // The conservative plan, although no plan passed the self-check. Its results may be wrong.
+  KILN_PLAN_LAST_RESORT = 3,
+};
+
+typedef struct kiln_release {
+  // Set by the caller.
+  size_t struct_size;
+  uint32_t version;
+  // What kiln_client_switch would take, or 0.
+  uint32_t ready_version;
+  int32_t plan_choice;
+  // Whether the plan has passed a self-check on this driver.
+  int32_t is_proven;
+  // The plan's digest.
+  char plan[72];
+  // Trouble that did not prevent the load, cut to fit; empty if there was none.
+  char warning[512];
+} kiln_release;
+
+// What the latest load of the name gave.
+kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_release* release);
+// Tells the server that, in the background, with the time that a run takes. 0 means unknown.
+kiln_error* kiln_client_report(kiln_client* client, const char* name, double latency_us);
 
 #ifdef __cplusplus
 }

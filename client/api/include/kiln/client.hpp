@@ -36,8 +36,16 @@ struct LoadOptions {
 class Client {
  public:
   Client(const std::string& server, const std::string& cache_dir, uint64_t cache_bytes = 0) {
-    const kiln_client_options options = {sizeof(options), server.c_str(), cache_dir.c_str(),
-                                         cache_bytes};
+    kiln_client_options options{};
+    options.server = server.c_str();
+    options.cache_dir = cache_dir.c_str();
+    options.cache_bytes = cache_bytes;
+    *this = Client(options);
+  }
+
+  // It fills in the size.
+  explicit Client(kiln_client_options options) {
+    options.struct_size = sizeof(options);
     client_.reset(internal::Get<kiln_client*>(kiln_client_open, &options));
   }
 
@@ -56,10 +64,25 @@ class Client {
                                             &settings));
   }
 
-  // Whether a newer plan has been cached, which loading again gives.
+  void Refresh() { internal::Check(kiln_client_refresh(client_.get())); }
   bool AwaitRefresh(Timeout timeout = {}) {
     return internal::Get<int>(kiln_client_await_refresh, client_.get(),
                               internal::Seconds(timeout)) != 0;
+  }
+
+  bool Switch(const std::string& name) {
+    return internal::Get<int>(kiln_client_switch, client_.get(), name.c_str()) != 0;
+  }
+
+  kiln_release Release(const std::string& name) {
+    kiln_release release{};
+    release.struct_size = sizeof(release);
+    internal::Check(kiln_client_release(client_.get(), name.c_str(), &release));
+    return release;
+  }
+
+  void Report(const std::string& name, double latency_us = 0) {
+    internal::Check(kiln_client_report(client_.get(), name.c_str(), latency_us));
   }
 
  private:

@@ -1,0 +1,45 @@
+#include "client/api/client_options.h"
+
+#include "absl/strings/str_split.h"
+#include "plan_format/support/secret_file.h"
+
+namespace kiln {
+namespace {
+
+std::string Text(const char* given) { return given == nullptr ? "" : given; }
+
+}  // namespace
+
+absl::StatusOr<RemoteOptions> ReadRemoteOptions(const kiln_client_options& given) {
+  RemoteOptions options = {
+      {.address = Text(given.server), .tls = given.tls != 0, .insecure = given.insecure != 0},
+      {.folder = Text(given.cache_dir), .bundle = Text(given.bundle)},
+      Text(given.device_id)};
+  ServerOptions& server = options.server;
+  ShelfOptions& shelf = options.shelf;
+  if (shelf.bundle.empty() && (server.address.empty() || shelf.folder.empty())) {
+    return absl::InvalidArgumentError("a client needs a server and a cache folder, or a bundle");
+  }
+  if (!shelf.folder.empty()) shelf.folder = std::filesystem::absolute(shelf.folder);
+  if (given.cache_bytes != 0) shelf.capacity = given.cache_bytes;
+  // An empty text is refused, since a key that failed to be read must not turn the check off.
+  if (given.pinned_keys != nullptr) shelf.pinned_keys = absl::StrSplit(given.pinned_keys, ',');
+  if (given.token != nullptr) {
+    KILN_ASSIGN_OR_RETURN(server.token, CleanToken(given.token));
+  }
+  KILN_ASSIGN_OR_RETURN(server.authority, ReadPemFile(Text(given.ca_file)));
+  KILN_ASSIGN_OR_RETURN(server.certificate, ReadPemFile(Text(given.certificate_file)));
+  KILN_ASSIGN_OR_RETURN(server.private_key, ReadPemFile(Text(given.key_file)));
+  return options;
+}
+
+absl::StatusOr<LoaderOptions> ReadLoaderOptions(const kiln_client_options& given) {
+  LoaderOptions options = {.switches_manually = given.switches_manually != 0,
+                           .sends_reports = given.sends_reports != 0};
+  if (given.refresh_interval == 0) return options;
+  options.refresh_interval = absl::Seconds(given.refresh_interval);
+  if (given.refresh_interval >= 1) return options;
+  return absl::InvalidArgumentError("the refresh interval is at least a second");
+}
+
+}  // namespace kiln

@@ -1,0 +1,147 @@
+#include "client/cache/shelf.h"
+
+#include <system_error>
+
+#include "plan_format/service/signing.h"
+#include "plan_format/support/cache_folder.h"
+#include "plan_format/support/file_lock.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kFiles[] = "files";
+constexpr char kNotes[] = "notes";
+constexpr char kExtension[] = ".file";
+constexpr uint64_t kNoteBytes = 32 << 20;
+// A model's earlier version is among the recent files.
+constexpr size_t kMostDonors = 32;
+// A note is this, the digest of the rest, and a message of notes.proto.
+constexpr char kNoteHeading[] = "kiln-note 1 ";
+
+std::string HeadingOf(std::string_view message) {
+  return kNoteHeading + Digest::Of(message).Hex() + "\n";
+}
+
+}  // namespace
+
+absl::StatusOr<std::unique_ptr<Shelf>> Shelf::Open(ShelfOptions options,
+                                                   const std::string& server) {
+  std::unique_ptr<Shelf> shelf(new Shelf);
+  for (std::string& key : options.pinned_keys) {
+    const absl::StatusOr<Digest> bytes = Digest::FromHex(key);
+    if (!bytes.ok())
+      return absl::InvalidArgumentError(
+          "a pinned key is 64 hexadecimal digits, as `kiln-admin keys ls` prints");
+    key = bytes->Hex();
+  }
+  if (!options.bundle.empty()) {
+    KILN_ASSIGN_OR_RETURN(shelf->bundle_, Bundle::Open(options.bundle));
+  }
+  shelf->scope_ = options.pinned_keys.empty() ? server : "";
+  shelf->options_ = std::move(options);
+  return shelf;
+}
+
+absl::Status Shelf::Unseal(const v1::Signed& sealed, Note& statement) const {
+  const absl::Status status = OpenSigned(sealed, options_.pinned_keys, statement);
+  return status.ok() ? status : absl::DataLossError(status.message());
+}
+
+fs::path Shelf::PathOf(const char* folder, const std::string& file) const {
+  return options_.folder.empty() ? fs::path() : options_.folder / folder / file;
+}
+
+std::optional<std::string> Shelf::ReadFile(const std::string& digest) const {
+  if (!Digest::FromHex(digest).ok()) return std::nullopt;
+  const fs::path path = PathOf(kFiles, digest + kExtension);
+  if (absl::StatusOr<std::string> kept = kiln::ReadFile(path);
+      kept.ok() && Digest::Of(*kept).Hex() == digest) {
+    MarkUsed(path);
+    return *std::move(kept);
+  }
+  const std::optional<std::string_view> bundled = bundle_.Find(digest);
+  return bundled && Digest::Of(*bundled).Hex() == digest ? std::optional(std::string(*bundled))
+                                                         : std::nullopt;
+}
+
+bool Shelf::HasFile(const std::string& digest) const {
+  if (!Digest::FromHex(digest).ok()) return false;
+  const fs::path path = PathOf(kFiles, digest + kExtension);
+  MarkUsed(path);
+  std::error_code ignored;
+  return bundle_.Find(digest) || fs::exists(path, ignored);
+}
+
+absl::Status Shelf::KeepFile(const std::string& digest, std::string_view bytes) {
+  return options_.folder.empty() ? absl::OkStatus()
+                                 : WriteFileAtomically(PathOf(kFiles, digest + kExtension), bytes);
+}
+
+void Shelf::ForEachDonor(const std::string& digest,
+                         absl::FunctionRef<void(std::string_view)> take) const {
+  std::vector<fs::path> donors = ListCacheFiles(PathOf(kFiles, ""), kExtension);
+  donors.resize(std::min(donors.size(), kMostDonors));
+  donors.push_back(PathOf(kFiles, digest + kExtension));
+  for (const fs::path& donor : donors) {
+    if (const auto file = SharedBytes::Map(donor); file.ok()) take(file->view());
+  }
+  for (const auto& [name, bytes] : bundle_.files()) take(bytes);
+}
+
+fs::path Shelf::PartialPath(const Digest& download) const {
+  return PathOf(kFiles, download.Hex() + ".part");
+}
+
+void Shelf::Hold(const std::string& holder, const std::set<std::string>& digests) {
+  const std::lock_guard lock(mutex_);
+  held_[holder] = digests;
+}
+
+void Shelf::Trim() {
+  const std::lock_guard lock(mutex_);
+  std::set<fs::path> spared;
+  for (const auto& [holder, digests] : held_) {
+    for (const std::string& digest : digests) spared.insert(PathOf(kFiles, digest + kExtension));
+  }
+  TrimCacheFolder(PathOf(kFiles, ""), options_.capacity, spared);
+  TrimCacheFolder(PathOf(kNotes, ""), kNoteBytes, {NotePath("", notes::Identity())});
+}
+
+fs::path Shelf::NotePath(const std::string& name, const Note& note) const {
+  return PathOf(
+      kNotes,
+      Digest::OfFields({name.empty() ? "" : scope_, note.GetTypeName(), name}).Hex() + ".note");
+}
+
+fs::path Shelf::LockPath(const std::string& name) const { return PathOf("locks", name); }
+
+void Shelf::Read(const std::string& name, Note& note) const {
+  const fs::path path = NotePath(name, note);
+  const std::string file = kiln::ReadFile(path).value_or("");
+  const std::string message = file.substr(file.find('\n') + 1);
+  if (!file.starts_with(HeadingOf(message)) || !note.ParseFromString(message)) note.Clear();
+  MarkUsed(path);
+}
+
+absl::Status Shelf::Change(const std::string& name, Note& note, absl::FunctionRef<void()> change) {
+  const auto lock = FileLock::Acquire(LockPath("notes"));
+  Read(name, note);
+  const std::string before = note.SerializeAsString();
+  change();
+  const std::string after = note.SerializeAsString();
+  if (after == before || options_.folder.empty()) return absl::OkStatus();
+  return WriteFileAtomically(NotePath(name, note), HeadingOf(after) + after);
+}
+
+std::string Shelf::DeviceId() {
+  ChangeNote<notes::Identity>("", [](notes::Identity& identity) {
+    if (identity.device_id().empty()) identity.set_device_id(RandomHex(8));
+  }).IgnoreError();
+  return ReadNote<notes::Identity>("").device_id();
+}
+
+}  // namespace kiln

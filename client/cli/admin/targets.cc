@@ -1,0 +1,148 @@
+#include <map>
+#include <set>
+
+#include "client/cache/bundle.h"
+#include "client/cli/admin/commands.h"
+#include "client/cli/commands/profiles.h"
+#include "client/cli/progress_bar.h"
+#include "plan_format/service/signing.h"
+#include "plan_format/service/wire.h"
+#include "plan_format/support/files.h"
+
+namespace kiln {
+namespace {
+
+struct Target {
+  std::string name;
+  PlanQuery query;
+};
+
+absl::StatusOr<std::vector<std::string>> NamesOf(const Connection& server, const Targets& targets) {
+  if (!targets.names.empty()) return targets.names;
+  KILN_ASSIGN_OR_RETURN(const auto list,
+                        server.Ask<v1::ListModelsResponse>(v1::ListModelsRequest()));
+  std::vector<std::string> names;
+  for (const v1::TagState& tag : list.tags()) names.push_back(tag.name());
+  return names;
+}
+
+// Each is followed by its conservative one, unless an earlier target has that.
+absl::StatusOr<std::vector<Target>> ListTargets(const Connection& server, const Targets& targets,
+                                                const std::vector<std::string>& names) {
+  v1::ListTargetsRequest request;
+  request.mutable_device_classes()->Add(targets.device_classes.begin(),
+                                        targets.device_classes.end());
+  for (const std::string& text : targets.gpus) {
+    KILN_ASSIGN_OR_RETURN(const GpuInfo gpu, ReadGpuFlag(text));
+    request.add_gpu_infos(EncodeGpuInfo(gpu));
+  }
+  if (targets.precision)
+    *request.mutable_options() = ToWire(PlanOptions{{.precision = targets.precision}});
+  std::vector<Target> found;
+  std::set<std::pair<Digest, Digest>> seen;
+  for (const std::string& name : names) {
+    request.set_name(name);
+    KILN_ASSIGN_OR_RETURN(const auto list, server.Ask<v1::ListTargetsResponse>(request));
+    KILN_ASSIGN_OR_RETURN(const auto queries, ListFromWire<PlanQuery>(list.queries()));
+    for (const PlanQuery& own : queries) {
+      for (const PlanQuery& query : {own, ConservativeQuery(own)}) {
+        if (seen.emplace(RequestKey(query), DriverDigest(query.gpu)).second)
+          found.push_back({name, query});
+      }
+    }
+  }
+  return found;
+}
+
+absl::StatusOr<v1::GetPlanResponse> GetPlan(const Connection& server, const PlanQuery& query) {
+  v1::GetPlanRequest request;
+  *request.mutable_query() = ToWire(query);
+  return server.Ask<v1::GetPlanResponse>(request);
+}
+
+Report Describe(const Target& target, const std::string& plan) {
+  return {{"name", target.name},
+          {"model", Hash{target.query.model.Hex()}},
+          {"device", Name(target.query.gpu.backend) + " " + target.query.gpu.name},
+          {"plan", Hash{plan}}};
+}
+
+// Waits for the self-check.
+absl::StatusOr<v1::Signed> GetFinalOffer(const Connection& server, const PlanQuery& query,
+                                         v1::Offer& offer) {
+  for (;;) {
+    KILN_ASSIGN_OR_RETURN(const v1::GetPlanResponse response, GetPlan(server, query));
+    KILN_RETURN_IF_ERROR(OpenSigned(response.offer(), {}, offer));
+    if (!offer.check_pending()) return response.offer();
+    KILN_RETURN_IF_ERROR(CallOptions().Pause(1));
+  }
+}
+
+}  // namespace
+
+absl::StatusOr<Report> WarmCommand(const Connection& server, const Targets& targets,
+                                   absl::Status& outcome) {
+  KILN_ASSIGN_OR_RETURN(const auto names, NamesOf(server, targets));
+  KILN_ASSIGN_OR_RETURN(const std::vector<Target> list, ListTargets(server, targets, names));
+  const ProgressBar bar;
+  Table rows;
+  for (const Target& target : list) {
+    bar.Show(rows.size(), list.size(), target.name);
+    const absl::StatusOr<v1::GetPlanResponse> response = GetPlan(server, target.query);
+    if (absl::IsUnavailable(response.status())) return response.status();
+    if (!response.ok()) outcome = absl::FailedPreconditionError("not every plan could be compiled");
+    const std::string state = !response.ok()         ? std::string(response.status().message())
+                              : response->compiled() ? "compiled"
+                                                     : "cached";
+    rows.push_back(Describe(target, response.ok() ? response->plan() : "") +
+                   Report{{"state", state}});
+  }
+  return Report{{"targets", Count(rows.size())}, {"plans", rows}};
+}
+
+absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& targets,
+                                     const std::string& path) {
+  KILN_ASSIGN_OR_RETURN(const auto names, NamesOf(server, targets));
+  notes::BundleIndex index;
+  std::set<std::string> models;
+  for (const std::string& name : names) {
+    v1::ResolveNameRequest request;
+    request.set_name(name);
+    KILN_ASSIGN_OR_RETURN(*index.add_mappings(), server.Ask<v1::Signed>(request));
+    v1::Mapping mapping;
+    KILN_RETURN_IF_ERROR(OpenSigned(*index.mappings().rbegin(), {}, mapping));
+    for (const v1::Version& version : {mapping.current(), mapping.candidate()}) {
+      for (const v1::Member& member : version.members()) models.insert(member.model());
+    }
+  }
+  KILN_ASSIGN_OR_RETURN(const std::vector<Target> list, ListTargets(server, targets, names));
+  if (list.empty())
+    return absl::FailedPreconditionError(
+        "nothing is published, or no device has been seen; give --gpu");
+
+  const ProgressBar bar;
+  std::map<std::string, std::string> files;
+  Table rows;
+  for (const Target& target : list) {
+    bar.Show(rows.size(), list.size(), target.name);
+    models.erase(target.query.model.Hex());
+    v1::Offer offer;
+    const absl::StatusOr<v1::Signed> sealed = GetFinalOffer(server, target.query, offer);
+    KILN_RETURN_IF_ERROR(Annotate(sealed.status(), target.name + " for " + target.query.gpu.name));
+    *index.add_offers() = *sealed;
+    for (const std::string& file : {offer.plan(), offer.self_check(), offer.binaries()}) {
+      if (file.empty() || files.contains(file)) continue;
+      KILN_ASSIGN_OR_RETURN(files[file], server.ReadFile(file));
+    }
+    rows.push_back(Describe(target, offer.plan()) +
+                   Report{{"self_check", !offer.self_check().empty()},
+                          {"binaries", !offer.binaries().empty()}});
+  }
+  if (!models.empty())
+    return absl::AbortedError("a tag moved while the bundle was made; try again");
+  const std::string bundle = Bundle::Encode(index, files);
+  KILN_RETURN_IF_ERROR(WriteFileAtomically(path, bundle));
+  return Report{{"bundle", path}, {"size", Bytes{bundle.size()}}, {"plans", rows}};
+}
+
+}  // namespace kiln

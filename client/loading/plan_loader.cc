@@ -1,0 +1,166 @@
+#include "client/loading/plan_loader.h"
+
+#include <utility>
+
+#include "client/loading/fitting.h"
+#include "plan_format/service/wire.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kLongestReason = 300;
+
+// A file has no self-check and no other version, and its errors are for its author to see.
+absl::StatusOr<LoadedPlan> LoadFile(PlanFetcher& fetcher, PlanRequest request, LoadFunction load) {
+  return LoadWithinGroupLimit(request.gpu, [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedPlan> {
+    request.gpu = gpu;
+    KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetcher.FetchOrKept(request));
+    plan.self_check.clear();
+    KILN_RETURN_IF_ERROR(load(plan.file, "", plan.binaries));
+    const Rung rung = plan.replaces_withdrawn ? Rung::kConservative : Rung::kOffered;
+    return LoadedPlan{std::move(plan), request.query(), rung};
+  });
+}
+
+}  // namespace
+
+PlanLoader::PlanLoader(std::shared_ptr<RemoteSource> source, LoaderOptions options)
+    : source_(std::move(source)),
+      options_(options),
+      refresher_(*source_, options.refresh_interval) {}
+
+absl::StatusOr<LoadedPlan> PlanLoader::Load(const PlanRequest& request, Freshness freshness,
+                                            LoadFunction load) {
+  KILN_RETURN_IF_ERROR(Validate(request.options.inference));
+  const std::optional<ModelName>& name = request.model.name();
+  return name ? LoadName(*name, request, freshness, load)
+              : LoadFile(source_->fetcher(), request, load);
+}
+
+absl::StatusOr<Release> PlanLoader::Choose(const ModelName& name, const CallOptions& call,
+                                           Freshness freshness, absl::Status& warning) {
+  if (freshness == Freshness::kLatest) return source_->ResolveOrKept(name, call, warning);
+  std::unique_lock lock(mutex_);
+  const std::string key = name.Whole().ToString();
+  if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
+  std::optional<Release> kept = source_->releases().Active(name);
+  if (auto ready = source_->releases().Ready(name); ready && (!kept || !options_.switches_manually))
+    kept = std::move(ready);
+  if (!kept) {
+    lock.unlock();
+    KILN_ASSIGN_OR_RETURN(kept, source_->ResolveOrKept(name, call, warning));
+    lock.lock();
+  }
+  return chosen_.try_emplace(key, *std::move(kept)).first->second;
+}
+
+absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const PlanRequest& request,
+                                                Freshness freshness, LoadFunction load) {
+  absl::Status warning;
+  KILN_ASSIGN_OR_RETURN(const Release wanted, Choose(name, request.call, freshness, warning));
+  KILN_ASSIGN_OR_RETURN(const PlanRequest own, RequestForMember(request, name, wanted.version));
+  // A server that has just failed is not waited for again.
+  if (!warning.ok() || !source_->connection().has_server()) freshness = Freshness::kKeptFirst;
+  const auto finish = [&](const Release& release, LoadedPlan loaded) {
+    loaded.version = release.version.number();
+    loaded.plan.warning.Update(warning);
+    Remember(name, release, request, loaded);
+    return loaded;
+  };
+
+  PlanLadder ladder(*source_, own, freshness, load);
+  absl::StatusOr<LoadedPlan> loaded = ladder.Descend();
+  if (loaded.ok()) return finish(wanted, *std::move(loaded));
+  if (absl::IsCancelled(loaded.status())) return loaded;
+
+  for (const Release& earlier : source_->releases().Fallbacks(name, wanted)) {
+    absl::StatusOr<PlanRequest> other = RequestForMember(request, name, earlier.version);
+    if (!other.ok()) continue;
+    other->call = request.call.Impatient();
+    absl::StatusOr<LoadedPlan> fallback =
+        PlanLadder(*source_, *other, Freshness::kKeptFirst, load).Descend();
+    if (!fallback.ok()) continue;
+    if (ladder.has_found_fault()) source_->releases().Refuse(name, wanted.version.number());
+    fallback->failures = ladder.failures();
+    fallback->plan.warning =
+        Annotate(loaded.status(), absl::StrCat("using version ", earlier.version.number(),
+                                               " in place of ", wanted.version.number()));
+    return finish(earlier, *std::move(fallback));
+  }
+  if (absl::StatusOr<LoadedPlan> last = ladder.TakeLastResort(); last.ok())
+    return finish(wanted, *std::move(last));
+  // The next load may find that the release has been mended.
+  const std::lock_guard lock(mutex_);
+  if (running_.empty()) chosen_.erase(name.Whole().ToString());
+  return loaded;
+}
+
+void PlanLoader::Remember(const ModelName& name, const Release& release, const PlanRequest& request,
+                          const LoadedPlan& loaded) {
+  source_->releases().MarkActive(name, release);
+  notes::Use use;
+  use.set_member(name.member);
+  *use.mutable_query() = ToWire(PlanQuery{{}, loaded.query.gpu, request.options});
+  source_->releases().NoteUse(name, use);
+  std::set<std::string> files = source_->fetcher().FilesOf(loaded.query);
+  files.merge(source_->fetcher().FilesOf(ConservativeQuery(loaded.query)));
+  source_->shelf().Hold(name.ToString() + " " + CanonicalForm(request.options), files);
+  {
+    const std::lock_guard lock(mutex_);
+    chosen_.insert_or_assign(name.Whole().ToString(), release);
+    const FetchedPlan bare = {
+        .origin = loaded.plan.origin, .warning = loaded.plan.warning, .digest = loaded.plan.digest};
+    running_[name.ToString()] = {{bare, loaded.query, loaded.rung, loaded.version, loaded.failures},
+                                 loaded.is_proven()};
+  }
+  if (!source_->connection().has_server()) return;
+  refresher_.Follow(name, {ModelRef::FromDigest(loaded.query.model), loaded.query.gpu,
+                           request.options, request.call});
+  // Without an identity there is none.
+  if (options_.sends_reports) Report(name, 0).IgnoreError();
+}
+
+bool PlanLoader::Switch(const ModelName& name) {
+  const std::lock_guard lock(mutex_);
+  const std::string key = name.Whole().ToString();
+  const std::optional<Release> ready = source_->releases().Ready(name);
+  const std::optional<Release> now =
+      chosen_.contains(key) ? chosen_.at(key) : source_->releases().Active(name);
+  if (!ready || (now && now->version.number() == ready->version.number())) return false;
+  chosen_.insert_or_assign(key, *ready);
+  return true;
+}
+
+absl::StatusOr<NameStatus> PlanLoader::StatusOf(const ModelName& name) {
+  const std::lock_guard lock(mutex_);
+  const auto found = running_.find(name.ToString());
+  if (found == running_.end()) return absl::NotFoundError(name.ToString() + " has not been loaded");
+  NameStatus status = found->second;
+  const std::optional<Release> ready = source_->releases().Ready(name);
+  if (ready && ready->version.number() != status.loaded.version)
+    status.ready_version = ready->version.number();
+  return status;
+}
+
+absl::Status PlanLoader::Report(const ModelName& name, double latency_us) {
+  KILN_ASSIGN_OR_RETURN(const NameStatus status, StatusOf(name));
+  v1::DeviceReport report;
+  report.set_device_id(source_->releases().DeviceId());
+  if (report.device_id().empty())
+    return absl::FailedPreconditionError(
+        "a report needs a device identity, or a cache folder to keep one in");
+  report.set_gpu_info(EncodeGpuInfo(status.loaded.query.gpu));
+  report.set_name(name.ToString());
+  report.set_version(status.loaded.version);
+  report.set_plan(status.loaded.plan.digest.Hex());
+  report.set_latency_us(latency_us);
+  for (const auto& [plan, reason] : status.loaded.failures) {
+    v1::PlanFailure& failure = *report.add_failures();
+    failure.set_plan(plan.Hex());
+    failure.set_reason(reason.substr(0, kLongestReason));
+  }
+  refresher_.Send(report);
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

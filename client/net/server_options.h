@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "absl/time/time.h"
+
+namespace kiln {
+
+// How to reach a kiln-server. Proxies named by the environment are never used.
+struct ServerOptions {
+  // HOST:PORT, or those of several replicas with commas between them. There is no default.
+  std::string address;
+  // A server that has not answered the connection by then counts as down.
+  absl::Duration connect_timeout = absl::Seconds(2);
+
+  // TLS is used if one of the next three asks for it, and off loopback unless `insecure` is set.
+  bool tls = false;
+  // The contents of PEM files. Without an authority, the system's are trusted.
+  std::string authority;
+  std::string certificate;
+  std::string private_key;
+  bool insecure = false;
+  std::string token;
+};
+
+}  // namespace kiln

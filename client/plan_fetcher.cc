@@ -1,0 +1,206 @@
+#include "client/plan_fetcher.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include "client/plan_download.h"
+#include "plan_format/service/wire.h"
+
+namespace kiln {
+namespace {
+
+// A plan can be evicted, replaced or found damaged between being offered and being read.
+constexpr int kMostDownloads = 4;
+
+FetchedPlan Described(const v1::Signed& sealed, const v1::Offer& offer) {
+  return {.origin = PlanOrigin::kLocalCache,
+          .digest = Digest::FromHex(offer.plan()).value_or(Digest()),
+          .is_check_pending = offer.check_pending(),
+          .replaces_withdrawn = !offer.withdrawn().empty(),
+          .offer = sealed.SerializeAsString()};
+}
+
+}  // namespace
+
+std::optional<PlanFetcher::SealedOffer> PlanFetcher::Unseal(const v1::Signed& sealed,
+                                                            const PlanQuery& query) const {
+  SealedOffer opened = {sealed};
+  // A bundle has many, and only the right ones are worth a signature's check.
+  if (!opened.offer.ParseFromString(sealed.statement()) ||
+      opened.offer.request() != RequestKey(query).Hex())
+    return std::nullopt;
+  return shelf_.Unseal(sealed, opened.offer).ok() ? std::optional(opened) : std::nullopt;
+}
+
+std::optional<PlanFetcher::SealedOffer> PlanFetcher::LatestOffer(const PlanQuery& query) const {
+  const std::string driver = DriverDigest(query.gpu).Hex();
+  const auto rank = [&](const SealedOffer& kept) {
+    return std::tuple(shelf_.HasFile(kept.offer.plan()), kept.offer.sequence(),
+                      kept.offer.driver() == driver);
+  };
+  std::optional<SealedOffer> best =
+      Unseal(shelf_.ReadNote<notes::Offers>(RequestKey(query).Hex()).latest(), query);
+  for (const v1::Signed& sealed : shelf_.bundled().offers()) {
+    if (const auto bundled = Unseal(sealed, query);
+        bundled && (!best || rank(*bundled) > rank(*best)))
+      best = bundled;
+  }
+  return best;
+}
+
+std::optional<PlanFetcher::SealedOffer> PlanFetcher::LastGoodOffer(const PlanQuery& query) const {
+  return Unseal(shelf_.ReadNote<notes::Offers>(RequestKey(query).Hex()).last_good(), query);
+}
+
+std::optional<FetchedPlan> PlanFetcher::FromShelf(const std::optional<SealedOffer>& kept) const {
+  std::optional<std::string> file = kept ? shelf_.ReadFile(kept->offer.plan()) : std::nullopt;
+  if (!kept || !file) return std::nullopt;
+  FetchedPlan plan = Described(kept->sealed, kept->offer);
+  plan.file = *std::move(file);
+  plan.self_check = shelf_.ReadFile(kept->offer.self_check()).value_or("");
+  plan.is_check_pending |= plan.self_check.empty() && !kept->offer.self_check().empty();
+  plan.binaries = shelf_.ReadFile(kept->offer.binaries()).value_or("");
+  return plan;
+}
+
+std::optional<FetchedPlan> PlanFetcher::Kept(const PlanQuery& query) const {
+  return FromShelf(LatestOffer(query));
+}
+
+std::optional<FetchedPlan> PlanFetcher::LastGood(const PlanQuery& query) const {
+  return FromShelf(LastGoodOffer(query));
+}
+
+bool PlanFetcher::HasKept(const PlanQuery& query) const {
+  const std::optional<SealedOffer> kept = LatestOffer(query);
+  return kept && shelf_.HasFile(kept->offer.plan());
+}
+
+std::set<std::string> PlanFetcher::FilesOf(const PlanQuery& query) const {
+  std::set<std::string> files;
+  for (const auto& kept : {LatestOffer(query), LastGoodOffer(query)}) {
+    if (kept) files.insert({kept->offer.plan(), kept->offer.self_check(), kept->offer.binaries()});
+  }
+  std::erase_if(files, [&](const std::string& file) { return !shelf_.HasFile(file); });
+  return files;
+}
+
+void PlanFetcher::MarkGood(const PlanQuery& query, const FetchedPlan& plan) {
+  // Fetch has warned of a shelf that cannot be written.
+  shelf_
+      .ChangeNote<notes::Offers>(
+          RequestKey(query).Hex(),
+          [&](notes::Offers& offers) { offers.mutable_last_good()->ParseFromString(plan.offer); })
+      .IgnoreError();
+}
+
+absl::StatusOr<FetchedPlan> PlanFetcher::FetchOrKept(const PlanRequest& request) {
+  PlanRequest asked = request;
+  if (HasKept(request.query())) asked.call = request.call.Impatient();
+  absl::StatusOr<FetchedPlan> plan = Fetch(asked);
+  if (!IsOutage(plan.status())) return plan;
+  std::optional<FetchedPlan> kept = Kept(request.query());
+  if (!kept) return plan;
+  kept->warning = Annotate(plan.status(), "using the cached plan");
+  return *std::move(kept);
+}
+
+absl::StatusOr<FetchedPlan> PlanFetcher::Fetch(const PlanRequest& request) {
+  KILN_RETURN_IF_ERROR(Validate(request.options.inference));
+  // Progress is bytes beyond those of any earlier attempt, so it cannot go on for ever.
+  uint64_t downloaded = 0;
+  uint64_t furthest = 0;
+  PlanRequest watched = request;
+  watched.call.on_progress = [&](uint64_t done, uint64_t total) {
+    furthest = std::max(furthest, done);
+    if (request.call.on_progress) request.call.on_progress(done, total);
+  };
+  for (int failures = 0;;) {
+    const uint64_t before = furthest;
+    absl::StatusOr<FetchedPlan> plan = FetchOnce(watched, downloaded);
+    if (plan.ok()) plan->downloaded_bytes = downloaded;
+    if (!absl::IsUnavailable(plan.status())) return plan;
+    failures = furthest > before ? 0 : failures + 1;
+    if (failures >= request.call.attempts) return plan;
+    KILN_RETURN_IF_ERROR(
+        Annotate(request.call.Pause(failures), std::string(plan.status().message())));
+  }
+}
+
+absl::StatusOr<PlanFetcher::SealedOffer> PlanFetcher::AskForOffer(const PlanRequest& request,
+                                                                  bool& compiled) const {
+  const PlanQuery query = request.query();
+  const std::optional<SealedOffer> kept = LatestOffer(query);
+  v1::GetPlanRequest asked;
+  *asked.mutable_query() = ToWire(query);
+  if (kept) asked.set_known_offer(Digest::Of(kept->sealed.SerializeAsString()).Hex());
+  KILN_ASSIGN_OR_RETURN(const v1::GetPlanResponse response, WithModel(connection_, request, [&] {
+                          return connection_.Ask<v1::GetPlanResponse>(asked, request.call);
+                        }));
+  compiled = response.compiled();
+  SealedOffer served = {kept && !response.has_offer() ? kept->sealed : response.offer()};
+  KILN_RETURN_IF_ERROR(shelf_.Unseal(served.sealed, served.offer));
+  if (served.offer.request() != RequestKey(query).Hex() ||
+      served.offer.driver() != DriverDigest(query.gpu).Hex()) {
+    return absl::DataLossError("the server's offer is for another request");
+  }
+  const bool revives = kept && kept->offer.driver() == served.offer.driver() &&
+                       kept->offer.withdrawn() == served.offer.plan() &&
+                       kept->offer.sequence() > served.offer.sequence();
+  return revives ? *kept : served;
+}
+
+absl::StatusOr<FetchedPlan> PlanFetcher::FetchOnce(const PlanRequest& request,
+                                                   uint64_t& downloaded) {
+  for (int attempt = 1;; ++attempt) {
+    bool compiled = false;
+    KILN_ASSIGN_OR_RETURN(const SealedOffer offered, AskForOffer(request, compiled));
+    absl::StatusOr<FetchedPlan> plan = Collect(offered, request, downloaded);
+    if (plan.ok() && compiled) plan->origin = PlanOrigin::kCompiled;
+    if (!absl::IsNotFound(plan.status())) return plan;
+    if (attempt == kMostDownloads) return absl::UnavailableError(plan.status().message());
+  }
+}
+
+absl::StatusOr<FetchedPlan> PlanFetcher::Collect(const SealedOffer& offered,
+                                                 const PlanRequest& request, uint64_t& downloaded) {
+  const v1::Offer& offer = offered.offer;
+  KILN_ASSIGN_OR_RETURN(const PlanManifest manifest, FromWire(offer));
+  FetchedPlan plan = Described(offered.sealed, offer);
+  absl::Status keeping;
+  bool has_grown = false;
+  const auto obtain = [&](const std::string& digest, auto download) -> absl::StatusOr<std::string> {
+    if (digest.empty()) return "";
+    if (std::optional<std::string> kept = shelf_.ReadFile(digest)) return *std::move(kept);
+    KILN_ASSIGN_OR_RETURN(std::string file, download());
+    keeping.Update(shelf_.KeepFile(digest, file));
+    has_grown = true;
+    return file;
+  };
+  KILN_ASSIGN_OR_RETURN(plan.file, obtain(offer.plan(), [&] {
+                          return DownloadPlan(connection_, shelf_, manifest, request.call,
+                                              downloaded);
+                        }));
+  if (has_grown) plan.origin = PlanOrigin::kServerCache;
+  KILN_ASSIGN_OR_RETURN(plan.self_check, obtain(offer.self_check(), [&] {
+                          return connection_.ReadFile(offer.self_check(), request.call);
+                        }));
+  // Source does as well, only later.
+  auto binaries = obtain(offer.binaries(),
+                         [&] { return connection_.ReadFile(offer.binaries(), request.call); });
+  plan.warning = Annotate(binaries.status(), "building from source");
+  plan.binaries = std::move(binaries).value_or("");
+
+  const std::optional<SealedOffer> before = LatestOffer(request.query());
+  plan.is_new = !before || before->offer.plan() != offer.plan();
+  keeping.Update(shelf_.ChangeNote<notes::Offers>(
+      offer.request(), [&](notes::Offers& offers) { *offers.mutable_latest() = offered.sealed; }));
+  plan.warning.Update(Annotate(keeping, "the plan was not kept"));
+  if (has_grown) {
+    shelf_.Hold("fetched", {offer.plan(), offer.self_check(), offer.binaries()});
+    shelf_.Trim();
+  }
+  return plan;
+}
+
+}  // namespace kiln

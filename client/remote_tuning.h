@@ -1,0 +1,15 @@
+#pragma once
+
+#include <memory>
+
+#include "client/net/connection.h"
+#include "client/plan_source.h"
+
+namespace kiln {
+
+// For a request whose model is not a name. A thread renews the session's claim, for at most 20
+// minutes, so work that hangs is given up even if nothing ends the process.
+std::unique_ptr<TuningSession> NewRemoteTuning(const Connection& connection,
+                                               const PlanRequest& request);
+
+}  // namespace kiln

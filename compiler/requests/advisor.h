@@ -1,0 +1,36 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "compiler/compiler.h"
+#include "compiler/requests/tuning_store.h"
+#include "plan_format/service/tuning_session.h"
+
+namespace kiln {
+
+// What the compiler says about one request, given its device class's records. It remembers nothing,
+// so a server can ask it in another process. TuningSession has the contracts.
+class Advisor {
+ public:
+  virtual ~Advisor() = default;
+
+  virtual absl::StatusOr<std::string> BuildPlan(const RecordsOfClass& records) = 0;
+  virtual absl::StatusOr<std::vector<Proposal>> Propose(const RecordsOfClass& records,
+                                                        uint32_t max_configs) = 0;
+  virtual absl::StatusOr<std::string> BuildTrial(const RecordsOfClass& records,
+                                                 const std::string& key,
+                                                 std::span<const std::string> configs) = 0;
+  // The records that follow from the measurements: that of `key`, and for a kernel one that serves
+  // near shapes.
+  virtual absl::StatusOr<RecordsOfClass> Conclude(const RecordsOfClass& records,
+                                                  const std::string& key,
+                                                  std::span<const Measurement> measurements) = 0;
+};
+
+std::unique_ptr<Advisor> NewAdvisor(Compilation compilation);
+
+}  // namespace kiln

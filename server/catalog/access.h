@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "plan_format/service/admin.pb.h"
+#include "plan_format/service/signing.h"
+#include "server/storage/database.h"
+
+// Who may do what, the keys that sign, and the log of what admins did.
+namespace kiln {
+
+// Each may do what those before it may.
+enum class Role : uint8_t { kDevice, kTuner, kAdmin };
+// "device", "tuner" or "admin".
+std::string Name(Role role);
+
+struct Caller {
+  std::string name;
+  Role role = Role::kDevice;
+};
+
+absl::StatusOr<v1::NewToken> CreateToken(Sql& sql, const std::string& name,
+                                         const std::string& role);
+absl::Status RevokeToken(Sql& sql, const std::string& name);
+v1::Tokens ListTokens(Sql& sql);
+// By the token's digest.
+std::optional<Caller> FindToken(Sql& sql, const Digest& token);
+
+absl::Status AddKey(Sql& sql);
+// The last one stays.
+absl::Status RetireKey(Sql& sql, const std::string& prefix);
+v1::Keys ListKeys(Sql& sql);
+absl::StatusOr<std::vector<SigningKey>> ReadSigningKeys(Sql& sql);
+
+// An entry is begun before its action, so that none goes unlogged. Returns what identifies it.
+int64_t BeginAuditEntry(Sql& sql, const Caller& caller, const std::string& action,
+                        const std::string& request);
+void FinishAuditEntry(Sql& sql, int64_t entry, const absl::Status& outcome);
+// The latest so many, the oldest of them first.
+v1::AuditLog ReadAuditLog(Sql& sql, uint32_t count);
+
+}  // namespace kiln

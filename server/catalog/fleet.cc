@@ -1,0 +1,229 @@
+#include "server/catalog/fleet.h"
+
+#include <algorithm>
+#include <cmath>
+#include <vector>
+
+#include "absl/strings/escaping.h"
+#include "absl/time/clock.h"
+#include "compiler/compiler.h"
+#include "plan_format/service/wire.h"
+#include "server/catalog/releases.h"
+#include "server/catalog/requests.h"
+#include "server/catalog/sequence.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kLongestReason = 300;
+
+std::string Reason(const std::string& text) {
+  return absl::CHexEscape(text.substr(0, kLongestReason));
+}
+
+absl::StatusOr<std::vector<GpuInfo>> ChosenDevices(Sql& sql,
+                                                   const v1::ListTargetsRequest& request) {
+  std::vector<std::string> encoded(request.gpu_infos().begin(), request.gpu_infos().end());
+  std::vector<std::string> prefixes(request.device_classes().begin(),
+                                    request.device_classes().end());
+  if (encoded.empty() && prefixes.empty()) prefixes = {""};
+  for (const std::string& text : prefixes) {
+    KILN_ASSIGN_OR_RETURN(const std::string prefix, ParseDigestPrefix(text));
+    const SqlRows rows = sql.Run(
+        "SELECT gpu_info FROM drivers WHERE device_class LIKE $1 || '%' ORDER BY device, driver",
+        prefix);
+    if (rows.empty() && !prefix.empty()) {
+      return absl::NotFoundError("no device class that starts with '" + prefix + "' has been seen");
+    }
+    for (const SqlRow& row : rows) encoded.push_back(row.Text(0));
+  }
+  std::vector<GpuInfo> devices;
+  for (const std::string& bytes : encoded) {
+    KILN_ASSIGN_OR_RETURN(devices.emplace_back(), DecodeGpuInfo(bytes));
+  }
+  return devices;
+}
+
+std::vector<v1::PlanOptions> UsedOptions(Sql& sql, const std::string& release,
+                                         const std::string& member, const GpuInfo& gpu) {
+  const std::string conservative = DeviceLabel(ConservativeQuery({.gpu = gpu}).gpu);
+  for (const std::string& device_class : {DeviceClass(gpu), std::string()}) {
+    std::vector<v1::PlanOptions> used;
+    for (const SqlRow& row :
+         sql.Run("SELECT query FROM requests WHERE key IN (SELECT min(key) FROM requests "
+                 "WHERE model IN (SELECT model FROM members WHERE name = $1 AND member = $2) "
+                 "AND $3 IN ('', device_class) AND device LIKE $4 || ' %' AND device != $5 "
+                 "GROUP BY options) ORDER BY options",
+                 release, member, device_class, Name(gpu.backend), conservative)) {
+      v1::PlanQuery query;
+      if (query.ParseFromString(row.Text(0))) used.push_back(query.options());
+    }
+    if (!used.empty()) return used;
+  }
+  return {v1::PlanOptions()};
+}
+
+void ListClasses(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& list) {
+  for (const SqlRow& row : sql.Run(R"sql(
+      SELECT device_class, min(device), count(*), max(last_seen),
+        (SELECT count(DISTINCT device_id) FROM device_reports WHERE device_class = d.device_class),
+        (SELECT count(*) FROM requests WHERE device_class = d.device_class),
+        (SELECT count(*) FROM requests WHERE device_class = d.device_class AND tuned_by != ''),
+        (SELECT count(*) FROM tuning_records WHERE device_class = d.device_class),
+        (SELECT count(*) FROM requests JOIN verdicts USING (plan)
+         WHERE device_class = d.device_class AND state = 'withdrawn')
+      FROM drivers d WHERE device_class LIKE $1 || '%' GROUP BY device_class ORDER BY 2, 1)sql",
+                                   prefix)) {
+    v1::DeviceClassState& state = *list.add_classes();
+    state.set_device_class(row.Text(0));
+    state.set_device(row.Text(1));
+    state.set_drivers(row.Integer(2));
+    state.set_last_seen_unix_us(row.Integer(3));
+    state.set_devices(row.Integer(4));
+    state.set_plans(row.Integer(5));
+    state.set_tuned(row.Integer(6));
+    state.set_records(row.Integer(7));
+    state.set_withdrawn(row.Integer(8));
+  }
+}
+
+void ListVersionsInUse(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& list) {
+  for (const SqlRow& row : sql.Run(R"sql(
+      SELECT device_class, name, version, count(*), count(nullif(failures, '')), avg(nullif(latency_us, 0))
+      FROM device_reports WHERE device_class LIKE $1 || '%' GROUP BY 1, 2, 3 ORDER BY 1, 2, 3)sql",
+                                   prefix)) {
+    v1::VersionInUse& use = *list.add_versions();
+    use.set_device_class(row.Text(0));
+    use.set_name(row.Text(1));
+    use.set_version(row.Integer(2));
+    use.set_devices(row.Integer(3));
+    use.set_with_failures(row.Integer(4));
+    use.set_mean_latency_us(row.Real(5));
+  }
+}
+
+void ListReports(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& list) {
+  for (const SqlRow& row : sql.Run(R"sql(
+      SELECT device_id, name, version, plan, driver, latency_us, reported, failures
+      FROM device_reports WHERE device_class LIKE $1 || '%' ORDER BY reported DESC LIMIT 1000)sql",
+                                   prefix)) {
+    v1::DeviceState& state = *list.add_reports();
+    state.set_device_id(row.Text(0));
+    state.set_name(row.Text(1));
+    state.set_version(row.Integer(2));
+    state.set_plan(row.Text(3));
+    state.set_driver(row.Text(4));
+    state.set_latency_us(row.Real(5));
+    state.set_reported_unix_us(row.Integer(6));
+    state.set_failures(row.Text(7));
+  }
+}
+
+}  // namespace
+
+v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu) {
+  v1::GetWorkResponse list;
+  for (const SqlRow& row : sql.Run(R"sql(
+      SELECT query, needs_proof, needs_tuning FROM (
+        SELECT query, r.key, demand,
+          CASE WHEN state = 'suspected' THEN 1 ELSE 0 END AS is_suspected,
+          CASE WHEN state = 'proven' AND self_check = coalesce(file, '')
+                    AND NOT (c.key IS NOT NULL AND file IS NULL AND failure = '')
+               THEN 0 ELSE 1 END AS needs_proof,
+          CASE WHEN tuned_by = $3 OR pinned = 1 THEN 0 ELSE 1 END AS needs_tuning
+        FROM requests r JOIN files m ON m.digest = r.model AND m.damaged = 0
+        LEFT JOIN verdicts v ON v.plan = r.plan AND driver = $2
+        LEFT JOIN checks c ON c.key = check_key
+        WHERE device_class = $1 AND coalesce(state, '') != 'withdrawn') AS work
+      WHERE needs_proof = 1 OR needs_tuning = 1
+      ORDER BY is_suspected DESC, demand DESC, key LIMIT 256)sql",
+                                   DeviceClass(gpu), DriverDigest(gpu), kCompilerVersion)) {
+    v1::Work& work = *list.add_work();
+    work.mutable_query()->ParseFromString(row.Text(0));
+    work.mutable_query()->set_gpu_info(EncodeGpuInfo(gpu));
+    work.set_needs_proof(row.Integer(1) != 0);
+    work.set_needs_tuning(row.Integer(2) != 0);
+  }
+  return list;
+}
+
+void FinishTuning(Sql& sql, const Digest& request) {
+  sql.Run("UPDATE requests SET tuned_by = $2 WHERE key = $1", request, kCompilerVersion);
+}
+
+bool RecordProof(Sql& sql, const Digest& plan, const Digest& driver, const std::string& self_check,
+                 const std::string& failure) {
+  const bool has_failed = !failure.empty();
+  if (!sql.Row("INSERT INTO verdicts VALUES ($1, $2, $3, $4, $5) ON CONFLICT (plan, driver) "
+               "DO UPDATE SET state = $3, self_check = $4, reason = $5 "
+               "WHERE verdicts.state != 'withdrawn' RETURNING 1",
+               plan, driver, has_failed ? "withdrawn" : "proven", Reason(self_check),
+               Reason(failure))) {
+    return false;
+  }
+  // A withdrawn plan is kept too: compiled again, it might differ and so be offered again.
+  sql.Run("UPDATE requests SET settled = 1 WHERE plan = $1", plan);
+  if (has_failed) {
+    sql.Run("UPDATE requests SET sequence = $2 WHERE plan = $1", plan,
+            NextSequence(sql.Number("SELECT max(sequence) FROM requests WHERE plan = $1", plan)));
+  }
+  return has_failed;
+}
+
+void RecordDriver(Sql& sql, const GpuInfo& gpu) {
+  sql.Run(
+      "INSERT INTO drivers VALUES ($1, $2, $3, $4, $5) ON CONFLICT (device_class, driver) "
+      "DO UPDATE SET last_seen = $5",
+      DriverDigest(gpu), DeviceClass(gpu), DeviceLabel(gpu), SqlBlob{EncodeGpuInfo(gpu)},
+      absl::Now());
+}
+
+void RecordReport(Sql& sql, const GpuInfo& gpu, const v1::DeviceReport& report) {
+  std::string failures;
+  for (const v1::PlanFailure& failure : report.failures()) {
+    absl::StrAppend(&failures, failures.empty() ? "" : "; ", Reason(failure.reason()));
+    sql.Run(
+        "INSERT INTO verdicts SELECT plan, $2, 'suspected', '', $3 FROM requests WHERE plan = $1 "
+        "LIMIT 1 ON CONFLICT DO NOTHING",
+        Reason(failure.plan()), DriverDigest(gpu), Reason(failure.reason()));
+  }
+  sql.Run("DELETE FROM device_reports WHERE device_id = $1 AND name = $2", report.device_id(),
+          report.name());
+  sql.Run("INSERT INTO device_reports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
+          report.device_id(), report.name(), DeviceClass(gpu), DriverDigest(gpu), report.version(),
+          Reason(report.plan()), report.latency_us(), failures, absl::Now());
+}
+
+absl::StatusOr<v1::ListDevicesResponse> ListDevices(Sql& sql,
+                                                    const v1::ListDevicesRequest& request) {
+  KILN_ASSIGN_OR_RETURN(const std::string prefix, ParseDigestPrefix(request.device_class()));
+  v1::ListDevicesResponse list;
+  ListClasses(sql, prefix, list);
+  ListVersionsInUse(sql, prefix, list);
+  if (!prefix.empty()) ListReports(sql, prefix, list);
+  return list;
+}
+
+absl::StatusOr<v1::ListTargetsResponse> ListTargets(Sql& sql,
+                                                    const v1::ListTargetsRequest& request) {
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
+  KILN_ASSIGN_OR_RETURN(const v1::Mapping mapping, ResolveName(sql, name));
+  KILN_ASSIGN_OR_RETURN(const std::vector<GpuInfo> devices, ChosenDevices(sql, request));
+  v1::Version both = mapping.current();
+  both.MergeFrom(mapping.candidate());
+  v1::ListTargetsResponse list;
+  for (const v1::Member& member : both.members()) {
+    for (const GpuInfo& gpu : devices) {
+      for (const v1::PlanOptions& options :
+           request.has_options() ? std::vector{request.options()}
+                                 : UsedOptions(sql, name.release, member.name(), gpu)) {
+        v1::PlanQuery& query = *list.add_queries() = ToWire(PlanQuery{.gpu = gpu});
+        query.set_model(member.model());
+        *query.mutable_options() = options;
+      }
+    }
+  }
+  return list;
+}
+
+}  // namespace kiln

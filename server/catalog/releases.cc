@@ -1,0 +1,240 @@
+#include "server/catalog/releases.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
+#include "plan_format/support/status_macros.h"
+#include "server/catalog/sequence.h"
+
+namespace kiln {
+namespace {
+
+constexpr uint32_t kAllDevices = 100;
+
+absl::Status NotPublished(const ModelName& name) {
+  return absl::NotFoundError("no model is published as " + name.ToString());
+}
+
+absl::Status RequireTag(const ModelName& name) {
+  if (name.version == 0 && name.member.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError(name.ToString() + " is not NAME or NAME:TAG");
+}
+
+// Without members if there is no such version.
+v1::Version ReadVersion(Sql& sql, const std::string& release, uint32_t number) {
+  v1::Version version;
+  version.set_number(number);
+  for (const SqlRow& row :
+       sql.Run("SELECT description FROM members WHERE name = $1 AND version = $2 ORDER BY member",
+               release, number)) {
+    version.add_members()->ParseFromString(row.Text(0));
+  }
+  return version;
+}
+
+constexpr char kSelectTags[] = "SELECT name, tag, version, candidate, percent, sequence FROM tags ";
+
+v1::TagState ReadTag(const SqlRow& row) {
+  v1::TagState state;
+  state.set_name(row.Text(0) + ":" + row.Text(1));
+  state.set_version(row.Integer(2));
+  state.set_rollout_version(row.Integer(3));
+  state.set_rollout_percent(row.Integer(4));
+  state.set_changed_unix_us(row.Integer(5));
+  return state;
+}
+
+// Of version 0 if there is no such tag.
+v1::TagState FindTag(Sql& sql, const ModelName& tag) {
+  const auto row =
+      sql.Row(absl::StrCat(kSelectTags, "WHERE name = $1 AND tag = $2"), tag.release, tag.tag);
+  return row ? ReadTag(*row) : v1::TagState();
+}
+
+v1::TagState WriteTag(Sql& sql, const ModelName& tag, uint32_t version, uint32_t candidate = 0,
+                      uint32_t percent = 0) {
+  sql.Run(
+      "INSERT INTO tags VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, tag) "
+      "DO UPDATE SET version = $3, candidate = $4, percent = $5, sequence = $6",
+      tag.release, tag.tag, version, candidate, percent,
+      NextSequence(FindTag(sql, tag).changed_unix_us()));
+  return FindTag(sql, tag);
+}
+
+// A new member breaks no app.
+absl::Status CheckSignatures(Sql& sql, const ModelName& tag, uint32_t from, uint32_t to) {
+  const auto changed = sql.Row(
+      "SELECT a.member, a.signature, b.signature FROM members a LEFT JOIN members b "
+      "ON b.name = a.name AND b.member = a.member AND b.version = $3 "
+      "WHERE a.name = $1 AND a.version = $2 AND a.signature != coalesce(b.signature, '')",
+      tag.release, from, to);
+  if (!changed) return absl::OkStatus();
+  const auto listed = [&](int column) {
+    return absl::StrReplaceAll(absl::StripSuffix(changed->Text(column), "\n"), {{"\n", ", "}});
+  };
+  return absl::FailedPreconditionError(absl::StrCat(
+      ModelName{tag.release, changed->Text(0), tag.tag}.ToString(),
+      " would change its inputs or outputs; if the apps expect that, give --allow-signature-change",
+      "\n  now: ", listed(1),
+      "\n  new: ", changed->Text(2).empty() ? "no such member" : listed(2)));
+}
+
+std::vector<Digest> FilesOfUnpublished(Sql& sql, const SqlRows& models) {
+  std::vector<Digest> files;
+  for (const SqlRow& row : models) {
+    const Digest model = row.Hash(0);
+    if (IsPublished(sql, model)) continue;
+    for (const SqlRow& check : sql.Run("SELECT file FROM checks WHERE model = $1", model)) {
+      files.push_back(check.Hash(0));
+    }
+    for (const SqlRow& request :
+         sql.Run("DELETE FROM requests WHERE model = $1 RETURNING plan", model)) {
+      if (!sql.Row("SELECT 1 FROM requests WHERE plan = $1", request.Text(0))) {
+        files.push_back(request.Hash(0));
+      }
+    }
+    files.push_back(model);
+  }
+  return files;
+}
+
+}  // namespace
+
+uint32_t AddVersion(Sql& sql, const std::string& release,
+                    const std::vector<DescribedModel>& models) {
+  using Models = std::map<std::string, std::string>;
+  Models wanted;
+  for (const DescribedModel& model : models) wanted[model.member.name()] = model.member.model();
+  std::map<uint32_t, Models> versions;
+  for (const SqlRow& row :
+       sql.Run("SELECT version, member, model FROM members WHERE name = $1", release)) {
+    versions[row.Integer(0)][row.Text(1)] = row.Text(2);
+  }
+  for (const auto& [number, existing] : versions) {
+    if (existing == wanted) return number;
+  }
+  const int64_t number = sql.Number(
+      "INSERT INTO releases VALUES ($1, 1) ON CONFLICT (name) "
+      "DO UPDATE SET last_version = releases.last_version + 1 RETURNING last_version",
+      release);
+  for (const auto& [member, signature] : models) {
+    sql.Run("INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7)", release, number,
+            member.name(), member.model(), SqlBlob{member.SerializeAsString()}, signature,
+            absl::Now());
+  }
+  return number;
+}
+
+absl::StatusOr<v1::TagState> MoveTag(Sql& sql, const ModelName& tag, uint32_t version,
+                                     const v1::TagChange& change) {
+  KILN_RETURN_IF_ERROR(RequireTag(tag));
+  const uint32_t percent = change.has_percent() ? change.percent() : kAllDevices;
+  if (percent > kAllDevices) return absl::InvalidArgumentError("a percentage is at most 100");
+  if (ReadVersion(sql, tag.release, version).members().empty()) {
+    return absl::NotFoundError(absl::StrCat(tag.release, " has no version ", version));
+  }
+  const v1::TagState before = FindTag(sql, tag);
+  if (!change.allow_signature_change() && version != before.rollout_version()) {
+    KILN_RETURN_IF_ERROR(CheckSignatures(sql, tag, before.version(), version));
+  }
+  if (percent < kAllDevices) {
+    if (before.version() == 0 || before.version() == version) {
+      return absl::FailedPreconditionError(tag.ToString() +
+                                           " has no other version for the rest of the devices");
+    }
+    return WriteTag(sql, tag, before.version(), version, percent);
+  }
+  if (before.version() != 0 && before.version() != version) {
+    sql.Run("INSERT INTO tag_history VALUES ($1, $2, $3, $4)", tag.release, tag.tag,
+            before.changed_unix_us(), before.version());
+  }
+  return WriteTag(sql, tag, version);
+}
+
+absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag) {
+  KILN_RETURN_IF_ERROR(RequireTag(tag));
+  const v1::TagState now = FindTag(sql, tag);
+  if (now.version() == 0) return NotPublished(tag);
+  if (now.rollout_version() != 0) return WriteTag(sql, tag, now.version());
+  const auto earlier = sql.Row(
+      "SELECT version, sequence FROM tag_history WHERE name = $1 AND tag = $2 AND version != $3 "
+      "ORDER BY sequence DESC LIMIT 1",
+      tag.release, tag.tag, now.version());
+  if (!earlier) return absl::FailedPreconditionError(tag.ToString() + " has no earlier version");
+  sql.Run("DELETE FROM tag_history WHERE name = $1 AND tag = $2 AND sequence >= $3", tag.release,
+          tag.tag, earlier->Integer(1));
+  return WriteTag(sql, tag, earlier->Integer(0));
+}
+
+absl::StatusOr<v1::Mapping> ResolveName(Sql& sql, const ModelName& name) {
+  const v1::TagState tag = FindTag(sql, name);
+  v1::Mapping mapping;
+  mapping.set_name(name.Whole().ToString());
+  *mapping.mutable_current() =
+      ReadVersion(sql, name.release, std::max(name.version, tag.version()));
+  if (mapping.current().members().empty()) return NotPublished(name);
+  mapping.set_sequence(tag.changed_unix_us());
+  if (tag.rollout_version() != 0) {
+    *mapping.mutable_candidate() = ReadVersion(sql, name.release, tag.rollout_version());
+    mapping.set_percent(tag.rollout_percent());
+  }
+  return mapping;
+}
+
+bool IsPublished(Sql& sql, const Digest& model) {
+  return sql.Row("SELECT 1 FROM members WHERE model = $1 LIMIT 1", model).has_value();
+}
+
+v1::ListModelsResponse ListModels(Sql& sql, const std::string& release, uint32_t version) {
+  v1::ListModelsResponse list;
+  for (const SqlRow& row :
+       sql.Run(absl::StrCat(kSelectTags, "WHERE $1 IN ('', name) ORDER BY name, tag"), release)) {
+    list.mutable_tags()->Add(ReadTag(row));
+  }
+  for (const SqlRow& row :
+       sql.Run("SELECT name, member, version, model, size, published FROM members "
+               "JOIN files ON digest = model WHERE $1 IN ('', name) AND $2 IN (0, version) "
+               "ORDER BY name, version, member",
+               release, version)) {
+    v1::PublishedModel& model = *list.add_models();
+    model.set_name(
+        ModelName{row.Text(0), row.Text(1), "", static_cast<uint32_t>(row.Integer(2))}.ToString());
+    model.set_model(row.Text(3));
+    model.set_size(row.Integer(4));
+    model.set_published_unix_us(row.Integer(5));
+  }
+  return list;
+}
+
+absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& text,
+                                               v1::Removal& removal) {
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(text));
+  if (!name.member.empty())
+    return absl::InvalidArgumentError("a member goes only with its version");
+  const bool is_all = text == name.release;
+  if (const auto user =
+          sql.Row("SELECT tag FROM tags WHERE name = $1 AND $2 > 0 AND $2 IN (version, candidate)",
+                  name.release, name.version)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        name.release, ":", user->Text(0), " points to ", text, "; move or remove it first"));
+  }
+  std::set<std::string> removed;
+  for (const SqlRow& row :
+       sql.Run("DELETE FROM tags WHERE name = $1 AND ($3 = 1 OR tag = $2) RETURNING tag",
+               name.release, name.tag, is_all)) {
+    removed.insert(name.release + ":" + row.Text(0));
+  }
+  sql.Run("DELETE FROM tag_history WHERE name = $1 AND version = $2", name.release, name.version);
+  const SqlRows models = sql.Run(
+      "DELETE FROM members WHERE name = $1 AND ($3 = 1 OR version = $2) RETURNING model, version",
+      name.release, name.version, is_all);
+  for (const SqlRow& row : models) removed.insert(absl::StrCat(name.release, "@", row.Integer(1)));
+  if (removed.empty()) return NotPublished(name);
+  removal.mutable_removed()->Add(removed.begin(), removed.end());
+  return FilesOfUnpublished(sql, models);
+}
+
+}  // namespace kiln

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "plan_format/service/admin.pb.h"
+#include "plan_format/service/model_name.h"
+#include "server/storage/database.h"
+
+// Immutable versions of named sets of models, and the tags that point to them.
+namespace kiln {
+
+struct DescribedModel {
+  v1::Member member;
+  // Its inputs and outputs, one to a line.
+  std::string signature;
+};
+
+// Returns its number, which is that of an existing version if that has the same models.
+uint32_t AddVersion(Sql& sql, const std::string& release,
+                    const std::vector<DescribedModel>& models);
+
+absl::StatusOr<v1::TagState> MoveTag(Sql& sql, const ModelName& tag, uint32_t version,
+                                     const v1::TagChange& change);
+absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag);
+
+absl::StatusOr<v1::Mapping> ResolveName(Sql& sql, const ModelName& name);
+bool IsPublished(Sql& sql, const Digest& model);
+
+// Of one release, or all if that is empty; of one version, or all if that is 0.
+v1::ListModelsResponse ListModels(Sql& sql, const std::string& release, uint32_t version = 0);
+
+// Removes "release:tag", "release@version", or all of "release". Returns the files that go with it:
+// the models that no version has any more, and their plans and self-checks.
+absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& name,
+                                               v1::Removal& removal);
+
+}  // namespace kiln

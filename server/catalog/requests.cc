@@ -1,0 +1,208 @@
+#include "server/catalog/requests.h"
+
+#include <algorithm>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/escaping.h"
+#include "absl/strings/str_replace.h"
+#include "compiler/requests/self_check.h"
+#include "plan_format/binaries.h"
+#include "plan_format/service/wire.h"
+#include "server/catalog/sequence.h"
+
+namespace kiln {
+namespace {
+
+constexpr uint32_t kDefaultPage = 100;
+constexpr uint32_t kLongestPage = 10'000;
+
+constexpr char kSelectPlans[] =
+    "SELECT plan, model, device, device_class, options, tuned_kernels, size, demand, pinned, "
+    "last_used, key FROM requests JOIN files ON digest = plan ";
+
+v1::CachedPlan ReadPlan(const SqlRow& row) {
+  v1::CachedPlan plan;
+  plan.set_digest(row.Text(0));
+  plan.set_model(row.Text(1));
+  plan.set_device(row.Text(2));
+  plan.set_device_class(row.Text(3));
+  plan.set_options(row.Text(4));
+  plan.set_tuned_kernels(row.Integer(5));
+  plan.set_size(row.Integer(6));
+  plan.set_requests(row.Integer(7));
+  plan.set_pinned(row.Integer(8) != 0);
+  plan.set_last_used_unix_us(row.Integer(9));
+  return plan;
+}
+
+// The request's own plan, with its sequence and the driver's binaries.
+std::optional<v1::Offer> ReadOffer(Sql& sql, const Digest& request, const Digest& driver) {
+  const auto row = sql.Row(
+      "SELECT manifest, sequence, b.file FROM requests r "
+      "JOIN files f ON f.digest = r.plan AND f.damaged = 0 JOIN file_parts p ON p.digest = r.plan "
+      "LEFT JOIN binaries b ON b.code = r.code AND b.driver = $2 WHERE r.key = $1",
+      request, driver);
+  v1::Offer offer;
+  if (!row || !offer.ParseFromString(row->Text(0))) return std::nullopt;
+  offer.set_sequence(row->Integer(1));
+  offer.set_binaries(row->Text(2));
+  return offer;
+}
+
+}  // namespace
+
+std::string DeviceLabel(const GpuInfo& gpu) {
+  return Name(gpu.backend) + " " + absl::CHexEscape(gpu.name);
+}
+
+void PointRequest(Sql& sql, const PlanQuery& query, const Digest& digest, const Plan& plan,
+                  bool is_promotion) {
+  const Digest key = RequestKey(query);
+  sql.Run(
+      "INSERT INTO requests (key, plan, model, device_class, device, options, query, check_key, "
+      "code, "
+      "compiler, tuned_kernels, sequence, settled) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (key) DO UPDATE "
+      "SET plan = $2, code = $9, compiler = $10, tuned_kernels = $11, sequence = $12, "
+      "settled = CASE WHEN requests.plan = $2 THEN requests.settled ELSE $13 END, tuned_by = ''",
+      key, digest, query.model, DeviceClass(query.gpu), DeviceLabel(query.gpu),
+      absl::CHexEscape(CanonicalForm(query.options)), SqlBlob{ToWire(query).SerializeAsString()},
+      SelfCheckKey(query.model, query.options), CodeDigest(plan), plan.compiler_version,
+      plan.tuned_kernels,
+      NextSequence(sql.Number("SELECT sequence FROM requests WHERE key = $1", key)), is_promotion);
+}
+
+std::optional<Pointer> FindRequest(Sql& sql, const Digest& request) {
+  const auto row = sql.Row(
+      "SELECT plan, pinned FROM requests JOIN files ON digest = plan WHERE key = $1 AND damaged = "
+      "0",
+      request);
+  return row ? std::optional(Pointer{row->Hash(0), row->Integer(1) != 0}) : std::nullopt;
+}
+
+std::optional<FoundOffer> FindOffer(Sql& sql, const PlanQuery& query, PlanQuery& missing) {
+  const Digest request = RequestKey(query);
+  const Digest driver = DriverDigest(query.gpu);
+  missing = query;
+  const std::optional<v1::Offer> own = ReadOffer(sql, request, driver);
+  if (!own) return std::nullopt;
+  FoundOffer found = {*own};
+  v1::Offer& offer = found.offer;
+  if (sql.Row("SELECT 1 FROM verdicts WHERE plan = $1 AND driver = $2 AND state = 'withdrawn'",
+              own->plan(), driver)) {
+    missing = ConservativeQuery(query);
+    const std::optional<v1::Offer> plain = ReadOffer(sql, RequestKey(missing), driver);
+    if (!plain) return std::nullopt;
+    offer = *plain;
+    offer.set_sequence(own->sequence());
+    offer.set_withdrawn(own->plan());
+  }
+  offer.set_request(request.Hex());
+  offer.set_driver(driver.Hex());
+  if (!sql.Row("SELECT 1 FROM members WHERE model = $1 LIMIT 1", query.model)) return found;
+  const auto check = sql.Row("SELECT file, failure FROM checks WHERE key = $1",
+                             SelfCheckKey(query.model, query.options));
+  if (check) offer.set_self_check(check->Text(0));
+  offer.set_check_pending(!check || (check->Text(0).empty() && check->Text(1).empty()));
+  found.needs_check = !check;
+  return found;
+}
+
+absl::StatusOr<v1::ListPlansResponse> ListPlans(Sql& sql, const v1::ListPlansRequest& filter) {
+  const uint32_t limit =
+      std::min(filter.limit() == 0 ? kDefaultPage : filter.limit(), kLongestPage);
+  KILN_ASSIGN_OR_RETURN(const std::string page, ParseDigestPrefix(filter.page()));
+  KILN_ASSIGN_OR_RETURN(const std::string device_class, ParseDigestPrefix(filter.device_class()));
+  // Only the conditions that apply, so that the database can choose an index.
+  std::string statement = absl::StrCat(kSelectPlans, "WHERE key > $1");
+  std::vector<SqlValue> arguments = {page};
+  const auto require = [&](const std::string& value, const char* condition) {
+    if (value.empty()) return;
+    arguments.emplace_back(absl::CHexEscape(value));
+    statement +=
+        " AND " + absl::StrReplaceAll(condition, {{"?", absl::StrCat("$", arguments.size())}});
+  };
+  const bool is_release =
+      sql.Row("SELECT 1 FROM releases WHERE name = $1", absl::CHexEscape(filter.model()))
+          .has_value();
+  require(filter.model(), is_release ? "model IN (SELECT model FROM members WHERE name = ?)"
+                                     : "model >= ? AND model < ? || 'g'");
+  require(device_class, "device_class >= ? AND device_class < ? || 'g'");
+  require(filter.device(), "lower(device) LIKE '%' || lower(?) || '%'");
+  if (filter.only_pinned()) statement += " AND pinned = 1";
+  arguments.emplace_back(int64_t{limit} + 1);
+  const SqlRows rows =
+      sql.RunWith(absl::StrCat(statement, " ORDER BY key LIMIT $", arguments.size()), arguments);
+
+  v1::ListPlansResponse list;
+  for (size_t i = 0; i < rows.size() && i < limit; ++i)
+    list.mutable_plans()->Add(ReadPlan(rows[i]));
+  if (rows.size() > limit) list.set_next_page(rows[limit - 1].Text(10));
+  return list;
+}
+
+absl::StatusOr<Digest> FindPlanByPrefix(Sql& sql, const std::string& text) {
+  KILN_ASSIGN_OR_RETURN(const std::string prefix, ParseDigestPrefix(text));
+  const SqlRows rows = sql.Run(
+      "SELECT digest FROM files WHERE kind = 'plan' AND digest >= $1 AND digest < $1 || 'g' LIMIT "
+      "2",
+      prefix);
+  if (rows.size() == 1 && !prefix.empty()) return rows[0].Hash(0);
+  if (rows.size() > 1 && !prefix.empty()) {
+    return absl::InvalidArgumentError("several plans have a digest that starts with '" + prefix +
+                                      "'");
+  }
+  return absl::NotFoundError("there is no plan '" + prefix + "'");
+}
+
+v1::PlanDetails ShowPlan(Sql& sql, const Digest& plan) {
+  v1::PlanDetails details;
+  details.set_digest(plan.Hex());
+  for (const SqlRow& row :
+       sql.Run(absl::StrCat(kSelectPlans, "WHERE plan = $1 ORDER BY key"), plan)) {
+    details.mutable_requests()->Add(ReadPlan(row));
+  }
+  const auto about = sql.Row(
+      "SELECT compiler, code, CASE WHEN c.key IS NULL THEN 'none' WHEN file IS NOT NULL THEN "
+      "'ready' "
+      "WHEN failure = '' THEN 'pending' ELSE failure END "
+      "FROM requests LEFT JOIN checks c ON c.key = check_key WHERE plan = $1",
+      plan);
+  if (!about) return details;
+  details.set_compiler_version(about->Text(0));
+  details.set_self_check(about->Text(2));
+  for (const SqlRow& row : sql.Run(
+           "SELECT v.driver, state, file, reason FROM verdicts v "
+           "LEFT JOIN binaries b ON code = $2 AND b.driver = v.driver WHERE plan = $1 ORDER BY 1",
+           plan, about->Text(1))) {
+    v1::Verdict& verdict = *details.add_drivers();
+    verdict.set_driver(row.Text(0));
+    verdict.set_state(row.Text(1));
+    verdict.set_has_binaries(!row.Text(2).empty());
+    verdict.set_reason(row.Text(3));
+  }
+  return details;
+}
+
+void PinPlan(Sql& sql, const Digest& plan, bool is_pinned) {
+  sql.Run("UPDATE requests SET pinned = $2, tuned_by = '' WHERE plan = $1", plan, is_pinned);
+}
+
+std::vector<PlanQuery> QueriesOf(Sql& sql, const Digest& plan) {
+  std::vector<PlanQuery> queries;
+  for (const SqlRow& row : sql.Run("SELECT query FROM requests WHERE plan = $1", plan)) {
+    v1::PlanQuery wire;
+    wire.ParseFromString(row.Text(0));
+    if (absl::StatusOr<PlanQuery> query = FromWire(wire); query.ok())
+      queries.push_back(*std::move(query));
+  }
+  return queries;
+}
+
+absl::StatusOr<std::string> ParseDigestPrefix(const std::string& text) {
+  if (std::ranges::all_of(text, absl::ascii_isxdigit)) return absl::AsciiStrToLower(text);
+  return absl::InvalidArgumentError("'" + absl::CHexEscape(text) +
+                                    "' is not the start of a digest");
+}
+
+}  // namespace kiln

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "plan_format/service/admin.pb.h"
+#include "server/storage/database.h"
+
+// A whole catalog as an SQLite file, so that an old one is migrated as any catalog is.
+namespace kiln {
+
+// Of one moment.
+absl::StatusOr<v1::Snapshot> ExportCatalog(Database& database);
+
+// All or nothing. The files must have been added; what refers to a missing one is left out, unless
+// that is a published model. Refused once anything has been published.
+absl::Status ImportCatalog(Database& database, std::string_view catalog);
+
+}  // namespace kiln

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "plan_format/support/shared_bytes.h"
+
+namespace kiln {
+
+// One call as encoded messages: the seam between gRPC and the rest of the server.
+class Call {
+ public:
+  virtual ~Call() = default;
+
+  // Without the port, and an IPv6 address in brackets.
+  virtual std::string host() const = 0;
+  // Each is empty if the caller showed none. The name is that of a verified certificate.
+  virtual std::string token() const = 0;
+  virtual std::string certificate_name() const = 0;
+
+  // False after the last message, and if the caller has gone.
+  virtual bool Receive(std::string& message) = 0;
+  // One message: `head`, and then `part` of `owner`, which is not copied.
+  virtual absl::Status Send(const std::string& head, const SharedBytes& owner = {},
+                            std::string_view part = {}) = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "plan_format/support/digest.h"
+#include "server/catalog/access.h"
+#include "server/rpc/call.h"
+
+namespace kiln {
+
+// What a handler has beside its request.
+struct Exchange {
+  // As Chunks.
+  absl::Status SendFile(std::string_view file);
+  // One plain Chunk, of `part` of `owner`, without a copy.
+  absl::Status SendPlain(const SharedBytes& owner, std::string_view part);
+
+  Call& call;
+  Caller caller;
+  // A streamed request's file, whole and checked against its digest.
+  std::string upload;
+  Digest upload_digest;
+};
+
+}  // namespace kiln

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "absl/status/statusor.h"
+#include "plan_format/service/address.h"
+#include "plan_format/service/methods.h"
+#include "server/rpc/call.h"
+#include "server/rpc/rpc_options.h"
+
+namespace kiln {
+
+// Kiln's methods, health checks and reflection on one port. Each call has a thread. Destroying it
+// refuses new calls, gives the others RpcOptions::drain, and waits for their handlers.
+class GrpcServer {
+ public:
+  using Serve = std::function<absl::Status(const Method&, Call&)>;
+
+  static absl::StatusOr<std::unique_ptr<GrpcServer>> Start(const Address& address,
+                                                           const RpcOptions& options, Serve serve);
+  virtual ~GrpcServer() = default;
+
+  virtual int port() const = 0;
+};
+
+}  // namespace kiln

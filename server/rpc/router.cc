@@ -1,0 +1,103 @@
+#include "server/rpc/router.h"
+
+#include <memory>
+
+#include "absl/time/clock.h"
+#include "plan_format/service/overload.h"
+#include "server/support/log.h"
+
+namespace kiln {
+namespace {
+
+constexpr absl::Duration kStreamRetry = absl::Seconds(1);
+
+absl::Status Malformed() {
+  return absl::InvalidArgumentError("the request is missing or malformed");
+}
+
+// A miss and an overload are part of the protocol, and may come in floods.
+bool IsWorthALine(const absl::Status& status) {
+  return !status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status) &&
+         !RetryAfterOf(status);
+}
+
+}  // namespace
+
+Router::Router(const RpcOptions& options, Database& database, Metrics& metrics)
+    : options_(options),
+      database_(database),
+      metrics_(metrics),
+      doorkeeper_(options, database),
+      uploads_(options.uploads),
+      downloads_(options.downloads) {
+  metrics.AddGauge("uploads", [this] { return uploads_.inside(); });
+  metrics.AddGauge("downloads", [this] { return downloads_.inside(); });
+}
+
+absl::Status Router::Serve(const Method& method, Call& call) {
+  const absl::Time start = absl::Now();
+  const absl::StatusOr<Caller> caller = doorkeeper_.Admit(method, call);
+  Exchange exchange = {call, caller.value_or(Caller())};
+  absl::Status status = caller.ok() ? Handle(method, exchange) : caller.status();
+  const absl::Duration time = absl::Now() - start;
+  metrics_.AddCall(method.name(), status.code(), time);
+  if (options_.logs_every_call || IsAdminAction(method) || IsWorthALine(status)) {
+    Log(IsWorthALine(status) ? "warning" : "info", "call",
+        {{"method", method.name()},
+         {"caller", exchange.caller.name},
+         {"host", call.host()},
+         {"code", absl::StatusCodeToString(status.code())},
+         {"error", std::string(status.message())},
+         {"seconds", absl::ToDoubleSeconds(time)}});
+  }
+  return status;
+}
+
+absl::Status Router::Handle(const Method& method, Exchange& exchange) {
+  Gate::Pass place;
+  if (method.client_streaming() || method.server_streaming()) {
+    place = (method.client_streaming() ? uploads_ : downloads_).Enter();
+    if (!place) return OverloadError("the server has as many transfers as it takes", kStreamRetry);
+  }
+  const Route& route = routes_.at(&method);
+  const std::unique_ptr<Message> request(route.prototype->New());
+  std::string encoded;
+  if (!exchange.call.Receive(encoded) || !request->ParseFromString(encoded)) return Malformed();
+  if (method.client_streaming()) KILN_RETURN_IF_ERROR(ReceiveUpload(encoded, exchange));
+  return IsAdminAction(method) ? Audited(method, *request, exchange)
+                               : route.handle(*request, exchange);
+}
+
+absl::Status Router::ReceiveUpload(const std::string& first, Exchange& exchange) const {
+  v1::Piece piece;
+  if (!piece.ParseFromString(first)) return Malformed();
+  KILN_ASSIGN_OR_RETURN(exchange.upload_digest, Digest::FromHex(piece.digest()));
+  for (std::string next;;) {
+    if (exchange.upload.size() + piece.data().size() > options_.upload_bytes) {
+      return absl::ResourceExhaustedError(
+          absl::StrCat("the file exceeds the server's limit of ", options_.upload_bytes, " bytes"));
+    }
+    exchange.upload += piece.data();
+    if (!exchange.call.Receive(next)) break;
+    if (!piece.ParseFromString(next)) return Malformed();
+  }
+  if (Digest::Of(exchange.upload) == exchange.upload_digest) return absl::OkStatus();
+  return absl::DataLossError("the upload does not match its digest");
+}
+
+absl::Status Router::Audited(const Method& method, Message& request, Exchange& exchange) {
+  if (method.client_streaming()) {
+    request.GetReflection()->ClearField(
+        &request, request.GetDescriptor()->FindFieldByNumber(v1::Piece::kDataFieldNumber));
+  }
+  KILN_ASSIGN_OR_RETURN(
+      const int64_t entry, database_.Transact(Access::kBookkeeping, [&](Sql& sql) {
+        return BeginAuditEntry(sql, exchange.caller, method.name(), request.ShortDebugString());
+      }));
+  absl::Status status = routes_.at(&method).handle(request, exchange);
+  LogIfFailed("audit", database_.Transact(Access::kBookkeeping,
+                                          [&](Sql& sql) { FinishAuditEntry(sql, entry, status); }));
+  return status;
+}
+
+}  // namespace kiln

@@ -1,0 +1,71 @@
+#pragma once
+
+#include <google/protobuf/message.h>
+
+#include <functional>
+#include <map>
+#include <type_traits>
+#include <utility>
+
+#include "plan_format/support/status_macros.h"
+#include "server/rpc/doorkeeper.h"
+#include "server/rpc/exchange.h"
+#include "server/support/gate.h"
+#include "server/support/metrics.h"
+
+namespace kiln {
+
+// All that calls have in common: admission, uploads, the audit log, metrics and logs.
+class Router {
+ public:
+  Router(const RpcOptions& options, Database& database, Metrics& metrics);
+
+  // `handler` takes a request, whose type says which method it serves, and an Exchange. It returns
+  // a StatusOr of the response, or a Status if the response is Empty or a stream.
+  void On(auto handler) { Add(std::function(std::move(handler))); }
+
+  // For functions that take a copy of `state` before those two.
+  template <typename State, typename... Result, typename... Request>
+  void OnEach(const State& state, Result (*... handlers)(const State&, const Request&, Exchange&)) {
+    (Add(std::function<Result(const Request&, Exchange&)>(std::bind_front(handlers, state))), ...);
+  }
+
+  // Thread-safe, once every method has its handler.
+  absl::Status Serve(const Method& method, Call& call);
+
+ private:
+  using Message = google::protobuf::Message;
+  struct Route {
+    const Message* prototype = nullptr;
+    std::function<absl::Status(const Message&, Exchange&)> handle;
+  };
+
+  template <typename Result, typename Request>
+  void Add(std::function<Result(const Request&, Exchange&)> handler) {
+    const Method& method = MethodOf(Request::descriptor());
+    routes_[&method] = {
+        &Request::default_instance(),
+        [handler, &method](const Message& request, Exchange& exchange) {
+          const Result result = handler(static_cast<const Request&>(request), exchange);
+          if constexpr (std::is_same_v<Result, absl::Status>) {
+            return result.ok() && !method.server_streaming() ? exchange.call.Send("") : result;
+          } else {
+            return result.ok() ? exchange.call.Send(result->SerializeAsString()) : result.status();
+          }
+        }};
+  }
+
+  absl::Status Handle(const Method& method, Exchange& exchange);
+  absl::Status ReceiveUpload(const std::string& first, Exchange& exchange) const;
+  absl::Status Audited(const Method& method, Message& request, Exchange& exchange);
+
+  const RpcOptions& options_;
+  Database& database_;
+  Metrics& metrics_;
+  Doorkeeper doorkeeper_;
+  Gate uploads_;
+  Gate downloads_;
+  std::map<const Method*, Route> routes_;
+};
+
+}  // namespace kiln

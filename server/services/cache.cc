@@ -1,0 +1,125 @@
+#include "server/catalog/garbage.h"
+#include "server/catalog/records.h"
+#include "server/catalog/requests.h"
+#include "server/catalog/snapshot.h"
+#include "server/planning/repair.h"
+#include "server/services/replica.h"
+#include "server/support/log.h"
+
+namespace kiln {
+namespace {
+
+absl::StatusOr<v1::ListPlansResponse> List(const Replica& replica,
+                                           const v1::ListPlansRequest& request, Exchange&) {
+  LogIfFailed("ledger", replica.ledger.Save());
+  return replica.database.Read([&](Sql& sql) { return ListPlans(sql, request); });
+}
+
+absl::StatusOr<v1::PlanDetails> Show(const Replica& replica, const v1::ShowPlanRequest& request,
+                                     Exchange&) {
+  LogIfFailed("ledger", replica.ledger.Save());
+  return replica.database.Read([&](Sql& sql) -> absl::StatusOr<v1::PlanDetails> {
+    KILN_ASSIGN_OR_RETURN(const Digest plan, FindPlanByPrefix(sql, request.plan()));
+    return ShowPlan(sql, plan);
+  });
+}
+
+absl::StatusOr<v1::PlanDetails> Pin(const Replica& replica, const v1::PinPlanRequest& request,
+                                    Exchange&) {
+  return replica.database.Change([&](Sql& sql) -> absl::StatusOr<v1::PlanDetails> {
+    KILN_ASSIGN_OR_RETURN(const Digest plan, FindPlanByPrefix(sql, request.plan()));
+    if (QueriesOf(sql, plan).empty())
+      return absl::FailedPreconditionError("no request points to that plan any more");
+    PinPlan(sql, plan, request.pinned());
+    return ShowPlan(sql, plan);
+  });
+}
+
+absl::StatusOr<v1::Removal> Remove(const Replica& replica, const v1::RemovePlanRequest& request,
+                                   Exchange&) {
+  return replica.files.Remove(
+      request.dry_run(),
+      [&](Sql& sql, v1::Removal& removal) -> absl::StatusOr<std::vector<Digest>> {
+        KILN_ASSIGN_OR_RETURN(const Digest plan, FindPlanByPrefix(sql, request.plan()));
+        if (sql.Row("SELECT 1 FROM requests WHERE plan = $1 AND pinned = 1", plan)) {
+          return absl::FailedPreconditionError("the plan is pinned; unpin it first");
+        }
+        sql.Run("DELETE FROM verdicts WHERE plan = $1", plan);
+        removal.add_removed(plan.Hex());
+        return std::vector{plan};
+      });
+}
+
+absl::Status SendRecords(const Replica& replica, const v1::ExportRecordsRequest&,
+                         Exchange& exchange) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, replica.database.Read(ListRecords));
+  return exchange.SendFile(FormatRecords(lines));
+}
+
+absl::StatusOr<v1::ImportRecordsResponse> TakeRecords(const Replica& replica,
+                                                      const v1::ImportRecordsRequest&,
+                                                      Exchange& exchange) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, ParseRecords(exchange.upload));
+  KILN_RETURN_IF_ERROR(replica.database.Change([&](Sql& sql) { ImportRecords(sql, lines); }));
+  v1::ImportRecordsResponse response;
+  response.set_imported_records(lines.size());
+  return response;
+}
+
+absl::StatusOr<v1::Stats> GetStats(const Replica& replica, const v1::GetStatsRequest&, Exchange&) {
+  LogIfFailed("ledger", replica.ledger.Save());
+  return replica.database.Read([&](Sql& sql) {
+    const auto counter = [&](const char* name) {
+      return sql.Number("SELECT value FROM counters WHERE name = $1", name);
+    };
+    const auto of_files = [&](const std::string& what, FileKind kind) {
+      return sql.Number("SELECT " + what + " FROM files WHERE kind = $1", Name(kind));
+    };
+    v1::Stats stats;
+    stats.set_models(of_files("count(*)", FileKind::kModel));
+    stats.set_model_bytes(of_files("sum(size)", FileKind::kModel));
+    stats.set_plans(of_files("count(*)", FileKind::kPlan));
+    stats.set_plan_bytes(of_files("sum(size)", FileKind::kPlan));
+    stats.set_cache_bytes(EvictableBytes(sql));
+    stats.set_cache_limit_bytes(replica.config.cache_limit_bytes);
+    stats.set_tuning_records(sql.Number("SELECT count(*) FROM tuning_records"));
+    stats.set_hits(counter("hits"));
+    stats.set_compiles(counter("compiles"));
+    stats.set_hit_rate(static_cast<double>(stats.hits()) /
+                       std::max(static_cast<double>(stats.hits() + stats.compiles()), 1.0));
+    stats.set_sent_bytes(counter("sent_bytes"));
+    stats.set_evictions(counter("evictions"));
+    return stats;
+  });
+}
+
+absl::StatusOr<v1::Removal> Collect(const Replica& replica,
+                                    const v1::CollectGarbageRequest& request, Exchange&) {
+  return replica.janitor.Collect(request);
+}
+
+absl::StatusOr<v1::VerifyResponse> Verify(const Replica& replica, const v1::VerifyRequest& request,
+                                          Exchange&) {
+  return VerifyFiles(replica.database, replica.files, replica.planner, request);
+}
+
+absl::Status Export(const Replica& replica, const v1::ExportCatalogRequest&, Exchange& exchange) {
+  KILN_RETURN_IF_ERROR(replica.ledger.Save());
+  KILN_ASSIGN_OR_RETURN(const v1::Snapshot snapshot, ExportCatalog(replica.database));
+  return exchange.SendFile(snapshot.SerializeAsString());
+}
+
+absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalogRequest&,
+                                 Exchange& exchange) {
+  KILN_RETURN_IF_ERROR(ImportCatalog(replica.database, exchange.upload));
+  return GetStats(replica, {}, exchange);
+}
+
+}  // namespace
+
+void AddCacheMethods(const Replica& replica, Router& router) {
+  router.OnEach(replica, List, Show, Pin, Remove, SendRecords, TakeRecords, GetStats, Collect,
+                Verify, Export, Import);
+}
+
+}  // namespace kiln

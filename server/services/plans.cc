@@ -1,0 +1,61 @@
+#include <cmath>
+#include <memory>
+
+#include "plan_format/service/rollout.h"
+#include "plan_format/service/wire.h"
+#include "server/services/file_sender.h"
+#include "server/services/statements.h"
+
+namespace kiln {
+namespace {
+
+constexpr size_t kLongestReport = 16 << 10;
+
+absl::StatusOr<PlanQuery> QueryOf(const v1::GetPlanRequest& request, Statements& statements) {
+  if (request.name().empty()) return FromWire(request.query());
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
+  KILN_ASSIGN_OR_RETURN(const auto resolved, statements.Resolve(name));
+  KILN_ASSIGN_OR_RETURN(const v1::Member member, FindMember(resolved->mapping.current(), name));
+  v1::PlanQuery query = request.query();
+  query.set_model(member.model());
+  return FromWire(query);
+}
+
+absl::Status TakeReport(const v1::DeviceReport& report, Statements& statements, Ledger& ledger) {
+  if (report.ByteSizeLong() > kLongestReport)
+    return absl::InvalidArgumentError("a report has at most 16 KiB");
+  if (!std::isfinite(report.latency_us()) || report.latency_us() < 0)
+    return absl::InvalidArgumentError("the latency is no time");
+  KILN_RETURN_IF_ERROR(CheckName("device's identity", report.device_id()));
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(report.name()));
+  KILN_RETURN_IF_ERROR(statements.Resolve(name).status());
+  KILN_ASSIGN_OR_RETURN(GpuInfo gpu, DecodeGpuInfo(report.gpu_info()));
+  ledger.NoteReport(std::move(gpu), report);
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+void AddPlansService(const Replica& replica, Router& router) {
+  const auto statements = std::make_shared<Statements>(replica);
+  const auto sender = std::make_shared<FileSender>(replica);
+
+  router.On([=](const v1::ResolveNameRequest& request, Exchange&) -> absl::StatusOr<v1::Signed> {
+    KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
+    KILN_ASSIGN_OR_RETURN(const auto resolved, statements->Resolve(name));
+    return resolved->sealed;
+  });
+  router.On([=](const v1::GetPlanRequest& request,
+                Exchange& exchange) -> absl::StatusOr<v1::GetPlanResponse> {
+    KILN_ASSIGN_OR_RETURN(const PlanQuery query, QueryOf(request, *statements));
+    return statements->Offer(query, exchange.caller.role, request.known_offer());
+  });
+  router.On([=](const v1::ReadFileRequest& request, Exchange& exchange) {
+    return sender->Send(request, exchange);
+  });
+  router.On([=](const v1::DeviceReport& report, Exchange&) {
+    return TakeReport(report, *statements, replica.ledger);
+  });
+}
+
+}  // namespace kiln

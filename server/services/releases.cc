@@ -1,0 +1,141 @@
+#include "server/catalog/releases.h"
+
+#include <algorithm>
+#include <set>
+
+#include "plan_format/service/wire.h"
+#include "plan_format/support/names.h"
+#include "server/catalog/fleet.h"
+#include "server/services/replica.h"
+#include "server/workers/compiler.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kMostMembers = 64;
+
+absl::Status UploadFile(const Replica& replica, const v1::UploadFileRequest& request,
+                        Exchange& exchange) {
+  KILN_ASSIGN_OR_RETURN(const FileKind kind, ParseName(request.kind(), FileKind::kBinaries));
+  if (exchange.upload.empty()) return absl::InvalidArgumentError("the file is empty");
+  if (kind == FileKind::kPlan) KILN_RETURN_IF_ERROR(DecodePlan(exchange.upload).status());
+  if (kind == FileKind::kModel) {
+    KILN_RETURN_IF_ERROR(
+        DescribeInWorker(replica.workers, [&] { return exchange.upload; }).status());
+  }
+  return replica.files.Add(kind, exchange.upload_digest, exchange.upload);
+}
+
+absl::Status CheckMembers(const v1::PublishRequest& request) {
+  if (request.members().empty() || request.members_size() > kMostMembers) {
+    return absl::InvalidArgumentError("a release has 1 to 64 models");
+  }
+  std::set<std::string> names;
+  for (const v1::NewMember& member : request.members()) {
+    if (!member.name().empty() || request.members_size() > 1)
+      KILN_RETURN_IF_ERROR(CheckName("member", member.name()));
+    if (!names.insert(member.name()).second)
+      return absl::InvalidArgumentError("two members are named " + member.name());
+  }
+  return absl::OkStatus();
+}
+
+// It reads the whole file, so nothing damaged is published.
+absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMember& member) {
+  KILN_ASSIGN_OR_RETURN(const Digest model, Digest::FromHex(member.model()));
+  KILN_ASSIGN_OR_RETURN(DescribedModel described, DescribeInWorker(replica.workers, [&] {
+                          return replica.files.Read(FileKind::kModel, model);
+                        }));
+  described.member.set_name(member.name());
+  described.member.set_model(model.Hex());
+  return described;
+}
+
+// So that the first device need not go without. Only it knows the shapes of a dynamic model.
+void RequestUsualCheck(const v1::Member& member, Checker& checker) {
+  for (const v1::DeclaredInput& input : member.inputs()) {
+    if (std::ranges::count(input.shape(), -1) > 0) return;
+  }
+  checker.Request({Digest::FromHex(member.model()).value_or(Digest())});
+}
+
+absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishRequest& request,
+                                      Exchange&) {
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
+  KILN_RETURN_IF_ERROR(CheckMembers(request));
+  std::vector<DescribedModel> models;
+  std::vector<GivenCheck> checks;
+  for (const v1::NewMember& member : request.members()) {
+    KILN_ASSIGN_OR_RETURN(models.emplace_back(), Describe(replica, member));
+    if (member.self_check().empty()) continue;
+    KILN_ASSIGN_OR_RETURN(checks.emplace_back(),
+                          ExamineGivenCheck(replica.files, replica.workers, member));
+  }
+  KILN_ASSIGN_OR_RETURN(
+      v1::Published result, replica.database.Change([&](Sql& sql) -> absl::StatusOr<v1::Published> {
+        for (const v1::NewMember& member : request.members()) {
+          for (const std::string& file : {member.model(), member.self_check()}) {
+            if (!file.empty() && !sql.Row("SELECT 1 FROM files WHERE digest = lower($1)", file)) {
+              return absl::NotFoundError("the upload has been evicted: " + file);
+            }
+          }
+        }
+        for (const GivenCheck& check : checks) AdoptGivenCheck(sql, check);
+        v1::Published published;
+        published.set_version(AddVersion(sql, name.release, models));
+        KILN_ASSIGN_OR_RETURN(const v1::TagState tag,
+                              MoveTag(sql, name, published.version(), request.change()));
+        published.set_name(tag.name());
+        published.set_percent(tag.rollout_version() == 0 ? 100 : tag.rollout_percent());
+        *published.mutable_models() = ListModels(sql, name.release, published.version()).models();
+        return published;
+      }));
+  for (const DescribedModel& model : models) RequestUsualCheck(model.member, replica.checker);
+  return result;
+}
+
+absl::StatusOr<v1::TagState> Move(const Replica& replica, const v1::MoveTagRequest& request,
+                                  Exchange&) {
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
+  return replica.database.Change(
+      [&](Sql& sql) { return MoveTag(sql, name, request.version(), request.change()); });
+}
+
+absl::StatusOr<v1::TagState> Revert(const Replica& replica, const v1::RollBackRequest& request,
+                                    Exchange&) {
+  KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
+  return replica.database.Change([&](Sql& sql) { return RollBack(sql, name); });
+}
+
+absl::StatusOr<v1::Removal> Remove(const Replica& replica, const v1::RemoveNameRequest& request,
+                                   Exchange&) {
+  return replica.files.Remove(request.dry_run(), [&](Sql& sql, v1::Removal& removal) {
+    return RemoveName(sql, request.name(), removal);
+  });
+}
+
+absl::StatusOr<v1::ListModelsResponse> Models(const Replica& replica,
+                                              const v1::ListModelsRequest& request, Exchange&) {
+  if (!request.release().empty()) KILN_RETURN_IF_ERROR(CheckName("release", request.release()));
+  return replica.database.Read([&](Sql& sql) { return ListModels(sql, request.release()); });
+}
+
+absl::StatusOr<v1::ListTargetsResponse> Targets(const Replica& replica,
+                                                const v1::ListTargetsRequest& request, Exchange&) {
+  KILN_RETURN_IF_ERROR(replica.ledger.Save());
+  return replica.database.Read([&](Sql& sql) { return ListTargets(sql, request); });
+}
+
+absl::StatusOr<v1::ListDevicesResponse> Devices(const Replica& replica,
+                                                const v1::ListDevicesRequest& request, Exchange&) {
+  KILN_RETURN_IF_ERROR(replica.ledger.Save());
+  return replica.database.Read([&](Sql& sql) { return ListDevices(sql, request); });
+}
+
+}  // namespace
+
+void AddReleaseMethods(const Replica& replica, Router& router) {
+  router.OnEach(replica, UploadFile, Publish, Move, Revert, Remove, Models, Targets, Devices);
+}
+
+}  // namespace kiln

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "plan_format/service/admin.pb.h"
+#include "plan_format/support/shared_bytes.h"
+#include "server/storage/blob_store.h"
+#include "server/storage/database.h"
+#include "server/storage/hot_cache.h"
+
+namespace kiln {
+
+enum class FileKind : uint8_t { kModel, kPlan, kCheck, kBinaries };
+// "model", "plan", "check" or "binaries".
+std::string Name(FileKind kind);
+
+// Files are checked, kept in memory and sent in blocks of this size. Stored digests depend on it.
+inline constexpr uint64_t kBlockBytes = 256 << 10;
+
+struct FileEntry {
+  Digest digest;
+  FileKind kind = FileKind::kModel;
+  uint64_t size = 0;
+  std::string blob;
+  // The raw digest of each block.
+  std::string block_digests;
+};
+
+// Files by their digests: keeps the catalog and the blob store in step, across replicas. A blob is
+// written before its entry and removed after it, under a key that is never used again. Every byte
+// that is read is checked. A file found damaged is NotFound until it is added again. Thread-safe.
+class FileStore {
+ public:
+  // `store_id` marks the blobs of this catalog. So many bytes of blocks are kept in memory.
+  FileStore(Database& database, std::unique_ptr<BlobStore> blobs, std::string store_id,
+            uint64_t hot_bytes);
+
+  // `refer` runs in the transaction that adds the file, so nothing can evict it in between.
+  absl::Status Add(FileKind kind, const Digest& digest, std::string_view file,
+                   const std::function<absl::Status(Sql&)>& refer = {});
+
+  absl::StatusOr<std::shared_ptr<const FileEntry>> Find(const Digest& digest);
+  // The block that holds this offset.
+  absl::StatusOr<SharedBytes> ReadBlock(const FileEntry& file, uint64_t offset);
+  // From the blob store, whatever is in memory.
+  absl::StatusOr<std::string> Read(FileKind kind, const Digest& digest);
+  // The same without keeping the bytes. With `marks`, a damaged file is noted as such.
+  absl::Status Verify(const Digest& digest, bool marks);
+
+  // Removes the files that `choose` returns, and what refers to them, in its transaction.
+  using Choose = absl::FunctionRef<absl::StatusOr<std::vector<Digest>>(Sql&, v1::Removal&)>;
+  absl::StatusOr<v1::Removal> Remove(bool dry_run, Choose choose);
+
+  // Counts and removes the blobs written before that time which no file owns.
+  absl::StatusOr<uint64_t> RemoveOrphans(absl::Time before, bool dry_run);
+
+ private:
+  absl::StatusOr<FileEntry> Load(const Digest& digest);
+  // Passes on up to `count` blocks from `first`.
+  absl::Status ReadBlocks(const FileEntry& file, uint64_t first, uint64_t count, bool marks,
+                          absl::FunctionRef<void(uint64_t index, std::string_view block)> take);
+
+  Database& database_;
+  const std::unique_ptr<BlobStore> blobs_;
+  const std::string store_id_;
+  HotCache<FileEntry> entries_;
+  Lru<SharedBytes> blocks_;
+  // Bounds the memory of blocks being read, and makes a crowd read each of them about once.
+  Gate readers_{4};
+};
+
+}  // namespace kiln

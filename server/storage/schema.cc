@@ -1,0 +1,207 @@
+#include "server/storage/schema.h"
+
+#include "absl/strings/str_cat.h"
+
+namespace kiln {
+namespace {
+
+// Append; never edit one that was released. Older replicas run on while a newer one migrates, so a
+// migration only adds, and gives a new column a default.
+constexpr std::array kMigrations = {R"sql(
+  CREATE TABLE identity (id TEXT NOT NULL);
+  CREATE TABLE counters (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
+
+  CREATE TABLE files (
+    digest TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    size BIGINT NOT NULL,
+    last_used BIGINT NOT NULL,
+    damaged BIGINT NOT NULL,
+    blob TEXT NOT NULL
+  );
+  CREATE INDEX files_by_use ON files (last_used);
+  -- Apart from files, which is updated and scanned far more often.
+  CREATE TABLE file_parts (
+    digest TEXT PRIMARY KEY REFERENCES files ON DELETE CASCADE,
+    block_digests BYTEA NOT NULL,
+    -- For a plan, an Offer with its segments.
+    manifest BYTEA NOT NULL
+  );
+
+  -- It outlives its versions, so that no number is used twice.
+  CREATE TABLE releases (name TEXT PRIMARY KEY, last_version BIGINT NOT NULL);
+  CREATE TABLE members (
+    name TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    member TEXT NOT NULL,
+    model TEXT NOT NULL REFERENCES files,
+    -- A Member of service.proto.
+    description BYTEA NOT NULL,
+    signature TEXT NOT NULL,
+    published BIGINT NOT NULL,
+    PRIMARY KEY (name, version, member)
+  );
+  CREATE INDEX members_by_model ON members (model);
+  CREATE TABLE tags (
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    candidate BIGINT NOT NULL,
+    percent BIGINT NOT NULL,
+    sequence BIGINT NOT NULL,
+    PRIMARY KEY (name, tag)
+  );
+  CREATE TABLE tag_history (
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    sequence BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    PRIMARY KEY (name, tag, sequence),
+    FOREIGN KEY (name, tag) REFERENCES tags ON DELETE CASCADE
+  );
+
+  -- A request outlives its model's file: a hit does not need that.
+  CREATE TABLE requests (
+    key TEXT PRIMARY KEY,
+    plan TEXT NOT NULL REFERENCES files ON DELETE CASCADE,
+    model TEXT NOT NULL,
+    device_class TEXT NOT NULL,
+    device TEXT NOT NULL,
+    options TEXT NOT NULL,
+    -- A PlanQuery of service.proto.
+    query BYTEA NOT NULL,
+    check_key TEXT NOT NULL,
+    code TEXT NOT NULL,
+    compiler TEXT NOT NULL,
+    tuned_kernels BIGINT NOT NULL,
+    sequence BIGINT NOT NULL,
+    demand BIGINT NOT NULL DEFAULT 0,
+    pinned BIGINT NOT NULL DEFAULT 0,
+    -- An enrolled device has promoted or proven the plan.
+    settled BIGINT NOT NULL DEFAULT 0,
+    -- The compiler version that has nothing more to propose.
+    tuned_by TEXT NOT NULL DEFAULT ''
+  );
+  CREATE INDEX requests_by_plan ON requests (plan);
+  CREATE INDEX requests_by_model ON requests (model, key);
+  CREATE INDEX requests_by_class ON requests (device_class, key);
+
+  -- One with neither a file nor a failure is pending.
+  CREATE TABLE checks (
+    key TEXT PRIMARY KEY,
+    model TEXT NOT NULL REFERENCES files ON DELETE CASCADE,
+    options BYTEA NOT NULL,
+    file TEXT REFERENCES files ON DELETE CASCADE,
+    failure TEXT NOT NULL DEFAULT '',
+    is_given BIGINT NOT NULL DEFAULT 0,
+    asked BIGINT NOT NULL
+  );
+  CREATE INDEX checks_by_model ON checks (model);
+  CREATE INDEX checks_by_file ON checks (file);
+  CREATE TABLE binaries (
+    code TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    file TEXT NOT NULL REFERENCES files ON DELETE CASCADE,
+    PRIMARY KEY (code, driver)
+  );
+  CREATE INDEX binaries_by_file ON binaries (file);
+  -- It outlives its plan's file, since a compile may give the same bytes again.
+  CREATE TABLE verdicts (
+    plan TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    state TEXT NOT NULL,
+    self_check TEXT NOT NULL,
+    reason TEXT NOT NULL,
+    PRIMARY KEY (plan, driver)
+  );
+
+  CREATE VIEW kept_requests AS
+    SELECT * FROM requests WHERE pinned = 1 OR (settled = 1 AND model IN (SELECT model FROM members));
+  CREATE VIEW kept_files AS
+    SELECT model AS digest FROM members
+    UNION ALL SELECT plan FROM kept_requests
+    UNION ALL SELECT file FROM binaries WHERE code IN (SELECT code FROM kept_requests)
+    UNION ALL SELECT file FROM checks WHERE file IS NOT NULL
+      AND model IN (SELECT model FROM members)
+      AND (is_given = 1 OR key IN (SELECT check_key FROM kept_requests));
+  CREATE VIEW evictable_files AS
+    SELECT * FROM files WHERE digest NOT IN (SELECT digest FROM kept_files);
+
+  CREATE TABLE tuning_records (
+    device_class TEXT NOT NULL,
+    key TEXT NOT NULL,
+    config BYTEA NOT NULL,
+    time_us DOUBLE PRECISION NOT NULL,
+    configs_tried BIGINT NOT NULL,
+    PRIMARY KEY (device_class, key)
+  );
+  CREATE TABLE wrong_plans (digest TEXT PRIMARY KEY);
+  CREATE TABLE leases (
+    work TEXT PRIMARY KEY,
+    -- Empty once it is released.
+    holder TEXT NOT NULL,
+    expires BIGINT NOT NULL,
+    abandoned BIGINT NOT NULL
+  );
+  CREATE INDEX leases_by_holder ON leases (holder);
+
+  CREATE TABLE drivers (
+    driver TEXT NOT NULL,
+    device_class TEXT NOT NULL,
+    device TEXT NOT NULL,
+    gpu_info BYTEA NOT NULL,
+    last_seen BIGINT NOT NULL,
+    PRIMARY KEY (device_class, driver)
+  );
+  CREATE TABLE device_reports (
+    device_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    device_class TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    plan TEXT NOT NULL,
+    latency_us DOUBLE PRECISION NOT NULL,
+    failures TEXT NOT NULL,
+    reported BIGINT NOT NULL,
+    PRIMARY KEY (device_id, name)
+  );
+  CREATE INDEX device_reports_by_class ON device_reports (device_class, reported);
+
+  CREATE TABLE tokens (
+    name TEXT PRIMARY KEY,
+    digest TEXT NOT NULL UNIQUE,
+    role TEXT NOT NULL,
+    created BIGINT NOT NULL
+  );
+  CREATE TABLE signing_keys (key TEXT PRIMARY KEY, secret TEXT NOT NULL, created BIGINT NOT NULL);
+  CREATE TABLE audit_log (
+    time BIGINT PRIMARY KEY,
+    caller TEXT NOT NULL,
+    action TEXT NOT NULL,
+    request TEXT NOT NULL,
+    outcome TEXT NOT NULL
+  );
+)sql"};
+
+}  // namespace
+
+std::span<const char* const> CatalogMigrations() { return kMigrations; }
+
+absl::Status Migrate(Database& database, std::span<const char* const> migrations) {
+  return database.Change([&](Sql& sql) {
+    sql.RunScript("CREATE TABLE IF NOT EXISTS migrations (version BIGINT PRIMARY KEY)");
+    auto version = static_cast<size_t>(sql.Number("SELECT max(version) FROM migrations"));
+    if (version > migrations.size()) {
+      return absl::FailedPreconditionError(absl::StrCat("the catalog has schema version ", version,
+                                                        ", but this server knows versions up to ",
+                                                        migrations.size()));
+    }
+    for (; version < migrations.size(); ++version) {
+      sql.RunScript(migrations[version]);
+      sql.Run("INSERT INTO migrations VALUES ($1)", version + 1);
+    }
+    return absl::OkStatus();
+  });
+}
+
+}  // namespace kiln

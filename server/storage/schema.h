@@ -1,0 +1,25 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "absl/status/status.h"
+#include "server/storage/database.h"
+
+namespace kiln {
+
+// Entry i turns schema version i into version i + 1.
+std::span<const char* const> CatalogMigrations();
+
+// Applies those that the database lacks, all or none. A newer schema is refused.
+absl::Status Migrate(Database& database,
+                     std::span<const char* const> migrations = CatalogMigrations());
+
+// The tables of a snapshot, each after those that it refers to. The others describe one
+// installation.
+inline constexpr std::array kExportedTables = {
+    "files",          "releases", "members",      "tags",           "tag_history", "requests",
+    "checks",         "binaries", "verdicts",     "tuning_records", "wrong_plans", "drivers",
+    "device_reports", "tokens",   "signing_keys", "audit_log"};
+
+}  // namespace kiln

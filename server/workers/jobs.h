@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+#include "compiler/requests/tuning_store.h"
+#include "server/workers/job.pb.h"
+
+// What both ends of a worker's socket need.
+namespace kiln {
+
+using WireRecords = google::protobuf::Map<std::string, jobs::Record>;
+void RecordsToWire(const RecordsOfClass& records, WireRecords& wire);
+RecordsOfClass RecordsFromWire(const WireRecords& wire);
+
+// Bytes with their length. `check` is called every few milliseconds, and its error ends the wait.
+// Aborted means that the other end has gone.
+absl::Status SendFrame(int socket, std::string_view bytes, absl::FunctionRef<absl::Status()> check);
+absl::StatusOr<std::string> ReceiveFrame(int socket, absl::FunctionRef<absl::Status()> check);
+
+// The one argument that makes kiln-server a worker.
+inline constexpr char kWorkerFlag[] = "--worker";
+
+// Does the jobs that arrive on standard input, and exits as soon as the server has gone.
+[[noreturn]] void RunWorker();
+
+}  // namespace kiln

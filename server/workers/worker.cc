@@ -1,0 +1,91 @@
+#include <poll.h>
+#include <unistd.h>
+
+#include <fstream>
+#include <memory>
+#include <thread>
+
+#include "compiler/requests/advisor.h"
+#include "compiler/requests/request.h"
+#include "compiler/requests/self_check.h"
+#include "plan_format/service/wire.h"
+#include "server/workers/jobs.h"
+
+namespace kiln {
+namespace {
+
+class Worker {
+ public:
+  absl::Status ServeOne() {
+    const auto patient = absl::OkStatus;
+    KILN_ASSIGN_OR_RETURN(const std::string encoded, ReceiveFrame(STDIN_FILENO, patient));
+    KILN_ASSIGN_OR_RETURN(const std::string model, ReceiveFrame(STDIN_FILENO, patient));
+    jobs::Job job;
+    job.ParseFromString(encoded);
+    if (!model.empty()) advisor_.reset();
+    jobs::Result result;
+    const absl::StatusOr<std::string> file = Do(job, model, result);
+    result.set_code(file.status().raw_code());
+    result.set_message(std::string(file.status().message()));
+    result.set_keeps_compilation(advisor_ != nullptr);
+    KILN_RETURN_IF_ERROR(SendFrame(STDIN_FILENO, result.SerializeAsString(), patient));
+    return SendFrame(STDIN_FILENO, file.ok() ? std::string_view(*file) : "", patient);
+  }
+
+ private:
+  absl::StatusOr<std::string> Do(const jobs::Job& job, std::string_view model,
+                                 jobs::Result& result) {
+    if (job.has_describe()) {
+      KILN_ASSIGN_OR_RETURN(const auto inputs, DescribeModelInputs(model));
+      ListToWire(inputs, result.mutable_inputs());
+      return DescribeSignature(model);
+    }
+    KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(job.query()));
+    if (job.has_self_check()) return ComputeSelfCheck(model, query.options);
+    if (advisor_ == nullptr) {
+      KILN_ASSIGN_OR_RETURN(Compilation compilation, StartCompilation(model, query));
+      advisor_ = NewAdvisor(std::move(compilation));
+    }
+    return Advise(job, RecordsFromWire(job.records()), result);
+  }
+
+  absl::StatusOr<std::string> Advise(const jobs::Job& job, const RecordsOfClass& records,
+                                     jobs::Result& result) {
+    if (job.has_build()) return advisor_->BuildPlan(records);
+    if (job.has_trial()) {
+      const std::vector<std::string> configs(job.trial().configs().begin(),
+                                             job.trial().configs().end());
+      return advisor_->BuildTrial(records, job.trial().key(), configs);
+    }
+    if (job.has_propose()) {
+      KILN_ASSIGN_OR_RETURN(const auto proposals,
+                            advisor_->Propose(records, job.propose().max_configs()));
+      ListToWire(proposals, result.mutable_proposals());
+      return "";
+    }
+    KILN_ASSIGN_OR_RETURN(const auto measured,
+                          ListFromWire<Measurement>(job.conclude().measurements()));
+    KILN_ASSIGN_OR_RETURN(const auto concluded,
+                          advisor_->Conclude(records, job.conclude().key(), measured));
+    RecordsToWire(concluded, *result.mutable_records());
+    return "";
+  }
+
+  std::unique_ptr<Advisor> advisor_;
+};
+
+}  // namespace
+
+void RunWorker() {
+  // Calls come before compiles for the processor, and the kernel takes a worker first for memory.
+  [[maybe_unused]] const int niceness = nice(10);
+  std::ofstream("/proc/self/oom_score_adj") << 1000;
+  std::thread([] {
+    for (pollfd watched = {STDIN_FILENO, POLLRDHUP}; poll(&watched, 1, -1) < 0;) continue;
+    _exit(0);
+  }).detach();
+  for (Worker worker; worker.ServeOne().ok();) continue;
+  _exit(0);
+}
+
+}  // namespace kiln

@@ -1,0 +1,36 @@
+#!/usr/bin/env bash
+# Tests the service with real processes, PostgreSQL and an S3 server, all on loopback.
+#
+#   check.sh [BAZEL_FLAG...] [TEST...]     A test is a module, class or method (default: all)
+#   check.sh --benchmark load|start [ARGUMENT...]
+set -euo pipefail
+# shellcheck source=tools/common.sh
+source "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
+
+# Debian has neither an S3 server nor grpcurl.
+use_conda_programs() {
+  PATH=$PATH:$cache/conda/bin
+  command -v weed >/dev/null && command -v grpcurl >/dev/null && return
+  command -v micromamba >/dev/null ||
+    fail "Put SeaweedFS's weed and grpcurl on the PATH, or micromamba to install them."
+  micromamba create --yes --quiet --prefix "$cache/conda" --channel conda-forge seaweedfs grpcurl
+}
+
+flags=()
+while [[ ${1:-} == --* && $1 != --benchmark ]]; do
+  flags+=("$1")
+  shift
+done
+install_packages curl faketime jq openssl postgresql python3-numpy
+use_conda_programs
+build_programs "${flags[@]}" //tests/fleet:all //tests/service:service_test
+export KILN_BUILT=$root/bazel-bin OCL_ICD_VENDORS=pocl.icd PYTHONDONTWRITEBYTECODE=1
+export POCL_CACHE_DIR=$cache/pocl PYTHONPATH=$root/tests/fleet
+
+if [[ ${1:-} == --benchmark ]]; then
+  install_packages nghttp2-client nginx-light python3-grpcio python3-protobuf sqlite3
+  /usr/bin/python3 -m "$2_benchmark" "${@:3}"
+else
+  (($#)) || set -- discover --start-directory "$root/tests/fleet" --pattern '*_test.py'
+  /usr/bin/python3 -m unittest "$@" --verbose
+fi

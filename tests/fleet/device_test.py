@@ -1,0 +1,67 @@
+"""Devices with bad drivers, and with no server."""
+
+import shlex
+
+from fixture import FleetTest, unsound
+from processes import attempt, run
+
+
+class DeviceTest(FleetTest):
+    def setUp(self):
+        super().setUp()
+        self.net = self.model()
+        self.serve("--lease", 1).admin("publish", self.net, "net")
+        self.boot_until_proven("board", self.net)
+
+    def test_a_new_driver_a_failing_check_and_no_server_all_at_once(self):
+        driver = unsound(version="2.0", fault="wrong", text=self.mark_of_offered_plan())
+        self.server.stop()
+        report = self.boot("board", self.net, driver=driver)
+        self.assertEqual((report["plan_choice"], report["proven"]), ("conservative", True))
+
+    def test_a_plan_that_crashed_the_process_is_set_aside_at_the_next_start(self):
+        driver = unsound(version="2.0", fault="crash", text=self.mark_of_offered_plan())
+        self.server.stop()
+        self.assertEqual(attempt(*self.run_command("board"), env=driver).returncode, -9)
+        self.assertEqual(self.boot("board", self.net, driver=driver)["plan_choice"], "conservative")
+
+    def test_an_agent_outlives_a_plan_that_hangs_it_and_withdraws_that(self):
+        driver = unsound(version="2.0", fault="hang", text=self.mark_of_offered_plan())
+        said = self.finish(self.start_agent("agent", "--hang=8", "--candidates=1", driver=driver))
+        self.assertIn("The work hung; starting again", said)
+        self.assertIn("withdrew plan", said)
+        self.assertEqual(self.boot("other", self.net, driver=driver)["plan_choice"], "conservative")
+
+    def test_rejected_binaries_fall_back_to_source(self):
+        self.finish(self.start_agent("agent", "--candidates=1"))
+        self.boot("from-binaries", self.net, driver=unsound(fault="crash"))
+        report = self.boot("from-source", self.net, driver=unsound(fault="binaries"))
+        self.assertEqual((report["plan_choice"], report["proven"]), ("offered", True))
+
+    def test_a_bundle_on_a_read_only_partition_with_no_network_and_a_wrong_clock(self):
+        self.finish(self.start_agent("agent", "--candidates=1"))
+        wrong = unsound(version="2.0", fault="wrong", text=self.mark_of_offered_plan())
+        partition = self.folder / "partition"
+        self.server.admin("bundle", "-o", partition / "fleet.bundle")
+        (key,) = self.server.admin("keys", "ls")["keys"]
+        script = f'mount --bind -o ro {shlex.quote(str(partition))} {shlex.quote(str(partition))} && exec faketime 1980-01-01 "$@"'
+        sealed = ["unshare", "--map-root-user", "--mount", "--net", "sh", "-c", script, "sh"]
+        self.flags += ["--bundle", partition / "fleet.bundle", "--pin", key["key"]]
+        for driver, choice in (unsound(fault="crash"), "offered"), (wrong, "conservative"):
+            report = self.boot("partition", self.net, driver=driver, wrapper=sealed)
+            self.assertEqual((report["plan_choice"], report["proven"]), (choice, True))
+        self.assertEqual([path.name for path in partition.iterdir()], ["fleet.bundle"])
+
+    def test_the_publishers_own_check_is_the_one_that_counts(self):
+        other = self.model(1)
+        run("cp", self.folder / "out/output_0.npy", self.folder / "wrong.npy")
+        self.server.admin(
+            "publish",
+            other,
+            "net",
+            "--check-input",
+            self.input,
+            "--check-output",
+            self.folder / "wrong.npy",
+        )
+        self.assertEqual(self.boot("board", self.net)["version"], 1)

@@ -1,0 +1,140 @@
+"""What an operator types, and what docs/ tells others to type."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+
+from fixture import FleetTest, backing_services
+from processes import attempt, run, shared_storage
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+class OperatorTest(FleetTest):
+    def test_grpcurl_fetches_a_plan_by_following_the_docs(self):
+        model = self.model(channels=200)
+        self.serve().admin("publish", model, "mine:v1")
+        (script,) = re.findall(
+            r"```sh\n(.*?)```", (ROOT / "docs/protocol.md").read_text(), re.DOTALL
+        )
+        run("cp", ROOT / "deploy/profiles/mali-g610.json", self.folder / "gpu.json")
+        run(
+            "bash",
+            "-euo",
+            "pipefail",
+            "-c",
+            script.replace("127.0.0.1:7070", self.server.address),
+            cwd=self.folder,
+        )
+        self.assertEqual((self.folder / "mine.kplan").read_bytes(), self.true_plan(model))
+
+    def certify(self, name, subject, *flags):
+        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        run(
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "rsa:2048",
+            "-nodes",
+            "-subj",
+            f"/CN={subject}",
+            *files,
+            *flags,
+            cwd=self.folder,
+        )
+        return self.folder / f"{name}.pem", self.folder / f"{name}.key"
+
+    def test_tls_with_tokens_and_client_certificates(self):
+        authority, _ = self.certify("ca", "authority")
+        signed = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
+        certificate, key = self.certify(
+            "server", "server", *signed, "-addext", "subjectAltName=IP:127.0.0.1"
+        )
+        token = self.folder / "token"
+        token.write_bytes(b"\xef\xbb\xbf" + os.urandom(16).hex().encode() + b"\r\n")
+        self.serve(
+            "--tls-cert",
+            certificate,
+            "--tls-key",
+            key,
+            "--client-ca",
+            authority,
+            "--admin-token-file",
+            token,
+        )
+        root = ["--ca", authority, "--token-file", token]
+        self.server.admin(*root, "publish", self.model(), "net")
+        secret = self.server.admin(*root, "tokens", "create", "board", "--role=device")["token"]
+
+        def errors(*flags, **environment):
+            return attempt(*self.fetch(os.urandom(4).hex(), "net"), *flags, env=environment).stderr
+
+        def showing(*files):
+            return ["--ca", authority, "--cert", files[0], "--key", files[1]]
+
+        device = showing(*self.certify("device", "device:board", *signed))
+        self.assertEqual(errors(*device), "")
+        self.assertEqual(errors("--ca", authority, KILN_TOKEN=secret), "")
+        self.assertIn("needs a token", errors("--ca", authority))
+        self.assertIn("uses TLS", errors(KILN_TOKEN=secret))
+        self.assertIn("not accepted", errors("--tls", KILN_TOKEN=secret))
+        self.assertNotEqual(errors(*showing(*self.certify("forged", "admin:me"))), "")
+        self.assertIn(
+            "needs the role admin", attempt("kiln-admin", *self.flags, *device, "ls").stderr
+        )
+        self.server.admin(*root, "tokens", "revoke", "board")
+        self.assertIn("revoked", errors("--ca", authority, KILN_TOKEN=secret))
+        stored = [path.read_bytes() for path in self.server.folder.rglob("*") if path.is_file()]
+        self.assertFalse(any(secret.encode() in contents for contents in stored))
+
+    def test_a_store_moves_to_postgresql_and_s3_and_back(self):
+        first, second = self.model(0), self.model(1)
+        self.serve().admin("release", "pair", f"a={first}", f"b={second}")
+        self.assert_serves("pair/a", first)
+        (key,) = self.server.admin("keys", "ls")["keys"]
+        tags = self.server.admin("ls")["tags"]
+        for storage in shared_storage(*backing_services()), []:
+            self.server.admin("export", self.folder / "export")
+            self.serve(*storage).admin("import", self.folder / "export")
+            self.flags += ["--pin", key["key"]]
+            self.assertEqual(self.server.admin("ls")["tags"], tags)
+            self.assert_serves("pair/a", first)
+            self.assertEqual(self.server.metric("compiles_total"), 0)
+        self.assert_serves("pair/b", second)
+
+    def test_warm_list_and_remove(self):
+        admin = self.serve().admin
+        admin("publish", self.model(0), "net")
+        for gpu in "mali-g610", "adreno-650":
+            run(*self.fetch(gpu, "net", gpu))
+        admin("publish", self.model(1), "net")
+        self.assertEqual([row["state"] for row in admin("warm")["plans"]], ["compiled"] * 3)
+        self.assertEqual(
+            json.loads(run(*self.fetch("board", "net")))["plan_source"], "server_cache"
+        )
+        self.assertEqual(len(admin("plans", "ls", "--device", "adreno")["plans"]), 2)
+        page = admin("plans", "ls", "--limit", 3)
+        rest = admin("plans", "ls", "--page", page["next_page"])
+        self.assertEqual(
+            page["plans"] + rest["plans"], admin("plans", "ls", "--all", "--limit", 2)["plans"]
+        )
+
+        plan = hashlib.sha256(self.plan_of("board").read_bytes()).hexdigest()
+        for command in (
+            ["plans", "rm", plan],
+            ["rm", "net@1"],
+            ["gc", "--cache-size=1", "--spare=0"],
+            ["rm", "net"],
+        ):
+            before = admin("stats")["plans"]
+            foretold = admin(*command, "--dry-run")
+            self.assertEqual(admin("stats")["plans"], before)
+            self.assertEqual(admin(*command)["removed"], foretold["removed"])
+        self.assertEqual(admin("stats")["plans"], 0)
+        lines = self.server.log.read_text().splitlines()
+        self.assertIn(
+            "compiled", [json.loads(line)["event"] for line in lines if "listening on" not in line]
+        )

@@ -1,0 +1,236 @@
+// Releases and proofs as a device meets them. Its driver is imagined.
+#include <set>
+
+#include "client/loading/plan_loader.h"
+#include "plan_format/service/wire.h"
+#include "tests/service/fixture.h"
+
+namespace kiln {
+namespace {
+
+class FleetTest : public ServiceTest {
+ protected:
+  void Release(uint32_t seed, const std::string& more = "") {
+    ASSERT_OK(Publish("net", SmallModel(seed), more));
+    FetchChecked("elsewhere", RequestFor(SmallModel(seed)));
+  }
+
+  // The app starts again.
+  void Boot(LoaderOptions options = {}) {
+    loader_ = std::make_unique<PlanLoader>(Client("board"), options);
+  }
+
+  absl::StatusOr<LoadedPlan> TryLoad(const std::string& name = "net",
+                                     Freshness freshness = Freshness::kKeptFirst) {
+    request_.model = *ModelRef::FromName(name);
+    auto loaded = loader_->Load(
+        request_, freshness, [&](std::string_view file, std::string_view check, std::string_view) {
+          checks_ += check.empty() ? 0 : 1;
+          if (dies_) throw std::runtime_error("the process dies here");
+          return !check.empty() && is_wrong_(DecodePlan(file).value())
+                     ? absl::DataLossError("output 0 is wrong")
+                     : absl::OkStatus();
+        });
+    loader_->refresher().Await(absl::InfiniteDuration()).IgnoreError();
+    return loaded;
+  }
+  LoadedPlan Load(const std::string& name = "net", Freshness freshness = Freshness::kKeptFirst) {
+    return TryLoad(name, freshness).value();
+  }
+  LoadedPlan BootAndLoad() {
+    Boot();
+    return Load();
+  }
+
+  static bool IsTuned(const Plan& plan) { return !IsConservative(plan.target); }
+
+  std::unique_ptr<PlanLoader> loader_;
+  std::function<bool(const Plan&)> is_wrong_ = [](const Plan&) { return false; };
+  bool dies_ = false;
+  int checks_ = 0;
+  const ModelName net_ = *ModelName::Parse("net");
+};
+
+TEST_F(FleetTest, ACheckRunsOncePerPlanAndDriver) {
+  Release(0);
+  EXPECT_TRUE(BootAndLoad().is_proven());
+  EXPECT_TRUE(BootAndLoad().is_proven());
+  EXPECT_EQ(checks_, 1);
+  StopServer();
+  request_.gpu.driver = {"2.0"};
+  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(checks_, 2);
+}
+
+TEST_F(FleetTest, ANewDriverThatFailsTheCheckOrChangesTheClassRunsWithoutAServer) {
+  Release(0);
+  BootAndLoad();
+  StopServer();
+  request_.gpu.driver = {"2.0"};
+  is_wrong_ = IsTuned;
+  const LoadedPlan loaded = BootAndLoad();
+  EXPECT_EQ(loaded.rung, Rung::kConservative);
+  EXPECT_ERROR(loaded.plan.warning, "output 0 is wrong");
+  request_.gpu.name = "Rocket (renamed)";
+  EXPECT_EQ(BootAndLoad().rung, Rung::kConservative);
+
+  request_.gpu.driver = {"3.0"};
+  is_wrong_ = [](const Plan&) { return true; };
+  const LoadedPlan last = BootAndLoad();
+  EXPECT_EQ(last.rung, Rung::kLastResort);
+  EXPECT_FALSE(last.is_proven());
+  EXPECT_ERROR(last.plan.warning, "may be wrong");
+}
+
+TEST_F(FleetTest, APlanThatKilledTheProcessIsSetAsideAndLaterTriedAgain) {
+  Release(0);
+  dies_ = true;
+  EXPECT_ANY_THROW(BootAndLoad());
+  dies_ = false;
+  for (int boot = 0; boot < 4; ++boot) EXPECT_EQ(BootAndLoad().rung, Rung::kConservative);
+  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+}
+
+TEST_F(FleetTest, AWrongSuccessorGivesWayToTheLastGoodPlan) {
+  Release(0);
+  const Digest good = BootAndLoad().plan.digest;
+  ASSERT_OK_AND_ASSIGN(const auto session, Client("tuner")->StartTuning(RequestFor(model_)));
+  const Proposal kernel = session->Propose(2).value().back();
+  ASSERT_OK(
+      session->Report(kernel.key, {{{kernel.configs[0], "", 20}, {kernel.configs[1], "", 10}}}));
+  ASSERT_TRUE(
+      session->Confirm({good, Digest::Of(session->GetCandidate().value().value()), true, 20, 10})
+          .value());
+  is_wrong_ = [](const Plan& plan) { return plan.tuned_kernels > 0; };
+  const LoadedPlan loaded = Load("net", Freshness::kLatest);
+  EXPECT_EQ(loaded.rung, Rung::kLastGood);
+  EXPECT_EQ(loaded.plan.digest, good);
+}
+
+TEST_F(FleetTest, OnlyAnEnrolledDeviceWithdrawsAPlanAndOnlyForItsDriver) {
+  Release(0);
+  is_wrong_ = IsTuned;
+  Boot({.sends_reports = true});
+  const Digest wrong = Load().failures.at(0).first;
+  const auto devices = Ask<v1::ListDevicesRequest, v1::ListDevicesResponse>("").value();
+  EXPECT_EQ(devices.versions(0).with_failures(), 1);
+  EXPECT_EQ(Fetch("other", request_).digest, wrong);
+
+  v1::ReportProofRequest proof =
+      Text<v1::ReportProofRequest>("failure: 'wrong' plan: '" + wrong.Hex() + "'");
+  *proof.mutable_query() = ToWire(RequestFor(model_).query());
+  ASSERT_OK(admin_.Ask(proof));
+  EXPECT_TRUE(Fetch("other", request_).replaces_withdrawn);
+  // A server restored from before the withdrawal.
+  ASSERT_OK(Database(Catalog()).Change([](Sql& sql) {
+    sql.Run("UPDATE verdicts SET state = 'proven'");
+    sql.Run("UPDATE requests SET sequence = 1");
+  }));
+  StartServer();
+  EXPECT_TRUE(Fetch("other", request_).replaces_withdrawn);
+  request_.gpu.driver = {"2.0"};
+  EXPECT_EQ(Fetch("other", request_).digest, wrong);
+}
+
+TEST_F(FleetTest, TheClientPrefetchesAndTheAppChoosesWhenToSwitch) {
+  Release(0);
+  Boot({.switches_manually = true});
+  EXPECT_EQ(Load().version, 1);
+  Release(1);
+  EXPECT_EQ(Load().version, 1);
+  EXPECT_EQ(loader_->StatusOf(net_).value().ready_version, 2);
+  StopServer();
+  Boot({.switches_manually = true});
+  EXPECT_EQ(Load().version, 1);
+  EXPECT_TRUE(loader_->Switch(net_));
+  EXPECT_FALSE(loader_->Switch(net_));
+  EXPECT_EQ(Load().version, 2);
+}
+
+TEST_F(FleetTest, TheMembersOfAReleaseSwitchTogether) {
+  const auto release = [&](uint32_t seed) {
+    const std::string second = SmallModel(seed + 1);
+    ASSERT_OK(admin_.UploadFile("model", second));
+    ASSERT_OK(Publish(
+        "net", SmallModel(seed),
+        "members { name: 'a' } members { name: 'b' model: '" + Digest::Of(second).Hex() + "' }"));
+  };
+  release(0);
+  Boot();
+  EXPECT_ERROR(TryLoad("net"), "net/a");
+  EXPECT_EQ(Load("net/a").version, 1);
+  release(10);
+  Load("net/a");
+  EXPECT_EQ(Load("net/b").version, 1);
+  StopServer();
+  Boot();
+  EXPECT_EQ(Load("net/b").version, 2);
+  EXPECT_EQ(Load("net/a").version, 2);
+}
+
+TEST_F(FleetTest, AVersionThatDoesNotRunGivesWayToTheOneBefore) {
+  Release(0);
+  BootAndLoad();
+  Release(1);
+  BootAndLoad();
+  is_wrong_ = [](const Plan&) { return true; };
+  const LoadedPlan loaded = BootAndLoad();
+  EXPECT_EQ(loaded.version, 1);
+  EXPECT_ERROR(loaded.plan.warning, "using version 1 in place of 2");
+  EXPECT_OK(BootAndLoad().plan.warning);
+  EXPECT_EQ(loader_->StatusOf(net_).value().ready_version, 0);
+}
+
+TEST_F(FleetTest, ARolloutIsStickyAndARollbackEndsIt) {
+  Release(0);
+  Release(1, "change { percent: 20 }");
+  const auto upgraded = [&] {
+    std::set<int> devices;
+    for (int device = 0; device < 200; ++device) {
+      const auto source =
+          RemoteSource::Open({{config_.listen}, {}, std::to_string(device)}).value();
+      if (source->releases().Resolve(net_, {}).value().version.number() == 2)
+        devices.insert(device);
+    }
+    return devices;
+  };
+  const std::set<int> first = upgraded();
+  EXPECT_NEAR(first.size(), 40, 20);
+  ASSERT_OK(Ask<v1::MoveTagRequest>("name: 'net' version: 2 change { percent: 60 }"));
+  const std::set<int> second = upgraded();
+  EXPECT_NEAR(second.size(), 120, 25);
+  EXPECT_TRUE(std::ranges::includes(second, first));
+  ASSERT_OK(Ask<v1::RollBackRequest>("name: 'net'"));
+  EXPECT_TRUE(upgraded().empty());
+  EXPECT_ERROR(Ask<v1::RollBackRequest>("name: 'net'"), "no earlier version");
+}
+
+TEST_F(FleetTest, ARollbackUndoesAPrefetchAndAStaleServerDoesNotReviveIt) {
+  Release(0);
+  BootAndLoad();
+  Release(1);
+  Load();
+  ASSERT_OK(Ask<v1::RollBackRequest>("name: 'net'"));
+  Load();
+  EXPECT_EQ(BootAndLoad().version, 1);
+  ASSERT_OK(Database(Catalog()).Change(
+      [](Sql& sql) { sql.Run("UPDATE tags SET version = 2, sequence = sequence - 1"); }));
+  StartServer();
+  EXPECT_EQ(Load("net", Freshness::kLatest).version, 1);
+}
+
+TEST_F(FleetTest, VersionsAreImmutableAndANewSignatureNeedsTheFlag) {
+  Release(0);
+  EXPECT_ERROR(Publish("net", SmallModel(0, 12)), "--allow-signature-change");
+  EXPECT_EQ(Publish("net", SmallModel(0, 12), "change { allow_signature_change: true }")
+                .value()
+                .version(),
+            2);
+  EXPECT_EQ(Publish("net:old", model_).value().version(), 1);
+  EXPECT_ERROR(Ask<v1::RemoveNameRequest>("name: 'net@1'"), "net:old");
+  Boot();
+  EXPECT_EQ(Load("net@1").version, 1);
+}
+
+}  // namespace
+}  // namespace kiln
