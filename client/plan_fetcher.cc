@@ -144,10 +144,11 @@ absl::StatusOr<PlanFetcher::SealedOffer> PlanFetcher::AskForOffer(const PlanRequ
       served.offer.driver() != DriverDigest(query.gpu).Hex()) {
     return absl::DataLossError("the server's offer is for another request");
   }
-  const bool revives = kept && kept->offer.driver() == served.offer.driver() &&
-                       kept->offer.withdrawn() == served.offer.plan() &&
-                       kept->offer.sequence() > served.offer.sequence();
-  return revives ? *kept : served;
+  const bool is_stale =
+      kept && kept->offer.driver() == served.offer.driver() &&
+      kept->offer.sequence() > served.offer.sequence() &&
+      (shelf_.HasFile(kept->offer.plan()) || kept->offer.withdrawn() == served.offer.plan());
+  return is_stale ? *kept : served;
 }
 
 absl::StatusOr<FetchedPlan> PlanFetcher::FetchOnce(const PlanRequest& request,

@@ -34,6 +34,12 @@ void ReleaseBook::Change(const ModelName& name, absl::FunctionRef<void(notes::Re
   shelf_.ChangeNote<notes::Release>(name.Whole().ToString(), change).IgnoreError();
 }
 
+// As it may have while this process waited, through another that shares the shelf.
+bool ReleaseBook::HasSeenPast(const notes::Release& note, const Release& release) const {
+  v1::Mapping seen;
+  return shelf_.Unseal(note.latest(), seen).ok() && seen.sequence() > release.mapping.sequence();
+}
+
 absl::StatusOr<Release> ReleaseBook::Resolve(const ModelName& name, const CallOptions& call) {
   v1::ResolveNameRequest request;
   request.set_name(name.Whole().ToString());
@@ -50,10 +56,7 @@ absl::StatusOr<Release> ReleaseBook::Resolve(const ModelName& name, const CallOp
     return *std::move(seen);
   const std::optional<Release> ready = Ready(name);
   Change(name, [&](notes::Release& note) {
-    // Another process may have seen further meanwhile.
-    v1::Mapping seen;
-    if (shelf_.Unseal(note.latest(), seen).ok() && seen.sequence() > served.mapping.sequence())
-      return;
+    if (HasSeenPast(note, served)) return;
     *note.mutable_latest() = served.sealed;
     if (ready && ready->version.number() != served.version.number()) note.clear_ready();
   });
@@ -108,6 +111,7 @@ std::vector<Release> ReleaseBook::Fallbacks(const ModelName& name, const Release
 
 void ReleaseBook::MarkReady(const ModelName& name, const Release& release, bool has_new_plan) {
   Change(name, [&](notes::Release& note) {
+    if (HasSeenPast(note, release)) return;
     if (has_new_plan) note.clear_refused_version();
     if (note.refused_version() != release.version.number()) *note.mutable_ready() = release.sealed;
   });
@@ -137,6 +141,9 @@ void ReleaseBook::NoteUse(const ModelName& name, const notes::Use& use) {
   Change(name, [&](notes::Release& note) {
     auto& uses = *note.mutable_uses();
     const auto same = std::ranges::find(uses, purpose(use), purpose);
+    // A new driver may run what the old one did not.
+    if (same != uses.end() && same->query().gpu_info() != use.query().gpu_info())
+      note.clear_refused_version();
     *(same == uses.end() ? uses.Add() : &*same) = use;
     if (uses.size() > kMostUses) uses.erase(uses.begin());
   });

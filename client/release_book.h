@@ -49,6 +49,7 @@ class ReleaseBook {
   absl::StatusOr<Release> Unseal(const ModelName& name, const v1::Signed& sealed) const;
   std::optional<Release> Find(const ModelName& name, const v1::Signed& sealed) const;
   std::optional<Release> NewerInBundle(const ModelName& name) const;
+  bool HasSeenPast(const notes::Release& note, const Release& release) const;
   notes::Release Read(const ModelName& name) const;
   void Change(const ModelName& name, absl::FunctionRef<void(notes::Release&)> change);
 

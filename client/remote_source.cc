@@ -4,6 +4,7 @@
 
 #include "client/remote_tuning.h"
 #include "plan_format/service/rollout.h"
+#include "plan_format/service/signing.h"
 #include "plan_format/service/wire.h"
 
 namespace kiln {
@@ -26,7 +27,8 @@ RemoteSource::RemoteSource(Connection connection, std::unique_ptr<Shelf> shelf,
     : connection_(std::move(connection)),
       shelf_(std::move(shelf)),
       fetcher_(connection_, *shelf_),
-      releases_(connection_, *shelf_, std::move(device_id)) {}
+      releases_(connection_, *shelf_, std::move(device_id)),
+      holder_(RandomHex(12)) {}
 
 absl::StatusOr<Release> RemoteSource::ResolveOrKept(const ModelName& name, const CallOptions& call,
                                                     absl::Status& warning) {
@@ -59,7 +61,7 @@ absl::StatusOr<std::unique_ptr<TuningSession>> RemoteSource::StartTuning(
     const PlanRequest& request) {
   absl::Status outage;
   KILN_ASSIGN_OR_RETURN(const PlanRequest resolved, Resolved(request, outage));
-  return NewRemoteTuning(connection_, resolved);
+  return NewRemoteTuning(connection_, resolved, holder_);
 }
 
 absl::StatusOr<std::vector<DeclaredInput>> RemoteSource::DescribeInputs(const ModelName& name) {

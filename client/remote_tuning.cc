@@ -5,7 +5,6 @@
 
 #include "absl/time/clock.h"
 #include "client/plan_fetcher.h"
-#include "plan_format/service/signing.h"
 #include "plan_format/service/wire.h"
 #include "plan_format/support/periodic.h"
 
@@ -17,10 +16,11 @@ constexpr absl::Duration kHeartbeat = absl::Milliseconds(100);
 
 class RemoteTuning : public TuningSession {
  public:
-  RemoteTuning(Connection connection, PlanRequest request)
+  RemoteTuning(Connection connection, PlanRequest request, std::string holder)
       : connection_(std::move(connection)),
         request_(std::move(request)),
-        query_(ToWire(request_.query())) {}
+        query_(ToWire(request_.query())),
+        holder_(std::move(holder)) {}
 
   ~RemoteTuning() override {
     const std::lock_guard lock(mutex_);
@@ -105,7 +105,7 @@ class RemoteTuning : public TuningSession {
   const Connection connection_;
   const PlanRequest request_;
   const v1::PlanQuery query_;
-  const std::string holder_ = RandomHex(12);
+  const std::string holder_;
   std::mutex mutex_;
   std::string work_;
   absl::Time claimed_;
@@ -116,8 +116,9 @@ class RemoteTuning : public TuningSession {
 }  // namespace
 
 std::unique_ptr<TuningSession> NewRemoteTuning(const Connection& connection,
-                                               const PlanRequest& request) {
-  return std::make_unique<RemoteTuning>(connection, request);
+                                               const PlanRequest& request,
+                                               const std::string& holder) {
+  return std::make_unique<RemoteTuning>(connection, request, holder);
 }
 
 }  // namespace kiln

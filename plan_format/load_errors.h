@@ -20,4 +20,10 @@ bool IsDeviceLost(const absl::Status& status);
 absl::Status GroupLimitError(const std::string& message, uint32_t limit);
 std::optional<uint32_t> GroupLimitOf(const absl::Status& status);
 
+// Whether a checked load failed because the driver cannot build or run the plan, or gets it wrong,
+// and not for a passing cause such as lack of memory.
+inline bool IsFaultOfPlan(const absl::Status& status) {
+  return absl::IsDataLoss(status) || absl::IsInternal(status);
+}
+
 }  // namespace kiln

@@ -1,5 +1,7 @@
 #include "client/loading/plan_ladder.h"
 
+#include <algorithm>
+
 #include "client/loading/fitting.h"
 #include "plan_format/support/names.h"
 
@@ -21,7 +23,7 @@ absl::StatusOr<LoadedPlan> PlanLadder::Try(FetchedPlan plan, Rung rung, bool des
   const absl::Status status =
       LoadProven(source_.shelf(), plan, request_.gpu, load_, despite_crashes);
   if (!status.ok() && !GroupLimitOf(status)) {
-    has_found_fault_ = true;
+    has_found_fault_ |= IsFaultOfPlan(status);
     failures_.emplace_back(plan.digest, status.message());
   }
   KILN_RETURN_IF_ERROR(status);
@@ -45,7 +47,8 @@ absl::StatusOr<LoadedPlan> PlanLadder::LoadOffered(const GpuInfo& gpu) {
   PlanRequest asked = request_;
   if (fetcher.HasKept(ConservativeQuery(request_.query()))) asked.call = request_.call.Impatient();
   absl::StatusOr<FetchedPlan> plan = fetcher.FetchOrKept(asked);
-  has_found_fault_ |= !plan.ok() && !IsOutage(plan.status());
+  has_found_fault_ |=
+      !plan.ok() && !IsOutage(plan.status()) && !absl::IsUnauthenticated(plan.status());
   absl::StatusOr<LoadedPlan> loaded =
       plan.ok() ? Try(*std::move(plan), Rung::kOffered) : plan.status();
   return loaded.ok() || status.ok() ? loaded : status;
@@ -65,8 +68,12 @@ absl::StatusOr<LoadedPlan> PlanLadder::Descend() {
       LoadWithinGroupLimit(request_.gpu, [&](const GpuInfo& gpu) { return LoadOffered(gpu); });
   if (offered.ok() || absl::IsCancelled(offered.status())) return offered;
   absl::StatusOr<LoadedPlan> other = offered.status();
-  if (std::optional<FetchedPlan> good = source_.fetcher().LastGood(request_.query()))
+  // The plan that has just failed may have passed an earlier self-check.
+  if (std::optional<FetchedPlan> good = source_.fetcher().LastGood(request_.query());
+      good &&
+      std::ranges::count(failures_, good->digest, &std::pair<Digest, std::string>::first) == 0) {
     other = Try(*std::move(good), Rung::kLastGood);
+  }
   if (!other.ok()) {
     if (absl::StatusOr<FetchedPlan> plain = Conservative(); plain.ok())
       other = Try(*std::move(plain), Rung::kConservative);

@@ -54,7 +54,8 @@ class PlanLadder {
   // After Descend has failed, here and for every other version.
   absl::StatusOr<LoadedPlan> TakeLastResort();
 
-  // Whether a plan reached the device, or the server refused to make one.
+  // Whether a plan failed on the device in a way that would recur, or the server refused to make
+  // one.
   bool has_found_fault() const { return has_found_fault_; }
   const std::vector<std::pair<Digest, std::string>>& failures() const { return failures_; }
 

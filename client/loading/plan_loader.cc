@@ -1,5 +1,6 @@
 #include "client/loading/plan_loader.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "client/loading/fitting.h"
@@ -58,7 +59,6 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
                                                 Freshness freshness, LoadFunction load) {
   absl::Status warning;
   KILN_ASSIGN_OR_RETURN(const Release wanted, Choose(name, request.call, freshness, warning));
-  KILN_ASSIGN_OR_RETURN(const PlanRequest own, RequestForMember(request, name, wanted.version));
   // A server that has just failed is not waited for again.
   if (!warning.ok() || !source_->connection().has_server()) freshness = Freshness::kKeptFirst;
   const auto finish = [&](const Release& release, LoadedPlan loaded) {
@@ -68,24 +68,23 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
     return loaded;
   };
 
-  PlanLadder ladder(*source_, own, freshness, load);
-  absl::StatusOr<LoadedPlan> loaded = ladder.Descend();
+  const absl::StatusOr<PlanRequest> own = RequestForMember(request, name, wanted.version);
+  PlanLadder ladder(*source_, own.value_or(request), freshness, load);
+  absl::StatusOr<LoadedPlan> loaded = own.ok() ? ladder.Descend() : own.status();
   if (loaded.ok()) return finish(wanted, *std::move(loaded));
   if (absl::IsCancelled(loaded.status())) return loaded;
 
-  for (const Release& earlier : source_->releases().Fallbacks(name, wanted)) {
-    absl::StatusOr<PlanRequest> other = RequestForMember(request, name, earlier.version);
-    if (!other.ok()) continue;
-    other->call = request.call.Impatient();
-    absl::StatusOr<LoadedPlan> fallback =
-        PlanLadder(*source_, *other, Freshness::kKeptFirst, load).Descend();
-    if (!fallback.ok()) continue;
+  if (auto other = LoadOtherVersion(name, request, wanted, /*may_go_back=*/own.ok(), load)) {
+    auto& [release, plan] = *other;
     if (ladder.has_found_fault()) source_->releases().Refuse(name, wanted.version.number());
-    fallback->failures = ladder.failures();
-    fallback->plan.warning =
-        Annotate(loaded.status(), absl::StrCat("using version ", earlier.version.number(),
+    plan.failures = ladder.failures();
+    plan.plan.warning =
+        Annotate(loaded.status(), absl::StrCat("using version ", release.version.number(),
                                                " in place of ", wanted.version.number()));
-    return finish(earlier, *std::move(fallback));
+    loaded = finish(release, std::move(plan));
+    if (!RunsMixedVersions(name)) return loaded;
+    return absl::AbortedError(absl::StrCat("load every member of ", name.release,
+                                           " again: ", loaded->plan.warning.message()));
   }
   if (absl::StatusOr<LoadedPlan> last = ladder.TakeLastResort(); last.ok())
     return finish(wanted, *std::move(last));
@@ -93,6 +92,40 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
   const std::lock_guard lock(mutex_);
   if (running_.empty()) chosen_.erase(name.Whole().ToString());
   return loaded;
+}
+
+std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(const ModelName& name,
+                                                                           PlanRequest request,
+                                                                           const Release& failed,
+                                                                           bool may_go_back,
+                                                                           LoadFunction load) {
+  request.call = request.call.Impatient();
+  std::set<uint32_t> tried = {failed.version.number()};
+  const auto try_version =
+      [&](const Release& release) -> std::optional<std::pair<Release, LoadedPlan>> {
+    const absl::StatusOr<PlanRequest> member = RequestForMember(request, name, release.version);
+    if (!member.ok() || !tried.insert(release.version.number()).second) return std::nullopt;
+    absl::StatusOr<LoadedPlan> loaded =
+        PlanLadder(*source_, *member, Freshness::kKeptFirst, load).Descend();
+    return loaded.ok() ? std::optional(std::pair(release, *std::move(loaded))) : std::nullopt;
+  };
+  for (const Release& earlier :
+       may_go_back ? source_->releases().Fallbacks(name, failed) : std::vector<Release>()) {
+    if (auto found = try_version(earlier)) return found;
+  }
+  // Nothing refreshes a name that does not load, so this is the only way to a mended release.
+  const absl::StatusOr<Release> served = source_->releases().Resolve(name, request.call);
+  return served.ok() ? try_version(*served) : std::nullopt;
+}
+
+bool PlanLoader::RunsMixedVersions(const ModelName& name) {
+  const std::lock_guard lock(mutex_);
+  const Release& release = chosen_.at(name.Whole().ToString());
+  return std::ranges::any_of(release.version.members(), [&](const v1::Member& member) {
+    const auto found =
+        running_.find(ModelName{name.release, member.name(), name.tag, name.version}.ToString());
+    return found != running_.end() && found->second.loaded.version != release.version.number();
+  });
 }
 
 void PlanLoader::Remember(const ModelName& name, const Release& release, const PlanRequest& request,

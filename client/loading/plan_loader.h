@@ -31,7 +31,8 @@ class PlanLoader {
  public:
   PlanLoader(std::shared_ptr<RemoteSource> source, LoaderOptions options);
 
-  // Calls `load` until a plan fits the device and passes, in this version or else an earlier one.
+  // Calls `load` until a plan fits the device and passes, in this version or else another.
+  // Aborted if that leaves a member of the release at a different version: load them all again.
   absl::StatusOr<LoadedPlan> Load(const PlanRequest& request, Freshness freshness,
                                   LoadFunction load);
 
@@ -49,6 +50,12 @@ class PlanLoader {
                                  Freshness freshness, absl::Status& warning);
   absl::StatusOr<LoadedPlan> LoadName(const ModelName& name, const PlanRequest& request,
                                       Freshness freshness, LoadFunction load);
+  std::optional<std::pair<Release, LoadedPlan>> LoadOtherVersion(const ModelName& name,
+                                                                 PlanRequest request,
+                                                                 const Release& failed,
+                                                                 bool may_go_back,
+                                                                 LoadFunction load);
+  bool RunsMixedVersions(const ModelName& name);
   void Remember(const ModelName& name, const Release& release, const PlanRequest& request,
                 const LoadedPlan& loaded);
 

@@ -91,7 +91,8 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
   const auto is_it = [&](const std::optional<Release>& other) {
     return other && other->version.number() == release.version.number();
   };
-  const bool is_active = is_it(book.Active(followed.name));
+  const std::optional<Release> active = book.Active(followed.name);
+  const bool is_active = is_it(active);
   const bool was_ready = is_it(book.Ready(followed.name));
 
   // What only earlier processes loaded is wanted too, but an app may have stopped using it.
@@ -108,6 +109,12 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
   std::set<std::string> files;
   for (auto& [purpose, load] : loads) {
     load.second.call = call;
+    // A version that stays in use needs its withdrawals and fallbacks too, unless it has been
+    // removed.
+    if (active && !is_active) {
+      const auto running = RequestForMember(load.second, load.first, active->version);
+      if (running.ok()) Prefetch(*running, /*awaits_check=*/false, files).IgnoreError();
+    }
     const absl::StatusOr<PlanRequest> request =
         RequestForMember(load.second, load.first, release.version);
     const absl::StatusOr<bool> is_new =

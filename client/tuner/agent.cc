@@ -86,10 +86,10 @@ absl::StatusOr<std::string> Agent::Examine(const FetchedPlan& fetched) {
   KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(fetched.file));
   // A fleet loses its plan by this, so it has to fail twice.
   absl::Status status;
-  for (int tries = 0; tries < 2 && (tries == 0 || absl::IsDataLoss(status)); ++tries) {
+  for (int tries = 0; tries < 2 && (tries == 0 || IsFaultOfPlan(status)); ++tries) {
     status = LoadAndCheck(device_, WithCpuMemory(plan), {fetched.self_check}).status();
   }
-  if (!absl::IsDataLoss(status)) KILN_RETURN_IF_ERROR(status);
+  if (!IsFaultOfPlan(status)) KILN_RETURN_IF_ERROR(status);
   return std::string(status.message());
 }
 

@@ -8,14 +8,15 @@ namespace kiln {
 
 uint64_t EvictableBytes(Sql& sql) { return sql.Number("SELECT sum(size) FROM evictable_files"); }
 
-std::vector<Digest> ChooseGarbage(Sql& sql, uint64_t limit_bytes, absl::Time before) {
+std::vector<Digest> ChooseGarbage(Sql& sql, uint64_t limit_bytes, absl::Time before,
+                                  absl::Time unneeded_before) {
   // What nothing needs counts as the oldest.
   sql.Run(R"sql(
       UPDATE files SET last_used = 0 WHERE kind != 'model' AND last_used < $1
         AND NOT EXISTS (SELECT 1 FROM requests WHERE plan = digest)
         AND NOT EXISTS (SELECT 1 FROM checks WHERE file = digest)
         AND digest NOT IN (SELECT file FROM binaries WHERE code IN (SELECT code FROM requests)))sql",
-          before);
+          unneeded_before);
   const uint64_t bytes = EvictableBytes(sql);
   std::vector<Digest> chosen;
   for (const SqlRow& row : sql.Run(

@@ -87,8 +87,10 @@ std::vector<Digest> FilesOfUnpublished(Sql& sql, const SqlRows& models) {
   for (const SqlRow& row : models) {
     const Digest model = row.Hash(0);
     if (IsPublished(sql, model)) continue;
-    for (const SqlRow& check : sql.Run("SELECT file FROM checks WHERE model = $1", model)) {
-      files.push_back(check.Hash(0));
+    for (const SqlRow& check : sql.Run(
+             "DELETE FROM checks WHERE model = $1 AND file IS NOT NULL RETURNING file", model)) {
+      if (!sql.Row("SELECT 1 FROM checks WHERE file = $1", check.Text(0)))
+        files.push_back(check.Hash(0));
     }
     for (const SqlRow& request :
          sql.Run("DELETE FROM requests WHERE model = $1 RETURNING plan", model)) {

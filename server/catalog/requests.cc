@@ -100,8 +100,11 @@ std::optional<FoundOffer> FindOffer(Sql& sql, const PlanQuery& query, PlanQuery&
   offer.set_request(request.Hex());
   offer.set_driver(driver.Hex());
   if (!sql.Row("SELECT 1 FROM members WHERE model = $1 LIMIT 1", query.model)) return found;
-  const auto check = sql.Row("SELECT file, failure FROM checks WHERE key = $1",
-                             SelfCheckKey(query.model, query.options));
+  // A damaged one is pending again.
+  const auto check = sql.Row(
+      "SELECT digest, failure FROM checks LEFT JOIN files ON digest = file AND damaged = 0 WHERE "
+      "key = $1",
+      SelfCheckKey(query.model, query.options));
   if (check) offer.set_self_check(check->Text(0));
   offer.set_check_pending(!check || (check->Text(0).empty() && check->Text(1).empty()));
   found.needs_check = !check;

@@ -57,9 +57,11 @@ absl::Status Checker::SaveRequests() {
 
 absl::Status Checker::ComputePending() {
   KILN_ASSIGN_OR_RETURN(const SqlRows pending, database_.Read([](Sql& sql) {
+    // Plain options first: a release waits for those, and any device can ask for others.
     return sql.Run(
-        "SELECT key, model, options FROM checks WHERE file IS NULL AND failure = '' ORDER BY asked "
-        "LIMIT 16");
+        "SELECT key, model, options FROM checks LEFT JOIN files ON digest = file "
+        "WHERE failure = '' AND is_given = 0 AND coalesce(damaged, 1) = 1 ORDER BY "
+        "length(options), asked LIMIT 16");
   }));
   for (const SqlRow& row : pending) {
     KILN_ASSIGN_OR_RETURN(const auto lease,
@@ -71,6 +73,7 @@ absl::Status Checker::ComputePending() {
     KILN_ASSIGN_OR_RETURN(query.options, FromWire(options));
     KILN_RETURN_IF_ERROR(Compute(row.Text(0), ConservativeQuery(query)));
     thread_.Wake();
+    break;
   }
   return absl::OkStatus();
 }
@@ -87,7 +90,7 @@ absl::Status Checker::Compute(const std::string& key, const PlanQuery& query) {
   }
   const Digest digest = Digest::Of(*check);
   return files_.Add(FileKind::kCheck, digest, *check, [&](Sql& sql) {
-    sql.Run("UPDATE checks SET file = $2 WHERE key = $1 AND file IS NULL", key, digest);
+    sql.Run("UPDATE checks SET file = $2 WHERE key = $1 AND is_given = 0", key, digest);
     return absl::OkStatus();
   });
 }

@@ -11,6 +11,8 @@ constexpr absl::Duration kPause = absl::Seconds(5);
 constexpr absl::Duration kCollectEvery = absl::Hours(1);
 // A device has this long between being offered a file and reading it. It covers the ledger's delay.
 constexpr absl::Duration kSpareFiles = absl::Seconds(10);
+// Until an import ends, nothing needs the files that it has uploaded.
+constexpr absl::Duration kSpareUnneeded = absl::Hours(24);
 // No write of a blob is this far ahead of its entry.
 constexpr absl::Duration kSpareBlobs = absl::Hours(1);
 
@@ -45,7 +47,7 @@ absl::StatusOr<v1::Removal> Janitor::RemoveFiles(const v1::CollectGarbageRequest
   KILN_ASSIGN_OR_RETURN(
       v1::Removal removal, files_.Remove(request.dry_run(), [&](Sql& sql, v1::Removal&) {
         return ChooseGarbage(sql, request.has_cache_bytes() ? request.cache_bytes() : limit_bytes_,
-                             before);
+                             before, Before(request, kSpareUnneeded));
       }));
   if (!request.dry_run()) ledger_.Count("evictions", static_cast<int64_t>(removal.files()));
   return removal;

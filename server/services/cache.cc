@@ -45,6 +45,7 @@ absl::StatusOr<v1::Removal> Remove(const Replica& replica, const v1::RemovePlanR
           return absl::FailedPreconditionError("the plan is pinned; unpin it first");
         }
         sql.Run("DELETE FROM verdicts WHERE plan = $1", plan);
+        sql.Run("DELETE FROM leases WHERE work LIKE '%' || $1 || '%'", plan);
         removal.add_removed(plan.Hex());
         return std::vector{plan};
       });

@@ -123,7 +123,7 @@ absl::Status ReportProof(const Replica& replica, const v1::ReportProofRequest& r
     const Digest driver = DriverDigest(query.gpu);
     if (RecordProof(sql, plan, driver, request.self_check(), request.failure())) {
       const std::string about = absl::StrCat("plan: ", plan.Hex(), " driver: ", driver.Hex(),
-                                             " failure: ", request.failure());
+                                             " failure: ", absl::CHexEscape(request.failure()));
       FinishAuditEntry(sql, BeginAuditEntry(sql, exchange.caller, "WithdrawPlan", about),
                        absl::OkStatus());
     }

@@ -100,7 +100,7 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
   return status;
 }
 
-absl::StatusOr<FileEntry> FileStore::Load(const Digest& digest) {
+absl::StatusOr<FileEntry> FileStore::Load(const Digest& digest, bool even_if_damaged) {
   KILN_ASSIGN_OR_RETURN(const std::optional<SqlRow> row, database_.Read([&](Sql& sql) {
     return sql.Row(
         "SELECT kind, size, blob, block_digests, damaged FROM files "
@@ -109,7 +109,7 @@ absl::StatusOr<FileEntry> FileStore::Load(const Digest& digest) {
   }));
   if (!row) return absl::NotFoundError("the server has no file " + digest.Hex());
   KILN_ASSIGN_OR_RETURN(const FileKind kind, ParseName(row->Text(0), FileKind::kBinaries));
-  if (row->Integer(4) != 0) return Damaged(kind, digest);
+  if (row->Integer(4) != 0 && !even_if_damaged) return Damaged(kind, digest);
   return FileEntry{digest, kind, static_cast<uint64_t>(row->Integer(1)), row->Text(2),
                    row->Text(3)};
 }
@@ -145,8 +145,13 @@ absl::StatusOr<std::string> FileStore::Read(FileKind kind, const Digest& digest)
 }
 
 absl::Status FileStore::Verify(const Digest& digest, bool marks) {
-  KILN_ASSIGN_OR_RETURN(const FileEntry file, Load(digest));
-  return ReadBlocks(file, 0, file.size, marks, [](uint64_t, std::string_view) {});
+  KILN_ASSIGN_OR_RETURN(const FileEntry file, Load(digest, /*even_if_damaged=*/marks));
+  KILN_RETURN_IF_ERROR(ReadBlocks(file, 0, file.size, marks, [](uint64_t, std::string_view) {}));
+  if (!marks || Load(digest).ok()) return absl::OkStatus();
+  // It seemed lost to a server that looked for its blobs in the wrong place.
+  return database_.Change([&](Sql& sql) {
+    sql.Run("UPDATE files SET damaged = 0 WHERE digest = $1 AND blob = $2", digest, file.blob);
+  });
 }
 
 absl::Status FileStore::ReadBlocks(const FileEntry& file, uint64_t first, uint64_t count,

@@ -51,7 +51,7 @@ class FileStore {
   absl::StatusOr<SharedBytes> ReadBlock(const FileEntry& file, uint64_t offset);
   // From the blob store, whatever is in memory.
   absl::StatusOr<std::string> Read(FileKind kind, const Digest& digest);
-  // The same without keeping the bytes. With `marks`, a damaged file is noted as such.
+  // The same without keeping the bytes. With `marks`, what it finds replaces what was noted.
   absl::Status Verify(const Digest& digest, bool marks);
 
   // Removes the files that `choose` returns, and what refers to them, in its transaction.
@@ -62,7 +62,7 @@ class FileStore {
   absl::StatusOr<uint64_t> RemoveOrphans(absl::Time before, bool dry_run);
 
  private:
-  absl::StatusOr<FileEntry> Load(const Digest& digest);
+  absl::StatusOr<FileEntry> Load(const Digest& digest, bool even_if_damaged = false);
   // Passes on up to `count` blocks from `first`.
   absl::Status ReadBlocks(const FileEntry& file, uint64_t first, uint64_t count, bool marks,
                           absl::FunctionRef<void(uint64_t index, std::string_view block)> take);

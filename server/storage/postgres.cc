@@ -22,9 +22,11 @@ constexpr Oid kBigint = 20;
 constexpr Oid kText = 25;
 constexpr Oid kDouble = 701;
 
-// A replica that hangs in a transaction must not keep the others from writing.
+// A replica that hangs in a transaction must not keep the others from writing. A NOT IN that
+// outgrows work_mem takes quadratic time.
 constexpr char kSessionSettings[] =
     "SET idle_in_transaction_session_timeout = '8s'; SET bytea_output = hex; "
+    "SET statement_timeout = '9s'; SET work_mem = '128MB'; "
     "SET client_min_messages = warning; SET synchronous_commit = on; SET jit = off";
 // The number is "KILN" in ASCII. Each later statement must see what the last writer committed.
 constexpr char kBeginWriting[] =

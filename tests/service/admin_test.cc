@@ -89,6 +89,15 @@ TEST_F(AdminTest, VerifyFindsDamageAndRepairsWhatItCan) {
   EXPECT_EQ(Verify("").damaged_size(), 0);
 }
 
+TEST_F(AdminTest, RepairTakesBackAModelThatOnlySeemedLost) {
+  ASSERT_OK(Publish("net", model_));
+  ASSERT_OK(Database(Catalog()).Change(
+      [](Sql& sql) { sql.Run("UPDATE files SET damaged = 1 WHERE kind = 'model'"); }));
+  EXPECT_EQ(Verify("").damaged_size(), 1);
+  Verify("repair: true");
+  EXPECT_EQ(Verify("").damaged_size(), 0);
+}
+
 TEST_F(AdminTest, OnlyThisCatalogsOldOrphansAreRemoved) {
   Fetch("a", request_);
   const std::string blob = BlobOf(model_);

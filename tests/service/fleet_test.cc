@@ -15,6 +15,14 @@ class FleetTest : public ServiceTest {
     FetchChecked("elsewhere", RequestFor(SmallModel(seed)));
   }
 
+  void ReleasePair(uint32_t seed) {
+    const std::string second = SmallModel(seed + 1);
+    ASSERT_OK(admin_.UploadFile("model", second));
+    ASSERT_OK(Publish(
+        "net", SmallModel(seed),
+        "members { name: 'a' } members { name: 'b' model: '" + Digest::Of(second).Hex() + "' }"));
+  }
+
   // The app starts again.
   void Boot(LoaderOptions options = {}) {
     loader_ = std::make_unique<PlanLoader>(Client("board"), options);
@@ -148,18 +156,11 @@ TEST_F(FleetTest, TheClientPrefetchesAndTheAppChoosesWhenToSwitch) {
 }
 
 TEST_F(FleetTest, TheMembersOfAReleaseSwitchTogether) {
-  const auto release = [&](uint32_t seed) {
-    const std::string second = SmallModel(seed + 1);
-    ASSERT_OK(admin_.UploadFile("model", second));
-    ASSERT_OK(Publish(
-        "net", SmallModel(seed),
-        "members { name: 'a' } members { name: 'b' model: '" + Digest::Of(second).Hex() + "' }"));
-  };
-  release(0);
+  ReleasePair(0);
   Boot();
   EXPECT_ERROR(TryLoad("net"), "net/a");
   EXPECT_EQ(Load("net/a").version, 1);
-  release(10);
+  ReleasePair(10);
   Load("net/a");
   EXPECT_EQ(Load("net/b").version, 1);
   StopServer();
@@ -179,6 +180,52 @@ TEST_F(FleetTest, AVersionThatDoesNotRunGivesWayToTheOneBefore) {
   EXPECT_ERROR(loaded.plan.warning, "using version 1 in place of 2");
   EXPECT_OK(BootAndLoad().plan.warning);
   EXPECT_EQ(loader_->StatusOf(net_).value().ready_version, 0);
+}
+
+TEST_F(FleetTest, AKeptVersionThatNoLongerLoadsGivesWayToTheServed) {
+  Release(0);
+  BootAndLoad();
+  Release(1);
+  ASSERT_OK(Ask<v1::RemoveNameRequest>("name: 'net@1'"));
+  std::ranges::for_each(KeptFiles("board"), FlipLastByte);
+  EXPECT_EQ(BootAndLoad().version, 2);
+}
+
+TEST_F(FleetTest, AMemberThatFailsTakesTheOthersBackWithIt) {
+  ReleasePair(0);
+  Boot();
+  Load("net/a");
+  Load("net/b");
+  ReleasePair(10);
+  Load("net/b");
+  Boot();
+  EXPECT_EQ(Load("net/a").version, 2);
+  is_wrong_ = [](const Plan&) { return true; };
+  EXPECT_ERROR(TryLoad("net/b"), "load every member of net again");
+  EXPECT_EQ(Load("net/a").version, 1);
+  EXPECT_EQ(Load("net/b").version, 1);
+}
+
+TEST_F(FleetTest, AVersionThatIsHeldBackHearsOfAWithdrawal) {
+  Release(0);
+  Boot({.switches_manually = true});
+  v1::ReportProofRequest proof = Text<v1::ReportProofRequest>("failure: '\\xff'");
+  proof.set_plan(Load().plan.digest.Hex());
+  *proof.mutable_query() = ToWire(RequestFor(model_).query());
+  Release(1);
+  ASSERT_OK(admin_.Ask(proof));
+  Load();
+  EXPECT_EQ(Load().version, 1);
+  EXPECT_EQ(Load().rung, Rung::kConservative);
+}
+
+TEST_F(FleetTest, ADamagedSelfCheckStopsNoDeviceAndIsComputedAgain) {
+  Release(0);
+  const std::string check = FetchChecked("first", request_).self_check;
+  ReplaceBlob(check, "junk");
+  StartServer();
+  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_TRUE(FetchChecked("second", RequestFor(model_)).self_check == check);
 }
 
 TEST_F(FleetTest, ARolloutIsStickyAndARollbackEndsIt) {

@@ -18,7 +18,7 @@ class LimitsTest : public ServiceTest {
     ASSERT_OK(admin_.UploadFile("model", model_));
     Fetch("a", cached_);
     config_.workers.program = CacheOf("worker");
-    const std::string text = absl::StrCat("#!/bin/sh\nif [ -e ", trap_.string(), " ]; then ",
+    const std::string text = absl::StrCat("#!/bin/sh\nif [ -e '", trap_.string(), "' ]; then ",
                                           script, "; fi\nexec server/kiln-server \"$@\"\n");
     ASSERT_OK(WriteFileAtomically(config_.workers.program, text));
     chmod(config_.workers.program.c_str(), S_IRWXU);
@@ -56,8 +56,8 @@ TEST_F(LimitsTest, ACompileThatGrowsFailsOnlyItsRequest) {
 
 TEST_F(LimitsTest, AFullQueueAsksForARetryWhileHitsFlow) {
   config_.workers.queue = 0;
-  StartWithTrap("touch " + CacheOf("busy").string() + "; while [ -e " + trap_.string() +
-                " ]; do sleep 0.05; done");
+  StartWithTrap("touch '" + CacheOf("busy").string() + "'; while [ -e '" + trap_.string() +
+                "' ]; do sleep 0.05; done");
   const std::jthread first([&] { Fetch("a", request_); });
   while (!std::filesystem::exists(CacheOf("busy"))) absl::SleepFor(absl::Milliseconds(5));
   PlanRequest second = request_;

@@ -36,7 +36,8 @@ class TuningTest : public ServiceTest, public testing::WithParamInterface<bool> 
  protected:
   // Another device of the fleet, or another process on the same cache folder.
   std::shared_ptr<PlanSource> NewSource() {
-    return GetParam() ? Client(std::to_string(++devices_)) : OpenLocalSource(CacheOf("local"));
+    return GetParam() ? std::shared_ptr<PlanSource>(Client(std::to_string(++devices_)))
+                      : OpenLocalSource(CacheOf("local"));
   }
   Digest Served() { return Digest::Of(NewSource()->GetPlan(request_).value().file); }
 

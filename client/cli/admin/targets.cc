@@ -123,11 +123,20 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
   const ProgressBar bar;
   std::map<std::string, std::string> files;
   Table rows;
+  Table left_out;
+  const bool was_chosen = !targets.gpus.empty() || !targets.device_classes.empty();
   for (const Target& target : list) {
-    bar.Show(rows.size(), list.size(), target.name);
+    bar.Show(rows.size() + left_out.size(), list.size(), target.name);
     models.erase(target.query.model.Hex());
     v1::Offer offer;
     const absl::StatusOr<v1::Signed> sealed = GetFinalOffer(server, target.query, offer);
+    // Any device can add a class to those seen, and a large model has no conservative plan.
+    if (!sealed.ok() && !absl::IsUnavailable(sealed.status()) &&
+        (!was_chosen || IsConservative(target.query.gpu))) {
+      left_out.push_back(Describe(target, "") +
+                         Report{{"reason", std::string(sealed.status().message())}});
+      continue;
+    }
     KILN_RETURN_IF_ERROR(Annotate(sealed.status(), target.name + " for " + target.query.gpu.name));
     *index.add_offers() = *sealed;
     for (const std::string& file : {offer.plan(), offer.self_check(), offer.binaries()}) {
@@ -142,7 +151,8 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
     return absl::AbortedError("a tag moved while the bundle was made; try again");
   const std::string bundle = Bundle::Encode(index, files);
   KILN_RETURN_IF_ERROR(WriteFileAtomically(path, bundle));
-  return Report{{"bundle", path}, {"size", Bytes{bundle.size()}}, {"plans", rows}};
+  return Report{
+      {"bundle", path}, {"size", Bytes{bundle.size()}}, {"plans", rows}, {"left_out", left_out}};
 }
 
 }  // namespace kiln
