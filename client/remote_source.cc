@@ -28,7 +28,7 @@ RemoteSource::RemoteSource(Connection connection, std::unique_ptr<Shelf> shelf,
       shelf_(std::move(shelf)),
       fetcher_(connection_, *shelf_),
       releases_(connection_, *shelf_, std::move(device_id)),
-      holder_(RandomHex(12)) {}
+      tuner_id_(RandomHex(12)) {}
 
 absl::StatusOr<Release> RemoteSource::ResolveOrKept(const ModelName& name, const CallOptions& call,
                                                     absl::Status& warning) {
@@ -61,7 +61,7 @@ absl::StatusOr<std::unique_ptr<TuningSession>> RemoteSource::StartTuning(
     const PlanRequest& request) {
   absl::Status outage;
   KILN_ASSIGN_OR_RETURN(const PlanRequest resolved, Resolved(request, outage));
-  return NewRemoteTuning(connection_, resolved, holder_);
+  return NewRemoteTuning(connection_, resolved, tuner_id_ + RequestKey(resolved.query()).Hex());
 }
 
 absl::StatusOr<std::vector<DeclaredInput>> RemoteSource::DescribeInputs(const ModelName& name) {

@@ -51,8 +51,8 @@ class RemoteSource : public PlanSource {
   const std::unique_ptr<Shelf> shelf_;
   PlanFetcher fetcher_;
   ReleaseBook releases_;
-  // Of all its sessions' claims, so that work resumed after an outage does not count as abandoned.
-  const std::string holder_;
+  // Shared by its sessions, so that work resumed after an outage does not count as abandoned.
+  const std::string tuner_id_;
 };
 
 // The request for the model that the name has in that version.

@@ -145,8 +145,8 @@ class Link {
   absl::Status Translate(const grpc::Status& status) const {
     const grpc::StatusCode code = status.error_code();
     if (code == grpc::StatusCode::UNAVAILABLE || code == grpc::StatusCode::CANCELLED) {
-      return absl::UnavailableError(
-          absl::StrCat("lost the server at ", address_.ToString(), ": ", status.error_message()));
+      return absl::UnavailableError(absl::StrCat("the server at ", address_.ToString(),
+                                                 " is unavailable: ", status.error_message()));
     }
     if (code == grpc::StatusCode::UNIMPLEMENTED && status.error_message().empty()) {
       return absl::UnimplementedError(address_.ToString() +

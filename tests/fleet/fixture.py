@@ -118,7 +118,7 @@ class FleetTest(unittest.TestCase):
     def start_agent(
         self, device: str, *flags: Argument, driver: Driver | None = None
     ) -> "subprocess.Popen[str]":
-        command = self.kiln(device, "agent", "--once", "--candidates=3", *flags)
+        command = self.kiln(device, "agent", "--once", *flags)
         agent = self.enterContext(
             subprocess.Popen(
                 list(map(str, command)),

@@ -164,6 +164,9 @@ class S3(Daemon):
         command += [f"-{part}.localSocket={self.folder / part}.sock" for part in ("filer", "s3")]
         command += [f"-{flag}={port}" for flag, port in self._ports.items()]
         self.spawn(command, self._takes_an_object, env=os.environ | S3_KEYS)
+        # Just after its first write, its master pauses for some 15 s.
+        time.sleep(1)
+        wait_for(self._takes_an_object)
 
     def _takes_an_object(self) -> bool:
         put = [

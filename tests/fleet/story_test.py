@@ -17,9 +17,9 @@ class StoryTest(FleetTest):
 
         # Two agents tune, and one is killed while it holds work.
         claims = 'calls_total{method="GetTrial",code="OK"}'
-        doomed = self.start_agent("doomed")
+        doomed = self.start_agent("doomed", "--candidates=3")
         wait_for(lambda: self.server.metric(claims), 0.005)
-        survivor = self.start_agent("survivor")
+        survivor = self.start_agent("survivor", "--candidates=3")
         doomed.kill()
         self.assertRegex(self.finish(survivor), "measured [1-9]")
         (kind,) = admin("devices")["classes"]
@@ -48,7 +48,7 @@ class StoryTest(FleetTest):
         self.assertEqual(admin("devices")["versions"][0]["with_failures"], 1)
         self.assertIn(
             "withdrew plan " + tuned["plan"][:12],
-            self.finish(self.start_agent("witness", driver=bad)),
+            self.finish(self.start_agent("witness", "--candidates=1", driver=bad)),
         )
         spared = unsound(version="2.0", fault="crash", text=bad["UNSOUND_TEXT"])
         self.assertEqual(self.boot("spared", first, driver=spared)["plan_choice"], "conservative")

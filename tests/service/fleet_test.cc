@@ -21,6 +21,8 @@ class FleetTest : public ServiceTest {
     ASSERT_OK(Publish(
         "net", SmallModel(seed),
         "members { name: 'a' } members { name: 'b' model: '" + Digest::Of(second).Hex() + "' }"));
+    for (const uint32_t each : {seed, seed + 1})
+      FetchChecked("elsewhere", RequestFor(SmallModel(each)));
   }
 
   // The app starts again.

@@ -50,7 +50,7 @@ TEST_F(LimitsTest, ACompileThatRunsOnFailsOnlyItsRequest) {
 
 TEST_F(LimitsTest, ACompileThatGrowsFailsOnlyItsRequest) {
   config_.workers.memory_bytes = 400 << 20;
-  StartWithTrap("exec dd if=/dev/zero of=/dev/null bs=500M count=1000");
+  StartWithTrap("exec dd if=/dev/zero of=/dev/null bs=500M count=1000 3<&0");
   ExpectOnlyThisRequestFails("more memory");
 }
 

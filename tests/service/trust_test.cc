@@ -78,7 +78,7 @@ TEST_F(RolesTest, ATokenIsStoredHashedAndEndsWhenRevoked) {
 
   const v1::AuditLog log = Ask<v1::ReadAuditLogRequest, v1::AuditLog>("").value();
   ASSERT_EQ(log.entries_size(), 4);
-  EXPECT_EQ(log.entries(3).caller(), "a-admin");
+  EXPECT_EQ(log.entries(3).caller(), "token a-admin");
   EXPECT_EQ(log.entries(3).action(), "RevokeToken");
 }
 
