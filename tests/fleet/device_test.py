@@ -1,7 +1,5 @@
 """Devices with bad drivers, and with no server."""
 
-import shlex
-
 from fixture import FleetTest, unsound
 from processes import attempt, run
 
@@ -44,8 +42,8 @@ class DeviceTest(FleetTest):
         partition = self.folder / "partition"
         self.server.admin("bundle", "-o", partition / "fleet.bundle")
         (key,) = self.server.admin("keys", "ls")["keys"]
-        script = f'mount --bind -o ro {shlex.quote(str(partition))} {shlex.quote(str(partition))} && exec faketime 1980-01-01 "$@"'
-        sealed = ["unshare", "--map-root-user", "--mount", "--net", "sh", "-c", script, "sh"]
+        script = 'mount --bind -o ro "$0" "$0" && exec faketime 1980-01-01 "$@"'
+        sealed = ["unshare", "--map-root-user", "--mount", "--net", "sh", "-c", script, partition]
         self.flags += ["--bundle", partition / "fleet.bundle", "--pin", key["key"]]
         for driver, choice in (unsound(fault="crash"), "offered"), (wrong, "conservative"):
             report = self.boot("partition", self.net, driver=driver, wrapper=sealed)

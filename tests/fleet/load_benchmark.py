@@ -127,7 +127,7 @@ class Bench:
         )
 
     def crowd(self) -> str:
-        """900 fast devices download while 100 slow ones, which ask for 1 kB at a time, are halted."""
+        """900 devices download while 100 slow ones, which take 1 kB at a time, are halted."""
         before = self.successes("ReadFile")
         command = self.h2load("ReadFile", self.download, "-n100", "-c100", "--window-bits=10")
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as slow:

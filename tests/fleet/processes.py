@@ -26,7 +26,8 @@ S3_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 def attempt(*command: Argument, **options: Any) -> "subprocess.CompletedProcess[str]":
     words = list(map(str, command))
     options["env"] = os.environ | options.get("env", {})
-    return subprocess.run(words, capture_output=True, text=True, **{"timeout": PATIENCE} | options)
+    options.setdefault("timeout", PATIENCE)
+    return subprocess.run(words, capture_output=True, text=True, **options)
 
 
 def run(*command: Argument, **options: Any) -> str:

@@ -14,6 +14,8 @@ class ReplicasTest(FleetTest):
         replicas = self.serve_replicas(3)
         model = self.model(pairs=150)
         self.server.admin("publish", model, "net")
+        # Once the self-check is there and idle workers are gone, the next one is the compile's.
+        wait_for(lambda: self.server.admin("verify")["files"] == 2)
         for replica in replicas:
             for worker in replica.children():
                 os.kill(worker, signal.SIGKILL)
@@ -44,16 +46,14 @@ class ReplicasTest(FleetTest):
         self.assertEqual(self.crowd_a_compile(lambda replica, _: replica.stop()), 1)
 
     def test_sigterm_lets_a_compile_finish(self):
-        self.serve()
-        model = self.model(pairs=150)
-        with ThreadPoolExecutor() as pool:
-            call = pool.submit(run, *self.fetch("board", model))
-            wait_for(lambda: self.server.metric("compile_jobs"), 0.001)
-            self.assertEqual(self.server.get("/healthz"), "serving\n")
-            self.server.process.terminate()
-            call.result()
-        self.assertEqual(self.server.process.wait(), 0)
-        self.assertEqual(self.plan_of("board").read_bytes(), self.true_plan(model))
+        def drain(replica, worker):
+            self.assertEqual(replica.get("/healthz"), "serving\n")
+            replica.process.terminate()
+            wait_for(lambda: "draining" in replica.log.read_text())
+            os.kill(worker, signal.SIGCONT)
+            self.assertEqual(replica.process.wait(), 0)
+
+        self.assertEqual(self.crowd_a_compile(drain), 0)
 
     def check_outage(self, begin, end):
         self.serve_replicas(1)

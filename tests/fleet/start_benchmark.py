@@ -37,7 +37,10 @@ def measure(model: Path, delegate: Path | None, rounds: int) -> list[float]:
             run("kiln", "compile", "net", *device, "-o", "plan", cwd=server.folder)
             server.admin("bundle", "-o", server.folder / "bundle")  # It waits for the self-check.
             sides.append(["kiln", "bench", "net", *device, "--json"])
-        run("kiln", "agent", "--once", "--candidates=1", *device, cwd=enrolled.folder, timeout=None)
+        # An agent proves a pinned plan and shares its binaries, but does not tune it.
+        for plan in enrolled.admin("plans", "ls")["plans"]:
+            enrolled.admin("plans", "pin", plan["digest"])
+        run("kiln", "agent", "--once", *device, cwd=enrolled.folder, timeout=None)
         if delegate:
             sides.append([delegate.resolve(), model.resolve(), "--serialized", "saved"])
         times = [[first_result_ms(*side) for side in sides] for _ in range(rounds)]

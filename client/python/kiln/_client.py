@@ -97,9 +97,9 @@ class _LoadOptions(ctypes.Structure):
 class Format:
     """The form in which to pass an input or receive an output; by default the model's own.
 
-    Values become `value * scale + offset`, with one number or one per channel. `channels_first` says
-    that the model's tensor has its channels second, while the array has them last. `shape` binds an
-    input's dynamic dimensions.
+    Values become `value * scale + offset`, with one number or one per channel. `channels_first`
+    says that the model's tensor has its channels second, while the array has them last. `shape`
+    binds an input's dynamic dimensions.
     """
 
     dtype: npt.DTypeLike | None = None
@@ -262,7 +262,7 @@ class Client(Handle):
         check("client_refresh", self._pointer)
 
     def await_refresh(self, timeout: float | None = None) -> bool:
-        """Waits for the background, and says whether it has kept a better plan or another version."""
+        """Waits for the background, and says whether it has kept a new plan or version."""
         is_newer = ctypes.c_int()
         check("client_await_refresh", self._pointer, seconds(timeout), ctypes.byref(is_newer))
         return bool(is_newer)
