@@ -16,7 +16,14 @@ GENERATED = Path("bazel-bin")
 PUBLIC_HEADERS = [Path("executor/api/include"), Path("client/api/include")]
 TIDY = ["clang-tidy-16", "--quiet"]
 COMPILER_FLAGS = [
-    *("-I.", "-isystem", str(GENERATED), *(f"-I{folder}" for folder in PUBLIC_HEADERS)),
+    *(
+        "-I.",
+        "-isystem",
+        str(GENERATED),
+        "-isystem",
+        "/usr/include/postgresql",
+        *(f"-I{folder}" for folder in PUBLIC_HEADERS),
+    ),
     *("-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"),
 ]
 

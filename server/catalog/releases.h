@@ -33,7 +33,7 @@ v1::ListModelsResponse ListModels(Sql& sql, const std::string& release, uint32_t
 
 // Removes "release:tag", "release@version", or all of "release". Returns the files that go with it:
 // the models that no version has any more, and their plans and self-checks.
-absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& name,
+absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& text,
                                                v1::Removal& removal);
 
 }  // namespace kiln

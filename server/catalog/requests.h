@@ -39,7 +39,7 @@ std::optional<FoundOffer> FindOffer(Sql& sql, const PlanQuery& query, PlanQuery&
 absl::StatusOr<v1::ListPlansResponse> ListPlans(Sql& sql, const v1::ListPlansRequest& filter);
 
 // The one plan whose digest starts so.
-absl::StatusOr<Digest> FindPlanByPrefix(Sql& sql, const std::string& prefix);
+absl::StatusOr<Digest> FindPlanByPrefix(Sql& sql, const std::string& text);
 v1::PlanDetails ShowPlan(Sql& sql, const Digest& plan);
 void PinPlan(Sql& sql, const Digest& plan, bool is_pinned);
 // The queries that point to it.

@@ -43,12 +43,12 @@ class Router {
   template <typename Result, typename Request>
   void Add(std::function<Result(const Request&, Exchange&)> handler) {
     const Method& method = MethodOf(Request::descriptor());
+    const bool streams = method.server_streaming();
     routes_[&method] = {
-        &Request::default_instance(),
-        [handler, &method](const Message& request, Exchange& exchange) {
+        &Request::default_instance(), [=](const Message& request, Exchange& exchange) {
           const Result result = handler(static_cast<const Request&>(request), exchange);
           if constexpr (std::is_same_v<Result, absl::Status>) {
-            return result.ok() && !method.server_streaming() ? exchange.call.Send("") : result;
+            return result.ok() && !streams ? exchange.call.Send("") : result;
           } else {
             return result.ok() ? exchange.call.Send(result->SerializeAsString()) : result.status();
           }

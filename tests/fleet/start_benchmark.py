@@ -55,13 +55,9 @@ def main() -> None:
     args = parser.parse_args()
     for model in args.models:
         source, binaries, *peer = measure(model, args.delegate, args.rounds)
-        line = f"{model}: source {source:.0f} ms, binaries {binaries:.0f} ms ({source / binaries:.1f}x)"
-        print(
-            line,
-            *(f"delegate {ms:.0f} ms ({ms / binaries:.1f}x)" for ms in peer),
-            sep=", ",
-            flush=True,
-        )
+        others = zip(("source", "delegate"), (source, *peer), strict=False)
+        ratios = (f"{side} {ms:.0f} ms ({ms / binaries:.1f}x)" for side, ms in others)
+        print(f"{model}: binaries {binaries:.0f} ms", *ratios, sep=", ", flush=True)
 
 
 if __name__ == "__main__":

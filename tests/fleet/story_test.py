@@ -40,7 +40,7 @@ class StoryTest(FleetTest):
         self.assertEqual(self.server.metric(claims), trials)
         admin("rm", "net:next")
 
-        # A new driver gets the plan wrong. A device notices, and an agent withdraws it for the rest.
+        # A new driver gets the plan wrong. A device notices, and an agent withdraws it.
         bad = unsound(version="2.0", fault="wrong", text=self.mark_of_offered_plan())
         self.assertEqual(
             self.boot("updated", first, "--report", driver=bad)["plan_choice"], "conservative"

@@ -9,7 +9,7 @@ dpkg --print-foreign-architectures | grep -qx arm64 || as_root dpkg --add-archit
 install_packages g++-aarch64-linux-gnu qemu-user \
   lib{absl,c-ares,flatbuffers,grpc++,gmock,gtest,protobuf,re2,sqlite3,ssl,zstd}-dev:arm64 zlib1g-dev:arm64
 use_samples
-build_programs
+build_programs --noshow_progress
 out=$root/out/aarch64
 mkdir -p "$out"
 kiln compile "$samples/selfie_segmentation.tflite" --gpu mali-g610 --cache-dir "$out/cache" \

@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
 
 install_packages git
 use_samples
-build_programs
+build_programs --noshow_progress
 project=$(mktemp -d)
 trap 'cd "$project" && bazel clean --expunge; rm -rf "$project"' EXIT
 cd "$project"
