@@ -41,7 +41,8 @@ absl::StatusOr<std::string> ReadFile(const std::filesystem::path& path) {
   }
 }
 
-absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents) {
+absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents,
+                                 Sync sync) {
   std::error_code error;
   if (path.has_parent_path()) std::filesystem::create_directories(path.parent_path(), error);
   if (error) return SystemError("create", path.parent_path(), error.value());
@@ -58,7 +59,7 @@ absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_
     if (count < 0 && errno != EINTR) return SystemError("write", path);
     if (count > 0) contents.remove_prefix(count);
   }
-  if (fsync(file) != 0 || rename(draft.c_str(), path.c_str()) != 0) {
+  if ((sync == Sync::kYes && fsync(file) != 0) || rename(draft.c_str(), path.c_str()) != 0) {
     return SystemError("write", path);
   }
   return absl::OkStatus();

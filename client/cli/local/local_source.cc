@@ -24,7 +24,7 @@ std::optional<std::string> ReadKeptPlan(const std::filesystem::path& path) {
 }
 
 absl::Status KeepPlan(const std::filesystem::path& path, std::string_view file) {
-  return Annotate(WriteFileAtomically(path, file), "the plan was not kept");
+  return Annotate(WriteFileAtomically(path, file, Sync::kNo), "the plan was not kept");
 }
 
 // Unlike a server's, these plans are released to nobody, so they follow the compiler.
