@@ -1,5 +1,7 @@
 // The command line of `kiln`. The commands themselves are in commands/.
 
+#include <malloc.h>
+
 #include <cstdlib>
 #include <filesystem>
 #include <functional>
@@ -247,4 +249,10 @@ class CommandLine {
 }  // namespace
 }  // namespace kiln
 
-int main(int argc, char** argv) { return kiln::CommandLine().Run(argc, argv); }
+int main(int argc, char** argv) {
+  // A compile frees and takes many blocks of weights. Reusing their pages saves faulting in new
+  // ones.
+  mallopt(M_MMAP_THRESHOLD, 32 << 20);
+  mallopt(M_TRIM_THRESHOLD, 64 << 20);
+  return kiln::CommandLine().Run(argc, argv);
+}
