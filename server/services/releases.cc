@@ -51,10 +51,13 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
   return described;
 }
 
-// So that the first device need not go without. Only it knows the shapes of a dynamic model.
+// So that the first device need not go without. Only it knows dynamic dimensions other than the
+// batch.
 void RequestUsualCheck(const v1::Member& member, Checker& checker) {
   for (const v1::DeclaredInput& input : member.inputs()) {
-    if (std::ranges::count(input.shape(), -1) > 0) return;
+    if (input.shape_size() > 1 &&
+        std::count(input.shape().begin() + 1, input.shape().end(), -1) > 0)
+      return;
   }
   checker.Request({Digest::FromHex(member.model()).value_or(Digest())});
 }

@@ -22,8 +22,9 @@ TEST(ShapesTest, FlagsWithoutNamesGoInOrderAndLeaveTheRestOpen) {
   ASSERT_OK_AND_ASSIGN(const std::vector<Shape> shapes,
                        ApplyShapeFlags(kInputs, ShapeFlags{"4x5"}));
   EXPECT_EQ(shapes, (std::vector<Shape>{{4, 5}, {-1, 3}, {2}}));
-  EXPECT_EQ(RequestedShapes(kInputs, shapes),
-            (std::map<std::string, Shape>{{"1", {4, 5}}, {"0", {1, 3}}}));
+  EXPECT_EQ(RequestedShapes(kInputs, shapes), (std::map<std::string, Shape>{{"1", {4, 5}}}));
+  EXPECT_EQ(RequestedShapes(kInputs, {{-1, 5}, {2, 3}, {2}}),
+            (std::map<std::string, Shape>{{"1", {1, 5}}, {"0", {2, 3}}}));
 }
 
 TEST(ShapesTest, RefusesFlagsThatDoNotFit) {

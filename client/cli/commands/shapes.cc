@@ -67,7 +67,10 @@ std::map<std::string, Shape> RequestedShapes(std::span<const DeclaredInput> inpu
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!IsDynamic(inputs[i].shape)) continue;
     if (shapes[i][0] < 0) shapes[i][0] = 1;
-    if (!IsDynamic(shapes[i])) requested[KeyOf(inputs, i)] = std::move(shapes[i]);
+    Shape unbound = inputs[i].shape;
+    if (unbound[0] < 0) unbound[0] = 1;
+    if (!IsDynamic(shapes[i]) && shapes[i] != unbound)
+      requested[KeyOf(inputs, i)] = std::move(shapes[i]);
   }
   return requested;
 }

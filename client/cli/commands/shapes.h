@@ -25,7 +25,8 @@ absl::StatusOr<std::vector<Shape>> ApplyShapeFlags(std::span<const DeclaredInput
                                                    std::span<const std::string> flags);
 
 // PlanOptions::input_shapes. It is the same however the shapes were given, so that `run` gets the
-// plan that `tune` improved. A dynamic batch that `shapes` leaves open is 1.
+// plan that `tune` improved. A dynamic batch that `shapes` leaves open is 1, and a batch of 1 alone
+// is left out, as it is by an app that gives no shapes.
 std::map<std::string, Shape> RequestedShapes(std::span<const DeclaredInput> inputs,
                                              std::vector<Shape> shapes);
 

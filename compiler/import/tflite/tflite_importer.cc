@@ -81,6 +81,10 @@ absl::Status AddInputs(const Model& model, const ImportOptions& options, TensorV
   KILN_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, DeclaredInputs(model));
   std::vector<Shape> defaults;
   for (const TensorId id : model.main().inputs) defaults.push_back(model.tensors[id].shape);
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!inputs[i].shape.empty() && !defaults[i].empty() && inputs[i].shape[0] < 0)
+      defaults[i][0] = 1;
+  }
   KILN_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
                         BindInputShapes(inputs, options.input_shapes, defaults));
   for (size_t i = 0; i < inputs.size(); ++i) {
