@@ -12,6 +12,7 @@ makes the exit status 1. After SIGINT or SIGTERM, what has been measured is prin
 """
 
 import argparse
+import importlib.util
 import json
 import shutil
 import signal
@@ -79,8 +80,11 @@ def parse_arguments() -> argparse.Namespace:
     if args.tune and args.side:
         parser.error("with --side, write `tuned` in each side instead of --tune")
     for path in args.paths:
-        if not find_cases(path):
+        cases = find_cases(path)
+        if not cases:
             parser.error(f"there is no model at {path}")
+        if any(case.outputs for case in cases) and not importlib.util.find_spec("numpy"):
+            parser.error(f"checking the outputs at {path} needs numpy in {sys.executable}")
     programs = [] if args.export_only else [args.kiln, args.delegate and args.delegate.resolve()]
     for program in filter(None, programs):
         if not shutil.which(program):

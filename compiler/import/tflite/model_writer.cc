@@ -88,7 +88,7 @@ flatbuffers::Offset<fb::Tensor> ModelWriter::WriteTensor(const TensorEntry& entr
                                                          uint32_t buffer_index) {
   const std::vector<int32_t> signature(entry.shape.begin(), entry.shape.end());
   std::vector<int32_t> shape = signature;
-  std::ranges::replace(shape, -1, 1);
+  std::ranges::replace(shape, -1, entry.stored_extent);
   flatbuffers::Offset<fb::Quantization> quantization;
   if (!entry.scales.empty()) {
     quantization = fb::CreateQuantizationDirect(buffer_, &entry.scales, &entry.zero_points, 0,

@@ -40,6 +40,8 @@ class ModelWriter {
     fb::TensorType type = fb::TensorType::FLOAT32;
     // -1 marks a dynamic dimension. Only constants, variables and inputs need a shape.
     Shape shape;
+    // What the file stores for a dynamic dimension.
+    int32_t stored_extent = 1;
     std::vector<uint8_t> data;
     std::vector<float> scales;
     std::vector<int64_t> zero_points;

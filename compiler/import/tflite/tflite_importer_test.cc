@@ -126,6 +126,13 @@ TEST_F(OptionsTest, ShapesFollowTheBoundBatch) {
   Check(/*runs=*/1, {.input_shapes = {{"t0", {3, 1, 2}}}});
 }
 
+TEST_F(OptionsTest, UnboundTheBatchIsOneAndOtherDimensionsAreAsStored) {
+  const int x = Input({-1, -1}, CountTo(3));
+  w.tensor(x).stored_extent = 3;
+  Expect(w.Apply("NEG", {x}), {1, 3}, {-1, -2, -3});
+  Check();
+}
+
 TEST_F(OptionsTest, AFixedDimensionCannotBeRebound) {
   EXPECT_ERROR(ImportStatus(w.Input({-1, 2}), {.input_shapes = {{"0", {3, 3}}}}),
                "input 't0' has shape [3, 3], but the model expects [?, 2]");
