@@ -1,4 +1,5 @@
 #include <map>
+#include <mutex>
 
 #include "plan_format/binaries.h"
 #include "plan_format/service/signing.h"
@@ -127,6 +128,7 @@ class TamperTest : public ServiceTest {
       request = read.SerializeAsString();
     }
     const auto pass = [&](std::string answer) {
+      const std::lock_guard lock(tampering_);
       if (method.name() == target_ || read.file() == target_) tamper_(answer);
       return call.Send(answer);
     };
@@ -135,8 +137,11 @@ class TamperTest : public ServiceTest {
 
   absl::StatusOr<FetchedPlan> FetchTampered(const std::string& target,
                                             const std::function<void(std::string&)>& tamper) {
-    target_ = target;
-    tamper_ = tamper;
+    {
+      const std::lock_guard lock(tampering_);
+      target_ = target;
+      tamper_ = tamper;
+    }
     return RemoteSource::Open(
                {{absl::StrCat("127.0.0.1:", middleman_->port())}, {.pinned_keys = {key_}}})
         .value()
@@ -148,6 +153,8 @@ class TamperTest : public ServiceTest {
   FetchedPlan genuine_;
   std::string binaries_;
   std::string key_;
+  // The middleman may still be relaying a call that the client has given up.
+  std::mutex tampering_;
   std::string target_;
   std::function<void(std::string&)> tamper_;
   std::unique_ptr<Transport> transport_;
