@@ -1,1 +1,4 @@
-exports_files(["exports.lds"])
+exports_files([
+    "driver_leaks.txt",
+    "exports.lds",
+])

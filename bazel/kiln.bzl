@@ -23,12 +23,13 @@ def kiln_library(name, deps = [], copts = [], **kwargs):
 def kiln_binary(name, deps = [], copts = [], **kwargs):
     native.cc_binary(name = name, deps = deps + ["@sys//:absl"], copts = _COPTS + copts, **kwargs)
 
-def kiln_test(name, deps = [], srcs = None, **kwargs):
+def kiln_test(name, deps = [], srcs = None, data = [], **kwargs):
     """A GoogleTest program, from NAME.cc by default."""
     native.cc_test(
         name = name,
         srcs = srcs or [name + ".cc"],
         deps = deps + ["//plan_format/support:status_matchers", "@sys//:gtest_main"],
+        data = data + ["//bazel:driver_leaks.txt"],
         copts = _COPTS + UNOPTIMISED,
         **kwargs
     )
