@@ -189,6 +189,13 @@ TEST_F(DenseTest, TransposedConvolutionsCropToTheWantedShape) {
   Check();
 }
 
+TEST_F(DenseTest, ATransposedConvolutionRefusesStridesThatGoBackwards) {
+  const int y = w.Apply("custom:Convolution2DTransposeBias",
+                        {w.Input({1, 1, 1000, 1}), w.Floats({1, 1, 1, 1}, {1}), w.Floats({1}, {0})},
+                        ModelWriter::Options::Custom({1, -2147483646, 1}));
+  EXPECT_ERROR(ImportStatus(y), "must be positive");
+}
+
 TEST_F(DenseTest, VolumeConvolutions) {
   const int x = Counting({1, 2, 1, 1, 1});
   const int weights = w.Floats({2, 1, 1, 1, 1}, {10, 1});

@@ -92,11 +92,14 @@ NodeId ConvolveTransposed(GraphBuilder& b, const Operator& op, Operands operands
                           Window window, fb::Padding padding, const Ints& wanted) {
   const NodeId x = op.Input(operands.input);
   if (!RequireRank(b, x, b.rank(weights), "the input")) return x;
+  if (std::ranges::min(window.stride) < 1) {
+    return b.Fail(absl::StrCat("the strides ", ToString(window.stride), " must be positive"));
+  }
   for (int i = 0; i < std::ssize(wanted); ++i) {
     const int64_t stride = window.stride[i];
     const int64_t span = (b.extent(weights, i) - 1) * window.dilation[i] + 1;
     const int64_t whole = (b.extent(x, i + 1) - 1) * stride + span;
-    const int64_t last_start = (wanted[i] - 1) / std::max<int64_t>(stride, 1) * stride;
+    const int64_t last_start = (wanted[i] - 1) / stride * stride;
     const int64_t total = padding == fb::Padding::SAME ? last_start + span - wanted[i] : 0;
     window.pad_before.push_back(std::max<int64_t>(total, 0) / 2);
     window.pad_after.push_back(whole - window.pad_before.back() - wanted[i]);
