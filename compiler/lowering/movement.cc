@@ -39,32 +39,36 @@ std::vector<bool> AxisSet(GraphBuilder& b, const Ints& axes, int rank) {
   return listed;
 }
 
-// The element that a position shows, inside an axis or outside it.
-int64_t PaddingSource(PadMode mode, int64_t position, int64_t extent) {
-  const auto within = [position](int64_t period) { return (position % period + period) % period; };
-  if (mode == PadMode::kEdge || extent == 1) return std::clamp<int64_t>(position, 0, extent - 1);
+NodeId ClampIndices(GraphBuilder& b, NodeId indices, int64_t extent) {
+  return b.Map(kMin, {b.Map(kMax, {indices, Int(b, 0)}), Int(b, extent - 1)});
+}
+
+// The element of an axis that each of `count` positions from `first` shows, inside it or outside.
+// Computed in the graph, where a short list folds and a long one takes no memory.
+NodeId PaddingSources(GraphBuilder& b, PadMode mode, int64_t first, int64_t count, int64_t extent) {
+  const auto positions_from = [&](int64_t start) {
+    return b.Map(kAdd, {Iota(b, count), Int(b, start)});
+  };
+  const auto within = [&](int64_t period) {
+    return b.Map(kRem, {positions_from((first % period + period) % period), Int(b, period)});
+  };
+  if (mode == PadMode::kEdge || extent == 1) return ClampIndices(b, positions_from(first), extent);
   if (mode == PadMode::kWrap) return within(extent);
   const int64_t mirror = mode == PadMode::kReflect ? 2 * extent - 2 : 2 * extent - 1;
-  const int64_t folded = within(mode == PadMode::kReflect ? mirror : mirror + 1);
-  return folded < extent ? folded : mirror - folded;
+  const NodeId folded = within(mode == PadMode::kReflect ? mirror : mirror + 1);
+  return b.Map(kMin, {folded, b.Map(kSub, {Int(b, mirror), folded})});
 }
 
 NodeId PadAxisFromItself(GraphBuilder& b, NodeId x, int axis, int64_t before, int64_t count,
                          PadMode mode) {
   const int64_t extent = b.extent(x, axis);
   if (extent == 0) return b.Fail("an empty axis can only be padded with a constant");
-  Tensor sources = Tensor::Zeros(DataType::kInt32, {count});
-  int64_t position = -before;
-  for (int32_t& source : sources.As<int32_t>()) {
-    source = static_cast<int32_t>(PaddingSource(mode, position++, extent));
-  }
-  return b.Gather(x, b.Constant(std::move(sources)), axis);
+  return b.Gather(x, PaddingSources(b, mode, -before, count, extent), axis);
 }
 
 // Brings indices into [0, extent), so that they can be combined into a flat one.
 NodeId NormalizeIndices(GraphBuilder& b, NodeId indices, int64_t extent) {
-  const NodeId raised = b.Map(kMax, {WrapNegative(b, indices, extent), Int(b, 0)});
-  return b.Map(kMin, {raised, Int(b, extent - 1)});
+  return ClampIndices(b, WrapNegative(b, indices, extent), extent);
 }
 
 // flat * extent + coordinate.

@@ -30,6 +30,26 @@ TEST(Movement, Pads) {
   EXPECT_EQ(FloatsOf(b, PadWith(b, x, {0}, {1}, b.Floats({7}, {1}))), (Floats{1, 2, 3, 7}));
 }
 
+TEST(Movement, PadsPastAWholeCopyAndCropsTheOtherEnd) {
+  GraphBuilder b;
+  const NodeId x = Counting(b, {3});
+  EXPECT_EQ(FloatsOf(b, Pad(b, x, {5}, {-1}, PadMode::kReflect)), (Floats{2, 1, 2, 3, 2, 1, 2}));
+  EXPECT_EQ(FloatsOf(b, Pad(b, x, {-2}, {5}, PadMode::kSymmetric)), (Floats{3, 3, 2, 1, 1, 2}));
+  EXPECT_EQ(FloatsOf(b, Pad(b, x, {4}, {-2}, PadMode::kWrap)), (Floats{3, 1, 2, 3, 1}));
+  EXPECT_EQ(FloatsOf(b, Pad(b, Counting(b, {1}), {1}, {1}, PadMode::kReflect)), (Floats{1, 1, 1}));
+}
+
+TEST(Movement, ALongPadStoresNoTableOfItsLength) {
+  GraphBuilder b;
+  const int64_t pad = int64_t{1} << 28;
+  const NodeId padded = Pad(b, FloatInput(b, {4}), {0}, {pad}, PadMode::kReflect);
+  ASSERT_OK(b.status());
+  EXPECT_EQ(b.shape(padded), Shape{pad + 4});
+  for (NodeId id = {0}; id.index < padded.index; ++id.index) {
+    if (b.ConstantValue(id) != nullptr) EXPECT_LT(ElementCount(b.shape(id)), pad / 100);
+  }
+}
+
 TEST(Movement, Repeats) {
   GraphBuilder b;
   EXPECT_EQ(FloatsOf(b, BroadcastTo(b, Counting(b, {2, 1}), {1, 2, 2})), (Floats{1, 1, 2, 2}));
