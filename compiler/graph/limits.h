@@ -10,20 +10,22 @@
 namespace kiln {
 
 inline constexpr int64_t kMaxModelBytes = int64_t{1} << 30;
-// Primitives in a graph, constants included.
-inline constexpr int64_t kMaxNodes = int64_t{1} << 20;
 // The rank of a model's tensors, and of those that lowerings make on the way.
 inline constexpr int kMaxModelRank = 6;
 inline constexpr int kMaxRank = 8;
 // A tensor's four-byte elements stay below 2 GiB. Also bounds each number of a window.
 inline constexpr int64_t kMaxElements = (int64_t{1} << 29) - 1;
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+// Primitives in a graph, constants included.
+inline constexpr int64_t kMaxNodes = int64_t{1} << 20;
 // Over the whole life of one builder: the bytes that constant folding makes, and its steps. A step
 // is an element written or a value combined into one.
-#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 inline constexpr int64_t kMaxFoldedBytes = int64_t{1} << 31;
 inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 30;
 #else
-// A fuzzer would report folding near the real limits as a lack of memory or a timeout.
+// A fuzzer would report work near the real limits, such as a sequence of 16,000 steps that unrolls
+// as it should, as a lack of memory or a timeout.
+inline constexpr int64_t kMaxNodes = int64_t{1} << 14;
 inline constexpr int64_t kMaxFoldedBytes = int64_t{1} << 24;
 inline constexpr int64_t kMaxFoldingSteps = int64_t{1} << 20;
 #endif
