@@ -328,6 +328,26 @@ NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, int64_t batch_dims
   return b.Gather(b.Reshape(data, rows), flat, 0);
 }
 
+NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {
+  if (b.ConstantValue(targets) == nullptr) {
+    const int64_t count = b.extent(targets, 0);
+    if (rows * count > kMaxElements) {
+      return b.Fail(absl::StrCat("placing ", count, " values among ", rows,
+                                 " by indices computed at run time takes more than ", kMaxElements,
+                                 " comparisons"),
+                    absl::StatusCode::kResourceExhausted);
+    }
+    const NodeId hits = b.Map(kEqual, {targets, Iota(b, rows, 0, 2)});
+    const NodeId writers = b.Map(kSelect, {hits, Iota(b, count), Int(b, -1)});
+    return b.Reshape(b.Reduce(kMax, writers, {1}), {rows});
+  }
+  const Ints known = b.ConstantInts(targets, "the indices");
+  Tensor writers = Tensor::Zeros(DataType::kInt32, {rows});
+  std::ranges::fill(writers.As<int32_t>(), -1);
+  for (int32_t i = 0; i < std::ssize(known); ++i) writers.As<int32_t>()[known[i]] = i;
+  return b.Constant(std::move(writers));
+}
+
 NodeId DepthToSpace(GraphBuilder& b, NodeId x, int64_t block, DepthOrder order) {
   const Shape s = b.shape(x);
   if (!CheckBlocks(b, s, block)) return x;

@@ -55,6 +55,11 @@ NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis
 // The last axis of the indices holds coordinates on the data's axes that follow the batch.
 NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, int64_t batch_dims = 0);
 
+// For each of `rows`, the last position in the vector `targets` that names it, or -1: what a gather
+// needs to stand in for a scatter. Targets must lie in [0, rows). Unless they are known when
+// compiling, every row is compared with every target.
+NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows);
+
 // How the deep tensor's channels are ordered.
 enum class DepthOrder : uint8_t {
   kBlockMajor,    // [block row, block column, channel]: TensorFlow's, and ONNX's "DCR".

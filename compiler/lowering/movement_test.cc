@@ -46,7 +46,8 @@ TEST(Movement, ALongPadStoresNoTableOfItsLength) {
   ASSERT_OK(b.status());
   EXPECT_EQ(b.shape(padded), Shape{pad + 4});
   for (NodeId id = {0}; id.index < padded.index; ++id.index) {
-    if (b.ConstantValue(id) != nullptr) EXPECT_LT(ElementCount(b.shape(id)), pad / 100);
+    if (b.ConstantValue(id) == nullptr) continue;
+    EXPECT_LT(ElementCount(b.shape(id)), pad / 100);
   }
 }
 

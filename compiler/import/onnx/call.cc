@@ -71,6 +71,8 @@ Shape Call::InputShape(int input) { return b_.shape(Read(input).node); }
 
 void Call::IgnoreInput(int input) { read_inputs_.insert(input); }
 
+const IndexSource* Call::IndexSourceOf(int input) { return Read(input).index_source.get(); }
+
 Ints Call::ConstantInts(int input, const std::string& what) {
   return b_.ConstantInts(Input(input), what);
 }
@@ -177,7 +179,17 @@ void Call::SetOutput(int output, NodeId node, std::optional<DataType> output_typ
   if (!Wants(output) || !b_.ok()) return;
   if (!output_type) output_type = b_.type(node) == ValueType::kBool ? DataType::kBool : type(0);
   if (ValueTypeOf(*output_type) != b_.type(node)) Refuse(b_, "the dtype " + Name(*output_type));
-  outputs_[output] = {node, *output_type, moves_saturated_ && MayHoldSaturated(b_, node)};
+  Value value = {node, *output_type, moves_saturated_ && MayHoldSaturated(b_, node)};
+  if (const Value first = Has(0) ? inputs_[0].value_or(Value{}) : Value{}; first.node == node) {
+    value.index_source = first.index_source;
+  }
+  outputs_[output] = std::move(value);
+}
+
+void Call::SetIndexSource(int output, IndexSource source) {
+  if (std::optional<Value>& value = outputs_[output]) {
+    value->index_source = std::make_shared<const IndexSource>(std::move(source));
+  }
 }
 
 NodeId Call::Typed(NodeId node, DataType type) {

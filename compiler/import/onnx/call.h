@@ -45,6 +45,8 @@ class Call {
   // An input of which only the shape matters, or nothing.
   Shape InputShape(int input);
   void IgnoreInput(int input);
+  // Null unless the input is a MaxPool's indices, unchanged.
+  const IndexSource* IndexSourceOf(int input);
   // The elements of an input that must be known when compiling. `what` names it in the error.
   Ints ConstantInts(int input, const std::string& what);
   int64_t ConstantInt(int input, const std::string& what);
@@ -84,6 +86,8 @@ class Call {
   bool Wants(int output) const { return output < output_count() && wanted_[output]; }
   // An output is bool if its node is. Otherwise it has the first input's type, unless given one.
   void SetOutput(int output, NodeId node, std::optional<DataType> type = {});
+  // For an output that is set already.
+  void SetIndexSource(int output, IndexSource source);
   // Gives the first output a type, and returns `node`.
   NodeId Typed(NodeId node, DataType type);
 

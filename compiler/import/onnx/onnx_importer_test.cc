@@ -259,6 +259,40 @@ TEST(OnnxOperators, MaxUnpoolUndoesAnOverlappingMaxPool) {
                FloatTensor({1, 2, 5}, {0, 0, 9, 0, 0, 7, 0, 0, 0, 8}));
 }
 
+TEST(OnnxOperators, MaxUnpoolFollowsThePoolsWindowAndNotItsOwn) {
+  TestModel model =
+      TestModel()
+          .Input("x", {1, 1, 6})
+          .Node("MaxPool", {"x"}, {"a", "i"},
+                {{"kernel_shape", Ints{3}}, {"strides", Ints{2}}, {"pads", Ints{1, 1}}});
+  model.Node("MaxUnpool", {"a", "i"}, {"y"}, {{"kernel_shape", Ints{2}}, {"strides", Ints{2}}});
+  ExpectResult(model, {FloatTensor({1, 1, 6}, {9, 8, 1, 7, 2, 3})},
+               FloatTensor({1, 1, 6}, {9, 8, 0, 7, 0, 0}));
+}
+
+TEST(OnnxOperators, MaxUnpoolPlacesValuesOutsideTheirWindowsAndChannels) {
+  const std::vector<TestAttribute> window = {{"kernel_shape", Ints{2}}, {"strides", Ints{2}}};
+  const Tensor x = FloatTensor({1, 2, 2}, {1, 2, 3, 4});
+  const Tensor y = FloatTensor({1, 2, 4}, {2, 0, 4, 0, 0, 0, 0, 1});
+  const Ints indices = {7, 0, 2, 2};
+  TestModel known = TestModel().Input("x", x.shape).Int64s("i", x.shape, indices);
+  ExpectResult(known.Node("MaxUnpool", {"x", "i"}, {"y"}, window), {x}, y);
+  TestModel given = TestModel().Input("x", x.shape).Input("i", x.shape, kInt64Element);
+  ExpectResult(given.Node("MaxUnpool", {"x", "i"}, {"y"}, window),
+               {x, Int64Tensor(x.shape, indices)}, y);
+}
+
+TEST(OnnxOperators, ALargeMaxUnpoolNeedsTheIndicesOfAPool) {
+  const std::vector<TestAttribute> window = {{"kernel_shape", Ints{2}}, {"strides", Ints{2}}};
+  const auto import_through = [&](const std::string& op) {
+    TestModel model = TestModel().Input("x", {1, 64, 4096});
+    model.Node("MaxPool", {"x"}, {"a", "i"}, window).Node(op, {"i"}, {"j"});
+    return model.Node("MaxUnpool", {"a", "j"}, {"y"}, window).Import();
+  };
+  EXPECT_OK(import_through("Identity"));
+  EXPECT_ERROR(import_through("Abs"), "indices computed at run time");
+}
+
 // A node of `op` with operands of any small shape, type and value, and a few attributes.
 TestModel RandomNode(const std::string& op, std::mt19937& random) {
   const auto below = [&](int count) { return static_cast<int>(random() % count); };

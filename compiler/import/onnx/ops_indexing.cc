@@ -1,6 +1,4 @@
 // Operators that pick or place elements by index.
-#include <algorithm>
-
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
@@ -55,20 +53,6 @@ NodeId LowerReverseSequence(GraphBuilder& b, Call& call) {
   const NodeId mirrored = Sub(b, Sub(b, lengths, 1), time);
   const NodeId sources = Select(b, Less(b, time, lengths), mirrored, time);
   return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis);
-}
-
-// For each of `rows`, the last position in `targets` that names it, or -1.
-NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {
-  if (b.ConstantValue(targets) == nullptr) {
-    const NodeId hits = Equal(b, targets, Iota(b, rows, 0, 2));
-    return b.Reshape(b.Reduce(kMax, Select(b, hits, Iota(b, b.extent(targets, 0)), -1), {1}),
-                     {rows});
-  }
-  const Ints known = b.ConstantInts(targets, "the indices");
-  Tensor writers = Tensor::Zeros(DataType::kInt32, {rows});
-  std::ranges::fill(writers.As<int32_t>(), -1);
-  for (int32_t i = 0; i < std::ssize(known); ++i) writers.As<int32_t>()[known[i]] = i;
-  return b.Constant(std::move(writers));
 }
 
 // For each of `rows`, the rows of `updates` whose targets name it, combined.

@@ -147,14 +147,15 @@ NodeId LowerMaxPool(GraphBuilder& b, Call& call) {
   call.IgnoreAttribute("storage_order");
   if (call.Wants(1) && b.ok()) {
     call.SetOutput(1, MaxPoolIndices(b, call, x, pooled, window), DataType::kInt64);
+    if (!call.Flag("storage_order")) call.SetIndexSource(1, {window, call.InputShape(0)});
   }
   return ToChannelsFirst(b, Cast(b, pooled, ValueTypeOf(call.type(0))));
 }
 
-// Each cell of the result looks for its own index among the pooled cells whose windows cover it,
-// which is where MaxPool would have put it.
-NodeId Unpool(GraphBuilder& b, NodeId x, NodeId indices, const Window& window, const Shape& pooled,
-              const Shape& extents) {
+// For a MaxPool's indices. Each cell of the result looks for its own index among the pooled cells
+// whose windows cover it.
+NodeId UnpoolInWindows(GraphBuilder& b, NodeId x, NodeId indices, const Window& window,
+                       const Shape& pooled, const Shape& extents) {
   Shape counts;
   for (size_t i = 0; i < pooled.size(); ++i) {
     counts.push_back((WindowSpan(window, i) - 1) / window.stride[i] + 1);
@@ -174,12 +175,23 @@ NodeId Unpool(GraphBuilder& b, NodeId x, NodeId indices, const Window& window, c
   return Select(b, Less(b, source, 0), 0, values);
 }
 
+// For any indices, each of which may name any of the result's `elements`.
+NodeId UnpoolAnywhere(GraphBuilder& b, NodeId x, NodeId indices, int64_t elements) {
+  const int64_t count = ElementCount(b.shape(x));
+  if (count == 0 || elements == 0) return b.Filled(0, b.type(x), {elements});
+  const NodeId targets =
+      Clamp(b, b.Reshape(indices, {count}), 0, static_cast<double>(elements - 1));
+  const NodeId writers = LastWriters(b, targets, elements);
+  return Select(b, Less(b, writers, 0), 0, b.Gather(b.Reshape(x, {count}), writers, 0));
+}
+
 NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
   const NodeId image = ToChannelsLast(b, call.InputOfRank(0, 3, kMaxModelRank));
   const Shape pooled = SpatialShape(b, image);
   const Window window = ReadExplicitWindow(b, call, image);
   Shape shape = call.InputShape(0);
-  const NodeId indices = b.Reshape(call.Input(1), shape);
+  if (call.InputShape(1) != shape) return b.Fail("the values and indices differ in shape");
+  if (b.type(call.Input(1)) != ValueType::kInt) return b.Fail("the indices must be integers");
   if (!b.ok()) return image;
   for (size_t i = 0; i < pooled.size(); ++i) {
     shape[i + 2] = (pooled[i] - 1) * window.stride[i] + WindowSpan(window, i) -
@@ -189,8 +201,15 @@ NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
   if (shape.size() != pooled.size() + 2)
     return b.Fail("the output shape must have the input's rank");
   if (const absl::Status size = CheckShape(shape); !size.ok()) return Fail(b, size);
+  const NodeId x = call.Input(0);
+  const NodeId indices = call.Input(1);
+  const IndexSource* source = call.IndexSourceOf(1);
+  if (source == nullptr || source->input_shape != shape) {
+    return b.Reshape(UnpoolAnywhere(b, x, indices, ElementCount(shape)), shape);
+  }
+  // The pool's window may differ from this operator's, which only decides the shape.
   const Shape extents(shape.begin() + 2, shape.end());
-  return b.Reshape(Unpool(b, call.Input(0), indices, window, pooled, extents), shape);
+  return b.Reshape(UnpoolInWindows(b, x, indices, source->window, pooled, extents), shape);
 }
 
 }  // namespace

@@ -1,9 +1,17 @@
 #pragma once
 
+#include <memory>
+
 #include "absl/status/statusor.h"
 #include "compiler/graph/builder.h"
 
 namespace kiln::onnx {
+
+// A MaxPool that made indices, each of which therefore lies in its own window.
+struct IndexSource {
+  Window window;
+  Shape input_shape;
+};
 
 // A tensor of the model.
 struct Value {
@@ -13,6 +21,8 @@ struct Value {
   // largest int64 for "to the end", so such a value may be moved about and bound a slice, but
   // nothing may compute with it.
   bool saturated = false;
+  // Null for all other values.
+  std::shared_ptr<const IndexSource> index_source = nullptr;
 };
 
 // Whether the type holds integers that the graph's ints do not.
