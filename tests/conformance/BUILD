@@ -7,8 +7,6 @@ kiln_library(
         "suite.cc",
         "test_case.cc",
         "test_case.h",
-        "withdrawn.cc",
-        "withdrawn.h",
     ],
     hdrs = [
         "engine.h",

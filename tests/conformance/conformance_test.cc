@@ -10,18 +10,29 @@ namespace {
 
 constexpr char kTestData[] = "/usr/share/libonnx-testdata/data/";
 
+// Debian's copies of these cases have errors that ONNX has since corrected: see docs/operators.md.
+// Kiln's element is ONNX Runtime's.
+constexpr char kUnpoolDiffers[] =
+    "test_maxunpool_export_with_output_shape: output 0: element 5 is 5 instead of 0";
+constexpr char kCubicDiffers[] =
+    "test_resize_downsample_scales_cubic_align_corners: output 0: element 1 is 2.5 instead of "
+    "2.39519";
+constexpr char kLinearDiffers[] =
+    "test_resize_downsample_scales_linear_align_corners: output 0: element 1 is 4 instead of "
+    "3.14286";
+
 void ExpectPasses(const std::string& engine_name, const std::string& suite, int least,
-                  Shard shard = {}) {
+                  const std::vector<std::string>& differences = {}, Shard shard = {}) {
   ASSERT_OK_AND_ASSIGN(const Engine engine, OpenEngine(engine_name));
   std::ostringstream log;
   ASSERT_OK_AND_ASSIGN(const Tally tally, RunSuite(kTestData + suite, engine, shard, log));
-  EXPECT_THAT(tally.failures, testing::IsEmpty());
+  EXPECT_EQ(tally.failures, differences);
   EXPECT_GE(tally.passed, least) << log.str();
 }
 
 // The counts are all that Kiln supports, so that a case that comes to be refused is noticed.
 void ExpectAllPass(const std::string& engine_name) {
-  ExpectPasses(engine_name, "node", 740);
+  ExpectPasses(engine_name, "node", 740, {kUnpoolDiffers, kCubicDiffers, kLinearDiffers});
   ExpectPasses(engine_name, "pytorch-converted", 82);
   ExpectPasses(engine_name, "pytorch-operator", 31);
 }
@@ -31,8 +42,8 @@ TEST(Conformance, Interpreter) { ExpectAllPass("interpreter"); }
 TEST(Conformance, OpenGl) { ExpectAllPass("gl"); }
 
 TEST(Conformance, OpenClSample) {
-  ExpectPasses("cl", "node", 70, {0, 9});
-  ExpectPasses("cl", "pytorch-converted", 10, {0, 9});
+  ExpectPasses("cl", "node", 70, {kCubicDiffers}, {0, 9});
+  ExpectPasses("cl", "pytorch-converted", 10, {}, {0, 9});
 }
 
 }  // namespace

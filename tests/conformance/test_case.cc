@@ -8,7 +8,6 @@
 #include "compiler/import/onnx/tensors.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
-#include "tests/conformance/withdrawn.h"
 
 namespace kiln::conformance {
 namespace {
@@ -95,9 +94,7 @@ absl::StatusOr<Trial> ImportTrial(const std::string& model, const fs::path& data
     binding.AddInput(declared[i].name, std::move(value));
   }
   Trial trial;
-  KILN_ASSIGN_OR_RETURN(trial.graph, WasWithdrawn(data_set.parent_path())
-                                         ? binding.Import()
-                                         : binding.ImportWithFewestConstants());
+  KILN_ASSIGN_OR_RETURN(trial.graph, binding.ImportWithFewestConstants());
   KILN_ASSIGN_OR_RETURN(trial.inputs, binding.RemainingInputs());
   for (const fs::path& path : Numbered(data_set / "output_", ".pb")) {
     KILN_ASSIGN_OR_RETURN(const TensorProto value, ReadTensor(path));
