@@ -31,15 +31,15 @@ void ExpectPasses(const std::string& engine_name, const std::string& suite, int 
 }
 
 // The counts are all that Kiln supports, so that a case that comes to be refused is noticed.
-void ExpectAllPass(const std::string& engine_name) {
+void ExpectWholeSuites(const std::string& engine_name) {
   ExpectPasses(engine_name, "node", 740, {kUnpoolDiffers, kCubicDiffers, kLinearDiffers});
   ExpectPasses(engine_name, "pytorch-converted", 82);
   ExpectPasses(engine_name, "pytorch-operator", 31);
 }
 
-TEST(Conformance, Interpreter) { ExpectAllPass("interpreter"); }
+TEST(Conformance, Interpreter) { ExpectWholeSuites("interpreter"); }
 
-TEST(Conformance, OpenGl) { ExpectAllPass("gl"); }
+TEST(Conformance, OpenGl) { ExpectWholeSuites("gl"); }
 
 TEST(Conformance, OpenClSample) {
   ExpectPasses("cl", "node", 70, {kCubicDiffers}, {0, 9});

@@ -180,6 +180,7 @@ void Call::SetOutput(int output, NodeId node, std::optional<DataType> output_typ
   if (!output_type) output_type = b_.type(node) == ValueType::kBool ? DataType::kBool : type(0);
   if (ValueTypeOf(*output_type) != b_.type(node)) Refuse(b_, "the dtype " + Name(*output_type));
   Value value = {node, *output_type, moves_saturated_ && MayHoldSaturated(b_, node)};
+  // Indices keep their source through an operator that changes nothing, such as Identity.
   if (const Value first = Has(0) ? inputs_[0].value_or(Value{}) : Value{}; first.node == node) {
     value.index_source = first.index_source;
   }

@@ -21,7 +21,7 @@ struct Value {
   // largest int64 for "to the end", so such a value may be moved about and bound a slice, but
   // nothing may compute with it.
   bool saturated = false;
-  // Null for all other values.
+  // Null unless the value is a MaxPool's row-major indices.
   std::shared_ptr<const IndexSource> index_source = nullptr;
 };
 
