@@ -28,8 +28,14 @@ kiln_library(
 
 kiln_library(
     name = "files",
-    srcs = ["files.cc"],
-    hdrs = ["files.h"],
+    srcs = [
+        "files.cc",
+        "output_file.cc",
+    ],
+    hdrs = [
+        "files.h",
+        "output_file.h",
+    ],
     visibility = ["//:disk_users"],
     deps = [":status_macros"],
 )

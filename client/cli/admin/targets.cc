@@ -7,7 +7,7 @@
 #include "client/cli/progress_bar.h"
 #include "plan_format/service/signing.h"
 #include "plan_format/service/wire.h"
-#include "plan_format/support/files.h"
+#include "plan_format/support/output_file.h"
 
 namespace kiln {
 namespace {
@@ -150,7 +150,7 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
   if (!models.empty())
     return absl::AbortedError("a tag moved while the bundle was made; try again");
   const std::string bundle = Bundle::Encode(index, files);
-  KILN_RETURN_IF_ERROR(WriteFileAtomically(path, bundle));
+  KILN_RETURN_IF_ERROR(WriteOutputFile(path, bundle));
   return Report{
       {"bundle", path}, {"size", Bytes{bundle.size()}}, {"plans", rows}, {"left_out", left_out}};
 }

@@ -3,7 +3,7 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
-#include "plan_format/support/files.h"
+#include "plan_format/support/output_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -14,7 +14,7 @@ absl::Status CompileCommand(const Flags& flags) {
   }
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
   KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
-  KILN_RETURN_IF_ERROR(WriteFileAtomically(flags.path, ready.file.view()));
+  KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, ready.file.view()));
   const Report origin = {{"precision", Name(ready.plan.precision)},
                          {"storage", Name(ready.plan.storage)},
                          {"plan_source", Name(ready.origin)},
