@@ -21,6 +21,12 @@ std::string CanonicalForm(const PlanOptions& options) {
   return form;
 }
 
+PlanOptions OptionsOfResults(PlanOptions options) {
+  options.inference = {.input_formats = options.inference.input_formats,
+                       .output_formats = options.inference.output_formats};
+  return options;
+}
+
 Digest RequestKey(const PlanQuery& query) {
   return Digest::OfFields({query.model.Hex(), DeviceClass(query.gpu), CanonicalForm(query.options),
                            std::to_string(kPlanFormatVersion)});

@@ -42,6 +42,9 @@ struct PlanOptions {
 // As that of InferenceOptions.
 std::string CanonicalForm(const PlanOptions& options);
 
+// Only those that say what a plan takes and gives: the shapes, the outputs and their formats.
+PlanOptions OptionsOfResults(PlanOptions options);
+
 // All that a plan is compiled from.
 struct PlanQuery {
   Digest model;
@@ -49,7 +52,8 @@ struct PlanQuery {
   PlanOptions options;
 };
 
-// Equal for queries that share a plan. Neither the driver nor the compiler's version is part of it.
+// Equal for queries that share a plan. The driver is no part of it, and neither is the compiler's
+// version, which a device does not know: a server compiles a request again when that has risen.
 Digest RequestKey(const PlanQuery& query);
 
 // The query for the plan to fall back on: plain kernels on f32 buffers, for no vendor and for

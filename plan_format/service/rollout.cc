@@ -1,6 +1,7 @@
 #include "plan_format/service/rollout.h"
 
 #include "absl/strings/str_cat.h"
+#include "plan_format/service/wire.h"
 #include "plan_format/support/digest.h"
 
 namespace kiln {
@@ -22,6 +23,15 @@ absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelNam
   }
   return absl::NotFoundError(
       absl::StrCat("no model is published as ", name.ToString(), "; the release has", others));
+}
+
+std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options) {
+  const std::string wanted = CanonicalForm(OptionsOfResults(options));
+  for (const v1::GivenCheck& check : member.checks()) {
+    const absl::StatusOr<PlanOptions> served = FromWire(check.options());
+    if (served.ok() && CanonicalForm(OptionsOfResults(*served)) == wanted) return check.file();
+  }
+  return "";
 }
 
 }  // namespace kiln

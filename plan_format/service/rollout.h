@@ -3,6 +3,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "plan_format/service/messages.h"
 #include "plan_format/service/model_name.h"
 #include "plan_format/service/service.pb.h"
 
@@ -14,5 +15,9 @@ const v1::Version& VersionFor(const v1::Mapping& mapping, const std::string& dev
 
 // NotFound, listing the members that there are.
 absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelName& name);
+
+// The digest of the publisher's self-check that serves a load with these options. Empty if none
+// does.
+std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options);
 
 }  // namespace kiln

@@ -41,14 +41,18 @@ struct Measurement {
 struct PlanComparison {
   Digest current;
   Digest candidate;
-  // Whether the candidate ran and gave the current plan's outputs. If not, the times mean nothing.
+  // Whether the candidate ran and passed its check. If not, the times mean nothing.
   bool correct = false;
   double current_us = 0;
   double candidate_us = 0;
   // As in Measurement. Plans that do the same work have equal times and no noise.
   double noise = 0;
+  // The current plan failed the check that the candidate passed. It was not timed.
+  bool current_is_wrong = false;
 
-  bool CandidateWins() const { return correct && candidate_us * (1 + noise) <= current_us; }
+  bool CandidateWins() const {
+    return correct && (current_is_wrong || candidate_us * (1 + noise) <= current_us);
+  }
 };
 
 // The answer to a claim.

@@ -215,14 +215,20 @@ v1::ConfirmRequest ToWire(const PlanComparison& comparison) {
   wire.set_current_us(comparison.current_us);
   wire.set_candidate_us(comparison.candidate_us);
   wire.set_noise(comparison.noise);
+  wire.set_current_is_wrong(comparison.current_is_wrong);
   return wire;
 }
 
 absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire) {
   KILN_ASSIGN_OR_RETURN(const Digest current, Digest::FromHex(wire.current()));
   KILN_ASSIGN_OR_RETURN(const Digest candidate, Digest::FromHex(wire.candidate()));
-  return PlanComparison{current,           candidate,           wire.correct(),
-                        wire.current_us(), wire.candidate_us(), wire.noise()};
+  return PlanComparison{current,
+                        candidate,
+                        wire.correct(),
+                        wire.current_us(),
+                        wire.candidate_us(),
+                        wire.noise(),
+                        wire.current_is_wrong()};
 }
 
 v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd) {

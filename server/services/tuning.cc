@@ -89,6 +89,14 @@ absl::Status GetCandidate(const Replica& replica, const v1::GetCandidateRequest&
   return file ? exchange.SendFile(*file) : absl::OkStatus();
 }
 
+absl::Status GetCandidateCheck(const Replica& replica, const v1::GetCandidateCheckRequest& request,
+                               Exchange& exchange) {
+  KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(request.query()));
+  KILN_ASSIGN_OR_RETURN(const std::string file,
+                        ComputeSelfCheckInWorker(replica.workers, replica.files, query));
+  return exchange.SendFile(file);
+}
+
 absl::StatusOr<v1::ConfirmResponse> Confirm(const Replica& replica,
                                             const v1::ConfirmRequest& request, Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const auto session, SessionFor(replica, request.query()));
@@ -151,8 +159,8 @@ absl::Status UploadBinaries(const Replica& replica, const v1::UploadBinariesRequ
 }  // namespace
 
 void AddTuningService(const Replica& replica, Router& router) {
-  router.OnEach(replica, GetWork, Claim, Propose, GetTrial, Report, GetCandidate, Confirm, Finish,
-                ReportProof, UploadBinaries);
+  router.OnEach(replica, GetWork, Claim, Propose, GetTrial, Report, GetCandidate, GetCandidateCheck,
+                Confirm, Finish, ReportProof, UploadBinaries);
 }
 
 }  // namespace kiln
