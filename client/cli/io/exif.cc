@@ -9,6 +9,7 @@ namespace {
 constexpr uint32_t kExifMarker = 0xffe1;
 constexpr uint32_t kStartOfScanMarker = 0xffda;
 constexpr std::string_view kExifPrefix("Exif\0\0", 6);
+constexpr std::string_view kPngSignature = "\x89PNG\r\n\x1a\n";
 constexpr uint32_t kOrientationTag = 0x0112;
 constexpr size_t kEntryBytes = 12;
 
@@ -35,7 +36,7 @@ uint32_t ReadNumber(std::string_view bytes, size_t offset, size_t size, bool big
 }
 
 // The TIFF structure inside the Exif segment, or nothing.
-std::string_view FindTiff(std::string_view jpeg) {
+std::string_view FindTiffInJpeg(std::string_view jpeg) {
   for (size_t at = 2; at + 4 <= jpeg.size();) {
     const uint32_t marker = ReadNumber(jpeg, at, 2);
     const uint32_t length = ReadNumber(jpeg, at + 2, 2);
@@ -49,10 +50,21 @@ std::string_view FindTiff(std::string_view jpeg) {
   return {};
 }
 
+// The same of the eXIf chunk. A chunk is its data's length, its type, its data and a checksum.
+std::string_view FindTiffInPng(std::string_view png) {
+  for (size_t at = kPngSignature.size(); at + 8 <= png.size();) {
+    const size_t length = ReadNumber(png, at, 4);
+    if (png.substr(at + 4, 4) == "eXIf") return png.substr(at + 8, length);
+    at += 12 + length;
+  }
+  return {};
+}
+
 }  // namespace
 
-Orientation ReadJpegOrientation(std::string_view jpeg) {
-  const std::string_view tiff = FindTiff(jpeg);
+Orientation ReadOrientation(std::string_view picture) {
+  const std::string_view tiff =
+      picture.starts_with(kPngSignature) ? FindTiffInPng(picture) : FindTiffInJpeg(picture);
   const auto read = [&](size_t offset, size_t size) {
     return ReadNumber(tiff, offset, size, /*big_endian=*/tiff.starts_with("MM"));
   };

@@ -13,8 +13,8 @@ struct Orientation {
   bool operator==(const Orientation&) const = default;
 };
 
-// What a JPEG file's Exif data says. As in picture viewers, a file whose data is absent or
+// What a JPEG or PNG file's Exif data says. As in picture viewers, a file whose data is absent or
 // unreadable is upright.
-Orientation ReadJpegOrientation(std::string_view jpeg);
+Orientation ReadOrientation(std::string_view picture);
 
 }  // namespace kiln

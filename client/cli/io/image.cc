@@ -111,7 +111,12 @@ struct SampleRange {
 
 SampleRange RangeOf(DataType type) {
   if (IsFloat(type) || type == DataType::kBool) return {0, 1};
-  return type == DataType::kInt8 ? SampleRange{-128, 127} : SampleRange{0, 255};
+  if (type == DataType::kInt8) return {INT8_MIN, INT8_MAX};
+  // Quantisation to 16 bits has its zero point at 0.
+  if (type == DataType::kInt16) return {0, INT16_MAX};
+  if (type == DataType::kUint16) return {0, UINT16_MAX};
+  // Nothing is quantised to wider types: a model that takes them takes bytes.
+  return {0, UINT8_MAX};
 }
 
 // Maps the sample range of one type onto that of another. NaN is black.
@@ -161,7 +166,7 @@ absl::StatusOr<Tensor> DecodeImage(std::string_view file, DataType type, const S
                      ", which is neither [1, H, W, C] nor [1, C, H, W] with C of 1, 3 or 4"));
   }
   KILN_ASSIGN_OR_RETURN(Tensor picture, DecodePixels(file, layout->channels));
-  if (IsJpeg(file)) picture = TurnUpright(std::move(picture), ReadJpegOrientation(file));
+  picture = TurnUpright(std::move(picture), ReadOrientation(file));
   const int64_t height = layout->height == kDynamic ? picture.shape[0] : layout->height;
   const int64_t width = layout->width == kDynamic ? picture.shape[1] : layout->width;
   KILN_ASSIGN_OR_RETURN(picture, Resize(std::move(picture), height, width));

@@ -9,7 +9,8 @@
 
 // Pictures as tensors. A shape holds a picture if it is [1, H, W, C] or [1, C, H, W], with or
 // without the leading 1, and C is 1 (grey), 3 (RGB) or 4 (RGBA). Samples run from 0 to 1 in a
-// float, from -128 to 127 in an int8, and from 0 to 255 in any other integer.
+// float, from -128 to 127 in an int8, from 0 to the largest value in 16 bits, and from 0 to 255
+// in any other integer.
 namespace kiln {
 
 // Whether the file starts as a PNG or a JPEG does.

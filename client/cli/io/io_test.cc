@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "client/cli/io/image.h"
@@ -127,6 +128,25 @@ TEST(ImageTest, FillsEitherLayoutInTheRangeOfItsType) {
               ElementsAre(127, -128, -128, 127, -128, 127, -128, 127, -128, -128, 127, 127));
 }
 
+TEST(ImageTest, BlackAndWhiteSpanTheRangeOfEveryIntegerType) {
+  const std::string png = *EncodePng(Make<uint8_t>(DataType::kUint8, {2, 2, 1}, {0, 0, 255, 255}));
+  for (const auto& [type, black, white] : {std::tuple(DataType::kInt8, -128, 127),
+                                           {DataType::kUint8, 0, 255},
+                                           {DataType::kInt16, 0, 32767},
+                                           {DataType::kUint16, 0, 65535},
+                                           {DataType::kInt32, 0, 255},
+                                           {DataType::kUint32, 0, 255},
+                                           {DataType::kInt64, 0, 255},
+                                           {DataType::kUint64, 0, 255},
+                                           {DataType::kBool, 0, 1}}) {
+    ASSERT_OK_AND_ASSIGN(const Tensor picture, DecodeImage(png, type, {2, 2, 1}));
+    EXPECT_THAT(Values<double>(*Convert(picture, DataType::kFloat64)),
+                ElementsAre(black, black, white, white))
+        << Name(type);
+    EXPECT_EQ(*EncodePng(picture), png) << Name(type);
+  }
+}
+
 TEST(ImageTest, ShrinkingAveragesAndThenEachChannelIsNormalised) {
   ASSERT_OK_AND_ASSIGN(const Tensor pixel,
                        DecodeImage(FourColours(), DataType::kFloat32, {1, 1, 1, 3},
@@ -153,6 +173,21 @@ std::string JpegWithOrientation(char orientation) {
   stbi_write_jpg_to_func(append, &file, 32, 16, 1, pixels.data(), 100);
   return file.insert(2, "\xff\xe1\0\036Exif\0\0MM\0*\0\0\0\x08\0\x01\x01\x12\0\x03\0\0\0\x01\0"s +
                             orientation + "\0\0"s);
+}
+
+TEST(ImageTest, TurnsAPngUpright) {
+  const std::string png =
+      *EncodePng(Make<uint8_t>(DataType::kUint8, {2, 3, 1}, {1, 2, 3, 4, 5, 6}));
+  // Little-endian, a quarter turn clockwise.
+  const std::string chunk =
+      "\0\0\0\032eXIfII*\0\x08\0\0\0\x01\0\x12\x01\x03\0\x01\0\0\0\x06\0\0\0\0\0\0\0"
+      "\xb7\x48\x11\x29"s;
+  // After the header, and before the end.
+  for (const size_t at : {size_t{33}, png.size() - 12}) {
+    ASSERT_OK_AND_ASSIGN(const Tensor picture, DecodeImage(std::string(png).insert(at, chunk),
+                                                           DataType::kUint8, {-1, -1, 1}));
+    EXPECT_EQ(picture, Make<uint8_t>(DataType::kUint8, {3, 2, 1}, {4, 1, 5, 2, 6, 3}));
+  }
 }
 
 TEST(ImageTest, TurnsAPhotographUpright) {
