@@ -33,12 +33,16 @@ kiln_library(
 
 kiln_library(
     name = "model_file",
-    srcs = ["model_file.cc"],
+    srcs = [
+        "model_file.cc",
+        "model_folder.cc",
+        "model_folder.h",
+    ],
     hdrs = ["model_file.h"],
     deps = [
         "//compiler/import",
         "//plan_format:plan_file",
-        "//plan_format/support:files",
+        "//plan_format/service:messages",
     ],
 )
 

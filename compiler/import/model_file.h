@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <string>
 
@@ -16,7 +17,14 @@ struct ModelInput {
   Shape shape;
 };
 
-// Returns the contents of a file named relative to the model's folder, which it never leaves.
-using SiblingReader = std::function<absl::StatusOr<std::string>(const std::string& relative_path)>;
+// An open file that holds some of a model's data.
+struct SiblingFile {
+  uint64_t size = 0;
+  std::function<absl::StatusOr<std::string>(uint64_t offset, uint64_t length)> read;
+};
+
+// Opens a file that a model names. The name is the model's own text, so the reader has to refuse
+// one that leads out of the model's folder.
+using SiblingReader = std::function<absl::StatusOr<SiblingFile>(const std::string& location)>;
 
 }  // namespace kiln

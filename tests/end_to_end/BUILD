@@ -6,6 +6,7 @@ kiln_test(
     srcs = [
         "bad_input_test.cc",
         "commands_test.cc",
+        "files_test.cc",
         "minimum_profile_test.cc",
         "models.cc",
         "models.h",
@@ -23,6 +24,7 @@ kiln_test(
         "//client/cli/io:npy",
         "//compiler/graph",
         "//compiler/import",
+        "//compiler/import/onnx:proto",
         "//compiler/import/tflite:model_writer",
         "//plan_format/support:files",
         "//plan_format/support:scratch_folder",

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
@@ -68,14 +69,40 @@ absl::StatusOr<uint64_t> ReadNumber(const TensorProto& tensor, const std::string
   return absl::InvalidArgumentError(absl::StrCat("the ", key, " '", *text, "' is not a number"));
 }
 
-absl::Status LoadTensor(TensorProto& tensor, const std::string& file) {
+struct ByteRange {
+  uint64_t offset = 0;
+  uint64_t length = 0;
+};
+
+absl::StatusOr<ByteRange> RangeOf(const TensorProto& tensor, uint64_t file_bytes) {
   KILN_ASSIGN_OR_RETURN(const uint64_t offset, ReadNumber(tensor, "offset", 0));
-  KILN_ASSIGN_OR_RETURN(const uint64_t length, ReadNumber(tensor, "length", file.size() - offset));
-  if (offset > file.size() || length > file.size() - offset) {
+  KILN_ASSIGN_OR_RETURN(const uint64_t length, ReadNumber(tensor, "length", file_bytes - offset));
+  if (offset > file_bytes || length > file_bytes - offset) {
     return absl::InvalidArgumentError(
-        absl::StrCat("the file has only ", file.size(), " bytes, too few for the tensor"));
+        absl::StrCat("the file has only ", file_bytes, " bytes, too few for the tensor"));
   }
-  tensor.set_raw_data(file.data() + offset, length);
+  return ByteRange{offset, length};
+}
+
+// One file is open at a time, since a model may have one for each of thousands of tensors.
+absl::Status ForEachTensor(
+    const ExternalTensors& external, const SiblingReader& open,
+    absl::FunctionRef<absl::Status(TensorProto&, const SiblingFile&, ByteRange)> visit) {
+  for (const auto& [location, tensors] : external.by_file()) {
+    const std::string context = absl::StrCat("external data '", location, "'");
+    const absl::StatusOr<SiblingFile> file = open(location);
+    KILN_RETURN_IF_ERROR(Annotate(file.status(), context));
+    for (TensorProto* tensor : tensors) {
+      const absl::StatusOr<ByteRange> range = RangeOf(*tensor, file->size);
+      KILN_RETURN_IF_ERROR(Annotate(range.ok() ? visit(*tensor, *file, *range) : range.status(),
+                                    absl::StrCat(context, " of tensor '", tensor->name(), "'")));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status LoadTensor(TensorProto& tensor, const SiblingFile& file, ByteRange range) {
+  KILN_ASSIGN_OR_RETURN(*tensor.mutable_raw_data(), file.read(range.offset, range.length));
   tensor.clear_external_data();
   tensor.clear_is_external();
   return absl::OkStatus();
@@ -86,17 +113,11 @@ absl::Status LoadTensor(TensorProto& tensor, const std::string& file) {
 absl::StatusOr<bool> LoadExternalData(ModelProto& model, const SiblingReader& read) {
   const ExternalTensors external(model);
   uint64_t model_bytes = model.ByteSizeLong();
-  for (const auto& [location, tensors] : external.by_file()) {
-    const std::string context = absl::StrCat("external data '", location, "'");
-    const absl::StatusOr<std::string> file = read(location);
-    KILN_RETURN_IF_ERROR(Annotate(file.status(), context));
-    for (TensorProto* tensor : tensors) {
-      KILN_RETURN_IF_ERROR(Annotate(LoadTensor(*tensor, *file),
-                                    absl::StrCat(context, " of tensor '", tensor->name(), "'")));
-      model_bytes += tensor->raw_data().size();
-      KILN_RETURN_IF_ERROR(CheckModelBytes(model_bytes));
-    }
-  }
+  KILN_RETURN_IF_ERROR(
+      ForEachTensor(external, read, [&](TensorProto&, const SiblingFile&, ByteRange range) {
+        return CheckModelBytes(model_bytes += range.length);
+      }));
+  KILN_RETURN_IF_ERROR(ForEachTensor(external, read, LoadTensor));
   return !external.by_file().empty();
 }
 

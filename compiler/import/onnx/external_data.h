@@ -7,7 +7,7 @@
 namespace kiln::onnx {
 
 // Moves every tensor that is stored in another file into `model`, and returns whether there was
-// any. Each file is read once.
+// any. A model that would pass the limit on its size is refused before anything is read.
 absl::StatusOr<bool> LoadExternalData(ModelProto& model, const SiblingReader& read);
 
 }  // namespace kiln::onnx

@@ -76,10 +76,13 @@ TestModel WithExternalWeights(const std::string& offset) {
   return model;
 }
 
-absl::StatusOr<std::string> ReadWeights(const std::string& path) {
+absl::StatusOr<SiblingFile> ReadWeights(const std::string& path) {
   if (path != "weights.bin") return absl::NotFoundError("no such file");
   const Tensor weights = FloatTensor({3}, {1, 2, 3});
-  return std::string(weights.bytes.begin(), weights.bytes.end());
+  const std::string bytes(weights.bytes.begin(), weights.bytes.end());
+  return SiblingFile{bytes.size(), [bytes](uint64_t offset, uint64_t length) {
+                       return bytes.substr(offset, length);
+                     }};
 }
 
 TEST(OnnxExternalData, IsMovedInsideAndOtherFieldsSurvive) {
