@@ -37,6 +37,8 @@ absl::Status ValidateLimits(const GpuLimits& limits) {
 
 std::string Name(Backend backend) { return backend == Backend::kOpenGl ? "gl" : "cl"; }
 
+// Tuning records are stored under this, so it never takes another field. RequestKey covers the
+// rest.
 std::string DeviceClass(const GpuInfo& gpu) {
   const GpuLimits& limits = gpu.limits;
   const std::string kind = absl::StrCat(gpu.is_cpu, " ", gpu.compute_units, " ",

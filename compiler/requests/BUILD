@@ -49,3 +49,12 @@ kiln_test(
         ":requests",
     ],
 )
+
+kiln_test(
+    name = "stored_keys_test",
+    deps = [
+        "//compiler",
+        "//compiler/graph",
+        "//plan_format/service:messages",
+    ],
+)

@@ -66,6 +66,16 @@ class SignatureWriter {
   std::string text_ = kGeneratorVersion;
 };
 
+// Stored keys have these numbers, whatever the order of Primitive's alternatives.
+std::string KindOf(const Node& anchor) {
+  if (anchor.Is<op::Conv>()) return "9";
+  if (anchor.Is<op::MatMul>()) return "10";
+  if (anchor.Is<op::Reduce>()) return "11";
+  if (anchor.Is<op::Pool>()) return "12";
+  if (anchor.Is<op::Scan>()) return "13";
+  return ToString(anchor.primitive);
+}
+
 std::string Dimensions(std::span<const int64_t> extents) {
   return extents.empty() ? "scalar" : absl::StrJoin(extents, "x");
 }
@@ -110,7 +120,7 @@ std::string NearKey(const Partition& partition, const Body& body) {
     absl::StrAppend(&text, "\n", absl::StrJoin(fusion->domain, "x", magnitude));
     for (const NodeId id : fusion->anchors) {
       const Node& anchor = partition.graph[id];
-      absl::StrAppend(&text, " ", anchor.primitive.index());
+      absl::StrAppend(&text, " ", KindOf(anchor));
       for (const NodeId operand : anchor.operands) {
         absl::StrAppend(&text, ",", absl::StrJoin(partition.graph[operand].shape, "x", magnitude));
       }

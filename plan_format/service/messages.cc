@@ -8,6 +8,36 @@ namespace {
 
 constexpr char kConservativeTarget[] = "conservative";
 
+// The fields of DeviceClass, with defaults for all others.
+GpuInfo FieldsOfClass(const GpuInfo& gpu) {
+  const GpuLimits& limits = gpu.limits;
+  return {.backend = gpu.backend,
+          .vendor = gpu.vendor,
+          .name = gpu.name,
+          .is_cpu = gpu.is_cpu,
+          .compute_units = gpu.compute_units,
+          .preferred_group_multiple = gpu.preferred_group_multiple,
+          .limits = {.group_size = limits.group_size,
+                     .shared_bytes = limits.shared_bytes,
+                     .bindings = limits.bindings,
+                     .buffer_bytes = limits.buffer_bytes,
+                     .groups_per_axis = limits.groups_per_axis,
+                     .loop_iterations = limits.loop_iterations,
+                     .read_images = limits.read_images,
+                     .written_images = limits.written_images,
+                     .texture_side = limits.texture_side,
+                     .image_buffer_texels = limits.image_buffer_texels},
+          .has_half_arithmetic = gpu.has_half_arithmetic};
+}
+
+// A field that GpuInfo gains separates plans from here, and leaves the class and its records alone.
+std::string PlanTarget(const GpuInfo& gpu) {
+  GpuInfo target = gpu;
+  target.driver.clear();
+  // The encoding leaves out defaults, so this too outlasts a new field.
+  return target == FieldsOfClass(gpu) ? DeviceClass(gpu) : Digest::Of(EncodeGpuInfo(target)).Hex();
+}
+
 }  // namespace
 
 std::string CanonicalForm(const PlanOptions& options) {
@@ -28,7 +58,7 @@ PlanOptions OptionsOfResults(PlanOptions options) {
 }
 
 Digest RequestKey(const PlanQuery& query) {
-  return Digest::OfFields({query.model.Hex(), DeviceClass(query.gpu), CanonicalForm(query.options),
+  return Digest::OfFields({query.model.Hex(), PlanTarget(query.gpu), CanonicalForm(query.options),
                            std::to_string(kPlanFormatVersion)});
 }
 
