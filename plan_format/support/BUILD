@@ -68,6 +68,11 @@ kiln_library(
 )
 
 kiln_library(
+    name = "fork_guard",
+    hdrs = ["fork_guard.h"],
+)
+
+kiln_library(
     name = "scratch_folder",
     testonly = True,
     hdrs = ["scratch_folder.h"],

@@ -3,8 +3,11 @@
 import os
 import re
 import shlex
+import signal
+import socket
 import subprocess
 import sys
+import threading
 import unittest
 from pathlib import Path
 
@@ -109,6 +112,50 @@ class PackagesTest(unittest.TestCase):
         self.assertEqual(progress[-1][0], progress[-1][1])
         client.load("selfie:v1")
         self.assertFalse(client.await_refresh())
+
+    def test_python_load_raises_what_its_callback_does(self) -> None:
+        def interrupt(done: int, total: int) -> None:
+            self.assertIs(threading.current_thread(), threading.main_thread())
+            raise KeyboardInterrupt
+
+        client = kiln.Client(SERVER, "callback")
+        self.assertRaises(KeyboardInterrupt, client.load, "selfie:v1", on_progress=interrupt)
+        self.assert_is_mask(client.load("selfie:v1").run(self.picture)[0])
+
+    def test_python_load_ends_at_ctrl_c_while_the_server_is_silent(self) -> None:
+        previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+        self.addCleanup(signal.signal, signal.SIGINT, previous)
+        with socket.create_server(("127.0.0.1", 0)) as silent:
+
+            def press_ctrl_c() -> None:
+                self.addCleanup(silent.accept()[0].close)
+                os.kill(os.getpid(), signal.SIGINT)
+
+            client = kiln.Client(f"127.0.0.1:{silent.getsockname()[1]}", "silent")
+            with self.assertRaises(KeyboardInterrupt):
+                threading.Thread(target=press_ctrl_c).start()
+                client.load("selfie:v1", attempts=1_000_000)
+
+    def test_python_raises_in_a_forked_child_which_then_exits(self) -> None:
+        script = """if True:
+            import kiln, numpy, os, signal, sys
+            client = kiln.Client(sys.argv[1], "fork")
+            model = client.load("selfie:v1", kiln.Device(sys.argv[2]))
+            picture = numpy.load("picture.npy")
+            model.run(picture)
+            if os.fork() == 0:
+                signal.alarm(60)
+                for action in (lambda: model.run(picture), lambda: client.load("selfie:v1")):
+                    try:
+                        action()
+                    except kiln.Error as error:
+                        print(error.code.name)
+                sys.exit(0)
+            print(os.wait()[1], len(model.run(picture)))
+        """
+        for backend in ("cl", "gl"):
+            said = subprocess.check_output([sys.executable, "-c", script, SERVER, backend])
+            self.assertEqual(said.split(), [*[b"FAILED_PRECONDITION"] * 2, b"0", b"1"])
 
     def test_python_errors_have_codes(self):
         client = kiln.Client(SERVER, "errors")

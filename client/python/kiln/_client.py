@@ -4,13 +4,13 @@ import ctypes
 import dataclasses
 import os
 import sys
-import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_size_t, c_uint64, c_void_p
 
 import numpy as np
 import numpy.typing as npt
 
+from kiln._cancellation import Cancellation, Progress, run_interruptibly
 from kiln._executor import DTYPES, INPUT, LAYOUTS, OUTPUT, Device, Model, Path
 from kiln._library import Handle, call, check, create, number_of, seconds
 
@@ -18,7 +18,7 @@ USAGES = ("sustained", "single")
 PRIORITIES = ("auto", "latency", "precision", "memory")
 PRECISIONS = ("auto", "f32", "f16", "f16-fast")
 STORAGE_TYPES = ("auto", "buffer", "image-buffer", "texture")
-PLAN_CHOICES = ("offered", "last_good", "conservative", "last_resort")
+PLAN_CHOICES = ("offered", "last_good", "conservative")
 
 _Progress = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
 
@@ -140,16 +140,6 @@ class Release:
     warning: str
 
 
-class Cancellation(Handle):
-    """Ends the loads that were given it, from any thread."""
-
-    def __init__(self) -> None:
-        super().__init__("cancel", c_void_p(call("cancel_new", c_void_p)))
-
-    def cancel(self) -> None:
-        call("cancel_set", None, self._pointer)
-
-
 def _default_cache_dir() -> str:
     home = os.environ.get("XDG_CACHE_HOME", "")
     return os.path.join(home if os.path.isabs(home) else os.path.expanduser("~/.cache"), "kiln")
@@ -221,12 +211,13 @@ class Client(Handle):
         attempts: int = 0,
         timeout: float | None = None,
         cancellation: Cancellation | None = None,
-        on_progress: Callable[[int, int], object] = lambda done, total: None,
+        on_progress: Progress = lambda done, total: None,
     ) -> Model:
         """Loads "name[/member][:tag]". The options are those of kiln_load_options.
 
         A cached plan is used at once and refreshed in the background, unless `latest` is set.
-        `inputs` and `outputs` are keyed by name or position.
+        `inputs` and `outputs` are keyed by name or position. Ctrl-C, or an exception from
+        `on_progress`, cancels the load and is raised.
         """
         ranked = priorities.split(",") if isinstance(priorities, str) else priorities
         if len(ranked) > 3:
@@ -248,14 +239,15 @@ class Client(Handle):
             attempts=attempts,
             # Zero would mean no end.
             timeout=0 if timeout is None else max(timeout, sys.float_info.min),
-            cancel=cancellation and cancellation._pointer,
-            on_progress=_Progress(lambda _, done, total: on_progress(done, total)),
         )
-        arguments = (self._pointer, name.encode(), device and device._pointer)
-        model = Model(create("client_load", *arguments, ctypes.byref(options)))
-        if (release := self.release(name)).plan_choice == "last_resort":
-            warnings.warn(release.warning, RuntimeWarning, stacklevel=2)
-        return model
+
+        def load(cancel: c_void_p, report: Progress) -> Model:
+            options.cancel = cancel
+            options.on_progress = _Progress(lambda _, done, total: report(done, total))
+            arguments = (self._pointer, name.encode(), device and device._pointer)
+            return Model(create("client_load", *arguments, ctypes.byref(options)))
+
+        return run_interruptibly(load, cancellation or Cancellation(), on_progress)
 
     def refresh(self) -> None:
         """Looks for news now, in the background."""

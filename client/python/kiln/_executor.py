@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import os
 import threading
+import weakref
 from ctypes import POINTER, c_char_p, c_double, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
@@ -125,6 +126,7 @@ class Model(Handle):
         self._bound: dict[tuple[int, int], Array] = {}
         super().__init__("model", pointer, self._bound)
         self._lock = threading.Lock()
+        _models.add(self)
         self.inputs = self._tensors(INPUT)
         self.outputs = self._tensors(OUTPUT)
 
@@ -181,6 +183,18 @@ class Model(Handle):
             memory = _Object(pointer=array.ctypes.data, bytes=array.nbytes)
             check("model_bind", self._pointer, side, c_size_t(index), memory)
             self._bound[side, index] = array
+
+
+_models: "weakref.WeakSet[Model]" = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """The thread that held a lock at a fork is not there to release it in the child."""
+    for model in _models:
+        model._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)
 
 
 def _convert(given: npt.ArrayLike, wanted: Tensor) -> Array:
