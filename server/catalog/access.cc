@@ -25,7 +25,7 @@ absl::StatusOr<v1::NewToken> CreateToken(Sql& sql, const std::string& name,
   created.set_name(name);
   created.set_role(role);
   created.set_token("kiln_" + RandomHex(kSecretBytes));
-  if (!sql.Row("INSERT INTO tokens VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING RETURNING 1",
+  if (!sql.Row("INSERT INTO tokens VALUES ($1, $2, $3, $4, 0) ON CONFLICT DO NOTHING RETURNING 1",
                name, Digest::Of(created.token()), role, absl::Now())) {
     return absl::AlreadyExistsError("there is a token called " + name + " already");
   }

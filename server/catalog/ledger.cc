@@ -42,11 +42,15 @@ void Ledger::Count(const std::string& name, int64_t amount) {
   notes_.counters[name] += amount;
 }
 
-void Ledger::NoteOffer(const v1::Offer& offer, const PlanQuery& query) {
+void Ledger::NoteOffer(const v1::Offer& offer, const PlanQuery& query, Role role) {
   const std::string driver = DeviceClass(query.gpu) + offer.driver();
   const absl::Time now = absl::Now();
   const std::lock_guard lock(mutex_);
-  if (HasRoom(notes_.demand, offer.request())) ++notes_.demand[offer.request()];
+  if (HasRoom(notes_.demand, offer.request())) {
+    Demand& demand = notes_.demand.try_emplace(offer.request(), Demand{now}).first->second;
+    ++demand.count;
+    demand.is_vouched |= role > Role::kDevice;
+  }
   for (const std::string* file : {&offer.plan(), &offer.self_check(), &offer.binaries()}) {
     if (!file->empty() && HasRoom(notes_.uses, *file)) notes_.uses[*file] = now;
   }
@@ -77,8 +81,13 @@ absl::Status Ledger::Save() {
         sql.Run("UPDATE files SET last_used = $2 WHERE digest = $1 AND last_used < $2", file, time);
       }));
   KILN_RETURN_IF_ERROR(
-      SaveEach(database_, notes.demand, [](Sql& sql, const auto& key, int64_t count) {
-        sql.Run("UPDATE requests SET demand = demand + $2 WHERE key = $1", key, count);
+      SaveEach(database_, notes.demand, [](Sql& sql, const auto& key, const Demand& demand) {
+        sql.Run("UPDATE requests SET demand = demand + $2 WHERE key = $1", key, demand.count);
+        sql.Run(
+            "INSERT INTO seniority SELECT device_class, options, $2, $3 FROM requests "
+            "WHERE key = $1 ON CONFLICT (device_class, options) "
+            "DO UPDATE SET vouched = 1 WHERE $3 > seniority.vouched",
+            key, demand.first_asked, demand.is_vouched);
       }));
   KILN_RETURN_IF_ERROR(
       SaveEach(database_, notes.drivers,

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "plan_format/service/messages.h"
 #include "plan_format/service/service.pb.h"
+#include "server/catalog/access.h"
 #include "server/storage/database.h"
 #include "server/support/metrics.h"
 
@@ -26,16 +27,22 @@ class Ledger {
 
   // Also in the metrics.
   void Count(const std::string& name, int64_t amount = 1);
-  void NoteOffer(const v1::Offer& offer, const PlanQuery& query);
+  // `role` is that of whoever asked.
+  void NoteOffer(const v1::Offer& offer, const PlanQuery& query, Role role);
   void NoteUse(const Digest& file);
   void NoteReport(GpuInfo gpu, const v1::DeviceReport& report);
 
   absl::Status Save();
 
  private:
+  struct Demand {
+    absl::Time first_asked;
+    int64_t count = 0;
+    bool is_vouched = false;
+  };
   struct Notes {
     std::map<std::string, int64_t> counters;
-    std::map<std::string, int64_t> demand;
+    std::map<std::string, Demand> demand;
     std::map<std::string, absl::Time> uses;
     std::map<std::string, GpuInfo> drivers;
     std::map<std::string, std::pair<GpuInfo, v1::DeviceReport>> reports;

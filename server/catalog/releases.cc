@@ -57,7 +57,8 @@ v1::TagState FindTag(Sql& sql, const ModelName& tag) {
 v1::TagState WriteTag(Sql& sql, const ModelName& tag, uint32_t version, uint32_t candidate = 0,
                       uint32_t percent = 0) {
   sql.Run(
-      "INSERT INTO tags VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, tag) "
+      "INSERT INTO tags (name, tag, version, candidate, percent, sequence) "
+      "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, tag) "
       "DO UPDATE SET version = $3, candidate = $4, percent = $5, sequence = $6",
       tag.release, tag.tag, version, candidate, percent,
       NextSequence(FindTag(sql, tag).changed_unix_us()));
@@ -118,10 +119,7 @@ uint32_t AddVersion(Sql& sql, const std::string& release,
   for (const auto& [number, existing] : versions) {
     if (existing == wanted) return number;
   }
-  const int64_t number = sql.Number(
-      "INSERT INTO releases VALUES ($1, 1) ON CONFLICT (name) "
-      "DO UPDATE SET last_version = releases.last_version + 1 RETURNING last_version",
-      release);
+  const uint32_t number = TakeVersionNumber(sql, release);
   for (const auto& [member, signature] : models) {
     sql.Run("INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7)", release, number,
             member.name(), member.model(), SqlBlob{member.SerializeAsString()}, signature,

@@ -76,7 +76,7 @@ absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query, Ro
     const SignedOffer& offer = **found;
     if (!offer.is_published && role == Role::kDevice) return NotForDevices();
     if (!response.compiled()) replica_.ledger.Count("hits");
-    replica_.ledger.NoteOffer(offer.offer, query);
+    replica_.ledger.NoteOffer(offer.offer, query, role);
     response.set_plan(offer.offer.plan());
     if (offer.digest != known_offer) *response.mutable_offer() = offer.sealed;
     return response;

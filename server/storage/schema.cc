@@ -181,6 +181,83 @@ constexpr std::array kMigrations = {R"sql(
     request TEXT NOT NULL,
     outcome TEXT NOT NULL
   );
+)sql",
+                                    R"sql(
+  -- A publisher's own self-check belongs to its version.
+  CREATE TABLE given_checks (
+    name TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    member TEXT NOT NULL,
+    -- A PlanOptions of service.proto.
+    options BYTEA NOT NULL,
+    file TEXT NOT NULL REFERENCES files,
+    PRIMARY KEY (name, version, member, options),
+    FOREIGN KEY (name, version, member) REFERENCES members ON DELETE CASCADE
+  );
+  CREATE INDEX given_checks_by_file ON given_checks (file);
+  INSERT INTO given_checks
+    SELECT name, version, member, options, file FROM members JOIN checks USING (model)
+    WHERE is_given = 1 AND file IS NOT NULL ON CONFLICT DO NOTHING;
+  -- The plan that an earlier compiler made, until a device has proven the present one.
+  ALTER TABLE requests ADD COLUMN earlier_plan TEXT NOT NULL DEFAULT '';
+  -- The tuning records that the plan was built from, if its check is of its kernels.
+  ALTER TABLE requests ADD COLUMN records BYTEA;
+  -- Versions that a rollback took away, with commas between them.
+  ALTER TABLE tags ADD COLUMN withdrawn TEXT NOT NULL DEFAULT '';
+
+  -- Blobs of this catalog that no file owns. The row of a purged one stays for a day.
+  CREATE TABLE orphans (
+    blob TEXT PRIMARY KEY,
+    kind TEXT NOT NULL,
+    purged BIGINT NOT NULL DEFAULT 0
+  );
+  -- Which plans outlast which. It holds for every model, so a new version's plans inherit it.
+  CREATE TABLE seniority (
+    device_class TEXT NOT NULL,
+    options TEXT NOT NULL,
+    first_asked BIGINT NOT NULL,
+    -- A tuner or an admin has asked too.
+    vouched BIGINT NOT NULL,
+    PRIMARY KEY (device_class, options)
+  );
+  INSERT INTO seniority
+    SELECT device_class, options, min(sequence), max(settled) FROM requests GROUP BY 1, 2;
+
+  -- Imports of an export that may have lacked the latest changes.
+  CREATE TABLE restores (
+    time BIGINT PRIMARY KEY,
+    least_version BIGINT NOT NULL,
+    -- While this is set, no client certificate but the importer's is accepted.
+    suspends_certificates BIGINT NOT NULL,
+    importer TEXT NOT NULL
+  );
+  ALTER TABLE tokens ADD COLUMN suspended BIGINT NOT NULL DEFAULT 0;
+  -- The subject is ROLE:NAME, or the digest of a public key.
+  CREATE TABLE revoked_certificates (subject TEXT PRIMARY KEY, revoked BIGINT NOT NULL);
+  CREATE TABLE key_successions (
+    key TEXT PRIMARY KEY,
+    retired BIGINT NOT NULL,
+    -- A Signed of service.proto.
+    statement BYTEA NOT NULL
+  );
+
+  DROP VIEW evictable_files;
+  DROP VIEW kept_files;
+  DROP VIEW kept_requests;
+  -- What only its publisher can replace.
+  CREATE VIEW published_files AS
+    SELECT model AS digest FROM members UNION ALL SELECT file FROM given_checks;
+  CREATE VIEW kept_requests AS
+    SELECT * FROM requests WHERE pinned = 1 OR (settled = 1 AND model IN (SELECT model FROM members));
+  CREATE VIEW kept_files AS
+    SELECT digest FROM published_files
+    UNION ALL SELECT plan FROM kept_requests
+    UNION ALL SELECT earlier_plan FROM kept_requests
+    UNION ALL SELECT file FROM binaries WHERE code IN (SELECT code FROM kept_requests)
+    UNION ALL SELECT file FROM checks WHERE file IS NOT NULL
+      AND model IN (SELECT model FROM members) AND key IN (SELECT check_key FROM kept_requests);
+  CREATE VIEW evictable_files AS
+    SELECT * FROM files WHERE digest NOT IN (SELECT digest FROM kept_files);
 )sql"};
 
 }  // namespace

@@ -17,9 +17,16 @@ absl::Status Migrate(Database& database,
 
 // The tables of a snapshot, each after those that it refers to. The others describe one
 // installation.
-inline constexpr std::array kExportedTables = {
-    "files",          "releases", "members",      "tags",           "tag_history", "requests",
-    "checks",         "binaries", "verdicts",     "tuning_records", "wrong_plans", "drivers",
-    "device_reports", "tokens",   "signing_keys", "audit_log"};
+inline constexpr std::array kExportedTables = {"files",          "releases",
+                                               "members",        "given_checks",
+                                               "tags",           "tag_history",
+                                               "requests",       "seniority",
+                                               "checks",         "binaries",
+                                               "verdicts",       "tuning_records",
+                                               "wrong_plans",    "drivers",
+                                               "device_reports", "restores",
+                                               "tokens",         "revoked_certificates",
+                                               "signing_keys",   "key_successions",
+                                               "audit_log"};
 
 }  // namespace kiln
