@@ -33,6 +33,7 @@ kiln_library(
         ":headers",
         "//executor",
         "//plan_format:plan_file",
+        "//plan_format/support:fork_guard",
         "//plan_format/support:shared_bytes",
     ],
     alwayslink = True,

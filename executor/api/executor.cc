@@ -10,6 +10,7 @@
 #include "executor/checked_load.h"
 #include "executor/device.h"
 #include "plan_format/plan_file.h"
+#include "plan_format/support/fork_guard.h"
 #include "plan_format/support/shared_bytes.h"
 
 struct kiln_plan {
@@ -34,6 +35,15 @@ struct kiln_model {
 using kiln::AtBoundary;
 
 namespace {
+
+constinit kiln::ForkGuard drivers("a device");
+
+kiln_error* WithDriver(std::initializer_list<const void*> required, auto body) {
+  return AtBoundary(required, [&]() -> absl::Status {
+    KILN_RETURN_IF_ERROR(drivers.Enter());
+    return body();
+  });
+}
 
 std::string TextOrEmpty(const char* text) { return text == nullptr ? "" : text; }
 
@@ -97,7 +107,7 @@ const kiln_tensor* kiln_plan_tensor(const kiln_plan* plan, int32_t side, size_t 
 }
 
 kiln_error* kiln_device_open(const kiln_device_options* options, kiln_device** device) {
-  return AtBoundary({device}, [&] {
+  return WithDriver({device}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln_device_options given, kiln::ReadOptions(options));
     kiln::DeviceOptions wanted = {.device = TextOrEmpty(given.name),
                                   .program_cache = TextOrEmpty(given.program_cache),
@@ -111,7 +121,9 @@ kiln_error* kiln_device_open(const kiln_device_options* options, kiln_device** d
   });
 }
 
-void kiln_device_free(kiln_device* device) { delete device; }
+void kiln_device_free(kiln_device* device) {
+  if (!drivers.is_inherited()) delete device;
+}
 
 const char* kiln_device_name(const kiln_device* device) {
   return device->device->info().name.c_str();
@@ -139,7 +151,7 @@ kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_mod
 kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
                                     kiln_bytes self_check, kiln_bytes binaries,
                                     kiln_model** model) {
-  return AtBoundary({plan, model}, [&] {
+  return WithDriver({plan, model}, [&] {
     KILN_ASSIGN_OR_RETURN(auto loaded,
                           Load(device, plan->plan, {View(self_check), View(binaries)}));
     const kiln::MemoryUse use = loaded->memory();
@@ -152,14 +164,16 @@ kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
   });
 }
 
-void kiln_model_free(kiln_model* model) { delete model; }
+void kiln_model_free(kiln_model* model) {
+  if (!drivers.is_inherited()) delete model;
+}
 
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index) {
   return model->tensors.Find(side, index);
 }
 
 kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_object object) {
-  return AtBoundary({model}, [&] {
+  return WithDriver({model}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln::Side which,
                           kiln::ReadEnum("side", side, kiln::Side::kOutput));
     KILN_ASSIGN_OR_RETURN(const kiln::TensorObject bound, ReadObject(object));
@@ -170,18 +184,18 @@ kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_
 }
 
 kiln_error* kiln_model_run(kiln_model* model, double timeout) {
-  return AtBoundary({model}, [&] {
+  return WithDriver({model}, [&] {
     KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
     return model->model->RunWithin(limit);
   });
 }
 
 kiln_error* kiln_model_start(kiln_model* model) {
-  return AtBoundary({model}, [&] { return model->model->Start(); });
+  return WithDriver({model}, [&] { return model->model->Start(); });
 }
 
 kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished) {
-  return AtBoundary({model, has_finished}, [&] {
+  return WithDriver({model, has_finished}, [&] {
     *has_finished = 0;
     KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
     KILN_ASSIGN_OR_RETURN(*has_finished, model->model->Wait(limit));
@@ -190,17 +204,17 @@ kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished
 }
 
 void kiln_model_limit_work(kiln_model* model, uint32_t operations) {
-  model->model->LimitWorkInFlight(operations);
+  if (!drivers.is_inherited()) model->model->LimitWorkInFlight(operations);
 }
 
 kiln_error* kiln_model_reset_state(kiln_model* model) {
-  return AtBoundary({model}, [&] { return model->model->ResetState(); });
+  return WithDriver({model}, [&] { return model->model->ResetState(); });
 }
 
 const kiln_memory* kiln_model_memory(const kiln_model* model) { return &model->memory; }
 
 kiln_error* kiln_model_profile(kiln_model* model, int32_t runs) {
-  return AtBoundary({model}, [&] {
+  return WithDriver({model}, [&] {
     KILN_ASSIGN_OR_RETURN(const auto times, model->model->Profile(runs));
     model->operations.SetTimes(times);
     return absl::OkStatus();

@@ -40,6 +40,16 @@ kiln_test(
 )
 
 kiln_test(
+    name = "fork_test",
+    deps = [
+        ":fixture",
+        "//client/api",
+        "//executor/api:boundary",
+        "//plan_format/support:scratch_folder",
+    ],
+)
+
+kiln_test(
     name = "memory_test",
     deps = [
         ":fixture",

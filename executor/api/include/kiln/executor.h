@@ -7,6 +7,10 @@
 // A function that can fail returns an error, which the caller frees, or NULL. Any thread may call,
 // unless the device borrows an OpenGL ES context. Objects may be freed in any order, and freeing
 // NULL does nothing.
+//
+// A driver's threads do not survive fork(). In the child of a process that has opened a device,
+// what needs a device fails as KILN_FAILED_PRECONDITION, and freeing a device or model does
+// nothing.
 #ifndef KILN_EXECUTOR_H_
 #define KILN_EXECUTOR_H_
 
