@@ -24,6 +24,7 @@ kiln_library(
         ":headers",
         "//client/loading",
         "//executor/api:boundary",
+        "//plan_format/support:fork_guard",
         "//plan_format/support:secret_file",
     ],
     alwayslink = True,

@@ -12,6 +12,7 @@
 #include "client/api/load_options.h"
 #include "client/loading/plan_loader.h"
 #include "executor/api/boundary.h"
+#include "plan_format/support/fork_guard.h"
 
 // The executor is reached only through its C API, so that a process has one copy of it.
 
@@ -30,6 +31,15 @@ using kiln::TakeError;
 namespace {
 
 using OwnedDevice = std::unique_ptr<kiln_device, void (*)(kiln_device*)>;
+
+constinit kiln::ForkGuard threads("a client");
+
+kiln_error* WithThreads(std::initializer_list<const void*> required, auto body) {
+  return AtBoundary(required, [&]() -> absl::Status {
+    KILN_RETURN_IF_ERROR(threads.Enter());
+    return body();
+  });
+}
 
 absl::StatusOr<OwnedDevice> OpenDevice(const kiln_client& client,
                                        const kiln::InferenceOptions& options) {
@@ -77,7 +87,7 @@ absl::StatusOr<kiln::CallOptions> ReadCallOptions(const kiln_load_options& given
 }  // namespace
 
 kiln_error* kiln_client_open(const kiln_client_options* options, kiln_client** client) {
-  return AtBoundary({options, client}, [&] {
+  return WithThreads({options, client}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln_client_options given, kiln::ReadOptions(options));
     KILN_ASSIGN_OR_RETURN(const kiln::RemoteOptions remote, kiln::ReadRemoteOptions(given));
     KILN_ASSIGN_OR_RETURN(const kiln::LoaderOptions loading, kiln::ReadLoaderOptions(given));
@@ -89,7 +99,9 @@ kiln_error* kiln_client_open(const kiln_client_options* options, kiln_client** c
   });
 }
 
-void kiln_client_free(kiln_client* client) { delete client; }
+void kiln_client_free(kiln_client* client) {
+  if (!threads.is_inherited()) delete client;
+}
 
 kiln_cancel* kiln_cancel_new() {
   try {
@@ -105,7 +117,7 @@ void kiln_cancel_free(kiln_cancel* cancel) { delete cancel; }
 
 kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device* device,
                              const kiln_load_options* options, kiln_model** model) {
-  return AtBoundary({client, name, model}, [&] {
+  return WithThreads({client, name, model}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln_load_options given, kiln::ReadOptions(options));
     KILN_ASSIGN_OR_RETURN(kiln::ModelRef reference, kiln::ModelRef::FromName(name));
     kiln::PlanRequest request = {std::move(reference)};
@@ -125,7 +137,7 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
 }
 
 kiln_error* kiln_client_await_refresh(kiln_client* client, double timeout, int* has_news) {
-  return AtBoundary({client, has_news}, [&] {
+  return WithThreads({client, has_news}, [&] {
     *has_news = 0;
     KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
     KILN_ASSIGN_OR_RETURN(*has_news, client->loader.refresher().Await(limit));
@@ -134,14 +146,14 @@ kiln_error* kiln_client_await_refresh(kiln_client* client, double timeout, int* 
 }
 
 kiln_error* kiln_client_refresh(kiln_client* client) {
-  return AtBoundary({client}, [&] {
+  return WithThreads({client}, [&] {
     client->loader.refresher().RefreshAll();
     return absl::OkStatus();
   });
 }
 
 kiln_error* kiln_client_switch(kiln_client* client, const char* name, int* has_switched) {
-  return AtBoundary({client, name, has_switched}, [&] {
+  return WithThreads({client, name, has_switched}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln::ModelName parsed, kiln::ModelName::Parse(name));
     *has_switched = client->loader.Switch(parsed) ? 1 : 0;
     return absl::OkStatus();
@@ -149,7 +161,7 @@ kiln_error* kiln_client_switch(kiln_client* client, const char* name, int* has_s
 }
 
 kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_release* release) {
-  return AtBoundary({client, name, release}, [&] {
+  return WithThreads({client, name, release}, [&] {
     if (release->struct_size < sizeof(size_t))
       return absl::InvalidArgumentError("struct_size is not set");
     KILN_ASSIGN_OR_RETURN(const kiln::ModelName parsed, kiln::ModelName::Parse(name));
@@ -165,7 +177,7 @@ kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_rele
 }
 
 kiln_error* kiln_client_report(kiln_client* client, const char* name, double latency_us) {
-  return AtBoundary({client, name}, [&] {
+  return WithThreads({client, name}, [&] {
     if (!std::isfinite(latency_us) || latency_us < 0)
       return absl::InvalidArgumentError("the latency is no time");
     KILN_ASSIGN_OR_RETURN(const kiln::ModelName parsed, kiln::ModelName::Parse(name));
