@@ -17,8 +17,6 @@ struct ServerConfig {
   std::string listen;
   // For the catalog and the blobs, unless both are elsewhere.
   std::filesystem::path data;
-  // Allows a host other than loopback without TLS or without authentication.
-  bool insecure = false;
   // postgres://… in place of SQLite.
   std::string catalog;
   // With a URL, in place of a folder.

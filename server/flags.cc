@@ -64,8 +64,8 @@ void AddTrustFlags(CLI::App& app, ServerConfig& config) {
             "Accept this authority's certificates for ROLE:NAME, and require credentials");
   AddParsed(app, "--admin-token-file", "FILE", config.rpc.admin_token, ReadAdminToken,
             "Accept this token as an admin's, and require credentials");
-  app.add_flag("--insecure", config.insecure,
-               "Allow a host other than loopback without TLS or credentials");
+  app.add_flag("--insecure", config.rpc.insecure,
+               "Allow any host without TLS; without credentials, make every caller an admin");
 }
 
 void AddLimitFlags(CLI::App& app, ServerConfig& config) {

@@ -21,7 +21,7 @@ absl::Status CheckConfig(const ServerConfig& config, const Address& address) {
     return absl::InvalidArgumentError(
         "--tls-cert and --tls-key go together, and --client-ca needs them");
   }
-  if (!address.IsLoopback() && !config.insecure &&
+  if (!address.IsLoopback() && !rpc.insecure &&
       (rpc.certificate.empty() || !rpc.RequiresCredentials())) {
     return absl::InvalidArgumentError(
         address.host +

@@ -66,5 +66,6 @@ kiln_binary(
         ":program",
         "//client/cli/admin",
         "//plan_format/support:byte_size",
+        "//plan_format/support:secret_file",
     ],
 )

@@ -7,6 +7,7 @@
 #include "client/cli/options.h"
 #include "client/cli/program.h"
 #include "plan_format/support/byte_size.h"
+#include "plan_format/support/secret_file.h"
 
 namespace kiln {
 namespace {
@@ -26,7 +27,9 @@ class CommandLine {
     AddTargets();
     AddStore();
     AddRecords(Group("records", "Export or import tuning records"));
-    AddTokens(Group("tokens", "Create, list and revoke tokens"));
+    AddOrphans(Group("orphans", "List, restore and purge blobs that the catalog does not know"));
+    AddTokens(Group("tokens", "Create, list, revoke and resume tokens"));
+    AddCertificates(Group("certificates", "Revoke and resume client certificates"));
     AddKeys(Group("keys", "Add, list and retire the keys that sign"));
   }
 
@@ -241,16 +244,39 @@ class CommandLine {
             "--spare", [this](uint32_t seconds) { collection_.set_spare_seconds(seconds); },
             "Spare what was used within this time (default: 10)")
         ->type_name("SECONDS");
-    Add(app_, "verify", "Read every stored file",
+    Add(app_, "verify", "Check the catalog, and read every stored file",
         [this] { return VerifyCommand(server_, is_all_, outcome_); })
         .add_flag("--repair", is_all_,
                   "Compile damaged plans again, and drop what can be made again");
     Named(Add(app_, "export", "Copy the whole store, signing keys included, into a folder",
-              [this] { return ExportCommand(server_, name_); }),
-          "DIR", "What it holds already is not copied again");
+              [this] { return ExportCommand(server_, name_, outcome_); }),
+          "DIR", "New, or with an earlier export of this store, which is brought up to date")
+        .get_option("DIR")
+        ->check(NotEmpty);
     Named(Add(app_, "import", "Fill a new server from an export",
-              [this] { return ImportCommand(server_, name_); }),
-          "DIR", "What `export` wrote");
+              [this] { return ImportCommand(server_, name_, is_up_to_date_, outcome_); }),
+          "DIR", "What `export` wrote")
+        .add_flag("--up-to-date", is_up_to_date_,
+                  "Nothing has changed since the export: suspend nothing, and skip no version");
+  }
+
+  void AddOrphans(CLI::App& orphans) {
+    const char* digest = "The start of its digest";
+    AddCall<v1::ListOrphansRequest, v1::Orphans>(orphans, "ls", "List them");
+    CLI::App& restore =
+        Named(Add(orphans, "restore", "Publish a copy of an orphaned model",
+                  [this] { return RestoreOrphanCommand(server_, name_, release_); }),
+              "ORPHAN", digest);
+    restore.add_option("NAME", release_.name, "name[:tag]")->required();
+    AddChange(restore);
+    CLI::App& purge = Deleting(AddCall<v1::PurgeOrphansRequest, v1::Orphans>(
+        orphans, "purge", "Delete one or all for good, and list what went", [this](auto& request) {
+          request.set_digest(name_);
+          request.set_all(is_all_);
+          request.set_dry_run(dry_run_);
+        }));
+    purge.add_option("ORPHAN", name_, digest);
+    purge.add_flag("--all", is_all_, "Every orphan, models included");
   }
 
   void AddRecords(CLI::App& records) {
@@ -284,6 +310,31 @@ class CommandLine {
     Named(Deleting(AddCall<v1::RevokeTokenRequest, v1::Tokens>(
               tokens, "revoke", "End one, and list the rest", revoke)),
           "NAME", "Whose it is");
+    CLI::App& resume = AddCall<v1::ResumeTokensRequest, v1::Tokens>(
+        tokens, "resume", "Accept tokens that an import has suspended", [this](auto& request) {
+          request.mutable_names()->Add(names_.begin(), names_.end());
+          request.set_all(is_all_);
+        });
+    resume.add_option("NAME", names_, "Whose they are");
+    resume.add_flag("--all", is_all_, "Every token");
+  }
+
+  void AddCertificates(CLI::App& certificates) {
+    AddCall<v1::ListRevocationsRequest, v1::Revocations>(certificates, "ls",
+                                                         "List those that are revoked");
+    CLI::App& revoke =
+        Deleting(Add(certificates, "revoke", "End them for good", [this]() -> Result {
+          v1::RevokeCertificateRequest request;
+          request.set_name(name_);
+          KILN_ASSIGN_OR_RETURN(*request.mutable_certificate(), ReadFirstCertificate(file_));
+          request.set_dry_run(dry_run_);
+          return Show<v1::Revocations>(server_, request);
+        }));
+    revoke.add_option("NAME", name_, "ROLE:NAME: every certificate with this common name");
+    revoke.add_option("--file", file_, "Or else every one with this certificate's key")
+        ->type_name("FILE.pem");
+    AddCall<v1::ResumeCertificatesRequest, v1::Revocations>(
+        certificates, "resume", "After an import, accept again those that are not revoked");
   }
 
   void AddKeys(CLI::App& keys) {
@@ -303,10 +354,13 @@ class CommandLine {
   bool json_ = false;
   // The commands share these, since only one runs.
   std::string name_;
+  std::vector<std::string> names_;
+  std::string file_;
   std::string role_;
   uint32_t number_ = 0;
   bool dry_run_ = false;
   bool is_all_ = false;
+  bool is_up_to_date_ = false;
   NewRelease release_;
   Targets targets_;
   v1::ListPlansRequest filter_;

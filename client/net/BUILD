@@ -16,6 +16,8 @@ kiln_library(
     name = "net",
     srcs = [
         "connection.cc",
+        "link.cc",
+        "link.h",
         "transport.cc",
     ],
     hdrs = [

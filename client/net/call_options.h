@@ -21,6 +21,9 @@ struct CallOptions {
   absl::Duration first_pause = absl::Milliseconds(250);
   // How long to go on with a server that says it is overloaded.
   absl::Duration overload_patience = absl::Minutes(2);
+  // How long to wait for a connection, counted from the start of the attempt. That goes on without
+  // the caller, until ServerOptions::connect_timeout, and a later call may find it done.
+  absl::Duration connect_patience = absl::InfiniteDuration();
   // Called on the caller's thread as bytes arrive, with those of an earlier attempt counted in.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
 

@@ -10,8 +10,9 @@ namespace kiln {
 struct ServerOptions {
   // HOST:PORT, or those of several replicas with commas between them. There is no default.
   std::string address;
-  // A server that has not answered the connection by then counts as down.
-  absl::Duration connect_timeout = absl::Seconds(2);
+  // A server that has not answered the connection by then counts as down. The default is
+  // MIN_CONNECT_TIMEOUT of gRPC's connection backoff protocol.
+  absl::Duration connect_timeout = absl::Seconds(20);
 
   // TLS is used if one of the next three asks for it, and off loopback unless `insecure` is set.
   bool tls = false;
@@ -20,6 +21,7 @@ struct ServerOptions {
   std::string certificate;
   std::string private_key;
   bool insecure = false;
+  // Without it or a certificate, a loopback server of this process's user takes it for an admin.
   std::string token;
 };
 

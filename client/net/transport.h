@@ -11,8 +11,8 @@
 
 namespace kiln {
 
-// Calls as encoded messages: the seam between gRPC and the rest of the client. It finds out quickly
-// that a replica is down, and goes on to the next. Thread-safe.
+// Calls as encoded messages: the seam between gRPC and the rest of the client. A replica that is
+// down or slow to answer does not keep it from the next. Thread-safe.
 class Transport {
  public:
   struct Messages {

@@ -1,5 +1,6 @@
-# Two replicas on PostgreSQL and S3, to try on one machine. They have no TLS and no credentials, so
-# they are published on loopback only. Build the image first: see Containerfile.
+# Two replicas on PostgreSQL and S3, to try on one machine. They have no TLS, so they are published
+# on loopback only. Build the image first: see Containerfile.
+#   export KILN_TOKEN=$(openssl rand -hex 32)
 #   POSTGRES_PASSWORD=... S3_SECRET=... docker compose -f deploy/service/compose.yaml up
 #   kiln-admin --server 127.0.0.1:7070,127.0.0.1:7071 stats
 name: kiln
@@ -11,10 +12,16 @@ x-s3-keys: &s3-keys
 x-replica: &replica
   image: kiln
   pull_policy: never
-  command: [--insecure, --blobs, "s3://kiln", --s3-endpoint, "http://s3:8333"]
+  command:
+    - --insecure
+    - --admin-token-file=/run/secrets/admin-token
+    - --blobs=s3://kiln
+    - --s3-endpoint=http://s3:8333
+  secrets: [admin-token]
   environment:
     <<: *s3-keys
-    KILN_CATALOG: postgres://kiln@postgres/kiln
+    # The containers' network does not leave the machine.
+    KILN_CATALOG: postgres://kiln@postgres/kiln?sslmode=disable
     PGPASSWORD: ${POSTGRES_PASSWORD:?}
   depends_on: [postgres, s3]
   # A replica exits if its storage is not there yet.
@@ -44,6 +51,10 @@ services:
     entrypoint: [sh, -c, "echo 's3.bucket.create -name kiln' | weed shell -master=s3:9333"]
     depends_on: [s3]
     restart: on-failure
+
+secrets:
+  admin-token:
+    environment: KILN_TOKEN
 
 volumes:
   catalog:

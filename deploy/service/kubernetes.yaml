@@ -2,6 +2,7 @@
 #   kubectl create secret tls kiln-tls --cert server.pem --key server.key
 #   kubectl create secret generic kiln-admin --from-file token=admin-token
 #   kubectl create secret generic kiln-storage --from-env-file storage.env
+#   kubectl create secret generic kiln-postgres --from-file ca.pem=postgres-authority.pem
 # storage.env sets KILN_CATALOG, AWS_REGION, AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
 apiVersion: apps/v1
 kind: Deployment
@@ -31,6 +32,8 @@ spec:
             - --workers=2
             - --compile-memory=2GiB
             - --max-upload=400MiB
+          env:
+            - {name: PGSSLROOTCERT, value: /etc/kiln/postgres/ca.pem}
           envFrom:
             - secretRef: {name: kiln-storage}
           ports:
@@ -49,10 +52,12 @@ spec:
           volumeMounts:
             - {name: tls, mountPath: /etc/kiln/tls, readOnly: true}
             - {name: admin, mountPath: /etc/kiln/admin, readOnly: true}
+            - {name: postgres, mountPath: /etc/kiln/postgres, readOnly: true}
             - {name: tmp, mountPath: /tmp}
       volumes:
         - {name: tls, secret: {secretName: kiln-tls}}
         - {name: admin, secret: {secretName: kiln-admin}}
+        - {name: postgres, secret: {secretName: kiln-postgres}}
         - {name: tmp, emptyDir: {}}
 ---
 apiVersion: v1

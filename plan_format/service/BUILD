@@ -26,8 +26,14 @@ kiln_library(
 
 kiln_library(
     name = "address",
-    srcs = ["address.cc"],
-    hdrs = ["address.h"],
+    srcs = [
+        "address.cc",
+        "local_socket.cc",
+    ],
+    hdrs = [
+        "address.h",
+        "local_socket.h",
+    ],
 )
 
 exports_files(["service.proto"])

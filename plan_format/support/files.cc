@@ -65,4 +65,11 @@ absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_
   return absl::OkStatus();
 }
 
+absl::Status SyncFolder(const std::filesystem::path& folder) {
+  const int file = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
+  if (file < 0) return SystemError("sync", folder);
+  const absl::Cleanup closer = [file] { close(file); };
+  return fsync(file) == 0 ? absl::OkStatus() : SystemError("sync", folder);
+}
+
 }  // namespace kiln

@@ -23,4 +23,7 @@ enum class Sync : bool {
 absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_view contents,
                                  Sync sync = Sync::kYes);
 
+// Makes the folder's names survive a power cut.
+absl::Status SyncFolder(const std::filesystem::path& folder);
+
 }  // namespace kiln

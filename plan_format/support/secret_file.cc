@@ -31,4 +31,15 @@ absl::StatusOr<std::string> ReadPemFile(const std::filesystem::path& path) {
   return absl::InvalidArgumentError(path.string() + " is not a PEM file in ASCII or UTF-8");
 }
 
+absl::StatusOr<std::string> ReadFirstCertificate(const std::filesystem::path& path) {
+  constexpr std::string_view kEnd = "-----END CERTIFICATE-----";
+  KILN_ASSIGN_OR_RETURN(const std::string text, ReadPemFile(path));
+  if (text.empty()) return "";
+  const size_t begin = text.find("-----BEGIN CERTIFICATE-----");
+  const size_t end = text.find(kEnd, begin);
+  if (end == std::string::npos)
+    return absl::InvalidArgumentError(path.string() + " holds no certificate");
+  return text.substr(begin, end + kEnd.size() - begin) + "\n";
+}
+
 }  // namespace kiln

@@ -14,5 +14,7 @@ absl::StatusOr<std::string> ReadTokenFile(const std::filesystem::path& path);
 
 // Refuses a file without a PEM block, such as one in DER. An empty path gives nothing.
 absl::StatusOr<std::string> ReadPemFile(const std::filesystem::path& path);
+// The same, but only the first certificate, so that a private key beside it stays behind.
+absl::StatusOr<std::string> ReadFirstCertificate(const std::filesystem::path& path);
 
 }  // namespace kiln

@@ -10,5 +10,6 @@ kiln_library(
         "//compiler/requests",
         "//compiler/requests:record_text",
         "//server/storage",
+        "@sys//:crypto",
     ],
 )

@@ -38,22 +38,37 @@ absl::Status RevokeToken(Sql& sql, const std::string& name) {
   return absl::NotFoundError("there is no token called " + name);
 }
 
+absl::Status ResumeTokens(Sql& sql, const v1::ResumeTokensRequest& request) {
+  if (request.all() != request.names().empty())
+    return absl::InvalidArgumentError("name the tokens, or else give --all");
+  if (request.all()) sql.Run("UPDATE tokens SET suspended = 0");
+  for (const std::string& name : request.names()) {
+    KILN_RETURN_IF_ERROR(CheckName("token", name));
+    if (!sql.Row("UPDATE tokens SET suspended = 0 WHERE name = $1 RETURNING 1", name))
+      return absl::NotFoundError("there is no token called " + name);
+  }
+  return absl::OkStatus();
+}
+
 v1::Tokens ListTokens(Sql& sql) {
   v1::Tokens list;
-  for (const SqlRow& row : sql.Run("SELECT name, role, created FROM tokens ORDER BY name")) {
+  for (const SqlRow& row :
+       sql.Run("SELECT name, role, created, suspended FROM tokens ORDER BY name")) {
     v1::Token& token = *list.add_tokens();
     token.set_name(row.Text(0));
     token.set_role(row.Text(1));
     token.set_created_unix_us(row.Integer(2));
+    token.set_suspended(row.Integer(3) != 0);
   }
   return list;
 }
 
 std::optional<Caller> FindToken(Sql& sql, const Digest& token) {
-  const auto row = sql.Row("SELECT name, role FROM tokens WHERE digest = $1", token);
+  const auto row = sql.Row("SELECT name, role, suspended FROM tokens WHERE digest = $1", token);
   if (!row) return std::nullopt;
   return Caller{"token " + row->Text(0),
-                ParseName(row->Text(1), Role::kAdmin).value_or(Role::kDevice)};
+                ParseName(row->Text(1), Role::kAdmin).value_or(Role::kDevice),
+                row->Integer(2) != 0};
 }
 
 absl::Status AddKey(Sql& sql) {
@@ -65,14 +80,24 @@ absl::Status AddKey(Sql& sql) {
 
 absl::Status RetireKey(Sql& sql, const std::string& prefix) {
   const std::string text = absl::CHexEscape(prefix);
-  const size_t count =
-      sql.Run("DELETE FROM signing_keys WHERE substr(key, 1, length($1)) = $1 RETURNING 1", text)
-          .size();
-  if (count != 1 || prefix.empty()) {
+  const SqlRows retired = sql.Run(
+      "DELETE FROM signing_keys WHERE substr(key, 1, length($1)) = $1 RETURNING key, secret", text);
+  if (retired.size() != 1 || prefix.empty()) {
     return absl::NotFoundError("'" + text + "' is not the start of exactly one key");
   }
-  if (!ListKeys(sql).keys().empty()) return absl::OkStatus();
-  return absl::FailedPreconditionError("that is the only key; add another first");
+  const v1::Keys remaining = ListKeys(sql);
+  if (remaining.keys().empty())
+    return absl::FailedPreconditionError("that is the only key; add another first");
+  v1::Succession succession;
+  for (const v1::Key& key : remaining.keys()) succession.add_keys(key.key());
+  // A damaged key can vouch for nothing, and must still be able to go.
+  if (const absl::StatusOr<SigningKey> key = SigningKey::FromSecret(retired[0].Text(1)); key.ok()) {
+    sql.Run("INSERT INTO key_successions VALUES ($1, $2, $3) ON CONFLICT DO NOTHING",
+            retired[0].Text(0),
+            NextSequence(sql.Number("SELECT max(retired) FROM key_successions")),
+            SqlBlob{Sign(succession, {&*key, 1}).SerializeAsString()});
+  }
+  return absl::OkStatus();
 }
 
 v1::Keys ListKeys(Sql& sql) {
@@ -91,6 +116,13 @@ absl::StatusOr<std::vector<SigningKey>> ReadSigningKeys(Sql& sql) {
     KILN_ASSIGN_OR_RETURN(keys.emplace_back(), SigningKey::FromSecret(row.Text(0)));
   }
   return keys;
+}
+
+std::vector<v1::Signed> ReadSuccessions(Sql& sql) {
+  std::vector<v1::Signed> successions;
+  for (const SqlRow& row : sql.Run("SELECT statement FROM key_successions ORDER BY retired"))
+    successions.emplace_back().ParseFromString(row.Text(0));
+  return successions;
 }
 
 int64_t BeginAuditEntry(Sql& sql, const Caller& caller, const std::string& action,

@@ -1,11 +1,14 @@
 #include "server/catalog/snapshot.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "absl/time/clock.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
+#include "server/catalog/consistency.h"
 #include "server/storage/schema.h"
 
 namespace kiln {
@@ -21,6 +24,19 @@ absl::Status WithScratchFile(absl::FunctionRef<absl::Status(const fs::path&)> us
     return absl::ErrnoToStatus(errno, "cannot create " + folder);
   const absl::Cleanup remover = [&] { fs::remove_all(folder, ignored); };
   return use(fs::path(folder) / "catalog.sqlite");
+}
+
+// Calls `use` in a transaction on a migrated copy of an exported catalog.
+absl::Status WithExported(std::string_view catalog, absl::FunctionRef<absl::Status(Sql&)> use) {
+  if (!catalog.starts_with("SQLite format 3"))
+    return absl::InvalidArgumentError("this is no exported catalog");
+  return WithScratchFile([&](const fs::path& file) {
+    KILN_RETURN_IF_ERROR(WriteFileAtomically(file, catalog));
+    Database copy(SqliteConnector(file));
+    KILN_RETURN_IF_ERROR(Annotate(copy.CheckStorage(), "the exported catalog is damaged"));
+    KILN_RETURN_IF_ERROR(Migrate(copy));
+    return copy.Transact(Access::kDryRun, use);
+  });
 }
 
 void CopyTable(Sql& from, Sql& to, const std::string& table) {
@@ -39,8 +55,8 @@ absl::Status Export(Database& database, const fs::path& file, v1::Snapshot& snap
     KILN_RETURN_IF_ERROR(database.Read([&](Sql& from) {
       for (const char* table : kExportedTables) CopyTable(from, to, table);
     }));
-    for (const SqlRow& row : to.Run("SELECT digest, kind, size, digest IN (SELECT model FROM "
-                                    "members) FROM files ORDER BY digest")) {
+    for (const SqlRow& row : to.Run("SELECT digest, kind, size, digest IN (SELECT digest FROM "
+                                    "published_files) FROM files ORDER BY digest")) {
       v1::StoredFile& stored = *snapshot.add_files();
       stored.set_digest(row.Text(0));
       stored.set_kind(row.Text(1));
@@ -51,20 +67,55 @@ absl::Status Export(Database& database, const fs::path& file, v1::Snapshot& snap
   });
 }
 
-absl::Status Import(Sql& from, Sql& to) {
+// Takes out of `from` the files that `to` lacks. A published one stays as damaged, so that its
+// version is listed, its plans are served, and publishing it again mends it.
+absl::Status LeaveOutMissingFiles(Sql& from, Sql& to, const v1::ImportCatalogRequest& request) {
+  for (const SqlRow& row :
+       from.Run("SELECT digest, kind, digest IN (SELECT digest FROM published_files) FROM files")) {
+    const std::string& digest = row.Text(0);
+    if (to.Row("SELECT 1 FROM files WHERE digest = $1", digest)) continue;
+    if (row.Integer(2) == 0) {
+      from.Run("DELETE FROM files WHERE digest = $1", digest);
+    } else if (row.Text(1) != "model" || std::ranges::count(request.lost_files(), digest) > 0) {
+      from.Run("UPDATE files SET damaged = 1, blob = digest || '.lost' WHERE digest = $1", digest);
+    } else {
+      return absl::NotFoundError("the server lacks the published model " + digest +
+                                 "; if it was evicted, raise --cache-size for the import");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The exported catalog may have gone on for any time, and nothing tells what it did. Only the clock
+// is known to have moved on further than its sequences, and than its version numbers unless it gave
+// more than one a second.
+void AllowForLaterChanges(Sql& from, const Caller& importer) {
+  constexpr int64_t kLeastSkip = 1000;
+  const absl::Time now = absl::Now();
+  for (const char* table : {"tags", "requests"}) {
+    from.Run(absl::StrCat("UPDATE ", table, " SET sequence = max(sequence + 1, $1)"), now);
+  }
+  const int64_t least_version = std::max(
+      absl::ToUnixSeconds(now), from.Number("SELECT max(last_version) FROM releases") + kLeastSkip);
+  from.Run("INSERT INTO restores VALUES ($1, $2, 1, $3)", now, least_version, importer.name);
+  from.Run("UPDATE tokens SET suspended = 1");
+}
+
+absl::Status Import(Sql& from, Sql& to, const v1::ImportCatalogRequest& request,
+                    const Caller& importer) {
   if (to.Row("SELECT 1 FROM members")) {
     return absl::FailedPreconditionError("the server has published models; import into a new one");
   }
-  for (const SqlRow& row : from.Run("SELECT digest FROM files")) {
-    if (to.Row("SELECT 1 FROM files WHERE digest = $1", row.Text(0))) continue;
-    if (from.Row("SELECT 1 FROM members WHERE model = $1", row.Text(0))) {
-      return absl::NotFoundError("the server lacks the published model " + row.Text(0) +
-                                 "; if it was evicted, raise --cache-size for the import");
-    }
-    from.Run("DELETE FROM files WHERE digest = $1", row.Text(0));
+  KILN_RETURN_IF_ERROR(LeaveOutMissingFiles(from, to, request));
+  if (!request.is_up_to_date()) AllowForLaterChanges(from, importer);
+  // The numbers of versions that this server has had and removed stay used.
+  for (const SqlRow& row : to.Run("DELETE FROM releases RETURNING name, last_version")) {
+    from.Run(
+        "INSERT INTO releases VALUES ($1, $2) "
+        "ON CONFLICT (name) DO UPDATE SET last_version = max(last_version, $2)",
+        row.Text(0), row.Integer(1));
   }
   // The files' own rows are there, and stay as they are.
-  to.Run("DELETE FROM releases");
   to.Run("DELETE FROM requests");
   for (const char* table : kExportedTables) CopyTable(from, to, table);
   return from.status();
@@ -79,19 +130,29 @@ absl::StatusOr<v1::Snapshot> ExportCatalog(Database& database) {
     KILN_ASSIGN_OR_RETURN(*snapshot.mutable_catalog(), ReadFile(file));
     return absl::OkStatus();
   }));
+  snapshot.set_catalog_digest(Digest::Of(snapshot.catalog()).Hex());
   return snapshot;
 }
 
-absl::Status ImportCatalog(Database& database, std::string_view catalog) {
-  if (!catalog.starts_with("SQLite format 3"))
-    return absl::InvalidArgumentError("this is no exported catalog");
-  return WithScratchFile([&](const fs::path& file) {
-    KILN_RETURN_IF_ERROR(WriteFileAtomically(file, catalog));
-    Database copy(SqliteConnector(file));
-    KILN_RETURN_IF_ERROR(Migrate(copy));
-    return copy.Transact(Access::kDryRun, [&](Sql& from) {
-      return database.Change([&](Sql& to) { return Import(from, to); });
+absl::Status CheckAncestry(Database& database, std::string_view catalog) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> faults, FindCatalogFaults(database));
+  if (!faults.empty())
+    return absl::FailedPreconditionError("the server's catalog is damaged: " + faults[0]);
+  // The audit log only grows, an export ends with its own entry, and an import brings that along.
+  return WithExported(catalog, [&](Sql& earlier) {
+    const int64_t last = earlier.Number("SELECT max(time) FROM audit_log");
+    return database.Read([&](Sql& sql) {
+      if (sql.Row("SELECT 1 FROM audit_log WHERE time = $1", last)) return absl::OkStatus();
+      return absl::FailedPreconditionError(
+          "it is of another catalog, or of a later state than the server has");
     });
+  });
+}
+
+absl::Status ImportCatalog(Database& database, std::string_view catalog,
+                           const v1::ImportCatalogRequest& request, const Caller& importer) {
+  return WithExported(catalog, [&](Sql& from) {
+    return database.Change([&](Sql& to) { return Import(from, to, request, importer); });
   });
 }
 

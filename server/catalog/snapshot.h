@@ -4,6 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "plan_format/service/admin.pb.h"
+#include "server/catalog/access.h"
 #include "server/storage/database.h"
 
 // A whole catalog as an SQLite file, so that an old one is migrated as any catalog is.
@@ -12,8 +13,13 @@ namespace kiln {
 // Of one moment.
 absl::StatusOr<v1::Snapshot> ExportCatalog(Database& database);
 
+// Whether an export of the database may replace this earlier one: the database is sound, and has
+// grown out of it.
+absl::Status CheckAncestry(Database& database, std::string_view catalog);
+
 // All or nothing. The files must have been added; what refers to a missing one is left out, unless
-// that is a published model. Refused once anything has been published.
-absl::Status ImportCatalog(Database& database, std::string_view catalog);
+// that is published. Refused once anything has been published.
+absl::Status ImportCatalog(Database& database, std::string_view catalog,
+                           const v1::ImportCatalogRequest& request, const Caller& importer);
 
 }  // namespace kiln

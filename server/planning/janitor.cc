@@ -2,6 +2,7 @@
 
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/garbage.h"
+#include "server/catalog/orphans.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -13,8 +14,10 @@ constexpr absl::Duration kCollectEvery = absl::Hours(1);
 constexpr absl::Duration kSpareFiles = absl::Seconds(10);
 // Until an import ends, nothing needs the files that it has uploaded.
 constexpr absl::Duration kSpareUnneeded = absl::Hours(24);
-// No write of a blob is this far ahead of its entry.
-constexpr absl::Duration kSpareBlobs = absl::Hours(1);
+// A publish examines a model between its upload and its version.
+constexpr absl::Duration kSpareUploads = absl::Minutes(10);
+// A blob that is being added just now is not worth a warning.
+constexpr absl::Duration kSpareBlobs = absl::Minutes(1);
 
 absl::Time Before(const v1::CollectGarbageRequest& request, absl::Duration usual) {
   return absl::Now() -
@@ -32,22 +35,23 @@ Janitor::Janitor(Database& database, FileStore& files, Ledger& ledger, uint64_t 
 
 absl::StatusOr<v1::Removal> Janitor::Collect(const v1::CollectGarbageRequest& request) {
   LogIfFailed("ledger", ledger_.Save());
+  // First, since what it finds protects models from eviction.
+  KILN_ASSIGN_OR_RETURN(const uint64_t orphans,
+                        SetOrphansAside(database_, files_, absl::Now() - kSpareBlobs));
   KILN_ASSIGN_OR_RETURN(v1::Removal removal, RemoveFiles(request));
-  // However little is to be spared, a blob that is being added just now is no orphan.
-  const absl::Time before =
-      std::min(Before(request, kSpareBlobs), absl::Now() - 6 * kDatabasePatience);
-  KILN_ASSIGN_OR_RETURN(const uint64_t orphans, files_.RemoveOrphans(before, request.dry_run()));
   removal.set_orphans(orphans);
   KILN_RETURN_IF_ERROR(database_.Transact(ChangeUnless(request.dry_run()), ForgetOldRows));
   return removal;
 }
 
 absl::StatusOr<v1::Removal> Janitor::RemoveFiles(const v1::CollectGarbageRequest& request) {
-  const absl::Time before = Before(request, kSpareFiles);
+  const Spared spared = {.any = Before(request, kSpareFiles),
+                         .upload = Before(request, kSpareUploads),
+                         .unneeded = Before(request, kSpareUnneeded)};
   KILN_ASSIGN_OR_RETURN(
       v1::Removal removal, files_.Remove(request.dry_run(), [&](Sql& sql, v1::Removal&) {
         return ChooseGarbage(sql, request.has_cache_bytes() ? request.cache_bytes() : limit_bytes_,
-                             before, Before(request, kSpareUnneeded));
+                             spared);
       }));
   if (!request.dry_run()) ledger_.Count("evictions", static_cast<int64_t>(removal.files()));
   return removal;
@@ -55,8 +59,9 @@ absl::StatusOr<v1::Removal> Janitor::RemoveFiles(const v1::CollectGarbageRequest
 
 absl::Status Janitor::MakeRound() {
   if (absl::Now() - last_collection_ > kCollectEvery) {
+    KILN_RETURN_IF_ERROR(Collect({}).status());
     last_collection_ = absl::Now();
-    return Collect({}).status();
+    return absl::OkStatus();
   }
   LogIfFailed("ledger", ledger_.Save());
   // The replica that adds a file is the one that makes room for it.

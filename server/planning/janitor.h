@@ -8,8 +8,8 @@
 
 namespace kiln {
 
-// Saves the ledger, keeps the cache within its limit and removes what nothing needs, every few
-// seconds. Any number of replicas may do so at once. Thread-safe.
+// Saves the ledger and keeps the cache within its limit every few seconds. Each hour it removes
+// what nothing needs and sets orphans aside. Any number of replicas may do so at once. Thread-safe.
 class Janitor {
  public:
   Janitor(Database& database, FileStore& files, Ledger& ledger, uint64_t limit_bytes);

@@ -2,7 +2,7 @@
 
 #include "absl/strings/escaping.h"
 #include "plan_format/support/status_macros.h"
-#include "server/catalog/releases.h"
+#include "server/catalog/consistency.h"
 #include "server/catalog/requests.h"
 
 namespace kiln {
@@ -23,8 +23,7 @@ absl::StatusOr<std::string> Repair(Database& database, FileStore& files, Planner
   }
   if (files.Verify(digest, /*marks=*/true).ok()) return "compiled again";
   const auto choose = [&](Sql& sql, v1::Removal&) -> absl::StatusOr<std::vector<Digest>> {
-    if (IsPublished(sql, digest) ||
-        sql.Row("SELECT 1 FROM checks WHERE file = $1 AND is_given = 1", digest)) {
+    if (sql.Row("SELECT 1 FROM published_files WHERE digest = $1", digest)) {
       return absl::FailedPreconditionError("publish the same file again, or import it");
     }
     return std::vector{digest};
@@ -39,6 +38,11 @@ absl::StatusOr<v1::VerifyResponse> VerifyFiles(Database& database, FileStore& fi
                                                Planner& planner, const v1::VerifyRequest& request) {
   KILN_ASSIGN_OR_RETURN(const std::string after, ParseDigestPrefix(request.after()));
   v1::VerifyResponse response;
+  if (after.empty()) {
+    KILN_ASSIGN_OR_RETURN(const std::vector<std::string> faults, FindCatalogFaults(database));
+    response.mutable_catalog_faults()->Add(faults.begin(), faults.end());
+    if (!faults.empty()) return response;
+  }
   KILN_ASSIGN_OR_RETURN(const SqlRows rows, database.Read([&](Sql& sql) {
     response.set_total_files(sql.Number("SELECT count(*) FROM files"));
     return sql.Run(

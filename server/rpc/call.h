@@ -15,9 +15,11 @@ class Call {
 
   // Without the port, and an IPv6 address in brackets.
   virtual std::string host() const = 0;
-  // Each is empty if the caller showed none. The name is that of a verified certificate.
+  // Each is empty if the caller showed none. The certificate is PEM, and TLS has verified it.
   virtual std::string token() const = 0;
-  virtual std::string certificate_name() const = 0;
+  virtual std::string certificate() const = 0;
+  // Whether it came through the local socket, and so from a process of the server's own user.
+  virtual bool is_own_user() const = 0;
 
   // False after the last message, and if the caller has gone.
   virtual bool Receive(std::string& message) = 0;

@@ -5,8 +5,8 @@
 #include "absl/time/clock.h"
 #include "plan_format/service/address.h"
 #include "plan_format/service/overload.h"
-#include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
+#include "server/catalog/certificates.h"
 
 namespace kiln {
 namespace {
@@ -14,13 +14,6 @@ namespace {
 constexpr double kDefaultRate = 1000;
 constexpr absl::Duration kBurst = absl::Seconds(2);
 constexpr uint64_t kTableBytes = 16 << 20;
-
-absl::StatusOr<Caller> CallerOfCertificate(const std::string& name) {
-  const absl::StatusOr<Role> role = ParseName(name.substr(0, name.find(':')), Role::kAdmin);
-  if (role.ok() && name.find(':') != std::string::npos) return Caller{name, *role};
-  return absl::UnauthenticatedError(
-      "a client certificate's common name is device:NAME, tuner:NAME or admin:NAME");
-}
 
 }  // namespace
 
@@ -31,11 +24,20 @@ Role RoleFor(const Method& method) {
 }
 
 Doorkeeper::Doorkeeper(const RpcOptions& options, Database& database)
-    : options_(options), database_(database), tokens_(database, kTableBytes), due_(kTableBytes) {}
+    : options_(options),
+      database_(database),
+      tokens_(database, kTableBytes),
+      certificates_(database, kTableBytes),
+      due_(kTableBytes) {}
 
 absl::StatusOr<Caller> Doorkeeper::Admit(const Method& method, const Call& call) {
   KILN_RETURN_IF_ERROR(LimitRate(call.host()));
   KILN_ASSIGN_OR_RETURN(Caller caller, Identify(call));
+  // As an outage, so that a device runs the plan that it has and asks again.
+  if (caller.is_suspended) {
+    return absl::UnavailableError(
+        caller.name + " is suspended since the server was restored; an admin can resume it");
+  }
   if (caller.role >= RoleFor(method)) return caller;
   return absl::PermissionDeniedError(absl::StrCat(method.name(), " needs the role ",
                                                   Name(RoleFor(method)), ", and ", caller.name,
@@ -54,13 +56,25 @@ absl::Status Doorkeeper::LimitRate(const std::string& host) {
 }
 
 absl::StatusOr<Caller> Doorkeeper::Identify(const Call& call) {
-  const std::string token = call.token();
-  if (token.empty()) {
-    if (const std::string name = call.certificate_name(); !name.empty())
-      return CallerOfCertificate(name);
-    if (!options_.RequiresCredentials()) return Caller{"anyone at " + call.host(), Role::kAdmin};
+  if (const std::string token = call.token(); !token.empty()) return IdentifyToken(token);
+  if (const std::string pem = call.certificate(); !pem.empty()) return IdentifyCertificate(pem);
+  if (options_.RequiresCredentials())
     return absl::UnauthenticatedError("the server needs a token or a client certificate");
-  }
+  if (call.is_own_user()) return Caller{"the server's own user", Role::kAdmin};
+  if (options_.insecure) return Caller{"anyone at " + call.host(), Role::kAdmin};
+  return absl::UnauthenticatedError(
+      "the server needs a token, except from its own user on its own machine, who can make one "
+      "with `kiln-admin tokens create`");
+}
+
+absl::StatusOr<Caller> Doorkeeper::IdentifyCertificate(const std::string& pem) {
+  KILN_ASSIGN_OR_RETURN(const auto caller, certificates_.Get(Digest::Of(pem).Hex(), [&] {
+    return database_.Read([&](Sql& sql) { return FindCertificate(sql, pem); });
+  }));
+  return *caller;
+}
+
+absl::StatusOr<Caller> Doorkeeper::IdentifyToken(const std::string& token) {
   // Digests are compared, so the time taken says nothing of the secret.
   const Digest digest = Digest::Of(token);
   if (digest == Digest::Of(options_.admin_token))

@@ -26,10 +26,14 @@ class Doorkeeper {
  private:
   absl::Status LimitRate(const std::string& host);
   absl::StatusOr<Caller> Identify(const Call& call);
+  absl::StatusOr<Caller> IdentifyToken(const std::string& token);
+  absl::StatusOr<Caller> IdentifyCertificate(const std::string& pem);
 
   const RpcOptions& options_;
   Database& database_;
+  // Each by the digest of what was shown.
   HotCache<Caller> tokens_;
+  HotCache<Caller> certificates_;
   std::mutex mutex_;
   // By host: when its calls so far would have come, had they kept to the rate.
   Lru<absl::Time> due_;

@@ -3,12 +3,15 @@
 #include <grpc/support/log.h>
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/grpcpp.h>
+#include <grpcpp/server_posix.h>
 #include <grpcpp/support/method_handler.h>
 #include <grpcpp/support/sync_stream.h>
 
 #include <array>
+#include <atomic>
 #include <map>
 #include <mutex>
+#include <optional>
 
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
@@ -16,6 +19,7 @@
 #include "plan_format/service/overload.h"
 #include "plan_format/support/periodic.h"
 #include "plan_format/support/status_macros.h"
+#include "server/rpc/local_listener.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -85,6 +89,7 @@ class GrpcCall : public Call {
 
   // gRPC writes "ipv4:1.2.3.4:5" or "ipv6:%5B::1%5D:5".
   std::string host() const override {
+    if (is_own_user()) return "localhost";
     const std::string peer = context_.peer();
     const size_t start = peer.find(':') + 1;
     return absl::StrReplaceAll(peer.substr(start, peer.rfind(':') - start),
@@ -97,11 +102,14 @@ class GrpcCall : public Call {
     return std::string(absl::StripPrefix({found->second.data(), found->second.size()}, "Bearer "));
   }
 
-  std::string certificate_name() const override {
+  std::string certificate() const override {
     const auto identity = context_.auth_context();
-    const auto names = identity->FindPropertyValues("x509_common_name");
-    return names.empty() ? "" : std::string(names[0].begin(), names[0].end());
+    const auto shown = identity->FindPropertyValues("x509_pem_cert");
+    return shown.empty() ? "" : std::string(shown[0].begin(), shown[0].end());
   }
+
+  // gRPC names a connection so if it was given its descriptor, which only LocalListener does.
+  bool is_own_user() const override { return context_.peer().starts_with("fd:"); }
 
   grpc::Status Finish(const absl::Status& status) {
     if (const auto wait = RetryAfterOf(status)) {
@@ -201,10 +209,18 @@ std::shared_ptr<grpc::ServerCredentials> CredentialsOf(const RpcOptions& options
 
 class RunningServer : public GrpcServer {
  public:
-  RunningServer(const RpcOptions& options, Serve serve)
-      : options_(options), serve_(std::move(serve)), watchdog_(options.stall) {}
+  RunningServer(const RpcOptions& options, const Serve& serve)
+      : options_(options),
+        serve_([this, serve](const Method& method, Call& call) {
+          phase_.wait(Phase::kStarting);
+          return phase_ == Phase::kServing ? serve(method, call)
+                                           : absl::UnavailableError("it is stopping");
+        }),
+        watchdog_(options.stall) {}
 
   ~RunningServer() override {
+    Enter(Phase::kStopping);
+    local_.reset();
     if (!server_) return;
     server_->GetHealthCheckService()->Shutdown();
     server_->Shutdown(absl::ToChronoTime(absl::Now() + options_.drain));
@@ -232,7 +248,7 @@ class RunningServer : public GrpcServer {
     gpr_set_log_function([](gpr_log_func_args* line) {
       Log("warning", "grpc", {{"error", line->message}});
     });
-    if (server_) return absl::OkStatus();
+    if (server_) return ListenForOwnUser({address.host, port_});
     return absl::UnavailableError(absl::StrCat(
         "cannot listen on ", address.ToString(),
         ": the port is in use or reserved, or the host is not this machine",
@@ -244,20 +260,42 @@ class RunningServer : public GrpcServer {
   int port() const override { return port_; }
 
  private:
+  // Calls are served only while the local socket listens, so that the server's own user is not
+  // taken for a stranger while it starts or stops.
+  enum class Phase : uint8_t { kStarting, kServing, kStopping };
+
+  void Enter(Phase phase) {
+    phase_ = phase;
+    phase_.notify_all();
+  }
+
+  absl::Status ListenForOwnUser(const Address& address) {
+    if (!options_.RequiresCredentials() && !options_.insecure) {
+      KILN_ASSIGN_OR_RETURN(std::vector<Socket> listeners, ListenLocally(address));
+      local_.emplace(std::move(listeners), [this](Socket accepted) {
+        grpc::AddInsecureChannelFromFd(server_.get(), accepted.Release());
+      });
+    }
+    Enter(Phase::kServing);
+    return absl::OkStatus();
+  }
+
   const RpcOptions& options_;
+  std::atomic<Phase> phase_ = Phase::kStarting;
   const Serve serve_;
   Watchdog watchdog_;
   std::map<std::string, Service> services_;
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
+  std::optional<LocalListener> local_;
 };
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<GrpcServer>> GrpcServer::Start(const Address& address,
                                                               const RpcOptions& options,
-                                                              Serve serve) {
-  auto server = std::make_unique<RunningServer>(options, std::move(serve));
+                                                              const Serve& serve) {
+  auto server = std::make_unique<RunningServer>(options, serve);
   KILN_RETURN_IF_ERROR(server->Listen(address));
   return server;
 }

@@ -15,6 +15,9 @@ struct RpcOptions {
   // Clients may show a certificate that this authority gave to "ROLE:NAME".
   std::string client_authority;
   std::string admin_token;
+  // Allows a host other than loopback without TLS. Unless credentials are required, it also makes
+  // every caller an admin.
+  bool insecure = false;
 
   // Calls a second from one address. Unset: 1,000, and any number from loopback.
   std::optional<double> rate;
@@ -28,7 +31,7 @@ struct RpcOptions {
   // Otherwise only failures and admins' actions are logged.
   bool logs_every_call = false;
 
-  // If not, a caller without credentials is an admin.
+  // If not, the server's own user is an admin, or with `insecure` anyone.
   bool RequiresCredentials() const { return !admin_token.empty() || !client_authority.empty(); }
 };
 

@@ -1,3 +1,4 @@
+#include "server/catalog/certificates.h"
 #include "server/services/replica.h"
 
 namespace kiln {
@@ -15,6 +16,28 @@ void AddAccessMethods(Database& database, Router& router) {
                              });
   });
   router.On([&](const v1::ListTokensRequest&, Exchange&) { return database.Read(ListTokens); });
+  router.On([&](const v1::ResumeTokensRequest& request, Exchange&) {
+    return database.Change([&](Sql& sql) -> absl::StatusOr<v1::Tokens> {
+      KILN_RETURN_IF_ERROR(ResumeTokens(sql, request));
+      return ListTokens(sql);
+    });
+  });
+
+  router.On([&](const v1::RevokeCertificateRequest& request, Exchange&) {
+    return database.Transact(ChangeUnless(request.dry_run()),
+                             [&](Sql& sql) -> absl::StatusOr<v1::Revocations> {
+                               KILN_RETURN_IF_ERROR(RevokeCertificate(sql, request));
+                               return ListRevocations(sql);
+                             });
+  });
+  router.On([&](const v1::ResumeCertificatesRequest&, Exchange&) {
+    return database.Change([&](Sql& sql) {
+      ResumeCertificates(sql);
+      return ListRevocations(sql);
+    });
+  });
+  router.On(
+      [&](const v1::ListRevocationsRequest&, Exchange&) { return database.Read(ListRevocations); });
 
   router.On([&](const v1::AddKeyRequest&, Exchange&) {
     return database.Change([&](Sql& sql) -> absl::StatusOr<v1::Keys> {

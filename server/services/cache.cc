@@ -1,4 +1,5 @@
 #include "server/catalog/garbage.h"
+#include "server/catalog/orphans.h"
 #include "server/catalog/records.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/snapshot.h"
@@ -99,6 +100,21 @@ absl::StatusOr<v1::Removal> Collect(const Replica& replica,
   return replica.janitor.Collect(request);
 }
 
+absl::StatusOr<v1::Orphans> Orphans(const Replica& replica, const v1::ListOrphansRequest&,
+                                    Exchange&) {
+  return ListOrphans(replica.database, replica.files);
+}
+
+absl::StatusOr<v1::Orphan> Restore(const Replica& replica, const v1::RestoreOrphanRequest& request,
+                                   Exchange&) {
+  return RestoreOrphan(replica.database, replica.files, request.digest());
+}
+
+absl::StatusOr<v1::Orphans> Purge(const Replica& replica, const v1::PurgeOrphansRequest& request,
+                                  Exchange&) {
+  return PurgeOrphans(replica.database, replica.files, request);
+}
+
 absl::StatusOr<v1::VerifyResponse> Verify(const Replica& replica, const v1::VerifyRequest& request,
                                           Exchange&) {
   return VerifyFiles(replica.database, replica.files, replica.planner, request);
@@ -110,9 +126,13 @@ absl::Status Export(const Replica& replica, const v1::ExportCatalogRequest&, Exc
   return exchange.SendFile(snapshot.SerializeAsString());
 }
 
-absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalogRequest&,
+absl::Status Ancestry(const Replica& replica, const v1::CheckAncestryRequest&, Exchange& exchange) {
+  return CheckAncestry(replica.database, exchange.upload);
+}
+
+absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalogRequest& request,
                                  Exchange& exchange) {
-  KILN_RETURN_IF_ERROR(ImportCatalog(replica.database, exchange.upload));
+  KILN_RETURN_IF_ERROR(ImportCatalog(replica.database, exchange.upload, request, exchange.caller));
   return GetStats(replica, {}, exchange);
 }
 
@@ -120,7 +140,7 @@ absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalog
 
 void AddCacheMethods(const Replica& replica, Router& router) {
   router.OnEach(replica, List, Show, Pin, Remove, SendRecords, TakeRecords, GetStats, Collect,
-                Verify, Export, Import);
+                Orphans, Restore, Purge, Verify, Export, Ancestry, Import);
 }
 
 }  // namespace kiln

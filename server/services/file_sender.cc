@@ -21,9 +21,13 @@ absl::Status FileSender::CheckAccess(const FileEntry& file, Role role) {
     return absl::PermissionDeniedError("only an admin may read a model");
   if (file.kind != FileKind::kPlan || role != Role::kDevice) return absl::OkStatus();
   const auto find = [&](Sql& sql) -> absl::StatusOr<bool> {
-    if (sql.Row("SELECT 1 FROM requests JOIN members USING (model) WHERE plan = $1 LIMIT 1",
-                file.digest))
-      return true;
+    // Only the first has an index.
+    for (const char* column : {"plan", "earlier_plan"}) {
+      if (sql.Row(absl::StrCat("SELECT 1 FROM requests JOIN members USING (model) WHERE ", column,
+                               " = $1 LIMIT 1"),
+                  file.digest))
+        return true;
+    }
     return absl::NotFoundError("no published model has the plan " + file.digest.Hex());
   };
   return published_.Get(file.digest.Hex(), [&] { return replica_.database.Read(find); }).status();

@@ -19,7 +19,7 @@ absl::Status UploadFile(const Replica& replica, const v1::UploadFileRequest& req
   KILN_ASSIGN_OR_RETURN(const FileKind kind, ParseName(request.kind(), FileKind::kBinaries));
   if (exchange.upload.empty()) return absl::InvalidArgumentError("the file is empty");
   if (kind == FileKind::kPlan) KILN_RETURN_IF_ERROR(DecodePlan(exchange.upload).status());
-  if (kind == FileKind::kModel) {
+  if (kind == FileKind::kModel && !request.is_from_export()) {
     KILN_RETURN_IF_ERROR(
         DescribeInWorker(replica.workers, [&] { return exchange.upload; }).status());
   }

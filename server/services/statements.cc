@@ -26,9 +26,15 @@ Statements::Statements(const Replica& replica)
               [](const SignedOffer& kept) { return 2 * kept.sealed.ByteSizeLong(); }) {}
 
 absl::StatusOr<v1::Signed> Statements::Seal(const google::protobuf::MessageLite& statement) {
+  const auto read = [](Sql& sql) -> absl::StatusOr<Keys> {
+    KILN_ASSIGN_OR_RETURN(std::vector<SigningKey> signing, ReadSigningKeys(sql));
+    return Keys{std::move(signing), ReadSuccessions(sql)};
+  };
   KILN_ASSIGN_OR_RETURN(const auto keys,
-                        keys_.Get("", [&] { return replica_.database.Read(ReadSigningKeys); }));
-  return Sign(statement, *keys);
+                        keys_.Get("", [&] { return replica_.database.Read(read); }));
+  v1::Signed sealed = Sign(statement, keys->signing);
+  sealed.mutable_successions()->Add(keys->successions.begin(), keys->successions.end());
+  return sealed;
 }
 
 absl::StatusOr<std::shared_ptr<const Statements::SignedMapping>> Statements::Resolve(

@@ -24,6 +24,10 @@ class Statements {
                                             const std::string& known_offer);
 
  private:
+  struct Keys {
+    std::vector<SigningKey> signing;
+    std::vector<v1::Signed> successions;
+  };
   struct SignedOffer {
     v1::Offer offer;
     v1::Signed sealed;
@@ -37,7 +41,7 @@ class Statements {
   absl::StatusOr<SignedOffer> Load(const PlanQuery& query, Role role, PlanQuery& missing);
 
   const Replica replica_;
-  HotCache<std::vector<SigningKey>> keys_;
+  HotCache<Keys> keys_;
   HotCache<SignedMapping> mappings_;
   HotCache<SignedOffer> offers_;
 };

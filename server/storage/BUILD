@@ -7,6 +7,7 @@ kiln_library(
     srcs = glob(["*.cc"]),
     hdrs = glob(["*.h"]),
     deps = [
+        "//plan_format/service:address",
         "//plan_format/service:wire",
         "//plan_format/support:files",
         "//plan_format/support:names",

@@ -42,7 +42,10 @@ struct S3Options {
   std::string session_token;
 };
 
-// Fails unless the bucket can be listed.
+// Where requests for the bucket go. It ends with a slash.
+std::string S3BucketUrl(const S3Options& options, const std::string& bucket);
+
+// Fails unless the bucket can be listed. Transient failures are retried, with growing pauses.
 absl::StatusOr<std::unique_ptr<BlobStore>> OpenS3BlobStore(const S3Options& options);
 
 }  // namespace kiln

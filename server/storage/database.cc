@@ -51,6 +51,11 @@ absl::Status Database::Execute(Access access, absl::FunctionRef<absl::Status(Sql
   return outcome;
 }
 
+absl::Status Database::CheckStorage() {
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<SqlConnection> connection, connect_());
+  return connection->CheckStorage();
+}
+
 absl::StatusOr<std::unique_ptr<SqlConnection>> Database::Begin(bool writes) {
   std::unique_ptr<SqlConnection> connection;
   if (const std::lock_guard lock(mutex_); !idle_.empty()) {

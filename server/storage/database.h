@@ -65,13 +65,16 @@ class SqlConnection {
                                       std::span<const SqlValue> arguments) = 0;
   // Any number of statements.
   virtual absl::Status RunScript(const std::string& script) = 0;
+  // Reads all that is stored. An error says what is damaged.
+  virtual absl::Status CheckStorage() = 0;
 };
 
 using SqlConnector = std::function<absl::StatusOr<std::unique_ptr<SqlConnection>>()>;
 
 // Creates the file if it is missing.
 SqlConnector SqliteConnector(const std::filesystem::path& file);
-// Takes any URL or environment variable that libpq does.
+// Takes any URL or environment variable that libpq does. Unless they give an sslmode, a database on
+// another machine must have TLS and a certificate that is verified.
 SqlConnector PostgresConnector(const std::string& url);
 
 // A transaction. After its first error statements do nothing and give no rows, and that error is
@@ -150,6 +153,9 @@ class Database {
 
   auto Read(auto body) { return Transact(Access::kRead, body); }
   auto Change(auto body) { return Transact(Access::kChange, body); }
+
+  // On a new connection, so that no page comes from a cache.
+  absl::Status CheckStorage();
 
   // How many transactions of Access::kChange this object has committed.
   uint64_t changes() const { return changes_; }

@@ -46,6 +46,15 @@ absl::Status Damaged(FileKind kind, const Digest& digest) {
 
 std::string Name(FileKind kind) { return NameIn({"model", "plan", "check", "binaries"}, kind); }
 
+std::optional<BlobKey> BlobKey::Parse(const std::string& key) {
+  const std::vector<std::string> parts = absl::StrSplit(key, '.');
+  const absl::StatusOr<Digest> digest = Digest::FromHex(parts[0]);
+  int64_t written = 0;
+  if (parts.size() < 4 || !digest.ok() || !absl::SimpleAtoi(parts[2], &written))
+    return std::nullopt;
+  return BlobKey{*digest, parts[1], absl::FromUnixSeconds(written)};
+}
+
 FileStore::FileStore(Database& database, std::unique_ptr<BlobStore> blobs, std::string store_id,
                      uint64_t hot_bytes)
     : database_(database),
@@ -81,6 +90,8 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
   KILN_RETURN_IF_ERROR(blobs_->Put(blob, file));
   std::string unused = blob;
   absl::Status status = database_.Change([&](Sql& sql) {
+    if (sql.Row("SELECT 1 FROM orphans WHERE blob = $1 AND purged = 1", blob))
+      return absl::UnavailableError("orphans were purged while the file was written; try again");
     if (!touch(sql)) {
       const auto damaged = sql.Row("SELECT blob FROM files WHERE digest = $1", digest);
       unused = damaged ? damaged->Text(0) : "";
@@ -93,7 +104,7 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
     }
     return refer ? refer(sql) : absl::OkStatus();
   });
-  // After a fault it is not known whether the entry was written. RemoveOrphans will find out.
+  // After a fault it is not known whether the entry was written. If not, the blob is an orphan.
   if (IsStorageFault(status)) return status;
   if (!status.ok()) unused = blob;
   if (!unused.empty()) LogIfFailed("remove_blob", blobs_->Remove(unused));
@@ -209,25 +220,18 @@ absl::StatusOr<v1::Removal> FileStore::Remove(bool dry_run, Choose choose) {
   return removal;
 }
 
-absl::StatusOr<uint64_t> FileStore::RemoveOrphans(absl::Time before, bool dry_run) {
-  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> keys, blobs_->List());
+absl::StatusOr<std::vector<std::string>> FileStore::UnownedBlobs() {
+  KILN_ASSIGN_OR_RETURN(std::vector<std::string> keys, blobs_->List());
   KILN_ASSIGN_OR_RETURN(const SqlRows rows,
                         database_.Read([](Sql& sql) { return sql.Run("SELECT blob FROM files"); }));
   std::set<std::string> owned;
   for (const SqlRow& row : rows) owned.insert(row.Text(0));
-  uint64_t orphans = 0;
-  for (const std::string& key : keys) {
-    // A catalog that is new, or the wrong one, must not take another's blobs with it.
-    const std::vector<std::string> parts = absl::StrSplit(key, '.');
-    int64_t written = 0;
-    if (parts.size() < 4 || parts[1] != store_id_ || !absl::SimpleAtoi(parts[2], &written) ||
-        absl::FromUnixSeconds(written) >= before || owned.contains(key)) {
-      continue;
-    }
-    if (!dry_run) KILN_RETURN_IF_ERROR(blobs_->Remove(key));
-    ++orphans;
-  }
-  return orphans;
+  std::erase_if(keys, [&](const std::string& key) {
+    // A catalog that is new, or the wrong one, has no say over another's blobs.
+    const std::optional<BlobKey> parsed = BlobKey::Parse(key);
+    return !parsed || parsed->store_id != store_id_ || owned.contains(key);
+  });
+  return keys;
 }
 
 }  // namespace kiln

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -33,6 +34,16 @@ struct FileEntry {
   std::string block_digests;
 };
 
+// What a blob's key says.
+struct BlobKey {
+  // Nothing for a key that no FileStore has made.
+  static std::optional<BlobKey> Parse(const std::string& key);
+
+  Digest digest;
+  std::string store_id;
+  absl::Time written;
+};
+
 // Files by their digests: keeps the catalog and the blob store in step, across replicas. A blob is
 // written before its entry and removed after it, under a key that is never used again. Every byte
 // that is read is checked. A file found damaged is NotFound until it is added again. Thread-safe.
@@ -58,8 +69,10 @@ class FileStore {
   using Choose = absl::FunctionRef<absl::StatusOr<std::vector<Digest>>(Sql&, v1::Removal&)>;
   absl::StatusOr<v1::Removal> Remove(bool dry_run, Choose choose);
 
-  // Counts and removes the blobs written before that time which no file owns.
-  absl::StatusOr<uint64_t> RemoveOrphans(absl::Time before, bool dry_run);
+  // The keys of this catalog's blobs that no file owns, which includes those being added or removed
+  // just now.
+  absl::StatusOr<std::vector<std::string>> UnownedBlobs();
+  BlobStore& blobs() { return *blobs_; }
 
  private:
   absl::StatusOr<FileEntry> Load(const Digest& digest, bool even_if_damaged = false);

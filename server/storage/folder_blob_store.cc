@@ -24,21 +24,13 @@ absl::Status SystemError(const char* action, const fs::path& path, int code = er
   return AsFault(absl::ErrnoToStatus(code, absl::StrCat("cannot ", action, " ", path.string())));
 }
 
-// Makes the folder's names survive a power cut.
-absl::Status SyncFolder(const fs::path& folder) {
-  const int file = open(folder.c_str(), O_RDONLY | O_CLOEXEC);
-  if (file < 0) return SystemError("sync", folder);
-  const absl::Cleanup closer = [file] { close(file); };
-  return fsync(file) == 0 ? absl::OkStatus() : SystemError("sync", folder);
-}
-
 class FolderBlobStore : public BlobStore {
  public:
   explicit FolderBlobStore(fs::path folder) : folder_(std::move(folder)) {}
 
   absl::Status Put(const std::string& key, std::string_view bytes) override {
     KILN_RETURN_IF_ERROR(AsFault(WriteFileAtomically(folder_ / key, bytes)));
-    return SyncFolder(folder_);
+    return AsFault(SyncFolder(folder_));
   }
 
   absl::StatusOr<std::string> Read(const std::string& key, uint64_t offset,

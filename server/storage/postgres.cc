@@ -3,13 +3,17 @@
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
+#include <map>
 #include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
+#include "plan_format/service/address.h"
 #include "plan_format/support/status_macros.h"
 #include "server/storage/database.h"
 
@@ -32,6 +36,36 @@ constexpr char kSessionSettings[] =
 constexpr char kBeginWriting[] =
     "BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(1263094862)";
 constexpr char kBeginReading[] = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY";
+
+constexpr char kTlsHint[] =
+    " (a database on another machine needs verified TLS: give its authority as sslrootcert, or "
+    "choose an sslmode)";
+
+// Empty means libpq's own Unix socket, and '/' and '@' start the names of others.
+bool IsLocalHost(absl::string_view name) {
+  const std::string host(name);
+  return host.empty() || host[0] == '/' || host[0] == '@' || Address{host}.IsLoopback() ||
+         Address{"[" + host + "]"}.IsLoopback();
+}
+
+// Whether nobody has chosen an sslmode, and any host may be another machine.
+bool DemandsVerifiedTls(const std::string& url) {
+  const std::unique_ptr<PQconninfoOption, void (*)(PQconninfoOption*)> options(
+      PQconninfoParse(url.c_str(), nullptr), PQconninfoFree);
+  std::map<std::string, std::string> given;
+  for (const PQconninfoOption* each = options.get(); each != nullptr && each->keyword != nullptr;
+       ++each) {
+    const char* value = each->val;
+    if (value == nullptr && each->envvar != nullptr) value = std::getenv(each->envvar);
+    if (value != nullptr) given[each->keyword] = value;
+  }
+  if (!given["sslmode"].empty()) return false;
+  const std::vector<absl::string_view> hosts = absl::StrSplit(given["host"], ',');
+  const std::vector<absl::string_view> addresses = absl::StrSplit(given["hostaddr"], ',');
+  // A service file can name any host.
+  return !given["service"].empty() || !std::ranges::all_of(hosts, IsLocalHost) ||
+         !std::ranges::all_of(addresses, IsLocalHost);
+}
 
 // The arguments of PQsendQueryParams.
 class Parameters {
@@ -84,11 +118,18 @@ SqlValue ReadCell(const PGresult* result, int row, int column) {
 class PostgresConnection : public SqlConnection {
  public:
   absl::Status Open(const std::string& url) {
-    const std::array keys = {"connect_timeout", "fallback_application_name", "client_encoding",
-                             "dbname", static_cast<const char*>(nullptr)};
-    const std::array values = {"3", "kiln-server", "UTF8", url.c_str()};
+    // What the URL says overrules these, and an empty value counts as none.
+    const bool demands_tls = DemandsVerifiedTls(url);
+    const std::array keys = {"connect_timeout", "fallback_application_name",
+                             "client_encoding", "sslmode",
+                             "dbname",          static_cast<const char*>(nullptr)};
+    const std::array values = {"3", "kiln-server", "UTF8", demands_tls ? "verify-full" : "",
+                               url.c_str()};
     connection_.reset(PQconnectdbParams(keys.data(), values.data(), /*expand_dbname=*/1));
-    if (PQstatus(get()) != CONNECTION_OK || PQsetnonblocking(get(), 1) != 0) return Lost();
+    if (PQstatus(get()) != CONNECTION_OK || PQsetnonblocking(get(), 1) != 0) {
+      return demands_tls ? absl::UnavailableError(absl::StrCat(Lost().message(), kTlsHint))
+                         : Lost();
+    }
     PQsetNoticeProcessor(
         get(), [](void*, const char*) {}, nullptr);
     return RunScript(kSessionSettings);
@@ -106,6 +147,18 @@ class PostgresConnection : public SqlConnection {
 
   absl::Status RunScript(const std::string& script) override {
     return PQsendQuery(get(), script.c_str()) == 0 ? Lost() : Collect().status();
+  }
+
+  absl::Status CheckStorage() override {
+    KILN_ASSIGN_OR_RETURN(
+        const SqlRows tables,
+        Run("SELECT quote_ident(tablename) FROM pg_tables WHERE schemaname = current_schema()",
+            {}));
+    for (const SqlRow& table : tables) {
+      KILN_RETURN_IF_ERROR(RunScript(
+          absl::StrCat("SELECT sum(length(whole::text)) FROM ", table.Text(0), " AS whole")));
+    }
+    return absl::OkStatus();
   }
 
  private:

@@ -1,7 +1,9 @@
 #include <curl/curl.h>
 
 #include <algorithm>
+#include <cmath>
 #include <mutex>
+#include <random>
 #include <utility>
 
 #include "absl/cleanup/cleanup.h"
@@ -9,6 +11,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "absl/time/clock.h"
 #include "plan_format/support/digest.h"
 #include "plan_format/support/status_macros.h"
 #include "server/storage/blob_store.h"
@@ -16,11 +19,14 @@
 namespace kiln {
 namespace {
 
-constexpr long kConnectSeconds = 3;
+constexpr long kConnectSeconds = 10;
 constexpr long kSilenceSeconds = 10;
 constexpr long kPartialContent = 206;
-// S3 answers some requests with a 500 or a 503 in the ordinary course of things.
-constexpr int kAttempts = 3;
+constexpr int kAttempts = 5;
+// It doubles each time, and a random part of its second half is left out.
+constexpr absl::Duration kFirstPause = absl::Milliseconds(200);
+// No attempt starts later than this after the first failure.
+constexpr absl::Duration kRetryFor = absl::Seconds(15);
 
 struct HttpRequest {
   const char* method;
@@ -30,6 +36,8 @@ struct HttpRequest {
 };
 
 struct HttpResponse {
+  // Unless it is CURLE_OK, the rest is incomplete.
+  CURLcode transport = CURLE_OK;
   long status = 0;
   std::string body;
 };
@@ -42,6 +50,28 @@ std::vector<std::string> Elements(const std::string& xml, const std::string& nam
   return texts;
 }
 
+bool HasCode(const HttpResponse& response, const char* code) {
+  return response.status >= 400 && std::ranges::count(Elements(response.body, "Code"), code) > 0;
+}
+
+// What S3 and the way to it do in the ordinary course of things. Every request here may be
+// repeated.
+bool IsTransient(const HttpResponse& response) {
+  switch (response.transport) {
+    case CURLE_OK:
+      return (response.status >= 500 && response.status != 501) || response.status == 408 ||
+             response.status == 429 || HasCode(response, "RequestTimeout") ||
+             HasCode(response, "OperationAborted");
+    case CURLE_UNSUPPORTED_PROTOCOL:
+    case CURLE_URL_MALFORMAT:
+    case CURLE_PEER_FAILED_VERIFICATION:
+    case CURLE_SSL_CACERT_BADFILE:
+      return false;
+    default:
+      return true;
+  }
+}
+
 size_t AppendTo(char* bytes, size_t /*one*/, size_t count, void* body) {
   static_cast<std::string*>(body)->append(bytes, count);
   return count;
@@ -51,9 +81,7 @@ class S3BlobStore : public BlobStore {
  public:
   S3BlobStore(S3Options options, const std::string& bucket, std::string prefix)
       : options_(std::move(options)),
-        base_(options_.endpoint.empty()
-                  ? absl::StrCat("https://", bucket, ".s3.", options_.region, ".amazonaws.com/")
-                  : absl::StrCat(absl::StripSuffix(options_.endpoint, "/"), "/", bucket, "/")),
+        base_(S3BucketUrl(options_, bucket)),
         prefix_(std::move(prefix)) {}
 
   absl::Status Put(const std::string& key, std::string_view bytes) override {
@@ -104,10 +132,6 @@ class S3BlobStore : public BlobStore {
  private:
   using Handle = std::unique_ptr<CURL, void (*)(CURL*)>;
 
-  static bool HasCode(const HttpResponse& response, const char* code) {
-    return response.status >= 400 && std::ranges::count(Elements(response.body, "Code"), code) > 0;
-  }
-
   absl::Status Check(const HttpResponse& response) const {
     if (response.status / 100 == 2) return absl::OkStatus();
     const std::vector<std::string> codes = Elements(response.body, "Code");
@@ -122,16 +146,26 @@ class S3BlobStore : public BlobStore {
       idle_.pop_back();
     }
     if (!handle) handle.reset(curl_easy_init());
-    for (int attempt = 1;; ++attempt) {
-      KILN_ASSIGN_OR_RETURN(HttpResponse response, Perform(handle.get(), request));
-      if (response.status >= 500 && attempt < kAttempts) continue;
-      const std::lock_guard lock(mutex_);
-      idle_.push_back(std::move(handle));
-      return response;
+    HttpResponse response = Perform(handle.get(), request);
+    const absl::Time give_up = absl::Now() + kRetryFor;
+    for (int failures = 1; failures < kAttempts && IsTransient(response); ++failures) {
+      std::random_device random;
+      const absl::Duration pause =
+          kFirstPause * std::exp2(failures - 1) * std::uniform_real_distribution(0.5, 1.0)(random);
+      if (absl::Now() + pause > give_up) break;
+      absl::SleepFor(pause);
+      response = Perform(handle.get(), request);
     }
+    if (response.transport != CURLE_OK) {
+      return absl::UnavailableError(
+          absl::StrCat(options_.url, ": ", curl_easy_strerror(response.transport)));
+    }
+    const std::lock_guard lock(mutex_);
+    idle_.push_back(std::move(handle));
+    return response;
   }
 
-  absl::StatusOr<HttpResponse> Perform(CURL* curl, const HttpRequest& request) const {
+  HttpResponse Perform(CURL* curl, const HttpRequest& request) const {
     curl_slist* headers = nullptr;
     const absl::Cleanup freer = [&] { curl_slist_free_all(headers); };
     const auto add_header = [&](const std::string& line) {
@@ -163,9 +197,7 @@ class S3BlobStore : public BlobStore {
     curl_easy_setopt(curl, CURLOPT_LOW_SPEED_TIME, kSilenceSeconds);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, AppendTo);
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response.body);
-    if (const CURLcode code = curl_easy_perform(curl); code != CURLE_OK) {
-      return absl::UnavailableError(absl::StrCat(options_.url, ": ", curl_easy_strerror(code)));
-    }
+    response.transport = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
     return response;
   }
@@ -180,6 +212,17 @@ class S3BlobStore : public BlobStore {
 };
 
 }  // namespace
+
+std::string S3BucketUrl(const S3Options& options, const std::string& bucket) {
+  if (!options.endpoint.empty())
+    return absl::StrCat(absl::StripSuffix(options.endpoint, "/"), "/", bucket, "/");
+  const std::string host = absl::StrCat("s3.", options.region, ".amazonaws.com/");
+  // Amazon's wildcard certificate covers one label, so any other name has to go in the path.
+  const bool is_label = std::ranges::all_of(
+      bucket, [](char c) { return absl::ascii_islower(c) || absl::ascii_isdigit(c) || c == '-'; });
+  return is_label ? absl::StrCat("https://", bucket, ".", host)
+                  : absl::StrCat("https://", host, bucket, "/");
+}
 
 absl::StatusOr<std::unique_ptr<BlobStore>> OpenS3BlobStore(const S3Options& options) {
   absl::string_view path = absl::StripSuffix(options.url, "/");

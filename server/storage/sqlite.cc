@@ -79,6 +79,12 @@ class SqliteConnection : public SqlConnection {
     return code == SQLITE_OK ? absl::OkStatus() : LastError();
   }
 
+  absl::Status CheckStorage() override {
+    KILN_ASSIGN_OR_RETURN(const SqlRows rows, Run("PRAGMA integrity_check(1)", {}));
+    if (rows.at(0).Text(0) == "ok") return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat(file_, ": ", rows[0].Text(0)));
+  }
+
  private:
   using Statement = std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>;
 

@@ -64,6 +64,13 @@ class FleetTest(unittest.TestCase):
     def model(self, seed: int = 0, channels: int = 8, pairs: int = 1) -> Path:
         return write_model(self.folder, seed, channels, pairs)
 
+    def certify(self, name: str, subject: str, *flags: str) -> tuple[Path, Path]:
+        """A certificate and its key."""
+        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+        command += ["-subj", f"/CN={subject}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+        run(*command, *flags, cwd=self.folder)
+        return self.folder / f"{name}.pem", self.folder / f"{name}.key"
+
     def kiln(self, device: str, *arguments: Argument) -> list[Argument]:
         return [
             "kiln",

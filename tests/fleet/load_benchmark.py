@@ -183,7 +183,7 @@ def rows_of_plans(numbers: range) -> str:
             f"INSERT INTO files VALUES ('{plan}', 'plan', 1000, {number + 1}, 0, '{plan}')",
             f"INSERT INTO file_parts VALUES ('{plan}', '{key * 2}', '{key * 8}')",
             f"INSERT INTO requests VALUES ('{key}', '{plan}', '{model}', '{kind}', 'cl GPU', '', "
-            f"'{key * 5}', '{model}', '{plan}', '1', 0, 1, 0, 0, 0, '')",
+            f"'{key * 5}', '{model}', '{plan}', '1', 0, 1, 0, 0, 0, '', '', NULL)",
         ]
     return ";\n".join([*statements, "COMMIT;"])
 
@@ -206,7 +206,7 @@ def main() -> None:
         run("protoc", f"--python_out={stubs}", "service.proto", cwd=ROOT / "plan_format/service")
         sys.path.append(stubs)
         protocol = importlib.import_module("service_pb2")
-        with Server() as server:
+        with Server("--insecure") as server:
             report(
                 "SQLite and a folder",
                 server,
@@ -214,7 +214,7 @@ def main() -> None:
                 protocol,
             )
         storage = shared_storage(stack.enter_context(Postgres()), stack.enter_context(S3()))
-        with Server(*storage) as server:
+        with Server("--insecure", *storage) as server:
             report("PostgreSQL and S3", server, ["psql", "--quiet", storage[1]], protocol)
 
 

@@ -4,10 +4,11 @@ import hashlib
 import json
 import os
 import re
+import signal
 from pathlib import Path
 
 from fixture import FleetTest, backing_services
-from processes import attempt, run, shared_storage
+from processes import attempt, run, shared_storage, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 
@@ -29,23 +30,6 @@ class OperatorTest(FleetTest):
             cwd=self.folder,
         )
         self.assertEqual((self.folder / "mine.kplan").read_bytes(), self.true_plan(model))
-
-    def certify(self, name, subject, *flags):
-        files = ["-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        run(
-            "openssl",
-            "req",
-            "-x509",
-            "-newkey",
-            "rsa:2048",
-            "-nodes",
-            "-subj",
-            f"/CN={subject}",
-            *files,
-            *flags,
-            cwd=self.folder,
-        )
-        return self.folder / f"{name}.pem", self.folder / f"{name}.key"
 
     def test_tls_with_tokens_and_client_certificates(self):
         authority, _ = self.certify("ca", "authority")
@@ -98,12 +82,38 @@ class OperatorTest(FleetTest):
         tags = self.server.admin("ls")["tags"]
         for storage in shared_storage(*backing_services()), []:
             self.server.admin("export", self.folder / "export")
-            self.serve(*storage).admin("import", self.folder / "export")
+            self.serve(*storage).admin("import", "--up-to-date", self.folder / "export")
             self.flags += ["--pin", key["key"]]
             self.assertEqual(self.server.admin("ls")["tags"], tags)
             self.assert_serves("pair/a", first)
             self.assertEqual(self.server.metric("compiles_total"), 0)
         self.assert_serves("pair/b", second)
+
+    def test_an_older_catalog_loses_no_model(self):
+        first, second = self.model(0), self.model(1)
+        admin = self.serve().admin
+        admin("publish", first, "net")
+        self.server.stop(signal.SIGTERM)
+        older = (self.server.data / "catalog.sqlite").read_bytes()
+        self.server.start()
+        admin("publish", second, "net")
+        self.server.stop(signal.SIGTERM)
+        (self.server.data / "catalog.sqlite").write_bytes(older)
+        digest = hashlib.sha256(second.read_bytes()).hexdigest()
+        # A blob's name says when it was written.
+        (blob,) = self.server.data.glob(f"blobs/{digest}.*")
+        parts = blob.name.split(".")
+        blob = blob.rename(blob.with_name(".".join([*parts[:2], "1000", *parts[3:]])))
+
+        self.server.start()
+        wait_for(lambda: blob.name in self.server.log.read_text() or not blob.exists())
+        self.assertEqual(blob.read_bytes(), second.read_bytes())
+        models = [row for row in admin("orphans", "ls")["orphans"] if row["kind"] == "model"]
+        self.assertEqual([row["digest"] for row in models], [digest])
+        admin("orphans", "restore", digest[:8], "net")
+        admin("orphans", "purge", "--all")
+        self.assertEqual(admin("orphans", "ls")["orphans"], [])
+        self.assert_serves("net", second)
 
     def test_warm_list_and_remove(self):
         admin = self.serve().admin

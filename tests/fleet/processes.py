@@ -108,6 +108,7 @@ class Postgres(Daemon):
     def __init__(self) -> None:
         super().__init__()
         self.port = free_port()
+        self.flags: list[Argument] = []
         self.url = f"postgres://kiln@127.0.0.1:{self.port}/postgres"
         self._programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
         # It refuses to run as root.
@@ -132,6 +133,7 @@ class Postgres(Daemon):
             self.port,
             "-k",
             "",
+            *self.flags,
         ]
         self.spawn(
             command, lambda: attempt("pg_isready", "-d", self.url).returncode == 0, user=self._user
@@ -141,6 +143,13 @@ class Postgres(Daemon):
         """A crash, but one that leaves no shared memory behind."""
         self.signal(signal.SIGCONT)
         return super().stop(signal.SIGQUIT)
+
+    def use_tls(self, certificate: Path, key: Path) -> None:
+        """From the next start."""
+        for source, name in (certificate, "server.crt"), (key, "server.key"):
+            copy = shutil.copy(source, self.folder / "data" / name)
+            shutil.chown(copy, self._user or os.geteuid())
+        self.flags = ["-l"]
 
     def new_catalog(self, name: str) -> str:
         run("psql", self.url, "-c", f"CREATE DATABASE {name}")

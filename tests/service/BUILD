@@ -20,6 +20,7 @@ kiln_test(
     data = ["//server:kiln-server"],
     deps = [
         ":models",
+        "//client/cli/admin",
         "//client/cli/local",
         "//client/cli/local:records",
         "//client/loading",

@@ -1,6 +1,7 @@
 #include <set>
 
 #include "plan_format/service/wire.h"
+#include "plan_format/support/files.h"
 #include "tests/service/fixture.h"
 
 namespace kiln {
@@ -98,15 +99,39 @@ TEST_F(AdminTest, RepairTakesBackAModelThatOnlySeemedLost) {
   EXPECT_EQ(Verify("").damaged_size(), 0);
 }
 
-TEST_F(AdminTest, OnlyThisCatalogsOldOrphansAreRemoved) {
-  Fetch("a", request_);
-  const std::string blob = BlobOf(model_);
-  const std::string ours = blob.substr(0, blob.find('.', 65));
-  for (const std::string& key :
-       {ours + ".1000.old", blob + "new", blob.substr(0, 64) + ".theirs.1000.old"})
-    ASSERT_OK(Blobs()->Put(key, "x"));
-  EXPECT_EQ(Collect().value().orphans(), 1);
-  EXPECT_EQ(Blobs()->List().value().size(), 4);
+TEST_F(AdminTest, VerifyFindsACatalogThatContradictsItself) {
+  for (const auto& [damage, fault] :
+       {std::pair("UPDATE tags SET version = 7", "net:latest points to a version that is missing"),
+        {"UPDATE members SET description = substr(description, 1, 9)", "damaged member"},
+        {"DELETE FROM releases", "above its last"},
+        {"UPDATE signing_keys SET secret = key", "signing key"}}) {
+    UseNewStorage();
+    StartServer();
+    ASSERT_OK(Publish("net", model_));
+    EXPECT_THAT(Verify("").catalog_faults(), testing::IsEmpty());
+    ASSERT_OK(Database(Catalog()).Change([statement = damage](Sql& sql) { sql.Run(statement); }));
+    EXPECT_THAT(Verify("").catalog_faults(), testing::ElementsAre(testing::HasSubstr(fault)));
+  }
+}
+
+TEST_F(AdminTest, VerifyFindsAZeroedPageOfSqlite) {
+  config_.catalog.clear();
+  StartServer();
+  ASSERT_OK(Publish("net", model_));
+  StopServer();
+  const auto [page, size] =
+      Database(Catalog())
+          .Read([](Sql& sql) {
+            return std::pair(sql.Number("SELECT rootpage FROM sqlite_master WHERE name = 'tags'"),
+                             sql.Number("PRAGMA page_size"));
+          })
+          .value();
+  const std::filesystem::path path = config_.data / "catalog.sqlite";
+  ASSERT_OK_AND_ASSIGN(std::string file, ReadFile(path));
+  ASSERT_OK(WriteFileAtomically(path, file.replace((page - 1) * size, size, size, '\0')));
+  StartServer();
+  EXPECT_THAT(Verify("").catalog_faults(),
+              testing::ElementsAre(testing::HasSubstr("catalog.sqlite")));
 }
 
 TEST_F(AdminTest, AnExportFillsANewServerWithTheSameKeysAndPlans) {

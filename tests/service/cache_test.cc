@@ -103,8 +103,54 @@ TEST_F(CacheTest, EvictionKeepsTheLimitAndSparesPublishedModels) {
   EXPECT_LE(stats.plan_bytes() + stats.model_bytes() - model_.size(), stats.cache_limit_bytes());
   EXPECT_EQ(Blobs()->List().value().size(), stats.plans() + stats.models());
   const FetchedPlan again = Fetch("b", request_);
-  EXPECT_EQ(again.origin, PlanOrigin::kCompiled);
-  EXPECT_TRUE(again.file == first.file);
+  EXPECT_EQ(again.origin, PlanOrigin::kServerCache);
+  ASSERT_OK(Collect("cache_bytes: 0"));
+  const FetchedPlan anew = Fetch("c", request_);
+  EXPECT_EQ(anew.origin, PlanOrigin::kCompiled);
+  EXPECT_TRUE(anew.file == first.file);
+}
+
+TEST_F(CacheTest, ClassesThatADeviceMakesUpEvictOnlyEachOther) {
+  RemoteOptions options = {{config_.listen}};
+  options.server.token =
+      Ask<v1::CreateTokenRequest, v1::NewToken>("name: 'fleet' role: 'device'").value().token();
+  const auto origin = [&](const std::string& gpu, const std::string& model) {
+    PlanRequest request = RequestFor(model);
+    request.gpu.name = gpu;
+    return RemoteSource::Open(options).value()->GetPlan(request).value().origin;
+  };
+  ASSERT_OK(Publish("net", model_));
+  origin("Real", model_);
+  const uint64_t plan_bytes = Stats().plan_bytes();
+  for (int i = 0; i < 6; ++i) origin(absl::StrCat("Made up ", i), model_);
+  // These two come after the flood: a new version for the known class, and an admin's new class.
+  ASSERT_OK(Publish("net", SmallModel(1)));
+  origin("Real", SmallModel(1));
+  request_.gpu.name = "Warmed";
+  FetchChecked("admin", request_);
+  for (int i = 0; i < 6; ++i) origin(absl::StrCat("Made up ", i), model_);
+
+  const uint64_t limit = Stats().cache_bytes() - 5 * plan_bytes;
+  ASSERT_OK(Collect(absl::StrCat("cache_bytes: ", limit)));
+  EXPECT_LE(Stats().cache_bytes(), limit);
+  EXPECT_EQ(origin("Real", model_), PlanOrigin::kServerCache);
+  EXPECT_EQ(origin("Real", SmallModel(1)), PlanOrigin::kServerCache);
+  EXPECT_EQ(origin("Warmed", model_), PlanOrigin::kServerCache);
+  EXPECT_EQ(origin("Made up 5", model_), PlanOrigin::kCompiled);
+}
+
+TEST_F(CacheTest, AFloodThatIsTooFreshToEvictCostsNoOlderPlan) {
+  ASSERT_OK(Publish("net", model_));
+  FetchChecked("a", request_);
+  const uint64_t limit = Stats().cache_bytes();
+  ASSERT_OK(Database(Catalog()).Change(
+      [](Sql& sql) { sql.Run("UPDATE files SET last_used = $1", absl::Now() - absl::Hours(2)); }));
+  PlanRequest other = request_;
+  other.gpu.name = "Made up";
+  Fetch("a", other);
+  ASSERT_OK(
+      Ask<v1::CollectGarbageRequest>(absl::StrCat("spare_seconds: 3600 cache_bytes: ", limit)));
+  EXPECT_EQ(Fetch("b", request_).origin, PlanOrigin::kServerCache);
 }
 
 TEST_F(CacheTest, APlanLargerThanTheLimitIsServed) {

@@ -135,7 +135,7 @@ TEST_F(FaultTest, AnotherAddressNeedsTlsAndCredentialsOrInsecure) {
     }
   }
   config.rpc = {};
-  config.insecure = true;
+  config.rpc.insecure = true;
   EXPECT_ERROR(Server::Start(config), "another server is using");
 }
 

@@ -36,6 +36,8 @@ void ParseText(const std::string& text, google::protobuf::Message& message) {
 ServiceTest::ServiceTest() {
   config_.workers.program = "server/kiln-server";
   config_.rpc.drain = absl::Milliseconds(200);
+  // So that clients come over TCP, as devices do, and need no token.
+  config_.rpc.insecure = true;
   UseNewStorage();
 }
 

@@ -62,11 +62,13 @@ void Proxy::Serve(const std::stop_token& stop) {
 }
 
 void Proxy::Relay(int client, int server, const std::stop_token& stop) {
+  std::this_thread::sleep_for(std::chrono::milliseconds(3 * round_trip_ms));
   for (int64_t sent = 0; !stop.stop_requested();) {
     const int64_t left = allowance - sent;
     if (left <= 0 && !stalls) return;
     std::array<pollfd, 2> ends = {{{client, POLLIN}, {left > 0 ? server : -1, POLLIN}}};
-    poll(ends.data(), ends.size(), kPollMs);
+    if (poll(ends.data(), ends.size(), kPollMs) > 0)
+      std::this_thread::sleep_for(std::chrono::milliseconds(round_trip_ms / 2));
     if (ends[0].revents != 0 && Move(client, server, INT64_MAX) <= 0) return;
     if (ends[1].revents == 0) continue;
     const ssize_t count = Move(server, client, left);

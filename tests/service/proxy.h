@@ -26,6 +26,8 @@ class Proxy {
   // silent.
   std::atomic<int64_t> allowance = INT64_MAX;
   std::atomic<bool> stalls = false;
+  // A connection opens after three of these, as with DNS, TCP and TLS, and bytes take half of one.
+  std::atomic<int> round_trip_ms = 0;
 
  private:
   void Serve(const std::stop_token& stop);

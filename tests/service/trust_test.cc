@@ -40,7 +40,8 @@ TEST_F(RolesTest, EveryMethodAgainstEveryRoleAndNone) {
        " UploadFile Publish MoveTag RollBack RemoveName ListModels ListPlans ShowPlan PinPlan "
        "RemovePlan "
        "ListTargets ListDevices ExportRecords ImportRecords GetStats CollectGarbage Verify "
-       "ExportCatalog "
+       "ExportCatalog ListOrphans RestoreOrphan PurgeOrphans CheckAncestry ResumeTokens "
+       "RevokeCertificate ResumeCertificates ListRevocations "
        "ImportCatalog CreateToken RevokeToken ListTokens AddKey RetireKey ListKeys ReadAuditLog "}};
   const auto code_of = [](const Connection& connection, const Method& method) {
     const auto& request =

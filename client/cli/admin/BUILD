@@ -1,6 +1,9 @@
 load("//bazel:kiln.bzl", "kiln_library")
 
-package(default_visibility = ["//client/cli:__pkg__"])
+package(default_visibility = [
+    "//client/cli:__pkg__",
+    "//tests/service:__pkg__",
+])
 
 kiln_library(
     name = "admin",
@@ -16,5 +19,6 @@ kiln_library(
         "//client/cli:progress_bar",
         "//client/net",
         "//compiler/requests",
+        "//plan_format/support:file_lock",
     ],
 )

@@ -45,8 +45,14 @@ absl::StatusOr<Report> ListPlansCommand(const Connection& server, v1::ListPlansR
                                         bool all);
 // If damage is left, `outcome` is an error.
 absl::StatusOr<Report> VerifyCommand(const Connection& server, bool repair, absl::Status& outcome);
-absl::StatusOr<Report> ExportCommand(const Connection& server, const std::string& folder);
-absl::StatusOr<Report> ImportCommand(const Connection& server, const std::string& folder);
+// Publishes the orphan whose digest starts so, with the release's name and change.
+absl::StatusOr<Report> RestoreOrphanCommand(const Connection& server, const std::string& prefix,
+                                            const NewRelease& release);
+// Each copies all that it can. If that leaves out a published file, `outcome` is an error.
+absl::StatusOr<Report> ExportCommand(const Connection& server, const std::string& folder,
+                                     absl::Status& outcome);
+absl::StatusOr<Report> ImportCommand(const Connection& server, const std::string& folder,
+                                     bool is_up_to_date, absl::Status& outcome);
 absl::StatusOr<Report> ImportRecordsCommand(const Connection& server, const std::string& path);
 
 }  // namespace kiln

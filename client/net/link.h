@@ -1,0 +1,58 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <utility>
+
+#include "client/net/transport.h"
+#include "plan_format/service/local_socket.h"
+
+namespace grpc {
+class Channel;
+}  // namespace grpc
+
+namespace kiln {
+
+// The link to one replica. Thread-safe.
+class Link {
+ public:
+  // A connection that is being made, or has been.
+  struct Attempt {
+    absl::Time start;
+    std::shared_ptr<grpc::Channel> channel;
+    // To a server of this user, until that has answered and the channel takes it over. It is cheap,
+    // so each call makes its own.
+    Socket local;
+  };
+
+  Link(const ServerOptions& server, Address address)
+      : server_(server), address_(std::move(address)) {}
+
+  // Joins the attempt that is under way, if there is one.
+  Attempt Begin();
+  // Waits a moment. True once the attempt's channel is ready. Unavailable if it has failed, or is
+  // older than `patience`.
+  absl::StatusOr<bool> Poll(Attempt& attempt, absl::Duration patience);
+
+  absl::Status Exchange(grpc::Channel& channel, const Method& method,
+                        const Transport::Messages& messages, const CallOptions& call) const;
+
+  // None unless the address is that of a server of this user, and there are no credentials to show.
+  Socket ConnectLocally() const;
+
+ private:
+  absl::StatusOr<bool> PollLocal(Attempt& attempt) const;
+  absl::StatusOr<bool> PollNetwork(const Attempt& attempt);
+
+  const ServerOptions& server_;
+  const Address address_;
+  std::mutex mutex_;
+  // Keeps gRPC running from the first local call on, since no channel does between them.
+  std::shared_ptr<void> library_;
+  std::shared_ptr<grpc::Channel> channel_;
+  // Of `channel_`, until it is seen to be ready or to have failed.
+  std::optional<absl::Time> attempt_start_;
+};
+
+}  // namespace kiln
