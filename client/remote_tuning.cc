@@ -67,6 +67,10 @@ class RemoteTuning : public TuningSession {
     return file;
   }
 
+  absl::StatusOr<std::string> GetCandidateCheck() override {
+    return AskForFile(v1::GetCandidateCheckRequest());
+  }
+
   absl::StatusOr<bool> Confirm(const PlanComparison& comparison) override {
     KILN_ASSIGN_OR_RETURN(const auto response, Ask<v1::ConfirmResponse>(ToWire(comparison)));
     return response.promoted();

@@ -48,6 +48,8 @@ absl::StatusOr<Agent::Outcome> Agent::Step() {
 absl::StatusOr<bool> Agent::Prove(const PlanRequest& request) {
   KILN_ASSIGN_OR_RETURN(const FetchedPlan fetched, source_.fetcher().Fetch(request));
   if (fetched.is_check_pending || fetched.replaces_withdrawn) return false;
+  if (!fetched.check_failure.empty())
+    return absl::FailedPreconditionError("it has no self-check: " + fetched.check_failure);
   KILN_ASSIGN_OR_RETURN(const auto session, source_.StartTuning(request));
   const std::string work =
       absl::StrCat(kWholePlan, "/prove ", fetched.digest.Hex(), DriverDigest(request.gpu).Hex());
@@ -111,7 +113,10 @@ absl::StatusOr<bool> Agent::TuneAndFinish(const PlanRequest& request) {
   KILN_ASSIGN_OR_RETURN(const TuningSummary summary, Tune(source_, request, device_, options_));
   std::string line = absl::StrCat("measured ", summary.kernels.size(), " kernels of model ",
                                   Short(request.model.digest()));
-  if (summary.promoted && summary.comparison) {
+  if (summary.promoted && summary.comparison && summary.comparison->current_is_wrong) {
+    absl::StrAppend(&line, "; plan ", Short(summary.comparison->candidate),
+                    " replaces a wrong one");
+  } else if (summary.promoted && summary.comparison) {
     absl::StrAppendFormat(&line, "; plan %s takes %.0f us, not %.0f",
                           Short(summary.comparison->candidate), summary.comparison->candidate_us,
                           summary.comparison->current_us);

@@ -47,13 +47,17 @@ class Tuner {
     }
     KILN_ASSIGN_OR_RETURN(const std::optional<std::string> candidate, session_.GetCandidate());
     if (!candidate) return absl::OkStatus();
+    KILN_ASSIGN_OR_RETURN(const std::string check, session_.GetCandidateCheck());
     KILN_ASSIGN_OR_RETURN(const FetchedPlan current, source.GetPlan(request));
     PlanComparison comparison = {Digest::Of(current.file), Digest::Of(*candidate)};
     KILN_ASSIGN_OR_RETURN(const bool is_safe, MayTry(kWholePlan, comparison.candidate.Hex()));
     summary_.plan_failure = kDeadlyConfig;
     if (is_safe) {
-      KILN_ASSIGN_OR_RETURN(comparison,
-                            ComparePlans(device_, current.file, *candidate, summary_.plan_failure));
+      KILN_ASSIGN_OR_RETURN(
+          comparison,
+          ComparePlans(device_,
+                       {current.file, current.self_check.empty() ? check : current.self_check},
+                       {*candidate, check}, summary_.plan_failure));
     }
     summary_.comparison = comparison;
 

@@ -7,6 +7,7 @@
 #include "client/tuner/checking.h"
 #include "client/tuner/trial_support.h"
 #include "plan_format/sample_plan.h"
+#include "plan_format/self_check.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -135,6 +136,11 @@ class FakeSession : public TuningSession {
     return measurements[0].config;
   }
   absl::StatusOr<std::optional<std::string>> GetCandidate() override { return script_.candidate; }
+  // The model copies its input.
+  absl::StatusOr<std::string> GetCandidateCheck() override {
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, SeededInputs(SamplePlan().inputs, 0));
+    return EncodeSelfCheck(inputs, inputs, /*tolerance=*/1e-3);
+  }
   absl::StatusOr<bool> Confirm(const PlanComparison& comparison) override {
     script_.confirmed = comparison;
     return comparison.correct;
@@ -151,7 +157,7 @@ class FakeSession : public TuningSession {
 class TunerTest : public testing::Test, public PlanSource {
  protected:
   absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& /*request*/) override {
-    return FetchedPlan{FakePlan({"10"})};
+    return FetchedPlan{current_};
   }
   absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(
       const PlanRequest& /*request*/) override {
@@ -165,6 +171,7 @@ class TunerTest : public testing::Test, public PlanSource {
     return Tune(*this, {ModelRef::FromBytes("model")}, device_, options);
   }
 
+  std::string current_ = FakePlan({"10"});
   Script script_;
   FakeDevice device_;
 };
@@ -264,7 +271,22 @@ TEST_F(TunerTest, APlanWithOtherOutputsIsNotCorrect) {
   script_.candidate = FakePlan({"wrong"});
   ASSERT_OK_AND_ASSIGN(const TuningSummary summary, RunTuner());
   EXPECT_FALSE(script_.confirmed.value().correct);
-  EXPECT_THAT(summary.plan_failure, HasSubstr("wrong output 0"));
+  EXPECT_THAT(summary.plan_failure, HasSubstr("output 0"));
+}
+
+TEST_F(TunerTest, ARightPlanReplacesAWrongOneWhateverTheirTimes) {
+  current_ = FakePlan({"wrong"});
+  script_.candidate = FakePlan({"500"});
+  ASSERT_OK(RunTuner());
+  EXPECT_TRUE(script_.confirmed.value().current_is_wrong);
+  EXPECT_TRUE(script_.confirmed.value().CandidateWins());
+}
+
+TEST_F(TunerTest, APlanIsNotCorrectForAgreeingWithAWrongOne) {
+  current_ = FakePlan({"wrong"});
+  script_.candidate = FakePlan({"wrong", "1"});
+  ASSERT_OK(RunTuner());
+  EXPECT_FALSE(script_.confirmed.value().correct);
 }
 
 TEST_F(TunerTest, RefusesADeviceOfAnotherClass) {

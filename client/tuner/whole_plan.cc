@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "client/tuner/checking.h"
 #include "client/tuner/trial_support.h"
+#include "executor/checked_load.h"
 #include "plan_format/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
@@ -133,6 +134,11 @@ class Contest {
   absl::Duration load_time_;
 };
 
+// A run fails as OutOfRange where the interpreter's did not.
+bool IsWrongResult(const absl::Status& status) {
+  return absl::IsDataLoss(status) || absl::IsOutOfRange(status);
+}
+
 // True if every record chose the config that was in use already.
 bool DoSameWork(Plan current, const Plan& candidate) {
   current.tuned_kernels = candidate.tuned_kernels;
@@ -141,11 +147,28 @@ bool DoSameWork(Plan current, const Plan& candidate) {
 
 }  // namespace
 
-absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view current,
-                                            std::string_view candidate, std::string& failure) {
-  KILN_ASSIGN_OR_RETURN(const Plan old_plan, DecodePlan(current));
-  KILN_ASSIGN_OR_RETURN(const Plan new_plan, DecodePlan(candidate));
-  PlanComparison comparison{.current = Digest::Of(current), .candidate = Digest::Of(candidate)};
+absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
+                                            CheckedPlan candidate, std::string& failure) {
+  KILN_ASSIGN_OR_RETURN(const Plan old_plan, DecodePlan(current.file));
+  KILN_ASSIGN_OR_RETURN(const Plan new_plan, DecodePlan(candidate.file));
+  PlanComparison comparison{.current = Digest::Of(current.file),
+                            .candidate = Digest::Of(candidate.file)};
+
+  const absl::Status of_new =
+      LoadAndCheck(device, WithCpuMemory(new_plan), {candidate.check}).status();
+  if (absl::IsInvalidArgument(of_new))
+    return absl::AbortedError("another device has changed the candidate plan, and so its check");
+  failure = std::string(of_new.message());
+  if (IsWrongResult(of_new)) return comparison;
+  KILN_RETURN_IF_ERROR(of_new);
+  if (!DoSameWork(old_plan, new_plan)) {
+    const absl::Status of_old =
+        LoadAndCheck(device, WithCpuMemory(old_plan), {current.check}).status();
+    comparison.correct = comparison.current_is_wrong = IsWrongResult(of_old);
+    if (comparison.current_is_wrong) return comparison;
+    // InvalidArgument is a check of another plan's kernels.
+    if (!absl::IsInvalidArgument(of_old)) KILN_RETURN_IF_ERROR(of_old);
+  }
 
   KILN_ASSIGN_OR_RETURN(Contender holder, Contender::Load(device, old_plan));
   std::optional<Contender> loaded;
@@ -154,10 +177,12 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view cur
   }
   Contender& challenger = loaded ? *loaded : holder;
 
-  const absl::Status agreement =
-      CheckAgreement(holder.outputs(), challenger.outputs(), PlanTolerance(old_plan.precision));
-  failure = std::string(agreement.message());
-  if (!agreement.ok()) return comparison;
+  if (old_plan.compiler_version == new_plan.compiler_version) {
+    const absl::Status agreement =
+        CheckAgreement(holder.outputs(), challenger.outputs(), PlanTolerance(old_plan.precision));
+    failure = std::string(agreement.message());
+    if (!agreement.ok()) return comparison;
+  }
 
   KILN_RETURN_IF_ERROR(TimeInTurns({&holder, &challenger}));
   comparison.correct = true;

@@ -11,11 +11,17 @@
 
 namespace kiln {
 
-// Runs two plan files on the same inputs, and then in turns for their times. If the
-// candidate is not correct, `failure` says why. A plan that does not load is an error, since that
-// may be a passing state of the device.
-absl::StatusOr<PlanComparison> ComparePlans(Device& device, std::string_view current,
-                                            std::string_view candidate, std::string& failure);
+// A plan file, and a check that judges it or else some other plan of its request.
+struct CheckedPlan {
+  std::string_view file;
+  std::string_view check;
+};
+
+// Judges two plans by their checks, and times them in turns if both pass. Two that pass and come
+// from one compiler must also agree in every element. If the candidate is not correct, `failure`
+// says why. A plan that does not load is an error, since that may be a passing state of the device.
+absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
+                                            CheckedPlan candidate, std::string& failure);
 
 // Asked before each config is loaded, and with no config before they are timed.
 using MayTry = absl::FunctionRef<absl::StatusOr<bool>(const std::string& config)>;

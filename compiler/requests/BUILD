@@ -19,6 +19,7 @@ kiln_library(
     name = "requests",
     srcs = [
         "advisor.cc",
+        "compilable.cc",
         "launch_cost.cc",
         "proposals.cc",
         "request.cc",
@@ -27,6 +28,7 @@ kiln_library(
     ],
     hdrs = [
         "advisor.h",
+        "compilable.h",
         "launch_cost.h",
         "proposals.h",
         "request.h",

@@ -6,6 +6,8 @@
 
 #include "compiler/requests/launch_cost.h"
 #include "compiler/requests/proposals.h"
+#include "compiler/requests/request.h"
+#include "compiler/requests/self_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -19,10 +21,24 @@ TuningRecords ConfigsOf(const RecordsOfClass& records) {
 
 class CompilingAdvisor : public Advisor {
  public:
-  explicit CompilingAdvisor(Compilation compilation) : compilation_(std::move(compilation)) {}
+  CompilingAdvisor(std::shared_ptr<const std::string> model, PlanOptions options,
+                   Compilation compilation)
+      : model_(std::move(model)),
+        options_(std::move(options)),
+        compilation_(std::move(compilation)) {}
 
   absl::StatusOr<std::string> BuildPlan(const RecordsOfClass& records) override {
     return compilation_.BuildPlan(ConfigsOf(records));
+  }
+
+  absl::StatusOr<bool> CanInterpretWhole() override {
+    return kiln::CanInterpretWhole(*model_, options_);
+  }
+
+  absl::StatusOr<std::string> BuildCheck(const RecordsOfClass& records) override {
+    KILN_ASSIGN_OR_RETURN(const bool is_whole, CanInterpretWhole());
+    return is_whole ? ComputeSelfCheck(*model_, options_)
+                    : ComputeKernelCheck(compilation_, ConfigsOf(records));
   }
 
   absl::StatusOr<std::vector<Proposal>> Propose(const RecordsOfClass& records,
@@ -93,13 +109,18 @@ class CompilingAdvisor : public Advisor {
     return absl::AbortedError("as the model is now cut, it has no kernel with this tuning key");
   }
 
+  const std::shared_ptr<const std::string> model_;
+  const PlanOptions options_;
   Compilation compilation_;
 };
 
 }  // namespace
 
-std::unique_ptr<Advisor> NewAdvisor(Compilation compilation) {
-  return std::make_unique<CompilingAdvisor>(std::move(compilation));
+absl::StatusOr<std::unique_ptr<Advisor>> NewAdvisor(std::shared_ptr<const std::string> model,
+                                                    const PlanQuery& query) {
+  KILN_ASSIGN_OR_RETURN(Compilation compilation, StartCompilation(*model, query));
+  return std::make_unique<CompilingAdvisor>(std::move(model), query.options,
+                                            std::move(compilation));
 }
 
 }  // namespace kiln

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "compiler/compiler.h"
 #include "compiler/requests/tuning_store.h"
+#include "plan_format/service/messages.h"
 #include "plan_format/service/tuning_session.h"
 
 namespace kiln {
@@ -19,6 +19,10 @@ class Advisor {
   virtual ~Advisor() = default;
 
   virtual absl::StatusOr<std::string> BuildPlan(const RecordsOfClass& records) = 0;
+  // Whether one check judges all the request's plans. If not, each has a check of its kernels.
+  virtual absl::StatusOr<bool> CanInterpretWhole() = 0;
+  // The check of the plan that the records give, of either kind.
+  virtual absl::StatusOr<std::string> BuildCheck(const RecordsOfClass& records) = 0;
   virtual absl::StatusOr<std::vector<Proposal>> Propose(const RecordsOfClass& records,
                                                         uint32_t max_configs) = 0;
   virtual absl::StatusOr<std::string> BuildTrial(const RecordsOfClass& records,
@@ -31,6 +35,8 @@ class Advisor {
                                                   std::span<const Measurement> measurements) = 0;
 };
 
-std::unique_ptr<Advisor> NewAdvisor(Compilation compilation);
+// `model` is the file whose digest is `query.model`.
+absl::StatusOr<std::unique_ptr<Advisor>> NewAdvisor(std::shared_ptr<const std::string> model,
+                                                    const PlanQuery& query);
 
 }  // namespace kiln

@@ -35,41 +35,56 @@ class Session : public TuningSession {
   }
 
   absl::StatusOr<std::optional<std::string>> GetCandidate() override {
+    KILN_ASSIGN_OR_RETURN(std::optional<BuiltPlan> candidate, BuildCandidate());
+    if (!candidate) return std::nullopt;
+    return std::move(candidate->file);
+  }
+
+  absl::StatusOr<std::string> GetCandidateCheck() override {
     KILN_ASSIGN_OR_RETURN(const RecordsOfClass records, store_->GetRecords());
-    KILN_ASSIGN_OR_RETURN(std::string file, advisor_->BuildPlan(records));
-    const Digest digest = Digest::Of(file);
-    KILN_ASSIGN_OR_RETURN(const bool current, store_->IsCurrent(digest));
-    KILN_ASSIGN_OR_RETURN(const bool wrong, store_->IsWrong(digest));
-    if (current || wrong) return std::nullopt;
-    return file;
+    return advisor_->BuildCheck(records);
   }
 
   absl::StatusOr<bool> Confirm(const PlanComparison& comparison) override {
-    KILN_ASSIGN_OR_RETURN(const std::optional<std::string> file, GetCandidate());
-    if (!file || Digest::Of(*file) != comparison.candidate) {
+    KILN_ASSIGN_OR_RETURN(const std::optional<BuiltPlan> candidate, BuildCandidate());
+    if (!candidate || Digest::Of(candidate->file) != comparison.candidate) {
       return absl::AbortedError("another device has changed the candidate plan");
     }
     if (!comparison.correct) KILN_RETURN_IF_ERROR(store_->MarkWrong(comparison.candidate));
     if (!comparison.CandidateWins()) return false;
-    KILN_ASSIGN_OR_RETURN(const bool promoted, store_->Promote(comparison.current, *file));
+    KILN_ASSIGN_OR_RETURN(const bool promoted, store_->Promote(comparison.current, *candidate));
     if (!promoted) return absl::AbortedError("another device has changed the current plan");
     return true;
   }
 
  private:
+  absl::StatusOr<std::optional<BuiltPlan>> BuildCandidate() {
+    BuiltPlan plan;
+    KILN_ASSIGN_OR_RETURN(plan.records, store_->GetRecords());
+    KILN_ASSIGN_OR_RETURN(plan.file, advisor_->BuildPlan(plan.records));
+    const Digest digest = Digest::Of(plan.file);
+    KILN_ASSIGN_OR_RETURN(const bool current, store_->IsCurrent(digest));
+    KILN_ASSIGN_OR_RETURN(const bool wrong, store_->IsWrong(digest));
+    if (current || wrong) return std::nullopt;
+    return plan;
+  }
+
   std::unique_ptr<Advisor> advisor_;
   std::unique_ptr<TuningStore> store_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::string> BuildFirstPlan(Advisor& advisor, TuningStore& store) {
-  KILN_ASSIGN_OR_RETURN(const RecordsOfClass records, store.GetRecords());
-  if (records.empty()) return advisor.BuildPlan({});
-  KILN_ASSIGN_OR_RETURN(std::string file, advisor.BuildPlan(records));
-  KILN_ASSIGN_OR_RETURN(const bool wrong, store.IsWrong(Digest::Of(file)));
-  if (wrong) return advisor.BuildPlan({});
-  return file;
+absl::StatusOr<BuiltPlan> BuildFirstPlan(Advisor& advisor, TuningStore& store) {
+  BuiltPlan plan;
+  KILN_ASSIGN_OR_RETURN(plan.records, store.GetRecords());
+  KILN_ASSIGN_OR_RETURN(plan.file, advisor.BuildPlan(plan.records));
+  if (plan.records.empty()) return plan;
+  KILN_ASSIGN_OR_RETURN(const bool wrong, store.IsWrong(Digest::Of(plan.file)));
+  if (!wrong) return plan;
+  plan.records.clear();
+  KILN_ASSIGN_OR_RETURN(plan.file, advisor.BuildPlan({}));
+  return plan;
 }
 
 std::unique_ptr<TuningSession> NewTuningSession(std::unique_ptr<Advisor> advisor,

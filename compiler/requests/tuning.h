@@ -12,7 +12,7 @@ namespace kiln {
 
 // The plan for a request that has none: built from the records, unless that plan is known to be
 // wrong.
-absl::StatusOr<std::string> BuildFirstPlan(Advisor& advisor, TuningStore& store);
+absl::StatusOr<BuiltPlan> BuildFirstPlan(Advisor& advisor, TuningStore& store);
 
 // All that the session learns goes to `store`, so one session can continue another's work.
 std::unique_ptr<TuningSession> NewTuningSession(std::unique_ptr<Advisor> advisor,

@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <string>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "plan_format/service/tuning_session.h"
@@ -25,6 +24,12 @@ struct TuningRecord {
 // By tuning key.
 using RecordsOfClass = std::map<std::string, TuningRecord>;
 
+// A plan file, and the records that it was built from.
+struct BuiltPlan {
+  std::string file;
+  RecordsOfClass records;
+};
+
 // The lasting state that one request's tuning reads and changes.
 class TuningStore {
  public:
@@ -43,9 +48,9 @@ class TuningStore {
 
   // Whether the request points to this plan.
   virtual absl::StatusOr<bool> IsCurrent(const Digest& plan) = 0;
-  // Points the request to the plan `file` and returns true, unless it points to a plan other than
+  // Points the request to the plan and returns true, unless it points to a plan other than
   // `current`.
-  virtual absl::StatusOr<bool> Promote(const Digest& current, std::string_view file) = 0;
+  virtual absl::StatusOr<bool> Promote(const Digest& current, const BuiltPlan& plan) = 0;
 };
 
 }  // namespace kiln

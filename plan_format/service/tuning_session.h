@@ -97,6 +97,10 @@ class TuningSession {
   // The plan file that the records now give, unless it is the current one or was found wrong.
   virtual absl::StatusOr<std::optional<std::string>> GetCandidate() = 0;
 
+  // The check of that plan, from the interpreter. Unless it is one of kernels, it judges any plan
+  // of the request.
+  virtual absl::StatusOr<std::string> GetCandidateCheck() = 0;
+
   // Points the request to the candidate if that wins, and returns whether it
   // did. Aborted means that another device changed one of the two plans meanwhile.
   virtual absl::StatusOr<bool> Confirm(const PlanComparison& comparison) = 0;

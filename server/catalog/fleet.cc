@@ -123,12 +123,13 @@ void ListReports(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& l
 
 v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu) {
   v1::GetWorkResponse list;
-  for (const SqlRow& row : sql.Run(R"sql(
+  for (const SqlRow& row :
+       sql.Run(R"sql(
       SELECT query, needs_proof, needs_tuning FROM (
         SELECT query, r.key, demand,
           CASE WHEN state = 'suspected' THEN 1 ELSE 0 END AS is_suspected,
-          CASE WHEN state = 'proven' AND self_check = coalesce(file, '')
-                    AND NOT (c.key IS NOT NULL AND file IS NULL AND failure = '')
+          CASE WHEN state = 'proven' AND check_key LIKE $4 || '%' AND self_check = coalesce(file, '')
+                    AND (file IS NOT NULL OR r.model NOT IN (SELECT model FROM members))
                THEN 0 ELSE 1 END AS needs_proof,
           CASE WHEN tuned_by = $3 OR pinned = 1 THEN 0 ELSE 1 END AS needs_tuning
         FROM requests r JOIN files m ON m.digest = r.model AND m.damaged = 0
@@ -137,7 +138,7 @@ v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu) {
         WHERE device_class = $1 AND coalesce(state, '') != 'withdrawn') AS work
       WHERE needs_proof = 1 OR needs_tuning = 1
       ORDER BY is_suspected DESC, demand DESC, key LIMIT 256)sql",
-                                   DeviceClass(gpu), DriverDigest(gpu), kCompilerVersion)) {
+               DeviceClass(gpu), DriverDigest(gpu), kCompilerVersion, CheckKeyPrefix())) {
     v1::Work& work = *list.add_work();
     work.mutable_query()->ParseFromString(row.Text(0));
     work.mutable_query()->set_gpu_info(EncodeGpuInfo(gpu));
@@ -151,8 +152,10 @@ void FinishTuning(Sql& sql, const Digest& request) {
   sql.Run("UPDATE requests SET tuned_by = $2 WHERE key = $1", request, kCompilerVersion);
 }
 
-bool RecordProof(Sql& sql, const Digest& plan, const Digest& driver, const std::string& self_check,
-                 const std::string& failure) {
+bool RecordProof(Sql& sql, const PlanQuery& query, const Pointer& pointer,
+                 const std::string& self_check, const std::string& failure) {
+  const Digest& plan = pointer.plan;
+  const Digest driver = DriverDigest(query.gpu);
   const bool has_failed = !failure.empty();
   if (!sql.Row("INSERT INTO verdicts VALUES ($1, $2, $3, $4, $5) ON CONFLICT (plan, driver) "
                "DO UPDATE SET state = $3, self_check = $4, reason = $5 "
@@ -163,6 +166,15 @@ bool RecordProof(Sql& sql, const Digest& plan, const Digest& driver, const std::
   }
   // A withdrawn plan is kept too: compiled again, it might differ and so be offered again.
   sql.Run("UPDATE requests SET settled = 1 WHERE plan = $1", plan);
+  // A pinned plan of an earlier compiler still names that compiler's check.
+  sql.Run("UPDATE requests SET check_key = $2 WHERE key = $1", RequestKey(query),
+          CheckOf(query, pointer).key);
+  if (!self_check.empty()) {
+    sql.Run(
+        "UPDATE requests SET earlier_plan = '' WHERE plan = $1 "
+        "AND NOT EXISTS (SELECT 1 FROM verdicts WHERE plan = $1 AND state != 'proven')",
+        plan);
+  }
   if (has_failed) {
     sql.Run("UPDATE requests SET sequence = $2 WHERE plan = $1", plan,
             NextSequence(sql.Number("SELECT max(sequence) FROM requests WHERE plan = $1", plan)));

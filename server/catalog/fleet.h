@@ -5,6 +5,7 @@
 #include "absl/status/statusor.h"
 #include "plan_format/service/admin.pb.h"
 #include "plan_format/service/messages.h"
+#include "server/catalog/requests.h"
 #include "server/storage/database.h"
 
 // The devices that have been seen, what enrolled ones have proven, and what is left for them to do.
@@ -13,10 +14,11 @@ namespace kiln {
 v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu);
 void FinishTuning(Sql& sql, const Digest& request);
 
-// An empty failure proves the plan on that driver, and any other withdraws it until it is removed.
-// Returns whether it was withdrawn now.
-bool RecordProof(Sql& sql, const Digest& plan, const Digest& driver, const std::string& self_check,
-                 const std::string& failure);
+// An empty failure proves the plan on the query's driver, and any other withdraws it until it is
+// removed. A plan that is proven wherever it was tried needs no earlier one. Returns whether it was
+// withdrawn now.
+bool RecordProof(Sql& sql, const PlanQuery& query, const Pointer& pointer,
+                 const std::string& self_check, const std::string& failure);
 
 void RecordDriver(Sql& sql, const GpuInfo& gpu);
 // A plan that it says has failed moves to the front of ListWork, unless it has a verdict.

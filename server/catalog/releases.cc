@@ -4,7 +4,10 @@
 #include <map>
 #include <set>
 
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/sequence.h"
@@ -13,6 +16,8 @@ namespace kiln {
 namespace {
 
 constexpr uint32_t kAllDevices = 100;
+// The latest of a tag.
+constexpr size_t kMostWithdrawn = 64;
 
 absl::Status NotPublished(const ModelName& name) {
   return absl::NotFoundError("no model is published as " + name.ToString());
@@ -27,10 +32,19 @@ absl::Status RequireTag(const ModelName& name) {
 v1::Version ReadVersion(Sql& sql, const std::string& release, uint32_t number) {
   v1::Version version;
   version.set_number(number);
-  for (const SqlRow& row :
-       sql.Run("SELECT description FROM members WHERE name = $1 AND version = $2 ORDER BY member",
-               release, number)) {
-    version.add_members()->ParseFromString(row.Text(0));
+  for (const SqlRow& row : sql.Run("SELECT description, member FROM members WHERE name = $1 AND "
+                                   "version = $2 ORDER BY member",
+                                   release, number)) {
+    v1::Member& member = *version.add_members();
+    member.ParseFromString(row.Text(0));
+    for (const SqlRow& given :
+         sql.Run("SELECT file, options FROM given_checks "
+                 "WHERE name = $1 AND version = $2 AND member = $3 ORDER BY file",
+                 release, number, row.Text(1))) {
+      v1::GivenCheck& check = *member.add_checks();
+      check.set_file(given.Text(0));
+      check.mutable_options()->ParseFromString(given.Text(1));
+    }
   }
   return version;
 }
@@ -54,14 +68,31 @@ v1::TagState FindTag(Sql& sql, const ModelName& tag) {
   return row ? ReadTag(*row) : v1::TagState();
 }
 
+std::vector<uint32_t> ReadWithdrawn(Sql& sql, const ModelName& tag) {
+  std::vector<uint32_t> versions;
+  const auto row =
+      sql.Row("SELECT withdrawn FROM tags WHERE name = $1 AND tag = $2", tag.release, tag.tag);
+  if (!row) return versions;
+  for (const absl::string_view text : absl::StrSplit(row->Text(0), ',')) {
+    if (uint32_t number = 0; absl::SimpleAtoi(text, &number)) versions.push_back(number);
+  }
+  return versions;
+}
+
+// `withdrawn` is the version that a rollback leaves. One that the tag has again is withdrawn no
+// more.
 v1::TagState WriteTag(Sql& sql, const ModelName& tag, uint32_t version, uint32_t candidate = 0,
-                      uint32_t percent = 0) {
+                      uint32_t percent = 0, uint32_t withdrawn = 0) {
+  std::vector<uint32_t> all_withdrawn = ReadWithdrawn(sql, tag);
+  if (withdrawn != 0) all_withdrawn.push_back(withdrawn);
+  std::erase_if(all_withdrawn, [&](uint32_t each) { return each == version || each == candidate; });
+  if (all_withdrawn.size() > kMostWithdrawn) all_withdrawn.erase(all_withdrawn.begin());
   sql.Run(
-      "INSERT INTO tags (name, tag, version, candidate, percent, sequence) "
-      "VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name, tag) "
-      "DO UPDATE SET version = $3, candidate = $4, percent = $5, sequence = $6",
+      "INSERT INTO tags (name, tag, version, candidate, percent, sequence, withdrawn) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name, tag) "
+      "DO UPDATE SET version = $3, candidate = $4, percent = $5, sequence = $6, withdrawn = $7",
       tag.release, tag.tag, version, candidate, percent,
-      NextSequence(FindTag(sql, tag).changed_unix_us()));
+      NextSequence(FindTag(sql, tag).changed_unix_us()), absl::StrJoin(all_withdrawn, ","));
   return FindTag(sql, tag);
 }
 
@@ -83,6 +114,24 @@ absl::Status CheckSignatures(Sql& sql, const ModelName& tag, uint32_t from, uint
       "\n  new: ", changed->Text(2).empty() ? "no such member" : listed(2)));
 }
 
+bool IsUsedCheck(Sql& sql, const Digest& file) {
+  return sql
+      .Row(
+          "SELECT 1 FROM given_checks WHERE file = $1 "
+          "UNION ALL SELECT 1 FROM checks WHERE file = $1 AND is_given = 0",
+          file)
+      .has_value();
+}
+
+// What makes a version the one that it is, by member.
+using Contents = std::map<std::string, std::set<std::string>>;
+
+void AddContents(const v1::Member& member, Contents& contents) {
+  contents[member.name()].insert(member.model());
+  for (const v1::GivenCheck& check : member.checks())
+    contents[member.name()].insert(check.SerializeAsString());
+}
+
 std::vector<Digest> FilesOfUnpublished(Sql& sql, const SqlRows& models) {
   std::vector<Digest> files;
   for (const SqlRow& row : models) {
@@ -90,13 +139,16 @@ std::vector<Digest> FilesOfUnpublished(Sql& sql, const SqlRows& models) {
     if (IsPublished(sql, model)) continue;
     for (const SqlRow& check : sql.Run(
              "DELETE FROM checks WHERE model = $1 AND file IS NOT NULL RETURNING file", model)) {
-      if (!sql.Row("SELECT 1 FROM checks WHERE file = $1", check.Text(0)))
-        files.push_back(check.Hash(0));
+      if (!IsUsedCheck(sql, check.Hash(0))) files.push_back(check.Hash(0));
     }
     for (const SqlRow& request :
-         sql.Run("DELETE FROM requests WHERE model = $1 RETURNING plan", model)) {
-      if (!sql.Row("SELECT 1 FROM requests WHERE plan = $1", request.Text(0))) {
-        files.push_back(request.Hash(0));
+         sql.Run("DELETE FROM requests WHERE model = $1 RETURNING plan, earlier_plan", model)) {
+      for (const int column : {0, 1}) {
+        if (sql.Row("SELECT 1 FROM files WHERE digest = $1 "
+                    "AND NOT EXISTS (SELECT 1 FROM requests WHERE plan = $1)",
+                    request.Text(column))) {
+          files.push_back(request.Hash(column));
+        }
       }
     }
     files.push_back(model);
@@ -108,22 +160,27 @@ std::vector<Digest> FilesOfUnpublished(Sql& sql, const SqlRows& models) {
 
 uint32_t AddVersion(Sql& sql, const std::string& release,
                     const std::vector<DescribedModel>& models) {
-  using Models = std::map<std::string, std::string>;
-  Models wanted;
-  for (const DescribedModel& model : models) wanted[model.member.name()] = model.member.model();
-  std::map<uint32_t, Models> versions;
+  Contents wanted;
+  for (const DescribedModel& model : models) AddContents(model.member, wanted);
   for (const SqlRow& row :
-       sql.Run("SELECT version, member, model FROM members WHERE name = $1", release)) {
-    versions[row.Integer(0)][row.Text(1)] = row.Text(2);
-  }
-  for (const auto& [number, existing] : versions) {
-    if (existing == wanted) return number;
+       sql.Run("SELECT DISTINCT version FROM members WHERE name = $1 AND model = $2 ORDER BY 1",
+               release, models.front().member.model())) {
+    const v1::Version version = ReadVersion(sql, release, row.Integer(0));
+    Contents existing;
+    for (const v1::Member& member : version.members()) AddContents(member, existing);
+    if (existing == wanted) return version.number();
   }
   const uint32_t number = TakeVersionNumber(sql, release);
   for (const auto& [member, signature] : models) {
+    v1::Member description = member;
+    description.clear_checks();
     sql.Run("INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7)", release, number,
-            member.name(), member.model(), SqlBlob{member.SerializeAsString()}, signature,
+            member.name(), member.model(), SqlBlob{description.SerializeAsString()}, signature,
             absl::Now());
+    for (const v1::GivenCheck& check : member.checks()) {
+      sql.Run("INSERT INTO given_checks VALUES ($1, $2, $3, $4, $5)", release, number,
+              member.name(), SqlBlob{check.options().SerializeAsString()}, check.file());
+    }
   }
   return number;
 }
@@ -158,7 +215,8 @@ absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag) {
   KILN_RETURN_IF_ERROR(RequireTag(tag));
   const v1::TagState now = FindTag(sql, tag);
   if (now.version() == 0) return NotPublished(tag);
-  if (now.rollout_version() != 0) return WriteTag(sql, tag, now.version());
+  if (now.rollout_version() != 0)
+    return WriteTag(sql, tag, now.version(), 0, 0, /*withdrawn=*/now.rollout_version());
   const auto earlier = sql.Row(
       "SELECT version, sequence FROM tag_history WHERE name = $1 AND tag = $2 AND version != $3 "
       "ORDER BY sequence DESC LIMIT 1",
@@ -166,7 +224,7 @@ absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag) {
   if (!earlier) return absl::FailedPreconditionError(tag.ToString() + " has no earlier version");
   sql.Run("DELETE FROM tag_history WHERE name = $1 AND tag = $2 AND sequence >= $3", tag.release,
           tag.tag, earlier->Integer(1));
-  return WriteTag(sql, tag, earlier->Integer(0));
+  return WriteTag(sql, tag, earlier->Integer(0), 0, 0, /*withdrawn=*/now.version());
 }
 
 absl::StatusOr<v1::Mapping> ResolveName(Sql& sql, const ModelName& name) {
@@ -177,6 +235,7 @@ absl::StatusOr<v1::Mapping> ResolveName(Sql& sql, const ModelName& name) {
       ReadVersion(sql, name.release, std::max(name.version, tag.version()));
   if (mapping.current().members().empty()) return NotPublished(name);
   mapping.set_sequence(tag.changed_unix_us());
+  for (const uint32_t number : ReadWithdrawn(sql, name)) mapping.add_withdrawn(number);
   if (tag.rollout_version() != 0) {
     *mapping.mutable_candidate() = ReadVersion(sql, name.release, tag.rollout_version());
     mapping.set_percent(tag.rollout_percent());
@@ -228,13 +287,21 @@ absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& text
     removed.insert(name.release + ":" + row.Text(0));
   }
   sql.Run("DELETE FROM tag_history WHERE name = $1 AND version = $2", name.release, name.version);
+  const SqlRows given = sql.Run(
+      "DELETE FROM given_checks WHERE name = $1 AND ($3 = 1 OR version = $2) RETURNING file",
+      name.release, name.version, is_all);
   const SqlRows models = sql.Run(
       "DELETE FROM members WHERE name = $1 AND ($3 = 1 OR version = $2) RETURNING model, version",
       name.release, name.version, is_all);
   for (const SqlRow& row : models) removed.insert(absl::StrCat(name.release, "@", row.Integer(1)));
   if (removed.empty()) return NotPublished(name);
   removal.mutable_removed()->Add(removed.begin(), removed.end());
-  return FilesOfUnpublished(sql, models);
+  std::set<Digest> files;
+  for (const Digest& file : FilesOfUnpublished(sql, models)) files.insert(file);
+  for (const SqlRow& row : given) {
+    if (!IsUsedCheck(sql, row.Hash(0))) files.insert(row.Hash(0));
+  }
+  return std::vector(files.begin(), files.end());
 }
 
 }  // namespace kiln

@@ -17,7 +17,8 @@ struct DescribedModel {
   std::string signature;
 };
 
-// Returns its number, which is that of an existing version if that has the same models.
+// Returns its number, which is that of an existing version if that has the same models and
+// given checks.
 uint32_t AddVersion(Sql& sql, const std::string& release,
                     const std::vector<DescribedModel>& models);
 
@@ -32,7 +33,7 @@ bool IsPublished(Sql& sql, const Digest& model);
 v1::ListModelsResponse ListModels(Sql& sql, const std::string& release, uint32_t version = 0);
 
 // Removes "release:tag", "release@version", or all of "release". Returns the files that go with it:
-// the models that no version has any more, and their plans and self-checks.
+// the models and given checks that no version has any more, and the models' plans and checks.
 absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& text,
                                                v1::Removal& removal);
 

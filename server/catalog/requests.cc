@@ -4,8 +4,9 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
-#include "compiler/requests/self_check.h"
+#include "compiler/compiler.h"
 #include "plan_format/binaries.h"
 #include "plan_format/service/wire.h"
 #include "server/catalog/sequence.h"
@@ -35,18 +36,12 @@ v1::CachedPlan ReadPlan(const SqlRow& row) {
   return plan;
 }
 
-// The request's own plan, with its sequence and the driver's binaries.
-std::optional<v1::Offer> ReadOffer(Sql& sql, const Digest& request, const Digest& driver) {
-  const auto row = sql.Row(
-      "SELECT manifest, sequence, b.file FROM requests r "
-      "JOIN files f ON f.digest = r.plan AND f.damaged = 0 JOIN file_parts p ON p.digest = r.plan "
-      "LEFT JOIN binaries b ON b.code = r.code AND b.driver = $2 WHERE r.key = $1",
-      request, driver);
-  v1::Offer offer;
-  if (!row || !offer.ParseFromString(row->Text(0))) return std::nullopt;
-  offer.set_sequence(row->Integer(1));
-  offer.set_binaries(row->Text(2));
-  return offer;
+// A later compiler's plan stays, so that replicas do not undo each other's work during an upgrade.
+bool IsEarlierCompiler(const std::string& version) {
+  int theirs = 0;
+  int ours = 0;
+  return !absl::SimpleAtoi(version, &theirs) ||
+         (absl::SimpleAtoi(kCompilerVersion, &ours) && theirs < ours);
 }
 
 }  // namespace
@@ -55,60 +50,49 @@ std::string DeviceLabel(const GpuInfo& gpu) {
   return Name(gpu.backend) + " " + absl::CHexEscape(gpu.name);
 }
 
-void PointRequest(Sql& sql, const PlanQuery& query, const Digest& digest, const Plan& plan,
-                  bool is_promotion) {
+void PointRequest(Sql& sql, const PlanQuery& query, const NewPlan& added, bool is_promotion) {
   const Digest key = RequestKey(query);
+  const auto before = sql.Row(
+      "SELECT plan, compiler, earlier_plan, settled, sequence FROM requests WHERE key = $1", key);
+  std::string earlier_plan;
+  bool is_settled = is_promotion;
+  if (before) {
+    const bool is_upgrade = IsEarlierCompiler(before->Text(1));
+    earlier_plan = before->Text(is_upgrade ? 0 : 2);
+    is_settled |= before->Integer(3) != 0 && (is_upgrade || before->Hash(0) == added.digest);
+  }
   sql.Run(
       "INSERT INTO requests (key, plan, model, device_class, device, options, query, check_key, "
-      "code, "
-      "compiler, tuned_kernels, sequence, settled) "
-      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT (key) DO UPDATE "
-      "SET plan = $2, code = $9, compiler = $10, tuned_kernels = $11, sequence = $12, "
-      "settled = CASE WHEN requests.plan = $2 THEN requests.settled ELSE $13 END, tuned_by = ''",
-      key, digest, query.model, DeviceClass(query.gpu), DeviceLabel(query.gpu),
+      "code, compiler, tuned_kernels, sequence, settled, earlier_plan, records) "
+      "VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15) "
+      "ON CONFLICT (key) DO UPDATE SET plan = $2, check_key = $8, code = $9, compiler = $10, "
+      "tuned_kernels = $11, sequence = $12, settled = $13, earlier_plan = $14, records = $15, "
+      "tuned_by = ''",
+      key, added.digest, query.model, DeviceClass(query.gpu), DeviceLabel(query.gpu),
       absl::CHexEscape(CanonicalForm(query.options)), SqlBlob{ToWire(query).SerializeAsString()},
-      SelfCheckKey(query.model, query.options), CodeDigest(plan), plan.compiler_version,
-      plan.tuned_kernels,
-      NextSequence(sql.Number("SELECT sequence FROM requests WHERE key = $1", key)), is_promotion);
+      CheckOf(query, {.plan = added.digest, .records = added.records}).key, CodeDigest(added.plan),
+      added.plan.compiler_version, added.plan.tuned_kernels,
+      NextSequence(before ? before->Integer(4) : 0), is_settled, earlier_plan,
+      SqlBlob{added.records});
 }
 
 std::optional<Pointer> FindRequest(Sql& sql, const Digest& request) {
   const auto row = sql.Row(
-      "SELECT plan, pinned FROM requests JOIN files ON digest = plan WHERE key = $1 AND damaged = "
-      "0",
+      "SELECT plan, code, sequence, pinned, compiler, earlier_plan, records FROM requests "
+      "JOIN files ON digest = plan WHERE key = $1 AND damaged = 0",
       request);
-  return row ? std::optional(Pointer{row->Hash(0), row->Integer(1) != 0}) : std::nullopt;
+  if (!row) return std::nullopt;
+  Pointer pointer = {row->Hash(0), row->Text(1), static_cast<uint64_t>(row->Integer(2)),
+                     row->Integer(3) != 0};
+  pointer.is_outdated = !pointer.is_pinned && IsEarlierCompiler(row->Text(4));
+  if (!row->Text(5).empty()) pointer.earlier_plan = row->Hash(5);
+  if (row->Text(4) == kCompilerVersion) pointer.records = row->Text(6);
+  return pointer;
 }
 
-std::optional<FoundOffer> FindOffer(Sql& sql, const PlanQuery& query, PlanQuery& missing) {
-  const Digest request = RequestKey(query);
-  const Digest driver = DriverDigest(query.gpu);
-  missing = query;
-  const std::optional<v1::Offer> own = ReadOffer(sql, request, driver);
-  if (!own) return std::nullopt;
-  FoundOffer found = {*own};
-  v1::Offer& offer = found.offer;
-  if (sql.Row("SELECT 1 FROM verdicts WHERE plan = $1 AND driver = $2 AND state = 'withdrawn'",
-              own->plan(), driver)) {
-    missing = ConservativeQuery(query);
-    const std::optional<v1::Offer> plain = ReadOffer(sql, RequestKey(missing), driver);
-    if (!plain) return std::nullopt;
-    offer = *plain;
-    offer.set_sequence(own->sequence());
-    offer.set_withdrawn(own->plan());
-  }
-  offer.set_request(request.Hex());
-  offer.set_driver(driver.Hex());
-  if (!sql.Row("SELECT 1 FROM members WHERE model = $1 LIMIT 1", query.model)) return found;
-  // A damaged one is pending again.
-  const auto check = sql.Row(
-      "SELECT digest, failure FROM checks LEFT JOIN files ON digest = file AND damaged = 0 WHERE "
-      "key = $1",
-      SelfCheckKey(query.model, query.options));
-  if (check) offer.set_self_check(check->Text(0));
-  offer.set_check_pending(!check || (check->Text(0).empty() && check->Text(1).empty()));
-  found.needs_check = !check;
-  return found;
+CheckSource CheckOf(const PlanQuery& query, const Pointer& pointer) {
+  return pointer.records.empty() ? CheckSource::OfModel(query)
+                                 : CheckSource::OfKernels(query, pointer.plan, pointer.records);
 }
 
 absl::StatusOr<v1::ListPlansResponse> ListPlans(Sql& sql, const v1::ListPlansRequest& filter) {
@@ -166,10 +150,10 @@ v1::PlanDetails ShowPlan(Sql& sql, const Digest& plan) {
     details.mutable_requests()->Add(ReadPlan(row));
   }
   const auto about = sql.Row(
-      "SELECT compiler, code, CASE WHEN c.key IS NULL THEN 'none' WHEN file IS NOT NULL THEN "
-      "'ready' "
-      "WHEN failure = '' THEN 'pending' ELSE failure END "
-      "FROM requests LEFT JOIN checks c ON c.key = check_key WHERE plan = $1",
+      "SELECT compiler, code, CASE WHEN file IS NOT NULL THEN 'ready' WHEN failure != '' THEN "
+      "failure "
+      "WHEN r.model IN (SELECT model FROM members) THEN 'pending' ELSE 'none' END "
+      "FROM requests r LEFT JOIN checks c ON c.key = check_key WHERE plan = $1",
       plan);
   if (!about) return details;
   details.set_compiler_version(about->Text(0));

@@ -1,9 +1,12 @@
 #include "server/planning/checker.h"
 
-#include "absl/strings/escaping.h"
-#include "compiler/requests/self_check.h"
-#include "plan_format/self_check.h"
-#include "plan_format/service/wire.h"
+#include <algorithm>
+#include <map>
+#include <tuple>
+
+#include "absl/time/clock.h"
+#include "compiler/requests/record_text.h"
+#include "plan_format/support/status_macros.h"
 #include "server/planning/replica_lease.h"
 #include "server/support/log.h"
 #include "server/workers/compiler.h"
@@ -11,14 +14,30 @@
 namespace kiln {
 namespace {
 
-constexpr absl::Duration kPause = absl::Seconds(5);
-constexpr size_t kMostRequests = 256;
+constexpr int kWorkers = 3;
+constexpr absl::Duration kSlowAfter = absl::Seconds(2);
+constexpr absl::Duration kLookForRemovalEvery = absl::Seconds(1);
+// Any device can ask for other shapes and formats.
+constexpr int kMostTasksPerModel = 64;
 
 // The interpreter is far slower than the compiler.
-WorkerLimits ForOneCheck(WorkerLimits limits) {
-  limits.workers = 1;
+WorkerLimits ForChecks(WorkerLimits limits) {
+  limits.workers = kWorkers;
   limits.time *= 5;
   return limits;
+}
+
+bool IsPlain(const PlanOptions& options) {
+  return CanonicalForm(OptionsOfResults(options)) == CanonicalForm(PlanOptions());
+}
+
+absl::StatusOr<std::string> RunInWorker(WorkerPool& workers, FileStore& files,
+                                        const CheckSource& source, WorkerPool::Watch watch) {
+  if (!source.is_of_kernels()) return ComputeSelfCheckInWorker(workers, files, source.query, watch);
+  KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, ParseRecords(source.records));
+  RecordsOfClass records;
+  for (const RecordLine& line : lines) records[line.key] = line.record;
+  return BuildCheckInWorker(workers, files, source.query, records, watch);
 }
 
 }  // namespace
@@ -26,97 +45,107 @@ WorkerLimits ForOneCheck(WorkerLimits limits) {
 Checker::Checker(Database& database, FileStore& files, WorkerLimits limits)
     : database_(database),
       files_(files),
-      worker_(ForOneCheck(std::move(limits)), stop_.get_token()),
-      thread_(kPause, [this] {
-        LogIfFailed("self_check", SaveRequests());
-        LogIfFailed("self_check", ComputePending());
-      }) {}
+      workers_(ForChecks(std::move(limits)), stop_.get_token()) {
+  for (int i = 0; i < kWorkers; ++i) threads_.emplace_back([this] { Serve(); });
+}
 
-void Checker::Request(const PlanQuery& query) {
+void Checker::Request(CheckSource source) {
   const std::lock_guard lock(mutex_);
-  if (requests_.size() < kMostRequests)
-    requests_.try_emplace(SelfCheckKey(query.model, query.options), query);
-  thread_.Wake();
-}
-
-absl::Status Checker::SaveRequests() {
-  std::unique_lock lock(mutex_);
-  const std::map<Digest, PlanQuery> requests = std::exchange(requests_, {});
-  lock.unlock();
-  if (requests.empty()) return absl::OkStatus();
-  return database_.Change([&](Sql& sql) {
-    for (const auto& [key, query] : requests) {
-      sql.Run(
-          "INSERT INTO checks (key, model, options, asked) SELECT $1, digest, $3, $4 FROM files "
-          "WHERE digest = $2 "
-          "ON CONFLICT DO NOTHING",
-          key, query.model, SqlBlob{ToWire(query.options).SerializeAsString()}, absl::Now());
-    }
-  });
-}
-
-absl::Status Checker::ComputePending() {
-  KILN_ASSIGN_OR_RETURN(const SqlRows pending, database_.Read([](Sql& sql) {
-    // Plain options first: a release waits for those, and any device can ask for others.
-    return sql.Run(
-        "SELECT key, model, options FROM checks LEFT JOIN files ON digest = file "
-        "WHERE failure = '' AND is_given = 0 AND coalesce(damaged, 1) = 1 ORDER BY "
-        "length(options), asked LIMIT 16");
-  }));
-  for (const SqlRow& row : pending) {
-    KILN_ASSIGN_OR_RETURN(const auto lease,
-                          ReplicaLease::TryTake(database_, "check " + row.Text(0)));
-    if (!lease) continue;
-    v1::PlanOptions options;
-    options.ParseFromString(row.Text(2));
-    PlanQuery query = {row.Hash(1)};
-    KILN_ASSIGN_OR_RETURN(query.options, FromWire(options));
-    KILN_RETURN_IF_ERROR(Compute(row.Text(0), ConservativeQuery(query)));
-    thread_.Wake();
-    break;
+  int of_model = 0;
+  for (const Task& task : tasks_) {
+    if (task.source.key == source.key) return;
+    if (task.source.query.model == source.query.model) ++of_model;
   }
-  return absl::OkStatus();
+  if (of_model >= kMostTasksPerModel && (source.is_of_kernels() || !IsPlain(source.query.options)))
+    return;
+  tasks_.push_back({std::move(source)});
+  changed_.notify_all();
 }
 
-absl::Status Checker::Compute(const std::string& key, const PlanQuery& query) {
-  const absl::StatusOr<std::string> check = ComputeSelfCheckInWorker(worker_, files_, query);
-  if (absl::IsUnavailable(check.status())) return check.status();
-  if (!check.ok()) {
-    LogIfFailed("self_check", Annotate(check.status(), query.model.Hex()));
-    return database_.Change([&](Sql& sql) {
-      sql.Run("UPDATE checks SET failure = $2 WHERE key = $1", key,
-              absl::CHexEscape(check.status().ToString()));
+void Checker::Serve() {
+  std::unique_lock lock(mutex_);
+  auto task = tasks_.end();
+  while (changed_.wait(lock, stop_.get_token(), [&] {
+    return (task = ChooseTask()) != tasks_.end();
+  }) && !stop_.stop_requested()) {
+    task->is_running = true;
+    lock.unlock();
+    const absl::Status status = Compute(*task);
+    if (!absl::IsCancelled(status)) LogIfFailed("self_check", status);
+    lock.lock();
+    task->is_running = false;
+    if (absl::IsCancelled(status)) {
+      task->is_slow = true;
+    } else {
+      tasks_.erase(task);
+    }
+    changed_.notify_all();
+  }
+}
+
+// Of the model with the fewest under way; then plain options, which every release waits for.
+std::list<Checker::Task>::iterator Checker::ChooseTask() {
+  std::map<Digest, int> running;
+  for (const Task& task : tasks_) running[task.source.query.model] += task.is_running ? 1 : 0;
+  const auto rank = [&](const Task& task) {
+    const PlanQuery& query = task.source.query;
+    const bool must_wait = task.is_running || (task.is_slow && !HasRoomForSlow(query.model));
+    return std::tuple(must_wait, running[query.model], !IsPlain(query.options));
+  };
+  const auto best = std::ranges::min_element(tasks_, {}, rank);
+  return best == tasks_.end() || std::get<0>(rank(*best)) ? tasks_.end() : best;
+}
+
+bool Checker::HasRoomForSlow(const Digest& model) const {
+  int slow = 0;
+  for (const Task& task : tasks_) {
+    if (!task.is_running || !task.is_slow) continue;
+    if (task.source.query.model == model) return false;
+    ++slow;
+  }
+  return slow < kWorkers - 1;
+}
+
+absl::Status Checker::Compute(Task& task) {
+  const CheckSource& source = task.source;
+  KILN_ASSIGN_OR_RETURN(const auto lease, ReplicaLease::TryTake(database_, "check " + source.key));
+  // After the lease, since its last holder may just have finished.
+  KILN_ASSIGN_OR_RETURN(const auto done,
+                        database_.Read([&](Sql& sql) { return FindCheck(sql, source.key); }));
+  if (!lease || (done && !done->is_due_again)) return absl::OkStatus();
+
+  const absl::Time start = absl::Now();
+  absl::Time looked = start;
+  const auto watch = [&] {
+    const absl::Time now = absl::Now();
+    if (!task.is_slow && now - start > kSlowAfter) {
+      const std::lock_guard lock(mutex_);
+      task.is_slow = HasRoomForSlow(source.query.model);
+      if (!task.is_slow) return absl::CancelledError("");
+    }
+    if (now - looked < kLookForRemovalEvery) return absl::OkStatus();
+    looked = now;
+    const absl::Status model = files_.Find(source.query.model).status();
+    return absl::IsNotFound(model) ? model : absl::OkStatus();
+  };
+  return Save(source, RunInWorker(workers_, files_, source, watch));
+}
+
+absl::Status Checker::Save(const CheckSource& source, const absl::StatusOr<std::string>& check) {
+  if (check.ok()) {
+    const Digest digest = Digest::Of(*check);
+    return files_.Add(FileKind::kCheck, digest, *check, [&](Sql& sql) {
+      SaveCheck(sql, source, {digest.Hex()});
+      return absl::OkStatus();
     });
   }
-  const Digest digest = Digest::Of(*check);
-  return files_.Add(FileKind::kCheck, digest, *check, [&](Sql& sql) {
-    sql.Run("UPDATE checks SET file = $2 WHERE key = $1 AND is_given = 0", key, digest);
-    return absl::OkStatus();
-  });
-}
-
-absl::StatusOr<GivenCheck> ExamineGivenCheck(FileStore& files, WorkerPool& workers,
-                                             const v1::NewMember& member) {
-  GivenCheck check;
-  KILN_ASSIGN_OR_RETURN(check.file, Digest::FromHex(member.self_check()));
-  KILN_ASSIGN_OR_RETURN(check.query.model, Digest::FromHex(member.model()));
-  KILN_ASSIGN_OR_RETURN(check.query.options, FromWire(member.check_options()));
-  KILN_ASSIGN_OR_RETURN(const std::string bytes, files.Read(FileKind::kCheck, check.file));
-  KILN_ASSIGN_OR_RETURN(
-      const std::string file,
-      NewWorkerAdvisor(workers, files, ConservativeQuery(check.query))->BuildPlan({}));
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
-  KILN_RETURN_IF_ERROR(SelfCheckInputs(bytes, plan).status());
-  return check;
-}
-
-void AdoptGivenCheck(Sql& sql, const GivenCheck& check) {
-  const PlanQuery& query = check.query;
-  sql.Run(
-      "INSERT INTO checks VALUES ($1, $2, $3, $4, '', 1, $5) ON CONFLICT (key) DO UPDATE SET file "
-      "= $4, failure = '', is_given = 1",
-      SelfCheckKey(query.model, query.options), query.model,
-      SqlBlob{ToWire(query.options).SerializeAsString()}, check.file, absl::Now());
+  const absl::Status& status = check.status();
+  // The model has been removed, or found damaged.
+  if (absl::IsNotFound(status)) return absl::OkStatus();
+  if (absl::IsUnavailable(status) || absl::IsCancelled(status)) return status;
+  KILN_RETURN_IF_ERROR(database_.Change(
+      [&](Sql& sql) { SaveCheck(sql, source, {.failure = std::string(status.message())}); }));
+  return Annotate(status, source.query.model.Hex());
 }
 
 }  // namespace kiln

@@ -1,48 +1,53 @@
 #pragma once
 
-#include <map>
+#include <condition_variable>
+#include <list>
 #include <mutex>
 #include <stop_token>
+#include <thread>
+#include <vector>
 
-#include "plan_format/service/messages.h"
+#include "server/catalog/checks.h"
 #include "server/storage/file_store.h"
 #include "server/workers/pool.h"
 
 namespace kiln {
 
-// Computes self-checks in the background, with a worker of its own so that no compile waits for
-// one. What a replica leaves pending, any other takes up. Thread-safe.
+// Computes checks in the background, with workers of its own so that no compile waits for one.
+// A check that turns out to be slow goes on only if that leaves a worker for quick ones and its
+// model has no other slow one; otherwise it starts again later. Thread-safe.
 class Checker {
  public:
   Checker(Database& database, FileStore& files, WorkerLimits limits);
   ~Checker() { stop_.request_stop(); }
 
-  // Returns at once. The device of the query does not matter.
-  void Request(const PlanQuery& query);
+  // Returns at once. A request may be dropped, so whoever waits for a check asks for it again.
+  void Request(CheckSource source);
 
  private:
-  absl::Status SaveRequests();
-  absl::Status ComputePending();
-  absl::Status Compute(const std::string& key, const PlanQuery& query);
+  struct Task {
+    CheckSource source;
+    bool is_running = false;
+    bool is_slow = false;
+  };
+
+  void Serve();
+  // Both need the lock.
+  std::list<Task>::iterator ChooseTask();
+  bool HasRoomForSlow(const Digest& model) const;
+  // Cancelled if the task has to wait for its turn as a slow one.
+  absl::Status Compute(Task& task);
+  absl::Status Save(const CheckSource& source, const absl::StatusOr<std::string>& check);
 
   Database& database_;
   FileStore& files_;
   std::stop_source stop_;
-  WorkerPool worker_;
+  WorkerPool workers_;
   std::mutex mutex_;
-  std::map<Digest, PlanQuery> requests_;
-  Periodic thread_;
+  std::condition_variable_any changed_;
+  // The oldest first.
+  std::list<Task> tasks_;
+  std::vector<std::jthread> threads_;
 };
-
-// A publisher's own self-check.
-struct GivenCheck {
-  Digest file;
-  PlanQuery query;
-};
-// Refuses one that does not fit the member's model.
-absl::StatusOr<GivenCheck> ExamineGivenCheck(FileStore& files, WorkerPool& workers,
-                                             const v1::NewMember& member);
-// It takes the place of the computed one.
-void AdoptGivenCheck(Sql& sql, const GivenCheck& check);
 
 }  // namespace kiln

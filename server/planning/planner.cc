@@ -30,17 +30,20 @@ Planner::Planner(Database& database, FileStore& files, WorkerPool& workers, Metr
       workers_(workers),
       metrics_(metrics),
       stop_(std::move(stop)) {
-  metrics.AddGauge("compile_jobs", [&workers] { return workers.jobs(); });
+  metrics.AddGauge("compile_jobs", [this] {
+    return workers_.jobs() + devices_workers_.jobs() + devices_queue_.waiting();
+  });
   metrics.AddGauge("compile_waiters", [this] { return waiters_.inside(); });
 }
 
-absl::StatusOr<bool> Planner::Compile(const PlanQuery& query) {
+absl::StatusOr<bool> Planner::Compile(const PlanQuery& query, const std::string& device) {
   const Digest key = RequestKey(query);
   if (const auto failure = failures_.Find(key.Hex());
       failure && absl::Now() - failure->time < kFailureLasts) {
     return failure->status;
   }
-  const Gate::Pass place = waiters_.Enter();
+  const Gate::Pass devices_place = device.empty() ? nullptr : waiting_devices_.Enter();
+  const Gate::Pass place = device.empty() || devices_place ? waiters_.Enter() : nullptr;
   if (!place) return OverloadError("too many callers wait for compiles", kCrowdRetry);
   std::promise<absl::Status> outcome;
   std::unique_lock lock(mutex_);
@@ -51,47 +54,60 @@ absl::StatusOr<bool> Planner::Compile(const PlanQuery& query) {
     KILN_RETURN_IF_ERROR(leaders.get());
     return false;
   }
-  absl::StatusOr<bool> compiled = Lead(query);
+  absl::StatusOr<bool> compiled = TakeTurn(query, device);
   outcome.set_value(compiled.status());
   lock.lock();
   under_way_.erase(key);
   return compiled;
 }
 
-absl::StatusOr<bool> Planner::Lead(const PlanQuery& query) {
+// Many devices may look like one, behind a proxy and with one token. So that one of them cannot
+// hold up every release, each model counts as a caller of its own.
+absl::StatusOr<bool> Planner::TakeTurn(const PlanQuery& query, const std::string& device) {
+  if (device.empty()) return Lead(query, workers_);
+  absl::StatusOr<bool> compiled;
+  KILN_RETURN_IF_ERROR(devices_queue_.Run(query.model.Hex() + device, [&] {
+    compiled = Lead(query, devices_workers_);
+    return compiled.status();
+  }));
+  return compiled;
+}
+
+absl::StatusOr<bool> Planner::Lead(const PlanQuery& query, WorkerPool& workers) {
   const Digest key = RequestKey(query);
-  KILN_RETURN_IF_ERROR(workers_.CheckRoom());
+  KILN_RETURN_IF_ERROR(workers.CheckRoom());
   do {
     KILN_ASSIGN_OR_RETURN(const auto lease,
                           ReplicaLease::TryTake(database_, "compile " + key.Hex()));
     // After the lease, since its last holder may just have finished.
     KILN_ASSIGN_OR_RETURN(const auto pointer,
                           database_.Read([&](Sql& sql) { return FindRequest(sql, key); }));
-    if (pointer) return false;
+    if (pointer && !pointer->is_outdated) return false;
     if (lease) {
-      KILN_RETURN_IF_ERROR(Build(query));
+      KILN_RETURN_IF_ERROR(Build(query, workers));
       return true;
     }
   } while (Sleep(kPoll, stop_));
   return absl::UnavailableError("the server is stopping");
 }
 
-absl::Status Planner::Build(const PlanQuery& query) {
+absl::Status Planner::Build(const PlanQuery& query, WorkerPool& workers) {
   const absl::Time start = absl::Now();
-  const absl::StatusOr<std::string> file = BuildFirstPlan(
-      *NewWorkerAdvisor(workers_, files_, query), *NewRequestStore(database_, files_, query));
-  if (!file.ok()) {
-    if (WouldFailAgain(file.status())) {
-      failures_.Put(RequestKey(query).Hex(), {file.status(), absl::Now()},
-                    file.status().message().size());
+  const absl::StatusOr<BuiltPlan> built =
+      BuildFirstPlan(*NewWorkerAdvisor(workers, files_, query),
+                     *NewRequestStore(database_, files_, workers, query));
+  const absl::StatusOr<NewPlan> added =
+      built.ok() ? DescribePlan(files_, workers, query, *built) : built.status();
+  if (!added.ok()) {
+    if (WouldFailAgain(added.status())) {
+      failures_.Put(RequestKey(query).Hex(), {added.status(), absl::Now()},
+                    added.status().message().size());
     }
-    return file.status();
+    return added.status();
   }
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(*file));
-  const Digest digest = Digest::Of(*file);
-  KILN_RETURN_IF_ERROR(files_.Add(FileKind::kPlan, digest, *file, [&](Sql& sql) {
-    if (!FindRequest(sql, RequestKey(query)))
-      PointRequest(sql, query, digest, plan, /*is_promotion=*/false);
+  KILN_RETURN_IF_ERROR(files_.Add(FileKind::kPlan, added->digest, built->file, [&](Sql& sql) {
+    const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query));
+    if (!pointer || pointer->is_outdated) PointRequest(sql, query, *added, /*is_promotion=*/false);
     AddToCounter(sql, "compiles", 1);
     return absl::OkStatus();
   }));
@@ -99,7 +115,7 @@ absl::Status Planner::Build(const PlanQuery& query) {
   Log("info", "compiled",
       {{"model", query.model.Hex()},
        {"device", DeviceLabel(query.gpu)},
-       {"plan", digest.Hex()},
+       {"plan", added->digest.Hex()},
        {"seconds", absl::ToDoubleSeconds(absl::Now() - start)}});
   return absl::OkStatus();
 }

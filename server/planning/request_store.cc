@@ -2,15 +2,15 @@
 
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/records.h"
-#include "server/catalog/requests.h"
+#include "server/workers/compiler.h"
 
 namespace kiln {
 namespace {
 
 class RequestStore : public TuningStore {
  public:
-  RequestStore(Database& database, FileStore& files, PlanQuery query)
-      : database_(database), files_(files), query_(std::move(query)) {}
+  RequestStore(Database& database, FileStore& files, WorkerPool& workers, PlanQuery query)
+      : database_(database), files_(files), workers_(workers), query_(std::move(query)) {}
 
   absl::StatusOr<RecordsOfClass> GetRecords() override {
     return database_.Read([&](Sql& sql) { return kiln::GetRecords(sql, DeviceClass(query_.gpu)); });
@@ -46,16 +46,16 @@ class RequestStore : public TuningStore {
     });
   }
 
-  absl::StatusOr<bool> Promote(const Digest& current, std::string_view file) override {
-    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
-    const Digest digest = Digest::Of(file);
-    const absl::Status status = files_.Add(FileKind::kPlan, digest, file, [&](Sql& sql) {
-      const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query_));
-      if (pointer && (pointer->plan != current || pointer->is_pinned))
-        return absl::AbortedError("");
-      PointRequest(sql, query_, digest, plan, /*is_promotion=*/true);
-      return absl::OkStatus();
-    });
+  absl::StatusOr<bool> Promote(const Digest& current, const BuiltPlan& built) override {
+    KILN_ASSIGN_OR_RETURN(const NewPlan added, DescribePlan(files_, workers_, query_, built));
+    const absl::Status status =
+        files_.Add(FileKind::kPlan, added.digest, built.file, [&](Sql& sql) {
+          const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query_));
+          if (pointer && (pointer->plan != current || pointer->is_pinned))
+            return absl::AbortedError("");
+          PointRequest(sql, query_, added, /*is_promotion=*/true);
+          return absl::OkStatus();
+        });
     if (absl::IsAborted(status)) return false;
     KILN_RETURN_IF_ERROR(status);
     return true;
@@ -64,14 +64,29 @@ class RequestStore : public TuningStore {
  private:
   Database& database_;
   FileStore& files_;
+  WorkerPool& workers_;
   const PlanQuery query_;
 };
 
 }  // namespace
 
 std::unique_ptr<TuningStore> NewRequestStore(Database& database, FileStore& files,
-                                             const PlanQuery& query) {
-  return std::make_unique<RequestStore>(database, files, query);
+                                             WorkerPool& workers, const PlanQuery& query) {
+  return std::make_unique<RequestStore>(database, files, workers, query);
+}
+
+absl::StatusOr<NewPlan> DescribePlan(FileStore& files, WorkerPool& workers, const PlanQuery& query,
+                                     const BuiltPlan& built) {
+  NewPlan added = {Digest::Of(built.file)};
+  KILN_ASSIGN_OR_RETURN(added.plan, DecodeIntactPlan(built.file));
+  KILN_ASSIGN_OR_RETURN(const bool is_whole,
+                        NewWorkerAdvisor(workers, files, query)->CanInterpretWhole());
+  if (is_whole) return added;
+  const std::string device_class = DeviceClass(query.gpu);
+  std::vector<RecordLine> lines;
+  for (const auto& [key, record] : built.records) lines.push_back({device_class, key, record});
+  added.records = FormatRecords(lines);
+  return added;
 }
 
 }  // namespace kiln

@@ -48,7 +48,7 @@ void AddPlansService(const Replica& replica, Router& router) {
   router.On([=](const v1::GetPlanRequest& request,
                 Exchange& exchange) -> absl::StatusOr<v1::GetPlanResponse> {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, QueryOf(request, *statements));
-    return statements->Offer(query, exchange.caller.role, request.known_offer());
+    return statements->Offer(query, request, exchange);
   });
   router.On([=](const v1::ReadFileRequest& request, Exchange& exchange) {
     return sender->Send(request, exchange);

@@ -40,7 +40,20 @@ absl::Status CheckMembers(const v1::PublishRequest& request) {
   return absl::OkStatus();
 }
 
-// It reads the whole file, so nothing damaged is published.
+absl::StatusOr<v1::GivenCheck> ExamineGivenCheck(const Replica& replica, const Digest& model,
+                                                 const v1::NewMember& member) {
+  KILN_ASSIGN_OR_RETURN(const Digest file, Digest::FromHex(member.self_check()));
+  KILN_ASSIGN_OR_RETURN(const PlanOptions options, FromWire(member.check_options()));
+  KILN_ASSIGN_OR_RETURN(const std::string bytes, replica.files.Read(FileKind::kCheck, file));
+  KILN_RETURN_IF_ERROR(
+      ExamineGivenCheckInWorker(replica.workers, replica.files, model, options, bytes));
+  v1::GivenCheck check;
+  check.set_file(file.Hex());
+  *check.mutable_options() = ToWire(options);
+  return check;
+}
+
+// It reads and compiles the whole file, so nothing is published that no device can get.
 absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMember& member) {
   KILN_ASSIGN_OR_RETURN(const Digest model, Digest::FromHex(member.model()));
   KILN_ASSIGN_OR_RETURN(DescribedModel described, DescribeInWorker(replica.workers, [&] {
@@ -48,10 +61,16 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
                         }));
   described.member.set_name(member.name());
   described.member.set_model(model.Hex());
+  if (member.self_check().empty()) {
+    KILN_RETURN_IF_ERROR(CheckCompilableInWorker(replica.workers, replica.files, model));
+  } else {
+    KILN_ASSIGN_OR_RETURN(*described.member.add_checks(),
+                          ExamineGivenCheck(replica, model, member));
+  }
   return described;
 }
 
-// So that the first device need not go without. Only it knows dynamic dimensions other than the
+// So that the first device need not wait. Only it knows dynamic dimensions other than the
 // batch.
 void RequestUsualCheck(const v1::Member& member, Checker& checker) {
   for (const v1::DeclaredInput& input : member.inputs()) {
@@ -59,7 +78,7 @@ void RequestUsualCheck(const v1::Member& member, Checker& checker) {
         std::count(input.shape().begin() + 1, input.shape().end(), -1) > 0)
       return;
   }
-  checker.Request({Digest::FromHex(member.model()).value_or(Digest())});
+  checker.Request(CheckSource::OfModel({Digest::FromHex(member.model()).value_or(Digest())}));
 }
 
 absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishRequest& request,
@@ -67,12 +86,11 @@ absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishR
   KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
   KILN_RETURN_IF_ERROR(CheckMembers(request));
   std::vector<DescribedModel> models;
-  std::vector<GivenCheck> checks;
   for (const v1::NewMember& member : request.members()) {
-    KILN_ASSIGN_OR_RETURN(models.emplace_back(), Describe(replica, member));
-    if (member.self_check().empty()) continue;
-    KILN_ASSIGN_OR_RETURN(checks.emplace_back(),
-                          ExamineGivenCheck(replica.files, replica.workers, member));
+    absl::StatusOr<DescribedModel> model = Describe(replica, member);
+    if (!model.ok())
+      return member.name().empty() ? model.status() : Annotate(model.status(), member.name());
+    models.push_back(*std::move(model));
   }
   KILN_ASSIGN_OR_RETURN(
       v1::Published result, replica.database.Change([&](Sql& sql) -> absl::StatusOr<v1::Published> {
@@ -83,7 +101,8 @@ absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishR
             }
           }
         }
-        for (const GivenCheck& check : checks) AdoptGivenCheck(sql, check);
+        for (const DescribedModel& model : models)
+          ForgetFailedChecks(sql, Digest::FromHex(model.member.model()).value_or(Digest()));
         v1::Published published;
         published.set_version(AddVersion(sql, name.release, models));
         KILN_ASSIGN_OR_RETURN(const v1::TagState tag,

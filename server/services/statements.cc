@@ -1,7 +1,9 @@
 #include "server/services/statements.h"
 
+#include "absl/time/clock.h"
+#include "plan_format/service/overload.h"
+#include "server/catalog/offers.h"
 #include "server/catalog/releases.h"
-#include "server/catalog/requests.h"
 
 namespace kiln {
 namespace {
@@ -10,9 +12,18 @@ constexpr uint64_t kMappingBytes = 8 << 20;
 constexpr uint64_t kOfferBytes = 32 << 20;
 // A withdrawn plan may need itself and its conservative one, and either may be evicted at once.
 constexpr int kMostCompiles = 4;
+constexpr absl::Duration kLongestWaitForCheck = absl::Seconds(3);
+constexpr absl::Duration kLookForCheckEvery = absl::Milliseconds(10);
 
 absl::Status NotForDevices() {
   return absl::PermissionDeniedError("a device may ask only for published models");
+}
+
+// Whether the compiler failed, and did not refuse the model. A model that it now refuses is one
+// that an earlier compiler may have got wrong.
+bool IsCompilersFault(const absl::Status& status) {
+  return absl::IsFailedPrecondition(status) || absl::IsInternal(status) ||
+         (absl::IsResourceExhausted(status) && !RetryAfterOf(status));
 }
 
 }  // namespace
@@ -49,45 +60,78 @@ absl::StatusOr<std::shared_ptr<const Statements::SignedMapping>> Statements::Res
 }
 
 absl::StatusOr<Statements::SignedOffer> Statements::Load(const PlanQuery& query, Role role,
-                                                         PlanQuery& missing) {
+                                                         bool wants_check,
+                                                         std::optional<PlanQuery>& missing) {
   SignedOffer loaded;
-  KILN_ASSIGN_OR_RETURN(std::optional<FoundOffer> found, replica_.database.Read([&](Sql& sql) {
-    loaded.is_published = IsPublished(sql, query.model);
-    return FindOffer(sql, query, missing);
-  }));
-  if (!found)
-    return loaded.is_published || role > Role::kDevice ? absl::NotFoundError("") : NotForDevices();
-  if (found->needs_check) replica_.checker.Request(query);
-  KILN_ASSIGN_OR_RETURN(loaded.sealed, Seal(found->offer));
+  KILN_ASSIGN_OR_RETURN(FoundOffer found,
+                        replica_.database.Read([&](Sql& sql) -> absl::StatusOr<FoundOffer> {
+                          loaded.is_published = IsPublished(sql, query.model);
+                          if (!loaded.is_published && role == Role::kDevice) return NotForDevices();
+                          return FindOffer(sql, query, wants_check);
+                        }));
+  if (!found.offer) {
+    missing = std::move(found.to_compile);
+    return absl::NotFoundError("");
+  }
+  if (found.to_check) replica_.checker.Request(*std::move(found.to_check));
+  KILN_ASSIGN_OR_RETURN(loaded.sealed, Seal(*found.offer));
   loaded.digest = Digest::Of(loaded.sealed.SerializeAsString()).Hex();
-  loaded.offer = std::move(found->offer);
+  loaded.offer = *std::move(found.offer);
+  loaded.outdated = std::move(found.to_compile);
   // Only the sealed copy needs them.
   google::protobuf::RepeatedPtrField<v1::Segment>().Swap(loaded.offer.mutable_segments());
   return loaded;
 }
 
-absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query, Role role,
-                                                      const std::string& known_offer) {
-  const std::string key = RequestKey(query).Hex() + DriverDigest(query.gpu).Hex();
-  v1::GetPlanResponse response;
+absl::StatusOr<std::shared_ptr<const Statements::SignedOffer>> Statements::FindOrCompile(
+    const PlanQuery& query, bool wants_check, const Exchange& exchange, bool& has_compiled) {
+  const Role role = exchange.caller.role;
+  const std::string key =
+      absl::StrCat(RequestKey(query).Hex(), DriverDigest(query.gpu).Hex(), wants_check);
   for (int compiles = 0; compiles <= kMostCompiles; ++compiles) {
-    PlanQuery missing;
-    const auto found = offers_.Get(key, [&] { return Load(query, role, missing); });
-    if (absl::IsNotFound(found.status())) {
-      KILN_ASSIGN_OR_RETURN(const bool compiled, replica_.planner.Compile(missing));
-      response.set_compiled(response.compiled() || compiled);
-      continue;
+    std::optional<PlanQuery> missing;
+    const auto load = [&] { return Load(query, role, wants_check, missing); };
+    absl::StatusOr<std::shared_ptr<const SignedOffer>> found = offers_.Get(key, load);
+    // Another replica's compile does not show in what is kept hot.
+    if (found.ok() && (*found)->outdated) {
+      if (absl::StatusOr<SignedOffer> fresh = load(); fresh.ok())
+        found = std::make_shared<const SignedOffer>(*std::move(fresh));
     }
-    KILN_RETURN_IF_ERROR(found.status());
-    const SignedOffer& offer = **found;
-    if (!offer.is_published && role == Role::kDevice) return NotForDevices();
-    if (!response.compiled()) replica_.ledger.Count("hits");
-    replica_.ledger.NoteOffer(offer.offer, query, role);
-    response.set_plan(offer.offer.plan());
-    if (offer.digest != known_offer) *response.mutable_offer() = offer.sealed;
-    return response;
+    if (found.ok() && !(*found)->is_published && role == Role::kDevice) return NotForDevices();
+    if (found.ok() && !missing) missing = (*found)->outdated;
+    if (!missing) return found;
+    const absl::StatusOr<bool> compiled = replica_.planner.Compile(
+        *missing, role == Role::kDevice ? exchange.caller.name + " " + exchange.call.host() : "");
+    if (found.ok() && IsCompilersFault(compiled.status())) return found;
+    KILN_RETURN_IF_ERROR(compiled.status());
+    has_compiled |= *compiled;
   }
   return absl::UnavailableError("the plan keeps leaving the cache");
+}
+
+absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query,
+                                                      const v1::GetPlanRequest& request,
+                                                      const Exchange& exchange) {
+  bool has_compiled = false;
+  const auto find = [&] {
+    return FindOrCompile(query, request.awaits_check(), exchange, has_compiled);
+  };
+  KILN_ASSIGN_OR_RETURN(std::shared_ptr<const SignedOffer> found, find());
+  if (request.awaits_check() && found->offer.check_pending()) {
+    const Gate::Pass place = awaiting_check_.Enter();
+    const absl::Time end = absl::Now() + kLongestWaitForCheck;
+    while (place && found->offer.check_pending() && absl::Now() < end) {
+      absl::SleepFor(kLookForCheckEvery);
+      KILN_ASSIGN_OR_RETURN(found, find());
+    }
+  }
+  if (!has_compiled) replica_.ledger.Count("hits");
+  replica_.ledger.NoteOffer(found->offer, query, exchange.caller.role);
+  v1::GetPlanResponse response;
+  response.set_compiled(has_compiled);
+  response.set_plan(found->offer.plan());
+  if (found->digest != request.known_offer()) *response.mutable_offer() = found->sealed;
+  return response;
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "plan_format/service/model_name.h"
@@ -19,9 +20,11 @@ class Statements {
   explicit Statements(const Replica& replica);
 
   absl::StatusOr<std::shared_ptr<const SignedMapping>> Resolve(const ModelName& name);
-  // Compiles what is missing.
-  absl::StatusOr<v1::GetPlanResponse> Offer(const PlanQuery& query, Role role,
-                                            const std::string& known_offer);
+  // Compiles what is missing or an earlier compiler's, and has its check computed. `query` is the
+  // request's.
+  absl::StatusOr<v1::GetPlanResponse> Offer(const PlanQuery& query,
+                                            const v1::GetPlanRequest& request,
+                                            const Exchange& exchange);
 
  private:
   struct Keys {
@@ -34,16 +37,25 @@ class Statements {
     // Of `sealed`.
     std::string digest;
     bool is_published = false;
+    // The query whose plan this is, if an earlier compiler made that.
+    std::optional<PlanQuery> outdated;
   };
 
   absl::StatusOr<v1::Signed> Seal(const google::protobuf::MessageLite& statement);
-  // If it is NotFound, `missing` is what to compile.
-  absl::StatusOr<SignedOffer> Load(const PlanQuery& query, Role role, PlanQuery& missing);
+  // It fails and sets `missing` if that query has yet to be compiled.
+  absl::StatusOr<SignedOffer> Load(const PlanQuery& query, Role role, bool wants_check,
+                                   std::optional<PlanQuery>& missing);
+  absl::StatusOr<std::shared_ptr<const SignedOffer>> FindOrCompile(const PlanQuery& query,
+                                                                   bool wants_check,
+                                                                   const Exchange& exchange,
+                                                                   bool& has_compiled);
 
   const Replica replica_;
   HotCache<Keys> keys_;
   HotCache<SignedMapping> mappings_;
   HotCache<SignedOffer> offers_;
+  // Each caller that waits for a check holds a thread.
+  Gate awaiting_check_{256};
 };
 
 }  // namespace kiln

@@ -22,7 +22,7 @@ absl::StatusOr<std::unique_ptr<TuningSession>> SessionFor(const Replica& replica
                                                           const v1::PlanQuery& wire) {
   KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(wire));
   return NewTuningSession(NewWorkerAdvisor(replica.workers, replica.files, query),
-                          NewRequestStore(replica.database, replica.files, query));
+                          NewRequestStore(replica.database, replica.files, replica.workers, query));
 }
 
 absl::StatusOr<v1::GetWorkResponse> GetWork(const Replica& replica,
@@ -92,8 +92,15 @@ absl::Status GetCandidate(const Replica& replica, const v1::GetCandidateRequest&
 absl::Status GetCandidateCheck(const Replica& replica, const v1::GetCandidateCheckRequest& request,
                                Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(request.query()));
-  KILN_ASSIGN_OR_RETURN(const std::string file,
-                        ComputeSelfCheckInWorker(replica.workers, replica.files, query));
+  KILN_ASSIGN_OR_RETURN(const auto stored, replica.database.Read([&](Sql& sql) {
+    return FindCheck(sql, CheckSource::OfModel(query).key);
+  }));
+  if (const auto digest = Digest::FromHex(stored ? stored->file : ""); digest.ok()) {
+    const absl::StatusOr<std::string> file = replica.files.Read(FileKind::kCheck, *digest);
+    if (file.ok()) return exchange.SendFile(*file);
+  }
+  KILN_ASSIGN_OR_RETURN(const auto session, SessionFor(replica, request.query()));
+  KILN_ASSIGN_OR_RETURN(const std::string file, session->GetCandidateCheck());
   return exchange.SendFile(file);
 }
 
@@ -129,7 +136,7 @@ absl::Status ReportProof(const Replica& replica, const v1::ReportProofRequest& r
     if (!pointer || pointer->plan != plan)
       return absl::AbortedError("the request has another plan by now");
     const Digest driver = DriverDigest(query.gpu);
-    if (RecordProof(sql, plan, driver, request.self_check(), request.failure())) {
+    if (RecordProof(sql, query, *pointer, request.self_check(), request.failure())) {
       const std::string about = absl::StrCat("plan: ", plan.Hex(), " driver: ", driver.Hex(),
                                              " failure: ", absl::CHexEscape(request.failure()));
       FinishAuditEntry(sql, BeginAuditEntry(sql, exchange.caller, "WithdrawPlan", about),

@@ -1,10 +1,20 @@
 #include "server/workers/compiler.h"
 
+#include "plan_format/service/overload.h"
 #include "plan_format/service/wire.h"
 #include "server/workers/jobs.h"
 
 namespace kiln {
 namespace {
+
+// For a job that no later one builds on.
+absl::StatusOr<std::string> RunAlone(WorkerPool& workers, FileStore& files, const PlanQuery& query,
+                                     jobs::Job job, WorkerPool::Watch watch = absl::OkStatus) {
+  *job.mutable_query() = ToWire(query);
+  const auto read_model = [&] { return files.Read(FileKind::kModel, query.model); };
+  KILN_ASSIGN_OR_RETURN(JobOutput output, workers.Run(job, {}, read_model, watch));
+  return std::move(output.file);
+}
 
 class WorkerAdvisor : public Advisor {
  public:
@@ -16,6 +26,17 @@ class WorkerAdvisor : public Advisor {
     job.mutable_build();
     KILN_ASSIGN_OR_RETURN(JobOutput output, Run(job, records));
     return std::move(output.file);
+  }
+
+  absl::StatusOr<bool> CanInterpretWhole() override {
+    jobs::Job job;
+    job.mutable_can_interpret_whole();
+    KILN_ASSIGN_OR_RETURN(const JobOutput output, Run(job, {}));
+    return output.result.can_interpret_whole();
+  }
+
+  absl::StatusOr<std::string> BuildCheck(const RecordsOfClass& records) override {
+    return BuildCheckInWorker(workers_, files_, query_, records, absl::OkStatus);
   }
 
   absl::StatusOr<std::vector<Proposal>> Propose(const RecordsOfClass& records,
@@ -70,14 +91,41 @@ absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers,
 }
 
 absl::StatusOr<std::string> ComputeSelfCheckInWorker(WorkerPool& workers, FileStore& files,
-                                                     const PlanQuery& query) {
+                                                     const PlanQuery& query,
+                                                     WorkerPool::Watch watch) {
   jobs::Job job;
   job.mutable_self_check();
-  *job.mutable_query() = ToWire(query);
-  KILN_ASSIGN_OR_RETURN(JobOutput output, workers.Run(job, {}, [&] {
-    return files.Read(FileKind::kModel, query.model);
-  }));
-  return std::move(output.file);
+  return RunAlone(workers, files, query, job, watch);
+}
+
+absl::StatusOr<std::string> BuildCheckInWorker(WorkerPool& workers, FileStore& files,
+                                               const PlanQuery& query,
+                                               const RecordsOfClass& records,
+                                               WorkerPool::Watch watch) {
+  jobs::Job job;
+  job.mutable_build_check();
+  RecordsToWire(records, *job.mutable_records());
+  return RunAlone(workers, files, query, job, watch);
+}
+
+absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files, const Digest& model) {
+  jobs::Job job;
+  job.mutable_check_compilable();
+  return RunAlone(workers, files, {model}, job).status();
+}
+
+absl::Status ExamineGivenCheckInWorker(WorkerPool& workers, FileStore& files, const Digest& model,
+                                       const PlanOptions& options, const std::string& check) {
+  const PlanQuery query = {.model = model, .options = options};
+  jobs::Job job;
+  job.set_check_fit(check);
+  KILN_RETURN_IF_ERROR(RunAlone(workers, files, query, job).status());
+  job.set_judge(check);
+  absl::Status verdict = RunAlone(workers, files, query, job).status();
+  if (absl::IsResourceExhausted(verdict) && !RetryAfterOf(verdict)) return absl::OkStatus();
+  if (!absl::IsDataLoss(verdict)) return verdict;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "the model does not give --check-output for --check-input: ", verdict.message()));
 }
 
 std::unique_ptr<Advisor> NewWorkerAdvisor(WorkerPool& workers, FileStore& files,

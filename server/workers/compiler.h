@@ -19,7 +19,19 @@ absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers,
                                                 WorkerPool::ReadModel read_model);
 
 absl::StatusOr<std::string> ComputeSelfCheckInWorker(WorkerPool& workers, FileStore& files,
-                                                     const PlanQuery& query);
+                                                     const PlanQuery& query,
+                                                     WorkerPool::Watch watch);
+absl::StatusOr<std::string> BuildCheckInWorker(WorkerPool& workers, FileStore& files,
+                                               const PlanQuery& query,
+                                               const RecordsOfClass& records,
+                                               WorkerPool::Watch watch);
+
+absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files, const Digest& model);
+
+// Refuses a publisher's self-check unless the model compiles at its shapes, takes its inputs and
+// gives its outputs. The last is left to the devices if interpreting is past the server's limits.
+absl::Status ExamineGivenCheckInWorker(WorkerPool& workers, FileStore& files, const Digest& model,
+                                       const PlanOptions& options, const std::string& check);
 
 std::unique_ptr<Advisor> NewWorkerAdvisor(WorkerPool& workers, FileStore& files,
                                           const PlanQuery& query);

@@ -64,7 +64,7 @@ class WorkerPool::Process {
 
   // After an error the process is of no more use.
   absl::StatusOr<JobOutput> Run(const jobs::Job& job, std::string model, const WorkerLimits& limits,
-                                const std::stop_token& stop) {
+                                const std::stop_token& stop, Watch watch) {
     const absl::Time deadline = absl::Now() + limits.time;
     const auto check = [&] {
       if (stop.stop_requested()) return Stopping();
@@ -72,7 +72,7 @@ class WorkerPool::Process {
         return absl::ResourceExhaustedError("the compile took longer than the server's limit of " +
                                             absl::FormatDuration(limits.time));
       }
-      if (ResidentBytes() <= limits.memory_bytes) return absl::OkStatus();
+      if (ResidentBytes() <= limits.memory_bytes) return watch();
       return absl::ResourceExhaustedError(
           absl::StrCat("the compile took more memory than the server's limit of ",
                        limits.memory_bytes >> 20, " MiB"));
@@ -121,7 +121,7 @@ absl::Status WorkerPool::CheckRoom() {
 }
 
 absl::StatusOr<JobOutput> WorkerPool::Run(const jobs::Job& job, const Digest& request,
-                                          ReadModel read_model) {
+                                          ReadModel read_model, Watch watch) {
   const Gate::Pass admission = admitted_.Enter();
   if (!admission) return QueueIsFull();
   // Those that run end at the stop, and so in turn do those that wait.
@@ -132,7 +132,9 @@ absl::StatusOr<JobOutput> WorkerPool::Run(const jobs::Job& job, const Digest& re
   if (request == Digest() || process->request != request) {
     KILN_ASSIGN_OR_RETURN(model, read_model());
   }
-  absl::StatusOr<JobOutput> output = process->Run(job, std::move(model), limits_, stop_);
+  absl::StatusOr<JobOutput> output = process->Run(job, std::move(model), limits_, stop_, watch);
+  // Only a watch gives these.
+  if (absl::IsCancelled(output.status()) || absl::IsNotFound(output.status())) return output;
   if (absl::IsAborted(output.status()))
     output = absl::FailedPreconditionError("the compiler crashed on this request");
   if (!output.ok()) {

@@ -34,10 +34,14 @@ class WorkerPool {
   // A worker that has just served `request` needs no model; a null digest matches none. A full
   // queue is an OverloadError, a broken limit ResourceExhausted, and a crash FailedPrecondition.
   using ReadModel = absl::FunctionRef<absl::StatusOr<std::string>()>;
-  absl::StatusOr<JobOutput> Run(const jobs::Job& job, const Digest& request, ReadModel read_model);
+  // Called every few milliseconds while the job runs. Its error ends the job.
+  using Watch = absl::FunctionRef<absl::Status()>;
+  absl::StatusOr<JobOutput> Run(const jobs::Job& job, const Digest& request, ReadModel read_model,
+                                Watch watch = absl::OkStatus);
 
   // What Run would now say of its queue.
   absl::Status CheckRoom();
+  const WorkerLimits& limits() const { return limits_; }
   // Running or waiting.
   int jobs() { return admitted_.inside(); }
 

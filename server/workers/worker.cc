@@ -6,25 +6,39 @@
 #include <thread>
 
 #include "compiler/requests/advisor.h"
+#include "compiler/requests/compilable.h"
 #include "compiler/requests/request.h"
 #include "compiler/requests/self_check.h"
+#include "plan_format/self_check.h"
 #include "plan_format/service/wire.h"
 #include "server/workers/jobs.h"
 
 namespace kiln {
 namespace {
 
+absl::Status CheckFit(std::string_view model, const PlanOptions& options, std::string_view check) {
+  KILN_ASSIGN_OR_RETURN(const std::string file, CompileForLargestDevice(model, options));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+  return SelfCheckInputs(check, plan).status();
+}
+
+absl::Status JudgeIfAffordable(std::string_view model, const PlanOptions& options,
+                               std::string_view check) {
+  KILN_ASSIGN_OR_RETURN(const bool is_affordable, CanInterpretWhole(model, options));
+  return is_affordable ? JudgeGivenCheck(model, options, check) : absl::OkStatus();
+}
+
 class Worker {
  public:
   absl::Status ServeOne() {
     const auto patient = absl::OkStatus;
     KILN_ASSIGN_OR_RETURN(const std::string encoded, ReceiveFrame(STDIN_FILENO, patient));
-    KILN_ASSIGN_OR_RETURN(const std::string model, ReceiveFrame(STDIN_FILENO, patient));
+    KILN_ASSIGN_OR_RETURN(std::string model, ReceiveFrame(STDIN_FILENO, patient));
     jobs::Job job;
     job.ParseFromString(encoded);
     if (!model.empty()) advisor_.reset();
     jobs::Result result;
-    const absl::StatusOr<std::string> file = Do(job, model, result);
+    const absl::StatusOr<std::string> file = Do(job, std::move(model), result);
     result.set_code(file.status().raw_code());
     result.set_message(std::string(file.status().message()));
     result.set_keeps_compilation(advisor_ != nullptr);
@@ -33,18 +47,26 @@ class Worker {
   }
 
  private:
-  absl::StatusOr<std::string> Do(const jobs::Job& job, std::string_view model,
-                                 jobs::Result& result) {
+  absl::StatusOr<std::string> Do(const jobs::Job& job, std::string model, jobs::Result& result) {
     if (job.has_describe()) {
       KILN_ASSIGN_OR_RETURN(const auto inputs, DescribeModelInputs(model));
       ListToWire(inputs, result.mutable_inputs());
       return DescribeSignature(model);
     }
+    if (job.has_check_compilable()) {
+      KILN_RETURN_IF_ERROR(CheckCompilable(model));
+      return "";
+    }
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(job.query()));
     if (job.has_self_check()) return ComputeSelfCheck(model, query.options);
+    if (job.has_check_fit() || job.has_judge()) {
+      KILN_RETURN_IF_ERROR(job.has_judge() ? JudgeIfAffordable(model, query.options, job.judge())
+                                           : CheckFit(model, query.options, job.check_fit()));
+      return "";
+    }
     if (advisor_ == nullptr) {
-      KILN_ASSIGN_OR_RETURN(Compilation compilation, StartCompilation(model, query));
-      advisor_ = NewAdvisor(std::move(compilation));
+      KILN_ASSIGN_OR_RETURN(advisor_,
+                            NewAdvisor(std::make_shared<std::string>(std::move(model)), query));
     }
     return Advise(job, RecordsFromWire(job.records()), result);
   }
@@ -52,6 +74,12 @@ class Worker {
   absl::StatusOr<std::string> Advise(const jobs::Job& job, const RecordsOfClass& records,
                                      jobs::Result& result) {
     if (job.has_build()) return advisor_->BuildPlan(records);
+    if (job.has_build_check()) return advisor_->BuildCheck(records);
+    if (job.has_can_interpret_whole()) {
+      KILN_ASSIGN_OR_RETURN(const bool is_whole, advisor_->CanInterpretWhole());
+      result.set_can_interpret_whole(is_whole);
+      return "";
+    }
     if (job.has_trial()) {
       const std::vector<std::string> configs(job.trial().configs().begin(),
                                              job.trial().configs().end());

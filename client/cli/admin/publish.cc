@@ -7,7 +7,7 @@
 #include "client/cli/io/input_file.h"
 #include "client/cli/io/npy.h"
 #include "client/cli/model_file.h"
-#include "compiler/requests/advisor.h"
+#include "compiler/requests/compilable.h"
 #include "compiler/requests/request.h"
 #include "plan_format/self_check.h"
 #include "plan_format/service/wire.h"
@@ -68,9 +68,7 @@ absl::StatusOr<std::vector<Tensor>> ReadInputs(const std::vector<std::string>& p
 absl::StatusOr<std::vector<Tensor>> ReadOutputs(const std::vector<std::string>& paths,
                                                 const std::string& model,
                                                 const PlanOptions& options) {
-  KILN_ASSIGN_OR_RETURN(Compilation compilation,
-                        StartCompilation(model, ConservativeQuery({.options = options})));
-  KILN_ASSIGN_OR_RETURN(const std::string file, NewAdvisor(std::move(compilation))->BuildPlan({}));
+  KILN_ASSIGN_OR_RETURN(const std::string file, CompileForLargestDevice(model, options));
   KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
   if (paths.size() != plan.outputs.size()) {
     return absl::InvalidArgumentError(absl::StrCat("the model has ", plan.outputs.size(),

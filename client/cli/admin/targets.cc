@@ -54,8 +54,10 @@ absl::StatusOr<std::vector<Target>> ListTargets(const Connection& server, const 
   return found;
 }
 
-absl::StatusOr<v1::GetPlanResponse> GetPlan(const Connection& server, const PlanQuery& query) {
+absl::StatusOr<v1::GetPlanResponse> GetPlan(const Connection& server, const PlanQuery& query,
+                                            bool awaits_check = false) {
   v1::GetPlanRequest request;
+  request.set_awaits_check(awaits_check);
   *request.mutable_query() = ToWire(query);
   return server.Ask<v1::GetPlanResponse>(request);
 }
@@ -71,7 +73,8 @@ Report Describe(const Target& target, const std::string& plan) {
 absl::StatusOr<v1::Signed> GetFinalOffer(const Connection& server, const PlanQuery& query,
                                          v1::Offer& offer) {
   for (;;) {
-    KILN_ASSIGN_OR_RETURN(const v1::GetPlanResponse response, GetPlan(server, query));
+    KILN_ASSIGN_OR_RETURN(const v1::GetPlanResponse response,
+                          GetPlan(server, query, /*awaits_check=*/true));
     KILN_RETURN_IF_ERROR(OpenSigned(response.offer(), {}, offer));
     if (!offer.check_pending()) return response.offer();
     KILN_RETURN_IF_ERROR(CallOptions().Pause(1));
@@ -105,6 +108,9 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
   KILN_ASSIGN_OR_RETURN(const auto names, NamesOf(server, targets));
   notes::BundleIndex index;
   std::set<std::string> models;
+  std::map<std::string, std::string> files;
+  // The models that have a publisher's check.
+  std::set<std::string> checked_models;
   for (const std::string& name : names) {
     v1::ResolveNameRequest request;
     request.set_name(name);
@@ -112,7 +118,13 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
     v1::Mapping mapping;
     KILN_RETURN_IF_ERROR(OpenSigned(*index.mappings().rbegin(), {}, mapping));
     for (const v1::Version& version : {mapping.current(), mapping.candidate()}) {
-      for (const v1::Member& member : version.members()) models.insert(member.model());
+      for (const v1::Member& member : version.members()) {
+        models.insert(member.model());
+        for (const v1::GivenCheck& check : member.checks()) {
+          checked_models.insert(member.model());
+          KILN_ASSIGN_OR_RETURN(files[check.file()], server.ReadFile(check.file()));
+        }
+      }
     }
   }
   KILN_ASSIGN_OR_RETURN(const std::vector<Target> list, ListTargets(server, targets, names));
@@ -121,7 +133,6 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
         "nothing is published, or no device has been seen; give --gpu");
 
   const ProgressBar bar;
-  std::map<std::string, std::string> files;
   Table rows;
   Table left_out;
   const bool was_chosen = !targets.gpus.empty() || !targets.device_classes.empty();
@@ -129,7 +140,10 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
     bar.Show(rows.size() + left_out.size(), list.size(), target.name);
     models.erase(target.query.model.Hex());
     v1::Offer offer;
-    const absl::StatusOr<v1::Signed> sealed = GetFinalOffer(server, target.query, offer);
+    absl::StatusOr<v1::Signed> sealed = GetFinalOffer(server, target.query, offer);
+    if (sealed.ok() && !offer.check_failure().empty() &&
+        !checked_models.contains(target.query.model.Hex()))
+      sealed = absl::FailedPreconditionError("it has no self-check: " + offer.check_failure());
     // Any device can add a class to those seen, and a large model has no conservative plan.
     if (!sealed.ok() && !absl::IsUnavailable(sealed.status()) &&
         (!was_chosen || IsConservative(target.query.gpu))) {
@@ -139,12 +153,13 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
     }
     KILN_RETURN_IF_ERROR(Annotate(sealed.status(), target.name + " for " + target.query.gpu.name));
     *index.add_offers() = *sealed;
-    for (const std::string& file : {offer.plan(), offer.self_check(), offer.binaries()}) {
+    for (const std::string& file :
+         {offer.plan(), offer.self_check(), offer.kernel_check(), offer.binaries()}) {
       if (file.empty() || files.contains(file)) continue;
       KILN_ASSIGN_OR_RETURN(files[file], server.ReadFile(file));
     }
     rows.push_back(Describe(target, offer.plan()) +
-                   Report{{"self_check", !offer.self_check().empty()},
+                   Report{{"self_check", offer.check_failure().empty()},
                           {"binaries", !offer.binaries().empty()}});
   }
   if (!models.empty())

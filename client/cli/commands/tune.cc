@@ -67,6 +67,7 @@ Report DescribeOutcome(const TuningSummary& summary) {
   if (!summary.comparison) return report;
   if (!summary.comparison->correct)
     return report + Report{{"new_plan_failure", summary.plan_failure}};
+  if (summary.comparison->current_is_wrong) return report + Report{{"old_plan_is_wrong", true}};
   return report + Report{{"old_plan_us", summary.comparison->current_us},
                          {"new_plan_us", summary.comparison->candidate_us}};
 }

@@ -27,7 +27,7 @@ absl::Status KeepPlan(const std::filesystem::path& path, std::string_view file) 
   return Annotate(WriteFileAtomically(path, file, Sync::kNo), "the plan was not kept");
 }
 
-// Unlike a server's, these plans are released to nobody, so they follow the compiler.
+// A new compiler never runs an earlier one's plans.
 Digest LocalKey(const PlanQuery& query) {
   return Digest::OfFields({RequestKey(query).Hex(), kCompilerVersion});
 }
@@ -71,9 +71,9 @@ class LocalTuningStore : public TuningStore {
   }
 
   absl::StatusOr<bool> IsCurrent(const Digest& plan) override { return CurrentPlan() == plan; }
-  absl::StatusOr<bool> Promote(const Digest& current, std::string_view file) override {
+  absl::StatusOr<bool> Promote(const Digest& current, const BuiltPlan& plan) override {
     if (CurrentPlan().value_or(current) != current) return false;
-    KILN_RETURN_IF_ERROR(KeepPlan(folder_.Plan(request_), file));
+    KILN_RETURN_IF_ERROR(KeepPlan(folder_.Plan(request_), plan.file));
     return true;
   }
 
@@ -98,6 +98,11 @@ absl::StatusOr<PlanQuery> ToQuery(const PlanRequest& request) {
   return request.query();
 }
 
+absl::StatusOr<std::unique_ptr<Advisor>> AdvisorFor(const PlanRequest& request) {
+  const auto model = std::make_shared<const ModelRef>(request.model);
+  return NewAdvisor({model, &model->contents()}, request.query());
+}
+
 class LocalSource : public PlanSource {
  public:
   explicit LocalSource(const std::filesystem::path& cache_dir) : folder_(cache_dir) {}
@@ -108,11 +113,11 @@ class LocalSource : public PlanSource {
     if (std::optional<std::string> kept = ReadKeptPlan(path)) {
       return FetchedPlan{.file = *std::move(kept), .origin = PlanOrigin::kLocalCache};
     }
-    KILN_ASSIGN_OR_RETURN(Compilation compilation,
-                          StartCompilation(request.model.contents(), query));
+    KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Advisor> advisor, AdvisorFor(request));
     LocalTuningStore store(folder_, query);
-    FetchedPlan plan{.origin = PlanOrigin::kCompiled, .is_new = true};
-    KILN_ASSIGN_OR_RETURN(plan.file, BuildFirstPlan(*NewAdvisor(std::move(compilation)), store));
+    KILN_ASSIGN_OR_RETURN(BuiltPlan built, BuildFirstPlan(*advisor, store));
+    FetchedPlan plan{
+        .file = std::move(built.file), .origin = PlanOrigin::kCompiled, .is_new = true};
     plan.warning = KeepPlan(path, plan.file);
     TrimCacheFolder(folder_.Plans(), kDefaultCacheBytes, {path});
     return plan;
@@ -120,10 +125,8 @@ class LocalSource : public PlanSource {
 
   absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(const PlanRequest& request) override {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, ToQuery(request));
-    KILN_ASSIGN_OR_RETURN(Compilation compilation,
-                          StartCompilation(request.model.contents(), query));
-    return NewTuningSession(NewAdvisor(std::move(compilation)),
-                            std::make_unique<LocalTuningStore>(folder_, query));
+    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Advisor> advisor, AdvisorFor(request));
+    return NewTuningSession(std::move(advisor), std::make_unique<LocalTuningStore>(folder_, query));
   }
 
  private:
