@@ -21,6 +21,7 @@ kiln_library(
         "release_book.cc",
         "remote_source.cc",
         "remote_tuning.cc",
+        "retries.h",
     ],
     hdrs = [
         "plan_download.h",

@@ -44,6 +44,8 @@ struct PlanRequest {
   GpuInfo gpu;
   PlanOptions options;
   CallOptions call;
+  // The digest of the publisher's own check, if the model's release has one for these options.
+  std::string given_check;
 
   // For a model that is not a name.
   PlanQuery query() const { return {model.digest(), gpu, options}; }
@@ -74,12 +76,17 @@ struct FetchedPlan {
 
   // The rest is set only for a plan from a server.
   Digest digest;
-  // The files of companions.fbs. Either may be empty.
+  // The files of companions.fbs. Either may be empty. The check is of the whole model, or of this
+  // plan's kernels.
   std::string self_check;
   std::string binaries;
   bool is_check_pending = false;
-  // Whether it is the conservative plan, because the request's own failed on this driver.
+  // Why the server could make no check.
+  std::string check_failure;
+  // Whether the request's own plan failed on this driver. Then this is the plan of an earlier
+  // compiler, or else the conservative one.
   bool replaces_withdrawn = false;
+  bool is_earlier_plan = false;
   // The encoded Signed that offered it.
   std::string offer;
 };

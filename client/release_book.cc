@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "client/retries.h"
 #include "plan_format/service/rollout.h"
 
 namespace kiln {
@@ -9,27 +10,92 @@ namespace {
 
 constexpr int kMostUses = 32;
 
+ModelName AtVersion(const ModelName& name, uint32_t version) {
+  return {.release = name.release, .version = version};
+}
+
+bool HaveSameKeys(const v1::Signed& a, const v1::Signed& b) {
+  return std::ranges::equal(a.signatures(), b.signatures(), {}, &v1::Signature::key,
+                            &v1::Signature::key);
+}
+
+bool HaveSameModels(const v1::Version& a, const v1::Version& b) {
+  return std::ranges::equal(a.members(), b.members(), {}, &v1::Member::model, &v1::Member::model);
+}
+
 }  // namespace
 
-absl::StatusOr<Release> ReleaseBook::Unseal(const ModelName& name, const v1::Signed& sealed) const {
-  Release release = {sealed};
-  KILN_RETURN_IF_ERROR(shelf_.Unseal(sealed, release.mapping));
-  if (release.mapping.name() != name.Whole().ToString())
+bool IsWithdrawn(const Release& release, const Release& latest) {
+  if (release.mapping.sequence() > latest.mapping.sequence()) return false;
+  const uint32_t number = release.version.number();
+  // A server that has been set up anew gives the numbers out again.
+  if (number == latest.version.number()) return !HaveSameModels(release.version, latest.version);
+  if (number == latest.mapping.current().number()) return false;
+  return number > latest.version.number() ||
+         std::ranges::count(latest.mapping.withdrawn(), number) > 0;
+}
+
+Release ReleaseBook::ForThisDevice(const v1::Signed& sealed, const v1::Mapping& mapping) const {
+  return {sealed, mapping, VersionFor(mapping, mapping.has_candidate() ? DeviceId() : "")};
+}
+
+absl::StatusOr<Release> ReleaseBook::Ask(const ModelName& name, const CallOptions& call) {
+  v1::ResolveNameRequest request;
+  request.set_name(name.Whole().ToString());
+  KILN_ASSIGN_OR_RETURN(const v1::Signed sealed, WithRetries(call, [&] {
+                          return connection_.Ask<v1::Signed>(request, call);
+                        }));
+  v1::Mapping mapping;
+  KILN_RETURN_IF_ERROR(shelf_.UnsealServed(sealed, mapping));
+  if (mapping.name() != request.name())
     return absl::DataLossError("the server's mapping is for another name");
-  release.version = VersionFor(release.mapping, release.mapping.has_candidate() ? DeviceId() : "");
-  return release;
+  return ForThisDevice(sealed, mapping);
 }
 
 std::optional<Release> ReleaseBook::Find(const ModelName& name, const v1::Signed& sealed) const {
-  absl::StatusOr<Release> release = Unseal(name, sealed);
-  return release.ok() ? std::optional(*std::move(release)) : std::nullopt;
+  v1::Mapping mapping;
+  if (!shelf_.Unseal(sealed, mapping).ok() || mapping.name() != name.Whole().ToString())
+    return std::nullopt;
+  return ForThisDevice(sealed, mapping);
+}
+
+std::optional<Release> ReleaseBook::FindHeld(const ModelName& name,
+                                             const v1::Signed& sealed) const {
+  v1::Mapping claimed;
+  if (!claimed.ParseFromString(sealed.statement())) return std::nullopt;
+  const ModelName numbered = AtVersion(name, claimed.current().number());
+  return Find(claimed.name() == numbered.ToString() ? numbered : name, sealed);
+}
+
+// The tag's mapping no longer names such a version, so only the version's own can be signed anew.
+// What fails here is tried again with the next answer.
+void ReleaseBook::RenewSignatures(const ModelName& name, const Release& served,
+                                  const CallOptions& call) {
+  const notes::Release before = Read(name);
+  for (const v1::Signed& held : {before.active(), before.previous()}) {
+    v1::Mapping claimed;
+    if (held.signatures().empty() || HaveSameKeys(held, served.sealed) ||
+        !claimed.ParseFromString(held.statement()))
+      continue;
+    const v1::Version version = ForThisDevice(held, claimed).version;
+    const absl::StatusOr<Release> renewed =
+        version.number() == served.version.number()
+            ? served
+            : Ask(AtVersion(name, version.number()), call.Impatient());
+    if (!renewed.ok() || !HaveSameModels(renewed->version, version)) continue;
+    Change(name, [&](notes::Release& note) {
+      if (note.active().statement() == held.statement()) *note.mutable_active() = renewed->sealed;
+      if (note.previous().statement() == held.statement())
+        *note.mutable_previous() = renewed->sealed;
+    });
+  }
 }
 
 notes::Release ReleaseBook::Read(const ModelName& name) const {
   return shelf_.ReadNote<notes::Release>(name.Whole().ToString());
 }
 
-// Unseal takes the shelf's lock for the device's identity, so `change` must not call it.
+// Find takes the shelf's lock for the device's identity, so `change` must not call it.
 void ReleaseBook::Change(const ModelName& name, absl::FunctionRef<void(notes::Release&)> change) {
   shelf_.ChangeNote<notes::Release>(name.Whole().ToString(), change).IgnoreError();
 }
@@ -41,16 +107,7 @@ bool ReleaseBook::HasSeenPast(const notes::Release& note, const Release& release
 }
 
 absl::StatusOr<Release> ReleaseBook::Resolve(const ModelName& name, const CallOptions& call) {
-  v1::ResolveNameRequest request;
-  request.set_name(name.Whole().ToString());
-  absl::StatusOr<v1::Signed> sealed = connection_.Ask<v1::Signed>(request, call);
-  for (int failures = 1; absl::IsUnavailable(sealed.status()) && failures < call.attempts;
-       ++failures) {
-    KILN_RETURN_IF_ERROR(Annotate(call.Pause(failures), std::string(sealed.status().message())));
-    sealed = connection_.Ask<v1::Signed>(request, call);
-  }
-  KILN_RETURN_IF_ERROR(sealed.status());
-  KILN_ASSIGN_OR_RETURN(Release served, Unseal(name, *sealed));
+  KILN_ASSIGN_OR_RETURN(Release served, Ask(name, call));
   if (std::optional<Release> seen = Latest(name);
       seen && seen->mapping.sequence() > served.mapping.sequence())
     return *std::move(seen);
@@ -60,6 +117,7 @@ absl::StatusOr<Release> ReleaseBook::Resolve(const ModelName& name, const CallOp
     *note.mutable_latest() = served.sealed;
     if (ready && ready->version.number() != served.version.number()) note.clear_ready();
   });
+  RenewSignatures(name, served, call);
   return served;
 }
 
@@ -86,7 +144,7 @@ std::optional<Release> ReleaseBook::Ready(const ModelName& name) const {
 }
 
 std::optional<Release> ReleaseBook::Active(const ModelName& name) const {
-  return Find(name, Read(name).active());
+  return FindHeld(name, Read(name).active());
 }
 
 std::vector<Release> ReleaseBook::Fallbacks(const ModelName& name, const Release& release) const {
@@ -101,18 +159,19 @@ std::vector<Release> ReleaseBook::Fallbacks(const ModelName& name, const Release
       found.push_back(*other);
   };
   const notes::Release note = Read(name);
-  add(Find(name, note.active()), /*may_be_later=*/true);
+  add(FindHeld(name, note.active()), /*may_be_later=*/true);
   add(Release{release.sealed, release.mapping, release.mapping.current()}, /*may_be_later=*/true);
-  add(Find(name, note.previous()), /*may_be_later=*/false);
+  add(FindHeld(name, note.previous()), /*may_be_later=*/false);
   for (const v1::Signed& sealed : shelf_.bundled().mappings())
     add(Find(name, sealed), /*may_be_later=*/false);
   return found;
 }
 
-void ReleaseBook::MarkReady(const ModelName& name, const Release& release, bool has_new_plan) {
+void ReleaseBook::MarkReady(const ModelName& name, const Release& release,
+                            const std::set<std::string>& proofs) {
   Change(name, [&](notes::Release& note) {
     if (HasSeenPast(note, release)) return;
-    if (has_new_plan) note.clear_refused_version();
+    if (!proofs.contains(note.refused_proof())) note.clear_refused_version();
     if (note.refused_version() != release.version.number()) *note.mutable_ready() = release.sealed;
   });
 }
@@ -126,9 +185,10 @@ void ReleaseBook::MarkActive(const ModelName& name, const Release& release) {
   });
 }
 
-void ReleaseBook::Refuse(const ModelName& name, uint32_t version) {
+void ReleaseBook::Refuse(const ModelName& name, uint32_t version, const std::string& proof) {
   Change(name, [&](notes::Release& note) {
     note.set_refused_version(version);
+    note.set_refused_proof(proof);
     note.clear_ready();
   });
 }

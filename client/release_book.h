@@ -1,6 +1,8 @@
 #pragma once
 
 #include <optional>
+#include <set>
+#include <string>
 #include <vector>
 
 #include "client/cache/shelf.h"
@@ -16,6 +18,9 @@ struct Release {
   v1::Version version;
 };
 
+// Whether the name has been taken back from that release's version by the time of `latest`.
+bool IsWithdrawn(const Release& release, const Release& latest);
+
 // What a device knows of each name, in the states of notes::Release. A name's member is ignored.
 // A change that cannot be written is lost. Thread-safe.
 class ReleaseBook {
@@ -26,28 +31,34 @@ class ReleaseBook {
 
   std::string DeviceId() const { return device_id_.empty() ? shelf_.DeviceId() : device_id_; }
 
-  // Asks the server. One that is behind what the device has seen does not move it back.
+  // Asks the server. One that is behind what the device has seen does not move it back. If its keys
+  // have changed, the versions that the device holds back get their signatures too.
   absl::StatusOr<Release> Resolve(const ModelName& name, const CallOptions& call);
 
   // The bundle's counts as the latest and as ready if it is newer than what was seen.
   std::optional<Release> Latest(const ModelName& name) const;
   std::optional<Release> Ready(const ModelName& name) const;
   std::optional<Release> Active(const ModelName& name) const;
-  // Where to turn if this one does not run, the best first. None was rolled back, except the
-  // active.
+  // Where to turn if this one does not run, the best first. Some may have been withdrawn.
   std::vector<Release> Fallbacks(const ModelName& name, const Release& release) const;
 
-  // Unless its version was refused and no plan of it is new.
-  void MarkReady(const ModelName& name, const Release& release, bool has_new_plan);
+  // Unless its version was refused for one of `proofs`, which are those of its plans.
+  void MarkReady(const ModelName& name, const Release& release,
+                 const std::set<std::string>& proofs);
   void MarkActive(const ModelName& name, const Release& release);
-  void Refuse(const ModelName& name, uint32_t version);
+  // `proof` names the plan and the check that failed. It is empty if there was no plan.
+  void Refuse(const ModelName& name, uint32_t version, const std::string& proof);
 
   void NoteUse(const ModelName& name, const notes::Use& use);
   std::vector<notes::Use> Uses(const ModelName& name) const;
 
  private:
-  absl::StatusOr<Release> Unseal(const ModelName& name, const v1::Signed& sealed) const;
+  Release ForThisDevice(const v1::Signed& sealed, const v1::Mapping& mapping) const;
+  absl::StatusOr<Release> Ask(const ModelName& name, const CallOptions& call);
   std::optional<Release> Find(const ModelName& name, const v1::Signed& sealed) const;
+  // The same, or else for a mapping of one version of the name's release.
+  std::optional<Release> FindHeld(const ModelName& name, const v1::Signed& sealed) const;
+  void RenewSignatures(const ModelName& name, const Release& served, const CallOptions& call);
   std::optional<Release> NewerInBundle(const ModelName& name) const;
   bool HasSeenPast(const notes::Release& note, const Release& release) const;
   notes::Release Read(const ModelName& name) const;

@@ -76,6 +76,7 @@ absl::StatusOr<PlanRequest> RequestForMember(PlanRequest request, const ModelNam
   KILN_ASSIGN_OR_RETURN(const v1::Member member, FindMember(version, name));
   KILN_ASSIGN_OR_RETURN(const Digest model, Digest::FromHex(member.model()));
   request.model = ModelRef::FromDigest(model);
+  request.given_check = GivenCheckFor(member, request.options);
   return request;
 }
 

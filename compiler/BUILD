@@ -28,6 +28,7 @@ kiln_library(
         "//compiler/memory:constant_pool",
         "//compiler/memory:image_planner",
         "//compiler/passes:simplify",
+        "//compiler/proof",
         "//compiler/tuning",
         "//plan_format:plan_file",
         "//plan_format:verifier",

@@ -122,6 +122,10 @@ absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records)
   return state_->Choose(records).BuildPlan(records);
 }
 
+absl::StatusOr<std::string> Compilation::BuildKernelCheck(const TuningRecords& records) const {
+  return state_->Choose(records).BuildKernelCheck(records);
+}
+
 TuningTask Compilation::StorageTask() const {
   TuningTask task = {.key = state_->StorageKey(), .description = "storage"};
   for (const StorageType type : state_->storage_types) {

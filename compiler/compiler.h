@@ -15,7 +15,7 @@ namespace kiln {
 class Graph;
 
 // It changes whenever the same request would give another plan.
-inline constexpr char kCompilerVersion[] = "2";
+inline constexpr char kCompilerVersion[] = "3";
 
 // Turns a .tflite or .onnx file into a .kplan file. The same arguments give the same bytes.
 absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
@@ -60,6 +60,9 @@ class Compilation {
 
   // The .kplan file.
   absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;
+
+  // The check of each kernel of BuildPlan(records): see plan_format/kernel_check.h.
+  absl::StatusOr<std::string> BuildKernelCheck(const TuningRecords& records = {}) const;
 
   // The storage types that give distinct plans. To try one, build the plan with it as the record of
   // the task's key.

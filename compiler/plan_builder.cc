@@ -45,6 +45,16 @@ PlanBuilder::PlanBuilder(Partition partition, const GpuInfo& gpu, CutPolicy poli
       schedules_(facts_, policy) {}
 
 absl::StatusOr<std::string> PlanBuilder::BuildPlan(const TuningRecords& records) const {
+  KILN_ASSIGN_OR_RETURN(const Built built, Build(records));
+  return EncodePlan(built.plan, built.constant_digests);
+}
+
+absl::StatusOr<std::string> PlanBuilder::BuildKernelCheck(const TuningRecords& records) const {
+  KILN_ASSIGN_OR_RETURN(const Built built, Build(records));
+  return kiln::BuildKernelCheck(partition_, built.plan, built.contents);
+}
+
+absl::StatusOr<PlanBuilder::Built> PlanBuilder::Build(const TuningRecords& records) const {
   const std::jthread packer = constants_.PackAhead();
   const Schedule& schedule = schedules_.Choose(records);
   std::vector<Choice> choices;
@@ -59,10 +69,9 @@ absl::StatusOr<std::string> PlanBuilder::BuildPlan(const TuningRecords& records)
     choices.push_back(tuned.value_or(favourite));
   }
   KILN_ASSIGN_OR_RETURN(
-      AssembledPlan assembled,
-      AssembleInBestOrder(std::move(choices), schedules_.LaunchMicroseconds(records)));
-  assembled.plan.tuned_kernels = tuned_kernels;
-  return EncodePlan(assembled.plan, assembled.constant_digests);
+      Built built, AssembleInBestOrder(std::move(choices), schedules_.LaunchMicroseconds(records)));
+  built.plan.tuned_kernels = tuned_kernels;
+  return built;
 }
 
 absl::StatusOr<std::string> PlanBuilder::BuildTrial(const std::string& key,
@@ -81,8 +90,8 @@ absl::StatusOr<std::string> PlanBuilder::BuildTrial(const std::string& key,
     if (!choice) return absl::InvalidArgumentError(config + " is no config of kernel " + key);
     choices.push_back(*choice);
   }
-  PlanOutline outline = EmptyOutline();
-  for (const Choice& choice : choices) KILN_RETURN_IF_ERROR(AddSteps({&choice, 1}, outline.steps));
+  Outline outline = EmptyOutline();
+  for (const Choice& choice : choices) KILN_RETURN_IF_ERROR(AddSteps({&choice, 1}, outline));
 
   // Whether written, for each slot. A config may leave out a read whose value it never needs.
   std::map<SlotId, bool> used;
@@ -115,12 +124,12 @@ std::optional<PlanBuilder::Choice> PlanBuilder::Reconfigure(Choice choice,
   return FitsLimits(Emit({&choice, 1}), gpu_.limits) ? std::optional(choice) : std::nullopt;
 }
 
-PlanOutline PlanBuilder::EmptyOutline() const {
-  return {.plan = {.compiler_version = kCompilerVersion,
-                   .target = gpu_,
-                   .precision = partition_.options.precision,
-                   .flush = facts_.traits.flush,
-                   .storage = partition_.options.storage}};
+PlanBuilder::Outline PlanBuilder::EmptyOutline() const {
+  return {{.plan = {.compiler_version = kCompilerVersion,
+                    .target = gpu_,
+                    .precision = partition_.options.precision,
+                    .flush = facts_.traits.flush,
+                    .storage = partition_.options.storage}}};
 }
 
 Launch PlanBuilder::Emit(std::span<const Choice> choices) const {
@@ -156,34 +165,39 @@ bool PlanBuilder::MayShareLaunch(std::span<const Choice> choices) const {
   return choices.size() <= kMaxBodiesPerLaunch && constant_bytes <= gpu_.limits.buffer_bytes;
 }
 
-absl::Status PlanBuilder::AddSteps(std::span<const Choice> choices,
-                                   std::vector<Step>& steps) const {
+absl::Status PlanBuilder::AddSteps(std::span<const Choice> choices, Outline& outline) const {
   if (choices.empty()) return absl::OkStatus();
   if (choices.size() == 1 || MayShareLaunch(choices)) {
     Step step = {Emit(choices), Describe(choices)};
     if (FitsLimits(step.launch, gpu_.limits)) {
-      steps.push_back(std::move(step));
+      OperationContents& contents = outline.contents.emplace_back();
+      for (const Choice& choice : choices) contents.bodies.push_back(&choice.scheduled->body);
+      for (size_t i = 0; i < step.launch.slots.size(); ++i) {
+        (step.launch.is_written[i] ? contents.writes : contents.reads)
+            .push_back(step.launch.slots[i]);
+      }
+      outline.steps.push_back(std::move(step));
       return absl::OkStatus();
     }
     if (choices.size() == 1) return TooLarge(step);
   }
-  KILN_RETURN_IF_ERROR(AddSteps(choices.first(choices.size() / 2), steps));
-  return AddSteps(choices.subspan(choices.size() / 2), steps);
+  KILN_RETURN_IF_ERROR(AddSteps(choices.first(choices.size() / 2), outline));
+  return AddSteps(choices.subspan(choices.size() / 2), outline);
 }
 
-absl::StatusOr<AssembledPlan> PlanBuilder::Assemble(std::span<const Choice> choices,
-                                                    double longest_shared_us) const {
-  PlanOutline outline = EmptyOutline();
+absl::StatusOr<PlanBuilder::Built> PlanBuilder::Assemble(std::span<const Choice> choices,
+                                                         double longest_shared_us) const {
+  Outline outline = EmptyOutline();
   std::vector<Choice> sharing;
   for (size_t i = 0; i < choices.size(); ++i) {
     const ScheduledBody& scheduled = *choices[i].scheduled;
     if (scheduled.favourite.microseconds < longest_shared_us) {
       sharing.push_back(choices[i]);
     } else {
-      KILN_RETURN_IF_ERROR(AddSteps(choices.subspan(i, 1), outline.steps));
+      KILN_RETURN_IF_ERROR(AddSteps(choices.subspan(i, 1), outline));
     }
     if (i + 1 == choices.size() || choices[i + 1].scheduled->level != scheduled.level) {
-      KILN_RETURN_IF_ERROR(AddSteps(sharing, outline.steps));
+      KILN_RETURN_IF_ERROR(AddSteps(sharing, outline));
       sharing.clear();
     }
   }
@@ -191,20 +205,23 @@ absl::StatusOr<AssembledPlan> PlanBuilder::Assemble(std::span<const Choice> choi
   const PortForms& forms = partition_.options.ports;
   outline.inputs = Expose(graph, graph.inputs(), forms.inputs, partition_.inputs);
   outline.outputs = Expose(graph, graph.outputs(), forms.outputs, partition_.outputs);
-  return AssemblePlan(partition_, constants_, std::move(outline));
+  std::vector<OperationContents> contents = std::move(outline.contents);
+  KILN_ASSIGN_OR_RETURN(AssembledPlan assembled,
+                        AssemblePlan(partition_, constants_, std::move(outline)));
+  return Built{std::move(assembled), std::move(contents)};
 }
 
 // Level by level, parallel branches share launches but hold their memory at once. One after another
 // they may take less.
-absl::StatusOr<AssembledPlan> PlanBuilder::AssembleInBestOrder(std::vector<Choice> choices,
-                                                               double launch_us) const {
-  absl::StatusOr<AssembledPlan> by_level = Assemble(choices, kLaunchesWorthSharing * launch_us);
+absl::StatusOr<PlanBuilder::Built> PlanBuilder::AssembleInBestOrder(std::vector<Choice> choices,
+                                                                    double launch_us) const {
+  absl::StatusOr<Built> by_level = Assemble(choices, kLaunchesWorthSharing * launch_us);
   if (by_level.ok() ? policy_ != CutPolicy::kLeastMemory
                     : !absl::IsResourceExhausted(by_level.status())) {
     return by_level;
   }
   std::ranges::sort(choices, {}, [](const Choice& each) { return each.scheduled->stretch.first; });
-  absl::StatusOr<AssembledPlan> in_turn = Assemble(choices, /*longest_shared_us=*/0);
+  absl::StatusOr<Built> in_turn = Assemble(choices, /*longest_shared_us=*/0);
   if (by_level.ok() && (!in_turn.ok() || BufferBytes(by_level->plan, BufferRole::kArena) <=
                                              BufferBytes(in_turn->plan, BufferRole::kArena))) {
     return by_level;

@@ -7,6 +7,8 @@ kiln_library(
     srcs = [
         "checked_load.cc",
         "device.cc",
+        "kernel_check.cc",
+        "kernel_check.h",
     ],
     hdrs = [
         "checked_load.h",

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "executor/kernel_check.h"
+#include "plan_format/kernel_check.h"
 #include "plan_format/self_check.h"
 #include "plan_format/support/status_macros.h"
 
@@ -12,8 +14,13 @@ namespace {
 absl::Status RunSelfCheck(Model& model, const Plan& plan, std::string_view check) {
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, SelfCheckInputs(check, plan));
   KILN_RETURN_IF_ERROR(model.Poison());
-  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, model.Infer(inputs));
-  KILN_RETURN_IF_ERROR(JudgeSelfCheck(check, plan, outputs));
+  const absl::StatusOr<std::vector<Tensor>> outputs = model.Infer(inputs);
+  // The check's inputs are valid, so the plan is wrong to refuse them.
+  if (absl::IsOutOfRange(outputs.status()))
+    return absl::DataLossError(
+        absl::StrCat("it fails the self-check: ", outputs.status().message()));
+  KILN_RETURN_IF_ERROR(outputs.status());
+  KILN_RETURN_IF_ERROR(JudgeSelfCheck(check, plan, *outputs));
   return model.Poison();
 }
 
@@ -25,6 +32,10 @@ absl::StatusOr<std::unique_ptr<Model>> LoadAndCheck(Device& device, const Plan& 
       DecodeBinaries(companions.binaries, plan, device.info())
           .value_or(std::vector<ProgramBinary>());
   if (companions.self_check.empty()) return device.LoadWith(plan, {offered});
+  if (IsKernelCheck(companions.self_check)) {
+    KILN_RETURN_IF_ERROR(RunKernelCheck(device, plan, offered, companions.self_check));
+    return device.LoadWith(plan, {offered});
+  }
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
                         device.LoadWith(WithCpuMemory(plan), {offered}));
   KILN_RETURN_IF_ERROR(RunSelfCheck(*model, plan, companions.self_check));
@@ -37,7 +48,9 @@ absl::StatusOr<std::string> BuildBinaries(Device& device, const Plan& plan) {
   // Some drivers finish a kernel at its first launch, and put that into the binaries that follow.
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, device.Load(WithCpuMemory(plan)));
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, SeededInputs(plan.inputs, 0));
-  KILN_RETURN_IF_ERROR(model->Infer(inputs).status());
+  // A run that refuses these inputs has launched every kernel all the same.
+  if (const absl::Status ran = model->Infer(inputs).status(); !absl::IsOutOfRange(ran))
+    KILN_RETURN_IF_ERROR(ran);
   model.reset();
   std::vector<ProgramBinary> built;
   KILN_RETURN_IF_ERROR(device.LoadWith(WithCpuMemory(plan), {.built = &built}).status());

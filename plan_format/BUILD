@@ -120,10 +120,17 @@ kiln_library(
     name = "companions",
     srcs = [
         "binaries.cc",
+        "expected_output.cc",
+        "expected_output_table.cc",
+        "expected_output_table.h",
+        "kernel_check.cc",
         "self_check.cc",
     ],
     hdrs = [
         "binaries.h",
+        "expected_output.h",
+        "kernel_check.h",
+        "seeded_values.h",
         "self_check.h",
     ],
     deps = [

@@ -2,6 +2,7 @@
 
 #include "plan_format/binaries.h"
 #include "plan_format/sample_plan.h"
+#include "plan_format/seeded_values.h"
 #include "plan_format/self_check.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -22,7 +23,11 @@ class SelfCheckTest : public testing::Test {
 
   Plan plan_ = {.precision = Precision::kF32};
   Tensor output_ = Ramp(100'000);
-  std::string check_ = EncodeSelfCheck({}, {&output_, 1}, 0).value();
+  std::string check_ = [this] {
+    ExpectedOutput expected = Summarize(output_, 512);
+    expected.tolerance = {.with_floats = 2e-3, .with_halves = 5e-2};
+    return EncodeMeasuredCheck({}, {&expected, 1});
+  }();
 };
 
 TEST_F(SelfCheckTest, IsSmallAndAllowsWhatThePrecisionDoes) {
@@ -61,6 +66,13 @@ TEST(SeededInputsTest, AreFixedBecauseStoredChecksDependOnThem) {
   const IoDefinition bytes = {.type = DataType::kUint8, .shape = {4}};
   EXPECT_THAT(SeededInputs({&bytes, 1}, 0).value().at(0).bytes,
               testing::ElementsAre(106, 255, 184, 238));
+}
+
+TEST(SeededValuesTest, AreFixedBecauseStoredChecksDependOnThem) {
+  // The first number of SplitMix64 from the state 0.
+  EXPECT_EQ(SeededBits(0, 0), 0xe220a8397b1dcdaf);
+  const SeededValues values = {.least = 10, .most = 17, .unit = 0.5, .has_signs = true};
+  EXPECT_EQ(values.At(0), -8.5);
 }
 
 TEST(BinariesTest, ServeOtherWeightsButNoOtherCodeOrDriver) {

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/expected_output.h"
 #include "plan_format/plan.h"
 
 // What a model gives for one input, so that a device can prove a plan before it trusts it.
@@ -17,9 +18,12 @@ namespace kiln {
 absl::StatusOr<std::vector<Tensor>> SeededInputs(std::span<const IoDefinition> inputs,
                                                  double least_float);
 
-// `inputs` are empty for SeededInputs(..., 0), and then only a sample of each output is kept.
-// `tolerance` is the largest error of an output, as an L2 norm over that of the output; 0 leaves it
-// to the plan's precision.
+// A check whose outputs each have their tolerance. `inputs` are empty for SeededInputs(..., 0).
+std::string EncodeMeasuredCheck(std::span<const Tensor> inputs,
+                                std::span<const ExpectedOutput> outputs);
+
+// A publisher's check, which has every value of the outputs. `tolerance` is the largest ErrorOf of
+// each; 0 leaves it to the plan's precision.
 absl::StatusOr<std::string> EncodeSelfCheck(std::span<const Tensor> inputs,
                                             std::span<const Tensor> outputs, double tolerance);
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <stop_token>
 
@@ -31,6 +32,7 @@ using kiln::TakeError;
 namespace {
 
 using OwnedDevice = std::unique_ptr<kiln_device, void (*)(kiln_device*)>;
+using OwnedModel = std::unique_ptr<kiln_model, void (*)(kiln_model*)>;
 
 constinit kiln::ForkGuard threads("a client");
 
@@ -62,13 +64,16 @@ absl::StatusOr<kiln::GpuInfo> InfoOf(const kiln_device* device) {
   return kiln::DecodeGpuInfo({static_cast<const char*>(bytes), size});
 }
 
-absl::Status LoadFile(kiln_device* device, kiln_model** model, std::string_view file,
+absl::Status LoadFile(kiln_device* device, OwnedModel& model, std::string_view file,
                       std::string_view self_check, std::string_view binaries) {
+  model.reset();
+  kiln_model* loaded = nullptr;
   kiln_plan* plan = nullptr;
   KILN_RETURN_IF_ERROR(
       TakeError(kiln_plan_decode(file.data(), file.size(), /*is_intact=*/1, &plan)));
   kiln_error* error = kiln_model_load_checked(device, plan, {self_check.data(), self_check.size()},
-                                              {binaries.data(), binaries.size()}, model);
+                                              {binaries.data(), binaries.size()}, &loaded);
+  model.reset(loaded);
   kiln_plan_free(plan);
   return TakeError(error);
 }
@@ -131,8 +136,11 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     KILN_ASSIGN_OR_RETURN(request.gpu, InfoOf(device));
     const auto freshness =
         given.wants_latest != 0 ? kiln::Freshness::kLatest : kiln::Freshness::kKeptFirst;
-    return client->loader.Load(request, freshness, std::bind_front(LoadFile, device, model))
-        .status();
+    OwnedModel loaded(nullptr, kiln_model_free);
+    const auto load = std::bind_front(LoadFile, device, std::ref(loaded));
+    KILN_RETURN_IF_ERROR(client->loader.Load(request, freshness, load).status());
+    *model = loaded.release();
+    return absl::OkStatus();
   });
 }
 
@@ -168,7 +176,7 @@ kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_rele
     KILN_ASSIGN_OR_RETURN(const kiln::NameStatus status, client->loader.StatusOf(parsed));
     const kiln::LoadedPlan& loaded = status.loaded;
     kiln_release all = {release->struct_size, loaded.version, status.ready_version,
-                        static_cast<int32_t>(loaded.rung), status.is_proven ? 1 : 0};
+                        static_cast<int32_t>(loaded.rung), /*is_proven=*/1};
     loaded.plan.digest.Hex().copy(all.plan, sizeof(all.plan) - 1);
     loaded.plan.warning.message().copy(all.warning, sizeof(all.warning) - 1);
     std::memcpy(release, &all, std::min(sizeof(all), release->struct_size));

@@ -13,15 +13,19 @@ kiln_library(
     name = "cache",
     srcs = [
         "bundle.cc",
+        "held_files.cc",
         "partial_download.cc",
         "plan_assembly.cc",
         "shelf.cc",
+        "signers.cc",
     ],
     hdrs = [
         "bundle.h",
+        "held_files.h",
         "partial_download.h",
         "plan_assembly.h",
         "shelf.h",
+        "signers.h",
     ],
     deps = [
         ":notes_proto",

@@ -15,6 +15,7 @@ namespace fs = std::filesystem;
 
 constexpr char kFiles[] = "files";
 constexpr char kNotes[] = "notes";
+constexpr char kKeys[] = "keys";
 constexpr char kExtension[] = ".file";
 constexpr uint64_t kNoteBytes = 32 << 20;
 // A model's earlier version is among the recent files.
@@ -26,11 +27,17 @@ std::string HeadingOf(std::string_view message) {
   return kNoteHeading + Digest::Of(message).Hex() + "\n";
 }
 
+absl::Status UnknownKey(const std::string& server, const fs::path& known_keys) {
+  return absl::DataLossError(absl::StrCat(
+      "the server at ", server, " does not sign with the key that it had, and may be another. ",
+      "If you have set it up anew, pin the key that `kiln-admin keys ls` prints, or ",
+      known_keys.empty() ? "start this program again" : "delete " + known_keys.string()));
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Shelf>> Shelf::Open(ShelfOptions options,
                                                    const std::string& server) {
-  std::unique_ptr<Shelf> shelf(new Shelf);
   for (std::string& key : options.pinned_keys) {
     const absl::StatusOr<Digest> bytes = Digest::FromHex(key);
     if (!bytes.ok())
@@ -38,12 +45,35 @@ absl::StatusOr<std::unique_ptr<Shelf>> Shelf::Open(ShelfOptions options,
           "a pinned key is 64 hexadecimal digits, as `kiln-admin keys ls` prints");
     key = bytes->Hex();
   }
+  Bundle bundle;
   if (!options.bundle.empty()) {
-    KILN_ASSIGN_OR_RETURN(shelf->bundle_, Bundle::Open(options.bundle));
+    KILN_ASSIGN_OR_RETURN(bundle, Bundle::Open(options.bundle));
   }
-  shelf->scope_ = options.pinned_keys.empty() ? server : "";
-  shelf->options_ = std::move(options);
-  return shelf;
+  return std::unique_ptr<Shelf>(new Shelf(std::move(options), std::move(bundle), server));
+}
+
+Shelf::Shelf(ShelfOptions options, Bundle bundle, const std::string& server)
+    : options_(std::move(options)),
+      scope_(options_.pinned_keys.empty() ? server : ""),
+      bundle_(std::move(bundle)),
+      held_(PathOf("held", "")) {}
+
+absl::Status Shelf::UnsealServed(const v1::Signed& sealed, Note& statement) {
+  if (!options_.pinned_keys.empty()) return Unseal(sealed, statement);
+  KeySet signers = SignersOf(sealed, statement);
+  if (signers.empty()) return absl::DataLossError("its signature is not valid");
+  const std::lock_guard lock(keys_mutex_);
+  const absl::Status saved = ChangeNote<notes::ServerKeys>(kKeys, [&](notes::ServerKeys& note) {
+    KeySet known(note.keys().begin(), note.keys().end());
+    if (!unsaved_keys_.empty()) known = unsaved_keys_;
+    const KeySet trusted = known.empty() ? signers : WithSuccessors(known, sealed);
+    std::erase_if(signers, [&](const std::string& key) { return !trusted.contains(key); });
+    // A key that signs no more has been retired, and is forgotten.
+    if (!signers.empty()) note.mutable_keys()->Assign(signers.begin(), signers.end());
+  });
+  if (signers.empty()) return UnknownKey(scope_, NotePath(kKeys, notes::ServerKeys()));
+  unsaved_keys_ = saved.ok() && !options_.folder.empty() ? KeySet() : signers;
+  return absl::OkStatus();
 }
 
 absl::Status Shelf::Unseal(const v1::Signed& sealed, Note& statement) const {
@@ -96,24 +126,20 @@ fs::path Shelf::PartialPath(const Digest& download) const {
   return PathOf(kFiles, download.Hex() + ".part");
 }
 
-void Shelf::Hold(const std::string& holder, const std::set<std::string>& digests) {
-  const std::lock_guard lock(mutex_);
-  held_[holder] = digests;
-}
-
 void Shelf::Trim() {
-  const std::lock_guard lock(mutex_);
-  std::set<fs::path> spared;
-  for (const auto& [holder, digests] : held_) {
+  held_.WithAll([&](const HeldFiles::Digests& digests) {
+    std::set<fs::path> spared;
     for (const std::string& digest : digests) spared.insert(PathOf(kFiles, digest + kExtension));
-  }
-  TrimCacheFolder(PathOf(kFiles, ""), options_.capacity, spared);
+    TrimCacheFolder(PathOf(kFiles, ""), options_.capacity, spared);
+  });
   TrimCacheFolder(PathOf(kNotes, ""), kNoteBytes, {NotePath("", notes::Identity())});
 }
 
 fs::path Shelf::NotePath(const std::string& name, const Note& note) const {
+  // Notes are trimmed, and a server's keys must not be.
+  const bool is_keys = note.GetTypeName() == notes::ServerKeys().GetTypeName();
   return PathOf(
-      kNotes,
+      is_keys ? kKeys : kNotes,
       Digest::OfFields({name.empty() ? "" : scope_, note.GetTypeName(), name}).Hex() + ".note");
 }
 

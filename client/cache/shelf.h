@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <mutex>
 #include <optional>
 #include <set>
@@ -10,6 +9,8 @@
 
 #include "absl/functional/function_ref.h"
 #include "client/cache/bundle.h"
+#include "client/cache/held_files.h"
+#include "client/cache/signers.h"
 #include "client/plan_source.h"
 #include "plan_format/support/digest.h"
 
@@ -18,11 +19,12 @@ namespace kiln {
 struct ShelfOptions {
   // Threads and processes may share it. If it is empty or cannot be written, nothing is kept.
   std::filesystem::path folder;
-  // For the files. Past it the least recently used go, except those that are held.
+  // For the files. Past it the least recently used go, except those that any user holds.
   uint64_t capacity = kDefaultCacheBytes;
   // Optional.
   std::filesystem::path bundle;
-  // If there are any, only what one of these public keys has signed is used.
+  // If there are any, only what one of these public keys has signed is used. Otherwise a server
+  // must sign with the keys that it first had, or with their successors.
   std::vector<std::string> pinned_keys;
 };
 
@@ -37,7 +39,10 @@ class Shelf {
                                                      const std::string& server);
 
   const notes::BundleIndex& bundled() const { return bundle_.index(); }
-  // DataLoss unless it is signed as it must be.
+  // DataLoss unless it is signed as it must be. This is for what has just come from the server,
+  // whose keys it learns.
+  absl::Status UnsealServed(const v1::Signed& sealed, Note& statement);
+  // The same for a note's or the bundle's. Without pinned keys it outlasts the keys that signed it.
   absl::Status Unseal(const v1::Signed& sealed, Note& statement) const;
 
   // Digests are hexadecimal.
@@ -50,8 +55,10 @@ class Shelf {
                     absl::FunctionRef<void(std::string_view)> take) const;
   // Empty if nothing is kept.
   std::filesystem::path PartialPath(const Digest& download) const;
-  // This object's trimming spares these files, in place of those that `holder` held before.
-  void Hold(const std::string& holder, const std::set<std::string>& digests);
+  // While this object lasts, no process trims these files. They replace those that `holder` held.
+  void Hold(const std::string& holder, const std::set<std::string>& digests) {
+    held_.Hold(holder, digests);
+  }
   void Trim();
 
   // A note is known by its type and its name.
@@ -74,18 +81,20 @@ class Shelf {
   std::string DeviceId();
 
  private:
-  Shelf() = default;
+  Shelf(ShelfOptions options, Bundle bundle, const std::string& server);
 
   std::filesystem::path PathOf(const char* folder, const std::string& file) const;
   std::filesystem::path NotePath(const std::string& name, const Note& note) const;
   void Read(const std::string& name, Note& note) const;
   absl::Status Change(const std::string& name, Note& note, absl::FunctionRef<void()> change);
 
-  ShelfOptions options_;
-  std::string scope_;
-  Bundle bundle_;
-  std::mutex mutex_;
-  std::map<std::string, std::set<std::string>> held_;
+  const ShelfOptions options_;
+  const std::string scope_;
+  const Bundle bundle_;
+  HeldFiles held_;
+  std::mutex keys_mutex_;
+  // The server's, if no note could take them.
+  KeySet unsaved_keys_;
 };
 
 }  // namespace kiln

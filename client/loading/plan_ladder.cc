@@ -7,99 +7,116 @@
 
 namespace kiln {
 
-std::string Name(Rung rung) {
-  return NameIn({"offered", "last_good", "conservative", "last_resort"}, rung);
+std::string Name(Rung rung) { return NameIn({"offered", "last_good", "conservative"}, rung); }
+
+Rung RungOf(const FetchedPlan& offered) {
+  if (!offered.replaces_withdrawn) return Rung::kOffered;
+  return offered.is_earlier_plan ? Rung::kLastGood : Rung::kConservative;
 }
 
 PlanRequest ConservativeRequest(const PlanRequest& request) {
   const PlanQuery plain = ConservativeQuery(request.query());
-  return {request.model, plain.gpu, plain.options, request.call};
+  return {request.model, plain.gpu, plain.options, request.call, request.given_check};
 }
 
-absl::StatusOr<LoadedPlan> PlanLadder::Try(FetchedPlan plan, Rung rung, bool despite_crashes) {
-  const bool is_new =
-      tried_.insert(Digest::OfFields({plan.digest.Hex(), plan.self_check}).Hex()).second;
-  if (!is_new && !despite_crashes) return absl::AbortedError("the plan has been tried");
+absl::StatusOr<LoadedPlan> PlanLadder::Try(FetchedPlan plan, Rung rung, AfterCrash after_crash) {
+  const std::string proof = ProofName(plan);
+  if (rung == Rung::kOffered) offered_proof_ = proof;
+  if (!tried_.insert(proof).second && after_crash == AfterCrash::kPassOver)
+    return absl::AlreadyExistsError("the plan has been tried");
+  // That is no failure of the plan, so it is not reported as one.
+  if (const absl::Status provable = RequireCheck(plan, given_check_); !provable.ok()) {
+    tried_.erase(proof);
+    has_found_fault_ |= !plan.check_failure.empty();
+    return provable;
+  }
   const absl::Status status =
-      LoadProven(source_.shelf(), plan, request_.gpu, load_, despite_crashes);
+      LoadProven(source_.shelf(), plan, given_check_, request_.gpu, load_, after_crash);
   if (!status.ok() && !GroupLimitOf(status)) {
     has_found_fault_ |= IsFaultOfPlan(status);
     failures_.emplace_back(plan.digest, status.message());
+    if (absl::IsAborted(status)) passed_over_.emplace_back(plan, rung);
   }
   KILN_RETURN_IF_ERROR(status);
-  if (rung == Rung::kOffered && !plan.is_check_pending)
+  if (rung == Rung::kOffered) {
     source_.fetcher().MarkGood(request_.query(), plan);
-  if (plan.replaces_withdrawn) rung = Rung::kConservative;
+    rung = RungOf(plan);
+  }
   return LoadedPlan{std::move(plan), request_.query(), rung, 0, failures_};
+}
+
+absl::StatusOr<LoadedPlan> PlanLadder::TryKept(std::optional<FetchedPlan> plan, Rung rung) {
+  if (!plan) return absl::NotFoundError("no such plan is kept");
+  if (rung != Rung::kOffered || plan->self_check.empty()) {
+    std::string newest = source_.fetcher().NewestSelfCheck(request_.query());
+    if (!newest.empty()) plan->self_check = std::move(newest);
+  }
+  return Try(*std::move(plan), rung);
 }
 
 absl::StatusOr<LoadedPlan> PlanLadder::LoadOffered(const GpuInfo& gpu) {
   request_.gpu = gpu;
   PlanFetcher& fetcher = source_.fetcher();
-  absl::Status status;
+  absl::Status failure_of_kept;
   if (std::optional<FetchedPlan> kept =
           freshness_ == Freshness::kKeptFirst ? fetcher.Kept(request_.query()) : std::nullopt) {
-    absl::StatusOr<LoadedPlan> loaded = Try(*std::move(kept), Rung::kOffered);
+    absl::StatusOr<LoadedPlan> loaded = TryKept(std::move(kept), Rung::kOffered);
     if (loaded.ok() || GroupLimitOf(loaded.status())) return loaded;
     // The server may have replaced it.
-    status = loaded.status();
+    failure_of_kept = loaded.status();
   }
   PlanRequest asked = request_;
   if (fetcher.HasKept(ConservativeQuery(request_.query()))) asked.call = request_.call.Impatient();
-  absl::StatusOr<FetchedPlan> plan = fetcher.FetchOrKept(asked);
-  has_found_fault_ |=
-      !plan.ok() && !IsOutage(plan.status()) && !absl::IsUnauthenticated(plan.status());
-  absl::StatusOr<LoadedPlan> loaded =
-      plan.ok() ? Try(*std::move(plan), Rung::kOffered) : plan.status();
-  return loaded.ok() || status.ok() ? loaded : status;
+  absl::StatusOr<FetchedPlan> plan = fetcher.FetchWithCheckOrKept(asked);
+  if (!plan.ok()) {
+    has_found_fault_ |= !IsOutage(plan.status()) && !absl::IsUnauthenticated(plan.status()) &&
+                        !absl::IsCancelled(plan.status());
+    return failure_of_kept.ok() || absl::IsCancelled(plan.status()) ? plan.status()
+                                                                    : failure_of_kept;
+  }
+  absl::StatusOr<LoadedPlan> loaded = TryKept(*std::move(plan), Rung::kOffered);
+  return absl::IsAlreadyExists(loaded.status()) && !failure_of_kept.ok() ? failure_of_kept : loaded;
 }
 
-absl::StatusOr<FetchedPlan> PlanLadder::Conservative() {
+absl::StatusOr<LoadedPlan> PlanLadder::LoadFallback() {
+  PlanFetcher& fetcher = source_.fetcher();
+  // The plan that has just failed may have passed an earlier self-check.
+  if (std::optional<FetchedPlan> good = fetcher.LastGood(request_.query());
+      good &&
+      std::ranges::count(failures_, good->digest, &std::pair<Digest, std::string>::first) == 0) {
+    if (auto loaded = TryKept(std::move(good), Rung::kLastGood); loaded.ok()) return loaded;
+  }
   PlanRequest plain = ConservativeRequest(request_);
-  if (std::optional<FetchedPlan> kept = source_.fetcher().Kept(plain.query()))
-    return *std::move(kept);
+  std::optional<FetchedPlan> kept = fetcher.Kept(plain.query());
   // The server has had its tries unless a plan came from it.
-  if (failures_.empty()) plain.call = plain.call.Impatient();
-  return source_.fetcher().Fetch(plain);
+  if (kept || failures_.empty()) plain.call = plain.call.Impatient();
+  if (auto loaded = TryKept(std::move(kept), Rung::kConservative); loaded.ok()) return loaded;
+  // A newer compiler may have mended the kept one.
+  KILN_ASSIGN_OR_RETURN(FetchedPlan served, fetcher.FetchWithCheck(plain));
+  return Try(std::move(served), Rung::kConservative);
 }
 
 absl::StatusOr<LoadedPlan> PlanLadder::Descend() {
+  KILN_ASSIGN_OR_RETURN(given_check_, source_.fetcher().FetchGivenCheck(request_));
   absl::StatusOr<LoadedPlan> offered =
       LoadWithinGroupLimit(request_.gpu, [&](const GpuInfo& gpu) { return LoadOffered(gpu); });
   if (offered.ok() || absl::IsCancelled(offered.status())) return offered;
-  absl::StatusOr<LoadedPlan> other = offered.status();
-  // The plan that has just failed may have passed an earlier self-check.
-  if (std::optional<FetchedPlan> good = source_.fetcher().LastGood(request_.query());
-      good &&
-      std::ranges::count(failures_, good->digest, &std::pair<Digest, std::string>::first) == 0) {
-    other = Try(*std::move(good), Rung::kLastGood);
-  }
-  if (!other.ok()) {
-    if (absl::StatusOr<FetchedPlan> plain = Conservative(); plain.ok())
-      other = Try(*std::move(plain), Rung::kConservative);
-  }
-  if (!other.ok()) return offered;
+  absl::StatusOr<LoadedPlan> other = LoadFallback();
+  if (!other.ok()) return absl::IsCancelled(other.status()) ? other : offered;
   other->plan.warning =
       Annotate(offered.status(), other->rung == Rung::kLastGood ? "using the last good plan"
                                                                 : "using the conservative plan");
   return other;
 }
 
-absl::StatusOr<LoadedPlan> PlanLadder::TakeLastResort() {
-  if (failures_.empty()) return absl::NotFoundError("there is no plan");
-  const std::string reason = failures_.back().second;
-  absl::StatusOr<FetchedPlan> plain = Conservative();
-  if (!plain.ok()) {
-    std::optional<FetchedPlan> kept = source_.fetcher().Kept(request_.query());
-    return kept ? Try(*std::move(kept), Rung::kOffered, /*despite_crashes=*/true) : plain.status();
+absl::StatusOr<LoadedPlan> PlanLadder::RetryCrashed() {
+  const std::vector<std::pair<FetchedPlan, Rung>> plans = std::exchange(passed_over_, {});
+  // The plainest is the least likely to have been the cause.
+  for (auto each = plans.rbegin(); each != plans.rend(); ++each) {
+    if (auto loaded = Try(each->first, each->second, AfterCrash::kTryAgain); loaded.ok())
+      return loaded;
   }
-  absl::StatusOr<LoadedPlan> loaded = Try(*plain, Rung::kConservative, /*despite_crashes=*/true);
-  if (!absl::IsDataLoss(loaded.status())) return loaded;
-  KILN_RETURN_IF_ERROR(load_(plain->file, "", ""));
-  plain->warning =
-      absl::DataLossError("no plan passes the self-check, so the results may be wrong: " + reason);
-  failures_.pop_back();
-  return LoadedPlan{*std::move(plain), request_.query(), Rung::kLastResort, 0, failures_};
+  return absl::NotFoundError("no plan that was passed over runs");
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <utility>
@@ -12,23 +13,22 @@
 namespace kiln {
 
 enum class Freshness : uint8_t {
-  // What is kept is used at once. The server is asked in the background.
+  // What is kept is used, unless the server has withdrawn its version. News is fetched in the
+  // background.
   kKeptFirst,
   // The server is asked first, and what is kept is used only if it fails to answer.
   kLatest,
 };
 
 // Which of a model's plans runs. The numbers are those of kiln/client.h.
-enum class Rung : uint8_t {
-  kOffered,
-  kLastGood,
-  kConservative,
-  // The conservative plan, although it did not pass its self-check.
-  kLastResort,
-};
-// "offered", "last_good", "conservative" or "last_resort".
+enum class Rung : uint8_t { kOffered, kLastGood, kConservative };
+// "offered", "last_good" or "conservative".
 std::string Name(Rung rung);
 
+// That of a plan which the server has offered.
+Rung RungOf(const FetchedPlan& offered);
+
+// It has passed its checks on this driver.
 struct LoadedPlan {
   FetchedPlan plan;
   // With the group limit that the plan was made for.
@@ -38,8 +38,6 @@ struct LoadedPlan {
   uint32_t version = 0;
   // The plans that were passed over, and why.
   std::vector<std::pair<Digest, std::string>> failures;
-
-  bool is_proven() const { return rung != Rung::kLastResort && !plan.self_check.empty(); }
 };
 
 // Tries the plans of one model, from the best to the plainest, until one loads and passes.
@@ -51,24 +49,33 @@ class PlanLadder {
 
   // The error is that of the offered plan.
   absl::StatusOr<LoadedPlan> Descend();
-  // After Descend has failed, here and for every other version.
-  absl::StatusOr<LoadedPlan> TakeLastResort();
+  // After Descend has failed, here and for every other version: the plans that it passed over
+  // because a process had died under them.
+  absl::StatusOr<LoadedPlan> RetryCrashed();
 
   // Whether a plan failed on the device in a way that would recur, or the server refused to make
   // one.
   bool has_found_fault() const { return has_found_fault_; }
+  // The ProofName of the plan that the server offers. Empty if there is none.
+  const std::string& offered_proof() const { return offered_proof_; }
   const std::vector<std::pair<Digest, std::string>>& failures() const { return failures_; }
 
  private:
   absl::StatusOr<LoadedPlan> LoadOffered(const GpuInfo& gpu);
-  absl::StatusOr<FetchedPlan> Conservative();
-  absl::StatusOr<LoadedPlan> Try(FetchedPlan plan, Rung rung, bool despite_crashes = false);
+  absl::StatusOr<LoadedPlan> LoadFallback();
+  // A kept plan is judged by the newest check, which may know of a fault that its own did not.
+  absl::StatusOr<LoadedPlan> TryKept(std::optional<FetchedPlan> plan, Rung rung);
+  absl::StatusOr<LoadedPlan> Try(FetchedPlan plan, Rung rung,
+                                 AfterCrash after_crash = AfterCrash::kPassOver);
 
   RemoteSource& source_;
   PlanRequest request_;
   const Freshness freshness_;
   const LoadFunction load_;
+  std::string given_check_;
   std::set<std::string> tried_;
+  std::vector<std::pair<FetchedPlan, Rung>> passed_over_;
+  std::string offered_proof_;
   std::vector<std::pair<Digest, std::string>> failures_;
   bool has_found_fault_ = false;
 };

@@ -1,8 +1,10 @@
 #include "client/loading/plan_loader.h"
 
 #include <algorithm>
+#include <array>
 #include <utility>
 
+#include "absl/time/clock.h"
 #include "client/loading/fitting.h"
 #include "plan_format/service/wire.h"
 
@@ -10,17 +12,37 @@ namespace kiln {
 namespace {
 
 constexpr size_t kLongestReason = 300;
+constexpr absl::Duration kSilenceLasts = absl::Minutes(1);
 
-// A file has no self-check and no other version, and its errors are for its author to see.
-absl::StatusOr<LoadedPlan> LoadFile(PlanFetcher& fetcher, PlanRequest request, LoadFunction load) {
+// A file has no fallbacks: its errors are for its author to see.
+absl::StatusOr<LoadedPlan> LoadFile(RemoteSource& source, PlanRequest request, LoadFunction load) {
   return LoadWithinGroupLimit(request.gpu, [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedPlan> {
     request.gpu = gpu;
-    KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetcher.FetchOrKept(request));
-    plan.self_check.clear();
-    KILN_RETURN_IF_ERROR(load(plan.file, "", plan.binaries));
-    const Rung rung = plan.replaces_withdrawn ? Rung::kConservative : Rung::kOffered;
+    KILN_ASSIGN_OR_RETURN(FetchedPlan plan, source.fetcher().FetchWithCheckOrKept(request));
+    KILN_RETURN_IF_ERROR(LoadProven(source.shelf(), plan, "", gpu, load, AfterCrash::kTryAgain));
+    const Rung rung = RungOf(plan);
     return LoadedPlan{std::move(plan), request.query(), rung};
   });
+}
+
+std::string HolderOf(const std::string& purpose, const ModelName& name,
+                     const PlanRequest& request) {
+  return absl::StrCat(purpose, " ", name.ToString(), " ", DeviceClass(request.gpu), " ",
+                      CanonicalForm(request.options));
+}
+
+bool IsUnreachable(const absl::Status& status) {
+  return absl::IsUnavailable(status) || absl::IsDeadlineExceeded(status);
+}
+
+// `failure` is that of the offered plan.
+absl::Status NoRightPlan(const ModelName& name, const absl::Status& failure,
+                         const PlanLadder& ladder) {
+  if (ladder.failures().empty()) return failure;
+  std::string context = absl::StrCat("no plan of ", name.ToString(), " is proven on this device");
+  const std::string& last = ladder.failures().back().second;
+  if (last != failure.message()) absl::StrAppend(&context, "; its fallback: ", last, "; its own");
+  return Annotate(failure, context);
 }
 
 }  // namespace
@@ -34,8 +56,7 @@ absl::StatusOr<LoadedPlan> PlanLoader::Load(const PlanRequest& request, Freshnes
                                             LoadFunction load) {
   KILN_RETURN_IF_ERROR(Validate(request.options.inference));
   const std::optional<ModelName>& name = request.model.name();
-  return name ? LoadName(*name, request, freshness, load)
-              : LoadFile(source_->fetcher(), request, load);
+  return name ? LoadName(*name, request, freshness, load) : LoadFile(*source_, request, load);
 }
 
 absl::StatusOr<Release> PlanLoader::Choose(const ModelName& name, const CallOptions& call,
@@ -44,15 +65,48 @@ absl::StatusOr<Release> PlanLoader::Choose(const ModelName& name, const CallOpti
   std::unique_lock lock(mutex_);
   const std::string key = name.Whole().ToString();
   if (const auto found = chosen_.find(key); found != chosen_.end()) return found->second;
-  std::optional<Release> kept = source_->releases().Active(name);
-  if (auto ready = source_->releases().Ready(name); ready && (!kept || !options_.switches_manually))
-    kept = std::move(ready);
-  if (!kept) {
-    lock.unlock();
-    KILN_ASSIGN_OR_RETURN(kept, source_->ResolveOrKept(name, call, warning));
-    lock.lock();
+  lock.unlock();
+  const std::optional<Release> kept = ChooseKept(name, std::nullopt);
+  Release latest;
+  if (kept) {
+    latest = AskBriefly(name, call, warning).value_or(*kept);
+    if (call.stop.stop_requested()) return call.Check();
+  } else {
+    KILN_ASSIGN_OR_RETURN(latest, source_->ResolveOrKept(name, call, warning));
   }
-  return chosen_.try_emplace(key, *std::move(kept)).first->second;
+  Release chosen = ChooseKept(name, latest).value_or(latest);
+  lock.lock();
+  return chosen_.try_emplace(key, std::move(chosen)).first->second;
+}
+
+std::optional<Release> PlanLoader::ChooseKept(const ModelName& name,
+                                              const std::optional<Release>& latest) {
+  std::array kept = {source_->releases().Ready(name), source_->releases().Active(name)};
+  if (options_.switches_manually) std::swap(kept[0], kept[1]);
+  for (std::optional<Release>& release : kept) {
+    if (release && !(latest && IsWithdrawn(*release, *latest))) return std::move(release);
+  }
+  return std::nullopt;
+}
+
+std::optional<Release> PlanLoader::AskBriefly(const ModelName& name, const CallOptions& call,
+                                              absl::Status& warning) {
+  ReleaseBook& book = source_->releases();
+  std::unique_lock lock(mutex_);
+  const bool is_silent = absl::Now() < silent_until_;
+  lock.unlock();
+  if (is_silent) return book.Latest(name);
+  CallOptions brief = call;
+  brief.attempts = 1;
+  brief.deadline = std::min(call.deadline, absl::Now() + options_.start_patience);
+  absl::StatusOr<Release> served = book.Resolve(name, brief);
+  if (served.ok()) return *std::move(served);
+  if (!IsUnreachable(served.status())) warning = Annotate(served.status(), "using the cached plan");
+  if (absl::IsDeadlineExceeded(served.status()) && brief.deadline < call.deadline) {
+    lock.lock();
+    silent_until_ = absl::Now() + kSilenceLasts;
+  }
+  return book.Latest(name);
 }
 
 absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const PlanRequest& request,
@@ -69,14 +123,18 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
   };
 
   const absl::StatusOr<PlanRequest> own = RequestForMember(request, name, wanted.version);
+  Hold("loading", name, wanted, request);
   PlanLadder ladder(*source_, own.value_or(request), freshness, load);
   absl::StatusOr<LoadedPlan> loaded = own.ok() ? ladder.Descend() : own.status();
   if (loaded.ok()) return finish(wanted, *std::move(loaded));
   if (absl::IsCancelled(loaded.status())) return loaded;
 
-  if (auto other = LoadOtherVersion(name, request, wanted, /*may_go_back=*/own.ok(), load)) {
+  const std::vector<Release> earlier =
+      own.ok() ? FallbacksAfter(name, wanted, loaded.status()) : std::vector<Release>();
+  if (auto other = LoadOtherVersion(name, request, wanted, earlier, load)) {
     auto& [release, plan] = *other;
-    if (ladder.has_found_fault()) source_->releases().Refuse(name, wanted.version.number());
+    if (ladder.has_found_fault())
+      source_->releases().Refuse(name, wanted.version.number(), ladder.offered_proof());
     plan.failures = ladder.failures();
     plan.plan.warning =
         Annotate(loaded.status(), absl::StrCat("using version ", release.version.number(),
@@ -86,19 +144,39 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
     return absl::AbortedError(absl::StrCat("load every member of ", name.release,
                                            " again: ", loaded->plan.warning.message()));
   }
-  if (absl::StatusOr<LoadedPlan> last = ladder.TakeLastResort(); last.ok())
-    return finish(wanted, *std::move(last));
+  if (absl::StatusOr<LoadedPlan> retried = ladder.RetryCrashed(); retried.ok())
+    return finish(wanted, *std::move(retried));
   // The next load may find that the release has been mended.
   const std::lock_guard lock(mutex_);
   if (running_.empty()) chosen_.erase(name.Whole().ToString());
-  return loaded;
+  return NoRightPlan(name, loaded.status(), ladder);
 }
 
-std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(const ModelName& name,
-                                                                           PlanRequest request,
-                                                                           const Release& failed,
-                                                                           bool may_go_back,
-                                                                           LoadFunction load) {
+std::vector<Release> PlanLoader::FallbacksAfter(const ModelName& name, const Release& failed,
+                                                const absl::Status& failure) {
+  std::vector<Release> fallbacks = source_->releases().Fallbacks(name, failed);
+  // A device that cannot fetch the right version has nothing better than a withdrawn one.
+  if (IsUnreachable(failure)) return fallbacks;
+  const Release latest = source_->releases().Latest(name).value_or(failed);
+  std::erase_if(fallbacks, [&](const Release& each) { return IsWithdrawn(each, latest); });
+  return fallbacks;
+}
+
+void PlanLoader::Hold(const std::string& purpose, const ModelName& name, const Release& release,
+                      const PlanRequest& request) {
+  std::vector<Release> releases = source_->releases().Fallbacks(name, release);
+  releases.push_back(release);
+  std::set<std::string> files;
+  for (const Release& each : releases) {
+    const absl::StatusOr<PlanRequest> member = RequestForMember(request, name, each.version);
+    if (member.ok()) files.merge(source_->fetcher().FilesOf(*member));
+  }
+  source_->shelf().Hold(HolderOf(purpose, name, request), files);
+}
+
+std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(
+    const ModelName& name, PlanRequest request, const Release& failed,
+    const std::vector<Release>& earlier, LoadFunction load) {
   request.call = request.call.Impatient();
   std::set<uint32_t> tried = {failed.version.number()};
   const auto try_version =
@@ -109,9 +187,8 @@ std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(const
         PlanLadder(*source_, *member, Freshness::kKeptFirst, load).Descend();
     return loaded.ok() ? std::optional(std::pair(release, *std::move(loaded))) : std::nullopt;
   };
-  for (const Release& earlier :
-       may_go_back ? source_->releases().Fallbacks(name, failed) : std::vector<Release>()) {
-    if (auto found = try_version(earlier)) return found;
+  for (const Release& release : earlier) {
+    if (auto found = try_version(release)) return found;
   }
   // Nothing refreshes a name that does not load, so this is the only way to a mended release.
   const absl::StatusOr<Release> served = source_->releases().Resolve(name, request.call);
@@ -135,20 +212,20 @@ void PlanLoader::Remember(const ModelName& name, const Release& release, const P
   use.set_member(name.member);
   *use.mutable_query() = ToWire(PlanQuery{{}, loaded.query.gpu, request.options});
   source_->releases().NoteUse(name, use);
-  std::set<std::string> files = source_->fetcher().FilesOf(loaded.query);
-  files.merge(source_->fetcher().FilesOf(ConservativeQuery(loaded.query)));
-  source_->shelf().Hold(name.ToString() + " " + CanonicalForm(request.options), files);
+  const PlanRequest fitted = {ModelRef::FromDigest(loaded.query.model), loaded.query.gpu,
+                              request.options, request.call};
+  Hold("running", name, release, fitted);
+  source_->shelf().Hold(HolderOf("loading", name, request), {});
   {
     const std::lock_guard lock(mutex_);
     chosen_.insert_or_assign(name.Whole().ToString(), release);
     const FetchedPlan bare = {
         .origin = loaded.plan.origin, .warning = loaded.plan.warning, .digest = loaded.plan.digest};
-    running_[name.ToString()] = {{bare, loaded.query, loaded.rung, loaded.version, loaded.failures},
-                                 loaded.is_proven()};
+    running_[name.ToString()] = {
+        {bare, loaded.query, loaded.rung, loaded.version, loaded.failures}};
   }
   if (!source_->connection().has_server()) return;
-  refresher_.Follow(name, {ModelRef::FromDigest(loaded.query.model), loaded.query.gpu,
-                           request.options, request.call});
+  refresher_.Follow(name, fitted);
   // Without an identity there is none.
   if (options_.sends_reports) Report(name, 0).IgnoreError();
 }

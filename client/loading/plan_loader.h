@@ -15,12 +15,14 @@ struct LoaderOptions {
   bool switches_manually = false;
   bool sends_reports = false;
   absl::Duration refresh_interval = absl::Hours(1);
+  // How long a first load waits to hear whether the kept version has been withdrawn. Looking up the
+  // host, connecting with TLS and asking take up to six round trips, so this allows 800 ms each.
+  absl::Duration start_patience = absl::Seconds(5);
 };
 
 // What a name runs. The plan is without its files.
 struct NameStatus {
   LoadedPlan loaded;
-  bool is_proven = false;
   // Another version that Switch would take, or 0.
   uint32_t ready_version = 0;
 };
@@ -31,7 +33,8 @@ class PlanLoader {
  public:
   PlanLoader(std::shared_ptr<RemoteSource> source, LoaderOptions options);
 
-  // Calls `load` until a plan fits the device and passes, in this version or else another.
+  // Calls `load` until a plan fits the device and passes, in this version or else another. If
+  // none does, the error says why, and what `load` was last given must not be used.
   // Aborted if that leaves a member of the release at a different version: load them all again.
   absl::StatusOr<LoadedPlan> Load(const PlanRequest& request, Freshness freshness,
                                   LoadFunction load);
@@ -48,13 +51,23 @@ class PlanLoader {
  private:
   absl::StatusOr<Release> Choose(const ModelName& name, const CallOptions& call,
                                  Freshness freshness, absl::Status& warning);
+  // The first of the ready and the active version that the options allow and `latest`, if it is
+  // set, has not withdrawn.
+  std::optional<Release> ChooseKept(const ModelName& name, const std::optional<Release>& latest);
+  // The server's answer if it comes soon, and else the last that the device has had.
+  std::optional<Release> AskBriefly(const ModelName& name, const CallOptions& call,
+                                    absl::Status& warning);
   absl::StatusOr<LoadedPlan> LoadName(const ModelName& name, const PlanRequest& request,
                                       Freshness freshness, LoadFunction load);
-  std::optional<std::pair<Release, LoadedPlan>> LoadOtherVersion(const ModelName& name,
-                                                                 PlanRequest request,
-                                                                 const Release& failed,
-                                                                 bool may_go_back,
-                                                                 LoadFunction load);
+  std::optional<std::pair<Release, LoadedPlan>> LoadOtherVersion(
+      const ModelName& name, PlanRequest request, const Release& failed,
+      const std::vector<Release>& earlier, LoadFunction load);
+  // The versions to turn to after this one has failed so.
+  std::vector<Release> FallbacksAfter(const ModelName& name, const Release& failed,
+                                      const absl::Status& failure);
+  // Keeps other users of the cache from evicting what the name needs at that release.
+  void Hold(const std::string& purpose, const ModelName& name, const Release& release,
+            const PlanRequest& request);
   bool RunsMixedVersions(const ModelName& name);
   void Remember(const ModelName& name, const Release& release, const PlanRequest& request,
                 const LoadedPlan& loaded);
@@ -66,6 +79,8 @@ class PlanLoader {
   std::map<std::string, Release> chosen_;
   // By the name with its member.
   std::map<std::string, NameStatus> running_;
+  // A server that has not answered one name is not waited for again for the next.
+  absl::Time silent_until_ = absl::InfinitePast();
   Refresher refresher_;
 };
 

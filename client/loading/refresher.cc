@@ -9,8 +9,8 @@
 namespace kiln {
 namespace {
 
-// With CallOptions::Pause, about five minutes.
-constexpr int kMostLooksForCheck = 26;
+// Other names wait meanwhile. The next refresh asks again.
+constexpr absl::Duration kPatienceForCheck = absl::Minutes(5);
 
 std::string PurposeOf(const ModelName& name, const PlanRequest& request) {
   return name.member + " " + CanonicalForm(request.options);
@@ -106,6 +106,10 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
     loads.try_emplace(PurposeOf(name, request), name, request);
   }
   bool has_new_plan = false;
+  std::set<std::string> proofs;
+  const std::string holder = "next " + followed.name.ToString();
+  // Until the end, what the last refresh held stays held too.
+  const std::string fetching = "fetching " + followed.name.ToString();
   std::set<std::string> files;
   for (auto& [purpose, load] : loads) {
     load.second.call = call;
@@ -113,44 +117,44 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
     // removed.
     if (active && !is_active) {
       const auto running = RequestForMember(load.second, load.first, active->version);
-      if (running.ok()) Prefetch(*running, /*awaits_check=*/false, files).IgnoreError();
+      if (running.ok()) Prefetch(*running, fetching, files).IgnoreError();
     }
     const absl::StatusOr<PlanRequest> request =
         RequestForMember(load.second, load.first, release.version);
-    const absl::StatusOr<bool> is_new =
-        request.ok() ? Prefetch(*request, /*awaits_check=*/!is_active, files) : request.status();
-    if (followed.loads.contains(purpose) || IsOutage(is_new.status()))
-      KILN_RETURN_IF_ERROR(is_new.status());
-    has_new_plan |= is_new.value_or(false);
-    source_.shelf().Hold("next " + followed.name.ToString(), files);
+    const absl::StatusOr<FetchedPlan> plan =
+        request.ok() ? Prefetch(*request, fetching, files) : request.status();
+    if (followed.loads.contains(purpose) || IsOutage(plan.status()))
+      KILN_RETURN_IF_ERROR(plan.status());
+    if (!plan.ok()) continue;
+    has_new_plan |= plan->is_new;
+    proofs.insert(ProofName(*plan));
   }
+  source_.shelf().Hold(holder, files);
   KILN_RETURN_IF_ERROR(call.Check());
-  book.MarkReady(followed.name, release, has_new_plan);
+  book.MarkReady(followed.name, release, proofs);
   return has_new_plan || (!is_active && !was_ready && is_it(book.Ready(followed.name)));
 }
 
-absl::StatusOr<bool> Refresher::Prefetch(const PlanRequest& request, bool awaits_check,
-                                         std::set<std::string>& files) {
+absl::StatusOr<FetchedPlan> Refresher::Prefetch(const PlanRequest& request,
+                                                const std::string& holder,
+                                                std::set<std::string>& files) {
   PlanFetcher& fetcher = source_.fetcher();
-  bool is_new = false;
-  for (int looks = 1;; ++looks) {
-    KILN_ASSIGN_OR_RETURN(const FetchedPlan plan, fetcher.Fetch(request));
-    is_new |= plan.is_new;
-    if (!fetcher.HasKept(request.query()))
-      return plan.warning.ok() ? absl::ResourceExhaustedError("the plan was not kept")
-                               : plan.warning;
-    if (!plan.is_check_pending || !awaits_check) break;
-    if (looks == kMostLooksForCheck)
-      return absl::UnavailableError("the new version has no self-check yet");
-    KILN_RETURN_IF_ERROR(request.call.Pause(looks));
-  }
-  files.merge(fetcher.FilesOf(request.query()));
-  source_.shelf().Hold("prefetched", files);
+  const auto hold = [&] {
+    files.merge(fetcher.FilesOf(request));
+    source_.shelf().Hold(holder, files);
+  };
+  KILN_ASSIGN_OR_RETURN(const std::string given_check, fetcher.FetchGivenCheck(request));
+  KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetcher.FetchWithCheck(request, kPatienceForCheck));
+  if (!fetcher.HasKept(request.query()))
+    return plan.warning.ok() ? absl::ResourceExhaustedError("the plan was not kept") : plan.warning;
+  hold();
+  KILN_RETURN_IF_ERROR(RequireCheck(plan, given_check));
   // A model that is too large for the least of devices has none.
-  const absl::Status plain = fetcher.Fetch(ConservativeRequest(request)).status();
+  const absl::Status plain =
+      fetcher.FetchWithCheck(ConservativeRequest(request), kPatienceForCheck).status();
   if (absl::IsUnavailable(plain) || absl::IsCancelled(plain)) return plain;
-  files.merge(fetcher.FilesOf(ConservativeQuery(request.query())));
-  return is_new;
+  hold();
+  return plan;
 }
 
 }  // namespace kiln

@@ -37,9 +37,10 @@ class Refresher {
 
   void Serve(const std::stop_token& stop);
   absl::StatusOr<bool> Refresh(const Followed& followed, const std::stop_token& stop);
-  // Whether the plan is new.
-  absl::StatusOr<bool> Prefetch(const PlanRequest& request, bool awaits_check,
-                                std::set<std::string>& files);
+  // Keeps the plan, its checks and its conservative plan, and holds them for `holder` along with
+  // `files`, which it adds them to.
+  absl::StatusOr<FetchedPlan> Prefetch(const PlanRequest& request, const std::string& holder,
+                                       std::set<std::string>& files);
 
   RemoteSource& source_;
   const absl::Duration interval_;

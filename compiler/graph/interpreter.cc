@@ -78,7 +78,11 @@ void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const 
       for (const NodeId operand : node.operands) operands.push_back(values[operand.index].get());
       values[i] = std::make_shared<Tensor>(EvaluateNode(graph_, node, operands));
     }
-    if (observer) observer(node, WithShape(*values[i], node.shape));
+    if (observer) {
+      auto seen = std::make_shared<Tensor>(WithShape(*values[i], node.shape));
+      observer(node, *seen);
+      values[i] = std::move(seen);
+    }
     for (const NodeId operand : node.operands) {
       if (last_use_[operand.index] == i) values[operand.index].reset();
     }

@@ -17,13 +17,13 @@ Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor
 
 class Interpreter {
  public:
-  using Observer = std::function<void(const Node&, const Tensor&)>;
+  using Observer = std::function<void(const Node&, Tensor&)>;
 
   // The graph must outlive the interpreter.
   explicit Interpreter(const Graph& graph);
 
   // Takes and returns tensors with the ports' types, and carries states over to the next call.
-  // `observer`, if set, sees every node's value.
+  // `observer`, if set, sees every node's value, and may change its elements.
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           const Observer& observer = {});
 

@@ -15,7 +15,6 @@ kiln_library(
         "passes.h",
         "pools.cc",
         "rewrite.cc",
-        "rewrite.h",
         "simplify.cc",
         "sink_reshapes.cc",
         "sink_transposes.cc",
@@ -25,6 +24,7 @@ kiln_library(
     ],
     hdrs = [
         "io_formats.h",
+        "rewrite.h",
         "simplify.h",
     ],
     deps = [

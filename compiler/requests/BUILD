@@ -40,6 +40,7 @@ kiln_library(
         "//compiler",
         "//compiler:launch_floor",
         "//compiler/import",
+        "//compiler/proof",
         "//plan_format:companions",
         "//plan_format/service:messages",
     ],

@@ -9,13 +9,20 @@ class DeviceTest(FleetTest):
         super().setUp()
         self.net = self.model()
         self.serve("--lease", 1).admin("publish", self.net, "net")
-        self.boot_until_proven("board", self.net)
+        self.boot("board", self.net)
 
     def test_a_new_driver_a_failing_check_and_no_server_all_at_once(self):
         driver = unsound(version="2.0", fault="wrong", text=self.mark_of_offered_plan())
         self.server.stop()
         report = self.boot("board", self.net, driver=driver)
         self.assertEqual((report["plan_choice"], report["proven"]), ("conservative", True))
+
+    def test_a_driver_that_gets_every_plan_wrong_gives_no_result(self):
+        (self.folder / "out/output_0.npy").unlink()
+        outcome = attempt(*self.run_command("board"), env=unsound(version="2.0", fault="wrong"))
+        self.assertEqual(outcome.returncode, 1)
+        self.assertIn("no plan of net:latest is proven on this device", outcome.stderr)
+        self.assertFalse((self.folder / "out/output_0.npy").exists())
 
     def test_a_plan_that_crashed_the_process_is_set_aside_at_the_next_start(self):
         driver = unsound(version="2.0", fault="crash", text=self.mark_of_offered_plan())

@@ -12,7 +12,7 @@ class StoryTest(FleetTest):
         first, second = self.model(0), self.model(1)
 
         admin("publish", first, "net")
-        untuned = self.boot_until_proven("pioneer", first)
+        untuned = self.boot("pioneer", first)
         self.assertEqual((untuned["version"], untuned["plan_choice"]), (1, "offered"))
 
         # Two agents tune, and one is killed while it holds work.
@@ -32,7 +32,7 @@ class StoryTest(FleetTest):
         self.assertEqual(self.server.metric(claims), trials)
         # Whether the tuned plan beat the first depends on timing. Retrained weights get it anyway.
         admin("publish", second, "net:next")
-        wait_for(lambda: self.boot("newcomer", second, name="net:next")["proven"])
+        self.boot("newcomer", second, name="net:next")
         (plan,) = admin(
             "plans", "ls", "--model", admin("ls")["models"][-1]["model"], "--device", "pthread"
         )["plans"]

@@ -49,3 +49,17 @@ kiln_test(
         "//plan_format:plan_file",
     ],
 )
+
+kiln_test(
+    name = "proof_test",
+    size = "large",
+    deps = [
+        ":random_graph",
+        "//compiler",
+        "//compiler/graph:testing",
+        "//compiler/lowering:math",
+        "//compiler/proof",
+        "//executor",
+        "//plan_format:plan_file",
+    ],
+)

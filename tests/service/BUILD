@@ -14,6 +14,7 @@ kiln_test(
     srcs = glob(["*_test.cc"]) + [
         "fixture.cc",
         "fixture.h",
+        "fleet_fixture.h",
         "proxy.cc",
         "proxy.h",
     ],

@@ -150,7 +150,7 @@ TEST_F(ClientTest, AnUpdateDownloadsOnlyTheLayerThatChangedAndTheHead) {
 
 TEST_F(ClientTest, TheCacheDropsWhatWasUsedLeastRecently) {
   const auto request = [](uint32_t seed) { return RequestFor(Layers({seed}, 256)); };
-  const auto source = ThroughProxy(/*cache_bytes=*/700'000);
+  auto source = ThroughProxy(/*cache_bytes=*/700'000);
   ASSERT_OK(source->GetPlan(request(1)));
   ASSERT_OK(source->GetPlan(request(2)));
   for (const fs::path& file : KeptFiles("a"))
@@ -161,6 +161,7 @@ TEST_F(ClientTest, TheCacheDropsWhatWasUsedLeastRecently) {
               source->fetcher().Kept(request(3).query()));
   EXPECT_FALSE(source->fetcher().Kept(request(2).query()));
 
+  source.reset();
   ASSERT_OK(RemoteSource::Open({{config_.listen}, {CacheOf("a"), 1}}).value()->GetPlan(request(4)));
   EXPECT_EQ(KeptFiles("a").size(), 1) << "the newest stays, however large";
 }

@@ -1,70 +1,16 @@
 // Releases and proofs as a device meets them. Its driver is imagined.
 #include <set>
 
-#include "client/loading/plan_loader.h"
 #include "plan_format/service/wire.h"
-#include "tests/service/fixture.h"
+#include "tests/service/fleet_fixture.h"
 
 namespace kiln {
 namespace {
 
-class FleetTest : public ServiceTest {
- protected:
-  void Release(uint32_t seed, const std::string& more = "") {
-    ASSERT_OK(Publish("net", SmallModel(seed), more));
-    FetchChecked("elsewhere", RequestFor(SmallModel(seed)));
-  }
-
-  void ReleasePair(uint32_t seed) {
-    const std::string second = SmallModel(seed + 1);
-    ASSERT_OK(admin_.UploadFile("model", second));
-    ASSERT_OK(Publish(
-        "net", SmallModel(seed),
-        "members { name: 'a' } members { name: 'b' model: '" + Digest::Of(second).Hex() + "' }"));
-    for (const uint32_t each : {seed, seed + 1})
-      FetchChecked("elsewhere", RequestFor(SmallModel(each)));
-  }
-
-  // The app starts again.
-  void Boot(LoaderOptions options = {}) {
-    loader_ = std::make_unique<PlanLoader>(Client("board"), options);
-  }
-
-  absl::StatusOr<LoadedPlan> TryLoad(const std::string& name = "net",
-                                     Freshness freshness = Freshness::kKeptFirst) {
-    request_.model = *ModelRef::FromName(name);
-    auto loaded = loader_->Load(
-        request_, freshness, [&](std::string_view file, std::string_view check, std::string_view) {
-          checks_ += check.empty() ? 0 : 1;
-          if (dies_) throw std::runtime_error("the process dies here");
-          return !check.empty() && is_wrong_(DecodePlan(file).value())
-                     ? absl::DataLossError("output 0 is wrong")
-                     : absl::OkStatus();
-        });
-    loader_->refresher().Await(absl::InfiniteDuration()).IgnoreError();
-    return loaded;
-  }
-  LoadedPlan Load(const std::string& name = "net", Freshness freshness = Freshness::kKeptFirst) {
-    return TryLoad(name, freshness).value();
-  }
-  LoadedPlan BootAndLoad() {
-    Boot();
-    return Load();
-  }
-
-  static bool IsTuned(const Plan& plan) { return !IsConservative(plan.target); }
-
-  std::unique_ptr<PlanLoader> loader_;
-  std::function<bool(const Plan&)> is_wrong_ = [](const Plan&) { return false; };
-  bool dies_ = false;
-  int checks_ = 0;
-  const ModelName net_ = *ModelName::Parse("net");
-};
-
 TEST_F(FleetTest, ACheckRunsOncePerPlanAndDriver) {
   Release(0);
-  EXPECT_TRUE(BootAndLoad().is_proven());
-  EXPECT_TRUE(BootAndLoad().is_proven());
+  BootAndLoad();
+  BootAndLoad();
   EXPECT_EQ(checks_, 1);
   StopServer();
   request_.gpu.driver = {"2.0"};
@@ -86,10 +32,10 @@ TEST_F(FleetTest, ANewDriverThatFailsTheCheckOrChangesTheClassRunsWithoutAServer
 
   request_.gpu.driver = {"3.0"};
   is_wrong_ = [](const Plan&) { return true; };
-  const LoadedPlan last = BootAndLoad();
-  EXPECT_EQ(last.rung, Rung::kLastResort);
-  EXPECT_FALSE(last.is_proven());
-  EXPECT_ERROR(last.plan.warning, "may be wrong");
+  for (int boot = 0; boot < 2; ++boot) {
+    Boot();
+    EXPECT_ERROR(TryLoad(), "no plan of net:latest is proven on this device: output 0 is wrong");
+  }
 }
 
 TEST_F(FleetTest, APlanThatKilledTheProcessIsSetAsideAndLaterTriedAgain) {

@@ -214,6 +214,7 @@ absl::StatusOr<LoadedJob> Job::LoadRemote(std::unique_ptr<Device> device) const 
   const auto load = [&](std::string_view file, std::string_view self_check,
                         std::string_view binaries) {
     KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+    job.model.reset();
     const Stopwatch loading;
     auto model = LoadAndCheck(*job.device, WithCpuMemory(plan), {self_check, binaries});
     job.load_ms += loading.Milliseconds();

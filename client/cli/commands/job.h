@@ -66,7 +66,7 @@ class Job {
 
   // The given plan, whatever its target, or else the source's plan for `gpu`.
   absl::StatusOr<ReadyPlan> GetPlan(const GpuInfo& gpu) const;
-  // A published name is proven, and falls back, as it does in an app.
+  // A plan from a server or a bundle is proven. A published name falls back, as it does in an app.
   absl::StatusOr<LoadedJob> Load(std::unique_ptr<Device> device) const;
   // Waits until a loaded name has its fallback kept, and its report sent if the flags ask for one.
   void FinishFetching(double latency_us = 0) const;

@@ -3,7 +3,7 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
-#include "plan_format/support/files.h"
+#include "plan_format/support/output_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -78,8 +78,7 @@ absl::Status ProfileCommand(const Flags& flags) {
   KILN_RETURN_IF_ERROR(loaded.model->Infer(inputs).status());
   KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times,
                         loaded.model->Profile(flags.timing.runs.value_or(kDefaultRuns)));
-  if (!flags.path.empty())
-    KILN_RETURN_IF_ERROR(WriteFileAtomically(flags.path, Trace(plan, times)));
+  if (!flags.path.empty()) KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, Trace(plan, times)));
   std::cout << Format(Describe(loaded) + DescribeTimes(plan, times), flags.json);
   return absl::OkStatus();
 }

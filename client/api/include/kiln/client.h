@@ -18,13 +18,14 @@ typedef struct kiln_client_options {
   // A folder for plans and built programs, which processes may share. Required unless there is a
   // bundle.
   const char* cache_dir;
-  // The limit on the plans in it. The default is 1 GiB.
+  // The limit on the plans in it. The default is 1 GiB. What any open client needs stays.
   uint64_t cache_bytes;
   // A file that `kiln-admin bundle` wrote. It is only read.
   const char* bundle;
 
   // Public keys as `kiln-admin keys ls` prints them, with commas between them. If there are any,
-  // only what one of them has signed is used.
+  // only what one of them has signed is used. Otherwise the client keeps to the keys that the
+  // server first showed it, and to their successors.
   const char* pinned_keys;
   const char* token;
   // PEM files: the authority to trust in place of the system's, and what to show the server.
@@ -40,7 +41,7 @@ typedef struct kiln_client_options {
   // After each load, tell the server what runs and what has failed.
   int32_t sends_reports;
   // By default a client starts with the newest version that has been fetched in full. With this,
-  // only kiln_client_switch changes it.
+  // only kiln_client_switch changes it, or a rollback of the version that it holds.
   int32_t switches_manually;
   // Seconds between looks for news of what has been loaded. The default is an hour.
   double refresh_interval;
@@ -112,9 +113,10 @@ typedef struct kiln_load_options {
   const kiln_format* formats;
   size_t format_count;
 
-  // By default a cached plan is used at once, and the server is asked in the background, for the
-  // next load. With this it is asked first, also for the version, and the cache serves only if it
-  // fails to answer.
+  // By default a cached plan is used, and news is fetched in the background, for the next load. A
+  // name's first load only waits, for at most 5 s, to hear whether its version was rolled back.
+  // With this the server is asked first for the version and the plan, and the cache serves only if
+  // it fails to answer.
   int32_t wants_latest;
   // How often to try a server that cannot be reached. The default is 5.
   int32_t attempts;
@@ -128,8 +130,9 @@ typedef struct kiln_load_options {
 } kiln_load_options;
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and
-// proves it; if that fails, a plainer plan or an earlier version. `options` may be NULL. A NULL
-// device means the best there is, or the current EGL context if a format is an OpenGL object.
+// proves it; if that fails, a plainer plan or an earlier version. If none is proven, the load
+// fails. `options` may be NULL. A NULL device means the best there is, or the current EGL context
+// if a format is an OpenGL object.
 // KILN_ABORTED: the release has had to change its version while another member runs. Load them all
 // again.
 kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device* device,
@@ -148,8 +151,6 @@ enum {
   KILN_PLAN_OFFERED = 0,
   KILN_PLAN_LAST_GOOD = 1,
   KILN_PLAN_CONSERVATIVE = 2,
-  // The conservative plan, although no plan passed the self-check. Its results may be wrong.
-  KILN_PLAN_LAST_RESORT = 3,
 };
 
 typedef struct kiln_release {
@@ -159,7 +160,7 @@ typedef struct kiln_release {
   // What kiln_client_switch would take, or 0.
   uint32_t ready_version;
   int32_t plan_choice;
-  // Whether the plan has passed a self-check on this driver.
+  // Always 1: a plan that has not passed its checks on this driver does not load.
   int32_t is_proven;
   // The plan's digest.
   char plan[72];

@@ -1,0 +1,68 @@
+#include "client/cache/held_files.h"
+
+#include <fstream>
+#include <system_error>
+
+#include "plan_format/service/signing.h"
+
+namespace kiln {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr char kExtension[] = ".list";
+
+}  // namespace
+
+void HeldFiles::Hold(const std::string& holder, const Digests& digests) {
+  const std::lock_guard lock(mutex_);
+  if (held_[holder] == digests) return;
+  held_[holder] = digests;
+  const std::unique_ptr<FileLock> lists = LockLists();
+  if (lists == nullptr) return;
+  if (list_lock_ == nullptr) {
+    // Otherwise each start that downloads nothing would leave one more.
+    ReadLists();
+    list_ = folder_ / (RandomHex(8) + kExtension);
+    list_lock_ = FileLock::TryAcquire(list_).value_or(nullptr);
+  }
+  // In place, since the lock is on this very file.
+  std::ofstream list(list_);
+  for (const std::string& digest : Own()) list << digest << '\n';
+}
+
+void HeldFiles::WithAll(absl::FunctionRef<void(const Digests&)> use) {
+  const std::lock_guard lock(mutex_);
+  const std::unique_ptr<FileLock> lists = LockLists();
+  Digests all = ReadLists();
+  all.merge(Own());
+  use(all);
+}
+
+std::unique_ptr<FileLock> HeldFiles::LockLists() const {
+  return folder_.empty() ? nullptr : FileLock::Acquire(folder_ / "lock").value_or(nullptr);
+}
+
+HeldFiles::Digests HeldFiles::ReadLists() const {
+  Digests digests;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder_, error); entry != fs::directory_iterator();
+       entry.increment(error)) {
+    if (entry->path().extension() != kExtension) continue;
+    if (FileLock::TryAcquire(entry->path()).value_or(nullptr) != nullptr) {
+      fs::remove(entry->path(), error);
+      continue;
+    }
+    std::ifstream list(entry->path());
+    for (std::string digest; list >> digest;) digests.insert(digest);
+  }
+  return digests;
+}
+
+HeldFiles::Digests HeldFiles::Own() const {
+  Digests own;
+  for (const auto& [holder, digests] : held_) own.insert(digests.begin(), digests.end());
+  return own;
+}
+
+}  // namespace kiln

@@ -1,0 +1,66 @@
+#include "compiler/proof/work.h"
+
+#include <algorithm>
+#include <vector>
+
+namespace kiln {
+namespace {
+
+// Of making, observing and perturbing one element of any node.
+constexpr double kWorkPerElement = 16;
+// Of combining one more element into a reduction, which is not vectorised.
+constexpr double kWorkPerTerm = 8;
+
+constexpr double kMostWork = 1e10;
+constexpr int64_t kMostLiveElements = int64_t{1} << 27;
+
+double WorkOf(const Graph& graph, const Node& node) {
+  const auto elements = static_cast<double>(ElementCount(node.shape));
+  if (elements == 0) return 0;
+  double each = kWorkPerElement;
+  if (node.Is<op::Conv>()) {
+    const Shape& weights = graph[node.operands[1]].shape;
+    each += static_cast<double>(ElementCount({weights.begin(), weights.end() - 1}));
+  } else if (node.Is<op::MatMul>()) {
+    each += static_cast<double>(graph[node.operands[0]].shape.back());
+  } else if (const auto* pool = node.As<op::Pool>()) {
+    each += kWorkPerTerm * static_cast<double>(ElementCount(pool->window.size));
+  } else if (node.Is<op::Reduce>()) {
+    each +=
+        kWorkPerTerm * static_cast<double>(ElementCount(graph[node.operands[0]].shape)) / elements;
+  }
+  return elements * each;
+}
+
+// Constants count, since a run perturbs copies of them.
+int64_t PeakLiveElements(const Graph& graph) {
+  std::vector<int> last_use(graph.size(), graph.size());
+  for (int i = 0; i < graph.size(); ++i) {
+    for (const NodeId operand : graph.nodes()[i].operands) last_use[operand.index] = i;
+  }
+  for (const Port& port : graph.outputs()) last_use[port.node.index] = graph.size();
+  std::vector<int64_t> freed_after(graph.size() + 1);
+  int64_t live = 0;
+  int64_t peak = 0;
+  for (int i = 0; i < graph.size(); ++i) {
+    const int64_t elements = ElementCount(graph.nodes()[i].shape);
+    freed_after[last_use[i]] += elements;
+    peak = std::max(peak, live += elements);
+    live -= freed_after[i];
+  }
+  return peak;
+}
+
+}  // namespace
+
+double InterpreterWork(const Graph& graph) {
+  double work = 0;
+  for (const Node& node : graph.nodes()) work += WorkOf(graph, node);
+  return work;
+}
+
+bool IsCheapToInterpret(const Graph& graph) {
+  return InterpreterWork(graph) <= kMostWork && PeakLiveElements(graph) <= kMostLiveElements;
+}
+
+}  // namespace kiln

@@ -1,0 +1,132 @@
+// Both kinds of check pass the right plans of random graphs on the devices at hand, and fail wrong
+// ones. KILN_SEEDS chooses the graphs, as in device_test.cc.
+#include <gtest/gtest.h>
+
+#include "compiler/compiler.h"
+#include "compiler/graph/testing.h"
+#include "compiler/lowering/math.h"
+#include "compiler/proof/model_check.h"
+#include "compiler/proof/work.h"
+#include "executor/checked_load.h"
+#include "plan_format/plan_file.h"
+#include "plan_format/support/status_macros.h"
+#include "plan_format/support/status_matchers.h"
+#include "tests/random_graphs/random_graph.h"
+
+namespace kiln {
+namespace {
+
+struct Variant {
+  const char* name;
+  Backend backend;
+  Precision precision;
+  StorageType storage;
+  // Building a kernel takes PoCL several times as long as llvmpipe.
+  Seeds seeds;
+};
+
+NodeId Convolve(GraphBuilder& b, NodeId x, int64_t size, int64_t outputs) {
+  const Shape shape = {size, size, b.extent(x, -1), outputs};
+  Floats weights(ElementCount(shape));
+  for (size_t i = 0; i < weights.size(); ++i) weights[i] = std::sin(static_cast<float>(i * i)) / 8;
+  const Ints pads(2, size / 2);
+  return Relu(b, b.Conv(x, b.Floats(weights, shape), {.pad_before = pads, .pad_after = pads}));
+}
+
+class ProofTest : public testing::TestWithParam<Variant> {
+ protected:
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(device_, Device::Open({.backend = GetParam().backend}));
+  }
+
+  InferenceOptions Options() const { return {GetParam().precision, GetParam().storage}; }
+
+  // A large GPU has other chains and shared launches.
+  absl::StatusOr<Compilation> Compile(const Graph& graph, const InferenceOptions& options,
+                                      bool is_large = false) const {
+    const GpuInfo& own = device_->info();
+    const GpuInfo large = {.backend = own.backend, .name = "NVIDIA H100", .limits = own.limits};
+    return Compilation::Create(graph, is_large ? large : own, options);
+  }
+
+  absl::Status PassBothChecks(Graph graph, const InferenceOptions& options, bool is_large) {
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, options, is_large));
+    KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan());
+    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlan(file));
+    KILN_ASSIGN_OR_RETURN(const std::string of_kernels, compilation.BuildKernelCheck());
+    KILN_RETURN_IF_ERROR(LoadAndCheck(*device_, plan, {of_kernels}).status());
+    KILN_ASSIGN_OR_RETURN(const PortForms forms,
+                          ApplyIoFormats(options, GetParam().backend, graph));
+    KILN_ASSIGN_OR_RETURN(const std::string of_model, BuildModelCheck(graph, forms));
+    return LoadAndCheck(*device_, plan, {of_model}).status();
+  }
+
+  std::unique_ptr<Device> device_;
+};
+
+TEST_P(ProofTest, RightPlansPass) {
+  const Seeds seeds = ChosenSeeds(GetParam().seeds).value();
+  for (uint64_t seed = seeds.first; seed <= seeds.last; ++seed) {
+    EXPECT_OK(CheckRandomGraph(seed, /*steps=*/8, [&](const Graph& graph) {
+      return PassBothChecks(graph, Options(), /*is_large=*/seed % 4 >= 2);
+    }));
+  }
+}
+
+TEST_P(ProofTest, PortsInOtherFormatsPass) {
+  GraphBuilder b;
+  const NodeId y = Convolve(b, FloatInput(b, {1, 7, 5, 3}), 3, 6);
+  InferenceOptions options = Options();
+  options.input_formats["0"] = {
+      .type = DataType::kUint8, .layout = Layout::kDhwc4, .scale = {0.01F}};
+  options.output_formats["0"] = {.type = DataType::kUint8, .layout = Layout::kHdwc4, .scale = {50}};
+  EXPECT_OK(PassBothChecks(FinishWith(b, {y}).value(), options, /*is_large=*/false));
+}
+
+TEST_P(ProofTest, AKernelCheckFindsWrongWeightsAndWorkLeftUndone) {
+  GraphBuilder b;
+  const NodeId features = Convolve(b, FloatInput(b, {1, 48, 48, 8}), 3, 24);
+  const Graph graph = FinishWith(b, {Softmax(b, b.Reshape(features, {48, -1}), 1)}).value();
+  ASSERT_OK_AND_ASSIGN(const Compilation compilation, Compile(graph, Options()));
+  const std::string file = compilation.BuildPlan().value();
+  const std::string check = compilation.BuildKernelCheck().value();
+  const Plan right = DecodePlan(file).value();
+  ASSERT_OK(LoadAndCheck(*device_, right, {check}));
+
+  ASSERT_GT(right.operations.size(), 1);
+  for (size_t i = 0; i < right.operations.size(); ++i) {
+    Plan cut_short = right;
+    ASSERT_GT(cut_short.operations[i].grid[0]--, 1);
+    EXPECT_ERROR(LoadAndCheck(*device_, cut_short, {check}),
+                 right.operations[i].description.substr(0, 12));
+  }
+  Plan damaged = right;
+  std::string weights(damaged.constants.at(0).data);
+  std::fill_n(weights.begin(), weights.size() / 16, '\0');
+  damaged.constants[0].data = weights;
+  EXPECT_TRUE(absl::IsDataLoss(LoadAndCheck(*device_, damaged, {check}).status()));
+  damaged.kernels[0].source += " ";
+  EXPECT_TRUE(absl::IsInvalidArgument(LoadAndCheck(*device_, damaged, {check}).status()));
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , ProofTest,
+    testing::Values(
+        Variant{"cl_f32", Backend::kOpenCl, Precision::kF32, StorageType::kBuffer, {0, 1}},
+        Variant{"cl_f16", Backend::kOpenCl, Precision::kF16, StorageType::kImageBuffer, {2, 3}},
+        Variant{"gl_f32", Backend::kOpenGl, Precision::kF32, StorageType::kBuffer, {4, 15}},
+        Variant{"gl_f16", Backend::kOpenGl, Precision::kF16Fast, StorageType::kTexture, {16, 27}}),
+    [](const testing::TestParamInfo<Variant>& info) { return info.param.name; });
+
+TEST(KernelCheckTest, IsSmallForAModelThatIsTooDearToInterpret) {
+  GraphBuilder b;
+  NodeId x = FloatInput(b, {1, 360, 640, 64});
+  for (int layer = 0; layer < 20; ++layer) x = Convolve(b, x, 3, 64);
+  const Graph graph = FinishWith(b, {x}).value();
+  EXPECT_FALSE(IsCheapToInterpret(graph));
+  const GpuInfo gpu = {.name = "any", .limits = {.buffer_bytes = 1 << 30}};
+  EXPECT_LT(Compilation::Create(graph, gpu, {}).value().BuildKernelCheck().value().size(), 50'000);
+}
+
+}  // namespace
+}  // namespace kiln
