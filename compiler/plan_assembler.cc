@@ -1,5 +1,6 @@
 #include "compiler/plan_assembler.h"
 
+#include <algorithm>
 #include <map>
 
 #include "absl/strings/str_cat.h"
@@ -18,7 +19,8 @@ class Assembler {
       : partition_(partition),
         outline_(std::move(outline)),
         plan_(outline_.plan),
-        constants_(partition, constants, plan_) {}
+        constants_(partition, constants, plan_),
+        is_whole_(ExposesPorts()) {}
 
   absl::StatusOr<AssembledPlan> Assemble() {
     for (const BufferRole role : {BufferRole::kArena, BufferRole::kInputs, BufferRole::kOutputs}) {
@@ -26,6 +28,9 @@ class Assembler {
     }
     for (const ExposedSlot& input : outline_.inputs) plan_.inputs.push_back(Define(input));
     for (const ExposedSlot& output : outline_.outputs) plan_.outputs.push_back(Define(output));
+    if (is_whole_ && partition_.verdicts) {
+      plan_.checks = {regions_[*partition_.verdicts], partition_.graph.checks()->messages};
+    }
     for (Step& step : outline_.steps) AddOperation(step);
 
     const uint64_t limit = plan_.target.limits.buffer_bytes;
@@ -44,6 +49,14 @@ class Assembler {
   }
 
  private:
+  // Not so for a trial, which exposes the slots of one kernel as they are.
+  bool ExposesPorts() const {
+    return std::ranges::equal(outline_.inputs, partition_.inputs, {}, &ExposedSlot::slot) &&
+           std::ranges::equal(outline_.outputs, partition_.outputs, {}, &ExposedSlot::slot) &&
+           std::ranges::equal(outline_.outputs, partition_.graph.outputs(), {}, &ExposedSlot::name,
+                              &Port::name);
+  }
+
   // What the caller sees, and what carries a state, is in use throughout.
   std::map<SlotId, Lifetime> FindLifetimes(BufferRole role) const {
     const int end = static_cast<int>(outline_.steps.size());
@@ -57,6 +70,10 @@ class Assembler {
     };
     for (const ExposedSlot& input : outline_.inputs) use(input.slot, 0, end);
     for (const ExposedSlot& output : outline_.outputs) use(output.slot, 0, end);
+    if (is_whole_) {
+      for (const auto& [port, high_words] : partition_.high_words) use(high_words, 0, end);
+      if (partition_.verdicts) use(*partition_.verdicts, 0, end);
+    }
     for (int step = 0; step < end; ++step) {
       for (const SlotId slot : outline_.steps[step].launch.slots) use(slot, step, step);
     }
@@ -107,10 +124,16 @@ class Assembler {
   }
 
   IoDefinition Define(const ExposedSlot& exposed) {
-    return {exposed.name,           exposed.form.type,
-            exposed.shape,          partition_[exposed.slot].storage,
-            regions_[exposed.slot], exposed.form.layout,
-            exposed.form.object};
+    const auto high_words = partition_.high_words.find(exposed.slot);
+    const bool has_high_words = is_whole_ && high_words != partition_.high_words.end();
+    return {.name = exposed.name,
+            .type = exposed.form.type,
+            .shape = exposed.shape,
+            .storage = partition_[exposed.slot].storage,
+            .region = regions_[exposed.slot],
+            .layout = exposed.form.layout,
+            .object = exposed.form.object,
+            .high_words = has_high_words ? regions_[high_words->second] : Region()};
   }
 
   void AddOperation(Step& step) {
@@ -141,6 +164,7 @@ class Assembler {
   PlanOutline outline_;
   Plan& plan_;
   ConstantPool constants_;
+  const bool is_whole_;
   std::map<SlotId, Region> regions_;
   std::map<std::string, uint32_t> kernels_;
 };

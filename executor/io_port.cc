@@ -25,7 +25,12 @@ IoPort::IoPort(Executable& executable, const char* noun, int index, IoDefinition
       label_(absl::StrCat(noun, " ", index, " (\"", definition.name, "\")")),
       definition_(std::move(definition)),
       elements_(definition_.region.size / SizeOf(definition_.storage)),
-      converted_(definition_.type == definition_.storage ? 0 : definition_.region.size) {}
+      numbers_(definition_.high_words.size / sizeof(int32_t)),
+      high_words_(numbers_.size()) {
+  if (definition_.type != definition_.storage || !numbers_.empty()) {
+    converted_.resize(definition_.region.size);
+  }
+}
 
 absl::Status IoPort::Bind(const TensorObject& object) {
   if (std::holds_alternative<VulkanObject>(object)) return Named(VulkanIsUnsupported());
@@ -108,6 +113,7 @@ absl::Status IoPort::BindCpuMemory(CpuMemory memory) {
 
 absl::Status IoPort::CopyIn(const void* from, Copying copying) {
   if (elements_ == 0) return absl::OkStatus();
+  if (!numbers_.empty()) return CopyWordsIn(from, copying);
   if (converted_.empty()) return executable_.Write(definition_.region, from, copying);
   KILN_RETURN_IF_ERROR(
       Convert(definition_.type, from, definition_.storage, converted_.data(), elements_));
@@ -116,9 +122,37 @@ absl::Status IoPort::CopyIn(const void* from, Copying copying) {
 
 absl::Status IoPort::CopyOut(void* to) {
   if (elements_ == 0) return absl::OkStatus();
+  if (!numbers_.empty()) return CopyWordsOut(to);
   if (converted_.empty()) return executable_.Read(definition_.region, to);
   KILN_RETURN_IF_ERROR(executable_.Read(definition_.region, converted_.data()));
   return Convert(definition_.storage, converted_.data(), definition_.type, to, elements_);
+}
+
+absl::Status IoPort::CopyWordsIn(const void* from, Copying copying) {
+  KILN_RETURN_IF_ERROR(
+      Convert(definition_.type, from, DataType::kInt64, numbers_.data(), elements_));
+  auto* low_words = reinterpret_cast<int32_t*>(converted_.data());
+  bool are_zeros = true;
+  for (size_t i = 0; i < elements_; ++i) {
+    const Words words = Words::Of(numbers_[i]);
+    low_words[i] = words.low;
+    high_words_[i] = words.high;
+    are_zeros &= words.high == 0;
+  }
+  if (!are_zeros || !has_zero_high_words_) {
+    has_zero_high_words_ = false;
+    KILN_RETURN_IF_ERROR(executable_.Write(definition_.high_words, high_words_.data(), copying));
+    has_zero_high_words_ = are_zeros;
+  }
+  return executable_.Write(definition_.region, low_words, copying);
+}
+
+absl::Status IoPort::CopyWordsOut(void* to) {
+  auto* low_words = reinterpret_cast<int32_t*>(converted_.data());
+  KILN_RETURN_IF_ERROR(executable_.Read(definition_.region, low_words));
+  KILN_RETURN_IF_ERROR(executable_.Read(definition_.high_words, high_words_.data()));
+  for (size_t i = 0; i < elements_; ++i) numbers_[i] = Words{low_words[i], high_words_[i]}.Joined();
+  return Convert(DataType::kInt64, numbers_.data(), definition_.type, to, elements_);
 }
 
 }  // namespace kiln

@@ -38,6 +38,8 @@ class IoPort {
   absl::Status BindCpuMemory(CpuMemory memory);
   absl::Status CopyIn(const void* from, Copying copying);
   absl::Status CopyOut(void* to);
+  absl::Status CopyWordsIn(const void* from, Copying copying);
+  absl::Status CopyWordsOut(void* to);
 
   Executable& executable_;
   std::string label_;
@@ -45,6 +47,11 @@ class IoPort {
   size_t elements_;
   // For the elements in the device's type, where that is not the caller's.
   std::vector<uint8_t> converted_;
+  // For a port with high words.
+  std::vector<int64_t> numbers_;
+  std::vector<int32_t> high_words_;
+  // Whether those on the device are zeros, as after loading. Most inputs never need others.
+  bool has_zero_high_words_ = true;
   void* memory_ = nullptr;
   ObjectHandle gpu_object_ = 0;
   bool was_set_ = false;

@@ -1,6 +1,7 @@
 #include "executor/loaded_model.h"
 
 #include <algorithm>
+#include <functional>
 #include <mutex>
 #include <utility>
 
@@ -51,6 +52,8 @@ class LoadedModel final : public Model {
         queue_(*executable_, plan.operations.size()),
         inputs_(plan.inputs),
         outputs_(plan.outputs),
+        checks_(plan.checks),
+        verdicts_(checks_.messages.size()),
         memory_(MeasureMemory(plan)),
         operation_count_(plan.operations.size()) {
     for (int i = 0; i < inputs_.size(); ++i)
@@ -89,7 +92,10 @@ class LoadedModel final : public Model {
 
   absl::StatusOr<Tensor> GetOutput(int index) override {
     KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs_.size()));
-    return WhenIdle([&] { return output_ports_[index].Get(); });
+    return WhenIdle([&]() -> absl::StatusOr<Tensor> {
+      KILN_RETURN_IF_ERROR(FailedCheck());
+      return output_ports_[index].Get();
+    });
   }
 
   absl::Status RunWithin(absl::Duration timeout) override {
@@ -198,7 +204,8 @@ class LoadedModel final : public Model {
 
   absl::Status Begin(const Deadline& deadline, bool waits) {
     KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/true));
-    if (!queue_.has_room() || std::ranges::any_of(input_ports_, &IoPort::has_cpu_memory) ||
+    if (!queue_.has_room() || !verdicts_.empty() ||
+        std::ranges::any_of(input_ports_, &IoPort::has_cpu_memory) ||
         std::ranges::any_of(output_ports_, &IoPort::has_cpu_memory)) {
       KILN_RETURN_IF_ERROR(Complete(deadline));
     }
@@ -214,8 +221,19 @@ class LoadedModel final : public Model {
     absl::StatusOr<bool> is_done = queue_.Advance(deadline);
     has_uncollected_run_ = is_done.ok() && !*is_done;
     if (!is_done.value_or(false)) return is_done;
+    if (!verdicts_.empty()) {
+      KILN_RETURN_IF_ERROR(executable_->Read(checks_.region, verdicts_.data()));
+      KILN_RETURN_IF_ERROR(FailedCheck());
+    }
     for (IoPort& output : output_ports_) KILN_RETURN_IF_ERROR(output.Download());
     return true;
+  }
+
+  // The first check that the last run failed.
+  absl::Status FailedCheck() const {
+    const auto failed = std::ranges::find_if(verdicts_, std::identity());
+    if (failed == verdicts_.end()) return absl::OkStatus();
+    return absl::OutOfRangeError(checks_.messages[failed - verdicts_.begin()]);
   }
 
   absl::Status Complete(const Deadline& deadline) {
@@ -233,6 +251,8 @@ class LoadedModel final : public Model {
   const std::vector<IoDefinition> outputs_;
   std::vector<IoPort> input_ports_;
   std::vector<IoPort> output_ports_;
+  const Checks checks_;
+  std::vector<int32_t> verdicts_;
   const MemoryUse memory_;
   const size_t operation_count_;
   bool has_uncollected_run_ = false;

@@ -55,16 +55,17 @@ class Model {
   virtual absl::Status BindOutput(int index, const TensorObject& object) = 0;
 
   // Instead of binding CPU memory: copy once. A tensor has the definition's type and laid-out
-  // shape. A 64-bit integer that does not fit 32 bits is OutOfRange.
+  // shape. A uint64 of 2^63 or more is OutOfRange.
   virtual absl::Status SetInput(int index, const Tensor& tensor) = 0;
   virtual absl::StatusOr<Tensor> GetOutput(int index) = 0;
 
-  // None of these allocates unless it fails.
+  // None of these allocates unless it fails. A run that fails one of Plan::checks is OutOfRange,
+  // from the call that waits for it. It has no outputs and leaves the state as it was.
   absl::Status Run() { return RunWithin(absl::InfiniteDuration()); }
   // After DeadlineExceeded the device works on, as after Start.
   virtual absl::Status RunWithin(absl::Duration timeout) = 0;
   // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
-  // CPU memory is bound or the work in flight is limited.
+  // CPU memory is bound, the plan has checks or the work in flight is limited.
   virtual absl::Status Start() = 0;
   // Whether all runs have finished, and their outputs are in the CPU memory that is bound.
   virtual absl::StatusOr<bool> Wait(absl::Duration timeout) = 0;

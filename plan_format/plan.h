@@ -77,6 +77,8 @@ struct IoDefinition {
   // Any but CPU memory is the region's whole buffer, which the caller supplies, and then `storage`
   // is `type`.
   ObjectType object = ObjectType::kCpuMemory;
+  // Empty, or as large as `region`: each element is then Words, with the low one in `region`.
+  Region high_words;
 
   Shape laid_out_shape() const { return LaidOutShape(shape, layout); }
 
@@ -144,6 +146,15 @@ struct FlushPolicy {
   bool operator==(const FlushPolicy&) const = default;
 };
 
+// The ways in which inputs can make a run fail, such as an index outside its axis.
+struct Checks {
+  // One int32 for each message. Every run writes them all: 0 if the check passed.
+  Region region;
+  std::vector<std::string> messages;
+
+  bool operator==(const Checks&) const = default;
+};
+
 struct Plan {
   std::string compiler_version;
   // The device that it was compiled for, without driver strings.
@@ -163,6 +174,7 @@ struct Plan {
   FlushPolicy flush;
   // Where intermediates and weights are, as far as they can be. For people and tools.
   StorageType storage = StorageType::kBuffer;
+  Checks checks;
 
   bool operator==(const Plan&) const = default;
 };

@@ -33,10 +33,18 @@ Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
   const auto name = builder.CreateString(io.name);
   const auto shape = builder.CreateVector(io.shape);
   const fb::Region region = Pack(io.region);
-  return fb::CreateIoDefinition(builder, name, static_cast<fb::DataType>(io.type), shape,
-                                static_cast<fb::DataType>(io.storage), &region,
-                                static_cast<fb::Layout>(io.layout),
-                                static_cast<fb::ObjectType>(io.object));
+  const fb::Region high_words = Pack(io.high_words);
+  return fb::CreateIoDefinition(
+      builder, name, static_cast<fb::DataType>(io.type), shape,
+      static_cast<fb::DataType>(io.storage), &region, static_cast<fb::Layout>(io.layout),
+      static_cast<fb::ObjectType>(io.object), io.high_words.size > 0 ? &high_words : nullptr);
+}
+
+Offset<fb::Checks> Pack(Builder& builder, const Checks& checks) {
+  if (checks.messages.empty()) return {};
+  const auto messages = builder.CreateVectorOfStrings(checks.messages);
+  const fb::Region region = Pack(checks.region);
+  return fb::CreateChecks(builder, &region, messages);
 }
 
 auto PackConstants(Builder& builder, const std::vector<Constant>& constants,
@@ -112,7 +120,13 @@ IoDefinition UnpackIo(const fb::IoDefinition& table) {
           .storage = static_cast<DataType>(table.storage()),
           .region = UnpackRegion(*table.region()),
           .layout = static_cast<Layout>(table.layout()),
-          .object = static_cast<ObjectType>(table.object())};
+          .object = static_cast<ObjectType>(table.object()),
+          .high_words = table.high_words() ? UnpackRegion(*table.high_words()) : Region()};
+}
+
+Checks UnpackChecks(const fb::Checks* table) {
+  if (table == nullptr) return {};
+  return {UnpackRegion(*table->region()), UnpackStrings(*table->messages())};
 }
 
 Constant UnpackConstant(const fb::Constant& table) { return {UnpackRegion(*table.region())}; }
@@ -177,11 +191,12 @@ std::string PackPlan(const Plan& plan, std::span<const Digest> constant_digests)
   const auto operations = PackTables(builder, plan.operations);
   const auto flush = fb::CreateFlushPolicy(builder, plan.flush.every_operations,
                                            plan.flush.waits_for_previous_run);
+  const auto checks = Pack(builder, plan.checks);
   fb::FinishPlanBuffer(
       builder,
       fb::CreatePlan(builder, compiler_version, target, static_cast<fb::Precision>(plan.precision),
                      plan.tuned_kernels, buffers, inputs, outputs, states, constants, kernels,
-                     operations, flush, static_cast<fb::StorageType>(plan.storage)));
+                     operations, flush, static_cast<fb::StorageType>(plan.storage), checks));
   return BytesOf(builder);
 }
 
@@ -205,7 +220,8 @@ absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer) {
                                .operations = UnpackEach(*table.operations(), UnpackOperation),
                                .flush = {table.flush()->every_operations(),
                                          table.flush()->waits_for_previous_run()},
-                               .storage = static_cast<StorageType>(table.storage())},
+                               .storage = static_cast<StorageType>(table.storage()),
+                               .checks = UnpackChecks(table.checks())},
                       .constant_digests = UnpackEach(*table.constants(), UnpackDigest)};
 }
 

@@ -58,6 +58,21 @@ struct Tensor {
   bool operator==(const Tensor&) const = default;
 };
 
+// A 64-bit integer as a device holds it: low + 2^32 * high, modulo 2^64. Both words are signed, so
+// `high` is 0 for a number that fits 32 bits.
+struct Words {
+  int32_t low = 0;
+  int32_t high = 0;
+
+  static constexpr Words Of(int64_t number) {
+    const auto low = static_cast<int32_t>(number);
+    return {low, static_cast<int32_t>((number >> 32) + (low < 0 ? 1 : 0))};
+  }
+  constexpr int64_t Joined() const {
+    return static_cast<int64_t>((static_cast<uint64_t>(high) << 32) + static_cast<uint64_t>(low));
+  }
+};
+
 // The same values in another type. Floats round. A value that an integer type cannot hold exactly
 // is OutOfRange; anything but zero is true.
 absl::StatusOr<Tensor> Convert(const Tensor& tensor, DataType type);

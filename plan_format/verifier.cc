@@ -142,17 +142,30 @@ absl::StatusOr<uint64_t> StoredSize(const IoDefinition& io) {
   return ElementCount(io.laid_out_shape()) * SizeOf(io.storage);
 }
 
+// For what only the executor copies: `size` bytes in a plain buffer.
+absl::Status CheckWordRegion(const Plan& plan, const Region& region, uint64_t size) {
+  KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, region));
+  if (region.size == size && (size == 0 || !plan.buffers[region.buffer].is_image())) {
+    return absl::OkStatus();
+  }
+  return Invalid("its words need ", size, " bytes of a plain buffer");
+}
+
 // The caller's object stands in for a buffer, so nothing else may lie in that.
 absl::Status CheckGpuObject(const Plan& plan, const IoDefinition& io) {
   if (BackendOf(io.object) != plan.target.backend || io.type != io.storage || io.region.size == 0) {
     return Invalid("it cannot be a ", Name(io.object));
   }
   const Buffer& buffer = plan.buffers[io.region.buffer];
+  const auto lies_in_buffer = [&](const Region& region) {
+    return region.size > 0 && region.buffer == io.region.buffer;
+  };
   const auto shares_buffer = [&](const IoDefinition& other) {
-    return other.region.size > 0 && other.region.buffer == io.region.buffer;
+    return lies_in_buffer(other.region) || lies_in_buffer(other.high_words);
   };
   const auto users = std::ranges::count_if(plan.inputs, shares_buffer) +
-                     std::ranges::count_if(plan.outputs, shares_buffer);
+                     std::ranges::count_if(plan.outputs, shares_buffer) +
+                     static_cast<int>(lies_in_buffer(plan.checks.region));
   if (buffer.is_image() && (io.layout == Layout::kBhwc || buffer.channel != io.storage ||
                             buffer.width != TextureWidth(io.shape, io.layout))) {
     return Invalid("its texture does not have its layout and type");
@@ -177,6 +190,12 @@ absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
     return Invalid("its elements take ", size, " bytes, but its region has ", io.region.size);
   }
   KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, io.region));
+  if (io.high_words.size > 0) {
+    if (io.storage != DataType::kInt32 || io.object != ObjectType::kCpuMemory) {
+      return Invalid("only int32 words in CPU memory have high words");
+    }
+    KILN_RETURN_IF_ERROR(CheckWordRegion(plan, io.high_words, size));
+  }
   return io.object == ObjectType::kCpuMemory ? absl::OkStatus() : CheckGpuObject(plan, io);
 }
 
@@ -254,6 +273,9 @@ absl::Status CheckWholePlan(const Plan& plan) {
   KILN_RETURN_IF_ERROR(CheckEach("input", plan.inputs, CheckIo, plan));
   KILN_RETURN_IF_ERROR(CheckEach("output", plan.outputs, CheckIo, plan));
   KILN_RETURN_IF_ERROR(CheckEach("state", plan.states, CheckState, plan));
+  KILN_RETURN_IF_ERROR(Annotate(
+      CheckWordRegion(plan, plan.checks.region, plan.checks.messages.size() * sizeof(int32_t)),
+      "checks"));
   KILN_RETURN_IF_ERROR(CheckEach("constant", plan.constants, CheckConstant, plan));
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernel, plan));
   KILN_RETURN_IF_ERROR(CheckKernelNamesDiffer(plan));

@@ -11,15 +11,9 @@ Formula CommonFormula(ScalarOp op, ValueType type) {
   // clang-format off
   switch (op) {
     case kNeg: return {"-$0", true};
-    case kSign: return {"sign($0)", true};
+    case kSign: return {"isnan($0) ? $0 : sign($0)"};
     case kFloor: return {"floor($0)", true};
     case kCeil: return {"ceil($0)", true};
-    case kSqrt: return {"sqrt($0)", true};
-    case kExp: return {"exp($0)", true};
-    case kLog: return {"log($0)", true};
-    case kSin: return {"sin($0)", true};
-    case kCos: return {"cos($0)", true};
-    case kTan: return {"tan($0)", true};
     case kSigmoid: return {"1.0f / (1.0f + exp(-$0))", true};
     case kToFloat: case kToInt: return {"$0", true};
     case kToBool: return {type == ValueType::kFloat ? "$0 != 0.0f ? 1 : 0" : "$0 != 0 ? 1 : 0"};

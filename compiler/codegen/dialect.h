@@ -43,11 +43,13 @@ struct TensorArgument {
 struct Helper {
   const char* source = nullptr;
   const Helper* needs = nullptr;
+  // The most that one call takes.
+  int loop_iterations = 0;
 };
 
 // How to write a ScalarOp. Bools are ints that hold 0 or 1.
 struct Formula {
-  // With $0, $1 and $2 for the operands, which are names or literals.
+  // With $0 to $3 for the operands, which are names or literals.
   const char* text = nullptr;
   // If not, vectors are computed lane by lane.
   bool takes_vectors = false;
@@ -96,8 +98,9 @@ class Dialect {
   // `clauses` are comparisons that must all hold.
   virtual std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
                              const std::string& no, int lanes, bool may_become_halves) const = 0;
-  // $0 / $1 in floats, written so that the optimiser cannot cancel it against a later product.
-  virtual Formula Quotient() const = 0;
+  // The float $0, as a value of which the optimiser knows nothing. It has no text where the
+  // optimiser keeps to IEEE 754 anyway.
+  virtual Formula Opaque() const = 0;
   // $0, or $1 in the lanes where $0 is infinite or NaN.
   virtual Formula FiniteOr() const = 0;
 

@@ -172,10 +172,7 @@ class Glsl final : public Dialect {
                             absl::StrJoin(clauses, " && "));
   }
 
-  // A grid has one layer, so the bits stay as they are.
-  Formula Quotient() const override {
-    return {"uintBitsToFloat(floatBitsToUint($0 / $1) | gl_WorkGroupID.z)", true};
-  }
+  Formula Opaque() const override { return GlslOpaque(); }
 
   Formula FiniteOr() const override { return {"mix(mix($0, $1, isnan($0)), $1, isinf($0))", true}; }
 

@@ -58,23 +58,36 @@ Expr KernelBuilder::Literal(double value, ValueType type) const {
   } else {
     text = dialect_.FloatFromBits(std::bit_cast<uint32_t>(number));
   }
-  return {text.front() == '-' ? "(" + text + ")" : text, type};
+  return {.text = text.front() == '-' ? "(" + text + ")" : text, .type = type, .is_literal = true};
 }
 
-Expr KernelBuilder::Apply(ScalarOp op, const std::vector<Expr>& operands) {
+Expr KernelBuilder::Apply(ScalarOp op, std::vector<Expr> operands) {
+  using enum ScalarOp;
+  if (op == kAdd || op == kSub || op == kMul || op == kDiv || op == kSelect) HideLiterals(operands);
   std::vector<ValueType> types(operands.size());
   std::ranges::transform(operands, types.begin(), &Expr::type);
-  if (op == ScalarOp::kDiv && types[0] == ValueType::kFloat) {
+  if (op == kDiv && types[0] == ValueType::kFloat) {
     return Divide(operands[0], operands[1]);
   }
   return Instantiate(dialect_.FormulaFor(op, types.back()),
                      ResultType(op, types).value_or(types.back()), operands);
 }
 
+// An optimiser that saw them might drop a product with 0, or regroup a sum.
+void KernelBuilder::HideLiterals(std::vector<Expr>& operands) {
+  const Formula opaque = dialect_.Opaque();
+  for (Expr& operand : operands) {
+    if (opaque.text == nullptr || !operand.is_literal || operand.type != ValueType::kFloat)
+      continue;
+    operand = Instantiate(opaque, operand.type, {operand});
+  }
+}
+
 // GPUs may miss a quotient by 2.5 ulps, which floor(6 / 3) turns into 1. One step of refinement
 // restores the quotients that are exact.
 Expr KernelBuilder::Divide(const Expr& dividend, const Expr& divisor) {
-  const Expr rough = Instantiate(dialect_.Quotient(), ValueType::kFloat, {dividend, divisor});
+  const Expr rough = Instantiate(dialect_.FormulaFor(ScalarOp::kDiv, ValueType::kFloat),
+                                 ValueType::kFloat, {dividend, divisor});
   const Expr refined = Instantiate({"$2 + ($0 - $2 * $1) / $1", true}, ValueType::kFloat,
                                    {dividend, divisor, rough});
   return Instantiate(dialect_.FiniteOr(), ValueType::kFloat, {refined, rough});
@@ -84,10 +97,14 @@ Expr KernelBuilder::Instantiate(const Formula& formula, ValueType type,
                                 const std::vector<Expr>& operands) {
   Include(formula.helper);
   const int lanes = WidestOf(operands);
+  if (formula.helper != nullptr) {
+    loop_iterations_ += repeats_ * lanes * formula.helper->loop_iterations;
+  }
   const auto fill_in = [&](absl::FunctionRef<std::string(const Expr&)> print) {
-    std::array<std::string, 3> texts;
+    std::array<std::string, kMaxArity> texts;
     std::ranges::transform(operands, texts.begin(), print);
-    return absl::Substitute(absl::string_view(formula.text), texts[0], texts[1], texts[2]);
+    return absl::Substitute(absl::string_view(formula.text), texts[0], texts[1], texts[2],
+                            texts[3]);
   };
   if (formula.takes_vectors || lanes == 1) {
     return Let(type, lanes, fill_in([&](const Expr& operand) { return Print(operand, lanes); }));

@@ -21,6 +21,7 @@ struct Expr {
   int lanes = 1;
   // Only MultiplyAdd and AddHalves take halves.
   bool is_half = false;
+  bool is_literal = false;
 };
 
 struct KernelStyle {
@@ -51,7 +52,7 @@ class KernelBuilder {
   static Index Group(int64_t width, int64_t height);
 
   Expr Literal(double value, ValueType type = ValueType::kFloat) const;
-  Expr Apply(ScalarOp op, const std::vector<Expr>& operands);
+  Expr Apply(ScalarOp op, std::vector<Expr> operands);
   Expr Select(const Condition& condition, const Expr& yes, const Expr& no);
   Expr Pack(const std::array<Expr, kLanes>& lanes);
   static Expr Lane(const Expr& vector, int lane);
@@ -101,6 +102,7 @@ class KernelBuilder {
  private:
   Expr Let(ValueType type, int lanes, const std::string& text);
   Expr Instantiate(const Formula& formula, ValueType type, const std::vector<Expr>& operands);
+  void HideLiterals(std::vector<Expr>& operands);
   Expr Divide(const Expr& dividend, const Expr& divisor);
   void Include(const Helper* helper);
   // The column and the row.

@@ -8,22 +8,41 @@ namespace {
 
 using enum ScalarOp;
 
+// Denormal halves are multiples of 2^-24. Others lose 13 bits, with ties to even.
+constexpr char kRoundToHalfText[] =
+    "fabs($0) < 0x1p-14f ? rint($0 * 0x1p24f) * 0x1p-24f : fabs($0) < 65520.0f ? "
+    "as_float((as_uint($0) + 0xfffu + (as_uint($0) >> 13 & 1u)) & 0xffffe000u) : $0 * INFINITY";
+
+// As a ulong. The two tests keep the division defined.
+#define KILN_PAIR_QUOTIENT                                                              \
+  "(($2 | $3) == 0 ? 0ul : ($2 & $3) == -1 ? 0ul - as_ulong(upsample($1, (uint)$0)) : " \
+  "as_ulong(upsample($1, (uint)$0) / upsample($3, (uint)$2)))"
+
 Formula FloatFormula(ScalarOp op) {
   // clang-format off
   switch (op) {
     case kAbs: return {"fabs($0)", true};
     case kRound: return {"rint($0)", true};
+    case kSqrt: return {"sqrt($0)", true};
+    case kExp: return {"exp($0)", true};
+    case kExpm1: return {"expm1($0)", true};
+    case kLog: return {"log($0)", true};
+    case kLog1p: return {"log1p($0)", true};
+    case kSin: return {"sin($0)", true};
+    case kCos: return {"cos($0)", true};
+    case kTan: return {"tan($0)", true};
     case kRsqrt: return {"rsqrt($0)", true};
     case kAsin: return {"asin($0)", true};
     case kAcos: return {"acos($0)", true};
     case kAtan: return {"atan($0)", true};
     case kTanh: return {"tanh($0)", true};
     case kErf: return {"erf($0)", true};
+    case kRoundToHalf: return {kRoundToHalfText};
     case kIsNan: return {"isnan($0)"};
     case kToInt: return {"isnan($0) ? 0 : convert_int_sat($0)"};
     case kRem: return {"fmod($0, $1)"};
-    case kMin: return {"fmin($0, $1)", true};
-    case kMax: return {"fmax($0, $1)", true};
+    case kMin: return {"select($0, $1, ($1 < $0) | ($1 != $1))", true};
+    case kMax: return {"select($0, $1, ($0 < $1) | ($1 != $1))", true};
     case kPow: return {"pow($0, $1)"};
     case kAtan2: return {"atan2($0, $1)"};
     default: return CommonFormula(op, ValueType::kFloat);
@@ -44,6 +63,10 @@ Formula IntFormula(ScalarOp op, ValueType type) {
     case kMul: return {"as_int(as_uint($0) * as_uint($1))"};
     case kDiv: return {"$1 == 0 ? 0 : $1 == -1 ? as_int(0u - as_uint($0)) : $0 / $1"};
     case kRem: return {"$1 == 0 ? 0 : $1 == -1 ? 0 : $0 % $1"};
+    case kMulHigh: return {"as_int(mul_hi((uint)$0, (uint)$1))"};
+    case kPairToFloat: return {"convert_float_rte(upsample($1, (uint)$0))"};
+    case kPairDivLow: return {"as_int((uint)" KILN_PAIR_QUOTIENT ")"};
+    case kPairDivHigh: return {"as_int((uint)(" KILN_PAIR_QUOTIENT " >> 32))"};
     default: return CommonFormula(op, type);
   }
   // clang-format on
@@ -128,7 +151,7 @@ class OpenCl final : public Dialect {
                             TypeName(ValueType::kInt, lanes), absl::StrJoin(clauses, ") & ("));
   }
 
-  Formula Quotient() const override { return {"$0 / $1", true}; }
+  Formula Opaque() const override { return {}; }
 
   Formula FiniteOr() const override { return {"select($1, $0, isfinite($0))", true}; }
 

@@ -1,5 +1,5 @@
-// The builder's errors, sources, folding and Finish. Views are in builder_views.cc, and the
-// primitives that compute in builder_compute.cc.
+// The builder's errors, sources, folding and Finish. Views are in builder_views.cc, the
+// primitives that compute in builder_compute.cc, and checks in builder_checks.cc.
 #include "compiler/graph/builder.h"
 
 #include <algorithm>
@@ -68,10 +68,13 @@ Ints GraphBuilder::ConstantInts(NodeId id, const std::string& what) {
   if (ConstantValue(id) == nullptr) {
     Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
   }
-  const NodeId converted = Map(ScalarOp::kToInt, {id});
+  const NodeId converted = Map(ScalarOp::kToDouble, {id});
   if (!ok()) return {};
-  const auto values = ConstantValue(converted)->As<int32_t>();
-  return {values.begin(), values.end()};
+  Ints values;
+  for (const double value : ConstantValue(converted)->As<double>()) {
+    values.push_back(SaturateToInt(value));
+  }
+  return values;
 }
 
 std::vector<float> GraphBuilder::ConstantFloats(NodeId id, const std::string& what) {
@@ -85,19 +88,36 @@ std::vector<float> GraphBuilder::ConstantFloats(NodeId id, const std::string& wh
 }
 
 NodeId GraphBuilder::Input(std::string name, DataType type, Shape shape) {
+  return Input(std::move(name), type, ValueTypeOf(type), std::move(shape));
+}
+
+NodeId GraphBuilder::Input(std::string name, DataType type, ValueType narrowed, Shape shape) {
   if (!Check(CheckShape(shape, kMaxModelRank))) return kPlaceholder;
-  const NodeId id = Append({op::Input{}, {}, ValueTypeOf(type), std::move(shape)});
+  const NodeId id = Append({op::Input{}, {}, narrowed, std::move(shape)});
   graph_.inputs_.push_back({std::move(name), type, id});
   return id;
 }
 
+NodeId GraphBuilder::InputHighWords() {
+  if (!ok()) return kPlaceholder;
+  Port& port = graph_.inputs_.back();
+  return port.high.emplace(Append({op::Input{}, {}, ValueType::kInt, shape(port.node)}));
+}
+
 void GraphBuilder::Output(std::string name, DataType type, NodeId value) {
+  if (ValueTypeOf(type) == ValueType::kLong && node(value).type == ValueType::kInt) {
+    value = Map(ScalarOp::kToLong, {value});
+  }
   if (ValueTypeOf(type) != node(value).type) {
     Fail(absl::StrCat("output '", name, "' is declared ", Name(type), " but its values are ",
                       Name(node(value).type)));
   }
-  Check(CheckShape(node(value).shape, kMaxModelRank));
-  graph_.outputs_.push_back({std::move(name), type, value});
+  Output({std::move(name), type, value});
+}
+
+void GraphBuilder::Output(Port port) {
+  Check(CheckShape(node(port.node).shape, kMaxModelRank));
+  graph_.outputs_.push_back(std::move(port));
 }
 
 NodeId GraphBuilder::State(ValueType type, Shape shape) {
@@ -145,11 +165,18 @@ NodeId GraphBuilder::Floats(const std::vector<float>& values, Shape shape) {
 }
 
 NodeId GraphBuilder::Integers(const Ints& values, Shape shape) {
-  return Constant(TensorOf(DataType::kInt64, values, std::move(shape)));
+  absl::StatusOr<Tensor> ints =
+      Convert(TensorOf(DataType::kInt64, values, std::move(shape)), DataType::kInt32);
+  return Check(ints.status()) ? Constant(*std::move(ints)) : kPlaceholder;
 }
 
 NodeId GraphBuilder::Scalar(double value, ValueType type) {
   if (type == ValueType::kFloat) return Floats({static_cast<float>(value)}, {});
+  if (type == ValueType::kDouble)
+    return Constant(TensorOf(DataType::kFloat64, std::vector{value}, {}));
+  if (type == ValueType::kLong) {
+    return Constant(TensorOf(DataType::kInt64, Ints{SaturateToLong(value)}, {}));
+  }
   const int32_t number = type == ValueType::kBool ? int32_t{value != 0} : SaturateToInt(value);
   return Append(ConstantNode(type, TensorOf(DataType::kInt32, std::vector{number}, {})));
 }
@@ -204,7 +231,7 @@ NodeId GraphBuilder::Fold(const Node& node, double steps_per_element) {
     return Append({graph_[node.operands[0]].primitive, {}, node.type, node.shape});
   }
   const auto elements = static_cast<double>(ElementCount(node.shape));
-  folded_bytes_ += elements * sizeof(float);
+  folded_bytes_ += elements * SizeOf(HostTypeOf(node.type));
   folding_steps_ += elements * steps_per_element;
   if (folded_bytes_ > kMaxFoldedBytes) {
     return Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldedBytes, " bytes"),
@@ -246,8 +273,13 @@ void GraphBuilder::FreezeUnchangingStates() {
 
 void GraphBuilder::DropUnneededNodes() {
   std::vector<NodeId*> roots;
-  for (Port& port : graph_.inputs_) roots.push_back(&port.node);
-  for (Port& port : graph_.outputs_) roots.push_back(&port.node);
+  for (std::vector<Port>* ports : {&graph_.inputs_, &graph_.outputs_}) {
+    for (Port& port : *ports) {
+      roots.push_back(&port.node);
+      if (port.high) roots.push_back(&*port.high);
+    }
+  }
+  if (graph_.checks_) roots.push_back(&graph_.checks_->failed);
   for (StateUpdate& state : graph_.states_)
     roots.insert(roots.end(), {&state.current, &state.next});
 
@@ -274,6 +306,8 @@ void GraphBuilder::DropUnneededNodes() {
 absl::StatusOr<Graph> GraphBuilder::Finish() && {
   if (!ok()) return status_;
   FreezeUnchangingStates();
+  GatherChecks();
+  if (!ok()) return status_;
   DropUnneededNodes();
   return std::move(graph_);
 }

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
 
@@ -15,7 +17,8 @@ namespace kiln {
 // that it has not checked itself.
 //
 // A node whose operands are all constants is folded at once, unless it would be much larger than
-// they are, so shape arithmetic can be read back with ConstantValue. Axes may be negative.
+// they are, so shape arithmetic can be read back with ConstantValue. Axes may be negative. An int
+// becomes a long where it meets one.
 class GraphBuilder {
  public:
   GraphBuilder();
@@ -41,19 +44,34 @@ class GraphBuilder {
   // the node.
   const Tensor* ConstantValue(NodeId id) const;
   // The elements of a constant of any type. Otherwise an Unimplemented error saying that `what`
-  // must be known when compiling, and an empty list.
+  // must be known when compiling, and an empty list. Ints saturate at 32 bits: no shape or position
+  // needs more, and arithmetic on such numbers cannot overflow.
   Ints ConstantInts(NodeId id, const std::string& what);
   std::vector<float> ConstantFloats(NodeId id, const std::string& what);
 
   NodeId Input(std::string name, DataType type, Shape shape);
   void Output(std::string name, DataType type, NodeId value);
+  // For Simplify, which keeps a port's type while it narrows the values.
+  NodeId Input(std::string name, DataType type, ValueType narrowed, Shape shape);
+  // Port::high of the latest input.
+  NodeId InputHighWords();
+  void Output(Port port);
   NodeId State(ValueType type, Shape shape);
   // The last update counts. A state without one is a constant.
   void UpdateState(NodeId state, NodeId next);
 
-  // Of any DataType. A 64-bit integer that does not fit 32 bits is an error.
+  // Fails every run in which an element of the bool `condition` is true, with the origin and
+  // `message`. If that is every run, it is an error now.
+  void FailRunIf(NodeId condition, const std::string& message);
+  // What `build` adds can fail a run only if the bool scalar `condition` holds.
+  void Conditionally(NodeId condition, absl::FunctionRef<void()> build);
+  // For a pass, in place of FailRunIf.
+  void AdoptChecks(GraphChecks checks);
+
+  // Of any DataType. A uint64 of 2^63 or more is an error.
   NodeId Constant(Tensor tensor);
   NodeId Floats(const std::vector<float>& values, Shape shape);
+  // Ints, which the values must fit.
   NodeId Integers(const Ints& values, Shape shape);
   NodeId Scalar(double value, ValueType type = ValueType::kFloat);
   // One value throughout. A large result is a broadcast and not a constant.
@@ -97,6 +115,8 @@ class GraphBuilder {
   bool Check(const absl::Status& status);
   // The shape that both broadcast to. Ranks are equal.
   Shape Broadcast(const Shape& a, const Shape& b);
+  // If one of them is a long, so become the ints.
+  void Promote(std::vector<NodeId>& operands);
   // Puts extents of 1 in front.
   NodeId RaiseRank(NodeId x, int new_rank);
   // Fills in the defaults of `window` and returns the result's shape.
@@ -110,13 +130,20 @@ class GraphBuilder {
   // A node without an origin gets the current one.
   NodeId Append(Node node);
 
+  // An int vector of one element: whether any element of the bool is true.
+  NodeId Any(NodeId condition);
   void FreezeUnchangingStates();
+  void GatherChecks();
   void DropUnneededNodes();
 
   int64_t constant_bytes_ = 0;
   double folded_bytes_ = 0;
   double folding_steps_ = 0;
   Graph graph_;
+  // One of each for every check so far.
+  std::vector<NodeId> verdicts_;
+  std::vector<std::string> messages_;
+  std::optional<NodeId> guard_;
   absl::Status status_;
   std::string origin_;
 };

@@ -14,7 +14,8 @@ constexpr int kMaxSpatialAxes = 3;
 
 absl::Status CheckFloat(const char* what, ValueType type) {
   if (type == ValueType::kFloat) return absl::OkStatus();
-  return absl::UnimplementedError(absl::StrCat(what, " needs float values, not ", Name(type)));
+  return absl::UnimplementedError(
+      absl::StrCat(what, " needs float values, not the dtype ", Name(type)));
 }
 
 absl::Status CheckCombiner(const char* what, ScalarOp op, ValueType type,
@@ -41,10 +42,6 @@ absl::Status CompleteList(const char* name, Ints& list, size_t axes, int64_t lea
                                                  kMaxElements));
 }
 
-bool IsCast(ScalarOp op) {
-  return op == ScalarOp::kToFloat || op == ScalarOp::kToInt || op == ScalarOp::kToBool;
-}
-
 Shape BatchOf(const Shape& matrices) { return {matrices.begin(), matrices.end() - 2}; }
 
 }  // namespace
@@ -61,7 +58,16 @@ Shape GraphBuilder::Broadcast(const Shape& a, const Shape& b) {
   return result;
 }
 
+void GraphBuilder::Promote(std::vector<NodeId>& operands) {
+  if (std::ranges::none_of(operands, [&](NodeId id) { return type(id) == ValueType::kLong; }))
+    return;
+  for (NodeId& operand : operands) {
+    if (type(operand) == ValueType::kInt) operand = Map(ScalarOp::kToLong, {operand});
+  }
+}
+
 NodeId GraphBuilder::Map(ScalarOp op, std::vector<NodeId> operands) {
+  Promote(operands);
   if (!ok()) return kPlaceholder;
   std::vector<ValueType> types;
   int result_rank = 0;
@@ -71,10 +77,13 @@ NodeId GraphBuilder::Map(ScalarOp op, std::vector<NodeId> operands) {
   }
   const std::optional<ValueType> result_type = ResultType(op, types);
   if (!result_type) {
+    if (std::ranges::count(types, ValueType::kDouble) > 0) {
+      return Fail("the dtype float64 is not supported", absl::StatusCode::kUnimplemented);
+    }
     const auto name = [](std::string* text, ValueType type) { *text += Name(type); };
     return Fail(absl::StrCat(Name(op), " does not take (", absl::StrJoin(types, ", ", name), ")"));
   }
-  if (IsCast(op) && result_type == types.front()) return operands.front();
+  if (op == CastTo(types.front())) return operands.front();
   Shape result(result_rank, 1);
   for (NodeId& operand : operands) {
     operand = RaiseRank(operand, result_rank);

@@ -18,6 +18,8 @@ bool IsWithinReach(int64_t start, int64_t step, int64_t count) {
 
 double RoundTo(ValueType type, double value) {
   if (type == ValueType::kFloat) return static_cast<float>(value);
+  if (type == ValueType::kDouble) return value;
+  if (type == ValueType::kLong) return static_cast<double>(SaturateToLong(value));
   return type == ValueType::kInt ? SaturateToInt(value) : int32_t{value != 0};
 }
 
@@ -88,6 +90,7 @@ NodeId GraphBuilder::Slice(NodeId x, Ints start, Ints step, Shape shape, double 
 
 NodeId GraphBuilder::Concat(std::vector<NodeId> parts, int64_t axis) {
   if (parts.empty()) return Fail("there is nothing to concatenate");
+  Promote(parts);
   const NodeId first = parts.front();
   const int index = Axis(axis, rank(first));
   if (!ok()) return kPlaceholder;
@@ -110,6 +113,7 @@ NodeId GraphBuilder::Concat(std::vector<NodeId> parts, int64_t axis) {
 
 NodeId GraphBuilder::Gather(NodeId data, NodeId indices, int64_t axis) {
   const int index = Axis(axis, rank(data));
+  if (type(indices) == ValueType::kLong) indices = Map(ScalarOp::kToInt, {indices});
   if (type(indices) != ValueType::kInt) {
     Fail(absl::StrCat("indices must be int, not ", Name(type(indices))));
   }

@@ -8,15 +8,15 @@
 namespace kiln {
 namespace {
 
-constexpr int64_t kElementBytes = 4;
-
-void CopyStrided(const Shape& shape, const uint8_t* from, const Ints& from_strides, uint8_t* to,
-                 const Ints& to_strides) {
-  ForEachRow<2>(shape, {from_strides, to_strides}, [from, to](const Row<2> row) {
-    for (int64_t i = 0; i < row.count; ++i) {
-      std::memcpy(to + row.Index(1, i) * kElementBytes, from + row.Index(0, i) * kElementBytes,
-                  kElementBytes);
-    }
+// Copies a box of `shape`, which starts at the element `first` of each tensor.
+void CopyStrided(const Shape& shape, const Argument& from, const Ints& from_strides, Tensor& to,
+                 const Ints& to_strides, std::array<int64_t, 2> first) {
+  WithHostType(from.type, [&]<typename T>(T) {
+    const T* source = from.As<T>() + first[0];
+    T* target = to.As<T>().data() + first[1];
+    ForEachRow<2>(shape, {from_strides, to_strides}, [source, target](const Row<2> row) {
+      for (int64_t i = 0; i < row.count; ++i) target[row.Index(1, i)] = source[row.Index(0, i)];
+    });
   });
 }
 
@@ -42,41 +42,40 @@ void Evaluate(const op::Transpose& transpose, Arguments arguments, Tensor& resul
   Shape strip = result.shape;
   for (int64_t column = 0; column < columns; column += width) {
     strip.back() = std::min(width, columns - column);
-    CopyStrided(strip, arguments[0].bytes + column * from_strides.back() * kElementBytes,
-                from_strides, result.bytes.data() + column * kElementBytes, to_strides);
+    CopyStrided(strip, arguments[0], from_strides, result, to_strides,
+                {column * from_strides.back(), column});
   }
 }
 
 void Evaluate(const op::Slice& slice, Arguments arguments, Tensor& result) {
   const Argument& x = arguments[0];
-  if (x.type == ValueType::kFloat) {
-    std::ranges::fill(result.As<float>(), static_cast<float>(slice.fill));
-  } else {
-    std::ranges::fill(result.As<int32_t>(), SaturateToInt(slice.fill));
-  }
+  WithHostType(x.type, [&]<typename T>(T) {
+    std::ranges::fill(result.As<T>(), std::is_integral_v<T>
+                                          ? static_cast<T>(SaturateToLong(slice.fill))
+                                          : static_cast<T>(slice.fill));
+  });
   Ints from_strides = BroadcastStrides(x.shape);
   const Ints to_strides = BroadcastStrides(result.shape);
-  const uint8_t* from = x.bytes;
-  uint8_t* to = result.bytes.data();
+  int64_t from = 0;
+  int64_t to = 0;
   Shape inside;
   for (size_t axis = 0; axis < x.shape.size(); ++axis) {
     const auto [begin, end] =
         InsideSpan(slice.start[axis], slice.step[axis], result.shape[axis], x.shape[axis]);
     if (begin == end) return;
     inside.push_back(end - begin);
-    from += (slice.start[axis] + begin * slice.step[axis]) * from_strides[axis] * kElementBytes;
-    to += begin * to_strides[axis] * kElementBytes;
+    from += (slice.start[axis] + begin * slice.step[axis]) * from_strides[axis];
+    to += begin * to_strides[axis];
     from_strides[axis] *= slice.step[axis];
   }
-  CopyStrided(inside, from, from_strides, to, to_strides);
+  CopyStrided(inside, x, from_strides, result, to_strides, {from, to});
 }
 
 void Evaluate(const op::Concat& concat, Arguments arguments, Tensor& result) {
   const Ints to_strides = BroadcastStrides(result.shape);
   int64_t offset = 0;
   for (const Argument& part : arguments) {
-    CopyStrided(part.shape, part.bytes, BroadcastStrides(part.shape),
-                result.bytes.data() + offset * kElementBytes, to_strides);
+    CopyStrided(part.shape, part, BroadcastStrides(part.shape), result, to_strides, {0, offset});
     offset += part.shape[concat.axis] * to_strides[concat.axis];
   }
 }
@@ -86,7 +85,7 @@ void Evaluate(const op::Gather& gather, Arguments arguments, Tensor& result) {
   const std::span indices(arguments[1].As<int32_t>(), ElementCount(arguments[1].shape));
   const int64_t blocks = ElementsBefore(data.shape, gather.axis);
   const int64_t extent = data.shape[gather.axis];
-  const int64_t item_bytes = ElementCount(data.shape) / blocks / extent * kElementBytes;
+  const int64_t item_bytes = ElementCount(data.shape) / blocks / extent * SizeOf(result.type);
   uint8_t* to = result.bytes.data();
   for (int64_t block = 0; block < blocks; ++block) {
     for (const int32_t index : indices) {

@@ -1,5 +1,7 @@
 #include "compiler/graph/graph.h"
 
+#include <array>
+
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 
@@ -45,28 +47,47 @@ std::string Describe(const Node& node) {
       absl::StrCat(Name(node.type), ToString(node.shape), " ", ToString(node.primitive));
   for (const NodeId operand : node.operands) absl::StrAppend(&text, " %", operand.index);
   if (const auto* constant = node.As<op::Constant>(); constant && ElementCount(node.shape) == 1) {
-    const Tensor& value = *constant->tensor;
-    absl::StrAppend(&text, " ",
-                    node.type == ValueType::kFloat ? absl::StrCat(value.As<float>()[0])
-                                                   : absl::StrCat(value.As<int32_t>()[0]));
+    absl::StrAppend(&text, " ", FirstElement(*constant->tensor));
   }
   if (!node.origin.empty()) absl::StrAppend(&text, "  # ", node.origin);
   return text;
 }
 
 std::string Describe(const Port& port) {
-  return absl::StrCat("'", port.name, "' ", Name(port.type), " %", port.node.index);
+  return absl::StrCat("'", port.name, "' ", Name(port.type), " %", port.node.index,
+                      port.high ? absl::StrCat(" %", port.high->index) : "");
 }
 
 }  // namespace
 
+std::vector<NodeId> Graph::Results() const {
+  std::vector<NodeId> results;
+  for (const Port& port : outputs_) {
+    results.push_back(port.node);
+    if (port.high) results.push_back(*port.high);
+  }
+  for (const StateUpdate& state : states_) results.push_back(state.next);
+  if (checks_) results.push_back(checks_->failed);
+  return results;
+}
+
 ValueType ValueTypeOf(DataType type) {
-  if (IsFloat(type)) return ValueType::kFloat;
-  return type == DataType::kBool ? ValueType::kBool : ValueType::kInt;
+  using enum DataType;
+  if (IsFloat(type)) return type == kFloat64 ? ValueType::kDouble : ValueType::kFloat;
+  if (type == kInt64 || type == kUint32 || type == kUint64) return ValueType::kLong;
+  return type == kBool ? ValueType::kBool : ValueType::kInt;
 }
 
 DataType HostTypeOf(ValueType type) {
-  return type == ValueType::kFloat ? DataType::kFloat32 : DataType::kInt32;
+  using enum DataType;
+  static constexpr std::array kHostTypes = {kFloat32, kInt32, kInt32, kInt64, kFloat64};
+  return kHostTypes[static_cast<size_t>(type)];
+}
+
+double FirstElement(const Tensor& tensor) {
+  double value = 0;
+  Convert(tensor.type, tensor.bytes.data(), DataType::kFloat64, &value, 1).IgnoreError();
+  return value;
 }
 
 std::string ToString(const Primitive& primitive) {
@@ -82,6 +103,9 @@ std::string ToString(const Graph& graph) {
   for (const Port& port : graph.outputs()) absl::StrAppend(&text, "output ", Describe(port), "\n");
   for (const StateUpdate& state : graph.states()) {
     absl::StrAppend(&text, "state %", state.current.index, " becomes %", state.next.index, "\n");
+  }
+  if (const auto& checks = graph.checks()) {
+    absl::StrAppend(&text, "checks %", checks->failed.index, "\n");
   }
   return text;
 }

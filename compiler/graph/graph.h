@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <variant>
@@ -11,7 +12,8 @@
 #include "plan_format/tensor.h"
 
 // A model as a few primitives over static shapes of any rank. Only GraphBuilder makes graphs, so
-// every Graph is well formed, and each node but the inputs is needed by an output or a state.
+// every Graph is well formed, and each node but the inputs is needed by an output, a state or a
+// check.
 namespace kiln {
 
 // A node, and the one tensor that it computes.
@@ -38,8 +40,8 @@ namespace op {
 struct Input {};
 // The value that Graph::states() gave it in the run before, or zeros.
 struct State {};
-// kFloat32 for a float, kInt32 for an int, and kInt32 holding 0 or 1 for a bool. Only the bytes
-// count: the node has the shape.
+// The tensor has the HostTypeOf the node's type, and a bool is 0 or 1. Only the bytes count: the
+// node has the shape.
 struct Constant {
   std::shared_ptr<const Tensor> tensor;
 };
@@ -123,12 +125,21 @@ struct Node {
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
-// An input or output as the caller sees it. A float `type` goes with a float node, kBool with a
-// bool node and any other with an int node, whose values fit the type.
+// An input or output as the caller sees it. The node has the ValueTypeOf `type`, and its values fit
+// that. After Simplify, an int stands for a long and a float for a double.
 struct Port {
   std::string name;
   DataType type = DataType::kFloat32;
   NodeId node;
+  // If an int cannot hold every value: the high ones of its Words. An input's follows its `node`.
+  std::optional<NodeId> high;
+};
+
+// What can make a run fail. Primitives are defined for all operands, so a failed run still ends.
+struct GraphChecks {
+  // An int for each message, which is 0 unless that check failed.
+  NodeId failed;
+  std::vector<std::string> messages;
 };
 
 // After a run, the op::State node `current` takes the value of `next`.
@@ -147,6 +158,9 @@ class Graph {
   const std::vector<Port>& inputs() const { return inputs_; }
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::vector<StateUpdate>& states() const { return states_; }
+  const std::optional<GraphChecks>& checks() const { return checks_; }
+  // The nodes whose values leave a run: outputs, next states and the checks' verdicts.
+  std::vector<NodeId> Results() const;
 
   // For a pass that builds the next graph out of this one's nodes.
   std::vector<Node> TakeNodes() && { return std::move(nodes_); }
@@ -158,12 +172,15 @@ class Graph {
   std::vector<Port> inputs_;
   std::vector<Port> outputs_;
   std::vector<StateUpdate> states_;
+  std::optional<GraphChecks> checks_;
 };
 
 // How the values of a port are computed.
 ValueType ValueTypeOf(DataType type);
 // The type of the tensors that hold a node's value on the host. See op::Constant.
 DataType HostTypeOf(ValueType type);
+// The first element of such a tensor. A long beyond 2^53 is rounded.
+double FirstElement(const Tensor& tensor);
 
 // "conv size=[3, 3] ...": the primitive and all its attributes, but not a constant's value.
 std::string ToString(const Primitive& primitive);

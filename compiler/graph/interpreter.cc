@@ -1,5 +1,6 @@
 #include "compiler/graph/interpreter.h"
 
+#include <array>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -12,6 +13,27 @@ namespace {
 Tensor WithShape(Tensor tensor, const Shape& shape) {
   tensor.shape = shape;
   return tensor;
+}
+
+// The low and the high words.
+absl::StatusOr<std::array<Tensor, 2>> SplitIntoWords(const Tensor& tensor) {
+  KILN_ASSIGN_OR_RETURN(const Tensor numbers, Convert(tensor, DataType::kInt64));
+  Tensor low = Tensor::Zeros(DataType::kInt32, tensor.shape);
+  Tensor high = low;
+  for (size_t i = 0; i < low.As<int32_t>().size(); ++i) {
+    const Words words = Words::Of(numbers.As<int64_t>()[i]);
+    low.As<int32_t>()[i] = words.low;
+    high.As<int32_t>()[i] = words.high;
+  }
+  return std::array{std::move(low), std::move(high)};
+}
+
+Tensor JoinWords(const Tensor& low, const Tensor& high) {
+  Tensor numbers = Tensor::Zeros(DataType::kInt64, low.shape);
+  for (size_t i = 0; i < low.As<int32_t>().size(); ++i) {
+    numbers.As<int64_t>()[i] = Words{low.As<int32_t>()[i], high.As<int32_t>()[i]}.Joined();
+  }
+  return numbers;
 }
 
 }  // namespace
@@ -38,9 +60,8 @@ Interpreter::Interpreter(const Graph& graph) : graph_(graph), last_use_(graph.si
   for (int i = 0; i < graph.size(); ++i) {
     for (const NodeId operand : graph.nodes()[i].operands) last_use_[operand.index] = i;
   }
-  for (const Port& port : graph.outputs()) last_use_[port.node.index] = graph.size();
+  for (const NodeId result : graph.Results()) last_use_[result.index] = graph.size();
   for (const StateUpdate& state : graph.states()) {
-    last_use_[state.next.index] = graph.size();
     const Node& node = graph[state.current];
     states_.push_back(std::make_shared<Tensor>(Tensor::Zeros(HostTypeOf(node.type), node.shape)));
   }
@@ -60,6 +81,12 @@ absl::Status Interpreter::BindInputs(std::span<const Tensor> inputs, Values& val
       return absl::InvalidArgumentError(absl::StrCat(
           "input '", port.name, "' must be ", Name(port.type), ToString(node.shape), ", not ",
           Name(input.type), ToString(input.shape), " in ", input.bytes.size(), " bytes"));
+    }
+    if (port.high) {
+      KILN_ASSIGN_OR_RETURN(auto words, SplitIntoWords(input));
+      values[port.node.index] = std::make_shared<Tensor>(std::move(words[0]));
+      values[port.high->index] = std::make_shared<Tensor>(std::move(words[1]));
+      continue;
     }
     KILN_ASSIGN_OR_RETURN(Tensor value, Convert(input, HostTypeOf(node.type)));
     values[port.node.index] = std::make_shared<Tensor>(std::move(value));
@@ -96,11 +123,20 @@ absl::StatusOr<std::vector<Tensor>> Interpreter::Run(std::span<const Tensor> inp
   KILN_RETURN_IF_ERROR(BindInputs(inputs, values));
   for (size_t i = 0; i < updates.size(); ++i) values[updates[i].current.index] = states_[i];
   EvaluateNodes(values, observer);
+  if (const std::optional<GraphChecks>& checks = graph_.checks()) {
+    const auto failed = values[checks->failed.index]->As<int32_t>();
+    for (size_t i = 0; i < failed.size(); ++i) {
+      if (failed[i] != 0) return absl::OutOfRangeError(checks->messages[i]);
+    }
+  }
   for (size_t i = 0; i < updates.size(); ++i) states_[i] = values[updates[i].next.index];
 
   std::vector<Tensor> outputs;
   for (const Port& port : graph_.outputs()) {
-    KILN_ASSIGN_OR_RETURN(Tensor output, Convert(*values[port.node.index], port.type));
+    const Tensor& value = *values[port.node.index];
+    KILN_ASSIGN_OR_RETURN(
+        Tensor output, port.high ? Convert(JoinWords(value, *values[port.high->index]), port.type)
+                                 : Convert(value, port.type));
     outputs.push_back(WithShape(std::move(output), graph_[port.node].shape));
   }
   return outputs;

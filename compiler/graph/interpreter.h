@@ -23,7 +23,8 @@ class Interpreter {
   explicit Interpreter(const Graph& graph);
 
   // Takes and returns tensors with the ports' types, and carries states over to the next call.
-  // `observer`, if set, sees every node's value, and may change its elements.
+  // OutOfRange if a check fails. `observer`, if set, sees every node's value, and may change its
+  // elements.
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           const Observer& observer = {});
 

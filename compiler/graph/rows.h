@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "compiler/graph/graph.h"
@@ -67,6 +68,15 @@ void ForEachRow(const Shape& shape, const std::array<Ints, N>& strides, Visit vi
       for (size_t t = 0; t < N; ++t) row.first[t] += move * axes[axis].step[t];
       if (move == 1) break;
     }
+  }
+}
+
+// sums += vector * matrix, where the matrix's rows are `row_stride` apart.
+inline void AddProduct(std::span<const float> vector, const float* matrix, int64_t row_stride,
+                       std::span<float> sums) {
+  for (const float factor : vector) {
+    for (size_t i = 0; i < sums.size(); ++i) sums[i] += factor * matrix[i];
+    matrix += row_stride;
   }
 }
 

@@ -10,8 +10,9 @@ namespace {
 
 // Sets of ValueTypes, one bit each.
 constexpr unsigned Bit(ValueType type) { return 1U << static_cast<unsigned>(type); }
-constexpr unsigned kFloats = Bit(ValueType::kFloat);
-constexpr unsigned kInts = Bit(ValueType::kInt);
+constexpr unsigned kFloats = Bit(ValueType::kFloat) | Bit(ValueType::kDouble);
+constexpr unsigned kWords = Bit(ValueType::kInt);
+constexpr unsigned kInts = kWords | Bit(ValueType::kLong);
 constexpr unsigned kNumbers = kFloats | kInts;
 constexpr unsigned kBits = kInts | Bit(ValueType::kBool);
 constexpr unsigned kAny = kFloats | kBits;
@@ -36,7 +37,9 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {kSqrt, "sqrt", 1, kFloats},
     {kRsqrt, "rsqrt", 1, kFloats},
     {kExp, "exp", 1, kFloats},
+    {kExpm1, "expm1", 1, kFloats},
     {kLog, "log", 1, kFloats},
+    {kLog1p, "log1p", 1, kFloats},
     {kSin, "sin", 1, kFloats},
     {kCos, "cos", 1, kFloats},
     {kTan, "tan", 1, kFloats},
@@ -46,10 +49,13 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {kTanh, "tanh", 1, kFloats},
     {kSigmoid, "sigmoid", 1, kFloats},
     {kErf, "erf", 1, kFloats},
+    {kRoundToHalf, "round_to_half", 1, Bit(ValueType::kFloat)},
     {kIsNan, "is_nan", 1, kFloats, ValueType::kBool},
     {kToFloat, "to_float", 1, kAny, ValueType::kFloat},
     {kToInt, "to_int", 1, kAny, ValueType::kInt},
     {kToBool, "to_bool", 1, kAny, ValueType::kBool},
+    {kToLong, "to_long", 1, kAny, ValueType::kLong},
+    {kToDouble, "to_double", 1, kAny, ValueType::kDouble},
     {kAdd, "add", 2, kNumbers},
     {kSub, "sub", 2, kNumbers},
     {kMul, "mul", 2, kNumbers},
@@ -68,6 +74,10 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {kXor, "xor", 2, kBits},
     {kShiftLeft, "shift_left", 2, kInts},
     {kShiftRight, "shift_right", 2, kInts},
+    {kMulHigh, "mul_high", 2, kWords},
+    {kPairToFloat, "pair_to_float", 2, kWords, ValueType::kFloat},
+    {kPairDivLow, "pair_div_low", 4, kWords},
+    {kPairDivHigh, "pair_div_high", 4, kWords},
     {kSelect, "select", 3, kAny},
 });
 
@@ -88,8 +98,8 @@ int Arity(ScalarOp op) { return SignatureOf(op).arity; }
 std::string Name(ScalarOp op) { return SignatureOf(op).name; }
 
 std::string Name(ValueType type) {
-  if (type == ValueType::kFloat) return "float";
-  return type == ValueType::kInt ? "int" : "bool";
+  static constexpr std::array kNames = {"float", "int", "bool", "int64", "float64"};
+  return kNames[static_cast<size_t>(type)];
 }
 
 std::optional<ValueType> ResultType(ScalarOp op, std::span<const ValueType> operands) {
@@ -100,7 +110,10 @@ std::optional<ValueType> ResultType(ScalarOp op, std::span<const ValueType> oper
     operands = operands.subspan(1);
   }
   const ValueType type = operands.front();
-  if (operands.back() != type || (signature.operand_types & Bit(type)) == 0) return std::nullopt;
+  if (std::ranges::count(operands, type) != std::ssize(operands) ||
+      (signature.operand_types & Bit(type)) == 0) {
+    return std::nullopt;
+  }
   return signature.result.value_or(type);
 }
 
@@ -109,7 +122,19 @@ double Identity(ScalarOp op, ValueType type) {
   if (op == kMul) return 1;
   const double infinity = std::numeric_limits<double>::infinity();
   const double extreme = op == kMin ? infinity : -infinity;
-  return type == ValueType::kFloat ? extreme : SaturateToInt(extreme);
+  if (type == ValueType::kLong) return static_cast<double>(SaturateToLong(extreme));
+  return IsReal(type) ? extreme : SaturateToInt(extreme);
+}
+
+ScalarOp CastTo(ValueType type) {
+  static constexpr std::array kCasts = {kToFloat, kToInt, kToBool, kToLong, kToDouble};
+  return kCasts[static_cast<size_t>(type)];
+}
+
+int64_t SaturateToLong(double value) {
+  if (std::isnan(value)) return 0;
+  if (value >= 0x1p63) return std::numeric_limits<int64_t>::max();
+  return static_cast<int64_t>(std::max(value, -0x1p63));
 }
 
 int32_t SaturateToInt(double value) {

@@ -13,12 +13,6 @@ Index ClampStart(const Index& start, int64_t extent, int lanes) {
   return Clamp(start / lanes, 0, (extent - 1) / lanes) * lanes;
 }
 
-double LiteralValue(const Node& node) {
-  const Tensor& tensor = *node.As<op::Constant>()->tensor;
-  if (node.type == ValueType::kFloat) return tensor.As<float>()[0];
-  return tensor.As<int32_t>()[0];
-}
-
 }  // namespace
 
 Place Reshaped(const Place& place, const Shape& from, const Shape& to) {
@@ -44,7 +38,9 @@ uint64_t Evaluator::Normalise(NodeId id, Place& place) const {
 
 Expr Evaluator::Value(NodeId id, Place place) {
   const Node& node = graph_[id];
-  if (IsLiteral(node)) return builder_.Literal(LiteralValue(node), node.type);
+  if (IsLiteral(node)) {
+    return builder_.Literal(FirstElement(*node.As<op::Constant>()->tensor), node.type);
+  }
   return builder_.Remember(Normalise(id, place), [&] { return Compute(id, place); });
 }
 

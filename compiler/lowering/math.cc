@@ -1,6 +1,7 @@
 #include "compiler/lowering/math.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numbers>
 
 #include "compiler/lowering/movement.h"
@@ -25,9 +26,8 @@ NodeId ArgExtreme(GraphBuilder& b, ScalarOp op, NodeId x, int64_t axis, Tie tie)
   if (b.type(x) == ValueType::kBool) x = Cast(b, x, ValueType::kInt);
   const int64_t extent = b.extent(x, axis);
   if (extent == 0) return b.Fail("an empty axis has no largest or smallest element");
-  const NodeId is_extreme = Equal(b, x, b.Reduce(op, x, {axis}));
+  const NodeId is_extreme = IsSame(b, x, b.Reduce(op, x, {axis}));
   const NodeId positions = Iota(b, extent, axis, b.rank(x));
-  // The other elements count as the far end, so the result is in range even if all are NaN.
   const double far_end = tie == Tie::kFirst ? static_cast<double>(extent - 1) : 0;
   return b.Reduce(tie == Tie::kFirst ? kMin : kMax, Select(b, is_extreme, positions, far_end),
                   {axis});
@@ -60,7 +60,7 @@ NodeId Max(GraphBuilder& b, Operand x, Operand y) { return Binary(b, kMax, x, y)
 
 NodeId FloorDiv(GraphBuilder& b, Operand x, Operand y) {
   const NodeId quotient = Div(b, x, y);
-  if (b.type(quotient) == ValueType::kFloat) return Floor(b, quotient);
+  if (IsReal(b.type(quotient))) return Floor(b, quotient);
   return Sub(b, quotient, Cast(b, RoundedUp(b, Binary(b, kRem, x, y), y), ValueType::kInt));
 }
 
@@ -68,6 +68,32 @@ NodeId FloorMod(GraphBuilder& b, Operand x, Operand y) {
   const NodeId remainder = Binary(b, kRem, x, y);
   const NodeId moved = Add(b, remainder, y);
   return Select(b, RoundedUp(b, remainder, y), moved, remainder);
+}
+
+NodeId CheckedDivisor(GraphBuilder& b, NodeId y) {
+  if (IsInteger(b.type(y))) b.FailRunIf(Equal(b, y, 0), "an integer is divided by zero");
+  return y;
+}
+
+// Past six bits of exponent only -1, 0 and 1 have powers that fit, and for them the parity decides.
+NodeId IntegerPower(GraphBuilder& b, NodeId base, NodeId exponent) {
+  const int bits = b.type(base) == ValueType::kLong ? 6 : 5;
+  const NodeId size = Abs(b, exponent);
+  const NodeId count =
+      Cast(b, Min(b, size, Add(b, Binary(b, kAnd, size, 1), (1 << bits) - 2)), ValueType::kInt);
+  NodeId power = b.Scalar(1, b.type(base));
+  NodeId factor = base;
+  for (int bit = 0; bit < bits; ++bit) {
+    const NodeId is_set = Cast(b, Binary(b, kAnd, count, 1 << bit), ValueType::kBool);
+    const Tensor* known = b.ConstantValue(is_set);
+    // A square takes no more products than it needs.
+    if (known == nullptr || ElementCount(known->shape) != 1 || FirstElement(*known) != 0) {
+      power = Mul(b, power, Select(b, is_set, factor, 1));
+    }
+    factor = Square(b, factor);
+  }
+  const NodeId is_negative = Less(b, exponent, 0);
+  return Select(b, And(b, is_negative, Greater(b, Abs(b, base), 1)), 0, power);
 }
 
 NodeId Square(GraphBuilder& b, NodeId x) { return Mul(b, x, x); }
@@ -94,21 +120,34 @@ NodeId Select(GraphBuilder& b, NodeId condition, Operand if_true, Operand if_fal
   return b.Map(kSelect, {condition, if_true.ToNode(b, type), if_false.ToNode(b, type)});
 }
 
-NodeId Cast(GraphBuilder& b, NodeId x, ValueType type) {
-  if (type == ValueType::kFloat) return Unary(b, kToFloat, x);
-  return Unary(b, type == ValueType::kInt ? kToInt : kToBool, x);
+NodeId Cast(GraphBuilder& b, NodeId x, ValueType type) { return Unary(b, CastTo(type), x); }
+
+NodeId AsReal(GraphBuilder& b, NodeId x) {
+  return IsReal(b.type(x)) ? x : Cast(b, x, ValueType::kFloat);
 }
 
 NodeId Cast(GraphBuilder& b, NodeId x, DataType type) {
+  using enum DataType;
   const NodeId cast = Cast(b, x, ValueTypeOf(type));
+  if (b.type(x) == ValueType::kBool) return cast;
   const int bits = 8 * SizeOf(type);
-  if (ValueTypeOf(type) != ValueType::kInt || bits >= 32 || b.type(x) == ValueType::kBool) {
-    return cast;
+  if (type == kUint8 || type == kUint16 || type == kUint32) {
+    return Binary(b, kAnd, cast, std::ldexp(1, bits) - 1);
   }
-  if (type == DataType::kUint8 || type == DataType::kUint16) {
-    return Binary(b, kAnd, cast, (1 << bits) - 1);
+  if (type == kInt8 || type == kInt16) {
+    return Binary(b, kShiftRight, Binary(b, kShiftLeft, cast, 32 - bits), 32 - bits);
   }
-  return Binary(b, kShiftRight, Binary(b, kShiftLeft, cast, 32 - bits), 32 - bits);
+  if (type == kUint64) {
+    NodeId is_beyond = Less(b, cast, 0);
+    if (IsReal(b.type(x))) is_beyond = Or(b, is_beyond, GreaterEqual(b, x, 0x1p63));
+    b.FailRunIf(is_beyond, "the dtype uint64 is not supported from 2^63 up");
+  }
+  return cast;
+}
+
+NodeId ExplicitCast(GraphBuilder& b, NodeId x, DataType type) {
+  const NodeId cast = Cast(b, x, type);
+  return type == DataType::kFloat16 ? Unary(b, kRoundToHalf, cast) : cast;
 }
 
 NodeId Clamp(GraphBuilder& b, NodeId x, Operand low, Operand high) {
@@ -123,7 +162,7 @@ NodeId LeakyRelu(GraphBuilder& b, NodeId x, Operand slope) {
 }
 
 NodeId Elu(GraphBuilder& b, NodeId x, double alpha) {
-  const NodeId curve = Mul(b, Sub(b, Exp(b, Min(b, x, 0)), 1), alpha);
+  const NodeId curve = Mul(b, Unary(b, kExpm1, Min(b, x, 0)), alpha);
   return Select(b, Less(b, x, 0), curve, x);
 }
 
@@ -149,7 +188,7 @@ NodeId GeluTanh(GraphBuilder& b, NodeId x) {
 }
 
 NodeId Softplus(GraphBuilder& b, NodeId x) {
-  const NodeId tail = Log(b, Add(b, Exp(b, Neg(b, Abs(b, x))), 1));
+  const NodeId tail = Unary(b, kLog1p, Exp(b, Neg(b, Abs(b, x))));
   return Add(b, Relu(b, x), tail);
 }
 
@@ -174,6 +213,13 @@ NodeId LogSoftmax(GraphBuilder& b, NodeId x, int64_t axis) {
 
 NodeId L2Normalize(GraphBuilder& b, NodeId x, const Ints& axes, double epsilon) {
   return Div(b, x, Max(b, Sqrt(b, Sum(b, Square(b, x), axes)), epsilon));
+}
+
+NodeId IsSame(GraphBuilder& b, NodeId x, NodeId y) {
+  const NodeId is_equal = Equal(b, x, y);
+  if (!IsReal(b.type(x))) return is_equal;
+  const NodeId is_nan = Unary(b, kIsNan, x);
+  return Or(b, is_equal, And(b, is_nan, Unary(b, kIsNan, y)));
 }
 
 NodeId ArgMax(GraphBuilder& b, NodeId x, int64_t axis, Tie tie) {

@@ -37,6 +37,10 @@ NodeId Max(GraphBuilder& b, Operand x, Operand y);
 // Floats or ints. FloorMod has the divisor's sign.
 NodeId FloorDiv(GraphBuilder& b, Operand x, Operand y);
 NodeId FloorMod(GraphBuilder& b, Operand x, Operand y);
+// The model's own divisor, whose integers fail the run if one is 0.
+NodeId CheckedDivisor(GraphBuilder& b, NodeId y);
+// Of integers, by squaring. A negative exponent truncates like a division.
+NodeId IntegerPower(GraphBuilder& b, NodeId base, NodeId exponent);
 NodeId Square(GraphBuilder& b, NodeId x);
 NodeId Neg(GraphBuilder& b, NodeId x);
 NodeId Abs(GraphBuilder& b, NodeId x);
@@ -58,9 +62,14 @@ NodeId Not(GraphBuilder& b, NodeId x);
 NodeId Select(GraphBuilder& b, NodeId condition, Operand if_true, Operand if_false);
 
 NodeId Cast(GraphBuilder& b, NodeId x, ValueType type);
-// As above, and wraps around into the range of an 8- or 16-bit integer type. Casting an int to its
-// own type is how the result of narrow arithmetic is wrapped. Floats are not rounded to float16.
+// Integers and bools become floats. A double stays, so that it is not narrowed unseen.
+NodeId AsReal(GraphBuilder& b, NodeId x);
+// As the first, and wraps around into the range of an integer type. This is how the result of
+// narrow arithmetic is wrapped. A uint64 of 2^63 or more, which a long cannot hold, fails the run.
+// Arithmetic on float16 keeps the digits of floats.
 NodeId Cast(GraphBuilder& b, NodeId x, DataType type);
+// A cast that the model asks for, which also rounds to float16.
+NodeId ExplicitCast(GraphBuilder& b, NodeId x, DataType type);
 
 // min(max(x, low), high).
 NodeId Clamp(GraphBuilder& b, NodeId x, Operand low, Operand high);
@@ -87,9 +96,12 @@ NodeId LogSoftmax(GraphBuilder& b, NodeId x, int64_t axis);
 // x / max(norm, epsilon).
 NodeId L2Normalize(GraphBuilder& b, NodeId x, const Ints& axes, double epsilon);
 
+// Equal, or both NaN.
+NodeId IsSame(GraphBuilder& b, NodeId x, NodeId y);
+
 // Which of several equal extremes counts.
 enum class Tie : uint8_t { kFirst, kLast };
-// Ints. The axis keeps extent 1.
+// Ints. The axis keeps extent 1. As in NumPy, a NaN wins either way.
 NodeId ArgMax(GraphBuilder& b, NodeId x, int64_t axis, Tie tie = Tie::kFirst);
 NodeId ArgMin(GraphBuilder& b, NodeId x, int64_t axis, Tie tie = Tie::kFirst);
 

@@ -1,6 +1,7 @@
 #include "compiler/lowering/movement.h"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <vector>
 
@@ -66,9 +67,21 @@ NodeId PadAxisFromItself(GraphBuilder& b, NodeId x, int axis, int64_t before, in
   return b.Gather(x, PaddingSources(b, mode, -before, count, extent), axis);
 }
 
+// Ints, which lie in [0, extent) unless they are clamped or the run fails.
+NodeId ResolveIndices(GraphBuilder& b, NodeId indices, int64_t extent, Indices kind) {
+  if (!IsInteger(b.type(indices))) {
+    return b.Fail(absl::StrCat("indices must be int, not ", Name(b.type(indices))));
+  }
+  const bool wraps = kind == Indices::kFromEitherEnd;
+  if (kind != Indices::kClamped)
+    CheckWithin(b, indices, wraps ? -extent : 0, extent - 1, "an index");
+  indices = b.Map(kToInt, {indices});
+  return wraps ? WrapNegative(b, indices, extent) : indices;
+}
+
 // Brings indices into [0, extent), so that they can be combined into a flat one.
-NodeId NormalizeIndices(GraphBuilder& b, NodeId indices, int64_t extent) {
-  return ClampIndices(b, WrapNegative(b, indices, extent), extent);
+NodeId NormalizeIndices(GraphBuilder& b, NodeId indices, int64_t extent, Indices kind) {
+  return ClampIndices(b, ResolveIndices(b, indices, extent, kind), extent);
 }
 
 // flat * extent + coordinate.
@@ -198,9 +211,10 @@ NodeId Pad(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, Pad
 NodeId PadWith(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, NodeId fill) {
   fill = b.Reshape(fill, {});
   if (const Tensor* known = b.ConstantValue(fill); known != nullptr && b.type(fill) == b.type(x)) {
-    const double value =
-        b.type(x) == ValueType::kFloat ? double{known->As<float>()[0]} : known->As<int32_t>()[0];
-    return Pad(b, x, before, after, PadMode::kConstant, value);
+    const double value = FirstElement(*known);
+    if (b.type(x) != ValueType::kLong || std::abs(value) < 0x1p53) {
+      return Pad(b, x, before, after, PadMode::kConstant, value);
+    }
   }
   const NodeId inside = Pad(b, b.Filled(1, ValueType::kBool, b.shape(x)), before, after);
   return b.Map(kSelect, {inside, Pad(b, x, before, after), fill});
@@ -256,17 +270,21 @@ NodeId Iota(GraphBuilder& b, int64_t count, int64_t axis, int rank) {
 }
 
 NodeId WrapNegative(GraphBuilder& b, NodeId indices, int64_t extent) {
-  if (b.type(indices) != ValueType::kInt) {
-    return b.Fail(absl::StrCat("indices must be int, not ", Name(b.type(indices))));
-  }
   return b.Map(kSelect, {b.Map(kLess, {indices, Int(b, 0)}), b.Map(kAdd, {indices, Int(b, extent)}),
                          indices});
 }
 
-NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, int64_t batch_dims) {
+void CheckWithin(GraphBuilder& b, NodeId x, int64_t low, int64_t high, const std::string& what) {
+  const NodeId is_outside =
+      b.Map(kOr, {b.Map(kLess, {x, Int(b, low)}), b.Map(kLess, {Int(b, high), x})});
+  b.FailRunIf(is_outside, absl::StrCat(what, " is outside the range from ", low, " to ", high));
+}
+
+NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indices kind,
+              int64_t batch_dims) {
   const int index = b.Axis(axis, b.rank(data));
   const int64_t extent = b.extent(data, index);
-  if (batch_dims == 0) return b.Gather(data, WrapNegative(b, indices, extent), index);
+  if (batch_dims == 0) return b.Gather(data, ResolveIndices(b, indices, extent, kind), index);
 
   const Shape shape = b.shape(data);
   const Shape index_shape = b.shape(indices);
@@ -280,12 +298,13 @@ NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, int64_
                         ElementCount(Part(outer, batch_dims, index))};
   const NodeId own = b.Reshape(indices, {blocks[0], 1, ElementCount(picks)});
   const NodeId first_rows = BatchIndices(b, blocks, 3);
-  const NodeId flat = AppendCoordinate(b, first_rows, extent, NormalizeIndices(b, own, extent));
+  const NodeId flat =
+      AppendCoordinate(b, first_rows, extent, NormalizeIndices(b, own, extent, kind));
   const NodeId rows = b.Reshape(data, {ElementCount(outer) * extent, ElementCount(inner)});
   return b.Reshape(b.Gather(rows, flat, 0), Join(Join(outer, picks), inner));
 }
 
-NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis) {
+NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indices kind) {
   const Shape shape = b.shape(data);
   const Shape index_shape = b.shape(indices);
   const int rank = b.rank(data);
@@ -303,11 +322,11 @@ NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis
   if (!b.ok()) return data;
   const int64_t stride = ElementCount(Part(shape, index + 1, rank));
   const NodeId flat =
-      AppendCoordinate(b, NormalizeIndices(b, indices, shape[index]), stride, others);
+      AppendCoordinate(b, NormalizeIndices(b, indices, shape[index], kind), stride, others);
   return b.Gather(b.Reshape(data, {ElementCount(shape)}), flat, 0);
 }
 
-NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, int64_t batch_dims) {
+NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int64_t batch_dims) {
   const Shape shape = b.shape(data);
   const int64_t coordinates = b.extent(indices, -1);
   const int outer_rank = b.rank(indices) - 1;
@@ -320,7 +339,7 @@ NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, int64_t batch_dims
   for (int64_t i = 0; i < coordinates; ++i) {
     const int64_t extent = shape[batch_dims + i];
     const NodeId coordinate = Squeeze(b, SliceAxis(b, indices, -1, i, 1), {-1});
-    flat = AppendCoordinate(b, flat, extent, NormalizeIndices(b, coordinate, extent));
+    flat = AppendCoordinate(b, flat, extent, NormalizeIndices(b, coordinate, extent, kind));
   }
   flat = BroadcastTo(b, flat, Part(b.shape(indices), 0, outer_rank));
   const Shape rows =
@@ -341,7 +360,7 @@ NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {
     const NodeId writers = b.Map(kSelect, {hits, Iota(b, count), Int(b, -1)});
     return b.Reshape(b.Reduce(kMax, writers, {1}), {rows});
   }
-  const Ints known = b.ConstantInts(targets, "the indices");
+  const Ints known = b.ConstantInts(ClampIndices(b, targets, rows), "the indices");
   Tensor writers = Tensor::Zeros(DataType::kInt32, {rows});
   std::ranges::fill(writers.As<int32_t>(), -1);
   for (int32_t i = 0; i < std::ssize(known); ++i) writers.As<int32_t>()[known[i]] = i;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 
 #include "compiler/graph/builder.h"
 
@@ -42,21 +43,31 @@ NodeId Tile(GraphBuilder& b, NodeId x, const Ints& repeats);
 // The ints 0 to count - 1 along `axis` of a tensor whose other extents are 1.
 NodeId Iota(GraphBuilder& b, int64_t count, int64_t axis = 0, int rank = 1);
 
-// Adds `extent` to the negative ints.
+// Adds `extent` to the negative integers.
 NodeId WrapNegative(GraphBuilder& b, NodeId indices, int64_t extent);
 
-// In the gathers, negative indices count from the end, and those still outside are clamped. The
-// first `batch_dims` axes are common to the data and the indices.
+// What a gather makes of its indices.
+enum class Indices : uint8_t {
+  kFromEitherEnd,  // Negative ones count from the end. Any that is still outside fails the run.
+  kFromStart,      // Any outside the axis fails the run.
+  kClamped,        // For those that a lowering made itself.
+};
+
+// Fails the run unless every integer lies from `low` to `high`. `what` names one in the message.
+void CheckWithin(GraphBuilder& b, NodeId x, int64_t low, int64_t high, const std::string& what);
+
+// In the gathers, the first `batch_dims` axes are common to the data and the indices.
 
 // The result is data[:axis] + indices[batch_dims:] + data[axis + 1:].
-NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, int64_t batch_dims = 0);
+NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indices kind,
+              int64_t batch_dims = 0);
 // As numpy.take_along_axis, but the indices' other extents may be smaller than the data's.
-NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis);
+NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indices kind);
 // The last axis of the indices holds coordinates on the data's axes that follow the batch.
-NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, int64_t batch_dims = 0);
+NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int64_t batch_dims = 0);
 
 // For each of `rows`, the last position in the vector `targets` that names it, or -1: what a gather
-// needs to stand in for a scatter. Targets must lie in [0, rows). Unless they are known when
+// needs to stand in for a scatter. Targets should lie in [0, rows). Unless they are known when
 // compiling, every row is compared with every target.
 NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows);
 

@@ -9,6 +9,8 @@
 namespace kiln {
 namespace {
 
+constexpr Indices kEnds = Indices::kFromEitherEnd;
+
 TEST(Movement, Axes) {
   GraphBuilder b;
   const NodeId x = Counting(b, {2, 1, 3});
@@ -63,12 +65,16 @@ TEST(Movement, Repeats) {
 TEST(Movement, Gathers) {
   GraphBuilder b;
   const NodeId x = Counting(b, {2, 3});
-  const NodeId indices = b.Integers({-1, 0, 1, 9}, {2, 2});
-  EXPECT_EQ(FloatsOf(b, Gather(b, x, indices, 1)), (Floats{3, 1, 2, 3, 6, 4, 5, 6}));
-  EXPECT_EQ(FloatsOf(b, Gather(b, x, indices, 1, 1)), (Floats{3, 1, 5, 6}));
-  EXPECT_EQ(FloatsOf(b, GatherElements(b, x, indices, 0)), (Floats{4, 2, 4, 5}));
-  EXPECT_EQ(FloatsOf(b, GatherNd(b, x, indices)), (Floats{4, 6}));
-  EXPECT_EQ(FloatsOf(b, GatherNd(b, x, b.Integers({2, 0}, {2, 1}), 1)), (Floats{3, 4}));
+  const NodeId indices = b.Integers({-1, 0, 1, 2}, {2, 2});
+  EXPECT_EQ(FloatsOf(b, Gather(b, x, indices, 1, kEnds)), (Floats{3, 1, 2, 3, 6, 4, 5, 6}));
+  EXPECT_EQ(FloatsOf(b, Gather(b, x, indices, 1, kEnds, 1)), (Floats{3, 1, 5, 6}));
+  EXPECT_EQ(FloatsOf(b, GatherElements(b, x, indices, 1, kEnds)), (Floats{3, 1, 5, 6}));
+  EXPECT_EQ(FloatsOf(b, GatherElements(b, x, indices, 0, Indices::kClamped)), (Floats{1, 2, 4, 5}));
+  EXPECT_EQ(FloatsOf(b, GatherNd(b, x, indices, kEnds)), (Floats{4, 6}));
+  EXPECT_EQ(FloatsOf(b, GatherNd(b, x, b.Integers({2, 0}, {2, 1}), kEnds, 1)), (Floats{3, 4}));
+  ASSERT_OK(b.status());
+  Gather(b, x, indices, 1, Indices::kFromStart);
+  EXPECT_ERROR(b.status(), "an index is outside the range from 0 to 2");
 }
 
 TEST(Movement, Blocks) {
@@ -105,7 +111,7 @@ TEST(Movement, NamesWhatIsWrong) {
        }},
       {"too many",
        [](auto& b, NodeId x) {
-         GatherNd(b, x, b.Integers({0, 0, 0}, {3}));
+         GatherNd(b, x, b.Integers({0, 0, 0}, {3}), kEnds);
        }},
       {"cannot move blocks", [](auto& b, NodeId x) { DepthToSpace(b, x, 2); }},
   };

@@ -11,6 +11,10 @@ namespace {
 template <typename T>
 constexpr QuantizedRange kRange = {std::numeric_limits<T>::min(), std::numeric_limits<T>::max()};
 
+ValueType TypeFor(QuantizedRange range) {
+  return range.max > kRange<int32_t>.max ? ValueType::kLong : ValueType::kInt;
+}
+
 // A scale or zero point as floats that broadcast against `x`.
 NodeId Parameter(GraphBuilder& b, NodeId parameter, NodeId x, int64_t axis) {
   parameter = Cast(b, parameter, ValueType::kFloat);
@@ -54,11 +58,19 @@ QuantizedRange RangeOf(DataType type) {
     case DataType::kUint16:
       return kRange<uint16_t>;
     case DataType::kUint32:
+      return kRange<uint32_t>;
+    case DataType::kInt64:
+      return kRange<int64_t>;
     case DataType::kUint64:
-      return {0, kRange<int32_t>.max};
+      return {0, kRange<int64_t>.max};
     default:
       return kRange<int32_t>;
   }
+}
+
+NodeId SaturateTo(GraphBuilder& b, NodeId x, QuantizedRange range) {
+  x = Cast(b, x, TypeFor(range));
+  return Clamp(b, x, static_cast<double>(range.min), static_cast<double>(range.max));
 }
 
 NodeId Dequantize(GraphBuilder& b, NodeId q, const Quantization& quantization) {
@@ -72,7 +84,10 @@ NodeId Quantize(GraphBuilder& b, NodeId x, const Quantization& quantization, Qua
   const NodeId scale = Parameter(b, quantization.scale, x, quantization.axis);
   const NodeId zero_point = Parameter(b, quantization.zero_point, x, quantization.axis);
   const NodeId steps = Steps(b, x, scale, zero_point, range, ties);
-  return Cast(b, Add(b, steps, zero_point), ValueType::kInt);
+  const NodeId stored = Add(b, steps, zero_point);
+  // The end of a wider range is no float, so the steps may pass it.
+  return TypeFor(range) == ValueType::kInt ? Cast(b, stored, ValueType::kInt)
+                                           : SaturateTo(b, stored, range);
 }
 
 NodeId FakeQuantize(GraphBuilder& b, NodeId x, const Quantization& quantization,

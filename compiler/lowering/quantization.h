@@ -21,8 +21,11 @@ struct QuantizedRange {
   int64_t max = 0;
 };
 
-// The range of an integer type, cut to 32 bits.
+// The range of an integer type, cut to that of int64.
 QuantizedRange RangeOf(DataType type);
+
+// Whole numbers, as ints or as longs if the range needs those. NaN gives 0.
+NodeId SaturateTo(GraphBuilder& b, NodeId x, QuantizedRange range);
 
 // Where a value halfway between two steps goes.
 enum class Ties : uint8_t { kToEven, kAwayFromZero };
@@ -30,7 +33,7 @@ enum class Ties : uint8_t { kToEven, kAwayFromZero };
 // Ints to floats.
 NodeId Dequantize(GraphBuilder& b, NodeId q, const Quantization& quantization);
 
-// Floats to ints.
+// Floats to ints, or to longs if the range needs those.
 NodeId Quantize(GraphBuilder& b, NodeId x, const Quantization& quantization, QuantizedRange range,
                 Ties ties = Ties::kToEven);
 

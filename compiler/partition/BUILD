@@ -6,6 +6,10 @@ kiln_library(
     name = "partition",
     srcs = [
         "dataflow.cc",
+        "float_values.cc",
+        "float_values.h",
+        "half_effects.cc",
+        "half_effects.h",
         "images.cc",
         "inlining.cc",
         "node_traits.cc",

@@ -29,7 +29,13 @@ int MapCost(ScalarOp op) {
     case kErf:
     case kPow:
     case kRem:
+    case kExpm1:
+    case kLog1p:
+    case kPairToFloat:
       return 8;
+    case kPairDivLow:
+    case kPairDivHigh:
+      return kReadOnce;
     case kSqrt:
     case kRsqrt:
     case kExp:
@@ -77,8 +83,7 @@ std::vector<Readers> FindReaders(const Graph& graph) {
       found.last = {index};
     }
   }
-  for (const Port& output : graph.outputs()) ++readers[output.node.index].count;
-  for (const StateUpdate& state : graph.states()) ++readers[state.next.index].count;
+  for (const NodeId result : graph.Results()) ++readers[result.index].count;
   for (Readers& found : readers) {
     if (found.count > 1) found.allowance = std::min(found.allowance, kReadAgain);
   }

@@ -100,6 +100,13 @@ class Partitioner {
     return added;
   }
 
+  SlotId AddHighWords(SlotId port, NodeId high) {
+    Slot slot = partition_[port];
+    slot.node = high;
+    partition_.slots.push_back(std::move(slot));
+    return partition_.high_words[port] = {static_cast<int32_t>(partition_.slots.size() - 1)};
+  }
+
   bool IsCopied(SlotId slot) const {
     return objects_ == Objects::kCopied && partition_[slot].is_callers;
   }
@@ -109,7 +116,15 @@ class Partitioner {
       const NodeId id = graph_.outputs()[i].node;
       const SlotId slot = AddPort(BufferRole::kOutputs, id, partition_.options.ports.outputs[i]);
       partition_.outputs.push_back(slot);
-      if (ElementCount(graph_[id].shape) > 0) Write(id, {}, slot);
+      if (ElementCount(graph_[id].shape) == 0) continue;
+      Write(id, {}, slot);
+      if (const std::optional<NodeId> high = graph_.outputs()[i].high) {
+        Write(*high, {}, AddHighWords(slot, *high));
+      }
+    }
+    if (const std::optional<GraphChecks>& checks = graph_.checks()) {
+      Write(checks->failed, {},
+            partition_.verdicts.emplace(AddSlot(BufferRole::kOutputs, checks->failed)));
     }
   }
 
@@ -119,6 +134,9 @@ class Partitioner {
       const SlotId slot = AddPort(BufferRole::kInputs, id, partition_.options.ports.inputs[i]);
       partition_.inputs.push_back(slot);
       FateOf(id).slot = slot;
+      if (const std::optional<NodeId> high = graph_.inputs()[i].high) {
+        FateOf(*high).slot = AddHighWords(slot, *high);
+      }
       if (!IsCopied(slot)) continue;
       FateOf(id) = {.slot = AddSlot(BufferRole::kArena, id), .ready = 1};
       AddCopy(id, slot, *FateOf(id).slot, 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <vector>
 
 #include "compiler/graph/graph.h"
@@ -102,6 +103,10 @@ struct Partition {
   std::vector<Fusion> fusions;
   // One for each of the graph's ports.
   std::vector<SlotId> inputs, outputs;
+  // By the slot of a port that has them.
+  std::map<SlotId, SlotId> high_words;
+  // Set if the graph has checks.
+  std::optional<SlotId> verdicts;
 
   const Slot& operator[](SlotId id) const { return slots[id.index]; }
 };

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/graph/byte_weights.h"
+#include "compiler/partition/float_values.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
 #include "plan_format/support/half.h"
@@ -39,88 +40,6 @@ bool SuitHalves(std::span<const float> values) {
   return largest >= 0x1p-9F && largest <= kLargestHalf;
 }
 
-// The operands whose values a node passes on, at most changed element by element.
-std::span<const NodeId> PassedOn(const Node& node) {
-  if (node.type != ValueType::kFloat ||
-      node.Is<op::Conv, op::MatMul, op::Pool, op::Reduce, op::Scan>()) {
-    return {};
-  }
-  return std::span(node.operands).first(node.Is<op::Gather>() ? 1 : node.operands.size());
-}
-
-bool Applies(const Node& node, std::initializer_list<ScalarOp> ops) {
-  const auto* map = node.As<op::Map>();
-  return map != nullptr && std::ranges::count(ops, map->op) > 0;
-}
-
-// By node: squares, powers and masks made from a huge number, with their copies and sums. They
-// often leave the range of halves.
-std::vector<bool> FindExtremeValues(const Graph& graph) {
-  using enum ScalarOp;
-  std::vector<bool> is_extreme(graph.size());
-  const auto is_known = [&](NodeId id) -> bool { return is_extreme[id.index]; };
-  const auto is_huge = [&](NodeId id) {
-    if (!IsLiteral(graph[id]) || graph[id].type != ValueType::kFloat) return false;
-    return std::abs(graph[id].As<op::Constant>()->tensor->As<float>()[0]) > kLargestHalf;
-  };
-  for (int index = 0; index < graph.size(); ++index) {
-    const Node& node = graph.nodes()[index];
-    const bool keeps_size = !node.Is<op::Map>() || Applies(node, {kAdd, kSelect});
-    is_extreme[index] =
-        Applies(node, {kPow, kExp}) ||
-        (Applies(node, {kMul}) && node.operands[0] == node.operands[1]) ||
-        (Applies(node, {kMul, kSelect}) && std::ranges::any_of(node.operands, is_huge)) ||
-        (keeps_size && std::ranges::any_of(PassedOn(node), is_known));
-    // A softmax's scores, to which a mask from elsewhere may have been added.
-    if (const auto* reduce = node.As<op::Reduce>(); reduce != nullptr && reduce->op == kMax) {
-      const NodeId scores = node.operands[0];
-      if (Applies(graph[scores], {kAdd, kSelect})) is_extreme[scores.index] = true;
-    }
-  }
-  return is_extreme;
-}
-
-// By node: reductions and converted integers, and what is computed from them element by element.
-std::vector<bool> FindWideValues(const Graph& graph) {
-  std::vector<bool> is_wide(graph.size());
-  for (int index = 0; index < graph.size(); ++index) {
-    const Node& node = graph.nodes()[index];
-    const auto passes_width = [&](NodeId operand) {
-      return is_wide[operand.index] && (!node.Is<op::Map>() || graph[operand].shape == node.shape);
-    };
-    is_wide[index] = node.Is<op::Reduce, op::Scan>() || node.type == ValueType::kInt ||
-                     std::ranges::any_of(PassedOn(node), passes_width);
-  }
-  return is_wide;
-}
-
-// The most elements of a tensor that is not worth halving: that saves neither memory nor time, and
-// its few rounding errors do not average out in the next layer.
-int64_t TinySize(const Partition& partition) {
-  constexpr int64_t kMostElements = 8192;
-  constexpr int64_t kTimesSmaller = 64;
-  int64_t largest = 0;
-  for (const Slot& slot : partition.slots) {
-    if (slot.buffer == BufferRole::kArena) largest = std::max(largest, ElementCount(slot.extents));
-  }
-  return std::min(kMostElements, largest / kTimesSmaller);
-}
-
-// By node: whether an f16 plan must not round it.
-std::vector<bool> FindFloatValues(const Partition& partition) {
-  const Graph& graph = partition.graph;
-  const std::vector<bool> is_extreme = FindExtremeValues(graph);
-  const int64_t tiny = TinySize(partition);
-  std::vector<bool> needs_floats = FindWideValues(graph);
-  for (int index = 0; index < graph.size(); ++index) {
-    const bool is_tiny = ElementCount(graph.nodes()[index].shape) <= tiny;
-    if (is_tiny || is_extreme[index]) needs_floats[index] = true;
-  }
-  // Rounding would swallow the small steps of a running average.
-  for (const StateUpdate& state : graph.states()) needs_floats[state.next.index] = true;
-  return needs_floats;
-}
-
 // By slot.
 std::vector<bool> FindLaneWrites(const Partition& partition) {
   std::vector<bool> has_lane_writes(partition.slots.size());
@@ -149,6 +68,19 @@ std::vector<bool> FindWeights(const Graph& graph) {
   return is_weight;
 }
 
+// By node: intermediates in memory, weights, and what a contraction multiplies.
+std::vector<bool> FindRoundable(const Partition& partition, std::vector<bool> is_weight) {
+  std::vector<bool> may_round = std::move(is_weight);
+  for (const Slot& slot : partition.slots) {
+    if (slot.buffer == BufferRole::kArena) may_round[slot.node.index] = true;
+  }
+  for (const Fusion& fusion : partition.fusions) {
+    if (fusion.family != Family::kContract) continue;
+    for (const NodeId id : partition.graph[fusion.anchors[0]].operands) may_round[id.index] = true;
+  }
+  return may_round;
+}
+
 void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floats) {
   for (Fusion& fusion : partition.fusions) {
     if (fusion.family != Family::kContract) continue;
@@ -168,7 +100,8 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
     const std::vector<NodeId>& operands = partition.graph[fusion.anchors[0]].operands;
     fusion.may_multiply_halves = std::ranges::all_of(operands, suits_halves);
     fusion.sums_runs_in_halves =
-        fusion.may_multiply_halves && partition.options.precision == Precision::kF16Fast &&
+        fusion.may_multiply_halves && !needs_floats[fusion.anchors[0].index] &&
+        partition.options.precision == Precision::kF16Fast &&
         partition.options.has_half_arithmetic && std::ranges::none_of(operands, is_bytes);
   }
 }
@@ -177,8 +110,10 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
 
 void ChooseStorage(Partition& partition) {
   const bool wants_halves = partition.options.precision != Precision::kF32;
-  const std::vector<bool> needs_floats = FindFloatValues(partition);
   const std::vector<bool> is_weight = FindWeights(partition.graph);
+  const std::vector<bool> needs_floats =
+      wants_halves ? FindFloatValues(partition, FindRoundable(partition, is_weight))
+                   : std::vector(partition.graph.size(), true);
   const std::vector<bool> has_lane_writes = FindLaneWrites(partition);
   std::vector<bool> suits_image(partition.slots.size());
   for (size_t i = 0; i < partition.slots.size(); ++i) {
@@ -187,7 +122,7 @@ void ChooseStorage(Partition& partition) {
     if (slot.storage != DataType::kFloat32 || slot.persists) continue;
     bool is_half = false;
     if (slot.buffer == BufferRole::kArena) {
-      is_half = wants_halves && !has_lane_writes[i] && !needs_floats[slot.node.index];
+      is_half = !has_lane_writes[i] && !needs_floats[slot.node.index];
       suits_image[i] = !has_lane_writes[i] && HasVectors(node.shape) && slot.bytes() > 0;
     } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
       suits_image[i] = HasVectors(node.shape) && slot.bytes() > 0;
@@ -197,7 +132,7 @@ void ChooseStorage(Partition& partition) {
         slot.byte_offset = *offset;
         continue;
       }
-      is_half = (wants_halves && SuitHalves(values)) || AreHalves(values);
+      is_half = (!needs_floats[slot.node.index] && SuitHalves(values)) || AreHalves(values);
     }
     if (is_half) slot.storage = DataType::kFloat16;
   }

@@ -6,9 +6,8 @@ namespace kiln {
 
 // Narrows the float slots that can be narrowed, and moves those into images that can be moved.
 //
-// Weights become bytes or halves at any precision if that loses nothing, and halves at f16 if they
-// are in range. Intermediates become halves at f16, with the exceptions that docs/architecture.md
-// lists.
+// Weights become bytes or halves at any precision if that loses nothing. At f16, weights and
+// intermediates become halves, except for FindFloatValues and what is written lane by lane.
 void ChooseStorage(Partition& partition);
 
 }  // namespace kiln

@@ -11,6 +11,8 @@ kiln_library(
         "fold_pads.cc",
         "identities.cc",
         "io_formats.cc",
+        "long_arithmetic.cc",
+        "long_arithmetic.h",
         "merge_views.cc",
         "passes.h",
         "pools.cc",
@@ -21,6 +23,7 @@ kiln_library(
         "views.cc",
         "views.h",
         "wide_concats.cc",
+        "wide_types.cc",
     ],
     hdrs = [
         "io_formats.h",
@@ -42,6 +45,7 @@ kiln_test(
     srcs = [
         "factor_weights_test.cc",
         "simplify_test.cc",
+        "wide_types_test.cc",
     ],
     deps = [
         ":simplify",

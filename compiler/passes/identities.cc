@@ -38,8 +38,8 @@ std::vector<bool> FindExactNodes(const Graph& graph) {
 
 std::optional<double> ScalarValue(const GraphBuilder& b, NodeId x) {
   const Tensor* known = b.ConstantValue(x);
-  if (known == nullptr || known->bytes.size() != sizeof(float)) return std::nullopt;
-  return b.type(x) == ValueType::kFloat ? double{known->As<float>()[0]} : known->As<int32_t>()[0];
+  if (known == nullptr || ElementCount(known->shape) != 1) return std::nullopt;
+  return FirstElement(*known);
 }
 
 // Whether `x op value` is x.

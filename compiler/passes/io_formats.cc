@@ -90,15 +90,15 @@ NodeId ScaleAndCast(GraphBuilder& b, NodeId x, const IoFormat& format, DataType 
   if (IsAffine(format)) x = Cast(b, x, ValueType::kFloat);
   if (!format.scale.empty()) x = Mul(b, x, PerChannel(b, x, format.scale));
   if (!format.offset.empty()) x = Add(b, x, PerChannel(b, x, format.offset));
-  if (ValueTypeOf(to) != ValueType::kInt || b.type(x) == ValueType::kBool) {
-    return Cast(b, x, ValueTypeOf(to));
-  }
+  const ValueType type = ValueTypeOf(to);
+  if (!IsInteger(type) || b.type(x) == ValueType::kBool) return Cast(b, x, type);
   const QuantizedRange range = RangeOf(to);
-  if (b.type(x) == ValueType::kFloat) {
-    return Quantize(b, x, {b.Scalar(1), b.Scalar(0, ValueType::kInt)}, range);
+  if (IsReal(b.type(x))) return SaturateTo(b, Unary(b, ScalarOp::kRound, x), range);
+  if (type == ValueType::kLong) x = Cast(b, x, type);
+  if (RangeOf(from).min < range.min || RangeOf(from).max > range.max) {
+    x = Clamp(b, x, static_cast<double>(range.min), static_cast<double>(range.max));
   }
-  if (RangeOf(from).min >= range.min && RangeOf(from).max <= range.max) return x;
-  return Clamp(b, x, static_cast<double>(range.min), static_cast<double>(range.max));
+  return Cast(b, x, type);
 }
 
 NodeId AddInput(GraphBuilder& b, const Port& port, Shape shape, const IoFormat& format) {
@@ -111,8 +111,9 @@ NodeId AddInput(GraphBuilder& b, const Port& port, Shape shape, const IoFormat& 
   return format.channels_first ? MoveAxis(b, x, -1, 1) : x;
 }
 
-void AddOutput(GraphBuilder& b, const Port& port, NodeId x, const IoFormat& format) {
+void AddOutput(GraphBuilder& b, const Port& port, const IoFormat& format) {
   b.SetOrigin(Label("output", port));
+  NodeId x = port.node;
   if (format.channels_first) x = MoveAxis(b, x, 1, -1);
   b.Output(port.name, *format.type, ScaleAndCast(b, x, format, port.type, *format.type));
 }
@@ -137,9 +138,9 @@ absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backen
   if (!options.input_formats.empty() || !options.output_formats.empty()) {
     const PortRules ports = {
         .input = [&](GraphBuilder& b, size_t index, const Port& port,
-                     const Shape& shape) { return AddInput(b, port, shape, inputs[index]); },
-        .output = [&](GraphBuilder& b, size_t index, const Port& port,
-                      NodeId value) { AddOutput(b, port, value, outputs[index]); }};
+                     const Node& old) { return AddInput(b, port, old.shape, inputs[index]); },
+        .output = [&](GraphBuilder& b, size_t index,
+                      const Port& port) { AddOutput(b, port, outputs[index]); }};
     const auto keep = [](GraphBuilder&, const Site&) { return std::nullopt; };
     KILN_ASSIGN_OR_RETURN(graph, Rewrite(std::move(graph), keep, ports));
   }

@@ -7,6 +7,10 @@
 // may change how floats round, and the sign of a zero.
 namespace kiln {
 
+// Computes longs in one int where their range allows, and else in two. Doubles become floats where
+// that changes no result; any other is Unimplemented. No other pass takes either type.
+absl::StatusOr<Graph> NarrowWideTypes(Graph graph);
+
 // Drops x + 0, x * 1 and the like, puts constants on the right, leaves broadcasting to the maps,
 // and turns powers and divisions by a constant into cheaper operations.
 absl::StatusOr<Graph> ApplyIdentities(Graph graph);

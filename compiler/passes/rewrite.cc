@@ -10,8 +10,7 @@ std::vector<int> CountUses(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     for (const NodeId operand : node.operands) ++uses[operand.index];
   }
-  for (const Port& port : graph.outputs()) ++uses[port.node.index];
-  for (const StateUpdate& state : graph.states()) ++uses[state.next.index];
+  for (const NodeId result : graph.Results()) ++uses[result.index];
   return uses;
 }
 
@@ -26,14 +25,17 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& po
   const std::vector<Port> inputs = graph.inputs();
   const std::vector<Port> outputs = graph.outputs();
   const std::vector<StateUpdate> states = graph.states();
+  std::optional<GraphChecks> checks = graph.checks();
   size_t input = 0;
   for (Node& node : std::move(graph).TakeNodes()) {
     const NodeId id{static_cast<int32_t>(became.size())};
     b.SetOrigin(node.origin);
     operands.clear();
     for (const NodeId operand : node.operands) operands.push_back(became[operand.index]);
-    if (node.Is<op::Input>()) {
-      became.push_back(ports.input(b, input, inputs[input], node.shape));
+    if (input > 0 && inputs[input - 1].high == id) {
+      became.push_back(b.InputHighWords());
+    } else if (node.Is<op::Input>()) {
+      became.push_back(ports.input(b, input, inputs[input], node));
       ++input;
     } else if (node.Is<op::State>()) {
       became.push_back(b.State(node.type, node.shape));
@@ -46,8 +48,12 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& po
     if (!b.ok()) return b.status();
   }
   for (size_t i = 0; i < outputs.size(); ++i) {
-    ports.output(b, i, outputs[i], became[outputs[i].node.index]);
+    Port port = outputs[i];
+    port.node = became[port.node.index];
+    if (port.high) port.high = became[port.high->index];
+    ports.output(b, i, port);
   }
+  if (checks) b.AdoptChecks({became[checks->failed.index], std::move(checks->messages)});
   for (const StateUpdate& state : states) {
     b.UpdateState(became[state.current.index], became[state.next.index]);
   }

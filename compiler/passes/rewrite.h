@@ -18,7 +18,7 @@ struct Site {
   const std::vector<NodeId>& operands;
   // For each earlier old node, what it became.
   const std::vector<NodeId>& became;
-  // For each old node, how many operands, outputs and states name it.
+  // For each old node, how many operands and results name it.
   const std::vector<int>& uses;
 
   // Whether nothing else reads this operand.
@@ -30,16 +30,14 @@ using Rule = std::function<std::optional<NodeId>(GraphBuilder&, const Site&)>;
 
 // How the ports come into the new graph. Each gets its index.
 struct PortRules {
-  // Adds an input, and gives the node that stands for the old one, which had this shape.
-  std::function<NodeId(GraphBuilder&, size_t, const Port&, const Shape&)> input =
-      [](GraphBuilder& b, size_t, const Port& port, const Shape& shape) {
-        return b.Input(port.name, port.type, shape);
+  // Adds an input, and gives the node that stands for the old one.
+  std::function<NodeId(GraphBuilder&, size_t, const Port&, const Node&)> input =
+      [](GraphBuilder& b, size_t, const Port& port, const Node& old) {
+        return b.Input(port.name, port.type, old.type, old.shape);
       };
-  // Adds an output for what the old one's node became.
-  std::function<void(GraphBuilder&, size_t, const Port&, NodeId)> output =
-      [](GraphBuilder& b, size_t, const Port& port, NodeId value) {
-        b.Output(port.name, port.type, value);
-      };
+  // Adds an output. The port has the nodes that the old ones became.
+  std::function<void(GraphBuilder&, size_t, const Port&)> output =
+      [](GraphBuilder& b, size_t, const Port& port) { b.Output(port); };
 };
 
 // The rule sees every node but the inputs and states, operands first.

@@ -52,6 +52,7 @@ kiln_library(
         ":proto",
         ":tensors",
         "//compiler/graph",
+        "//compiler/lowering:math",
     ],
 )
 
@@ -105,16 +106,27 @@ kiln_library(
     ],
 )
 
-kiln_test(
-    name = "onnx_importer_test",
-    srcs = [
-        "onnx_importer_test.cc",
-        "test_model.cc",
-        "test_model.h",
-    ],
+kiln_library(
+    name = "test_model",
+    testonly = True,
+    srcs = ["test_model.cc"],
+    hdrs = ["test_model.h"],
     deps = [
         ":onnx_importer",
         ":proto",
+        "//compiler:options",
+        "//compiler/graph",
+        "//compiler/passes:simplify",
+    ],
+)
+
+kiln_test(
+    name = "onnx_importer_test",
+    srcs = ["onnx_importer_test.cc"],
+    deps = [
+        ":onnx_importer",
+        ":proto",
+        ":test_model",
         "//compiler:options",
         "//compiler/graph",
         "//compiler/passes:simplify",

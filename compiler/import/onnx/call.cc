@@ -1,11 +1,9 @@
 #include "compiler/import/onnx/call.h"
 
-#include <algorithm>
-#include <limits>
-
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/onnx.pb.h"
 #include "compiler/import/onnx/tensors.h"
+#include "compiler/lowering/math.h"
 
 namespace kiln::onnx {
 namespace {
@@ -16,15 +14,6 @@ int64_t Saturate(int64_t number) { return SaturateToInt(static_cast<double>(numb
 // Exporters' own notes, and a hint about memory from the first opsets.
 bool HasNoMeaning(const std::string& attribute) {
   return attribute.starts_with('_') || attribute == "consumed_inputs";
-}
-
-// False if the node is known to have left its saturated elements behind.
-bool MayHoldSaturated(const GraphBuilder& b, NodeId node) {
-  using Limits = std::numeric_limits<int32_t>;
-  const Tensor* known = b.ConstantValue(node);
-  return known == nullptr || std::ranges::any_of(known->As<int32_t>(), [](int32_t element) {
-           return element == Limits::min() || element == Limits::max();
-         });
 }
 
 }  // namespace
@@ -46,7 +35,7 @@ Value Call::Read(int input) {
 
 DataType Call::type(int input) { return Read(input).type; }
 
-NodeId Call::Input(int input) { return ExactNode(b_, Read(input)); }
+NodeId Call::Input(int input) { return Read(input).node; }
 
 NodeId Call::InputOfRank(int input, int least_rank, int most_rank) {
   const NodeId node = Input(input);
@@ -59,12 +48,6 @@ NodeId Call::InputOfRank(int input, int least_rank, int most_rank) {
 std::optional<NodeId> Call::OptionalInput(int input) {
   if (!Has(input)) return std::nullopt;
   return Input(input);
-}
-
-NodeId Call::MovedInput(int input) {
-  const Value value = Read(input);
-  moves_saturated_ |= value.saturated;
-  return value.node;
 }
 
 Shape Call::InputShape(int input) { return b_.shape(Read(input).node); }
@@ -143,9 +126,7 @@ DataType Call::Type(const std::string& name, std::optional<DataType> fallback) {
 Value Call::TensorAttribute(const std::string& name) {
   const AttributeProto* found = Find(name, Has(name) ? attributes_.at(name)->kind() : 0, true);
   if (found == nullptr) return {b_.Scalar(0)};
-  const Value value = ConstantValue(b_, DecodeTensor(*found));
-  moves_saturated_ |= value.saturated;
-  return value;
+  return ConstantValue(b_, DecodeTensor(*found));
 }
 
 const GraphProto& Call::Subgraph(const std::string& name) {
@@ -178,8 +159,12 @@ void Call::IgnoreAttribute(const std::string& name) { read_attributes_.insert(na
 void Call::SetOutput(int output, NodeId node, std::optional<DataType> output_type) {
   if (!Wants(output) || !b_.ok()) return;
   if (!output_type) output_type = b_.type(node) == ValueType::kBool ? DataType::kBool : type(0);
+  // Shapes and positions are made as ints, and unsigned results may have wrapped.
+  if (ValueTypeOf(*output_type) == ValueType::kLong && IsInteger(b_.type(node))) {
+    node = Cast(b_, node, *output_type);
+  }
   if (ValueTypeOf(*output_type) != b_.type(node)) Refuse(b_, "the dtype " + Name(*output_type));
-  Value value = {node, *output_type, moves_saturated_ && MayHoldSaturated(b_, node)};
+  Value value = {node, *output_type};
   // Indices keep their source through an operator that changes nothing, such as Identity.
   if (const Value first = Has(0) ? inputs_[0].value_or(Value{}) : Value{}; first.node == node) {
     value.index_source = first.index_source;

@@ -40,8 +40,6 @@ class Call {
   NodeId Input(int input);
   NodeId InputOfRank(int input, int least_rank, int most_rank);
   std::optional<NodeId> OptionalInput(int input);
-  // An input whose values reach the result unchanged, if at all. It may be saturated.
-  NodeId MovedInput(int input);
   // An input of which only the shape matters, or nothing.
   Shape InputShape(int input);
   void IgnoreInput(int input);
@@ -63,7 +61,7 @@ class Call {
   float Float(const std::string& name, std::optional<float> fallback = {});
   std::string String(const std::string& name, const std::optional<std::string>& fallback = {});
   DataType Type(const std::string& name, std::optional<DataType> fallback = {});
-  // A tensor or integers, whose values reach the result unchanged.
+  // A tensor or integers.
   Value TensorAttribute(const std::string& name);
   const GraphProto& Subgraph(const std::string& name);
   // Empty if absent.
@@ -109,7 +107,6 @@ class Call {
   std::vector<bool> wanted_;
   std::set<int> read_inputs_;
   std::set<std::string> read_attributes_;
-  bool moves_saturated_ = false;
   std::optional<DataType> result_type_;
   Values outputs_;
 };

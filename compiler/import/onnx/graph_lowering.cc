@@ -164,28 +164,36 @@ std::vector<Value> GraphLowering::LowerBranch(const GraphProto& branch, Scope& o
   return results;
 }
 
-// A condition that is known takes one branch. Otherwise both run and the results are selected.
+// A condition that is known takes one branch. Otherwise both run and the results are selected, and
+// only the chosen one can fail the run.
 NodeId GraphLowering::LowerIf(Call& call, const std::string& origin, Scope& scope) {
   const NodeId condition = b_.Reshape(call.Input(0), {});
   const GraphProto* taken = &call.Subgraph("then_branch");
   const GraphProto* other = &call.Subgraph("else_branch");
   const bool is_known = b_.ConstantValue(condition) != nullptr;
   if (is_known && call.ConstantInt(0, "the condition") == 0) std::swap(taken, other);
-  const std::vector<Value> results = LowerBranch(*taken, scope);
-  const std::vector<Value> others = is_known ? results : LowerBranch(*other, scope);
+  std::vector<Value> results;
+  std::vector<Value> others;
+  if (is_known) {
+    others = results = LowerBranch(*taken, scope);
+  } else {
+    const NodeId opposite = Not(b_, condition);
+    b_.Conditionally(condition, [&] { results = LowerBranch(*taken, scope); });
+    b_.Conditionally(opposite, [&] { others = LowerBranch(*other, scope); });
+  }
   b_.SetOrigin(origin);
   if (results.empty() || results.size() != others.size()) {
     return b_.Fail("the branches must have the same outputs");
   }
   NodeId first;
   for (int i = 0; i < results.size(); ++i) {
-    NodeId result = ExactNode(b_, results[i]);
+    NodeId result = results[i].node;
     if (b_.shape(result) != b_.shape(others[i].node)) {
       return b_.Fail(
           "the shapes of the branches differ, so the condition must be known when compiling",
           absl::StatusCode::kUnimplemented);
     }
-    if (!is_known) result = Select(b_, condition, result, ExactNode(b_, others[i]));
+    if (!is_known) result = Select(b_, condition, result, others[i].node);
     call.SetOutput(i, result, results[i].type);
     if (i == 0) first = call.Typed(result, results[i].type);
   }

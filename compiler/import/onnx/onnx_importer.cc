@@ -148,7 +148,7 @@ absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& op
   for (size_t i = 0; i < outputs.size(); ++i) {
     b.SetOrigin("output '" + names[i] + "'");
     if (const std::optional<onnx::Value>& output = outputs[i]) {
-      b.Output(names[i], output->type, onnx::ExactNode(b, *output));
+      b.Output(names[i], output->type, output->node);
     } else {
       b.Fail("nothing computes it");
     }

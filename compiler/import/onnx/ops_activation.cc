@@ -20,16 +20,16 @@ NodeId Mish(GraphBuilder& b, NodeId x) { return Mul(b, x, Tanh(b, Softplus(b, x)
 NodeId LowerClip(GraphBuilder& b, Call& call) {
   NodeId x = call.Input(0);
   if (call.Has("min")) x = Max(b, x, call.Float("min"));
-  if (call.Has(1)) x = Max(b, x, b.Reshape(call.MovedInput(1), {}));
+  if (call.Has(1)) x = Max(b, x, b.Reshape(call.Input(1), {}));
   if (call.Has("max")) x = Min(b, x, call.Float("max"));
-  if (call.Has(2)) x = Min(b, x, b.Reshape(call.MovedInput(2), {}));
+  if (call.Has(2)) x = Min(b, x, b.Reshape(call.Input(2), {}));
   return x;
 }
 
 NodeId LowerCelu(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   const double alpha = call.Float("alpha", 1);
-  const NodeId curve = Mul(b, Sub(b, Exp(b, Mul(b, x, 1 / alpha)), 1), alpha);
+  const NodeId curve = Mul(b, Unary(b, ScalarOp::kExpm1, Mul(b, x, 1 / alpha)), alpha);
   return Select(b, Less(b, x, 0), curve, x);
 }
 
@@ -77,7 +77,7 @@ NodeId LowerPRelu(GraphBuilder& b, Call& call) {
 }
 
 NodeId LowerShrink(GraphBuilder& b, Call& call) {
-  const NodeId x = Cast(b, call.Input(0), ValueType::kFloat);
+  const NodeId x = AsReal(b, call.Input(0));
   const float bias = call.Float("bias", 0);
   const float threshold = call.Float("lambd", 0.5F);
   const NodeId lowered = Sub(b, x, bias);

@@ -1,6 +1,4 @@
 // Elementwise functions of several tensors.
-#include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "compiler/import/onnx/layout.h"
@@ -22,22 +20,10 @@ std::pair<NodeId, NodeId> Operands(GraphBuilder& b, Call& call) {
   return {x, aligns ? AlignWithAxis(b, y, x, axis) : y};
 }
 
-// Arithmetic on constants of a wide integer type must not wrap around where the model's would not.
-void CheckFoldedRange(GraphBuilder& b, ScalarOp op, NodeId x, NodeId y) {
-  if (b.ConstantValue(x) == nullptr || b.ConstantValue(y) == nullptr) return;
-  const NodeId estimate = b.Map(op, {Cast(b, x, ValueType::kFloat), Cast(b, y, ValueType::kFloat)});
-  const Tensor* known = b.ConstantValue(estimate);
-  const auto too_large = [](float element) { return std::abs(element) > 0x1p31F; };
-  if (known != nullptr && std::ranges::any_of(known->As<float>(), too_large)) {
-    b.Fail("the result does not fit 32 bits", absl::StatusCode::kOutOfRange);
-  }
-}
-
 template <ScalarOp kOp>
 NodeId LowerArithmetic(GraphBuilder& b, Call& call) {
   const auto [x, y] = Operands(b, call);
-  if (IsWideInteger(call.type(0)) && kOp != kDiv) CheckFoldedRange(b, kOp, x, y);
-  return Cast(b, Binary(b, kOp, x, y), call.type(0));
+  return Cast(b, Binary(b, kOp, x, kOp == kDiv ? CheckedDivisor(b, y) : y), call.type(0));
 }
 
 template <ScalarOp kOp>
@@ -54,8 +40,8 @@ NodeId LowerSwapped(GraphBuilder& b, Call& call) {
 
 template <ScalarOp kOp>
 NodeId LowerExtreme(GraphBuilder& b, Call& call) {
-  NodeId result = call.MovedInput(0);
-  for (int i = 1; i < call.input_count(); ++i) result = Binary(b, kOp, result, call.MovedInput(i));
+  NodeId result = call.Input(0);
+  for (int i = 1; i < call.input_count(); ++i) result = Binary(b, kOp, result, call.Input(i));
   return result;
 }
 
@@ -71,36 +57,19 @@ NodeId LowerMean(GraphBuilder& b, Call& call) {
 
 NodeId LowerMod(GraphBuilder& b, Call& call) {
   const auto [x, y] = Operands(b, call);
+  CheckedDivisor(b, y);
   return call.Flag("fmod") ? Binary(b, kRem, x, y) : FloorMod(b, x, y);
 }
 
-// By squaring, since a float power is not exact. Past five bits of exponent only -1, 0 and 1 have
-// powers that fit, and for them the parity decides.
-NodeId IntegerPower(GraphBuilder& b, NodeId base, NodeId exponent) {
-  constexpr int kBits = 5;
-  const NodeId size = Abs(b, exponent);
-  const NodeId count = Min(b, size, Add(b, Binary(b, kAnd, size, 1), (1 << kBits) - 2));
-  NodeId power = b.Scalar(1, ValueType::kInt);
-  NodeId factor = base;
-  for (int bit = 0; bit < kBits; ++bit) {
-    const NodeId is_set = Cast(b, Binary(b, kAnd, count, 1 << bit), ValueType::kBool);
-    power = Mul(b, power, Select(b, is_set, factor, 1));
-    factor = Square(b, factor);
-  }
-  const NodeId is_negative = Less(b, exponent, 0);
-  return Select(b, And(b, is_negative, Greater(b, Abs(b, base), 1)), 0, power);
-}
-
+// A float power of integers would not be exact.
 NodeId LowerPow(GraphBuilder& b, Call& call) {
   const auto [x, y] = Operands(b, call);
-  const NodeId exponent = Cast(b, y, ValueType::kFloat);
-  const NodeId real = Binary(b, kPow, Cast(b, x, ValueType::kFloat), exponent);
-  if (b.type(x) == ValueType::kFloat) return real;
-  if (IsWideInteger(call.type(0))) CheckFoldedRange(b, kPow, x, y);
+  if (IsReal(b.type(x))) return Binary(b, kPow, x, Cast(b, y, b.type(x)));
+  if (IsInteger(b.type(y))) return IntegerPower(b, x, y);
   const NodeId whole = IntegerPower(b, x, Cast(b, y, ValueType::kInt));
-  if (b.type(y) == ValueType::kInt) return whole;
-  const NodeId is_whole = Equal(b, exponent, Floor(b, exponent));
-  return Select(b, is_whole, whole, Cast(b, real, ValueType::kInt));
+  const NodeId real = Binary(b, kPow, Cast(b, x, b.type(y)), y);
+  const NodeId is_whole = Equal(b, y, Floor(b, y));
+  return Select(b, is_whole, whole, Cast(b, real, b.type(x)));
 }
 
 // A count outside the type's width shifts everything out.
@@ -108,13 +77,14 @@ NodeId LowerBitShift(GraphBuilder& b, Call& call) {
   const auto [x, count] = Operands(b, call);
   const auto op =
       call.Choice<ScalarOp>("direction", {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}});
-  const NodeId emptied = op == kShiftLeft ? b.Scalar(0, ValueType::kInt) : Binary(b, op, x, 31);
-  const NodeId is_within = Equal(b, Binary(b, kShiftRight, count, 5), 0);
+  const int longest = b.type(x) == ValueType::kLong ? 63 : 31;
+  const NodeId emptied = op == kShiftLeft ? b.Scalar(0, b.type(x)) : Binary(b, op, x, longest);
+  const NodeId is_within = Equal(b, Binary(b, kAnd, count, ~longest), 0);
   return Cast(b, Select(b, is_within, Binary(b, op, x, count), emptied), call.type(0));
 }
 
 NodeId LowerWhere(GraphBuilder& b, Call& call) {
-  const NodeId result = b.Map(kSelect, {call.Input(0), call.MovedInput(1), call.MovedInput(2)});
+  const NodeId result = b.Map(kSelect, {call.Input(0), call.Input(1), call.Input(2)});
   return call.Typed(result, call.type(1));
 }
 

@@ -64,7 +64,9 @@ std::optional<NodeId> ScoreBias(GraphBuilder& b, Call& call, int64_t queries, in
   const NodeId key = Iota(b, keys);
   NodeId first_query = b.Integers({call.Has(kPastKey) ? b.extent(call.Input(kPastKey), 2) : 0}, {});
   if (call.Has(kKeyCounts)) {
-    const NodeId counts = b.Reshape(call.Input(kKeyCounts), {-1, 1, 1, 1});
+    CheckWithin(b, call.Input(kKeyCounts), 0, keys, "a number of keys");
+    const NodeId counts =
+        b.Reshape(Cast(b, call.Input(kKeyCounts), ValueType::kInt), {-1, 1, 1, 1});
     add(BiasOf(b, Less(b, key, counts)));
     first_query = Sub(b, counts, static_cast<double>(queries));
   }
@@ -106,7 +108,8 @@ NodeId LowerRotaryEmbedding(GraphBuilder& b, Call& call) {
   const NodeId x = SplitHeads(b, call, 0, "num_heads");
   const auto table = [&](int input) {
     const NodeId cache = call.Input(input);
-    return Unsqueeze(b, call.Has(3) ? Gather(b, cache, call.Input(3), 0) : cache, {1});
+    return Unsqueeze(
+        b, call.Has(3) ? Gather(b, cache, call.Input(3), 0, Indices::kFromStart) : cache, {1});
   };
   const NodeId cos = table(1);
   const NodeId sin = table(2);

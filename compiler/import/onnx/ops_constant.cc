@@ -1,6 +1,5 @@
 // Operators whose results are known when compiling.
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
@@ -49,16 +48,20 @@ NodeId LowerSize(GraphBuilder& b, Call& call) {
 
 NodeId LowerRange(GraphBuilder& b, Call& call) {
   call.IgnoreAttribute("stash_type");
-  const auto number = [&](int input, const std::string& what) -> double {
-    if (IsFloat(call.type(input))) return call.ConstantFloat(input, what);
-    return static_cast<double>(call.ConstantInt(input, what));
+  const NodeId start = b.Reshape(call.Input(0), {});
+  const NodeId limit = b.Reshape(call.Input(1), {});
+  const NodeId delta = b.Reshape(call.Input(2), {});
+  // The count is found in the widest type, where the difference is exact.
+  const auto wide = [&](NodeId x) {
+    return Cast(b, x, IsReal(b.type(x)) ? ValueType::kDouble : ValueType::kLong);
   };
-  const double start = number(0, "the start");
-  const double limit = number(1, "the limit");
-  const double delta = number(2, "the delta");
-  if (delta == 0) return b.Fail("the delta must not be 0");
-  const NodeId steps = Iota(b, std::max(SaturateToInt(std::ceil((limit - start) / delta)), 0));
-  return Add(b, Mul(b, Cast(b, steps, ValueTypeOf(call.type(0))), delta), start);
+  const NodeId from = wide(start);
+  const NodeId backwards = Sub(b, from, wide(limit));
+  const Ints count = b.ConstantInts(Neg(b, FloorDiv(b, backwards, wide(delta))), "the range");
+  if (!b.ok()) return start;
+  if (FirstElement(*b.ConstantValue(delta)) == 0) return b.Fail("the delta must not be 0");
+  const NodeId steps = Cast(b, Iota(b, std::max<int64_t>(count[0], 0)), b.type(start));
+  return Add(b, Mul(b, steps, delta), start);
 }
 
 NodeId LowerEyeLike(GraphBuilder& b, Call& call) {
@@ -95,7 +98,7 @@ NodeId LowerNonZero(GraphBuilder& b, Call& call) {
 NodeId LowerCompress(GraphBuilder& b, Call& call) {
   const NodeId x = call.Has("axis") ? call.Input(0) : b.Reshape(call.Input(0), {-1});
   const NodeId positions = NonZeroPositions(b, call.Input(1), "the condition");
-  return b.Gather(x, positions, call.Int("axis", 0));
+  return Gather(b, x, positions, call.Int("axis", 0), Indices::kFromStart);
 }
 
 }  // namespace

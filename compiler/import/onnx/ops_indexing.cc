@@ -9,27 +9,31 @@ namespace {
 
 using enum ScalarOp;
 
+constexpr Indices kIndices = Indices::kFromEitherEnd;
+
 NodeId LowerGather(GraphBuilder& b, Call& call) {
-  const NodeId data = call.MovedInput(0);
+  const NodeId data = call.Input(0);
   const NodeId indices = call.Input(1);
-  return Gather(b, data, indices, call.Int("axis", 0));
+  return Gather(b, data, indices, call.Int("axis", 0), kIndices);
 }
 
 NodeId LowerGatherElements(GraphBuilder& b, Call& call) {
   const NodeId data = call.Input(0);
   const NodeId indices = call.Input(1);
-  return GatherElements(b, data, indices, call.Int("axis", 0));
+  return GatherElements(b, data, indices, call.Int("axis", 0), kIndices);
 }
 
 NodeId LowerGatherNd(GraphBuilder& b, Call& call) {
   const NodeId data = call.Input(0);
   const NodeId indices = call.Input(1);
-  return GatherNd(b, data, indices, call.Int("batch_dims", 0));
+  return GatherNd(b, data, indices, kIndices, call.Int("batch_dims", 0));
 }
 
 NodeId LowerOneHot(GraphBuilder& b, Call& call) {
   const int64_t depth = call.ConstantInt(1, "the depth");
-  const NodeId indices = WrapNegative(b, Cast(b, call.Input(0), ValueType::kInt), depth);
+  const NodeId given = call.Input(0);
+  const NodeId indices =
+      WrapNegative(b, IsInteger(b.type(given)) ? given : Cast(b, given, ValueType::kInt), depth);
   const NodeId values = b.Reshape(call.Input(2), {2});
   const NodeId off = SliceAxis(b, values, 0, 0, 1);
   const NodeId on = SliceAxis(b, values, 0, 1, 1);
@@ -48,11 +52,14 @@ NodeId LowerTrilu(GraphBuilder& b, Call& call) {
 NodeId LowerReverseSequence(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   const int64_t time_axis = call.Int("time_axis", 0);
-  const NodeId lengths = AlignWithAxis(b, call.InputOfRank(1, 1, 1), x, call.Int("batch_axis", 1));
+  const NodeId given = call.InputOfRank(1, 1, 1);
+  CheckWithin(b, given, 0, b.extent(x, time_axis), "a length");
+  const NodeId lengths =
+      AlignWithAxis(b, Cast(b, given, ValueType::kInt), x, call.Int("batch_axis", 1));
   const NodeId time = Iota(b, b.extent(x, time_axis), time_axis, b.rank(x));
   const NodeId mirrored = Sub(b, Sub(b, lengths, 1), time);
   const NodeId sources = Select(b, Less(b, time, lengths), mirrored, time);
-  return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis);
+  return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis, Indices::kClamped);
 }
 
 // For each of `rows`, the rows of `updates` whose targets name it, combined.
@@ -78,8 +85,7 @@ NodeId ScatterRows(GraphBuilder& b, Call& call, NodeId data, NodeId targets, Nod
     if (call.String("reduction") == "mean") {
       const NodeId one = b.Scalar(1, b.type(data));
       const NodeId count = Add(b, CombineUpdates(b, kAdd, targets, one, rows), one);
-      result =
-          b.type(data) == ValueType::kFloat ? Div(b, result, count) : FloorDiv(b, result, count);
+      result = IsReal(b.type(data)) ? Div(b, result, count) : FloorDiv(b, result, count);
     }
     return Cast(b, result, call.type(0));
   }
@@ -97,7 +103,8 @@ NodeId LowerScatterElements(GraphBuilder& b, Call& call) {
   const NodeId data = call.Input(0);
   const Shape shape = b.shape(data);
   const NodeId indices = call.Input(1);
-  const NodeId targets = GatherElements(b, FlatIndices(b, shape), indices, call.Int("axis", 0));
+  const NodeId targets =
+      GatherElements(b, FlatIndices(b, shape), indices, call.Int("axis", 0), kIndices);
   const NodeId column = Flatten(b, data, b.rank(data));
   return b.Reshape(ScatterRows(b, call, column, targets, call.Input(2)), shape);
 }
@@ -110,7 +117,7 @@ NodeId LowerScatterNd(GraphBuilder& b, Call& call) {
   const NodeId rows = Flatten(b, data, coordinates);
   if (!b.ok()) return data;
   const Shape indexed(shape.begin(), shape.begin() + coordinates);
-  const NodeId targets = GatherNd(b, FlatIndices(b, indexed), indices);
+  const NodeId targets = GatherNd(b, FlatIndices(b, indexed), indices, kIndices);
   return b.Reshape(ScatterRows(b, call, rows, targets, call.Input(2)), shape);
 }
 

@@ -1,5 +1,6 @@
 // Matrix products and Einsum.
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "absl/strings/ascii.h"
@@ -15,7 +16,7 @@ namespace {
 
 // As numpy.matmul. Ints are multiplied and summed elementwise, which keeps them exact.
 NodeId Product(GraphBuilder& b, NodeId x, NodeId y) {
-  if (b.type(x) == ValueType::kFloat || b.rank(x) == 0 || b.rank(y) == 0) return b.MatMul(x, y);
+  if (IsReal(b.type(x)) || b.rank(x) == 0 || b.rank(y) == 0) return b.MatMul(x, y);
   if (b.extent(x, -1) != b.extent(y, b.rank(y) == 1 ? -1 : -2)) {
     return b.Fail(
         absl::StrCat("cannot multiply ", ToString(b.shape(x)), " by ", ToString(b.shape(y))));
@@ -31,7 +32,9 @@ NodeId LowerMatMul(GraphBuilder& b, Call& call) {
 }
 
 NodeId Scale(GraphBuilder& b, NodeId x, double factor) {
-  return factor == 1 ? x : Mul(b, Cast(b, x, ValueType::kFloat), factor);
+  if (factor == 1) return x;
+  // Whole factors keep integers exact.
+  return Mul(b, factor == std::trunc(factor) ? x : AsReal(b, x), factor);
 }
 
 NodeId LowerGemm(GraphBuilder& b, Call& call) {
@@ -45,7 +48,7 @@ NodeId LowerGemm(GraphBuilder& b, Call& call) {
   NodeId result = Scale(b, Product(b, x, y), alpha);
   if (const std::optional<NodeId> addend = call.OptionalInput(2); addend && beta != 0) {
     const NodeId scaled = Scale(b, *addend, beta);
-    const ValueType type = alpha == 1 ? b.type(scaled) : ValueType::kFloat;
+    const ValueType type = IsReal(b.type(result)) ? b.type(result) : b.type(scaled);
     result = Cast(b, result, type);
     result = Add(b, result, Cast(b, scaled, type));
   }

@@ -10,7 +10,7 @@
 namespace kiln::onnx {
 namespace {
 
-NodeId LowerIdentity(GraphBuilder& /*b*/, Call& call) { return call.MovedInput(0); }
+NodeId LowerIdentity(GraphBuilder& /*b*/, Call& call) { return call.Input(0); }
 
 NodeId LowerDropout(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
@@ -25,7 +25,7 @@ NodeId LowerDropout(GraphBuilder& b, Call& call) {
 }
 
 NodeId LowerReshape(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   Shape shape = call.RequiredList("shape", 1);
   const bool zero_copies = !call.Flag("allowzero");
   for (int axis = 0; zero_copies && axis < std::ssize(shape); ++axis) {
@@ -35,11 +35,11 @@ NodeId LowerReshape(GraphBuilder& b, Call& call) {
 }
 
 NodeId LowerFlatten(GraphBuilder& b, Call& call) {
-  return Flatten(b, call.MovedInput(0), call.Int("axis", 1));
+  return Flatten(b, call.Input(0), call.Int("axis", 1));
 }
 
 NodeId LowerSqueeze(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   const Ints axes = call.List("axes", 1).value_or(Ints{});
   if (!axes.empty()) return Squeeze(b, x, axes);
   Shape shape = b.shape(x);
@@ -48,12 +48,12 @@ NodeId LowerSqueeze(GraphBuilder& b, Call& call) {
 }
 
 NodeId LowerUnsqueeze(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   return Unsqueeze(b, x, call.RequiredList("axes", 1));
 }
 
 NodeId LowerTranspose(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   Ints reversed = AxisRange(0, b.rank(x));
   std::ranges::reverse(reversed);
   const Ints permutation = call.IntList("perm");
@@ -63,7 +63,7 @@ NodeId LowerTranspose(GraphBuilder& b, Call& call) {
 NodeId LowerConcat(GraphBuilder& b, Call& call) {
   std::vector<NodeId> parts;
   parts.reserve(call.input_count());
-  for (int i = 0; i < call.input_count(); ++i) parts.push_back(call.MovedInput(i));
+  for (int i = 0; i < call.input_count(); ++i) parts.push_back(call.Input(i));
   // Exporters join an empty vector with tensors of any shape.
   const auto is_empty = [&](NodeId part) { return ElementCount(b.shape(part)) == 0; };
   if (!std::ranges::all_of(parts, is_empty)) std::erase_if(parts, is_empty);
@@ -81,7 +81,7 @@ Ints EvenSplit(int64_t extent, int64_t parts) {
 }
 
 NodeId LowerSplit(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   const int64_t axis = call.Int("axis", 0);
   const int64_t extent = b.extent(x, axis);
   const int64_t parts = call.output_count();
@@ -113,7 +113,7 @@ NodeId SliceBetween(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int6
 }
 
 NodeId LowerSlice(GraphBuilder& b, Call& call) {
-  NodeId x = call.MovedInput(0);
+  NodeId x = call.Input(0);
   const Ints starts = call.RequiredList("starts", 1);
   const Ints ends = call.RequiredList("ends", 2);
   const Ints axes = call.List("axes", 3).value_or(AxisRange(0, std::ssize(starts)));
@@ -189,7 +189,7 @@ NodeId LowerCenterCropPad(GraphBuilder& b, Call& call) {
 
 // The tensor and the shape broadcast to each other.
 NodeId LowerExpand(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   Shape shape = call.ConstantInts(1, "the shape");
   if (std::ssize(shape) < b.rank(x)) shape.insert(shape.begin(), b.rank(x) - shape.size(), 1);
   for (int axis = -b.rank(x); axis < 0; ++axis) {
@@ -199,7 +199,7 @@ NodeId LowerExpand(GraphBuilder& b, Call& call) {
 }
 
 NodeId LowerTile(GraphBuilder& b, Call& call) {
-  const NodeId x = call.MovedInput(0);
+  const NodeId x = call.Input(0);
   return Tile(b, x, call.ConstantInts(1, "the repeats"));
 }
 

@@ -132,7 +132,7 @@ NodeId MaxPoolIndices(GraphBuilder& b, Call& call, NodeId x, NodeId pooled, cons
   const NodeId planes = Planes(b, ToChannelsFirst(b, x));
   pooled = ToChannelsFirst(b, pooled);
   const NodeId maxima = Unsqueeze(b, Planes(b, pooled), {2});
-  const NodeId hits = And(b, taps.valid, Equal(b, b.Gather(planes, taps.cells, 1), maxima));
+  const NodeId hits = And(b, taps.valid, IsSame(b, b.Gather(planes, taps.cells, 1), maxima));
   const auto last = static_cast<double>(ElementCount(extents) - 1);
   NodeId first = Squeeze(b, b.Reduce(kMin, Select(b, hits, taps.cells, last), {2}), {2});
   if (call.Flag("storage_order")) first = ToColumnMajor(b, first, extents);
@@ -141,7 +141,7 @@ NodeId MaxPoolIndices(GraphBuilder& b, Call& call, NodeId x, NodeId pooled, cons
 }
 
 NodeId LowerMaxPool(GraphBuilder& b, Call& call) {
-  const NodeId x = Cast(b, ImageInput(b, call, 0), ValueType::kFloat);
+  const NodeId x = AsReal(b, ImageInput(b, call, 0));
   const Window window = ReadPoolWindow(b, call, x).window;
   const NodeId pooled = b.Pool(kMax, x, window);
   call.IgnoreAttribute("storage_order");
@@ -171,7 +171,7 @@ NodeId UnpoolInWindows(GraphBuilder& b, NodeId x, NodeId indices, const Window& 
   const NodeId named = b.Gather(Planes(b, indices), windows.cells, 1);
   const NodeId hits = And(b, windows.valid, Equal(b, named, own));
   const NodeId source = Squeeze(b, b.Reduce(kMax, Select(b, hits, windows.cells, -1), {2}), {2});
-  const NodeId values = GatherElements(b, planes, source, 1);
+  const NodeId values = GatherElements(b, planes, source, 1, Indices::kClamped);
   return Select(b, Less(b, source, 0), 0, values);
 }
 
@@ -179,8 +179,8 @@ NodeId UnpoolInWindows(GraphBuilder& b, NodeId x, NodeId indices, const Window& 
 NodeId UnpoolAnywhere(GraphBuilder& b, NodeId x, NodeId indices, int64_t elements) {
   const int64_t count = ElementCount(b.shape(x));
   if (count == 0 || elements == 0) return b.Filled(0, b.type(x), {elements});
-  const NodeId targets =
-      Clamp(b, b.Reshape(indices, {count}), 0, static_cast<double>(elements - 1));
+  CheckWithin(b, indices, 0, elements - 1, "an index");
+  const NodeId targets = Cast(b, b.Reshape(indices, {count}), ValueType::kInt);
   const NodeId writers = LastWriters(b, targets, elements);
   return Select(b, Less(b, writers, 0), 0, b.Gather(b.Reshape(x, {count}), writers, 0));
 }
@@ -191,7 +191,7 @@ NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
   const Window window = ReadExplicitWindow(b, call, image);
   Shape shape = call.InputShape(0);
   if (call.InputShape(1) != shape) return b.Fail("the values and indices differ in shape");
-  if (b.type(call.Input(1)) != ValueType::kInt) return b.Fail("the indices must be integers");
+  if (!IsInteger(b.type(call.Input(1)))) return b.Fail("the indices must be integers");
   if (!b.ok()) return image;
   for (size_t i = 0; i < pooled.size(); ++i) {
     shape[i + 2] = (pooled[i] - 1) * window.stride[i] + WindowSpan(window, i) -

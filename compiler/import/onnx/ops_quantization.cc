@@ -1,4 +1,5 @@
-// Quantised operators. Their products are computed in floats.
+// Quantised operators.
+#include "absl/functional/function_ref.h"
 #include "compiler/import/onnx/convolution.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"
@@ -57,61 +58,99 @@ NodeId LowerDynamicQuantizeLinear(GraphBuilder& b, Call& call) {
   return call.Typed(Quantize(b, x, {scale, zero_point}, range), DataType::kUint8);
 }
 
-// An operand of ConvInteger or MatMulInteger less its zero point, which is two inputs on.
-NodeId Centered(GraphBuilder& b, Call& call, int input, int64_t axis) {
-  const Quantization shift = {b.Scalar(1), ZeroPoint(b, call, input + 2), axis};
-  return Dequantize(b, call.Input(input), shift);
+// An 8-bit operand less its zero point, as floats.
+NodeId Centered(GraphBuilder& b, Call& call, int input, int zero_point, int64_t axis) {
+  if (SizeOf(call.type(input)) != 1) return Refuse(b, "the dtype " + Name(call.type(input)));
+  return Dequantize(b, call.Input(input), {b.Scalar(1), ZeroPoint(b, call, zero_point), axis});
 }
 
-NodeId AsInt32(GraphBuilder& b, Call& call, NodeId x) {
-  return call.Typed(Cast(b, x, ValueType::kInt), DataType::kInt32);
+// The most that the sizes of one result's weights add up to.
+double LargestWeightSum(GraphBuilder& b, NodeId weights, const Ints& summed_axes) {
+  const NodeId sums = Sum(b, Cast(b, Abs(b, weights), ValueType::kInt), summed_axes);
+  const NodeId largest = b.Reduce(ScalarOp::kMax, sums, AxisRange(0, b.rank(sums)));
+  double terms = 1;
+  for (const int64_t axis : summed_axes) terms *= static_cast<double>(b.extent(weights, axis));
+  const Tensor* known = b.ConstantValue(largest);
+  return known != nullptr && terms < 0x1p23 ? FirstElement(*known) : 255 * terms;
 }
 
-NodeId LowerConvInteger(GraphBuilder& b, Call& call) {
-  const NodeId x = Centered(b, call, 0, 1);
-  return AsInt32(b, call, Convolve(b, call, x, Centered(b, call, 1, 0), std::nullopt));
+// Kernels multiply floats, whose sums are exact up to 2^24. Where a sum could be larger, `x` is cut
+// into digits that are multiplied one by one.
+NodeId ExactProduct(GraphBuilder& b, NodeId x, double weight_sum,
+                    absl::FunctionRef<NodeId(NodeId)> multiply) {
+  constexpr int kOperandBits = 8;
+  int bits = kOperandBits;
+  while (bits > 0 && weight_sum * (1 << bits) > 0x1p24) --bits;
+  if (bits == 0) return Refuse(b, "a sum of so many integer products");
+  if (bits == kOperandBits) return Cast(b, multiply(x), ValueType::kInt);
+  x = Cast(b, x, ValueType::kInt);
+  NodeId sum = b.Scalar(0, ValueType::kInt);
+  for (int first = 0; first < kOperandBits; first += bits) {
+    NodeId digit = Binary(b, ScalarOp::kShiftRight, x, first);
+    if (first + bits < kOperandBits) digit = Binary(b, ScalarOp::kAnd, digit, (1 << bits) - 1);
+    const NodeId part = Cast(b, multiply(Cast(b, digit, ValueType::kFloat)), ValueType::kInt);
+    sum = Add(b, sum, Binary(b, ScalarOp::kShiftLeft, part, first));
+  }
+  return sum;
 }
 
-NodeId LowerMatMulInteger(GraphBuilder& b, Call& call) {
-  const NodeId x = Centered(b, call, 0, -2);
-  return AsInt32(b, call, b.MatMul(x, Centered(b, call, 1, -1)));
+// Which of a call's inputs hold the weights and the zero points. The first is the other operand.
+struct ProductInputs {
+  int zero_point, weights, weights_zero_point;
+};
+constexpr ProductInputs kIntegerInputs = {2, 1, 3};
+constexpr ProductInputs kQLinearInputs = {2, 3, 5};
+
+NodeId IntegerConv(GraphBuilder& b, Call& call, ProductInputs inputs) {
+  const NodeId x = Centered(b, call, 0, inputs.zero_point, 1);
+  const NodeId weights = Centered(b, call, inputs.weights, inputs.weights_zero_point, 0);
+  const double weight_sum = LargestWeightSum(b, weights, AxisRange(1, b.rank(weights)));
+  return ExactProduct(b, x, weight_sum, [&](NodeId digit) {
+    return Convolve(b, call, digit, weights, std::nullopt);
+  });
 }
 
-// An operand of a QLinear operator, whose scale and zero point follow it.
-NodeId RealOperand(GraphBuilder& b, Call& call, int input, int64_t axis) {
-  const Quantization quantization = {call.Input(input + 1), call.Input(input + 2), axis};
-  return Dequantize(b, call.Input(input), quantization);
+NodeId IntegerMatMul(GraphBuilder& b, Call& call, ProductInputs inputs) {
+  const NodeId x = Centered(b, call, 0, inputs.zero_point, -2);
+  const NodeId weights = Centered(b, call, inputs.weights, inputs.weights_zero_point, -1);
+  const double weight_sum = LargestWeightSum(b, weights, {b.rank(weights) > 1 ? -2 : -1});
+  return ExactProduct(b, x, weight_sum, [&](NodeId digit) { return b.MatMul(digit, weights); });
 }
 
-NodeId QuantizedResult(GraphBuilder& b, Call& call, NodeId x) {
+template <NodeId (*kProduct)(GraphBuilder&, Call&, ProductInputs)>
+NodeId LowerIntegerProduct(GraphBuilder& b, Call& call) {
+  return call.Typed(kProduct(b, call, kIntegerInputs), DataType::kInt32);
+}
+
+// From the sums of a QLinear operator, whose operands' scales lie along these axes.
+NodeId Requantize(GraphBuilder& b, Call& call, NodeId sums, int64_t axis, int64_t weights_axis) {
+  const NodeId zero = b.Scalar(0, ValueType::kInt);
+  const NodeId scaled = Dequantize(b, sums, {call.Input(1), zero, axis});
+  const NodeId real = Dequantize(b, scaled, {call.Input(4), zero, weights_axis});
   const DataType type = call.type(7);
-  return call.Typed(Quantize(b, x, {call.Input(6), call.Input(7)}, RangeOf(type)), type);
+  return call.Typed(Quantize(b, real, {call.Input(6), call.Input(7)}, RangeOf(type)), type);
 }
 
 NodeId LowerQLinearConv(GraphBuilder& b, Call& call) {
-  const NodeId x = RealOperand(b, call, 0, 1);
-  const NodeId weights = RealOperand(b, call, 3, 0);
-  std::optional<NodeId> bias = call.OptionalInput(8);
-  if (bias) {
-    const NodeId scale = b.Map(ScalarOp::kMul, {call.Input(1), call.Input(4)});
-    bias = Mul(b, Cast(b, *bias, ValueType::kFloat), scale);
+  NodeId sums = IntegerConv(b, call, kQLinearInputs);
+  if (const std::optional<NodeId> bias = call.OptionalInput(8)) {
+    sums = Add(b, sums, AlignWithAxis(b, *bias, sums, 1));
   }
-  return QuantizedResult(b, call, Convolve(b, call, x, weights, bias));
+  return Requantize(b, call, sums, 1, 1);
 }
 
 NodeId LowerQLinearMatMul(GraphBuilder& b, Call& call) {
-  const NodeId x = RealOperand(b, call, 0, -2);
-  return QuantizedResult(b, call, b.MatMul(x, RealOperand(b, call, 3, -1)));
+  return Requantize(b, call, IntegerMatMul(b, call, kQLinearInputs), -2, -1);
 }
 
 }  // namespace
 
 OperatorTable QuantizationOperators() {
   return {
-      {"ConvInteger", LowerConvInteger},
+      {"ConvInteger", LowerIntegerProduct<IntegerConv>},
       {"DequantizeLinear", LowerDequantizeLinear},
       {"DynamicQuantizeLinear", LowerDynamicQuantizeLinear},
-      {"MatMulInteger", LowerMatMulInteger},
+      {"MatMulInteger", LowerIntegerProduct<IntegerMatMul>},
       {"QLinearConv", LowerQLinearConv},
       {"QLinearMatMul", LowerQLinearMatMul},
       {"QuantizeLinear", LowerQuantizeLinear},

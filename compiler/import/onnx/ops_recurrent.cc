@@ -225,6 +225,7 @@ class Recurrence {
     const NodeId products = b_.MatMul(x_, b_.Transpose(weights, {1, 0}));
     const NodeId projected = Add(b_, products, Take(b_, biases, 0));
     const int64_t steps = b_.extent(x_, 0);
+    if (call_.Has(kLengths)) CheckWithin(b_, call_.Input(kLengths), 0, steps, "a length");
     std::vector<NodeId> outputs;
     for (int64_t i = 0; i < steps && b_.ok(); ++i) {
       const int64_t time = backwards ? steps - 1 - i : i;

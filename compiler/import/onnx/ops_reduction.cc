@@ -24,15 +24,15 @@ NodeId SumOfSquares(GraphBuilder& b, NodeId x, const Ints& axes) {
 }
 
 NodeId Norm(GraphBuilder& b, NodeId x, const Ints& axes) {
-  return Sqrt(b, SumOfSquares(b, Cast(b, x, ValueType::kFloat), axes));
+  return Sqrt(b, SumOfSquares(b, AsReal(b, x), axes));
 }
 
 NodeId LogSum(GraphBuilder& b, NodeId x, const Ints& axes) {
-  return Log(b, Sum(b, Cast(b, x, ValueType::kFloat), axes));
+  return Log(b, Sum(b, AsReal(b, x), axes));
 }
 
 NodeId LogSumExp(GraphBuilder& b, NodeId x, const Ints& axes) {
-  x = Cast(b, x, ValueType::kFloat);
+  x = AsReal(b, x);
   const NodeId largest = b.Reduce(kMax, x, axes);
   // Shifting by an infinity would make NaNs.
   const NodeId is_finite = LessEqual(b, Abs(b, largest), std::numeric_limits<float>::max());
@@ -56,7 +56,7 @@ NodeId LowerReduce(GraphBuilder& b, Call& call) {
   Ints axes = call.List("axes", 1).value_or(Ints{});
   if (!call.Flag("noop_with_empty_axes") && axes.empty()) axes = AxisRange(0, b.rank(x));
   NodeId result = kReduction(b, x, axes);
-  if (b.type(result) == ValueType::kInt && ElementCount(b.shape(x)) == 0) {
+  if (IsInteger(b.type(result)) && ElementCount(b.shape(x)) == 0) {
     // The extreme of nothing is the end of the type's range.
     const QuantizedRange range = RangeOf(call.type(0));
     result = Clamp(b, result, static_cast<double>(range.min), static_cast<double>(range.max));
@@ -72,6 +72,14 @@ NodeId LowerArgExtreme(GraphBuilder& b, Call& call) {
   return call.Typed(DropUnlessKept(b, call, positions, {axis}), DataType::kInt64);
 }
 
+// NaN comes after every number.
+NodeId SortsBefore(GraphBuilder& b, NodeId x, NodeId y) {
+  const NodeId is_less = Less(b, x, y);
+  if (!IsReal(b.type(x))) return is_less;
+  const NodeId is_number = Not(b, Unary(b, kIsNan, x));
+  return Or(b, is_less, And(b, is_number, Unary(b, kIsNan, y)));
+}
+
 // An element's place in the order is the number of those that beat it, which takes a comparison of
 // every pair. Of equal elements the earlier wins.
 NodeId LowerTopK(GraphBuilder& b, Call& call) {
@@ -85,13 +93,14 @@ NodeId LowerTopK(GraphBuilder& b, Call& call) {
   const NodeId rival = Unsqueeze(b, x, {-2});
   const NodeId positions = Iota(b, extent);
   const NodeId is_earlier = Less(b, positions, Iota(b, extent, 0, 2));
-  const NodeId is_better = call.Flag("largest", true) ? Less(b, own, rival) : Less(b, rival, own);
-  const NodeId beats = Or(b, is_better, And(b, Equal(b, own, rival), is_earlier));
+  const NodeId is_better =
+      call.Flag("largest", true) ? SortsBefore(b, own, rival) : SortsBefore(b, rival, own);
+  const NodeId beats = Or(b, is_better, And(b, IsSame(b, own, rival), is_earlier));
   const NodeId places = MoveAxis(b, Sum(b, Cast(b, beats, ValueType::kInt), {-1}), -1, -2);
   const NodeId matches = Select(b, Equal(b, places, Iota(b, k, 0, 2)), positions, 0);
   const NodeId indices = Squeeze(b, b.Reduce(kMax, matches, {-1}), {-1});
   call.SetOutput(1, MoveAxis(b, indices, -1, axis), DataType::kInt64);
-  return MoveAxis(b, GatherElements(b, x, indices, -1), -1, axis);
+  return MoveAxis(b, GatherElements(b, x, indices, -1, Indices::kClamped), -1, axis);
 }
 
 NodeId LowerCumSum(GraphBuilder& b, Call& call) {

@@ -105,7 +105,7 @@ NodeId ResizeAnyType(GraphBuilder& b, Call& call, NodeId x, ResizeAxes axes,
     return axis.extent == b.extent(x, axis.axis) && axis.scale.value_or(1) == 1 &&
            axis.crop_start == 0 && axis.crop_end == 1;
   });
-  if (options.interpolation == kNearest || b.type(x) != ValueType::kInt)
+  if (options.interpolation == kNearest || !IsInteger(b.type(x)))
     return Resize(b, x, axes, options);
   const NodeId real = Resize(b, Cast(b, x, ValueType::kFloat), axes, options);
   return Quantize(b, real, {b.Scalar(1), b.Scalar(0, ValueType::kInt)}, RangeOf(call.type(0)));
@@ -181,7 +181,7 @@ NodeId LowerGridSample(GraphBuilder& b, Call& call) {
     const NodeId from_centre = Mul(b, unit, HalfExtent(extent, options.align_corners));
     positions.push_back(Add(b, from_centre, HalfExtent(extent, true)));
   }
-  const NodeId sampled = Sample(b, Cast(b, x, ValueType::kFloat), positions, options);
+  const NodeId sampled = Sample(b, AsReal(b, x), positions, options);
   return ToChannelsFirst(b, Cast(b, sampled, b.type(x)));
 }
 

@@ -23,25 +23,8 @@ NodeId LowerWrapping(GraphBuilder& b, Call& call) {
 
 NodeId Reciprocal(GraphBuilder& b, NodeId x) { return Div(b, 1, x); }
 
-// exp(x) - 1 cancels near zero, where its series is short.
-NodeId Expm1(GraphBuilder& b, NodeId x) {
-  NodeId series = b.Scalar(1);
-  for (int term = 7; term >= 2; --term) series = Add(b, Mul(b, Mul(b, x, 1.0 / term), series), 1);
-  series = Mul(b, x, series);
-  const NodeId direct = Sub(b, Exp(b, x), 1);
-  return Select(b, Less(b, Abs(b, x), 0.3), series, direct);
-}
-
-// Near zero, log(1 + x) is 2 * (s + s^3 / 3 + s^5 / 5 + ...) with s = x / (2 + x).
-NodeId Log1p(GraphBuilder& b, NodeId x) {
-  const NodeId s = Div(b, x, Add(b, x, 2));
-  const NodeId square = Square(b, s);
-  NodeId series = b.Scalar(2.0 / 9);
-  for (int term = 7; term >= 1; term -= 2) series = Add(b, Mul(b, series, square), 2.0 / term);
-  series = Mul(b, s, series);
-  const NodeId direct = Log(b, Add(b, x, 1));
-  return Select(b, Less(b, Abs(b, x), 0.3), series, direct);
-}
+NodeId Expm1(GraphBuilder& b, NodeId x) { return Unary(b, kExpm1, x); }
+NodeId Log1p(GraphBuilder& b, NodeId x) { return Unary(b, kLog1p, x); }
 
 // (f(x) - f(-x)) / 2.
 template <NodeId (*kFunction)(GraphBuilder&, NodeId)>
@@ -71,14 +54,9 @@ NodeId Acosh(GraphBuilder& b, NodeId x) {
   return Log1p(b, Add(b, excess, Mul(b, root, Sqrt(b, Add(b, x, 1)))));
 }
 
-// The operator exists for digits that narrowing would drop.
-NodeId LowerLog1p(GraphBuilder& b, Call& call) {
-  if (call.type(0) == DataType::kFloat64) return Refuse(b, "the dtype float64");
-  return Log1p(b, call.Input(0));
-}
-
 NodeId LowerErf(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
+  if (IsReal(b.type(x))) return Unary(b, kErf, x);
   return Cast(b, Unary(b, kErf, Cast(b, x, ValueType::kFloat)), b.type(x));
 }
 
@@ -93,22 +71,20 @@ NodeId LowerIsInf(GraphBuilder& b, Call& call) {
 
 NodeId LowerBitwiseNot(GraphBuilder& b, Call& call) {
   const DataType type = call.type(0);
-  if (type == DataType::kUint32 || type == DataType::kUint64) {
-    return Refuse(b, "the dtype " + Name(type));
-  }
-  return LowerWrapping<kNot>(b, call);
+  return type == DataType::kUint64 ? Refuse(b, "the dtype uint64") : LowerWrapping<kNot>(b, call);
 }
 
-NodeId CastTo(GraphBuilder& b, Call& call, DataType type) {
+NodeId ConvertTo(GraphBuilder& b, Call& call, DataType type) {
   // Both concern only 8-bit floats.
   call.IgnoreAttribute("saturate");
   call.IgnoreAttribute("round_mode");
-  return call.Typed(type == call.type(0) ? call.MovedInput(0) : Cast(b, call.Input(0), type), type);
+  return call.Typed(type == call.type(0) ? call.Input(0) : ExplicitCast(b, call.Input(0), type),
+                    type);
 }
 
-NodeId LowerCast(GraphBuilder& b, Call& call) { return CastTo(b, call, call.Type("to")); }
+NodeId LowerCast(GraphBuilder& b, Call& call) { return ConvertTo(b, call, call.Type("to")); }
 
-NodeId LowerCastLike(GraphBuilder& b, Call& call) { return CastTo(b, call, call.type(1)); }
+NodeId LowerCastLike(GraphBuilder& b, Call& call) { return ConvertTo(b, call, call.type(1)); }
 
 }  // namespace
 
@@ -134,7 +110,7 @@ OperatorTable UnaryOperators() {
       {"IsInf", LowerIsInf},
       {"IsNaN", LowerScalarOp<kIsNan>},
       {"Log", LowerScalarOp<kLog>},
-      {"Log1p", LowerLog1p},
+      {"Log1p", Apply<Log1p>},
       {"Neg", LowerWrapping<kNeg>},
       {"Not", LowerScalarOp<kNot>},
       {"Reciprocal", Apply<Reciprocal>},

@@ -33,9 +33,15 @@ Outputs CallTwo(GraphBuilder& b, const Operator& op) {
   return {kFunction(b, op.Input(0), op.Input(1))};
 }
 
+template <NodeId (*kFunction)(GraphBuilder&, Operand, Operand)>
+Outputs Divide(GraphBuilder& b, const Operator& op) {
+  return {kFunction(b, op.Input(0), CheckedDivisor(b, op.Input(1)))};
+}
+
 template <ScalarOp kOp, typename Options>
 Outputs Arithmetic(GraphBuilder& b, const Operator& op) {
-  const NodeId result = Binary(b, kOp, op.Input(0), op.Input(1));
+  const NodeId y = kOp == kDiv ? CheckedDivisor(b, op.Input(1)) : op.Input(1);
+  const NodeId result = Binary(b, kOp, op.Input(0), y);
   return {Activate(b, result, op.Options<Options>().activation())};
 }
 
@@ -57,28 +63,17 @@ Outputs SquaredDifference(GraphBuilder& b, const Operator& op) {
   return {Square(b, Sub(b, op.Input(0), op.Input(1)))};
 }
 
-// By squaring. Only the bases -1, 0 and 1 survive an exponent above 31, and for those just its
-// lowest bit matters.
-NodeId IntegerPower(GraphBuilder& b, NodeId base, NodeId exponent) {
-  exponent = Min(b, exponent, Binary(b, kOr, Binary(b, kAnd, exponent, 1), 30));
-  NodeId power = b.Scalar(1, ValueType::kInt);
-  for (const int bit : {1, 2, 4, 8, 16}) {
-    const NodeId is_clear = Equal(b, Binary(b, kAnd, exponent, bit), 0);
-    power = Mul(b, power, Select(b, is_clear, 1, base));
-    base = Square(b, base);
-  }
-  return power;
-}
-
 Outputs Power(GraphBuilder& b, const Operator& op) {
   const NodeId base = op.Input(0);
-  if (b.type(base) == ValueType::kInt) return {IntegerPower(b, base, op.Input(1))};
-  return {Binary(b, kPow, base, op.Input(1))};
+  const NodeId exponent = op.Input(1);
+  if (!IsInteger(b.type(base))) return {Binary(b, kPow, base, exponent)};
+  b.FailRunIf(Less(b, exponent, 0), "an integer is raised to a negative power");
+  return {IntegerPower(b, base, exponent)};
 }
 
 Outputs RightShift(GraphBuilder& b, const Operator& op) {
   const DataType type = DataTypeOf(op.DeclaredOutput().type).value_or(DataType::kInt32);
-  const int longest = 8 * std::min(SizeOf(type), 4) - 1;
+  const int longest = 8 * SizeOf(type) - 1;
   const NodeId count = Clamp(b, op.Input(1), 0, longest);
   return {Binary(b, kShiftRight, op.Input(0), count)};
 }
@@ -100,7 +95,9 @@ Outputs SelectRows(GraphBuilder& b, const Operator& op) {
 
 Outputs CastStored(GraphBuilder& b, const Operator& op) {
   const DataType type = DataTypeOf(op.DeclaredOutput().type).value_or(DataType::kFloat32);
-  return {Cast(b, op.StoredInput(0), ValueTypeOf(type))};
+  // The result is wrapped into an integer type as every computed one is.
+  const NodeId x = op.StoredInput(0);
+  return {IsFloat(type) ? ExplicitCast(b, x, type) : Cast(b, x, ValueTypeOf(type))};
 }
 
 Outputs LeakyReluByOption(GraphBuilder& b, const Operator& op) {
@@ -150,8 +147,8 @@ constexpr OperatorRule kRules[] = {
     {"EXP", MapOne<kExp>},
     {"FAKE_QUANT", FakeQuant},
     {"FLOOR", MapOne<kFloor>},
-    {"FLOOR_DIV", CallTwo<FloorDiv>},
-    {"FLOOR_MOD", CallTwo<FloorMod>},
+    {"FLOOR_DIV", Divide<FloorDiv>},
+    {"FLOOR_MOD", Divide<FloorMod>},
     {"GELU", EitherGelu},
     {"GREATER", CallTwo<Greater>},
     {"GREATER_EQUAL", CallTwo<GreaterEqual>},

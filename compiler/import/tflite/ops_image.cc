@@ -28,7 +28,7 @@ Outputs Pool2d(GraphBuilder& b, const Operator& op) {
 
 NodeId Largest(GraphBuilder& b, NodeId x, const Window& window) {
   const ValueType type = b.type(x);
-  return Cast(b, b.Pool(ScalarOp::kMax, Cast(b, x, ValueType::kFloat), window), type);
+  return Cast(b, b.Pool(ScalarOp::kMax, AsReal(b, x), window), type);
 }
 
 NodeId Average(GraphBuilder& b, NodeId x, const Window& window) {
@@ -79,8 +79,9 @@ Outputs MaxPoolWithIndices(GraphBuilder& b, const Operator& op) {
   NodeId index = b.Filled(0, ValueType::kInt, b.shape(pooled));
   for (int64_t tap = 1; tap < window.size[0] * window.size[1]; ++tap) {
     const NodeId candidate = cells(tap);
-    index = Select(b, Greater(b, candidate, largest), static_cast<double>(tap), index);
-    largest = Max(b, largest, candidate);
+    const NodeId larger = Max(b, largest, candidate);
+    index = Select(b, IsSame(b, larger, largest), index, static_cast<double>(tap));
+    largest = larger;
   }
   Outputs outputs = {Activate(b, pooled, pool.activation)};
   if (op.output_count() > 1) {
@@ -134,6 +135,7 @@ Outputs MaxUnpool(GraphBuilder& b, const Operator& op) {
   if (b.shape(op.Input(1)) != b.shape(x)) b.Fail("the values and indices differ in shape");
   if (!b.ok()) return {};
   const NodeId indices = Cast(b, op.StoredInput(1), ValueType::kInt);
+  CheckWithin(b, indices, 0, ElementCount(pool.window.size) - 1, "an index");
   const std::vector<Coverage> rows = Coverages(b, pool, 1, b.extent(x, 1));
   const std::vector<Coverage> columns = Coverages(b, pool, 2, b.extent(x, 2));
   NodeId result = b.Scalar(0, b.type(x));

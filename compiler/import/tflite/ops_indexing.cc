@@ -22,10 +22,16 @@ Outputs SliceBySizes(GraphBuilder& b, const Operator& op) {
   const int rank = b.rank(x);
   const Ints sizes = op.ConstantInts(2, "the sizes", rank);
   if (b.ConstantValue(op.Input(1)) == nullptr && std::ranges::count(sizes, -1) == 0) {
+    const NodeId starts = op.StoredInput(1);
+    Ints room = b.shape(x);
+    for (int axis = 0; axis < rank; ++axis) room[axis] -= sizes[axis];
+    const NodeId is_past = Greater(b, starts, b.Integers(room, {rank}));
+    b.FailRunIf(Or(b, is_past, Less(b, starts, 0)), "the slice does not lie inside the tensor");
     for (int axis = 0; axis < rank; ++axis) {
-      if (sizes[axis] == b.extent(x, axis)) continue;
-      const NodeId start = Entry(b, op.StoredInput(1), axis);
-      x = b.Gather(x, Add(b, Iota(b, sizes[axis]), start), axis);
+      if (sizes[axis] != b.extent(x, axis)) {
+        const NodeId start = Cast(b, Entry(b, starts, axis), ValueType::kInt);
+        x = b.Gather(x, Add(b, Iota(b, sizes[axis]), start), axis);
+      }
     }
     return {x};
   }
@@ -115,8 +121,9 @@ Outputs DynamicUpdateSlice(GraphBuilder& b, const Operator& op) {
     if (size > extent) return {b.Fail("the update is larger than the tensor")};
     if (size == 0) return {x};
     if (size == extent) continue;
+    const NodeId asked = Entry(b, op.StoredInput(2), axis);
     const NodeId start =
-        Clamp(b, Entry(b, op.StoredInput(2), axis), 0, static_cast<double>(extent - size));
+        Cast(b, Clamp(b, asked, 0, static_cast<double>(extent - size)), ValueType::kInt);
     const NodeId source = Sub(b, Iota(b, extent, axis, rank), start);
     const NodeId clamped = Clamp(b, source, 0, static_cast<double>(size - 1));
     inside = And(b, inside, Equal(b, source, clamped));
@@ -127,15 +134,16 @@ Outputs DynamicUpdateSlice(GraphBuilder& b, const Operator& op) {
 
 Outputs GatherAlongAxis(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::GatherOptions>();
-  return {Gather(b, op.Input(0), op.StoredInput(1), options.axis(), options.batch_dims())};
+  return {Gather(b, op.Input(0), op.StoredInput(1), options.axis(), Indices::kFromStart,
+                 options.batch_dims())};
 }
 
 Outputs GatherByCoordinates(GraphBuilder& b, const Operator& op) {
-  return {GatherNd(b, op.Input(0), op.StoredInput(1))};
+  return {GatherNd(b, op.Input(0), op.StoredInput(1), Indices::kFromStart)};
 }
 
 Outputs EmbeddingLookup(GraphBuilder& b, const Operator& op) {
-  return {b.Gather(op.Input(1), op.StoredInput(0), 0)};
+  return {Gather(b, op.Input(1), op.StoredInput(0), 0, Indices::kFromStart)};
 }
 
 Outputs MarkIndices(GraphBuilder& b, const Operator& op) {

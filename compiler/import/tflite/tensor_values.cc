@@ -55,8 +55,11 @@ NodeId TensorValues::GetStored(TensorId id) {
 
 void TensorValues::Set(TensorId id, NodeId value) {
   const TensorInfo& tensor = model_.tensors[id];
-  if (tensor.quantization && b_.type(value) == ValueType::kInt) {
+  if (tensor.quantization && IsInteger(b_.type(value))) {
     value = Dequantize(b_, value, ToNodes(b_, *tensor.quantization));
+  } else if (HeldType(id) == ValueType::kLong && b_.type(value) == ValueType::kInt) {
+    // Shapes and positions are made as ints.
+    value = Cast(b_, value, ValueType::kLong);
   }
   if (b_.type(value) != HeldType(id)) {
     FailAt(b_, tensor,

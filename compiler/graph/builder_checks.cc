@@ -1,0 +1,54 @@
+// The builder's checks. They are ordinary nodes, so kernels need nothing special to fail a run.
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "compiler/graph/builder.h"
+
+namespace kiln {
+
+NodeId GraphBuilder::Any(NodeId condition) {
+  // One work group reduces a row, so a long one is cut into several.
+  constexpr int64_t kLongestRow = 1 << 14;
+  NodeId flags = Reshape(Map(ScalarOp::kToInt, {condition}), {-1});
+  if (const int64_t count = extent(flags, 0); count > kLongestRow) {
+    const int64_t rows = (count - 1) / kLongestRow + 1;
+    const NodeId padded = Slice(flags, {0}, {1}, {rows * kLongestRow});
+    flags = Reshape(Reduce(ScalarOp::kMax, Reshape(padded, {rows, kLongestRow}), {1}), {rows});
+  }
+  return Reduce(ScalarOp::kMax, flags, {0});
+}
+
+void GraphBuilder::FailRunIf(NodeId condition, const std::string& message) {
+  if (!ok() || ElementCount(node(condition).shape) == 0) return;
+  NodeId verdict = Any(condition);
+  if (const Tensor* known = ConstantValue(verdict)) {
+    if (FirstElement(*known) == 0) return;
+    if (!guard_) Fail(message);
+  }
+  if (guard_) verdict = Map(ScalarOp::kAnd, {verdict, Map(ScalarOp::kToInt, {*guard_})});
+  verdicts_.push_back(verdict);
+  messages_.push_back(origin_.empty() ? message : absl::StrCat(origin_, ": ", message));
+}
+
+void GraphBuilder::Conditionally(NodeId condition, absl::FunctionRef<void()> build) {
+  const std::optional<NodeId> outer = guard_;
+  guard_ = outer ? Map(ScalarOp::kAnd, {*outer, condition}) : condition;
+  build();
+  guard_ = outer;
+}
+
+void GraphBuilder::AdoptChecks(GraphChecks checks) { graph_.checks_ = std::move(checks); }
+
+// A run that fails leaves the states as they were.
+void GraphBuilder::GatherChecks() {
+  if (verdicts_.empty()) return;
+  SetOrigin("");
+  const NodeId failed = Concat(verdicts_, 0);
+  const NodeId any = Map(ScalarOp::kToBool, {Reshape(Reduce(ScalarOp::kMax, failed, {0}), {})});
+  for (StateUpdate& state : graph_.states_) {
+    state.next = Map(ScalarOp::kSelect, {any, state.current, state.next});
+  }
+  AdoptChecks({failed, std::move(messages_)});
+}
+
+}  // namespace kiln

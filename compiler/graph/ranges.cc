@@ -1,0 +1,111 @@
+#include "compiler/graph/ranges.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace kiln {
+namespace {
+
+using enum ScalarOp;
+
+ValueRange Spanning(std::initializer_list<double> values) {
+  return {std::min(values), std::max(values)};
+}
+
+ValueRange Union(ValueRange x, ValueRange y) { return Spanning({x.low, x.high, y.low, y.high}); }
+
+ValueRange Product(ValueRange x, ValueRange y) {
+  return Spanning({x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high});
+}
+
+double Size(ValueRange x) { return std::max(-x.low, x.high); }
+
+// `x` is the first operand and `y` the last. The result may not have been wrapped.
+ValueRange OfMap(ScalarOp op, ValueRange x, ValueRange y) {
+  // clang-format off
+  switch (op) {
+    case kToInt: case kToLong: return x;
+    case kNeg: return {-x.high, -x.low};
+    case kAbs: return {0, Size(x)};
+    case kSign: return {-1, 1};
+    case kNot: return {-x.high - 1, -x.low - 1};
+    case kAdd: return {x.low + y.low, x.high + y.high};
+    case kSub: return {x.low - y.high, x.high - y.low};
+    case kMul: return Product(x, y);
+    case kMin: return {std::min(x.low, y.low), std::min(x.high, y.high)};
+    case kMax: return {std::max(x.low, y.low), std::max(x.high, y.high)};
+    case kDiv: return {x.low >= 0 && y.low >= 0 ? 0 : -Size(x), Size(x)};
+    case kRem: return {x.low >= 0 ? 0 : -Size(y), Size(y)};
+    case kShiftRight: return Union(x, {0, 0});
+    case kAnd: if (x.low >= 0) return {0, x.high}; return y.low >= 0 ? ValueRange{0, y.high} : ValueRange();
+    case kOr: case kXor: return x.low >= 0 && y.low >= 0 ? ValueRange{0, x.high + y.high} : ValueRange();
+    default: return {};
+  }
+  // clang-format on
+}
+
+ValueRange OfTerms(ScalarOp op, ValueRange x, int64_t terms) {
+  if (op == kAdd) return Product(x, {1, static_cast<double>(terms)});
+  if (op == kMul) return x.IsWithin(-1, 1) ? ValueRange{-1, 1} : ValueRange();
+  return x;
+}
+
+template <typename T>
+ValueRange OfElements(std::span<const T> elements) {
+  if (elements.empty()) return {0, 0};
+  const auto [low, high] = std::ranges::minmax(elements);
+  return {static_cast<double>(low), static_cast<double>(high)};
+}
+
+ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueRange>& ranges) {
+  if (const auto* constant = node.As<op::Constant>()) {
+    const Tensor& tensor = *constant->tensor;
+    return node.type == ValueType::kLong ? OfElements(tensor.As<int64_t>())
+                                         : OfElements(tensor.As<int32_t>());
+  }
+  if (node.operands.empty()) return {};
+  const Node& first = graph[node.operands[0]];
+  ValueRange x = ranges[node.operands[0].index];
+  const ValueRange y = ranges[node.operands.back().index];
+  if (const auto* map = node.As<op::Map>()) {
+    if (map->op == kSelect) return Union(ranges[node.operands[1].index], y);
+    return IsReal(first.type) ? ValueRange() : OfMap(map->op, x, y);
+  }
+  if (const auto* slice = node.As<op::Slice>()) return Union(x, {slice->fill, slice->fill});
+  if (const auto* scan = node.As<op::Scan>()) return OfTerms(scan->op, x, node.shape[scan->axis]);
+  if (const auto* reduce = node.As<op::Reduce>()) {
+    return OfTerms(reduce->op, x, ElementCount(first.shape) / ElementCount(node.shape));
+  }
+  if (node.Is<op::Concat>()) {
+    for (const NodeId part : node.operands) x = Union(x, ranges[part.index]);
+  }
+  return x;
+}
+
+// Any result that may have wrapped, or whose bounds were rounded, can be anything.
+ValueRange Wrapped(ValueRange range, ValueType type) {
+  if (type == ValueType::kInt) return range.FitsInt() ? range : ValueRange{-0x1p31, 0x1p31 - 1};
+  return range.IsWithin(-0x1p52, 0x1p52) ? range : ValueRange();
+}
+
+}  // namespace
+
+std::vector<ValueRange> FindValueRanges(const Graph& graph) {
+  std::vector<ValueRange> ranges(graph.size());
+  for (const Port& input : graph.inputs()) {
+    const double count = std::ldexp(1.0, 8 * SizeOf(input.type));
+    if (input.type != DataType::kInt64) ranges[input.node.index] = {-count / 2, count};
+  }
+  for (int i = 0; i < graph.size(); ++i) {
+    const Node& node = graph.nodes()[i];
+    if (node.type == ValueType::kBool) {
+      ranges[i] = {0, 1};
+    } else if (IsInteger(node.type)) {
+      const ValueRange range = node.Is<op::Input>() ? ranges[i] : OfNode(graph, node, ranges);
+      ranges[i] = Wrapped(range, node.type);
+    }
+  }
+  return ranges;
+}
+
+}  // namespace kiln
