@@ -175,6 +175,8 @@ struct Plan {
   // Where intermediates and weights are, as far as they can be. For people and tools.
   StorageType storage = StorageType::kBuffer;
   Checks checks;
+  // The check of companions.fbs that proves it, in a plan that travels without a server.
+  std::string self_check;
 
   bool operator==(const Plan&) const = default;
 };

@@ -47,6 +47,11 @@ Offset<fb::Checks> Pack(Builder& builder, const Checks& checks) {
   return fb::CreateChecks(builder, &region, messages);
 }
 
+Offset<flatbuffers::Vector<uint8_t>> PackBytes(Builder& builder, std::string_view bytes) {
+  if (bytes.empty()) return {};
+  return builder.CreateVector(reinterpret_cast<const uint8_t*>(bytes.data()), bytes.size());
+}
+
 auto PackConstants(Builder& builder, const std::vector<Constant>& constants,
                    std::span<const Digest> digests) {
   std::vector<Offset<fb::Constant>> tables;
@@ -129,6 +134,10 @@ Checks UnpackChecks(const fb::Checks* table) {
   return {UnpackRegion(*table->region()), UnpackStrings(*table->messages())};
 }
 
+std::string UnpackBytes(const flatbuffers::Vector<uint8_t>* bytes) {
+  return bytes == nullptr ? "" : std::string(bytes->begin(), bytes->end());
+}
+
 Constant UnpackConstant(const fb::Constant& table) { return {UnpackRegion(*table.region())}; }
 
 Digest UnpackDigest(const fb::Constant& table) {
@@ -192,11 +201,13 @@ std::string PackPlan(const Plan& plan, std::span<const Digest> constant_digests)
   const auto flush = fb::CreateFlushPolicy(builder, plan.flush.every_operations,
                                            plan.flush.waits_for_previous_run);
   const auto checks = Pack(builder, plan.checks);
+  const auto self_check = PackBytes(builder, plan.self_check);
   fb::FinishPlanBuffer(
       builder,
       fb::CreatePlan(builder, compiler_version, target, static_cast<fb::Precision>(plan.precision),
                      plan.tuned_kernels, buffers, inputs, outputs, states, constants, kernels,
-                     operations, flush, static_cast<fb::StorageType>(plan.storage), checks));
+                     operations, flush, static_cast<fb::StorageType>(plan.storage), checks,
+                     self_check));
   return BytesOf(builder);
 }
 
@@ -221,7 +232,8 @@ absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer) {
                                .flush = {table.flush()->every_operations(),
                                          table.flush()->waits_for_previous_run()},
                                .storage = static_cast<StorageType>(table.storage()),
-                               .checks = UnpackChecks(table.checks())},
+                               .checks = UnpackChecks(table.checks()),
+                               .self_check = UnpackBytes(table.self_check())},
                       .constant_digests = UnpackEach(*table.constants(), UnpackDigest)};
 }
 

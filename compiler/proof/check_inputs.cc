@@ -45,7 +45,7 @@ absl::StatusOr<Tensor> Fill(const IoDefinition& input, uint64_t seed, const Inte
 // What is left of the graph is what can fail a run.
 absl::StatusOr<Graph> WithoutOutputs(const Graph& graph) {
   PortRules ports;
-  ports.output = [](GraphBuilder& b, size_t, const Port& port, NodeId) {
+  ports.output = [](GraphBuilder& b, size_t, const Port& port) {
     b.Output(port.name, DataType::kFloat32, b.Scalar(0));
   };
   return Rewrite(

@@ -83,8 +83,10 @@ TEST_F(ModelCheckTest, NansAndInfinitiesAreExpectedLikeNumbers) {
 }
 
 TEST_F(ModelCheckTest, IndicesSpanTheirTablesAndAMaskIsZerosAndOnes) {
-  const NodeId words = Gather(b_, Counting(b_, {30000, 2}), Integers(DataType::kInt64), 0);
-  const NodeId kinds = Gather(b_, Counting(b_, {2, 2}), Integers(DataType::kInt64), 0);
+  const NodeId words =
+      Gather(b_, Counting(b_, {30000, 2}), Integers(DataType::kInt64), 0, Indices::kFromStart);
+  const NodeId kinds =
+      Gather(b_, Counting(b_, {2, 2}), Integers(DataType::kInt64), 0, Indices::kFromStart);
   const NodeId mask = Cast(b_, Integers(DataType::kInt64), ValueType::kFloat);
   Finish({Add(b_, words, kinds), Mul(b_, Sub(b_, 1, mask), -1e4)});
   EXPECT_EQ(RangeOfInput(0), std::pair(0.0, 29999.0));

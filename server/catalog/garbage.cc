@@ -8,7 +8,7 @@ namespace kiln {
 
 namespace {
 
-constexpr absl::Duration kIdle = 30 * absl::Hours(24);
+constexpr absl::Duration kIdle = absl::Hours(30 * 24);
 
 // $1 bytes have to go. A spared file counts as going, so that it costs no senior file its place.
 // The standing of a file is that of the most senior request that it serves: 2^61 if that is vouched

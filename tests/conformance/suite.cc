@@ -23,7 +23,7 @@ constexpr double kCancellationTolerance = 1e-6;
 bool IsAllowedRefusal(const absl::Status& error) {
   static constexpr std::array kReasons = {"unsupported operators", "dtype", "known when compiling",
                                           "random"};
-  if (absl::IsOutOfRange(error) || absl::IsResourceExhausted(error)) return true;
+  if (absl::IsResourceExhausted(error)) return true;
   return absl::IsUnimplemented(error) && std::ranges::any_of(kReasons, [&](const char* reason) {
            return absl::StrContains(error.message(), reason);
          });

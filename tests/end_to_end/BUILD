@@ -26,6 +26,7 @@ kiln_test(
         "//compiler/import",
         "//compiler/import/onnx:proto",
         "//compiler/import/tflite:model_writer",
+        "//plan_format:plan_file",
         "//plan_format/support:files",
         "//plan_format/support:scratch_folder",
     ],
