@@ -23,6 +23,7 @@ IoDefinition PortAt(const Region& region, DataType type) {
 Plan WithOperandsAsPorts(Plan plan, std::span<const OperationCheck> checks) {
   plan.inputs.clear();
   plan.outputs.clear();
+  plan.checks = {};
   for (const OperationCheck& check : checks) {
     const GPUOperation& operation = plan.operations[check.operation];
     for (const SeededRead& read : check.reads)

@@ -59,7 +59,25 @@ Interpreter::Observer Adding(const RoundingNoise& noise) {
   };
 }
 
+// Whether floats decide an index or a verdict, as in ArgMax, TopK or sampling at computed points.
+bool ChoosesByFloats(const Graph& graph) {
+  const std::vector<bool> is_inexact = FindInexactNodes(graph);
+  const auto picks = [&](const Node& node) {
+    return node.Is<op::Gather>() && is_inexact[node.operands[1].index];
+  };
+  const auto is_choice = [&](const Port& port) {
+    return !IsJudgedBySize(port.type) && is_inexact[port.node.index];
+  };
+  return std::ranges::any_of(graph.nodes(), picks) ||
+         std::ranges::any_of(graph.outputs(), is_choice);
+}
+
 }  // namespace
+
+bool SuitsModelCheck(const Graph& graph, const PortForms& forms, Precision precision) {
+  return IsCheapToInterpret(graph) && (precision == Precision::kF32 || !ChoosesByFloats(graph)) &&
+         (!graph.checks() || ChooseCheckInputs(graph, forms).ok());
+}
 
 absl::StatusOr<std::string> BuildModelCheck(const Graph& graph, const PortForms& forms) {
   KILN_ASSIGN_OR_RETURN(std::vector<Tensor> inputs, ChooseCheckInputs(graph, forms));

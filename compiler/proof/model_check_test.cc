@@ -103,6 +103,34 @@ TEST_F(ModelCheckTest, IntegerArithmeticGetsLargeValuesAndMustBeExact) {
   EXPECT_ERROR(JudgeSelfCheck(check_, plan_, outputs_), "output 0 fails");
 }
 
+bool Suits(GraphBuilder& b, NodeId output, Precision precision) {
+  Graph graph = FinishWith(b, {output}).value();
+  const PortForms forms = ApplyIoFormats({}, Backend::kOpenCl, graph).value();
+  return SuitsModelCheck(graph, forms, precision);
+}
+
+TEST_F(ModelCheckTest, AChoiceByFloatsIsLeftToTheKernelCheckOnlyWithHalves) {
+  for (const Precision precision : {Precision::kF32, Precision::kF16}) {
+    GraphBuilder b;
+    const NodeId rows = Cast(b, Mul(b, FloatInput(b, {50}), 9), ValueType::kInt);
+    const NodeId chosen = Gather(b, Counting(b, {10, 2}), rows, 0, Indices::kFromStart);
+    EXPECT_EQ(Suits(b, chosen, precision), precision == Precision::kF32);
+  }
+  EXPECT_TRUE(Suits(b_, Tanh(b_, FloatInput(b_, {50})), Precision::kF16));
+}
+
+TEST_F(ModelCheckTest, SoIsAModelThatAcceptsNoSeededInputs) {
+  const NodeId rows = Cast(b_, Sub(b_, FloatInput(b_, {50}), 100), ValueType::kInt);
+  EXPECT_FALSE(
+      Suits(b_, Gather(b_, Counting(b_, {10, 2}), rows, 0, Indices::kFromStart), Precision::kF32));
+}
+
+TEST_F(ModelCheckTest, IntegersAreNarrowedUntilTheModelAcceptsThem) {
+  const NodeId rows = Add(b_, Integers(), 3);
+  Finish({Gather(b_, Counting(b_, {100, 2}), rows, 0, Indices::kFromStart)});
+  EXPECT_EQ(RangeOfInput(0), std::pair(0.0, 96.0));
+}
+
 // A library that knows only the first fields of the file reads one tolerance and no NaN.
 TEST_F(ModelCheckTest, TheFirstFieldsAloneAllowARightPlan) {
   const NodeId x = FloatInput(b_, {400});

@@ -68,8 +68,12 @@ std::vector<bool> FindInexactNodes(const Graph& graph) {
   return is_inexact;
 }
 
+bool IsJudgedBySize(DataType type) {
+  return IsFloat(type) || type == DataType::kInt8 || type == DataType::kUint8;
+}
+
 void SetLeastTolerance(DataType type, bool is_inexact, ExpectedOutput& expected) {
-  if (IsFloat(type) || (is_inexact && (type == DataType::kInt8 || type == DataType::kUint8))) {
+  if (IsFloat(type) || (is_inexact && IsJudgedBySize(type))) {
     expected.tolerance = kLeastTolerance;
   } else {
     expected.tolerance =

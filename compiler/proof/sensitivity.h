@@ -35,6 +35,9 @@ bool Rounds(const Node& node);
 // By node: whether it is or depends on a float that is computed, so that it need not be exact.
 std::vector<bool> FindInexactNodes(const Graph& graph);
 
+// Floats and quantised values are judged by how far off they are, and others by how many differ.
+bool IsJudgedBySize(DataType type);
+
 // Gives `expected` the least tolerance that an output of this type has.
 void SetLeastTolerance(DataType type, bool is_inexact, ExpectedOutput& expected);
 

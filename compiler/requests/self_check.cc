@@ -28,13 +28,11 @@ Digest SelfCheckKey(const Digest& model, const PlanOptions& options) {
 
 absl::StatusOr<bool> CanInterpretWhole(std::string_view model, const PlanOptions& options) {
   KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, options));
-  return IsCheapToInterpret(imported.graph);
+  return SuitsModelCheck(imported.graph, imported.forms, PrecisionOf(options.inference));
 }
 
 absl::StatusOr<std::string> ComputeSelfCheck(std::string_view model, const PlanOptions& options) {
   KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, options));
-  if (!IsCheapToInterpret(imported.graph))
-    return absl::FailedPreconditionError("the model is too large to interpret whole");
   return BuildModelCheck(imported.graph, imported.forms);
 }
 
@@ -46,6 +44,7 @@ absl::StatusOr<std::string> ComputeKernelCheck(const Compilation& compilation,
 absl::Status JudgeGivenCheck(std::string_view model, const PlanOptions& options,
                              std::string_view check) {
   KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, options));
+  if (!IsCheapToInterpret(imported.graph)) return absl::OkStatus();
   return JudgeInterpreter(imported.graph, imported.forms, check);
 }
 

@@ -72,13 +72,15 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
 
 // So that the first device need not wait. Only it knows dynamic dimensions other than the
 // batch.
-void RequestUsualCheck(const v1::Member& member, Checker& checker) {
+void RequestUsualCheck(const Replica& replica, const v1::Member& member) {
   for (const v1::DeclaredInput& input : member.inputs()) {
     if (input.shape_size() > 1 &&
         std::count(input.shape().begin() + 1, input.shape().end(), -1) > 0)
       return;
   }
-  checker.Request(CheckSource::OfModel({Digest::FromHex(member.model()).value_or(Digest())}));
+  CheckSource source = CheckSource::OfModel({Digest::FromHex(member.model()).value_or(Digest())});
+  const auto advisor = NewWorkerAdvisor(replica.workers, replica.files, source.query);
+  if (advisor->CanInterpretWhole().value_or(false)) replica.checker.Request(std::move(source));
 }
 
 absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishRequest& request,
@@ -112,7 +114,7 @@ absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishR
         *published.mutable_models() = ListModels(sql, name.release, published.version()).models();
         return published;
       }));
-  for (const DescribedModel& model : models) RequestUsualCheck(model.member, replica.checker);
+  for (const DescribedModel& model : models) RequestUsualCheck(replica, model.member);
   return result;
 }
 

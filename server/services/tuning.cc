@@ -93,7 +93,9 @@ absl::Status GetCandidateCheck(const Replica& replica, const v1::GetCandidateChe
                                Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(request.query()));
   KILN_ASSIGN_OR_RETURN(const auto stored, replica.database.Read([&](Sql& sql) {
-    return FindCheck(sql, CheckSource::OfModel(query).key);
+    const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query));
+    const bool is_whole = pointer && pointer->records.empty();
+    return is_whole ? FindCheck(sql, CheckSource::OfModel(query).key) : std::nullopt;
   }));
   if (const auto digest = Digest::FromHex(stored ? stored->file : ""); digest.ok()) {
     const absl::StatusOr<std::string> file = replica.files.Read(FileKind::kCheck, *digest);

@@ -22,12 +22,6 @@ absl::Status CheckFit(std::string_view model, const PlanOptions& options, std::s
   return SelfCheckInputs(check, plan).status();
 }
 
-absl::Status JudgeIfAffordable(std::string_view model, const PlanOptions& options,
-                               std::string_view check) {
-  KILN_ASSIGN_OR_RETURN(const bool is_affordable, CanInterpretWhole(model, options));
-  return is_affordable ? JudgeGivenCheck(model, options, check) : absl::OkStatus();
-}
-
 class Worker {
  public:
   absl::Status ServeOne() {
@@ -60,7 +54,7 @@ class Worker {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(job.query()));
     if (job.has_self_check()) return ComputeSelfCheck(model, query.options);
     if (job.has_check_fit() || job.has_judge()) {
-      KILN_RETURN_IF_ERROR(job.has_judge() ? JudgeIfAffordable(model, query.options, job.judge())
+      KILN_RETURN_IF_ERROR(job.has_judge() ? JudgeGivenCheck(model, query.options, job.judge())
                                            : CheckFit(model, query.options, job.check_fit()));
       return "";
     }
