@@ -31,14 +31,16 @@ absl::StatusOr<std::unique_ptr<Model>> LoadAndCheck(Device& device, const Plan& 
   const std::vector<ProgramBinary> offered =
       DecodeBinaries(companions.binaries, plan, device.info())
           .value_or(std::vector<ProgramBinary>());
-  if (companions.self_check.empty()) return device.LoadWith(plan, {offered});
-  if (IsKernelCheck(companions.self_check)) {
-    KILN_RETURN_IF_ERROR(RunKernelCheck(device, plan, offered, companions.self_check));
+  const std::string_view check =
+      companions.self_check.empty() ? std::string_view(plan.self_check) : companions.self_check;
+  if (check.empty()) return device.LoadWith(plan, {offered});
+  if (IsKernelCheck(check)) {
+    KILN_RETURN_IF_ERROR(RunKernelCheck(device, plan, offered, check));
     return device.LoadWith(plan, {offered});
   }
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model,
                         device.LoadWith(WithCpuMemory(plan), {offered}));
-  KILN_RETURN_IF_ERROR(RunSelfCheck(*model, plan, companions.self_check));
+  KILN_RETURN_IF_ERROR(RunSelfCheck(*model, plan, check));
   if (!TakesGpuObjects(plan)) return model;
   model.reset();
   return device.LoadWith(plan, {offered});

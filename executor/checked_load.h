@@ -11,7 +11,7 @@ namespace kiln {
 
 // The files that may come with a plan. Either may be empty.
 struct Companions {
-  // Of the whole model, or of this plan's kernels.
+  // Of the whole model, or of this plan's kernels. It takes the place of one that the plan carries.
   std::string_view self_check;
   std::string_view binaries;
 };

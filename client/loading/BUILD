@@ -14,12 +14,14 @@ kiln_library(
 kiln_library(
     name = "loading",
     srcs = [
+        "file_loader.cc",
         "plan_ladder.cc",
         "plan_loader.cc",
         "prover.cc",
         "refresher.cc",
     ],
     hdrs = [
+        "file_loader.h",
         "plan_ladder.h",
         "plan_loader.h",
         "prover.h",

@@ -5,7 +5,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
-#include "client/loading/fitting.h"
+#include "client/loading/file_loader.h"
 #include "plan_format/service/wire.h"
 
 namespace kiln {
@@ -13,17 +13,6 @@ namespace {
 
 constexpr size_t kLongestReason = 300;
 constexpr absl::Duration kSilenceLasts = absl::Minutes(1);
-
-// A file has no fallbacks: its errors are for its author to see.
-absl::StatusOr<LoadedPlan> LoadFile(RemoteSource& source, PlanRequest request, LoadFunction load) {
-  return LoadWithinGroupLimit(request.gpu, [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedPlan> {
-    request.gpu = gpu;
-    KILN_ASSIGN_OR_RETURN(FetchedPlan plan, source.fetcher().FetchWithCheckOrKept(request));
-    KILN_RETURN_IF_ERROR(LoadProven(source.shelf(), plan, "", gpu, load, AfterCrash::kTryAgain));
-    const Rung rung = RungOf(plan);
-    return LoadedPlan{std::move(plan), request.query(), rung};
-  });
-}
 
 std::string HolderOf(const std::string& purpose, const ModelName& name,
                      const PlanRequest& request) {
@@ -56,7 +45,11 @@ absl::StatusOr<LoadedPlan> PlanLoader::Load(const PlanRequest& request, Freshnes
                                             LoadFunction load) {
   KILN_RETURN_IF_ERROR(Validate(request.options.inference));
   const std::optional<ModelName>& name = request.model.name();
-  return name ? LoadName(*name, request, freshness, load) : LoadFile(*source_, request, load);
+  if (name) return LoadName(*name, request, freshness, load);
+  const auto fetch = [&](const PlanRequest& asked) {
+    return source_->fetcher().FetchWithCheckOrKept(asked);
+  };
+  return LoadFile(request, fetch, source_->shelf(), load);
 }
 
 absl::StatusOr<Release> PlanLoader::Choose(const ModelName& name, const CallOptions& call,

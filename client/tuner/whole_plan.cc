@@ -29,7 +29,9 @@ constexpr absl::Duration kBudgetPerPlan = absl::Milliseconds(500);
 // A loaded plan, its outputs for the random inputs and the times of its runs.
 class Contender {
  public:
-  static absl::StatusOr<Contender> Load(Device& device, const Plan& plan) {
+  static absl::StatusOr<Contender> Load(Device& device, Plan plan) {
+    // Random inputs may hold a bad index or divisor. Kernels are defined for those too.
+    plan.checks = {};
     Contender contender;
     KILN_ASSIGN_OR_RETURN(contender.model_, device.Load(WithCpuMemory(plan)));
     KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, MakeRandomInputs(plan.inputs));
@@ -134,11 +136,6 @@ class Contest {
   absl::Duration load_time_;
 };
 
-// A run fails as OutOfRange where the interpreter's did not.
-bool IsWrongResult(const absl::Status& status) {
-  return absl::IsDataLoss(status) || absl::IsOutOfRange(status);
-}
-
 // True if every record chose the config that was in use already.
 bool DoSameWork(Plan current, const Plan& candidate) {
   current.tuned_kernels = candidate.tuned_kernels;
@@ -159,12 +156,12 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
   if (absl::IsInvalidArgument(of_new))
     return absl::AbortedError("another device has changed the candidate plan, and so its check");
   failure = std::string(of_new.message());
-  if (IsWrongResult(of_new)) return comparison;
+  if (absl::IsDataLoss(of_new)) return comparison;
   KILN_RETURN_IF_ERROR(of_new);
   if (!DoSameWork(old_plan, new_plan)) {
     const absl::Status of_old =
         LoadAndCheck(device, WithCpuMemory(old_plan), {current.check}).status();
-    comparison.correct = comparison.current_is_wrong = IsWrongResult(of_old);
+    comparison.correct = comparison.current_is_wrong = absl::IsDataLoss(of_old);
     if (comparison.current_is_wrong) return comparison;
     // InvalidArgument is a check of another plan's kernels.
     if (!absl::IsInvalidArgument(of_old)) KILN_RETURN_IF_ERROR(of_old);

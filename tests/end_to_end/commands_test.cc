@@ -24,6 +24,7 @@ TEST_F(CommandsTest, CompilesWithoutADriverWhatTheDeviceThenRuns) {
         "kiln compile model.tflite --gpu gpu.json -o 'my model.kplan'");
     const std::string report = RunAndCompare("kiln run 'my model.kplan'");
     EXPECT_EQ(JsonField(report, "backend"), backend);
+    EXPECT_EQ(JsonField(report, "proven"), "true");
     EXPECT_EQ(JsonField(report, "device"), JsonField(Read("gpu.json"), "name"));
   }
 }
@@ -86,6 +87,21 @@ TEST_F(CommandsTest, ProfileTimesOperationsAndWritesATrace) {
     EXPECT_GT(time_us, 0);
     EXPECT_NEAR(std::atof(JsonField(Read("trace.json"), "dur").c_str()), time_us, 0.002);
   }
+}
+
+TEST_F(CommandsTest, AModelThatRefusesNoiseIsStillProvenTimedAndTuned) {
+  WriteModel(LookupModel(), {4});
+  const std::string common = " model.tflite --backend gl --json";
+  EXPECT_EQ(JsonField(Succeed("kiln bench --runs 2" + common), "proven"), "true");
+  EXPECT_THAT(Succeed("kiln profile --runs 2" + common), HasSubstr("GATHER"));
+  EXPECT_THAT(Succeed("kiln tune --candidates 2" + common),
+              AllOf(HasSubstr("\"rejected\": []"), HasSubstr("new_plan_us")));
+  ExpectFailure("kiln bench --input input.npy" + common, {"GATHER"});
+
+  Tensor valid = Noise({4});
+  for (float& value : valid.As<float>()) value = 105 + 4 * value;
+  Write("input.npy", EncodeNpy(valid));
+  RunAndCompare("kiln run model.tflite --backend gl");
 }
 
 TEST_F(CommandsTest, InspectShowsOperationsAndSource) {

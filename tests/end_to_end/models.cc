@@ -56,6 +56,14 @@ std::string OverflowingModel() {
   return writer.Finish({writer.Apply("DIV", {huge, thousand})});
 }
 
+std::string LookupModel() {
+  ModelWriter writer;
+  const int shifted = writer.Apply("SUB", {writer.Input({4}), writer.Floats({1}, {100})});
+  const int rows = writer.Apply("CAST", {shifted});
+  writer.tensor(rows).type = fb::TensorType::INT32;
+  return writer.Finish({writer.Apply("GATHER", {writer.RandomFloats({10}), rows})});
+}
+
 std::string UnsupportedModel() {
   ModelWriter writer;
   const int magnitude = writer.Apply("ABS", {writer.Input({4})});

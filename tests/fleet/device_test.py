@@ -57,16 +57,29 @@ class DeviceTest(FleetTest):
             self.assertEqual((report["plan_choice"], report["proven"]), (choice, True))
         self.assertEqual([path.name for path in partition.iterdir()], ["fleet.bundle"])
 
-    def test_the_publishers_own_check_is_the_one_that_counts(self):
-        other = self.model(1)
-        run("cp", self.folder / "out/output_0.npy", self.folder / "wrong.npy")
-        self.server.admin(
-            "publish",
-            other,
-            "net",
-            "--check-input",
-            self.input,
-            "--check-output",
-            self.folder / "wrong.npy",
-        )
+    def test_a_wrong_check_output_is_not_published(self):
+        check = ["--check-input", self.input, "--check-output", self.folder / "out/output_0.npy"]
+        outcome = attempt("kiln-admin", *self.flags, "publish", self.model(1), "net", *check)
+        self.assertIn("does not give --check-output", outcome.stderr)
         self.assertEqual(self.boot("board", self.net)["version"], 1)
+        self.server.admin("publish", self.net, "net", *check)
+        self.assertEqual(self.boot("board", self.net)["version"], 2)
+
+    def test_a_model_file_is_proven_without_a_server(self):
+        partly_wrong = unsound(version="2.0", fault="wrong", text=self.mark_of_offered_plan())
+        self.flags = []
+        report = self.boot("alone", self.net, name=str(self.net), driver=partly_wrong)
+        self.assertEqual((report["plan_choice"], report["proven"]), ("conservative", True))
+        command = self.run_command("alone", str(self.net))
+        outcome = attempt(*command, env=unsound(version="3.0", fault="wrong"))
+        self.assertEqual(outcome.returncode, 1)
+        self.assertIn("no plan of the model is proven on this device", outcome.stderr)
+
+    def test_a_plan_file_carries_its_check(self):
+        plan = self.folder / "net.kplan"
+        run(*self.kiln("builder", "compile", "net", "-o", plan))
+        self.flags = []
+        self.assertTrue(self.boot("sound", self.net, name=str(plan))["proven"])
+        outcome = attempt(*self.run_command("unsound", str(plan)), env=unsound(fault="wrong"))
+        self.assertEqual(outcome.returncode, 1)
+        self.assertIn("fails the self-check", outcome.stderr)

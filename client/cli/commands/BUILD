@@ -50,6 +50,7 @@ kiln_library(
         "//client/cli/io:image",
         "//client/cli/io:input_file",
         "//client/cli/local",
+        "//client/cli/local:records",
         "//client/cli/report",
         "//client/cli:model_file",
         "//client/cli:server_flags",

@@ -13,12 +13,14 @@ absl::Status CompileCommand(const Flags& flags) {
     return absl::InvalidArgumentError("-o names the model itself, which the plan would replace");
   }
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
-  KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
+  KILN_ASSIGN_OR_RETURN(const ReadyPlan ready,
+                        GetPlanForTarget(job, flags, &Job::GetPlanWithCheck));
   KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, ready.file.view()));
   const Report origin = {{"precision", Name(ready.plan.precision)},
                          {"storage", Name(ready.plan.storage)},
                          {"plan_source", Name(ready.origin)},
-                         {"fetch_ms", ready.fetch_ms}};
+                         {"fetch_ms", ready.fetch_ms},
+                         {"check_ms", ready.check_ms}};
   std::cout << Format(Describe(ready.plan.target) + origin + Summarize(ready), flags.json);
   return absl::OkStatus();
 }

@@ -19,11 +19,11 @@ TunerOptions TunerOptionsOf(const Flags& flags) {
   return options;
 }
 
-absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags) {
+absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags, PlanGetter get) {
   if (flags.gpus.empty()) {
     if (const auto& given = job.given_plan()) return *given;
     KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Device> device, OpenDevice(flags));
-    return job.GetPlan(device->info());
+    return (job.*get)(device->info());
   }
   KILN_ASSIGN_OR_RETURN(const GpuInfo gpu, ReadGpuFlag(flags.gpus.front()));
   if (flags.backend.value_or(gpu.backend) != gpu.backend) {
@@ -31,7 +31,7 @@ absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags) {
                                                    " describes a device of the ", Name(gpu.backend),
                                                    " back end, which --backend cannot change"));
   }
-  KILN_ASSIGN_OR_RETURN(ReadyPlan ready, job.GetPlan(gpu));
+  KILN_ASSIGN_OR_RETURN(ReadyPlan ready, (job.*get)(gpu));
   KILN_RETURN_IF_ERROR(CheckPlanFits(ready.plan, gpu));
   return ready;
 }
@@ -60,13 +60,14 @@ Report Describe(const LoadedJob& loaded) {
                                                {"storage", Name(loaded.ready.plan.storage)},
                                                {"plan_source", Name(loaded.ready.origin)},
                                                {"fetch_ms", loaded.ready.fetch_ms},
-                                               {"load_ms", loaded.load_ms}};
+                                               {"check_ms", loaded.ready.check_ms},
+                                               {"load_ms", loaded.load_ms},
+                                               {"plan_choice", Name(loaded.rung)},
+                                               {"proven", loaded.is_proven}};
   if (!loaded.release) return report;
   const LoadedPlan& release = loaded.release->loaded;
-  return report + Report{{"version", Count(release.version)},
-                         {"plan", Hash{release.plan.digest.Hex()}},
-                         {"plan_choice", Name(release.rung)},
-                         {"proven", true}};
+  return report +
+         Report{{"version", Count(release.version)}, {"plan", Hash{release.plan.digest.Hex()}}};
 }
 
 Report Describe(const IoDefinition& io) {

@@ -21,7 +21,9 @@ absl::StatusOr<std::unique_ptr<Device>> OpenDevice(const Flags& flags);
 TunerOptions TunerOptionsOf(const Flags& flags);
 
 // The job's plan for --gpu, or without that flag for the device that the flags choose.
-absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags);
+using PlanGetter = absl::StatusOr<ReadyPlan> (Job::*)(const GpuInfo&) const;
+absl::StatusOr<ReadyPlan> GetPlanForTarget(const Job& job, const Flags& flags,
+                                           PlanGetter get = &Job::GetPlan);
 
 // On the device that the flags choose.
 absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags);

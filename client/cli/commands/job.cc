@@ -8,10 +8,11 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/shapes.h"
 #include "client/cli/io/input_file.h"
+#include "client/cli/local/folder.h"
 #include "client/cli/local/local_source.h"
 #include "client/cli/model_file.h"
 #include "client/cli/report/report.h"
-#include "client/loading/fitting.h"
+#include "client/loading/file_loader.h"
 #include "compiler/requests/request.h"
 #include "executor/checked_load.h"
 #include "plan_format/plan_file.h"
@@ -123,16 +124,16 @@ absl::Status Job::OpenModel(const Flags& flags) {
 }
 
 absl::Status Job::OpenSource(const Flags& flags) {
-  std::shared_ptr<RemoteSource> remote;
+  cache_dir_ = flags.cache_dir;
   if (flags.is_remote()) {
-    KILN_ASSIGN_OR_RETURN(source_ = remote, OpenRemoteSource(flags));
-    loader_ = std::make_unique<PlanLoader>(remote, LoaderOptions());
+    KILN_ASSIGN_OR_RETURN(source_ = remote_, OpenRemoteSource(flags));
+    loader_ = std::make_unique<PlanLoader>(remote_, LoaderOptions());
     sends_reports_ = flags.fleet.sends_reports;
   } else {
     source_ = OpenLocalSource(flags.cache_dir);
   }
   const std::optional<ModelName>& name = model_->name();
-  auto declared = name ? remote->DescribeInputs(*name) : DescribeModelInputs(model_->contents());
+  auto declared = name ? remote_->DescribeInputs(*name) : DescribeModelInputs(model_->contents());
   KILN_RETURN_IF_ERROR(Annotate(declared.status(), flags.model));
   declared_inputs_ = *std::move(declared);
   return absl::OkStatus();
@@ -179,6 +180,11 @@ absl::StatusOr<std::vector<Tensor>> Job::InputsOrNoise(const Plan& plan) const {
   return tensors;
 }
 
+absl::Status Job::RunOnce(Model& model, std::span<const Tensor> inputs_or_noise) const {
+  const absl::Status status = model.Infer(inputs_or_noise).status();
+  return inputs_.empty() && absl::IsOutOfRange(status) ? absl::OkStatus() : status;
+}
+
 absl::Status Job::WrongInputCount(size_t given) const {
   const auto describe = [](std::string* out, const DeclaredInput& input) {
     absl::StrAppend(out, "'", input.name, "' ", Name(input.type), " ", ToString(input.shape));
@@ -197,36 +203,90 @@ absl::StatusOr<ReadyPlan> Job::GetPlan(const GpuInfo& gpu) const {
   return ReadyPlan::Decode(SharedBytes(std::move(fetched.file)), fetched.origin, fetching);
 }
 
-absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
-  if (loader_) return LoadRemote(std::move(device));
-  const auto load = [&](const GpuInfo& gpu) -> absl::StatusOr<LoadedJob> {
-    KILN_ASSIGN_OR_RETURN(ReadyPlan ready, GetPlan(gpu));
-    const Stopwatch loading;
-    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> model, device->Load(WithCpuMemory(ready.plan)));
-    return LoadedJob{std::move(ready), std::move(device), std::move(model), loading.Milliseconds()};
-  };
-  return given_plan_ ? load(device->info()) : LoadWithinGroupLimit(device->info(), load);
+absl::StatusOr<FetchedPlan> Job::FetchLocally(const PlanRequest& request, double& check_ms) const {
+  KILN_ASSIGN_OR_RETURN(FetchedPlan plan, source_->GetPlan(request));
+  const Stopwatch checking;
+  KILN_RETURN_IF_ERROR(AddLocalCheck(cache_dir_, request, plan));
+  check_ms += checking.Milliseconds();
+  return plan;
 }
 
-absl::StatusOr<LoadedJob> Job::LoadRemote(std::unique_ptr<Device> device) const {
+absl::StatusOr<FetchedPlan> Job::FetchRemotely(PlanRequest request) const {
+  absl::Status outage;
+  if (const std::optional<ModelName> name = request.model.name()) {
+    KILN_ASSIGN_OR_RETURN(const Release release,
+                          remote_->ResolveOrKept(*name, request.call, outage));
+    KILN_ASSIGN_OR_RETURN(request, RequestForMember(request, *name, release.version));
+  }
+  KILN_ASSIGN_OR_RETURN(FetchedPlan plan, remote_->fetcher().FetchWithCheckOrKept(request));
+  if (plan.self_check.empty()) {
+    KILN_ASSIGN_OR_RETURN(plan.self_check, remote_->fetcher().FetchGivenCheck(request));
+  }
+  KILN_RETURN_IF_ERROR(RequireCheck(plan, /*given_check=*/""));
+  plan.warning.Update(outage);
+  return plan;
+}
+
+absl::StatusOr<ReadyPlan> Job::GetPlanWithCheck(const GpuInfo& gpu) const {
+  if (given_plan_) return *given_plan_;
+  const Stopwatch all;
+  double check_ms = 0;
+  KILN_ASSIGN_OR_RETURN(FetchedPlan fetched, remote_ ? FetchRemotely(Request(gpu))
+                                                     : FetchLocally(Request(gpu), check_ms));
+  const double fetch_ms = all.Milliseconds() - check_ms;
+  Warn(fetched.warning);
+  KILN_ASSIGN_OR_RETURN(Plan plan, DecodeIntactPlan(fetched.file));
+  plan.self_check = std::move(fetched.self_check);
+  KILN_ASSIGN_OR_RETURN(ReadyPlan ready,
+                        ReadyPlan::Decode(SharedBytes(EncodePlan(plan)), fetched.origin));
+  ready.fetch_ms = fetch_ms;
+  ready.check_ms = check_ms;
+  return ready;
+}
+
+absl::StatusOr<LoadedPlan> Job::LoadLocally(const PlanRequest& request, LoadFunction load,
+                                            double& check_ms) const {
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Shelf> shelf,
+                        Shelf::Open({LocalFolder(cache_dir_).root()}, /*server=*/""));
+  const auto fetch = [&](const PlanRequest& asked) { return FetchLocally(asked, check_ms); };
+  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadFile(request, fetch, *shelf, load));
+  if (loaded.plan.is_new) shelf->Trim();
+  return loaded;
+}
+
+absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
   const Stopwatch all;
   LoadedJob job = {.device = std::move(device)};
-  const auto load = [&](std::string_view file, std::string_view self_check,
-                        std::string_view binaries) {
-    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+  const auto load_plan = [&](const Plan& plan, const Companions& companions) {
     job.model.reset();
     const Stopwatch loading;
-    auto model = LoadAndCheck(*job.device, WithCpuMemory(plan), {self_check, binaries});
+    auto model = LoadAndCheck(*job.device, WithCpuMemory(plan), companions);
     job.load_ms += loading.Milliseconds();
     KILN_ASSIGN_OR_RETURN(job.model, std::move(model));
     return absl::OkStatus();
   };
+  if (given_plan_) {
+    job.ready = *given_plan_;
+    job.is_proven = !job.ready.plan.self_check.empty();
+    KILN_RETURN_IF_ERROR(load_plan(job.ready.plan, {}));
+    return job;
+  }
+  const auto load = [&](std::string_view file, std::string_view self_check,
+                        std::string_view binaries) {
+    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+    return load_plan(plan, {self_check, binaries});
+  };
   const PlanRequest request = Request(job.device->info());
-  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, loader_->Load(request, Freshness::kLatest, load));
+  double check_ms = 0;
+  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, loader_
+                                               ? loader_->Load(request, Freshness::kLatest, load)
+                                               : LoadLocally(request, load, check_ms));
   Warn(loaded.plan.warning);
   KILN_ASSIGN_OR_RETURN(job.ready, ReadyPlan::Decode(SharedBytes(std::move(loaded.plan.file)),
                                                      loaded.plan.origin, all));
-  job.ready.fetch_ms -= job.load_ms;
+  job.ready.fetch_ms -= job.load_ms + check_ms;
+  job.ready.check_ms = check_ms;
+  job.rung = loaded.rung;
   if (const std::optional<ModelName>& name = request.model.name()) {
     KILN_ASSIGN_OR_RETURN(job.release, loader_->StatusOf(*name));
   }

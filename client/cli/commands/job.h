@@ -1,7 +1,9 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -26,6 +28,8 @@ struct ReadyPlan {
   PlanOrigin origin = PlanOrigin::kLocalCache;
   // To get, verify and decode it.
   double fetch_ms = 0;
+  // To compute its check here, or to read that from the cache.
+  double check_ms = 0;
 };
 
 // A job's plan on a device.
@@ -36,6 +40,9 @@ struct LoadedJob {
   double load_ms = 0;
   // To find the drivers and open the device.
   double context_ms = 0;
+  Rung rung = Rung::kOffered;
+  // False only for a plan file that carries no check.
+  bool is_proven = true;
   // For a published name.
   std::optional<NameStatus> release;
 };
@@ -56,6 +63,9 @@ class Job {
   absl::Status RequireInputs() const;
   // For timing: inputs(), or if there are none, seeded values for the plan's inputs.
   absl::StatusOr<std::vector<Tensor>> InputsOrNoise(const Plan& plan) const;
+  // Runs on those, and leaves them on the device. Noise may hold a bad index or divisor. That is no
+  // error, since such a run does all its work.
+  absl::Status RunOnce(Model& model, std::span<const Tensor> inputs_or_noise) const;
 
   // Set if MODEL is a plan file.
   const std::optional<ReadyPlan>& given_plan() const { return given_plan_; }
@@ -66,7 +76,9 @@ class Job {
 
   // The given plan, whatever its target, or else the source's plan for `gpu`.
   absl::StatusOr<ReadyPlan> GetPlan(const GpuInfo& gpu) const;
-  // A plan from a server or a bundle is proven. A published name falls back, as it does in an app.
+  // The same as a file that carries its check.
+  absl::StatusOr<ReadyPlan> GetPlanWithCheck(const GpuInfo& gpu) const;
+  // It proves the plan and falls back, as an app does.
   absl::StatusOr<LoadedJob> Load(std::unique_ptr<Device> device) const;
   // Waits until a loaded name has its fallback kept, and its report sent if the flags ask for one.
   void FinishFetching(double latency_us = 0) const;
@@ -76,7 +88,10 @@ class Job {
 
   absl::Status OpenModel(const Flags& flags);
   absl::Status OpenSource(const Flags& flags);
-  absl::StatusOr<LoadedJob> LoadRemote(std::unique_ptr<Device> device) const;
+  absl::StatusOr<FetchedPlan> FetchLocally(const PlanRequest& request, double& check_ms) const;
+  absl::StatusOr<FetchedPlan> FetchRemotely(PlanRequest request) const;
+  absl::StatusOr<LoadedPlan> LoadLocally(const PlanRequest& request, LoadFunction load,
+                                         double& check_ms) const;
   absl::Status OpenPlanFile(SharedBytes file, const Flags& flags);
   absl::Status ReadInputs(const Flags& flags, std::vector<Shape>& shapes);
   absl::Status WrongInputCount(size_t given) const;
@@ -84,7 +99,9 @@ class Job {
   std::optional<ReadyPlan> given_plan_;
   std::optional<ModelRef> model_;
   std::shared_ptr<PlanSource> source_;
-  // Only with a server or a bundle.
+  std::filesystem::path cache_dir_;
+  // These two are set only with a server or a bundle.
+  std::shared_ptr<RemoteSource> remote_;
   std::unique_ptr<PlanLoader> loader_;
   bool sends_reports_ = false;
   PlanOptions options_;

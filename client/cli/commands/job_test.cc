@@ -33,7 +33,7 @@ TEST(ShapesTest, RefusesFlagsThatDoNotFit) {
   EXPECT_ERROR(ApplyShapeFlags(kInputs, ShapeFlags{"-1,5"}), "not a shape");
 }
 
-// A device whose kernels build with a smaller group limit than it declares.
+// A device whose kernels build with a smaller group limit than it declares. It runs nothing.
 class CrampedDevice : public Device {
  public:
   ClHandles cl_handles() const override { return {}; }
@@ -46,7 +46,7 @@ class CrampedDevice : public Device {
     for (const GPUOperation& operation : plan.operations) {
       if (operation.work_group[0] > built_limit_) return GroupLimitError("cramped", built_limit_);
     }
-    return std::unique_ptr<Model>();
+    return absl::AbortedError(absl::StrCat("it fits groups of ", plan.target.limits.group_size));
   }
 
  private:
@@ -54,7 +54,7 @@ class CrampedDevice : public Device {
   uint32_t built_limit_;
 };
 
-TEST(LoadJobTest, AsksForSmallerGroupsUntilAPlanLoads) {
+TEST(LoadJobTest, AsksForSmallerGroupsUntilAPlanFits) {
   const ScratchFolder folder;
   const Flags flags{.cache_dir = folder.path(), .model = folder.path() / "model.tflite"};
   tflite::ModelWriter writer;
@@ -62,8 +62,7 @@ TEST(LoadJobTest, AsksForSmallerGroupsUntilAPlanLoads) {
                                 writer.Finish({writer.Apply("ABS", {writer.Input({512, 512})})})));
   ASSERT_OK_AND_ASSIGN(const Job job, Job::Open(flags));
 
-  ASSERT_OK_AND_ASSIGN(const LoadedJob loaded, job.Load(std::make_unique<CrampedDevice>(16)));
-  EXPECT_EQ(loaded.ready.plan.target.limits.group_size, 16);
+  EXPECT_ERROR(job.Load(std::make_unique<CrampedDevice>(16)), "it fits groups of 16");
   EXPECT_ERROR(job.Load(std::make_unique<CrampedDevice>(0)), "cramped");
 }
 

@@ -75,7 +75,7 @@ absl::Status ProfileCommand(const Flags& flags) {
   job.FinishFetching();
   const Plan& plan = loaded.ready.plan;
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, job.InputsOrNoise(plan));
-  KILN_RETURN_IF_ERROR(loaded.model->Infer(inputs).status());
+  KILN_RETURN_IF_ERROR(job.RunOnce(*loaded.model, inputs));
   KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times,
                         loaded.model->Profile(flags.timing.runs.value_or(kDefaultRuns)));
   if (!flags.path.empty()) KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, Trace(plan, times)));

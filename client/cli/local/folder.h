@@ -13,9 +13,15 @@ class LocalFolder {
  public:
   explicit LocalFolder(const std::filesystem::path& cache_dir) : root_(cache_dir / "local") {}
 
+  const std::filesystem::path& root() const { return root_; }
+
   std::filesystem::path Plans() const { return root_ / "plans"; }
   std::filesystem::path Plan(const Digest& request) const {
     return Plans() / (request.Hex() + ".kplan");
+  }
+
+  std::filesystem::path Check(const Digest& plan) const {
+    return Plans() / (plan.Hex() + ".check");
   }
 
   // Holds a folder for each device class.

@@ -1,11 +1,13 @@
 #include "client/cli/local/local_source.h"
 
+#include <algorithm>
 #include <system_error>
 #include <utility>
 
 #include "client/cli/local/folder.h"
 #include "client/cli/local/record_files.h"
 #include "compiler/requests/request.h"
+#include "compiler/requests/self_check.h"
 #include "compiler/requests/tuning.h"
 #include "plan_format/support/cache_folder.h"
 #include "plan_format/support/file_lock.h"
@@ -25,6 +27,17 @@ std::optional<std::string> ReadKeptPlan(const std::filesystem::path& path) {
 
 absl::Status KeepPlan(const std::filesystem::path& path, std::string_view file) {
   return Annotate(WriteFileAtomically(path, file, Sync::kNo), "the plan was not kept");
+}
+
+// A damaged check would refuse a right plan, so the file starts with its digest.
+std::string Sealed(const std::string& check) { return Digest::Of(check).Hex() + check; }
+
+std::optional<std::string> ReadKeptCheck(const std::filesystem::path& path) {
+  const std::string file = ReadFile(path).value_or("");
+  std::string check = file.substr(std::min(file.size(), 2 * sizeof(Digest)));
+  if (Sealed(check) != file) return std::nullopt;
+  MarkUsed(path);
+  return check;
 }
 
 // A new compiler never runs an earlier one's plans.
@@ -103,6 +116,20 @@ absl::StatusOr<std::unique_ptr<Advisor>> AdvisorFor(const PlanRequest& request) 
   return NewAdvisor({model, &model->contents()}, request.query());
 }
 
+absl::StatusOr<std::string> CheckKernels(const LocalFolder& folder, const PlanRequest& request,
+                                         FetchedPlan& plan) {
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Advisor> advisor, AdvisorFor(request));
+  LocalTuningStore store(folder, request.query());
+  KILN_ASSIGN_OR_RETURN(BuiltPlan now, BuildFirstPlan(*advisor, store));
+  if (now.file != plan.file) {
+    if (advisor->BuildPlan({}).value_or("") == plan.file) return advisor->BuildCheck({});
+    plan.file = std::move(now.file);
+    plan.digest = Digest::Of(plan.file);
+    plan.warning.Update(KeepPlan(folder.Plan(LocalKey(request.query())), plan.file));
+  }
+  return advisor->BuildCheck(now.records);
+}
+
 class LocalSource : public PlanSource {
  public:
   explicit LocalSource(const std::filesystem::path& cache_dir) : folder_(cache_dir) {}
@@ -137,6 +164,24 @@ class LocalSource : public PlanSource {
 
 std::unique_ptr<PlanSource> OpenLocalSource(const std::filesystem::path& cache_dir) {
   return std::make_unique<LocalSource>(cache_dir);
+}
+
+absl::Status AddLocalCheck(const std::filesystem::path& cache_dir, const PlanRequest& request,
+                           FetchedPlan& plan) {
+  const LocalFolder folder(cache_dir);
+  plan.digest = Digest::Of(plan.file);
+  if (std::optional<std::string> kept = ReadKeptCheck(folder.Check(plan.digest))) {
+    plan.self_check = *std::move(kept);
+    return absl::OkStatus();
+  }
+  const std::string& model = request.model.contents();
+  KILN_ASSIGN_OR_RETURN(const bool is_whole, CanInterpretWhole(model, request.options));
+  KILN_ASSIGN_OR_RETURN(plan.self_check, is_whole ? ComputeSelfCheck(model, request.options)
+                                                  : CheckKernels(folder, request, plan));
+  plan.warning.Update(
+      Annotate(WriteFileAtomically(folder.Check(plan.digest), Sealed(plan.self_check), Sync::kNo),
+               "the self-check was not kept"));
+  return absl::OkStatus();
 }
 
 }  // namespace kiln

@@ -11,4 +11,9 @@ namespace kiln {
 // under `cache_dir`. Several processes may share the folder. GetPlan needs no GPU.
 std::unique_ptr<PlanSource> OpenLocalSource(const std::filesystem::path& cache_dir);
 
+// Gives a plan of that source its digest and its check. Kernels can be checked only with the
+// records that they were built from, so a plan whose records have changed may be replaced.
+absl::Status AddLocalCheck(const std::filesystem::path& cache_dir, const PlanRequest& request,
+                           FetchedPlan& plan);
+
 }  // namespace kiln

@@ -1,0 +1,34 @@
+#include "client/loading/file_loader.h"
+
+#include <utility>
+
+#include "client/loading/fitting.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+
+absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, Shelf& shelf,
+                                    LoadFunction load) {
+  bool is_wrong = false;
+  const auto prove = [&](const PlanRequest& asked) -> absl::StatusOr<LoadedPlan> {
+    KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetch(asked));
+    const absl::Status status =
+        LoadProven(shelf, plan, /*given_check=*/"", request.gpu, load, AfterCrash::kTryAgain);
+    is_wrong = absl::IsDataLoss(status);
+    KILN_RETURN_IF_ERROR(status);
+    const Rung rung = RungOf(plan);
+    return LoadedPlan{std::move(plan), request.query(), rung};
+  };
+  absl::StatusOr<LoadedPlan> own = LoadWithinGroupLimit(request.gpu, [&](const GpuInfo& gpu) {
+    request.gpu = gpu;
+    return prove(request);
+  });
+  if (!is_wrong) return own;
+  absl::StatusOr<LoadedPlan> plain = prove(ConservativeRequest(request));
+  if (!plain.ok()) return Annotate(own.status(), "no plan of the model is proven on this device");
+  plain->rung = Rung::kConservative;
+  plain->plan.warning = Annotate(own.status(), "using the conservative plan");
+  return plain;
+}
+
+}  // namespace kiln

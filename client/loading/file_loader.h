@@ -1,0 +1,16 @@
+#pragma once
+
+#include "absl/functional/function_ref.h"
+#include "client/loading/plan_ladder.h"
+
+namespace kiln {
+
+// Gets a request's plan with its digest and its check.
+using FetchFunction = absl::FunctionRef<absl::StatusOr<FetchedPlan>(const PlanRequest&)>;
+
+// Loads a proven plan of a model that is not a name. One that fails its check gives way to the
+// conservative plan; any other error is for the model's author to see. `shelf` notes the proofs.
+absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, Shelf& shelf,
+                                    LoadFunction load);
+
+}  // namespace kiln
