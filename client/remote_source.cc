@@ -34,7 +34,9 @@ absl::StatusOr<Release> RemoteSource::ResolveOrKept(const ModelName& name, const
                                                     absl::Status& warning) {
   std::optional<Release> kept = releases_.Ready(name);
   if (!kept) kept = releases_.Active(name);
-  if (!kept) kept = releases_.Latest(name);
+  if (const std::optional<Release> latest = releases_.Latest(name);
+      latest && (!kept || IsWithdrawn(*kept, *latest)))
+    kept = latest;
   absl::StatusOr<Release> release = releases_.Resolve(name, kept ? call.Impatient() : call);
   if (!kept || !IsOutage(release.status())) return release;
   if (connection_.has_server()) warning = Annotate(release.status(), "using the cached plan");

@@ -208,7 +208,8 @@ absl::StatusOr<v1::TagState> MoveTag(Sql& sql, const ModelName& tag, uint32_t ve
     sql.Run("INSERT INTO tag_history VALUES ($1, $2, $3, $4)", tag.release, tag.tag,
             before.changed_unix_us(), before.version());
   }
-  return WriteTag(sql, tag, version);
+  return WriteTag(sql, tag, version, 0, 0,
+                  /*withdrawn=*/version < before.version() ? before.version() : 0);
 }
 
 absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag) {

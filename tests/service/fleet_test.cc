@@ -34,7 +34,7 @@ TEST_F(FleetTest, ANewDriverThatFailsTheCheckOrChangesTheClassRunsWithoutAServer
   is_wrong_ = [](const Plan&) { return true; };
   for (int boot = 0; boot < 2; ++boot) {
     Boot();
-    EXPECT_ERROR(TryLoad(), "no plan of net:latest is proven on this device: output 0 is wrong");
+    EXPECT_ERROR(TryLoad(), "is proven on this device; its fallback: output 0 is wrong");
   }
 }
 

@@ -50,6 +50,13 @@ TEST_F(StartTest, NotEvenAnAppThatSwitchesManuallyStartsWithAWithdrawnVersion) {
   EXPECT_EQ(Load().version, 3);
 }
 
+TEST_F(StartTest, AVersionThatItsTagWasMovedDownFromStaysWithdrawn) {
+  RunSecondVersion();
+  ASSERT_OK(Ask<v1::MoveTagRequest>("name: 'net' version: 1"));
+  Release(2);
+  EXPECT_EQ(BootAndLoad().version, 3);
+}
+
 TEST_F(StartTest, AWithdrawnVersionIsNoFallbackWhileTheServerAnswers) {
   RunSecondVersion();
   RollBack();
@@ -67,6 +74,15 @@ TEST_F(StartTest, ADeviceThatHasHeardOfARollbackRemembersItOffline) {
   StopServer();
   Boot({.switches_manually = true});
   EXPECT_EQ(Load().version, 1);
+}
+
+TEST_F(StartTest, NorDoesALoadOfTheLatestForgetItInAnOutage) {
+  RunSecondVersion();
+  RollBack();
+  ASSERT_OK(Client("board")->releases().Resolve(net_, {}));
+  StopServer();
+  Boot();
+  EXPECT_EQ(Load("net", Freshness::kLatest).version, 1);
 }
 
 TEST_F(StartTest, AServerThatHangsDoesNotStopAStart) {
