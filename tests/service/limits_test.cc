@@ -33,6 +33,18 @@ class LimitsTest : public ServiceTest {
     EXPECT_EQ(Fetch("b", RequestFor(SmallModel(2))).origin, PlanOrigin::kCompiled);
   }
 
+  // The first worker to start after SetTrap is held for as long as the file `held_` exists.
+  void StartWithOneTrap() {
+    StartWithTrap(absl::StrCat("mv '", trap_.string(), "' '", held_.string(), "'; while [ -e '",
+                               held_.string(), "' ]; do sleep 0.05; done"));
+    std::filesystem::remove(trap_);
+  }
+  void SetTrap() { ASSERT_OK(WriteFileAtomically(trap_, "")); }
+  void AwaitHeldWorker() {
+    while (!std::filesystem::exists(held_)) absl::SleepFor(absl::Milliseconds(5));
+  }
+
+  const std::filesystem::path held_ = CacheOf("held");
   const std::filesystem::path trap_ = CacheOf("trap");
   const PlanRequest cached_ = RequestFor(SmallModel(1));
 };
@@ -69,6 +81,40 @@ TEST_F(LimitsTest, AFullQueueAsksForARetryWhileHitsFlow) {
   EXPECT_TRUE(absl::IsResourceExhausted(refusal) && RetryAfterOf(refusal)) << refusal;
   EXPECT_EQ(Fetch("b", cached_).origin, PlanOrigin::kServerCache);
   std::filesystem::remove(trap_);
+}
+
+TEST_F(LimitsTest, DevicesThatFillTheirCompilersLeaveAdminsTheirs) {
+  config_.workers.queue = 0;
+  StartWithOneTrap();
+  ASSERT_OK(Publish("net", model_));
+  FetchChecked("admin", request_);
+  RemoteOptions device = OptionsOf("device");
+  device.server.token =
+      Ask<v1::CreateTokenRequest, v1::NewToken>("name: 'fleet' role: 'device'").value().token();
+  PlanRequest made_up = request_;
+  made_up.gpu.name = "Made up";
+  SetTrap();
+  const std::jthread flood(
+      [&] { EXPECT_OK(RemoteSource::Open(device).value()->GetPlan(made_up)); });
+  AwaitHeldWorker();
+
+  PlanRequest urgent = RequestFor(SmallModel(2));
+  urgent.call = urgent.call.Impatient();
+  EXPECT_EQ(Fetch("admin", urgent).origin, PlanOrigin::kCompiled);
+  std::filesystem::remove(held_);
+}
+
+TEST_F(LimitsTest, ACheckThatRunsOnHoldsUpNoOther) {
+  StartWithOneTrap();
+  // This starts the worker that compiles.
+  Fetch("a", request_);
+  SetTrap();
+  ASSERT_OK(Publish("slow", model_));
+  AwaitHeldWorker();
+  ASSERT_OK(Publish("quick", SmallModel(2)));
+  EXPECT_FALSE(FetchChecked("a", RequestFor(SmallModel(2))).self_check.empty());
+  EXPECT_TRUE(Fetch("a", request_).is_check_pending);
+  std::filesystem::remove(held_);
 }
 
 TEST_F(LimitsTest, ACallerAboveTheRateIsToldToWaitAndAClientDoes) {
