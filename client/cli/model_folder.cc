@@ -23,16 +23,40 @@ bool IsWithin(const fs::path& path, const fs::path& folder) {
          folder.end();
 }
 
-bool IsBlob(const fs::path& file) {
-  return file.parent_path().filename() == "blobs" &&
-         std::ranges::all_of(file.filename().string(), absl::ascii_isxdigit);
+bool IsNamedByHash(const fs::path& path) {
+  return path.has_filename() && std::ranges::all_of(path.filename().string(), absl::ascii_isxdigit);
 }
 
-// None of the paths has a link, so neither `blobs` nor a file in it can stand for something else.
-bool AreBlobsOfOneRepository(const fs::path& folder, const fs::path& model, const fs::path& data) {
-  const fs::path blobs = model.parent_path();
-  return IsBlob(model) && IsBlob(data) && data.parent_path() == blobs &&
-         IsWithin(folder.parent_path(), blobs.parent_path() / "snapshots");
+// Where a Hugging Face cache keeps the files that its repositories may have in common.
+bool IsSharedBlob(const fs::path& cache, const fs::path& file) {
+  const fs::path blobs = cache / "blobs";
+  std::error_code ignored;
+  return IsNamedByHash(file) && file.parent_path().parent_path() == blobs &&
+         fs::exists(blobs / ".huggingface-shared-blobs", ignored);
+}
+
+// `repository` has no links, so its `blobs` cannot stand for another folder.
+bool IsLinkToBlobOf(const fs::path& repository, const fs::path& link) {
+  std::error_code error;
+  const fs::path target = link.parent_path() / fs::read_symlink(link, error);
+  const fs::path blob = repository / "blobs" / target.filename();
+  if (error || !IsNamedByHash(blob) ||
+      fs::canonical(target.parent_path(), error) != blob.parent_path()) {
+    return false;
+  }
+  const fs::path file = fs::canonical(blob, error);
+  return file == blob || IsSharedBlob(repository.parent_path(), file);
+}
+
+// `folder` has no links, and the two paths start from it.
+bool AreFilesOfOneRepository(const fs::path& folder, const fs::path& model, const fs::path& data) {
+  for (fs::path above = folder.parent_path(); above.has_filename(); above = above.parent_path()) {
+    if (above.filename() == "snapshots" && IsLinkToBlobOf(above.parent_path(), folder / model) &&
+        IsLinkToBlobOf(above.parent_path(), folder / data)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
@@ -48,9 +72,8 @@ absl::StatusOr<fs::path> FindInModelFolder(const fs::path& model, const std::str
   KILN_ASSIGN_OR_RETURN(const fs::path folder,
                         WithoutLinks(model.has_parent_path() ? model.parent_path() : "."));
   KILN_ASSIGN_OR_RETURN(fs::path data, WithoutLinks(folder / relative));
-  if (IsWithin(data, folder)) return data;
-  KILN_ASSIGN_OR_RETURN(const fs::path model_itself, WithoutLinks(model));
-  if (AreBlobsOfOneRepository(folder, model_itself, data)) return data;
+  if (IsWithin(data, folder) || AreFilesOfOneRepository(folder, model.filename(), relative))
+    return data;
   return outside;
 }
 

@@ -60,7 +60,7 @@ class ExternalDataTest : public ProgramTest {
     Link("../../../blobs/" + data_hash_, snapshot_ + "w.data");
   }
   void Link(const std::string& target, const std::string& name) {
-    Succeed("ln -sfn " + target + " " + name);
+    Succeed("ln -sfn \"" + target + "\" " + name);
   }
 
   const std::string repository_ = "hub/models--acme--net/";
@@ -110,6 +110,25 @@ TEST_F(ExternalDataTest, IsRefusedUnlessItIsARegularFile) {
 TEST_F(ExternalDataTest, IsTakenFromAHuggingFaceCache) {
   WriteCache();
   ExpectTaken(snapshot_ + "m.onnx");
+}
+
+TEST_F(ExternalDataTest, IsTakenFromTheBlobsThatTheRepositoriesOfACacheShare) {
+  const std::string model = snapshot_ + "m.onnx";
+  const auto share = [&](const std::string& hash, const std::string& shared) {
+    Write("hub/blobs/" + shared, Read(repository_ + "blobs/" + hash));
+    Link("../../blobs/" + shared, repository_ + "blobs/" + hash);
+  };
+  WriteCache();
+  const std::string shared_data = "dd/" + std::string(64, 'd');
+  share(data_hash_, shared_data);
+  ExpectRefused(model);
+  Write("hub/blobs/.huggingface-shared-blobs", "1\n");
+  ExpectTaken(model);
+  share(model_hash_, "ee/" + std::string(64, 'e'));
+  ExpectTaken(model);
+  // Only what the model's own repository lists.
+  Link("$PWD/hub/blobs/" + shared_data, snapshot_ + "w.data");
+  ExpectRefused(model);
 }
 
 TEST_F(ExternalDataTest, AnImitationOfACacheReachesNothingElse) {
