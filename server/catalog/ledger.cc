@@ -51,7 +51,8 @@ void Ledger::NoteOffer(const v1::Offer& offer, const PlanQuery& query, Role role
     ++demand.count;
     demand.is_vouched |= role > Role::kDevice;
   }
-  for (const std::string* file : {&offer.plan(), &offer.self_check(), &offer.binaries()}) {
+  for (const std::string* file :
+       {&offer.plan(), &offer.self_check(), &offer.kernel_check(), &offer.binaries()}) {
     if (!file->empty() && HasRoom(notes_.uses, *file)) notes_.uses[*file] = now;
   }
   if (!IsConservative(query.gpu) && HasRoom(notes_.drivers, driver)) {

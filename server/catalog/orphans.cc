@@ -7,6 +7,7 @@
 #include "absl/time/clock.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/requests.h"
+#include "server/catalog/snapshot.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -25,19 +26,32 @@ struct Found {
 // By the FlatBuffers identifier, which follows the first four bytes.
 FileKind KindOf(std::string_view head) {
   if (head.ends_with("KPLN")) return FileKind::kPlan;
-  if (head.ends_with("KCHK")) return FileKind::kCheck;
+  if (head.ends_with("KCHK") || head.ends_with("KKER")) return FileKind::kCheck;
   return head.ends_with("KBIN") ? FileKind::kBinaries : FileKind::kModel;
+}
+
+// A model's upload is in the audit log before its blob is written, so no crash explains this.
+bool IsModelOfLaterState(Sql& sql, const std::string& blob, FileKind kind) {
+  return kind == FileKind::kModel && !sql.Row(
+                                         "SELECT 1 FROM audit_log WHERE action = 'UploadFile' "
+                                         "AND request LIKE '%' || substr($1, 1, 64) || '%' LIMIT 1",
+                                         blob);
 }
 
 absl::Status SetAside(Database& database, FileStore& files, const std::string& blob) {
   const absl::StatusOr<std::string> head = files.blobs().Read(blob, 0, 8);
   if (absl::IsNotFound(head.status())) return absl::OkStatus();
-  const std::string kind = Name(KindOf(head.value_or("")));
-  KILN_ASSIGN_OR_RETURN(const auto added, database.Transact(Access::kBookkeeping, [&](Sql& sql) {
-    return sql.Row("INSERT INTO orphans VALUES ($1, $2, 0) ON CONFLICT DO NOTHING RETURNING 1",
-                   blob, kind);
+  const FileKind kind = KindOf(head.value_or(""));
+  KILN_ASSIGN_OR_RETURN(const bool is_new, database.Transact(Access::kBookkeeping, [&](Sql& sql) {
+    if (!sql.Row("INSERT INTO orphans VALUES ($1, $2, 0) ON CONFLICT DO NOTHING RETURNING 1", blob,
+                 Name(kind))) {
+      return false;
+    }
+    // A plan that was cut off within its first bytes counts as a model.
+    if (!blob.ends_with(".tmp") && IsModelOfLaterState(sql, blob, kind)) SkipVersionNumbers(sql);
+    return true;
   }));
-  if (added) Log("warning", "orphan_set_aside", {{"blob", blob}, {"kind", kind}});
+  if (is_new) Log("warning", "orphan_set_aside", {{"blob", blob}, {"kind", Name(kind)}});
   return absl::OkStatus();
 }
 

@@ -11,6 +11,7 @@
 // Blobs that the catalog does not know. A crash leaves one, but so does starting on a copy or an
 // older state of the catalog, and then they are the only copies of newer models. They are set aside
 // by a row in the catalog and stay where they are, since another server may be using them.
+// A model that the catalog has never heard of also makes it skip version numbers.
 namespace kiln {
 
 // Notes and logs those written before that time, each once. Returns how many there are.

@@ -9,6 +9,7 @@
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/consistency.h"
+#include "server/catalog/sequence.h"
 #include "server/storage/schema.h"
 
 namespace kiln {
@@ -87,17 +88,16 @@ absl::Status LeaveOutMissingFiles(Sql& from, Sql& to, const v1::ImportCatalogReq
 }
 
 // The exported catalog may have gone on for any time, and nothing tells what it did. Only the clock
-// is known to have moved on further than its sequences, and than its version numbers unless it gave
-// more than one a second.
+// is known to have moved on further than its sequences.
 void AllowForLaterChanges(Sql& from, const Caller& importer) {
-  constexpr int64_t kLeastSkip = 1000;
-  const absl::Time now = absl::Now();
   for (const char* table : {"tags", "requests"}) {
-    from.Run(absl::StrCat("UPDATE ", table, " SET sequence = max(sequence + 1, $1)"), now);
+    from.Run(absl::StrCat("UPDATE ", table, " SET sequence = max(sequence + 1, $1)"), absl::Now());
   }
-  const int64_t least_version = std::max(
-      absl::ToUnixSeconds(now), from.Number("SELECT max(last_version) FROM releases") + kLeastSkip);
-  from.Run("INSERT INTO restores VALUES ($1, $2, 1, $3)", now, least_version, importer.name);
+  SkipVersionNumbers(from);
+  from.Run(
+      "UPDATE restores SET suspends_certificates = 1, importer = $1 "
+      "WHERE time = (SELECT max(time) FROM restores)",
+      importer.name);
   from.Run("UPDATE tokens SET suspended = 1");
 }
 
@@ -122,6 +122,16 @@ absl::Status Import(Sql& from, Sql& to, const v1::ImportCatalogRequest& request,
 }
 
 }  // namespace
+
+// The clock has outrun the lost state, unless that gave more than one number a second.
+void SkipVersionNumbers(Sql& sql) {
+  constexpr int64_t kLeastSkip = 1000;
+  const int64_t least_version =
+      std::max(absl::ToUnixSeconds(absl::Now()),
+               sql.Number("SELECT max(last_version) FROM releases") + kLeastSkip);
+  sql.Run("INSERT INTO restores VALUES ($1, $2, 0, '')",
+          NextSequence(sql.Number("SELECT max(time) FROM restores")), least_version);
+}
 
 absl::StatusOr<v1::Snapshot> ExportCatalog(Database& database) {
   v1::Snapshot snapshot;

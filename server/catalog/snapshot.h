@@ -10,6 +10,10 @@
 // A whole catalog as an SQLite file, so that an old one is migrated as any catalog is.
 namespace kiln {
 
+// For a catalog that is not its own latest state: new versions get numbers above any that a later
+// state can have given.
+void SkipVersionNumbers(Sql& sql);
+
 // Of one moment.
 absl::StatusOr<v1::Snapshot> ExportCatalog(Database& database);
 

@@ -223,7 +223,7 @@ constexpr std::array kMigrations = {R"sql(
   INSERT INTO seniority
     SELECT device_class, options, min(sequence), max(settled) FROM requests GROUP BY 1, 2;
 
-  -- Imports of an export that may have lacked the latest changes.
+  -- Each time that the catalog may have lost its latest changes, as through an import.
   CREATE TABLE restores (
     time BIGINT PRIMARY KEY,
     least_version BIGINT NOT NULL,

@@ -50,6 +50,17 @@ TEST_F(OrphansTest, AnAdminPublishesOneAgain) {
   EXPECT_OK(Client("a")->GetPlan(request_));
 }
 
+TEST_F(OrphansTest, AModelOfALaterStateKeepsItsNumberFromOtherModels) {
+  ASSERT_OK(Publish("net", model_));
+  // As a crash during an upload leaves it.
+  Abandon(model_);
+  ASSERT_EQ(Collect().value().orphans(), 1);
+  EXPECT_EQ(Publish("net", SmallModel(1)).value().version(), 2);
+  Abandon(SmallModel(2));
+  ASSERT_EQ(Collect().value().orphans(), 2);
+  EXPECT_GT(Publish("net", SmallModel(3)).value().version(), 1000);
+}
+
 TEST_F(OrphansTest, APlanOrADamagedModelIsNotRestored) {
   const std::string plan = Fetch("a", request_).file;
   Abandon(plan);
