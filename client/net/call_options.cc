@@ -31,8 +31,8 @@ CallOptions CallOptions::Impatient() const {
   CallOptions call = *this;
   call.attempts = 1;
   call.overload_patience = {};
-  // Enough for DNS, TCP, TLS 1.3 and HTTP/2 over a round trip of 700 ms.
-  call.connect_patience = std::min(connect_patience, absl::Seconds(3));
+  // DNS, TCP, TLS and HTTP/2 take up to five round trips, and this allows 700 ms for each.
+  call.connect_patience = std::min(connect_patience, absl::Seconds(4));
   return call;
 }
 

@@ -37,7 +37,7 @@ TEST_F(ConnectionTest, ADeviceWithAPlanDoesNotWaitOutASilentServer) {
   proxy.allowance = 0;
   ASSERT_OK_AND_ASSIGN(const FetchedPlan kept,
                        RemoteSource::Open(options).value()->GetPlan(request_));
-  EXPECT_ERROR(kept.warning, "within 3s");
+  EXPECT_ERROR(kept.warning, "within 4s");
 }
 
 TEST_F(ConnectionTest, ASilentReplicaDoesNotKeepAClientFromTheNext) {
