@@ -6,7 +6,7 @@ import subprocess
 import unittest
 
 from fixture import FleetTest
-from processes import Postgres, Server, attempt, run, wait_for
+from processes import Argument, Postgres, Server, attempt, run, wait_for
 
 SIGNED = ["-CA", "ca.pem", "-CAkey", "ca.key", "-addext", "basicConstraints=CA:FALSE"]
 
@@ -29,12 +29,14 @@ sys.stdin.read()
 
 @unittest.skipUnless(os.geteuid() == 0, "only root can act as another user")
 class OtherUserTest(FleetTest):
-    def as_nobody(self, program, *arguments):
+    def as_nobody(
+        self, program: Argument, *arguments: Argument
+    ) -> "subprocess.CompletedProcess[str]":
         self.folder.chmod(0o777)
         shutil.copy(shutil.which(program) or program, self.folder)
         return attempt(self.folder / program, *arguments, user="nobody", cwd=self.folder)
 
-    def test_another_user_needs_a_token(self):
+    def test_another_user_needs_a_token(self) -> None:
         admin = self.serve().admin
         admin("publish", self.model(), "net")
         for command in ["kiln-admin", *self.flags, "rm", "net"], self.fetch("other", "net"):
@@ -46,7 +48,7 @@ class OtherUserTest(FleetTest):
         elsewhere = {"XDG_CACHE_HOME": str(self.folder / "cache"), "HOME": str(self.folder)}
         self.assertIn("net@1", run("kiln-admin", *self.flags, "ls", env=elsewhere))
 
-    def test_the_local_socket_answers_no_other_user(self):
+    def test_the_local_socket_answers_no_other_user(self) -> None:
         self.serve()
         script = (
             "import socket, sys; s = socket.socket(socket.AF_UNIX);"
@@ -56,7 +58,7 @@ class OtherUserTest(FleetTest):
         self.assertEqual(run(*command), "9\n")
         self.assertEqual(run(*command, user="nobody", cwd="/"), "0\n")
 
-    def test_a_client_tells_another_users_process_nothing(self):
+    def test_a_client_tells_another_users_process_nothing(self) -> None:
         self.serve().stop()
         command = ["/usr/bin/python3", "-c", SQUATTER, self.server.address]
         with subprocess.Popen(
@@ -76,7 +78,7 @@ class OtherUserTest(FleetTest):
 
 
 class CertificateTest(FleetTest):
-    def setUp(self):
+    def setUp(self) -> None:
         super().setUp()
         self.authority, _ = self.certify("ca", "authority")
         certificate, key = self.certify(
@@ -85,14 +87,14 @@ class CertificateTest(FleetTest):
         self.tls = ["--tls-cert", certificate, "--tls-key", key, "--client-ca", self.authority]
         self.root = self.holder("root", "admin:root")
 
-    def holder(self, name, subject):
+    def holder(self, name: str, subject: str) -> list[Argument]:
         certificate, key = self.certify(name, subject, *SIGNED)
         return ["--ca", self.authority, "--cert", certificate, "--key", key]
 
-    def refusal(self, server, holder):
+    def refusal(self, server: Server, holder: list[Argument]) -> str:
         return attempt("kiln-admin", "--server", server.address, *holder, "keys", "ls").stderr
 
-    def test_a_revocation_reaches_every_replica(self):
+    def test_a_revocation_reaches_every_replica(self) -> None:
         postgres = self.enterContext(Postgres())
         first, second = (self.serve(*self.tls, "--catalog", postgres.url) for _ in range(2))
         stolen, renewed = self.holder("stolen", "admin:ann"), self.holder("renewed", "admin:ann")
@@ -114,7 +116,7 @@ class CertificateTest(FleetTest):
         self.assertIn("revoked", wait_for(lambda: self.refusal(second, renewed)))
         self.assertEqual(len(second.admin(*self.root, "certificates", "ls")["revoked"]), 2)
 
-    def test_a_restore_suspends_all_but_the_importers(self):
+    def test_a_restore_suspends_all_but_the_importers(self) -> None:
         early, late, kept = (
             self.holder(name, f"admin:{name}") for name in ("early", "late", "kept")
         )
@@ -134,20 +136,20 @@ class CertificateTest(FleetTest):
 
 
 class CatalogTlsTest(FleetTest):
-    def test_a_database_with_another_machines_name_needs_verified_tls(self):
+    def test_a_database_with_another_machines_name_needs_verified_tls(self) -> None:
         postgres = self.enterContext(Postgres())
         authority, _ = self.certify("ca", "authority")
         stranger, _ = self.certify("stranger", "stranger")
 
-        def url(host, more=""):
+        def url(host: str, more: str = "") -> str:
             """With hostaddr, no name is looked up and the connection stays on loopback."""
             return f"postgres://kiln@{host}:{postgres.port}/postgres?hostaddr=127.0.0.1{more}"
 
-        def refusal(catalog):
+        def refusal(catalog: str) -> str:
             flags = ["--listen", "127.0.0.1:0", "--data", self.folder / "data"]
             return attempt("kiln-server", *flags, "--catalog", catalog, timeout=60).stderr
 
-        def accept(catalog):
+        def accept(catalog: str) -> None:
             with Server("--catalog", catalog) as server:
                 self.assertEqual(server.admin("verify")["catalog_faults"], [])
 

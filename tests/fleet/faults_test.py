@@ -110,7 +110,7 @@ class FaultsTest(FleetTest):
             (blob,) = self.server.data.rglob(hashlib.sha256(contents).hexdigest() + "*")
             blob.write_bytes(contents[:-1] + bytes([contents[-1] ^ 1]))
 
-        damage(self.true_plan(model))
+        damage(self.stored_plan(model))
         self.assertIn("try --repair", attempt(*verify).stderr)
         self.assertIn("compiled again", run(*verify, "--repair"))
         damage(model.read_bytes())

@@ -174,8 +174,14 @@ class FleetTest(unittest.TestCase):
                 "-o",
                 plan,
                 "--cache-dir",
-                self.folder / "local",
+                model.with_suffix(".cache"),
             )
+        return plan.read_bytes()
+
+    def stored_plan(self, model: Path) -> bytes:
+        """The same as a server stores it, without its check inside."""
+        self.true_plan(model)
+        (plan,) = model.with_suffix(".cache").glob("local/plans/*.kplan")
         return plan.read_bytes()
 
     def assert_serves(self, name: str, model: Path) -> None:

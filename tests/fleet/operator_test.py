@@ -29,7 +29,7 @@ class OperatorTest(FleetTest):
             script.replace("127.0.0.1:7070", self.server.address),
             cwd=self.folder,
         )
-        self.assertEqual((self.folder / "mine.kplan").read_bytes(), self.true_plan(model))
+        self.assertEqual((self.folder / "mine.kplan").read_bytes(), self.stored_plan(model))
 
     def test_tls_with_tokens_and_client_certificates(self):
         authority, _ = self.certify("ca", "authority")
@@ -89,7 +89,7 @@ class OperatorTest(FleetTest):
             self.assertEqual(self.server.metric("compiles_total"), 0)
         self.assert_serves("pair/b", second)
 
-    def test_an_older_catalog_loses_no_model(self):
+    def test_an_older_catalog_loses_no_model(self) -> None:
         first, second = self.model(0), self.model(1)
         admin = self.serve().admin
         admin("publish", first, "net")
@@ -132,7 +132,7 @@ class OperatorTest(FleetTest):
             page["plans"] + rest["plans"], admin("plans", "ls", "--all", "--limit", 2)["plans"]
         )
 
-        plan = hashlib.sha256(self.plan_of("board").read_bytes()).hexdigest()
+        plan = hashlib.sha256(self.stored_plan(self.model(1))).hexdigest()
         for command in (
             ["plans", "rm", plan],
             ["rm", "net@1"],

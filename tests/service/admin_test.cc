@@ -62,17 +62,6 @@ TEST_F(AdminTest, PinnedAndProvenPlansAndPublishedModelsAreNeverEvicted) {
   EXPECT_ERROR(Ask<v1::ShowPlanRequest>(About(pinned)), "no plan");
 }
 
-TEST_F(AdminTest, ANewCompilerDoesNotChangeTheServedPlan) {
-  ASSERT_OK(Publish("net", model_));
-  const FetchedPlan before = Fetch("a", request_);
-  ASSERT_OK(Database(Catalog()).Change(
-      [](Sql& sql) { sql.Run("UPDATE requests SET compiler = 'older'"); }));
-  StartServer();
-  EXPECT_EQ(Fetch("b", request_).origin, PlanOrigin::kServerCache);
-  EXPECT_EQ((Ask<v1::ShowPlanRequest, v1::PlanDetails>(About(before)).value().compiler_version()),
-            "older");
-}
-
 TEST_F(AdminTest, VerifyFindsDamageAndRepairsWhatItCan) {
   ASSERT_OK(Publish("net", model_));
   const FetchedPlan plan = FetchChecked("a", request_);

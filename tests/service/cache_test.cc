@@ -101,7 +101,8 @@ TEST_F(CacheTest, EvictionKeepsTheLimitAndSparesPublishedModels) {
   const v1::Stats stats = Stats();
   EXPECT_GT(stats.evictions(), 0);
   EXPECT_LE(stats.plan_bytes() + stats.model_bytes() - model_.size(), stats.cache_limit_bytes());
-  EXPECT_EQ(Blobs()->List().value().size(), stats.plans() + stats.models());
+  // And the published model's self-check.
+  EXPECT_EQ(Blobs()->List().value().size(), stats.plans() + stats.models() + 1);
   const FetchedPlan again = Fetch("b", request_);
   EXPECT_EQ(again.origin, PlanOrigin::kServerCache);
   ASSERT_OK(Collect("cache_bytes: 0"));

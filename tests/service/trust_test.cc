@@ -35,7 +35,7 @@ TEST_F(RolesTest, EveryMethodAgainstEveryRoleAndNone) {
       {"device", " ResolveName GetPlan ReadFile SendReport "},
       {"tuner",
        " GetWork Claim Propose GetTrial Report GetCandidate Confirm FinishTuning ReportProof "
-       "UploadBinaries "},
+       "UploadBinaries GetCandidateCheck "},
       {"admin",
        " UploadFile Publish MoveTag RollBack RemoveName ListModels ListPlans ShowPlan PinPlan "
        "RemovePlan "
