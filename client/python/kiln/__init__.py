@@ -4,7 +4,8 @@ model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:
 (mask,) = model.run(picture)
 """
 
-from kiln._client import Cancellation, Client, Format, Release
+from kiln._cancellation import Cancellation
+from kiln._client import Client, Format, Release
 from kiln._executor import Device, Memory, Model, Operation, Tensor, load
 from kiln._library import Code, Error
 

@@ -12,7 +12,7 @@ import numpy.typing as npt
 
 from kiln._cancellation import Cancellation, Progress, run_interruptibly
 from kiln._executor import DTYPES, INPUT, LAYOUTS, OUTPUT, Device, Model, Path
-from kiln._library import Handle, call, check, create, number_of, seconds
+from kiln._library import Handle, check, create, number_of, seconds
 
 USAGES = ("sustained", "single")
 PRIORITIES = ("auto", "latency", "precision", "memory")
