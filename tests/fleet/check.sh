@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Tests the service with real processes, PostgreSQL and an S3 server, all on loopback.
+# Tests the service with real processes, PostgreSQL and an S3 server, all on loopback, and
+# that it opens what earlier releases stored (tests/stored).
 #
 #   check.sh [BAZEL_FLAG...] [TEST...]     A test is a module, class or method (default: all)
 #   check.sh --benchmark load|start [ARGUMENT...]
@@ -25,12 +26,13 @@ install_packages curl faketime jq openssl postgresql python3-numpy
 use_conda_programs
 build_programs "${flags[@]}" //tests/fleet:all //tests/service:service_test
 export KILN_BUILT=$root/bazel-bin OCL_ICD_VENDORS=pocl.icd PYTHONDONTWRITEBYTECODE=1
-export POCL_CACHE_DIR=$cache/pocl PYTHONPATH=$root/tests/fleet
+export POCL_CACHE_DIR=$cache/pocl PYTHONPATH=$root/tests/fleet:$root/tests/stored
 
 if [[ ${1:-} == --benchmark ]]; then
   install_packages nghttp2-client nginx-light python3-grpcio python3-protobuf sqlite3
   /usr/bin/python3 -m "$2_benchmark" "${@:3}"
 else
-  (($#)) || set -- discover --start-directory "$root/tests/fleet" --pattern '*_test.py'
-  /usr/bin/python3 -m unittest "$@" --verbose
+  tests=("$@")
+  (($#)) || mapfile -t tests < <(basename --suffix=.py "$root"/tests/{fleet,stored}/*_test.py)
+  /usr/bin/python3 -m unittest "${tests[@]}" --verbose
 fi

@@ -201,9 +201,11 @@ class S3(Daemon):
 
 
 class Server(Daemon):
-    def __init__(self, *flags: Argument, wrapper: Sequence[Argument] = ()) -> None:
+    def __init__(
+        self, *flags: Argument, wrapper: Sequence[Argument] = (), address: str = ""
+    ) -> None:
         super().__init__()
-        self.address = f"127.0.0.1:{free_port()}"
+        self.address = address or f"127.0.0.1:{free_port()}"
         self.monitor = f"127.0.0.1:{free_port()}"
         self.data = self.folder / "data"
         self._command: list[Argument] = [
