@@ -43,8 +43,8 @@ spec:
             httpGet: {path: /healthz, port: metrics}
           resources:
             requests: {cpu: "2", memory: 2Gi}
-            # Two compiles and a self-check at their limit, four uploads, and the server.
-            limits: {memory: 9Gi}
+            # Four compiles and three checks at their limit, four uploads, and the server.
+            limits: {memory: 17Gi}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
