@@ -5,6 +5,7 @@
 #include "compiler/compiler.h"
 #include "compiler/graph/testing.h"
 #include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
 #include "compiler/proof/model_check.h"
 #include "compiler/proof/work.h"
 #include "executor/checked_load.h"
@@ -81,6 +82,18 @@ TEST_P(ProofTest, PortsInOtherFormatsPass) {
       .type = DataType::kUint8, .layout = Layout::kDhwc4, .scale = {0.01F}};
   options.output_formats["0"] = {.type = DataType::kUint8, .layout = Layout::kHdwc4, .scale = {50}};
   EXPECT_OK(PassBothChecks(FinishWith(b, {y}).value(), options, /*is_large=*/false));
+}
+
+TEST_P(ProofTest, LongsAndIndicesThatCanFailARunPass) {
+  GraphBuilder b;
+  const NodeId tokens = b.Input("tokens", DataType::kInt64, {37});
+  const NodeId numbers = b.Input("numbers", DataType::kInt64, {37});
+  const NodeId divisors = b.Input("divisors", DataType::kInt64, {37});
+  b.Output("hash", DataType::kInt64, Div(b, Mul(b, numbers, 1000003), divisors));
+  const NodeId rows = Gather(b, Counting(b, {50, 3}), Add(b, tokens, 7), 0, Indices::kFromStart);
+  const Graph graph = FinishWith(b, {rows}).value();
+  ASSERT_TRUE(graph.checks());
+  EXPECT_OK(PassBothChecks(graph, Options(), /*is_large=*/false));
 }
 
 TEST_P(ProofTest, AKernelCheckFindsWrongWeightsAndWorkLeftUndone) {
