@@ -9,6 +9,8 @@ Plan SamplePlan() {
   const Region hidden{2, 0, 64};
   const Region memory{2, 64, 32};
   const Region label{3, 16, 4};
+  const Region high_words{3, 32, 4};
+  const Region verdicts{3, 48, 4};
   return {
       .compiler_version = "1.2.3",
       .target = {.backend = Backend::kOpenGl,
@@ -23,9 +25,16 @@ Plan SamplePlan() {
       .buffers = {{BufferRole::kInputs, 32},
                   {BufferRole::kConstants, 48},
                   {BufferRole::kArena, 96},
-                  {BufferRole::kOutputs, 32}},
+                  {BufferRole::kOutputs, 64}},
       .inputs = {{"image", DataType::kUint8, {1, 2, 2, 3}, DataType::kFloat16, image}},
-      .outputs = {{"label", DataType::kInt64, {}, DataType::kInt32, label},
+      .outputs = {{"label",
+                   DataType::kInt64,
+                   {},
+                   DataType::kInt32,
+                   label,
+                   Layout::kBhwc,
+                   ObjectType::kCpuMemory,
+                   high_words},
                   {"nothing", DataType::kFloat32, {0, 3}, DataType::kFloat32, {}}},
       .states = {memory},
       .constants = {{weights, "sixteen bytes..."}, {bias, "five."}},
@@ -44,8 +53,13 @@ Plan SamplePlan() {
                       .flops = 96,
                       .bytes = 141,
                       .tuning_keys = {"key"}},
-                     {.kernel = 1, .buffers = {2, 3}, .reads = {hidden}, .writes = {label}}},
+                     {.kernel = 1,
+                      .buffers = {2, 3},
+                      .reads = {hidden},
+                      .writes = {label, high_words, verdicts}}},
       .flush = {16},
+      .checks = {verdicts, {"gather: an index is outside its axis"}},
+      .self_check = "a check",
   };
 }
 

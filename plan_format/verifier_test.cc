@@ -46,6 +46,18 @@ TEST(VerifyPlanTest, ChecksRegions) {
   });
 }
 
+TEST(VerifyPlanTest, ChecksHighWordsAndVerdicts) {
+  ExpectRefused({
+      {[](Plan& p) { p.outputs[0].high_words.size = 8; }, "output 0: its words need 4 bytes"},
+      {[](Plan& p) { p.inputs[0].high_words = p.inputs[0].region; }, "only int32 words"},
+      {[](Plan& p) { p.checks.messages.emplace_back(); }, "checks: its words need 8 bytes"},
+      {[](Plan& p) {
+         p.checks.region = {1, 0, 4};
+       },
+       "checks: buffer 1 is constant"},
+  });
+}
+
 TEST(VerifyPlanTest, ChecksShapes) {
   ExpectRefused({
       {[](Plan& p) { p.inputs[0].shape = {13}; }, "take 26 bytes, but its region has 24"},

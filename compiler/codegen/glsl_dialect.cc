@@ -9,6 +9,18 @@
 namespace kiln {
 namespace {
 
+// A driver cannot see through this. A grid has one layer, so the bits stay as they are. It has two
+// uses:
+// - Drivers simplify as if every float were finite and exact: x - x and x * 0 become 0.
+// - NVIDIA's driver 580 turns (x >> n) + a into one instruction, IMAD.HI, and then sometimes takes
+//   (x >> n) + b for the same value. So every right shift and quotient that may be added to
+//   something passes through it.
+constexpr char kOpaqueFunctions[] = R"(int opaque(int x) { return x | int(gl_WorkGroupID.z); }
+ivec4 opaque(ivec4 x) { return x | int(gl_WorkGroupID.z); }
+float opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.z); }
+vec4 opaque(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.z); }
+)";
+
 // packHalf2x16 may round either way, and Mesa truncates, so the value is rounded first.
 constexpr char kHalfFunctions[] = R"(vec4 from_halves(uvec2 h) {
   return vec4(unpackHalf2x16(h.x), unpackHalf2x16(h.y));
@@ -27,19 +39,16 @@ constexpr char kByteFunction[] =
 
 // Other threads may be writing the rest of the word.
 constexpr char kNarrowStore[] = R"(void $0_put(int o, int i, int bits, uint v) {
-  int word = o + (i >> (bits == 8 ? 2 : 1)), shift = ((i & 3) * bits) & 31;
+  int word = o + opaque(i >> (bits == 8 ? 2 : 1)), shift = ((i & 3) * bits) & 31;
   uint mask = ((1u << bits) - 1u) << shift;
   atomicAnd($0$1[word], ~mask);
   atomicOr($0$1[word], (v << shift) & mask);
 }
 )";
 
-// NVIDIA's driver 580 miscompiles some long kernels that take remainders of the group's number.
-// Either of two measures prevents it, and both are taken: no index uses `%`, and the number passes
-// through an operation that the driver cannot see through. A grid has one layer, so z is 0.
 constexpr char kMainStart[] = R"(void main() {
   int thread = int(gl_LocalInvocationID.x);
-  int group_x = int(gl_WorkGroupID.x) | int(gl_WorkGroupID.z), group_y = int(gl_WorkGroupID.y);
+  int group_x = int(gl_WorkGroupID.x), group_y = int(gl_WorkGroupID.y);
 )";
 
 std::string Words(int count) { return count == 1 ? "uint" : absl::StrCat("uvec", count); }
@@ -54,9 +63,10 @@ std::string Swizzle(int first, int count) {
 std::string Accessors(const std::string& buffer, int width, int count, bool is_written) {
   std::vector<std::string> elements;
   std::string stores;
+  const std::string start = width == 1 ? "o" : absl::StrCat("opaque(o >> ", width / 2, ")");
   for (int part = 0; part < count / width; ++part) {
-    elements.push_back(absl::Substitute("$0$1[(o >> $2) + i * $3 + $4]", buffer, width, width / 2,
-                                        count / width, part));
+    elements.push_back(
+        absl::Substitute("$0$1[$2 + i * $3 + $4]", buffer, width, start, count / width, part));
     absl::StrAppend(&stores, elements.back(), " = ",
                     count == width ? "v" : Swizzle(part * width, width), "; ");
   }
@@ -158,9 +168,8 @@ class Glsl final : public Dialect {
   Formula FormulaFor(ScalarOp op, ValueType type) const override { return GlslFormula(op, type); }
 
   std::string Unsigned(const std::string& index, char op, int64_t divisor) const override {
-    // See kMainStart.
-    if (op == '%') return absl::Substitute("int(uint($0) - uint($0) / $1u * $1u)", index, divisor);
-    return absl::Substitute("int(uint($0) / $1u)", index, divisor);
+    if (op == '%') return absl::Substitute("int(uint($0) % $1u)", index, divisor);
+    return absl::Substitute("opaque(int(uint($0) / $1u))", index, divisor);
   }
 
   std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
@@ -172,7 +181,7 @@ class Glsl final : public Dialect {
                             absl::StrJoin(clauses, " && "));
   }
 
-  Formula Opaque() const override { return GlslOpaque(); }
+  Formula Opaque() const override { return {"opaque($0)", true}; }
 
   Formula FiniteOr() const override { return {"mix(mix($0, $1, isnan($0)), $1, isinf($0))", true}; }
 
@@ -180,10 +189,10 @@ class Glsl final : public Dialect {
                    int lanes) const override {
     const char* form = "$3($0_get$4(o[$1], $2))";
     if (tensor.storage == DataType::kFloat16) {
-      form = lanes == 1 ? "unpackHalf2x16($0_get1(o[$1], ($2) >> 1) >> (16 * (($2) & 1))).x"
+      form = lanes == 1 ? "unpackHalf2x16($0_get1(o[$1], opaque(($2) >> 1)) >> (16 * (($2) & 1))).x"
                         : "from_halves($0_get2(o[$1], $2))";
     } else if (tensor.storage == DataType::kUint8) {
-      form = lanes == 1 ? "float(($0_get1(o[$1], ($2) >> 2) >> (8 * (($2) & 3))) & 255u)"
+      form = lanes == 1 ? "float(($0_get1(o[$1], opaque(($2) >> 2)) >> (8 * (($2) & 3))) & 255u)"
                         : "vec4((uvec4($0_get1(o[$1], $2)) >> uvec4(0, 8, 16, 24)) & 255u)";
     }
     const std::string conversion =
@@ -235,7 +244,7 @@ class Glsl final : public Dialect {
     if (!parts.tensors.empty()) {
       absl::StrAppend(&source, "layout(location = 0) uniform int o[", parts.tensors.size(), "];\n");
     }
-    source += Objects(parts);
+    absl::StrAppend(&source, kOpaqueFunctions, Objects(parts));
     const auto takes_bytes = [](const TensorArgument& tensor) {
       return tensor.is_written && tensor.storage == DataType::kUint8;
     };

@@ -5,13 +5,6 @@ namespace {
 
 using enum ScalarOp;
 
-// Drivers simplify as if every number were finite and exact: x - x and x * 0 become 0, and x == x
-// true. They cannot see through this. A grid has one layer, so the bits stay as they are.
-constexpr Helper kOpaque = {R"(int opaque(int x) { return x | int(gl_WorkGroupID.z); }
-float opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.z); }
-vec4 opaque(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.z); }
-)"};
-
 // min and max may return either operand if one is NaN.
 constexpr Helper kSmaller = {R"(float smaller(float x, float y) {
   return isnan(x) ? x : isnan(y) ? y : min(x, y);
@@ -29,8 +22,7 @@ constexpr Helper kLogarithm = {R"(float logarithm(float x, float excess) {
   if (abs(excess) < 0.3) return s * (2.0 + t * (2.0 / 3.0 + t * (0.4 + t * (2.0 / 7.0 + t / 4.5))));
   return x > 0.0 ? log(opaque(x)) : uintBitsToFloat(opaque(x) == 0.0 ? 0xff800000u : 0x7fc00000u);
 }
-)",
-                               &kOpaque};
+)"};
 
 // exp(x) - 1 cancels near zero, where its series is short.
 constexpr Helper kExpm1Series = {R"(float exp_minus_one(float x) {
@@ -127,12 +119,18 @@ constexpr Helper kPower = {R"(float power(float x, float y) {
               ((n & 8) != 0 ? x8 : 1.0) * ((n & 16) != 0 ? x8 * x8 : 1.0);
     return y < 0.0 ? 1.0 / p : p;
   }
-  if (x == 0.0) return y > 0.0 ? 0.0 : uintBitsToFloat(0x7f800000u);
-  if (isnan(x) || (x < 0.0 && !whole)) return uintBitsToFloat(0x7fc00000u);
-  float p = pow(abs(x), y);
-  return x < 0.0 && fract(0.5 * y) != 0.0 ? -p : p;
+  if (isnan(x) || isnan(y) || (x < 0.0 && !whole && !isinf(x))) return uintBitsToFloat(0x7fc00000u);
+  float size = abs(x);
+  if (size == 1.0 && isinf(y)) return 1.0;
+  float p = abs(size - 1.0) < 0.3 ? exp(y * logarithm(size, size - 1.0)) : pow(size, y);
+  if (x == 0.0 || isinf(x) || isinf(y)) {
+    p = uintBitsToFloat((size > 1.0) == (y > 0.0) ? 0x7f800000u : 0u);
+  }
+  bool is_odd = whole && abs(y) < 16777216.0 && (int(y) & 1) != 0;
+  return floatBitsToInt(x) < 0 && is_odd ? -p : p;
 }
-)"};
+)",
+                           &kLogarithm};
 
 // Long division of the mantissas, eight bits a step, since x - y * trunc(x / y) is not exact.
 constexpr Helper kFloatRemainder = {R"(float float_remainder(float x, float y) {
@@ -156,7 +154,7 @@ constexpr Helper kSaturate = {R"(int saturate_to_int(float x) {
 )"};
 
 constexpr Helper kQuotient = {R"(int quotient(int x, int y) {
-  int q = int(uint(abs(x)) / max(uint(abs(y)), 1u));
+  int q = opaque(int(uint(abs(x)) / max(uint(abs(y)), 1u)));
   return y == 0 ? 0 : (x < 0) == (y < 0) ? q : -q;
 }
 )"};
@@ -167,10 +165,11 @@ constexpr Helper kIntRemainder = {R"(int int_remainder(int x, int y) {
 )",
                                   &kQuotient};
 
+// Mesa 22 gives a wrong high word if it can see that a factor is 1.
 constexpr Helper kHighProduct = {R"(int high_product(int x, int y) {
   uint high, low;
-  umulExtended(uint(x), uint(y), high, low);
-  return int(high);
+  umulExtended(uint(opaque(x)), uint(opaque(y)), high, low);
+  return opaque(int(high));
 }
 )"};
 
@@ -216,12 +215,12 @@ constexpr Helper kPairQuotient = {R"(ivec2 pair_quotient(ivec4 words) {
 Formula FloatFormula(ScalarOp op) {
   // clang-format off
   switch (op) {
-    case kNeg: return {"opaque(-$0)", true, &kOpaque};
+    case kNeg: return {"opaque(-$0)", true};
     case kAbs: return {"abs($0)", true};
     case kRound: return {"roundEven($0)", true};
-    case kSqrt: return {"opaque(sqrt($0))", true, &kOpaque};
+    case kSqrt: return {"opaque(sqrt($0))", true};
     case kRsqrt: return {"inversesqrt($0)", true};
-    case kExp: return {"opaque(exp($0))", true, &kOpaque};
+    case kExp: return {"opaque(exp($0))", true};
     case kExpm1: return {"exp_minus_one($0)", false, &kExpm1Series};
     case kLog: return {"logarithm($0, $0 - 1.0)", false, &kLogarithm};
     case kLog1p: return {"logarithm($0 + 1.0, $0)", false, &kLogarithm};
@@ -238,14 +237,14 @@ Formula FloatFormula(ScalarOp op) {
     case kPow: return {"power($0, $1)", false, &kPower};
     case kIsNan: return {"(floatBitsToUint($0) & 0x7fffffffu) > 0x7f800000u ? 1 : 0"};
     case kToInt: return {"saturate_to_int($0)", false, &kSaturate};
-    case kSub: return {"$0 - opaque($1)", true, &kOpaque};
-    case kDiv: return {"opaque($0 / opaque($1))", true, &kOpaque};
+    case kSub: return {"$0 - opaque($1)", true};
+    case kDiv: return {"opaque($0 / opaque($1))", true};
     case kRem: return {"float_remainder($0, $1)", false, &kFloatRemainder};
     case kMin: return {"smaller($0, $1)", false, &kSmaller};
     case kMax: return {"larger($0, $1)", false, &kLarger};
-    case kLess: return {"opaque($0 < opaque($1) ? 1 : 0)", false, &kOpaque};
-    case kLessEqual: return {"opaque($0 <= opaque($1) ? 1 : 0)", false, &kOpaque};
-    case kEqual: return {"opaque($0 == opaque($1) ? 1 : 0)", false, &kOpaque};
+    case kLess: return {"opaque($0 < opaque($1) ? 1 : 0)"};
+    case kLessEqual: return {"opaque($0 <= opaque($1) ? 1 : 0)"};
+    case kEqual: return {"opaque($0 == opaque($1) ? 1 : 0)"};
     default: return CommonFormula(op, ValueType::kFloat);
   }
   // clang-format on
@@ -256,9 +255,10 @@ Formula IntFormula(ScalarOp op, ValueType type) {
   switch (op) {
     case kAbs: return {"abs($0)", true};
     case kSign: return {"sign($0)", true};
-    case kToFloat: return {"opaque(float($0))", false, &kOpaque};
+    case kToFloat: return {"opaque(float($0))"};
     case kDiv: return {"quotient($0, $1)", false, &kQuotient};
     case kRem: return {"int_remainder($0, $1)", false, &kIntRemainder};
+    case kShiftRight: return {"opaque($0 >> ($1 & 31))", true};
     case kMulHigh: return {"high_product($0, $1)", false, &kHighProduct};
     case kPairToFloat: return {"pair_as_float($0, $1)", false, &kPairAsFloat};
     case kPairDivLow: return {"pair_quotient(ivec4($0, $1, $2, $3)).x", false, &kPairQuotient};
@@ -273,7 +273,5 @@ Formula IntFormula(ScalarOp op, ValueType type) {
 Formula GlslFormula(ScalarOp op, ValueType type) {
   return type == ValueType::kFloat ? FloatFormula(op) : IntFormula(op, type);
 }
-
-Formula GlslOpaque() { return {"opaque($0)", true, &kOpaque}; }
 
 }  // namespace kiln

@@ -166,7 +166,8 @@ class Narrower {
   }
 
   // Rounding commutes with moving, choosing and negating values. Some more is exact on doubles that
-  // are floats. All else needs digits that a float lacks.
+  // are floats, and one step of arithmetic on them rounds to the same float either way. All else
+  // needs digits that a float lacks.
   Narrowed NarrowDouble(const Node& node) {
     if (const auto* constant = node.As<op::Constant>()) {
       return {.node = Cast(b_, b_.Copy(node, {}), kFloat),
@@ -184,6 +185,9 @@ class Narrower {
     if (op == kToDouble) return ToDouble(first);
     if (op == kToFloat) return {Of(first).node};
     if (op == kToLong) return From(longs_.Truncate(Exact(first)));
+    if (!is_rounded && node.Is<op::Map>() && IsAmong(*op, {kAdd, kSub, kMul, kDiv, kSqrt})) {
+      return {.node = b_.Copy(node, Operands(node)), .is_rounded = true};
+    }
     const bool commutes = !op || IsAmong(*op, {kSelect, kNeg, kAbs, kMin, kMax, kIsNan});
     if (!commutes && (is_rounded || !IsAmong(*op, {kSign, kFloor, kCeil, kRound, kToInt, kToBool,
                                                    kLess, kLessEqual, kEqual}))) {

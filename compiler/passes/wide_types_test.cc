@@ -114,6 +114,12 @@ TEST_F(WideTypes, DoublesThatAreOnlyMovedOrFoldedAreExact) {
   ExpectSameAfterSimplify({Convert(Longs({kSide}, 5), DataType::kFloat64).value()});
 }
 
+TEST_F(WideTypes, OneStepOfArithmeticOnFloatsNeedsNoDoubles) {
+  const NodeId x = Cast(b, b.Input("x", DataType::kFloat32, {kSide}), ValueType::kDouble);
+  Keep(Cast(b, Cast(b, Mul(b, x, 3), ValueType::kFloat), ValueType::kDouble));
+  ExpectSameAfterSimplify({Convert(Longs({kSide}, 5), DataType::kFloat32).value()});
+}
+
 TEST(WideTypesRefusal, NamesTheNodeThatNeedsDoubles) {
   for (const bool computes : {true, false}) {
     GraphBuilder b;

@@ -70,6 +70,15 @@ TEST_P(Integers, LongsAgreeWithTheInterpreter) {
     EXPECT_TRUE(got[i] == expected[i]) << graph.outputs()[i].name;
 }
 
+TEST_P(Integers, PowersOfLongs) {
+  TestModel onnx;
+  onnx.Input("x", {3}, kInt64Element).Input("n", {3}, kInt64Element).Node("Pow", {"x", "n"}, {"y"});
+  ASSERT_OK_AND_ASSIGN(
+      const auto got,
+      Run(onnx.Import(), {Int64Tensor({3}, {kMost, -123457, 77777}), Int64Tensor({3}, {0, 1, 2})}));
+  EXPECT_THAT(ElementsOf<int64_t>(got[0]), ElementsAre(1, -123457, 6049261729));
+}
+
 TEST_P(Integers, UnsignedOnesWrapAtTheirOwnWidthOrFailByName) {
   const auto squares_less_one = [&](int element) {
     TestModel onnx(18);

@@ -128,7 +128,7 @@ Value Draft::Input(ValueType type, const Shape& shape) {
   if (type == ValueType::kInt) port = random.Among({kInt32, kInt32, kInt64, kInt8, kUint8});
   if (type == ValueType::kFloat)
     port = random.OneIn(8) ? random.Among({kFloat16, kFloat64}) : kFloat32;
-  const Value input = {b.Input(absl::StrCat("in", ports_++), port, shape)};
+  const Value input = {Cast(b, b.Input(absl::StrCat("in", ports_++), port, shape), type)};
   entries_.push_back({input, true});
   return input;
 }

@@ -16,10 +16,10 @@ NodeId Narrow(GraphBuilder& b, NodeId x) { return Mul(b, Tanh(b, x), 0.75); }
 
 void SmoothFunction(Draft& d) {
   NodeId x = d.Pick(kFloat).id;
-  const ScalarOp op = d.random.Among(
-      {kSqrt, kRsqrt, kExp, kLog, kSin, kCos, kTan, kAsin, kAcos, kAtan, kTanh, kSigmoid, kErf});
-  if (op == kSqrt || op == kRsqrt || op == kLog) x = AwayFromZero(d.b, x);
-  if (op == kExp || op == kTan || op == kAsin || op == kAcos) x = Narrow(d.b, x);
+  const ScalarOp op = d.random.Among({kSqrt, kRsqrt, kExp, kExpm1, kLog, kLog1p, kSin, kCos, kTan,
+                                      kAsin, kAcos, kAtan, kTanh, kSigmoid, kErf});
+  if (op == kSqrt || op == kRsqrt || op == kLog || op == kLog1p) x = AwayFromZero(d.b, x);
+  if (op == kExp || op == kExpm1 || op == kTan || op == kAsin || op == kAcos) x = Narrow(d.b, x);
   d.Keep(Unary(d.b, op, x), 2);
 }
 
@@ -57,7 +57,8 @@ void QuotientOrPower(Draft& d) {
 void JumpingFunction(Draft& d) {
   GraphBuilder& b = d.b;
   const Value x = d.PickExact();
-  const ScalarOp op = d.random.Among({kSign, kFloor, kCeil, kRound, kToInt, kToBool, kRem, kAtan2});
+  const ScalarOp op =
+      d.random.Among({kSign, kFloor, kCeil, kRound, kRoundToHalf, kToInt, kToBool, kRem, kAtan2});
   if (Arity(op) == 1) return d.Keep({Unary(b, op, x.id), true, x.size + 1});
   const NodeId y = d.Beside(x, kFloat, /*exact=*/true).id;
   if (op == kRem) return d.Keep(x.MovedTo(Binary(b, kRem, x.id, AwayFromZero(b, y))));
@@ -69,9 +70,30 @@ void IntArithmetic(Draft& d) {
   NodeId x = d.Pick(kInt).id;
   const NodeId y = d.Beside({x}, kInt).id;
   const ScalarOp op = d.random.Among({kNeg, kAbs, kSign, kNot, kAdd, kSub, kMul, kDiv, kRem, kMin,
-                                      kMax, kAnd, kOr, kXor, kShiftLeft, kShiftRight});
+                                      kMax, kAnd, kOr, kXor, kShiftLeft, kShiftRight, kMulHigh});
   if (d.random.OneIn(3)) x = Mul(d.b, x, 123456789);
   d.Keep({Arity(op) == 1 ? Unary(d.b, op, x) : Binary(d.b, op, x, y)});
+}
+
+// Through longs and doubles, or the pairs of ints that stand for longs, back to an int or a float.
+void WideArithmetic(Draft& d) {
+  GraphBuilder& b = d.b;
+  const Value any = d.random.OneIn(3) ? d.PickExact() : d.Pick(d.random.Among({kInt, kBool}));
+  if (b.type(any.id) != kInt && d.random.OneIn(2)) {
+    return d.Keep(any.MovedTo(Cast(b, Neg(b, Cast(b, any.id, kDouble)), kFloat)));
+  }
+  const NodeId x = d.Beside(any, kInt).id;
+  const NodeId y = d.Beside(any, kInt).id;
+  if (d.random.OneIn(3)) {
+    const ScalarOp op = d.random.Among({kPairDivLow, kPairDivHigh, kPairToFloat, kToDouble});
+    if (Arity(op) == 4) return d.Keep({b.Map(op, {x, y, y, Binary(b, kShiftRight, y, 31)})});
+    const NodeId real = op == kToDouble ? Unary(b, op, x) : Binary(b, op, x, y);
+    return d.Keep(Tanh(b, Cast(b, real, kFloat)), 1);
+  }
+  const NodeId large = Mul(b, Cast(b, any.id, kLong), 123456789012345);
+  const ScalarOp op = d.random.Among({kAdd, kSub, kMul, kDiv, kRem, kMin, kMax, kXor});
+  const NodeId result = Binary(b, op, large, Cast(b, x, kLong));
+  d.Keep({Cast(b, Binary(b, kShiftRight, result, d.random.Among({0, 20, 32})), kInt)});
 }
 
 void Logic(Draft& d) {
@@ -108,8 +130,9 @@ void Conversion(Draft& d) {
 }  // namespace
 
 std::vector<Step> ScalarSteps() {
-  return {SmoothFunction,  SmoothFunction, Arithmetic, Arithmetic, Arithmetic, QuotientOrPower,
-          JumpingFunction, IntArithmetic,  Logic,      Comparison, Selection,  Conversion};
+  return {SmoothFunction,  SmoothFunction,  Arithmetic,    Arithmetic, Arithmetic,
+          QuotientOrPower, JumpingFunction, IntArithmetic, Logic,      Comparison,
+          Selection,       Conversion,      WideArithmetic};
 }
 
 }  // namespace kiln

@@ -16,7 +16,7 @@ namespace {
 constexpr int kSteps = 12;
 constexpr Seeds kSeeds = {0, 999};
 
-// How many pairs of a ScalarOp and the type of its last operand there are.
+// How many pairs of a ScalarOp and the type of its last operand there are, in the types of kernels.
 size_t CountTypedOps() {
   size_t count = 0;
   for (int i = 0; i <= static_cast<int>(ScalarOp::kSelect); ++i) {
@@ -39,7 +39,9 @@ TEST(RandomGraph, CoversEveryPrimitiveScalarOpAndRank) {
     for (const Node& node : graph.nodes()) {
       primitives.insert(node.primitive.index());
       if (const auto* map = node.As<op::Map>()) {
-        typed_ops.emplace(map->op, graph[node.operands.back()].type);
+        const ValueType type = graph[node.operands.back()].type;
+        if (type != ValueType::kLong && type != ValueType::kDouble)
+          typed_ops.emplace(map->op, type);
       }
     }
     for (const Port& port : graph.outputs()) ranks.insert(graph[port.node].rank());

@@ -159,7 +159,7 @@ TEST(OnnxGraph, ShapeArithmeticFolds) {
   ExpectResult(model, {FloatTensor({2, 2, 1}, {1, 2, 3, 4})}, FloatTensor({2, 2}, {1, 2, 3, 4}));
 }
 
-TEST(OnnxGraph, AHugeIntegerMayBoundASliceButNotBeComputedWith) {
+TEST(OnnxGraph, AHugeIntegerMayBoundASliceAndBeComputedWith) {
   TestModel model = TestModel().Input("x", {3}).Int64s("huge", {}, {kLargest});
   model.Int64s("zero", {1}, {0}).Int64s("one", {1}, {1}).Int64s("big", {1}, {1 << 20});
   model.Node("Unsqueeze", {"huge", "zero"}, {"end"}).Node("Slice", {"x", "one", "end"}, {"y"});
@@ -168,9 +168,8 @@ TEST(OnnxGraph, AHugeIntegerMayBoundASliceButNotBeComputedWith) {
   const Tensor x = FloatTensor({3}, {1, 2, 3});
   ExpectResult(model, {x}, FloatTensor({2}, {2, 3}));
   ExpectResult(model, {x}, Int64Tensor({1}, {1}), {"least"});
-  for (const char* output : {"end", "less", "square"}) {
-    EXPECT_ERROR(model.Import({.outputs = {output}}), "does not fit 32 bits");
-  }
+  ExpectResult(model, {x}, Int64Tensor({1}, {kLargest - 1}), {"less"});
+  ExpectResult(model, {x}, Int64Tensor({1}, {int64_t{1} << 40}), {"square"});
 }
 
 GraphProto Branch(const std::string& op) {

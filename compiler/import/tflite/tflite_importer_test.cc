@@ -62,9 +62,10 @@ TEST_F(ConstantTest, AShortBufferIsRefused) {
                "tensor 't0': FLOAT32[3] needs 12 bytes, but its buffer has 8");
 }
 
-TEST_F(ConstantTest, AnInt64ThatDoesNotFitIsRefused) {
+TEST_F(ConstantTest, AnInt64KeepsAllItsBits) {
   const int large = w.Constant<int64_t>(Type::INT64, {1}, {int64_t{1} << 40});
-  EXPECT_ERROR(ImportStatus(w.Apply("CAST", {large})), "int32 cannot hold");
+  Expect(w.Apply("CAST", {large}), {1}, {0x1p40F});
+  Check();
 }
 
 using QuantizationTest = ImportedModelTest;
