@@ -10,7 +10,9 @@
 namespace kiln {
 namespace {
 
-IoDefinition PortAt(const Region& region, DataType type) {
+IoDefinition PortAt(const Plan& plan, Region region, DataType type) {
+  const Buffer& buffer = plan.buffers[region.buffer];
+  if (buffer.type == StorageType::kTexture) region.size = buffer.size;
   return {.name = "operand",
           .type = type,
           .shape = {static_cast<int64_t>(region.size / SizeOf(type))},
@@ -27,9 +29,9 @@ Plan WithOperandsAsPorts(Plan plan, std::span<const OperationCheck> checks) {
   for (const OperationCheck& check : checks) {
     const GPUOperation& operation = plan.operations[check.operation];
     for (const SeededRead& read : check.reads)
-      plan.inputs.push_back(PortAt(operation.reads[read.region], read.type));
+      plan.inputs.push_back(PortAt(plan, operation.reads[read.region], read.type));
     for (const ExpectedWrite& write : check.writes)
-      plan.outputs.push_back(PortAt(operation.writes[write.region], write.type));
+      plan.outputs.push_back(PortAt(plan, operation.writes[write.region], write.type));
   }
   return plan;
 }

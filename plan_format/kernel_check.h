@@ -12,7 +12,8 @@
 #include "plan_format/seeded_values.h"
 
 // What each kernel of one plan writes for seeded operands, so that a device can prove a plan whose
-// model is too large to compute whole on a CPU.
+// model is too large to compute whole on a CPU. An operand is its region, or all of the texture
+// that holds it.
 namespace kiln {
 
 struct SeededRead {

@@ -34,6 +34,16 @@ int64_t PositionInSlot(const Graph& graph, const Slot& slot, int64_t position) {
   return position / shape.back() * slot.extents.back() + position % shape.back();
 }
 
+// Where it lies in the operand that the device fills or reads. A slot takes the top left corner of
+// its texture, which it may share with wider ones.
+int64_t PositionInOperand(const Graph& graph, const Slot& slot, const Buffer& buffer,
+                          int64_t position) {
+  const int64_t at = PositionInSlot(graph, slot, position);
+  if (buffer.type != StorageType::kTexture) return at;
+  const int64_t row = slot.width * kTexelChannels;
+  return at / row * buffer.width * kTexelChannels + at % row;
+}
+
 // Where the views along the store's path move that element of its value.
 int64_t PositionAfterViews(const Graph& graph, const Store& store, int64_t position) {
   for (const auto [id, operand] : store.path) {
@@ -67,8 +77,9 @@ bool AreAllFinite(const OperationCheck& check) {
 
 class OperationChecker {
  public:
-  explicit OperationChecker(const Partition& partition)
+  OperationChecker(const Partition& partition, const Plan& plan)
       : partition_(partition),
+        plan_(plan),
         graph_(partition.graph),
         ranges_(graph_),
         is_inexact_(FindInexactNodes(graph_)) {}
@@ -82,18 +93,23 @@ class OperationChecker {
 
  private:
   using Sources = std::map<NodeId, ElementSampler::Source>;
+  struct Operand {
+    SeededValues values;
+    Buffer buffer;
+  };
 
   absl::StatusOr<OperationCheck> CheckWith(uint32_t operation, const OperationContents& contents,
                                            Signs signs) const {
     const bool writes_bytes = std::ranges::any_of(
         contents.writes, [&](SlotId id) { return partition_[id].storage == DataType::kUint8; });
     OperationCheck check = {operation};
-    std::map<SlotId, SeededValues> seeded;
+    std::map<SlotId, Operand> seeded;
     for (uint32_t region = 0; region < contents.reads.size(); ++region) {
       const SlotId id = contents.reads[region];
       if (partition_[id].buffer == BufferRole::kConstants) continue;
-      seeded[id] = ValuesFor(id, signs, writes_bytes);
-      check.reads.push_back({region, partition_[id].storage, seeded[id]});
+      seeded[id] = {ValuesFor(id, signs, writes_bytes),
+                    plan_.buffers[plan_.operations[operation].reads[region].buffer]};
+      check.reads.push_back({region, partition_[id].storage, seeded[id].values});
     }
     for (const Body* body : contents.bodies) {
       KILN_RETURN_IF_ERROR(AddWrites(*body, contents.writes, SourcesOf(*body, seeded), check));
@@ -119,7 +135,7 @@ class OperationChecker {
     return values;
   }
 
-  Sources SourcesOf(const Body& body, const std::map<SlotId, SeededValues>& seeded) const {
+  Sources SourcesOf(const Body& body, const std::map<SlotId, Operand>& seeded) const {
     std::set<SlotId> own;
     for (const Fusion* stage : body.stages) {
       for (const Store& store : stage->stores) own.insert(store.slot);
@@ -131,9 +147,9 @@ class OperationChecker {
         if (slot.buffer == BufferRole::kConstants || own.contains(id)) continue;
         // The kernel leaves out a read whose value it never needs.
         const auto found = seeded.find(id);
-        const SeededValues values = found == seeded.end() ? SeededValues() : found->second;
-        sources.try_emplace(node, [this, &slot, values](int64_t position) {
-          return values.At(PositionInSlot(graph_, slot, position));
+        const Operand operand = found == seeded.end() ? Operand() : found->second;
+        sources.try_emplace(node, [this, &slot, operand](int64_t position) {
+          return operand.values.At(PositionInOperand(graph_, slot, operand.buffer, position));
         });
       }
     }
@@ -170,10 +186,12 @@ class OperationChecker {
         KILN_ASSIGN_OR_RETURN(const Tensor moved, sample(sampler));
         AllowFor(noise, moved, expected);
       }
-      for (uint32_t& at : expected.positions) {
-        at = PositionInSlot(graph_, slot, PositionAfterViews(graph_, *store, positions[at]));
-      }
       const auto region = std::ranges::find(writes, store->slot) - writes.begin();
+      const Buffer& buffer = plan_.buffers[plan_.operations[check.operation].writes[region].buffer];
+      for (uint32_t& at : expected.positions) {
+        at = PositionInOperand(graph_, slot, buffer,
+                               PositionAfterViews(graph_, *store, positions[at]));
+      }
       check.writes.push_back({static_cast<uint32_t>(region), slot.storage, std::move(expected)});
     }
     return absl::OkStatus();
@@ -198,6 +216,7 @@ class OperationChecker {
   }
 
   const Partition& partition_;
+  const Plan& plan_;
   const Graph& graph_;
   const IntegerRanges ranges_;
   const std::vector<bool> is_inexact_;
@@ -207,7 +226,7 @@ class OperationChecker {
 
 absl::StatusOr<std::string> BuildKernelCheck(const Partition& partition, const Plan& plan,
                                              std::span<const OperationContents> contents) {
-  const OperationChecker checker(partition);
+  const OperationChecker checker(partition, plan);
   std::vector<OperationCheck> checks;
   std::set<uint32_t> kernels;
   for (uint32_t i = 0; i < plan.operations.size(); ++i) {

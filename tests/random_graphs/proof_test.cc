@@ -84,6 +84,23 @@ TEST_P(ProofTest, PortsInOtherFormatsPass) {
   EXPECT_OK(PassBothChecks(FinishWith(b, {y}).value(), options, /*is_large=*/false));
 }
 
+TEST_P(ProofTest, TensorsThatShareATextureWithWiderOnesPass) {
+  GraphBuilder b;
+  NodeId x = FloatInput(b, {1, 11, 13, 4});
+  for (const int64_t channels : {32, 20, 8, 4}) x = Convolve(b, x, 3, channels);
+  const InferenceOptions options = {GetParam().precision, StorageType::kTexture,
+                                    Usage::kFastSingleAnswer};
+  const Graph graph = FinishWith(b, {x}).value();
+  const std::string file = Compile(graph, options).value().BuildPlan().value();
+  const Plan plan = DecodePlan(file).value();
+  ASSERT_TRUE(std::ranges::any_of(plan.operations, [&](const GPUOperation& operation) {
+    const Region& region = operation.writes.at(0);
+    const Buffer& image = plan.buffers[region.buffer];
+    return image.is_image() && region.size % (image.width * image.texel_bytes()) != 0;
+  }));
+  EXPECT_OK(PassBothChecks(graph, options, /*is_large=*/false));
+}
+
 TEST_P(ProofTest, LongsAndIndicesThatCanFailARunPass) {
   GraphBuilder b;
   const NodeId tokens = b.Input("tokens", DataType::kInt64, {37});
