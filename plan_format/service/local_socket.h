@@ -16,7 +16,8 @@ namespace kiln {
 // An open socket that does not block, or none.
 class Socket {
  public:
-  explicit Socket(int descriptor = -1) : descriptor_(descriptor) {}
+  Socket() = default;
+  explicit Socket(int descriptor) : descriptor_(descriptor) {}
   Socket(Socket&& other) noexcept : descriptor_(other.Release()) {}
   Socket& operator=(Socket&& other) noexcept {
     std::swap(descriptor_, other.descriptor_);
@@ -30,7 +31,7 @@ class Socket {
   int Release() { return std::exchange(descriptor_, -1); }
 
  private:
-  int descriptor_;
+  int descriptor_ = -1;
 };
 
 // One listener for each loopback address that the host stands for, and so none for another host.

@@ -20,7 +20,6 @@ from processes import (
     built,
     run,
     shared_storage,
-    wait_for,
     write_model,
 )
 
@@ -117,10 +116,6 @@ class FleetTest(unittest.TestCase):
         self.assertGreater(actual.max(), 0)
         np.testing.assert_allclose(actual, np.load(expected / "output_0.npy"), rtol=1e-4, atol=1e-5)
         return report
-
-    def boot_until_proven(self, device: str, model: Path, *flags: Argument) -> Any:
-        """The server computes a self-check in the background."""
-        return wait_for(lambda: (report := self.boot(device, model, *flags))["proven"] and report)
 
     def start_agent(
         self, device: str, *flags: Argument, driver: Driver | None = None

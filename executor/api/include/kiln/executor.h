@@ -167,7 +167,8 @@ void* kiln_device_cl_queue(const kiln_device* device);
 typedef struct kiln_model kiln_model;
 
 // A NULL device means one that suits the plan, without a program cache. It borrows the current EGL
-// context if the plan takes OpenGL objects.
+// context if the plan takes OpenGL objects. It runs the check that the plan carries, as one from
+// `kiln compile` does; KILN_DATA_LOSS means that the plan failed it.
 kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model);
 typedef struct kiln_bytes {
   const void* data;
@@ -189,7 +190,8 @@ kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_
 // Timeouts are in seconds, and a negative one never ends.
 #define KILN_FOREVER (-1.0)
 
-// After KILN_DEADLINE_EXCEEDED the device works on, as after kiln_model_start.
+// After KILN_DEADLINE_EXCEEDED the device works on, as after kiln_model_start. KILN_OUT_OF_RANGE
+// names a node that met an index outside its axis or an integer division by zero.
 kiln_error* kiln_model_run(kiln_model* model, double timeout);
 // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
 // CPU memory is bound or the work in flight is limited.
