@@ -61,7 +61,9 @@ std::string LookupModel() {
   const int shifted = writer.Apply("SUB", {writer.Input({4}), writer.Floats({1}, {100})});
   const int rows = writer.Apply("CAST", {shifted});
   writer.tensor(rows).type = fb::TensorType::INT32;
-  return writer.Finish({writer.Apply("GATHER", {writer.RandomFloats({10}), rows})});
+  const int found = writer.Apply("GATHER", {writer.RandomFloats({10, 64}), rows});
+  return writer.Finish({writer.Apply("FULLY_CONNECTED", {found, writer.RandomFloats({32, 64}), -1},
+                                     fb::CreateFullyConnectedOptions(writer.buffer()))});
 }
 
 std::string UnsupportedModel() {

@@ -21,7 +21,7 @@ inline const Shape kWideInput = {3, 301};
 // Takes [4]. The tensor "huge" is x * 1e6, and the output scales it back.
 std::string OverflowingModel();
 
-// Takes [4]. It reads a table of ten at x - 100, so only values from 100 to 109 are valid.
+// Takes [4]. It reads row x - 100 of a table of ten, so only values from 100 to 109 are valid.
 std::string LookupModel();
 
 // Takes [4]. The tensor "magnitude" is |x|; the operators Frobnicate and Twiddle follow it.
