@@ -31,6 +31,7 @@ kiln_library(
     deps = [
         ":fitting",
         "//client:remote_source",
+        "//plan_format:plan_file",
         "//plan_format/support:names",
     ],
 )

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "client/loading/fitting.h"
+#include "plan_format/plan_file.h"
 #include "plan_format/support/names.h"
 
 namespace kiln {
@@ -96,13 +97,32 @@ absl::StatusOr<LoadedPlan> PlanLadder::LoadFallback() {
   return Try(std::move(served), Rung::kConservative);
 }
 
+// Compilers before version 3 made no check for a large model. A cache or a bundle with such a plan
+// must still serve a device that can get no other.
+absl::StatusOr<LoadedPlan> PlanLadder::LoadStoredWithoutCheck() {
+  std::optional<FetchedPlan> kept = source_.fetcher().Kept(request_.query());
+  if (!kept || !failures_.empty()) return absl::NotFoundError("no such plan is kept");
+  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(kept->file));
+  if (plan.compiler_version != "1" && plan.compiler_version != "2") {
+    return absl::NotFoundError("the kept plan has a check on the server");
+  }
+  KILN_RETURN_IF_ERROR(load_(kept->file, /*self_check=*/"", /*binaries=*/""));
+  kept->warning = absl::FailedPreconditionError(
+      "the plan is unproven, since an earlier release stored it without a check");
+  return LoadedPlan{.plan = *std::move(kept), .query = request_.query(), .is_proven = false};
+}
+
 absl::StatusOr<LoadedPlan> PlanLadder::Descend() {
   KILN_ASSIGN_OR_RETURN(given_check_, source_.fetcher().FetchGivenCheck(request_));
   absl::StatusOr<LoadedPlan> offered =
       LoadWithinGroupLimit(request_.gpu, [&](const GpuInfo& gpu) { return LoadOffered(gpu); });
   if (offered.ok() || absl::IsCancelled(offered.status())) return offered;
   absl::StatusOr<LoadedPlan> other = LoadFallback();
-  if (!other.ok()) return absl::IsCancelled(other.status()) ? other : offered;
+  if (absl::IsCancelled(other.status())) return other;
+  if (!other.ok()) {
+    absl::StatusOr<LoadedPlan> stored = LoadStoredWithoutCheck();
+    return stored.ok() ? stored : offered;
+  }
   other->plan.warning =
       Annotate(offered.status(), other->rung == Rung::kLastGood ? "using the last good plan"
                                                                 : "using the conservative plan");

@@ -28,7 +28,6 @@ std::string Name(Rung rung);
 // That of a plan which the server has offered.
 Rung RungOf(const FetchedPlan& offered);
 
-// It has passed its checks on this driver.
 struct LoadedPlan {
   FetchedPlan plan;
   // With the group limit that the plan was made for.
@@ -38,6 +37,9 @@ struct LoadedPlan {
   uint32_t version = 0;
   // The plans that were passed over, and why.
   std::vector<std::pair<Digest, std::string>> failures;
+  // Whether it has passed its checks on this driver. Only a plan that was stored without any has
+  // not.
+  bool is_proven = true;
 };
 
 // Tries the plans of one model, from the best to the plainest, until one loads and passes.
@@ -63,6 +65,7 @@ class PlanLadder {
  private:
   absl::StatusOr<LoadedPlan> LoadOffered(const GpuInfo& gpu);
   absl::StatusOr<LoadedPlan> LoadFallback();
+  absl::StatusOr<LoadedPlan> LoadStoredWithoutCheck();
   // A kept plan is judged by the newest check, which may know of a fault that its own did not.
   absl::StatusOr<LoadedPlan> TryKept(std::optional<FetchedPlan> plan, Rung rung);
   absl::StatusOr<LoadedPlan> Try(FetchedPlan plan, Rung rung,

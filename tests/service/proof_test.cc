@@ -113,6 +113,27 @@ TEST_F(ProofTest, AKeptPlanWithoutACheckBorrowsOneOrWaitsForTheServer) {
   EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
 }
 
+TEST_F(ProofTest, APlanStoredBeforeKernelChecksRunsUntilTheServerIsReached) {
+  Release(0);
+  Plan plan = DecodePlan(BootAndLoad().plan.file).value();
+  plan.compiler_version = "2";
+  StopServer();
+  for (const PlanQuery& query : {query_, ConservativeQuery(query_)}) {
+    EditKeptOffers(query, [digest = Keep(EncodePlan(plan))](v1::Offer& offer) {
+      offer.set_plan(digest);
+      offer.clear_self_check();
+      offer.set_sequence(1);
+    });
+  }
+  const LoadedPlan stored = BootAndLoad();
+  EXPECT_FALSE(stored.is_proven);
+  EXPECT_ERROR(stored.plan.warning, "unproven");
+  StartServer();
+  const LoadedPlan renewed = BootAndLoad();
+  EXPECT_TRUE(renewed.is_proven);
+  EXPECT_NE(renewed.plan.digest, stored.plan.digest);
+}
+
 TEST_F(ProofTest, ANewCompilersPlanReplacesTheKeptOneOnceItIsProven) {
   const Digest earlier = RunEarlierPlan();
   const LoadedPlan loaded = BootAndLoad();

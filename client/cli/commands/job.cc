@@ -287,6 +287,7 @@ absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
   job.ready.fetch_ms -= job.load_ms + check_ms;
   job.ready.check_ms = check_ms;
   job.rung = loaded.rung;
+  job.is_proven = loaded.is_proven;
   if (const std::optional<ModelName>& name = request.model.name()) {
     KILN_ASSIGN_OR_RETURN(job.release, loader_->StatusOf(*name));
   }

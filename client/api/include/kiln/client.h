@@ -160,7 +160,8 @@ typedef struct kiln_release {
   // What kiln_client_switch would take, or 0.
   uint32_t ready_version;
   int32_t plan_choice;
-  // Always 1: a plan that has not passed its checks on this driver does not load.
+  // 1: it has passed its checks on this driver. 0 only for a plan that an earlier release stored
+  // without a check, until the device reaches an up-to-date server.
   int32_t is_proven;
   // The plan's digest.
   char plan[72];
