@@ -6,7 +6,7 @@
 
 #include "compiler/graph/testing.h"
 #include "compiler/lowering/math.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {
@@ -26,17 +26,16 @@ GpuInfo H100(Backend backend = Backend::kOpenCl) {
 
 // Its constants point into a file that is gone, so only their sizes may be read.
 Plan PlanOf(const Network& network, const GpuInfo& gpu, const InferenceOptions& options,
-            Chaining chaining = Chaining::kOn) {
+            CutPolicy cuts = CutPolicy::kLeastTime) {
   GraphBuilder b;
   Graph graph = FinishWith(b, network(b)).value();
-  const Compilation compilation =
-      Compilation::Create(std::move(graph), gpu, options, chaining).value();
+  const Compilation compilation = Compilation::Create(std::move(graph), gpu, options, cuts).value();
   return DecodePlan(compilation.BuildPlan().value()).value();
 }
 
 Plan PlanOf(const Network& network, const GpuInfo& gpu, Precision precision = Precision::kF32,
-            Chaining chaining = Chaining::kOn) {
-  return PlanOf(network, gpu, InferenceOptions{precision}, chaining);
+            CutPolicy cuts = CutPolicy::kLeastTime) {
+  return PlanOf(network, gpu, InferenceOptions{precision}, cuts);
 }
 
 uint64_t BytesIn(const Plan& plan, BufferRole role) {
@@ -69,7 +68,7 @@ TEST(Plans, SoftmaxIsOneLaunchEvenWithoutChains) {
   const auto softmax = [](GraphBuilder& b) {
     return std::vector{Softmax(b, FloatInput(b, {7, 1001}), 1)};
   };
-  EXPECT_EQ(PlanOf(softmax, H100(), Precision::kF32, Chaining::kOff).operations.size(), 1);
+  EXPECT_EQ(PlanOf(softmax, H100(), Precision::kF32, CutPolicy::kEverywhere).operations.size(), 1);
 }
 
 TEST(Plans, AnInvertedResidualIsOneLaunchWithNoArena) {
@@ -107,12 +106,12 @@ TEST(Plans, IndependentHeadsShareALaunch) {
     return std::vector{b.Conv(x, Weights(b, {1, 1, 64, 6}), {}),
                        b.Conv(x, Weights(b, {1, 1, 64, 96}), {})};
   };
-  EXPECT_EQ(PlanOf(heads, H100(), Precision::kF32, Chaining::kOff).operations.size(), 1);
+  EXPECT_EQ(PlanOf(heads, H100(), Precision::kF32, CutPolicy::kEverywhere).operations.size(), 1);
 }
 
 TEST(Plans, HalfPrecisionHalvesTheArenaAndTheWeights) {
-  const Plan floats = PlanOf(TwoProducts, H100(), Precision::kF32, Chaining::kOff);
-  const Plan halves = PlanOf(TwoProducts, H100(), Precision::kF16, Chaining::kOff);
+  const Plan floats = PlanOf(TwoProducts, H100(), Precision::kF32, CutPolicy::kEverywhere);
+  const Plan halves = PlanOf(TwoProducts, H100(), Precision::kF16, CutPolicy::kEverywhere);
   for (const BufferRole role : {BufferRole::kArena, BufferRole::kConstants}) {
     EXPECT_GT(BytesIn(halves, role), 0);
     EXPECT_EQ(BytesIn(floats, role), 2 * BytesIn(halves, role));
@@ -138,7 +137,8 @@ TEST(Plans, HalfPrecisionKeepsMaskedScoresAndPowerSpectraInFloats) {
       return std::vector{tail(b, b.MatMul(FloatInput(b, {64, 64}), Weights(b, {64, 64})))};
     };
     const auto arena = [&](Precision precision) {
-      return BytesIn(PlanOf(network, H100(), precision, Chaining::kOff), BufferRole::kArena);
+      return BytesIn(PlanOf(network, H100(), precision, CutPolicy::kEverywhere),
+                     BufferRole::kArena);
     };
     return arena(Precision::kF16) < arena(Precision::kF32);
   };
@@ -179,7 +179,7 @@ TEST(Plans, BranchesRunInTurnIfTheirMemoryDoesNotFitAtOnce) {
     }
     return outputs;
   };
-  const Plan plan = PlanOf(branches, small, Precision::kF32, Chaining::kOff);
+  const Plan plan = PlanOf(branches, small, Precision::kF32, CutPolicy::kEverywhere);
   EXPECT_EQ(BytesIn(plan, BufferRole::kArena), kBranchBytes);
 }
 
@@ -219,7 +219,8 @@ TEST(Plans, OnlyTheThirdPrecisionAddsInHalvesAndOnlyWhereTheDeviceCan) {
 }
 
 TEST(Plans, PhonesGetTexturesWhichLayersShare) {
-  const Plan plan = PlanOf(Blocks, Phone("Adreno (TM) 740"), Precision::kF32, Chaining::kOff);
+  const Plan plan =
+      PlanOf(Blocks, Phone("Adreno (TM) 740"), Precision::kF32, CutPolicy::kEverywhere);
   const auto count = [&](BufferRole role) {
     return std::ranges::count_if(plan.buffers, [&](const Buffer& buffer) {
       return buffer.role == role && buffer.type == StorageType::kTexture;
@@ -234,7 +235,7 @@ TEST(Plans, PhonesGetTexturesWhichLayersShare) {
 TEST(Plans, ATensorThatNoTextureHoldsStaysInTheArena) {
   GpuInfo gpu = Phone("Mali-G610");
   gpu.limits.texture_side = 128;
-  const Plan plan = PlanOf(Blocks, gpu, Precision::kF32, Chaining::kOff);
+  const Plan plan = PlanOf(Blocks, gpu, Precision::kF32, CutPolicy::kEverywhere);
   for (const bool is_image : {false, true}) {
     EXPECT_TRUE(std::ranges::any_of(plan.buffers, [&](const Buffer& buffer) {
       return buffer.role == BufferRole::kArena && buffer.is_image() == is_image;

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "plan_format/inference_options.h"
+#include "plan_format/plan/inference_options.h"
 
 namespace kiln {
 
@@ -23,8 +23,13 @@ struct CompileOptions {
   InferenceOptions inference;
 };
 
-// The config that measured best for each tuning key, on one device class. Unknown keys, and configs
-// that are not legal for their kernel, are ignored.
-using TuningRecords = std::map<std::string, std::string>;
+// Where a model is cut into kernels.
+enum class CutPolicy : uint8_t {
+  // Consecutive layers run as one kernel where that is faster. Only these cuts can be tuned.
+  kLeastTime,
+  kLeastMemory,
+  // After every layer.
+  kEverywhere,
+};
 
 }  // namespace kiln

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "executor/kernel_check.h"
-#include "plan_format/kernel_check.h"
-#include "plan_format/self_check.h"
+#include "plan_format/plan/kernel_check.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

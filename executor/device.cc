@@ -5,13 +5,13 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "executor/backend.h"
 #include "executor/cl/devices.h"
 #include "executor/device_choice.h"
 #include "executor/gl/devices.h"
-#include "executor/loaded_model.h"
+#include "executor/runtime/backend.h"
+#include "executor/runtime/loaded_model.h"
+#include "plan_format/plan/verifier.h"
 #include "plan_format/support/status_macros.h"
-#include "plan_format/verifier.h"
 
 namespace kiln {
 namespace {

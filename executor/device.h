@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "executor/model.h"
-#include "plan_format/plan.h"
+#include "executor/runtime/model.h"
+#include "plan_format/plan/plan.h"
 
 namespace kiln {
 

@@ -5,7 +5,7 @@
 #include <span>
 #include <string>
 
-#include "plan_format/gpu_info.h"
+#include "plan_format/device/gpu_info.h"
 
 namespace kiln {
 

@@ -7,7 +7,7 @@
 #include "executor/cl/api.h"
 #include "executor/gl/api.h"
 #include "executor/test_support.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 #include <array>
 #include <vector>
 
-#include "plan_format/kernel_check.h"
+#include "plan_format/plan/kernel_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

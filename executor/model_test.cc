@@ -1,4 +1,4 @@
-#include "executor/model.h"
+#include "executor/runtime/model.h"
 
 #include <cmath>
 #include <numeric>

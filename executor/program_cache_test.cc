@@ -1,4 +1,4 @@
-#include "executor/program_cache.h"
+#include "executor/runtime/program_cache.h"
 
 #include <chrono>
 #include <cstdlib>
@@ -6,7 +6,7 @@
 
 #include "executor/cl/devices.h"
 #include "executor/gl/devices.h"
-#include "executor/loaded_model.h"
+#include "executor/runtime/loaded_model.h"
 #include "executor/test_support.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/scratch_folder.h"

@@ -5,11 +5,7 @@ package(default_visibility = ["//:server_users"])
 kiln_library(
     name = "config",
     hdrs = ["config.h"],
-    deps = [
-        "//server/rpc",
-        "//server/storage",
-        "//server/workers",
-    ],
+    deps = ["//server/rpc", "//server/storage", "//server/workers"],
 )
 
 kiln_library(
@@ -18,24 +14,19 @@ kiln_library(
     hdrs = ["server.h"],
     deps = [
         ":config",
-        "//plan_format/support:file_lock",
+        "//server/planning",
+        "//server/rpc",
         "//server/services",
+        "//server/storage",
+        "//server/support",
     ],
 )
 
+# CLI11 takes long to optimise, and runs once.
 kiln_binary(
     name = "kiln-server",
-    srcs = [
-        "flags.cc",
-        "flags.h",
-        "main.cc",
-    ],
-    # CLI11 takes long to optimise, and runs once.
+    srcs = ["flags.cc", "flags.h", "main.cc"],
     copts = UNOPTIMISED,
     visibility = ["//visibility:public"],
-    deps = [
-        ":server",
-        "//plan_format/support:byte_size",
-        "//plan_format/support:secret_file",
-    ],
+    deps = [":config", ":server", "//server/support", "//server/workers"],
 )

@@ -1,4 +1,7 @@
-"""Checks or formats the project's sources. `./dev lint` and `./dev format` provide the tools."""
+"""Checks or formats the project's sources. `./dev lint` and `./dev format` provide the tools.
+
+A check reads the paths of the build's generated translation units from standard input.
+"""
 
 import argparse
 import functools
@@ -7,14 +10,15 @@ import os
 import re
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 GENERATED = Path("bazel-bin")
 PUBLIC_HEADERS = [Path("executor/api/include"), Path("client/api/include")]
-TIDY = ["clang-tidy-16", "--quiet"]
+TIDY = ["clang-tidy-16", "--quiet", "--config-file=.clang-tidy"]
 COMPILER_FLAGS = [
     *(
         "-I.",
@@ -26,6 +30,9 @@ COMPILER_FLAGS = [
     ),
     *("-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"),
 ]
+
+# The sources that are compiled together.
+Unit = tuple[Path, ...]
 
 
 def output_of(*command: str) -> str:
@@ -56,38 +63,47 @@ def direct_includes(path: Path) -> list[Path]:
     return [candidate for candidate in candidates if candidate.is_file()]
 
 
-def fingerprint(source: Path, setup: str) -> str:
-    """Changes whenever clang-tidy's verdict could: with the setup, the file or a header of ours."""
-    files = [source]
+def fingerprint(unit: Unit, setup: str) -> str:
+    """Changes whenever clang-tidy's verdict could: with the setup, a source or a header of ours."""
+    files = list(unit)
     for path in files:
         files.extend([header for header in direct_includes(path) if header not in files])
     return hashlib.sha256(repr((setup, [(f, f.read_bytes()) for f in files])).encode()).hexdigest()
 
 
-def tidy_one(source: Path, stamp: Path) -> bool:
-    standard = "-std=c99" if source.suffix == ".c" else "-std=c++20"
-    result = subprocess.run(
-        [*TIDY, source, "--", standard, *COMPILER_FLAGS],
-        check=False,
-        capture_output=True,
-        text=True,
-    )
+def group_into_units(sources: Sequence[Path], unit_files: Iterable[Path]) -> list[Unit]:
+    """The build's translation units that hold any of the sources."""
+    units = [tuple(direct_includes(file)) for file in unit_files]
+    alone = set(sources).difference(*units)
+    return [unit for unit in units if set(unit) & set(sources)] + [(s,) for s in sorted(alone)]
+
+
+def tidy_one(unit: Unit, stamp: Path) -> bool:
+    """Joins the unit's sources, since some checks skip all but the file that they are given."""
+    standard = "-std=c99" if unit[0].suffix == ".c" else "-std=c++20"
+    places = [f"{f}:{n + 1}:" for f in unit for n in range(f.read_bytes().count(b"\n"))]
+    with tempfile.NamedTemporaryFile(suffix=unit[0].suffix) as joined:
+        Path(joined.name).write_bytes(b"".join(source.read_bytes() for source in unit))
+        command = [*TIDY, joined.name, "--", standard, *COMPILER_FLAGS]
+        result = subprocess.run(command, check=False, capture_output=True, text=True)
     if result.returncode == 0:
         stamp.touch()
-    else:
-        print(result.stdout or result.stderr, end="", flush=True)
-    return result.returncode == 0
+        return True
+    place = re.compile(re.escape(joined.name) + r":(\d+):")
+    report = place.sub(lambda found: places[int(found[1]) - 1], result.stdout or result.stderr)
+    print(report, end="", flush=True)
+    return False
 
 
-def tidy(sources: Sequence[Path], cache: Path) -> bool:
-    """Skips the files that have passed before. Headers are checked through their users."""
+def tidy(units: Sequence[Unit], cache: Path) -> bool:
+    """Skips the units that have passed before. Headers are checked through their users."""
     packages = Path("tools/requirements/debian.txt").read_text().split()
     versions = output_of("dpkg-query", "--show", TIDY[0], *packages)
     setup = repr((TIDY, COMPILER_FLAGS, versions, Path(".clang-tidy").read_text()))
     cache.mkdir(parents=True, exist_ok=True)
-    stamps = {source: cache / fingerprint(source, setup) for source in sources}
-    pending = {source: stamp for source, stamp in stamps.items() if not stamp.exists()}
-    print(f"clang-tidy: {len(pending)} of {len(sources)} files have changed", flush=True)
+    stamps = {unit: cache / fingerprint(unit, setup) for unit in units}
+    pending = {unit: stamp for unit, stamp in stamps.items() if not stamp.exists()}
+    print(f"clang-tidy: {len(pending)} of {len(units)} units have changed", flush=True)
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         verdicts = list(pool.map(tidy_one, pending, pending.values()))
     return all(verdicts)
@@ -115,13 +131,15 @@ def main() -> int:
             "ruff format": run(["ruff", "format", "--quiet"], python),
         }
     else:
+        sources = [path for path in cpp if path.suffix in (".c", ".cc")]
+        units = group_into_units(sources, map(Path, sys.stdin.read().split()))
         verdicts = {
             "clang-format": run(["clang-format-16", "--dry-run", "--Werror"], cpp),
             "ruff format": run(["ruff", "format", "--quiet", "--diff"], python),
             "ruff": run(["ruff", "check", "--quiet"], python),
             "mypy": run(["mypy", "--no-error-summary"], typed),
             "shellcheck": run(["shellcheck", "-x"], list(filter(is_shell_script, files))),
-            "clang-tidy": tidy([path for path in cpp if path.suffix in (".c", ".cc")], args.cache),
+            "clang-tidy": tidy(units, args.cache),
         }
     for name, passed in verdicts.items():
         print(f"{name}: {'clean' if passed else 'FAILED'}")

@@ -12,22 +12,9 @@ cc_library(
 # Without the executor's code, which is another shared library.
 kiln_library(
     name = "functions",
-    srcs = [
-        "client.cc",
-        "client_options.cc",
-        "client_options.h",
-        "load_options.cc",
-        "load_options.h",
-    ],
     visibility = ["//visibility:private"],
-    deps = [
-        ":headers",
-        "//client/loading",
-        "//executor/api:boundary",
-        "//plan_format/support:fork_guard",
-        "//plan_format/support:secret_file",
-    ],
     alwayslink = True,
+    deps = [":headers", "//client/loading", "//executor/api:boundary"],
 )
 
 cc_library(

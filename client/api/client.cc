@@ -97,7 +97,7 @@ kiln_error* kiln_client_open(const kiln_client_options* options, kiln_client** c
     KILN_ASSIGN_OR_RETURN(const kiln::RemoteOptions remote, kiln::ReadRemoteOptions(given));
     KILN_ASSIGN_OR_RETURN(const kiln::LoaderOptions loading, kiln::ReadLoaderOptions(given));
     KILN_ASSIGN_OR_RETURN(auto source, kiln::RemoteSource::Open(remote));
-    const std::filesystem::path& folder = remote.shelf.folder;
+    const std::filesystem::path& folder = remote.cache.folder;
     *client = new kiln_client{folder.empty() ? folder : folder / "programs",
                               kiln::PlanLoader(std::move(source), loading)};
     return absl::OkStatus();
@@ -176,7 +176,7 @@ kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_rele
     KILN_ASSIGN_OR_RETURN(const kiln::NameStatus status, client->loader.StatusOf(parsed));
     const kiln::LoadedPlan& loaded = status.loaded;
     kiln_release all = {release->struct_size, loaded.version, status.ready_version,
-                        static_cast<int32_t>(loaded.rung), loaded.is_proven ? 1 : 0};
+                        static_cast<int32_t>(loaded.choice), loaded.is_proven ? 1 : 0};
     loaded.plan.digest.Hex().copy(all.plan, sizeof(all.plan) - 1);
     loaded.plan.warning.message().copy(all.warning, sizeof(all.warning) - 1);
     std::memcpy(release, &all, std::min(sizeof(all), release->struct_size));

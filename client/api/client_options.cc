@@ -16,14 +16,14 @@ absl::StatusOr<RemoteOptions> ReadRemoteOptions(const kiln_client_options& given
       {.folder = Text(given.cache_dir), .bundle = Text(given.bundle)},
       Text(given.device_id)};
   ServerOptions& server = options.server;
-  ShelfOptions& shelf = options.shelf;
-  if (shelf.bundle.empty() && (server.address.empty() || shelf.folder.empty())) {
+  DeviceCacheOptions& cache = options.cache;
+  if (cache.bundle.empty() && (server.address.empty() || cache.folder.empty())) {
     return absl::InvalidArgumentError("a client needs a server and a cache folder, or a bundle");
   }
-  if (!shelf.folder.empty()) shelf.folder = std::filesystem::absolute(shelf.folder);
-  if (given.cache_bytes != 0) shelf.capacity = given.cache_bytes;
+  if (!cache.folder.empty()) cache.folder = std::filesystem::absolute(cache.folder);
+  if (given.cache_bytes != 0) cache.capacity = given.cache_bytes;
   // An empty text is refused, since a key that failed to be read must not turn the check off.
-  if (given.pinned_keys != nullptr) shelf.pinned_keys = absl::StrSplit(given.pinned_keys, ',');
+  if (given.pinned_keys != nullptr) cache.pinned_keys = absl::StrSplit(given.pinned_keys, ',');
   if (given.token != nullptr) {
     KILN_ASSIGN_OR_RETURN(server.token, CleanToken(given.token));
   }

@@ -2,7 +2,7 @@
 
 #include "absl/status/statusor.h"
 #include "kiln/client.h"
-#include "plan_format/service/messages.h"
+#include "plan_format/protocol/messages.h"
 
 namespace kiln {
 

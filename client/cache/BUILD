@@ -11,38 +11,10 @@ cc_protobuf_library(
 
 kiln_library(
     name = "cache",
-    srcs = [
-        "bundle.cc",
-        "held_files.cc",
-        "partial_download.cc",
-        "plan_assembly.cc",
-        "shelf.cc",
-        "signers.cc",
-    ],
-    hdrs = [
-        "bundle.h",
-        "held_files.h",
-        "partial_download.h",
-        "plan_assembly.h",
-        "shelf.h",
-        "signers.h",
-    ],
-    deps = [
-        ":notes_proto",
-        "//client:plan_source",
-        "//plan_format/service:wire",
-        "//plan_format/support:cache_folder",
-        "//plan_format/support:file_lock",
-        "//plan_format/support:files",
-        "//plan_format/support:shared_bytes",
-    ],
+    deps = [":notes_proto", "//plan_format/protocol", "//plan_format/support:disk"],
 )
 
 kiln_test(
     name = "cache_test",
-    deps = [
-        ":cache",
-        "//plan_format/support:scratch_folder",
-        "//plan_format:sample_plan",
-    ],
+    deps = [":cache", "//plan_format/plan:sample_plan"],
 )

@@ -1,6 +1,6 @@
+#include "client/cache/device_cache.h"
 #include "client/cache/plan_assembly.h"
-#include "client/cache/shelf.h"
-#include "plan_format/sample_plan.h"
+#include "plan_format/plan/sample_plan.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"
@@ -57,13 +57,14 @@ TEST_F(PlanAssemblyTest, NeighboursAreOneRange) {
   EXPECT_EQ(*std::move(assembly_).Finish(), file_);
 }
 
-TEST(ShelfTest, ANoteComesBackUnlessAnyByteIsDamaged) {
+TEST(DeviceCacheTest, ANoteComesBackUnlessAnyByteIsDamaged) {
   const ScratchFolder folder;
-  ASSERT_OK_AND_ASSIGN(const auto shelf, Shelf::Open({folder.path()}, "server"));
-  ASSERT_OK(shelf->ChangeNote<notes::Proof>("a", [](notes::Proof& note) { note.set_crashes(7); }));
-  EXPECT_EQ(shelf->ReadNote<notes::Proof>("a").crashes(), 7);
-  EXPECT_EQ(Shelf::Open({folder.path()}, "other").value()->ReadNote<notes::Proof>("a").crashes(),
-            0);
+  ASSERT_OK_AND_ASSIGN(const auto cache, DeviceCache::Open({folder.path()}, "server"));
+  ASSERT_OK(cache->ChangeNote<notes::Proof>("a", [](notes::Proof& note) { note.set_crashes(7); }));
+  EXPECT_EQ(cache->ReadNote<notes::Proof>("a").crashes(), 7);
+  EXPECT_EQ(
+      DeviceCache::Open({folder.path()}, "other").value()->ReadNote<notes::Proof>("a").crashes(),
+      0);
 
   const std::filesystem::path path = *std::filesystem::directory_iterator(folder.path() / "notes");
   const std::string text = *ReadFile(path);
@@ -71,19 +72,19 @@ TEST(ShelfTest, ANoteComesBackUnlessAnyByteIsDamaged) {
     std::string damaged = text;
     damaged[i] ^= 1;
     ASSERT_OK(WriteFileAtomically(path, damaged));
-    EXPECT_EQ(shelf->ReadNote<notes::Proof>("a").crashes(), 0) << i;
+    EXPECT_EQ(cache->ReadNote<notes::Proof>("a").crashes(), 0) << i;
   }
 }
 
-TEST(ShelfTest, ABundleGivesItsFilesWholeOrNotAtAll) {
+TEST(DeviceCacheTest, ABundleGivesItsFilesWholeOrNotAtAll) {
   const ScratchFolder folder;
   const std::filesystem::path path = folder.path() / "bundle";
   const std::string digest = Digest::Of("contents").Hex();
   const std::string bundle = Bundle::Encode({}, {{digest, "contents"}});
   for (size_t size = 0; size <= bundle.size(); ++size) {
     ASSERT_OK(WriteFileAtomically(path, bundle.substr(0, size)));
-    const auto shelf = Shelf::Open({.bundle = path}, "");
-    EXPECT_EQ(shelf.ok() && (*shelf)->ReadFile(digest) == "contents", size == bundle.size());
+    const auto cache = DeviceCache::Open({.bundle = path}, "");
+    EXPECT_EQ(cache.ok() && (*cache)->ReadFile(digest) == "contents", size == bundle.size());
   }
 }
 

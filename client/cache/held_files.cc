@@ -3,14 +3,14 @@
 #include <fstream>
 #include <system_error>
 
-#include "plan_format/service/signing.h"
+#include "plan_format/protocol/signing.h"
 
 namespace kiln {
 namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kExtension[] = ".list";
+constexpr char kListExtension[] = ".list";
 
 }  // namespace
 
@@ -23,7 +23,7 @@ void HeldFiles::Hold(const std::string& holder, const Digests& digests) {
   if (list_lock_ == nullptr) {
     // Otherwise each start that downloads nothing would leave one more.
     ReadLists();
-    list_ = folder_ / (RandomHex(8) + kExtension);
+    list_ = folder_ / (RandomHex(8) + kListExtension);
     list_lock_ = FileLock::TryAcquire(list_).value_or(nullptr);
   }
   // In place, since the lock is on this very file.
@@ -48,7 +48,7 @@ HeldFiles::Digests HeldFiles::ReadLists() const {
   std::error_code error;
   for (fs::directory_iterator entry(folder_, error); entry != fs::directory_iterator();
        entry.increment(error)) {
-    if (entry->path().extension() != kExtension) continue;
+    if (entry->path().extension() != kListExtension) continue;
     if (FileLock::TryAcquire(entry->path()).value_or(nullptr) != nullptr) {
       fs::remove(entry->path(), error);
       continue;

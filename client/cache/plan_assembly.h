@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "plan_format/service/messages.h"
+#include "plan_format/protocol/messages.h"
 
 namespace kiln {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan_format/service/signing.h"
+#include "plan_format/protocol/signing.h"
 
 namespace kiln {
 

@@ -12,8 +12,8 @@
 #include "client/cli/model_folder.h"
 #include "compiler/graph/limits.h"
 #include "compiler/import/import.h"
-#include "plan_format/plan_file.h"
-#include "plan_format/service/messages.h"
+#include "plan_format/plan/plan_file.h"
+#include "plan_format/protocol/messages.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

@@ -10,7 +10,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/server_flags.h"
-#include "plan_format/inference_options.h"
+#include "plan_format/plan/inference_options.h"
 
 // The flags, and the kinds of flag, that `kiln` and `kiln-admin` share.
 namespace kiln {

@@ -7,17 +7,17 @@
 
 namespace kiln {
 
-absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, Shelf& shelf,
+absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, DeviceCache& cache,
                                     LoadFunction load) {
   bool is_wrong = false;
   const auto prove = [&](const PlanRequest& asked) -> absl::StatusOr<LoadedPlan> {
     KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetch(asked));
     const absl::Status status =
-        LoadProven(shelf, plan, /*given_check=*/"", request.gpu, load, AfterCrash::kTryAgain);
+        LoadProven(cache, plan, /*given_check=*/"", request.gpu, load, AfterCrash::kTryAgain);
     is_wrong = absl::IsDataLoss(status);
     KILN_RETURN_IF_ERROR(status);
-    const Rung rung = RungOf(plan);
-    return LoadedPlan{std::move(plan), request.query(), rung};
+    const PlanChoice choice = ChoiceOf(plan);
+    return LoadedPlan{std::move(plan), request.query(), choice};
   };
   absl::StatusOr<LoadedPlan> own = LoadWithinGroupLimit(request.gpu, [&](const GpuInfo& gpu) {
     request.gpu = gpu;
@@ -26,7 +26,7 @@ absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, Sh
   if (!is_wrong) return own;
   absl::StatusOr<LoadedPlan> plain = prove(ConservativeRequest(request));
   if (!plain.ok()) return Annotate(own.status(), "no plan of the model is proven on this device");
-  plain->rung = Rung::kConservative;
+  plain->choice = PlanChoice::kConservative;
   plain->plan.warning = Annotate(own.status(), "using the conservative plan");
   return plain;
 }

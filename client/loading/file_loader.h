@@ -1,7 +1,7 @@
 #pragma once
 
 #include "absl/functional/function_ref.h"
-#include "client/loading/plan_ladder.h"
+#include "client/loading/fallback_chain.h"
 
 namespace kiln {
 
@@ -9,8 +9,8 @@ namespace kiln {
 using FetchFunction = absl::FunctionRef<absl::StatusOr<FetchedPlan>(const PlanRequest&)>;
 
 // Loads a proven plan of a model that is not a name. One that fails its check gives way to the
-// conservative plan; any other error is for the model's author to see. `shelf` notes the proofs.
-absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, Shelf& shelf,
+// conservative plan; any other error is for the model's author to see. `cache` notes the proofs.
+absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, DeviceCache& cache,
                                     LoadFunction load);
 
 }  // namespace kiln

@@ -4,8 +4,8 @@
 #include <bit>
 #include <optional>
 
-#include "plan_format/gpu_info.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/device/gpu_info.h"
+#include "plan_format/plan/load_errors.h"
 
 namespace kiln {
 

@@ -6,7 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "client/loading/file_loader.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 
 namespace kiln {
 namespace {
@@ -26,10 +26,10 @@ bool IsUnreachable(const absl::Status& status) {
 
 // `failure` is that of the offered plan.
 absl::Status NoRightPlan(const ModelName& name, const absl::Status& failure,
-                         const PlanLadder& ladder) {
-  if (ladder.failures().empty()) return failure;
+                         const FallbackChain& chain) {
+  if (chain.failures().empty()) return failure;
   std::string context = absl::StrCat("no plan of ", name.ToString(), " is proven on this device");
-  const std::string& last = ladder.failures().back().second;
+  const std::string& last = chain.failures().back().second;
   if (last != failure.message()) absl::StrAppend(&context, "; its fallback: ", last, "; its own");
   return Annotate(failure, context);
 }
@@ -49,7 +49,7 @@ absl::StatusOr<LoadedPlan> PlanLoader::Load(const PlanRequest& request, Freshnes
   const auto fetch = [&](const PlanRequest& asked) {
     return source_->fetcher().FetchWithCheckOrKept(asked);
   };
-  return LoadFile(request, fetch, source_->shelf(), load);
+  return LoadFile(request, fetch, source_->cache(), load);
 }
 
 absl::StatusOr<Release> PlanLoader::Choose(const ModelName& name, const CallOptions& call,
@@ -117,8 +117,8 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
 
   const absl::StatusOr<PlanRequest> own = RequestForMember(request, name, wanted.version);
   Hold("loading", name, wanted, request);
-  PlanLadder ladder(*source_, own.value_or(request), freshness, load);
-  absl::StatusOr<LoadedPlan> loaded = own.ok() ? ladder.Descend() : own.status();
+  FallbackChain chain(*source_, own.value_or(request), freshness, load);
+  absl::StatusOr<LoadedPlan> loaded = own.ok() ? chain.Descend() : own.status();
   if (loaded.ok()) return finish(wanted, *std::move(loaded));
   if (absl::IsCancelled(loaded.status())) return loaded;
 
@@ -126,9 +126,9 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
       own.ok() ? FallbacksAfter(name, wanted, loaded.status()) : std::vector<Release>();
   if (auto other = LoadOtherVersion(name, request, wanted, earlier, load)) {
     auto& [release, plan] = *other;
-    if (ladder.has_found_fault())
-      source_->releases().Refuse(name, wanted.version.number(), ladder.offered_proof());
-    plan.failures = ladder.failures();
+    if (chain.has_found_fault())
+      source_->releases().Refuse(name, wanted.version.number(), chain.offered_proof());
+    plan.failures = chain.failures();
     plan.plan.warning =
         Annotate(loaded.status(), absl::StrCat("using version ", release.version.number(),
                                                " in place of ", wanted.version.number()));
@@ -137,12 +137,12 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const Pla
     return absl::AbortedError(absl::StrCat("load every member of ", name.release,
                                            " again: ", loaded->plan.warning.message()));
   }
-  if (absl::StatusOr<LoadedPlan> retried = ladder.RetryCrashed(); retried.ok())
+  if (absl::StatusOr<LoadedPlan> retried = chain.RetryCrashed(); retried.ok())
     return finish(wanted, *std::move(retried));
   // The next load may find that the release has been mended.
   const std::lock_guard lock(mutex_);
   if (running_.empty()) chosen_.erase(name.Whole().ToString());
-  return NoRightPlan(name, loaded.status(), ladder);
+  return NoRightPlan(name, loaded.status(), chain);
 }
 
 std::vector<Release> PlanLoader::FallbacksAfter(const ModelName& name, const Release& failed,
@@ -164,7 +164,7 @@ void PlanLoader::Hold(const std::string& purpose, const ModelName& name, const R
     const absl::StatusOr<PlanRequest> member = RequestForMember(request, name, each.version);
     if (member.ok()) files.merge(source_->fetcher().FilesOf(*member));
   }
-  source_->shelf().Hold(HolderOf(purpose, name, request), files);
+  source_->cache().Hold(HolderOf(purpose, name, request), files);
 }
 
 std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(
@@ -177,7 +177,7 @@ std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(
     const absl::StatusOr<PlanRequest> member = RequestForMember(request, name, release.version);
     if (!member.ok() || !tried.insert(release.version.number()).second) return std::nullopt;
     absl::StatusOr<LoadedPlan> loaded =
-        PlanLadder(*source_, *member, Freshness::kKeptFirst, load).Descend();
+        FallbackChain(*source_, *member, Freshness::kKeptFirst, load).Descend();
     return loaded.ok() ? std::optional(std::pair(release, *std::move(loaded))) : std::nullopt;
   };
   for (const Release& release : earlier) {
@@ -208,14 +208,14 @@ void PlanLoader::Remember(const ModelName& name, const Release& release, const P
   const PlanRequest fitted = {ModelRef::FromDigest(loaded.query.model), loaded.query.gpu,
                               request.options, request.call};
   Hold("running", name, release, fitted);
-  source_->shelf().Hold(HolderOf("loading", name, request), {});
+  source_->cache().Hold(HolderOf("loading", name, request), {});
   {
     const std::lock_guard lock(mutex_);
     chosen_.insert_or_assign(name.Whole().ToString(), release);
     const FetchedPlan bare = {
         .origin = loaded.plan.origin, .warning = loaded.plan.warning, .digest = loaded.plan.digest};
     running_[name.ToString()] = {
-        {bare, loaded.query, loaded.rung, loaded.version, loaded.failures}};
+        {bare, loaded.query, loaded.choice, loaded.version, loaded.failures}};
   }
   if (!source_->connection().has_server()) return;
   refresher_.Follow(name, fitted);

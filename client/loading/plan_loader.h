@@ -5,7 +5,7 @@
 #include <mutex>
 #include <string>
 
-#include "client/loading/plan_ladder.h"
+#include "client/loading/fallback_chain.h"
 #include "client/loading/refresher.h"
 
 namespace kiln {

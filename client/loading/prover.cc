@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/file_lock.h"
 #include "plan_format/support/status_macros.h"
 
@@ -15,16 +15,16 @@ uint64_t LoadsToSkip(uint32_t crashes) {
 }
 
 // Whether it loaded the plan, which it does not if the check has been passed before.
-absl::StatusOr<bool> Prove(Shelf& shelf, const FetchedPlan& plan, std::string_view check,
+absl::StatusOr<bool> Prove(DeviceCache& cache, const FetchedPlan& plan, std::string_view check,
                            std::string_view binaries, const GpuInfo& gpu, LoadFunction load,
                            AfterCrash after_crash) {
   const std::string name =
       Digest::OfFields({plan.digest.Hex(), DriverDigest(gpu).Hex(), check, binaries}).Hex();
-  const auto change = [&](auto edit) { shelf.ChangeNote<notes::Proof>(name, edit).IgnoreError(); };
+  const auto change = [&](auto edit) { cache.ChangeNote<notes::Proof>(name, edit).IgnoreError(); };
   // Names share these few locks. Who does not get one cannot tell a crash from a proof under way.
   const auto lock =
-      FileLock::TryAcquire(shelf.LockPath("proof-" + name.substr(0, 2))).value_or(nullptr);
-  const auto proof = shelf.ReadNote<notes::Proof>(name);
+      FileLock::TryAcquire(cache.LockPath("proof-" + name.substr(0, 2))).value_or(nullptr);
+  const auto proof = cache.ReadNote<notes::Proof>(name);
   if (!proof.failure().empty()) return absl::DataLossError(proof.failure());
   if (proof.has_passed()) return false;
   if (lock && after_crash == AfterCrash::kPassOver &&
@@ -62,7 +62,7 @@ absl::Status RequireCheck(const FetchedPlan& plan, std::string_view given_check)
       "up-to-date server, or make the bundle again");
 }
 
-absl::Status LoadProven(Shelf& shelf, const FetchedPlan& plan, std::string_view given_check,
+absl::Status LoadProven(DeviceCache& cache, const FetchedPlan& plan, std::string_view given_check,
                         const GpuInfo& gpu, LoadFunction load, AfterCrash after_crash) {
   KILN_RETURN_IF_ERROR(RequireCheck(plan, given_check));
   const auto load_from = [&](std::string_view binaries, AfterCrash policy) -> absl::Status {
@@ -70,7 +70,7 @@ absl::Status LoadProven(Shelf& shelf, const FetchedPlan& plan, std::string_view 
     for (const std::string_view check : {std::string_view(plan.self_check), given_check}) {
       if (check.empty()) continue;
       KILN_ASSIGN_OR_RETURN(const bool has_loaded,
-                            Prove(shelf, plan, check, binaries, gpu, load, policy));
+                            Prove(cache, plan, check, binaries, gpu, load, policy));
       is_loaded |= has_loaded;
     }
     return is_loaded ? absl::OkStatus() : load(plan.file, "", binaries);

@@ -5,8 +5,8 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
-#include "client/cache/shelf.h"
-#include "client/plan_source.h"
+#include "client/cache/device_cache.h"
+#include "client/fetch/plan_source.h"
 
 namespace kiln {
 
@@ -25,7 +25,7 @@ absl::Status RequireCheck(const FetchedPlan& plan, std::string_view given_check)
 // Loads the plan from its binaries or else from source, with its own check and the publisher's,
 // except those that it has passed on this driver. What has failed one is DataLoss from then on, and
 // what is passed over is Aborted. See also RequireCheck.
-absl::Status LoadProven(Shelf& shelf, const FetchedPlan& plan, std::string_view given_check,
+absl::Status LoadProven(DeviceCache& cache, const FetchedPlan& plan, std::string_view given_check,
                         const GpuInfo& gpu, LoadFunction load, AfterCrash after_crash);
 
 // Equal for the same plan with the same check, which a driver passes or fails alike.

@@ -7,7 +7,7 @@
 #include <string>
 #include <thread>
 
-#include "client/remote_source.h"
+#include "client/fetch/remote_source.h"
 
 namespace kiln {
 

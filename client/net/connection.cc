@@ -1,7 +1,7 @@
 #include "client/net/connection.h"
 
+#include "plan_format/protocol/wire.h"
 #include "plan_format/service/admin.pb.h"
-#include "plan_format/service/wire.h"
 
 namespace kiln {
 namespace {

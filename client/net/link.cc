@@ -14,7 +14,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

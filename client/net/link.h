@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/net/transport.h"
-#include "plan_format/service/local_socket.h"
+#include "plan_format/protocol/local_socket.h"
 
 namespace grpc {
 class Channel;

@@ -9,7 +9,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "client/net/link.h"
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

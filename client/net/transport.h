@@ -7,7 +7,7 @@
 #include "absl/status/statusor.h"
 #include "client/net/call_options.h"
 #include "client/net/server_options.h"
-#include "plan_format/service/methods.h"
+#include "plan_format/protocol/methods.h"
 
 namespace kiln {
 

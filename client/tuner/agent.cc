@@ -3,9 +3,9 @@
 #include "absl/strings/str_format.h"
 #include "client/tuner/trial_support.h"
 #include "executor/checked_load.h"
-#include "plan_format/load_errors.h"
-#include "plan_format/service/overload.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/plan/load_errors.h"
+#include "plan_format/protocol/overload.h"
+#include "plan_format/protocol/wire.h"
 
 namespace kiln {
 namespace {

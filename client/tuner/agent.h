@@ -4,7 +4,7 @@
 #include <set>
 #include <string>
 
-#include "client/remote_source.h"
+#include "client/fetch/remote_source.h"
 #include "client/tuner/tuner.h"
 
 namespace kiln {

@@ -8,7 +8,7 @@
 #include "absl/time/clock.h"
 #include "client/tuner/checking.h"
 #include "client/tuner/trial_support.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

@@ -6,7 +6,7 @@
 
 #include "absl/status/statusor.h"
 #include "executor/device.h"
-#include "plan_format/service/tuning_session.h"
+#include "plan_format/protocol/tuning_session.h"
 
 namespace kiln {
 

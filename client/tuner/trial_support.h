@@ -6,8 +6,8 @@
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
-#include "plan_format/service/overload.h"
-#include "plan_format/service/tuning_session.h"
+#include "plan_format/protocol/overload.h"
+#include "plan_format/protocol/tuning_session.h"
 
 // What trials of kernels and of whole plans have in common.
 namespace kiln {

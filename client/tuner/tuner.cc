@@ -29,7 +29,7 @@ class Tuner {
       if (!key) Pause();
       // Another tuner may have finished the work before it was claimed here.
       KILN_RETURN_IF_ERROR(Refresh());
-      const auto claimed = std::ranges::find(pending_, key.value_or(""), &Proposal::key);
+      const auto claimed = std::ranges::find(pending_, key.value_or(""), &TuningTask::key);
       if (claimed == pending_.end()) continue;
       const absl::Status status = Measure(*claimed);
       if (!status.ok() && !absl::IsAborted(status)) return status;
@@ -72,20 +72,20 @@ class Tuner {
 
  private:
   int KernelsPending() const {
-    return static_cast<int>(std::ranges::count(pending_, false, &Proposal::whole_plans));
+    return static_cast<int>(std::ranges::count(pending_, false, &TuningTask::whole_plans));
   }
 
   absl::Status Refresh() {
     const bool kernels_may_change = pending_.empty() || pending_.front().whole_plans;
     KILN_ASSIGN_OR_RETURN(pending_, session_.Propose(options_.max_configs));
     // What has no correct config gets no record, and is proposed for ever.
-    std::erase_if(pending_, [&](const Proposal& work) { return tried_.contains(work.key); });
+    std::erase_if(pending_, [&](const TuningTask& work) { return tried_.contains(work.key); });
     total_ = std::max(kernels_may_change ? 0 : total_, KernelsPending());
     return absl::OkStatus();
   }
 
   absl::StatusOr<std::optional<std::string>> ClaimNext() {
-    for (const Proposal& proposal : pending_) {
+    for (const TuningTask& proposal : pending_) {
       KILN_ASSIGN_OR_RETURN(grant_, session_.Claim(proposal.key));
       if (grant_.is_granted) return proposal.key;
       if (proposal.whole_plans) break;
@@ -107,7 +107,7 @@ class Tuner {
     return grant.abandoned < kMostAbandonments;
   }
 
-  absl::StatusOr<std::vector<Measurement>> MeasureConfigs(const Proposal& proposal) {
+  absl::StatusOr<std::vector<Measurement>> MeasureConfigs(const TuningTask& proposal) {
     const auto may_try = [&](const std::string& config) { return MayTry(proposal.key, config); };
     std::vector<Measurement> all;
     // More have died than the configs can account for.
@@ -127,7 +127,7 @@ class Tuner {
     return all;
   }
 
-  absl::Status Measure(const Proposal& proposal) {
+  absl::Status Measure(const TuningTask& proposal) {
     ShowProgress(proposal.description);
     tried_.insert(proposal.key);
     TunedChoice choice{proposal};
@@ -151,7 +151,7 @@ class Tuner {
   // Of the latest claim of a proposal.
   Grant grant_;
   int total_ = 0;
-  std::vector<Proposal> pending_;
+  std::vector<TuningTask> pending_;
   std::set<std::string> tried_;
   TuningSummary summary_;
 };

@@ -8,7 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
-#include "client/plan_source.h"
+#include "client/fetch/plan_source.h"
 #include "executor/device.h"
 
 namespace kiln {
@@ -32,7 +32,7 @@ struct TunerOptions {
 
 // A proposal, and what came of it.
 struct TunedChoice {
-  Proposal proposal;
+  TuningTask proposal;
   // In the order of proposal.configs.
   std::vector<Measurement> measurements;
   // Empty if every config failed. Then nothing is recorded.

@@ -6,8 +6,8 @@
 #include "absl/strings/numbers.h"
 #include "client/tuner/checking.h"
 #include "client/tuner/trial_support.h"
-#include "plan_format/sample_plan.h"
-#include "plan_format/self_check.h"
+#include "plan_format/plan/sample_plan.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -100,7 +100,7 @@ struct FakeDevice : Device {
 
 // What the fake source proposes, and what it was told.
 struct Script {
-  std::vector<Proposal> kernels;
+  std::vector<TuningTask> kernels;
   std::optional<std::string> candidate;
   // Another tuner holds these, and records each when it has been asked for twice.
   std::map<std::string, int> held;
@@ -112,7 +112,7 @@ class FakeSession : public TuningSession {
  public:
   explicit FakeSession(Script& script) : script_(script) {}
 
-  absl::StatusOr<std::vector<Proposal>> Propose(uint32_t /*max_configs*/) override {
+  absl::StatusOr<std::vector<TuningTask>> Propose(uint32_t /*max_configs*/) override {
     return script_.kernels;
   }
   absl::StatusOr<Grant> Claim(const std::string& work) override {
@@ -317,6 +317,14 @@ TEST(CheckAgreementTest, TheBoundFollowsPrecisionAndScale) {
   EXPECT_FALSE(Agree({1, 0}, {1.002, 0}, KernelTolerance(Precision::kF32)));
   EXPECT_TRUE(Agree({1, 0}, {1.002, 0}, KernelTolerance(Precision::kF16)));
   EXPECT_FALSE(Agree({1e-9, 0}, {2e-9, 0}, KernelTolerance(Precision::kF32)));
+}
+
+TEST(CheckAgreementTest, EveryBitOfALongCounts) {
+  Tensor large = Tensor::Zeros(DataType::kInt64, {1});
+  large.As<int64_t>()[0] = int64_t{1} << 60;
+  Tensor next = large;
+  ++next.As<int64_t>()[0];
+  EXPECT_ERROR(CheckAgreement(large, next, PlanTolerance(Precision::kF16)), "differs");
 }
 
 TEST(CheckAgreementTest, OnlyQuantisedIntegersMayDiffer) {

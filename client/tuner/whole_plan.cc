@@ -11,7 +11,7 @@
 #include "client/tuner/checking.h"
 #include "client/tuner/trial_support.h"
 #include "executor/checked_load.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -190,7 +190,7 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
 }
 
 absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,
-                                                           const Proposal& proposal,
+                                                           const TuningTask& proposal,
                                                            MayTry may_try) {
   Contest contest(device);
   for (const std::string& config : proposal.configs) {

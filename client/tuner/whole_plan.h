@@ -7,7 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "executor/device.h"
-#include "plan_format/service/tuning_session.h"
+#include "plan_format/protocol/tuning_session.h"
 
 namespace kiln {
 
@@ -28,7 +28,7 @@ using MayTry = absl::FunctionRef<absl::StatusOr<bool>(const std::string& config)
 
 // MeasureKernel for a proposal of whole plans. Each must give the outputs of the first that runs.
 absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,
-                                                           const Proposal& proposal,
+                                                           const TuningTask& proposal,
                                                            MayTry may_try);
 
 }  // namespace kiln

@@ -2,10 +2,6 @@
 
 namespace kiln {
 
-const Dialect& DialectOf(Backend backend) {
-  return backend == Backend::kOpenCl ? OpenClDialect() : GlslDialect();
-}
-
 Formula CommonFormula(ScalarOp op, ValueType type) {
   using enum ScalarOp;
   // clang-format off

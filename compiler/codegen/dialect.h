@@ -6,7 +6,8 @@
 #include <vector>
 
 #include "compiler/graph/scalar_op.h"
-#include "plan_format/plan.h"
+#include "compiler/target/gpu_traits.h"
+#include "plan_format/plan/plan.h"
 
 // All that differs between OpenCL C 1.2 and GLSL ES 3.10.
 namespace kiln {
@@ -126,8 +127,7 @@ class Dialect {
 };
 
 const Dialect& OpenClDialect();
-const Dialect& GlslDialect();
-const Dialect& DialectOf(Backend backend);
+const Dialect& GlslDialect(const DriverFaults& faults);
 
 // The formula, if both languages write it alike.
 Formula CommonFormula(ScalarOp op, ValueType type);

@@ -9,17 +9,19 @@
 namespace kiln {
 namespace {
 
-// A driver cannot see through this. A grid has one layer, so the bits stay as they are. It has two
-// uses:
-// - Drivers simplify as if every float were finite and exact: x - x and x * 0 become 0.
-// - NVIDIA's driver 580 turns (x >> n) + a into one instruction, IMAD.HI, and then sometimes takes
-//   (x >> n) + b for the same value. So every right shift and quotient that may be added to
-//   something passes through it.
+// Drivers simplify as if every float were finite and exact: x - x and x * 0 become 0. They cannot
+// see through this. A grid has one layer, so the bits stay as they are.
 constexpr char kOpaqueFunctions[] = R"(int opaque(int x) { return x | int(gl_WorkGroupID.z); }
 ivec4 opaque(ivec4 x) { return x | int(gl_WorkGroupID.z); }
 float opaque(float x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.z); }
 vec4 opaque(vec4 x) { return uintBitsToFloat(floatBitsToUint(x) | gl_WorkGroupID.z); }
 )";
+
+// Every right shift and quotient that may be added to something passes through SHIFTED. NVIDIA's
+// driver 580 turns (x >> n) + a into one instruction, IMAD.HI, and then sometimes takes
+// (x >> n) + b for the same value.
+constexpr char kHiddenShifts[] = "#define SHIFTED(x) opaque(x)\n";
+constexpr char kPlainShifts[] = "#define SHIFTED(x) (x)\n";
 
 // packHalf2x16 may round either way, and Mesa truncates, so the value is rounded first.
 constexpr char kHalfFunctions[] = R"(vec4 from_halves(uvec2 h) {
@@ -39,7 +41,7 @@ constexpr char kByteFunction[] =
 
 // Other threads may be writing the rest of the word.
 constexpr char kNarrowStore[] = R"(void $0_put(int o, int i, int bits, uint v) {
-  int word = o + opaque(i >> (bits == 8 ? 2 : 1)), shift = ((i & 3) * bits) & 31;
+  int word = o + SHIFTED(i >> (bits == 8 ? 2 : 1)), shift = ((i & 3) * bits) & 31;
   uint mask = ((1u << bits) - 1u) << shift;
   atomicAnd($0$1[word], ~mask);
   atomicOr($0$1[word], (v << shift) & mask);
@@ -63,7 +65,7 @@ std::string Swizzle(int first, int count) {
 std::string Accessors(const std::string& buffer, int width, int count, bool is_written) {
   std::vector<std::string> elements;
   std::string stores;
-  const std::string start = width == 1 ? "o" : absl::StrCat("opaque(o >> ", width / 2, ")");
+  const std::string start = width == 1 ? "o" : absl::StrCat("SHIFTED(o >> ", width / 2, ")");
   for (int part = 0; part < count / width; ++part) {
     elements.push_back(
         absl::Substitute("$0$1[$2 + i * $3 + $4]", buffer, width, start, count / width, part));
@@ -139,6 +141,8 @@ std::string Objects(const KernelParts& parts) {
 
 class Glsl final : public Dialect {
  public:
+  explicit Glsl(bool may_meet_nvidia) : may_meet_nvidia_(may_meet_nvidia) {}
+
   std::string TypeName(ValueType type, int lanes) const override {
     if (type == ValueType::kFloat) return lanes == 1 ? "float" : "vec4";
     return lanes == 1 ? "int" : "ivec4";
@@ -169,13 +173,13 @@ class Glsl final : public Dialect {
 
   std::string Unsigned(const std::string& index, char op, int64_t divisor) const override {
     if (op == '%') return absl::Substitute("int(uint($0) % $1u)", index, divisor);
-    return absl::Substitute("opaque(int(uint($0) / $1u))", index, divisor);
+    return absl::Substitute("SHIFTED(int(uint($0) / $1u))", index, divisor);
   }
 
   std::string Select(const std::vector<std::string>& clauses, const std::string& yes,
                      const std::string& no, int lanes, bool may_become_halves) const override {
     // NVIDIA's driver 580 gives garbage for a product of mediump values if one comes from mix().
-    if (may_become_halves)
+    if (may_become_halves && may_meet_nvidia_)
       return absl::StrCat("(", absl::StrJoin(clauses, " && "), ") ? ", yes, " : ", no);
     return absl::Substitute("mix($0, $1, $2($3))", no, yes, lanes == 1 ? "bool" : "bvec4",
                             absl::StrJoin(clauses, " && "));
@@ -189,10 +193,11 @@ class Glsl final : public Dialect {
                    int lanes) const override {
     const char* form = "$3($0_get$4(o[$1], $2))";
     if (tensor.storage == DataType::kFloat16) {
-      form = lanes == 1 ? "unpackHalf2x16($0_get1(o[$1], opaque(($2) >> 1)) >> (16 * (($2) & 1))).x"
-                        : "from_halves($0_get2(o[$1], $2))";
+      form = lanes == 1
+                 ? "unpackHalf2x16($0_get1(o[$1], SHIFTED(($2) >> 1)) >> (16 * (($2) & 1))).x"
+                 : "from_halves($0_get2(o[$1], $2))";
     } else if (tensor.storage == DataType::kUint8) {
-      form = lanes == 1 ? "float(($0_get1(o[$1], opaque(($2) >> 2)) >> (8 * (($2) & 3))) & 255u)"
+      form = lanes == 1 ? "float(($0_get1(o[$1], SHIFTED(($2) >> 2)) >> (8 * (($2) & 3))) & 255u)"
                         : "vec4((uvec4($0_get1(o[$1], $2)) >> uvec4(0, 8, 16, 24)) & 255u)";
     }
     const std::string conversion =
@@ -244,7 +249,8 @@ class Glsl final : public Dialect {
     if (!parts.tensors.empty()) {
       absl::StrAppend(&source, "layout(location = 0) uniform int o[", parts.tensors.size(), "];\n");
     }
-    absl::StrAppend(&source, kOpaqueFunctions, Objects(parts));
+    absl::StrAppend(&source, kOpaqueFunctions, may_meet_nvidia_ ? kHiddenShifts : kPlainShifts,
+                    Objects(parts));
     const auto takes_bytes = [](const TensorArgument& tensor) {
       return tensor.is_written && tensor.storage == DataType::kUint8;
     };
@@ -258,13 +264,17 @@ class Glsl final : public Dialect {
     }
     return absl::StrCat(source, kMainStart, parts.body, "}\n");
   }
+
+ private:
+  bool may_meet_nvidia_;
 };
 
 }  // namespace
 
-const Dialect& GlslDialect() {
-  static const Glsl kDialect;
-  return kDialect;
+const Dialect& GlslDialect(const DriverFaults& faults) {
+  static const Glsl kPlain(false);
+  static const Glsl kForNvidia(true);
+  return faults.nvidia_glsl ? kForNvidia : kPlain;
 }
 
 }  // namespace kiln

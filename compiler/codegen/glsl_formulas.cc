@@ -154,7 +154,7 @@ constexpr Helper kSaturate = {R"(int saturate_to_int(float x) {
 )"};
 
 constexpr Helper kQuotient = {R"(int quotient(int x, int y) {
-  int q = opaque(int(uint(abs(x)) / max(uint(abs(y)), 1u)));
+  int q = SHIFTED(int(uint(abs(x)) / max(uint(abs(y)), 1u)));
   return y == 0 ? 0 : (x < 0) == (y < 0) ? q : -q;
 }
 )"};
@@ -169,7 +169,7 @@ constexpr Helper kIntRemainder = {R"(int int_remainder(int x, int y) {
 constexpr Helper kHighProduct = {R"(int high_product(int x, int y) {
   uint high, low;
   umulExtended(uint(opaque(x)), uint(opaque(y)), high, low);
-  return opaque(int(high));
+  return SHIFTED(int(high));
 }
 )"};
 
@@ -212,7 +212,7 @@ constexpr Helper kPairQuotient = {R"(ivec2 pair_quotient(ivec4 words) {
 )",
                                   &kNegatedPair, 65};
 
-Formula FloatFormula(ScalarOp op) {
+Formula GlslFloatFormula(ScalarOp op) {
   // clang-format off
   switch (op) {
     case kNeg: return {"opaque(-$0)", true};
@@ -250,7 +250,7 @@ Formula FloatFormula(ScalarOp op) {
   // clang-format on
 }
 
-Formula IntFormula(ScalarOp op, ValueType type) {
+Formula GlslIntFormula(ScalarOp op, ValueType type) {
   // clang-format off
   switch (op) {
     case kAbs: return {"abs($0)", true};
@@ -258,7 +258,7 @@ Formula IntFormula(ScalarOp op, ValueType type) {
     case kToFloat: return {"opaque(float($0))"};
     case kDiv: return {"quotient($0, $1)", false, &kQuotient};
     case kRem: return {"int_remainder($0, $1)", false, &kIntRemainder};
-    case kShiftRight: return {"opaque($0 >> ($1 & 31))", true};
+    case kShiftRight: return {"SHIFTED($0 >> ($1 & 31))", true};
     case kMulHigh: return {"high_product($0, $1)", false, &kHighProduct};
     case kPairToFloat: return {"pair_as_float($0, $1)", false, &kPairAsFloat};
     case kPairDivLow: return {"pair_quotient(ivec4($0, $1, $2, $3)).x", false, &kPairQuotient};
@@ -271,7 +271,7 @@ Formula IntFormula(ScalarOp op, ValueType type) {
 }  // namespace
 
 Formula GlslFormula(ScalarOp op, ValueType type) {
-  return type == ValueType::kFloat ? FloatFormula(op) : IntFormula(op, type);
+  return type == ValueType::kFloat ? GlslFloatFormula(op) : GlslIntFormula(op, type);
 }
 
 }  // namespace kiln

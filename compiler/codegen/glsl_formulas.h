@@ -6,7 +6,7 @@ namespace kiln {
 
 // GLSL ES lacks some of C's functions, leaves others undefined for negative operands, and allows
 // the inverse trigonometric ones thousands of ulps. These formulas make up for that. They call
-// `opaque`, which every kernel defines.
+// `opaque` and `SHIFTED`, which every kernel defines.
 Formula GlslFormula(ScalarOp op, ValueType type);
 
 }  // namespace kiln

@@ -34,9 +34,9 @@ int WidestOf(const std::vector<Expr>& values) {
 }  // namespace
 
 KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
-    : dialect_(DialectOf(gpu.backend)),
+    : dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect() : GlslDialect(FaultsOf(gpu))),
       style_(style),
-      may_meet_pocl_(gpu.backend == Backend::kOpenCl && (gpu.is_cpu || gpu.vendor.empty())),
+      may_meet_pocl_(FaultsOf(gpu).pocl_barriers),
       parts_{.threads = threads, .limits = gpu.limits},
       scopes_(1) {}
 
@@ -377,7 +377,9 @@ void KernelBuilder::Block(const std::string& header, absl::FunctionRef<void()> b
   const int barriers_before = barriers_;
   body();
   // PoCL 3.1 runs what follows a block's last barrier as if every thread were the first.
-  if (barriers_ > barriers_before && !parts_.body.ends_with(dialect_.Barrier() + "\n")) Barrier();
+  if (may_meet_pocl_ && barriers_ > barriers_before &&
+      !parts_.body.ends_with(dialect_.Barrier() + "\n"))
+    Barrier();
   scopes_.pop_back();
   Line("}");
 }

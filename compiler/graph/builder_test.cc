@@ -4,8 +4,8 @@
 #include <string>
 
 #include "compiler/graph/byte_weights.h"
+#include "compiler/graph/interval.h"
 #include "compiler/graph/limits.h"
-#include "compiler/graph/span.h"
 #include "compiler/graph/testing.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -141,10 +141,10 @@ TEST(ByteOffset, IsTheLeastOfWholeNumbersThatFitAByte) {
   EXPECT_EQ(ByteOffset(Floats{3e9}), std::nullopt);
 }
 
-TEST(InsideSpan, HoldsThePositionsInside) {
+TEST(InsideInterval, HoldsThePositionsInside) {
   for (int64_t start = -8; start <= 12; ++start) {
     for (int64_t step = -3; step <= 3; ++step) {
-      const Span span = InsideSpan(start, step, 6, 5);
+      const Interval span = InsideInterval(start, step, 6, 5);
       for (int64_t i = -1; i <= 6; ++i) {
         const int64_t position = start + i * step;
         EXPECT_EQ(i >= span.begin && i < span.end,

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "compiler/graph/evaluate.h"
+#include "compiler/graph/interval.h"
 #include "compiler/graph/rows.h"
-#include "compiler/graph/span.h"
 
 namespace kiln {
 namespace {
@@ -61,7 +61,7 @@ void Evaluate(const op::Slice& slice, Arguments arguments, Tensor& result) {
   Shape inside;
   for (size_t axis = 0; axis < x.shape.size(); ++axis) {
     const auto [begin, end] =
-        InsideSpan(slice.start[axis], slice.step[axis], result.shape[axis], x.shape[axis]);
+        InsideInterval(slice.start[axis], slice.step[axis], result.shape[axis], x.shape[axis]);
     if (begin == end) return;
     inside.push_back(end - begin);
     from += (slice.start[axis] + begin * slice.step[axis]) * from_strides[axis];

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "compiler/graph/scalar_op.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // A model as a few primitives over static shapes of any rank. Only GraphBuilder makes graphs, so
 // every Graph is well formed, and each node but the inputs is needed by an output, a state or a

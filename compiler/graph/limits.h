@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "absl/status/status.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // What the compiler accepts. The limits bound the time and memory that any model can cost, and
 // keep every index of a kernel within 32 bits. Passing one is ResourceExhausted.

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <initializer_list>
 #include <optional>
 #include <span>
 #include <string>
@@ -93,6 +95,10 @@ enum class ScalarOp : uint8_t {
 };
 
 inline constexpr int kMaxArity = 4;
+
+inline bool IsAmong(ScalarOp op, std::initializer_list<ScalarOp> ops) {
+  return std::ranges::count(ops, op) != 0;
+}
 
 int Arity(ScalarOp op);
 // "add", "less_equal".

@@ -3,25 +3,9 @@ load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 package(default_visibility = ["//:compiler_users"])
 
 kiln_library(
-    name = "model_file",
-    hdrs = ["model_file.h"],
-    deps = ["//plan_format:tensor"],
-)
-
-kiln_library(
-    name = "input_shapes",
-    srcs = ["input_shapes.cc"],
-    hdrs = ["input_shapes.h"],
-    deps = [
-        ":model_file",
-        "//plan_format/support:status_macros",
-    ],
-)
-
-kiln_library(
-    name = "unsupported",
-    srcs = ["unsupported.cc"],
-    hdrs = ["unsupported.h"],
+    name = "common",
+    exclude = ["import.*"],
+    deps = ["//plan_format/plan"],
 )
 
 kiln_library(
@@ -29,25 +13,16 @@ kiln_library(
     srcs = ["import.cc"],
     hdrs = ["import.h"],
     deps = [
-        ":model_file",
-        "//compiler:options",
+        ":common",
         "//compiler/graph",
-        "//compiler/import/onnx:onnx_importer",
-        "//compiler/import/tflite:tflite_importer",
-        "//plan_format/support:status_macros",
+        "//compiler/import/onnx",
+        "//compiler/import/tflite",
+        "//compiler:options",
     ],
 )
 
 kiln_test(
     name = "import_test",
     data = ["//docs:operators.md"],
-    deps = [
-        ":import",
-        ":input_shapes",
-        ":unsupported",
-        "//compiler/graph",
-        "//compiler/import/onnx:onnx_importer",
-        "//compiler/import/tflite:model_writer",
-        "//compiler/import/tflite:tflite_importer",
-    ],
+    deps = [":import", "//compiler/import/tflite:model_writer"],
 )

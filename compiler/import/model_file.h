@@ -5,7 +5,7 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // What callers and importers say to each other about a model's file.
 namespace kiln {

@@ -5,7 +5,7 @@
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/index.h"
 #include "compiler/kernels/geometry.h"
-#include "compiler/memory/arena_planner.h"
+#include "compiler/partition/arena_planner.h"
 
 namespace kiln {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/kernels/families.h"
-#include "compiler/tuning/gpu_traits.h"
+#include "compiler/target/gpu_traits.h"
 
 namespace kiln {
 namespace {

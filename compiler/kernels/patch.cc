@@ -46,7 +46,7 @@ Reach Unite(const Reach& a, const Reach& b) {
   return {a.scale, std::min(a.low, b.low), std::max(a.high, b.high)};
 }
 
-Span Unite(const Span& a, const Span& b) {
+PatchAxis Unite(const PatchAxis& a, const PatchAxis& b) {
   if (a.step != b.step) return {};
   const int64_t offset = std::min(a.offset, b.offset);
   return {a.step, offset, std::max(a.offset + a.extent, b.offset + b.extent) - offset};
@@ -81,7 +81,7 @@ void PatchDemand::Add(const Patch& reader, const Footprint& footprint) {
   for (int axis = 0; axis < kPatchAxes; ++axis) {
     const auto [step, offset, extent] = reader[axis];
     const Reach reach = Compose({step, offset, offset + extent - 1}, footprint[axis]);
-    const Span span = {reach.scale, reach.low, reach.high - reach.low + 1};
+    const PatchAxis span = {reach.scale, reach.low, reach.high - reach.low + 1};
     spans_[axis] = Unite(spans_[axis].value_or(span), span);
   }
 }
@@ -94,12 +94,12 @@ Patch PatchDemand::Resolve(const Graph& graph, const Fusion& fusion, const Patch
     if (own_axis < 0) continue;
     const int64_t whole = fusion.domain[own_axis];
     const int64_t share = DivideUp(whole, grid[axis]);
-    Span span = spans_[axis].value_or(Span{share, 0, share});
-    if (is_kept) span = span.step < share ? Span{} : Unite(span, {span.step, 0, span.step});
+    PatchAxis span = spans_[axis].value_or(PatchAxis{share, 0, share});
+    if (is_kept) span = span.step < share ? PatchAxis{} : Unite(span, {span.step, 0, span.step});
     const bool is_reduced =
         fusion.family == Family::kRow && graph[fusion.anchors[0]].shape[own_axis] != whole;
     const bool is_whole = span.step == 0 || span.extent >= whole || grid[axis] == 1 || is_reduced;
-    patch[axis] = is_whole ? Span{.extent = whole} : span;
+    patch[axis] = is_whole ? PatchAxis{.extent = whole} : span;
   }
   return patch;
 }

@@ -26,12 +26,12 @@ std::map<SlotId, Footprint> FindFootprints(const Graph& graph, const Fusion& fus
 
 // Along one axis, patch i covers `extent` positions from i * step + offset; some may lie outside
 // the tensor. A step of 0 means that every group covers the whole axis.
-struct Span {
+struct PatchAxis {
   int64_t step = 0;
   int64_t offset = 0;
   int64_t extent = 1;
 };
-using Patch = std::array<Span, kPatchAxes>;
+using Patch = std::array<PatchAxis, kPatchAxes>;
 
 // Collects what a stage must cover.
 class PatchDemand {
@@ -44,7 +44,7 @@ class PatchDemand {
                 bool is_kept) const;
 
  private:
-  std::array<std::optional<Span>, kPatchAxes> spans_;
+  std::array<std::optional<PatchAxis>, kPatchAxes> spans_;
 };
 
 // The tensor's axis that is patch axis `axis`; negative if it has none.

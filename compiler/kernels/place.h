@@ -2,7 +2,7 @@
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/index.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 namespace kiln {
 

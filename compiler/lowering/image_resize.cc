@@ -54,9 +54,9 @@ class AxisMapping {
       case CoordinateMode::kHalfPixelForNearest:
         return Unscale(i + 0.5);
       case CoordinateMode::kAlignCorners:
-        return to_ > 1 ? Stretch(i, from_ - 1, to_ - 1) : 0;
+        return to_ > 1 ? FusionRange(i, from_ - 1, to_ - 1) : 0;
       case CoordinateMode::kAlignCornersForNearest:
-        return to_ > 1 ? Stretch(i + 0.5, from_ - 1, to_ - 1) : Unscale(i + 0.5);
+        return to_ > 1 ? FusionRange(i + 0.5, from_ - 1, to_ - 1) : Unscale(i + 0.5);
       case CoordinateMode::kCropAndResize:
         return std::lerp(axis_.crop_start, axis_.crop_end, to_ > 1 ? i / (to_ - 1) : 0.5) *
                (from_ - 1);
@@ -65,9 +65,11 @@ class AxisMapping {
   }
 
  private:
-  double Unscale(double i) const { return axis_.scale ? i / *axis_.scale : Stretch(i, from_, to_); }
+  double Unscale(double i) const {
+    return axis_.scale ? i / *axis_.scale : FusionRange(i, from_, to_);
+  }
 
-  double Stretch(double i, double from, double to) const {
+  double FusionRange(double i, double from, double to) const {
     if (!options_.single_precision_step) return i * from / to;
     return static_cast<float>(i) * (static_cast<float>(from) / static_cast<float>(to));
   }

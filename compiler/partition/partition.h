@@ -6,7 +6,7 @@
 
 #include "compiler/graph/graph.h"
 #include "compiler/passes/io_formats.h"
-#include "plan_format/plan.h"
+#include "plan_format/plan/plan.h"
 
 // A graph cut into the pieces that become kernels, and the tensors that pass between them.
 namespace kiln {

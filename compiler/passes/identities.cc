@@ -13,10 +13,6 @@ namespace {
 
 using enum ScalarOp;
 
-bool IsAmong(ScalarOp op, std::initializer_list<ScalarOp> ops) {
-  return std::ranges::count(ops, op) != 0;
-}
-
 bool IsMap(const Node& node, ScalarOp op) {
   return node.Is<op::Map>() && node.As<op::Map>()->op == op;
 }

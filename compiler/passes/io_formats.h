@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
-#include "plan_format/inference_options.h"
+#include "plan_format/plan/inference_options.h"
 
 namespace kiln {
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <optional>
 
+#include "compiler/graph/interval.h"
 #include "compiler/graph/limits.h"
-#include "compiler/graph/span.h"
 
 namespace kiln {
 namespace {
@@ -24,8 +24,9 @@ std::optional<op::Slice> Compose(const op::Slice& inner, const op::Slice& outer,
     const int64_t step = count == 1 ? 1 : outer.step[axis] * inner.step[axis];
     if (std::abs(start) > kMaxElements || std::abs(step) > kMaxElements / count)
       return std::nullopt;
-    const Span in_middle = InsideSpan(outer.start[axis], outer.step[axis], count, middle[axis]);
-    const Span in_source = InsideSpan(start, step, count, source[axis]);
+    const Interval in_middle =
+        InsideInterval(outer.start[axis], outer.step[axis], count, middle[axis]);
+    const Interval in_source = InsideInterval(start, step, count, source[axis]);
     if (in_source.size() > 0 &&
         (in_source.begin < in_middle.begin || in_source.end > in_middle.end)) {
       return std::nullopt;

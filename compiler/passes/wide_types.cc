@@ -16,10 +16,6 @@ bool IsWide(const Node& node) { return node.type == kLong || node.type == kDoubl
 
 bool IsFloatValue(double value) { return std::isnan(value) || static_cast<float>(value) == value; }
 
-bool IsAmong(ScalarOp op, std::initializer_list<ScalarOp> ops) {
-  return std::ranges::count(ops, op) != 0;
-}
-
 class Narrower {
  public:
   explicit Narrower(const Graph& graph) : graph_(graph), ranges_(FindValueRanges(graph)) {}

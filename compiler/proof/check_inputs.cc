@@ -9,8 +9,8 @@
 #include "compiler/proof/integer_range.h"
 #include "compiler/proof/layouts.h"
 #include "compiler/proof/work.h"
-#include "plan_format/seeded_values.h"
-#include "plan_format/self_check.h"
+#include "plan_format/plan/seeded_values.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

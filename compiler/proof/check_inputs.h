@@ -5,7 +5,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
 #include "compiler/passes/io_formats.h"
-#include "plan_format/plan.h"
+#include "plan_format/plan/plan.h"
 
 namespace kiln {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
-#include "compiler/graph/span.h"
+#include "compiler/graph/interval.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -61,7 +61,7 @@ NodeId ConstantOf(GraphBuilder& builder, const std::vector<double>& values, Valu
 }
 
 // Visits all `terms` of `count` elements, as some elements with some of their terms at a time.
-void ForEachPart(int64_t count, int64_t terms, absl::FunctionRef<void(Span, Span)> visit) {
+void ForEachPart(int64_t count, int64_t terms, absl::FunctionRef<void(Interval, Interval)> visit) {
   const int64_t elements = std::max<int64_t>(kTermsPerBatch / std::max<int64_t>(terms, 1), 1);
   for (int64_t first = 0; first < count; first += elements) {
     for (int64_t term = 0; term < terms; term += kTermsPerBatch) {
@@ -71,7 +71,8 @@ void ForEachPart(int64_t count, int64_t terms, absl::FunctionRef<void(Span, Span
   }
 }
 
-std::vector<int64_t> LocateAll(const std::vector<int64_t>& positions, Span elements, Span terms,
+std::vector<int64_t> LocateAll(const std::vector<int64_t>& positions, Interval elements,
+                               Interval terms,
                                absl::FunctionRef<int64_t(int64_t, int64_t)> locate) {
   std::vector<int64_t> located;
   located.reserve(elements.size() * terms.size());
@@ -294,7 +295,7 @@ ElementSampler::Values ElementSampler::Combine(const Node& node, const Positions
 ElementSampler::Values ElementSampler::SumProducts(const Node& node, const Positions& positions,
                                                    int64_t terms, Locate left, Locate right) {
   Values sums(positions.size());
-  ForEachPart(std::ssize(positions), terms, [&](Span elements, Span part) {
+  ForEachPart(std::ssize(positions), terms, [&](Interval elements, Interval part) {
     const Positions lefts = LocateAll(positions, elements, part, left);
     const Values x = AtOr(node.operands[0], lefts, 0);
     const Values y = AtOr(node.operands[1], LocateAll(positions, elements, part, right), 0);
@@ -311,7 +312,7 @@ ElementSampler::Values ElementSampler::Fold(const Node& node, ScalarOp op,
                                             Locate term) {
   const double identity = Identity(op, node.type);
   Values totals(positions.size(), identity);
-  ForEachPart(std::ssize(positions), terms, [&](Span elements, Span part) {
+  ForEachPart(std::ssize(positions), terms, [&](Interval elements, Interval part) {
     const Values x = AtOr(node.operands[0], LocateAll(positions, elements, part, term), identity);
     const Values before(totals.begin() + elements.begin, totals.begin() + elements.end);
     GraphBuilder builder;

@@ -8,7 +8,7 @@
 #include "compiler/proof/integer_range.h"
 #include "compiler/proof/layouts.h"
 #include "compiler/proof/sensitivity.h"
-#include "plan_format/kernel_check.h"
+#include "plan_format/plan/kernel_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "plan_format/objects.h"
+#include "plan_format/plan/objects.h"
 
 // Between a dense tensor and the same in a port's layout.
 namespace kiln {

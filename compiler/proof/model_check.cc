@@ -8,7 +8,7 @@
 #include "compiler/proof/layouts.h"
 #include "compiler/proof/sensitivity.h"
 #include "compiler/proof/work.h"
-#include "plan_format/self_check.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/half.h"
 #include "plan_format/support/status_macros.h"
 

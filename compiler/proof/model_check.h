@@ -6,7 +6,7 @@
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
 #include "compiler/passes/io_formats.h"
-#include "plan_format/plan.h"
+#include "plan_format/plan/plan.h"
 
 // Self-checks of a whole model. The graph is as it was imported, with its formats applied, so that
 // a check shares no pass with the plans that it judges.

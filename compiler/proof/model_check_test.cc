@@ -8,9 +8,9 @@
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/proof/check_inputs.h"
-#include "plan_format/companions_generated.h"
-#include "plan_format/flat_file.h"
-#include "plan_format/self_check.h"
+#include "plan_format/device/flat_file.h"
+#include "plan_format/plan/companions_generated.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "plan_format/seeded_values.h"
+#include "plan_format/plan/seeded_values.h"
 
 namespace kiln {
 namespace {

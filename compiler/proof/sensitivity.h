@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/graph/graph.h"
-#include "plan_format/expected_output.h"
+#include "plan_format/plan/expected_output.h"
 
 // How far rounding can move an output. The output is computed again with noise on every value that
 // a device may round differently, and a device may be a few times as far off as that is.

@@ -12,31 +12,15 @@ cc_library(
 kiln_library(
     name = "boundary",
     hdrs = ["boundary.h"],
-    deps = [
-        ":headers",
-        "//plan_format:load_errors",
-        "//plan_format/support:status_macros",
-    ],
+    deps = [":headers", "//plan_format/plan"],
 )
 
 kiln_library(
     name = "api",
-    srcs = [
-        "descriptions.cc",
-        "descriptions.h",
-        "errors.cc",
-        "executor.cc",
-    ],
+    exclude = ["boundary.h"],
     visibility = ["//visibility:public"],
-    deps = [
-        ":boundary",
-        ":headers",
-        "//executor",
-        "//plan_format:plan_file",
-        "//plan_format/support:fork_guard",
-        "//plan_format/support:shared_bytes",
-    ],
     alwayslink = True,
+    deps = [":boundary", ":headers", "//executor", "//executor/runtime"],
 )
 
 kiln_shared_library(

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "kiln/executor.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 // What the functions of the C API share: the passage of errors, options and timeouts.

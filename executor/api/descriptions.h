@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "executor/model.h"
+#include "executor/runtime/model.h"
 #include "kiln/executor.h"
 
 // Parts of a plan as the C API's structs, with the memory that those point into.

@@ -9,7 +9,7 @@
 #include "executor/api/descriptions.h"
 #include "executor/checked_load.h"
 #include "executor/device.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/fork_guard.h"
 #include "plan_format/support/shared_bytes.h"
 

@@ -8,7 +8,7 @@
 #include <type_traits>
 
 #include "absl/status/statusor.h"
-#include "executor/driver_library.h"
+#include "executor/runtime/driver_library.h"
 
 // The OpenCL functions that Kiln calls, with owning handles and errors as statuses.
 namespace kiln::cl {

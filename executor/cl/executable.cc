@@ -16,7 +16,7 @@ namespace kiln::cl {
 namespace {
 
 // An operation with a kernel object of its own, whose arguments are set once.
-struct Launch {
+struct BoundKernel {
   Owned<cl_kernel> kernel;
   std::array<size_t, 3> threads{};
   std::array<size_t, 3> work_group{};
@@ -115,7 +115,7 @@ class ClExecutable final : public Executable {
 
   absl::Status Submit(size_t first, size_t end, bool waits) override {
     if (first == 0 && waits_for_previous_run_) KILN_RETURN_IF_ERROR(AwaitPreviousStart());
-    for (const Launch& launch : std::span(launches_).subspan(first, end - first)) {
+    for (const BoundKernel& launch : std::span(launches_).subspan(first, end - first)) {
       if (!launch.IsEmpty()) KILN_RETURN_IF_ERROR(launch.Enqueue(queue()));
       if (launch.then_flush) KILN_RETURN_IF_ERROR(Flush());
     }
@@ -137,7 +137,7 @@ class ClExecutable final : public Executable {
 
   absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
     // One more launch goes first: it warms the caches, and some drivers compile during it.
-    const std::vector<const Launch*> series(size_t{1} + repeats, &launches_[operation]);
+    const std::vector<const BoundKernel*> series(size_t{1} + repeats, &launches_[operation]);
     KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times, RunTimed(series));
     std::vector<absl::Duration> durations;
     for (size_t i = 1; i < times.size(); ++i) durations.push_back(times[i].duration);
@@ -145,9 +145,9 @@ class ClExecutable final : public Executable {
   }
 
   absl::StatusOr<std::vector<OperationTime>> Trace() override {
-    std::vector<const Launch*> series;
+    std::vector<const BoundKernel*> series;
     series.reserve(launches_.size());
-    for (const Launch& launch : launches_) series.push_back(&launch);
+    for (const BoundKernel& launch : launches_) series.push_back(&launch);
     return RunTimed(series);
   }
 
@@ -177,7 +177,8 @@ class ClExecutable final : public Executable {
     return Mark(run_start_);
   }
 
-  absl::StatusOr<std::vector<OperationTime>> RunTimed(const std::vector<const Launch*>& series) {
+  absl::StatusOr<std::vector<OperationTime>> RunTimed(
+      const std::vector<const BoundKernel*>& series) {
     if (profiling_queue_ == nullptr) {
       KILN_ASSIGN_OR_RETURN(
           profiling_queue_,
@@ -188,7 +189,7 @@ class ClExecutable final : public Executable {
     cl_command_queue timed = profiling_queue_.get();
     absl::Status status;
     std::vector<Owned<cl_event>> events;
-    for (const Launch* launch : series) {
+    for (const BoundKernel* launch : series) {
       cl_event event = nullptr;
       if (status.ok() && !launch->IsEmpty()) status = launch->Enqueue(timed, &event);
       events.emplace_back(event);
@@ -200,7 +201,7 @@ class ClExecutable final : public Executable {
 
   absl::Status AddLaunch(const Plan& plan, size_t index) {
     const GPUOperation& operation = plan.operations[index];
-    Launch& launch = launches_.emplace_back();
+    BoundKernel& launch = launches_.emplace_back();
     KILN_ASSIGN_OR_RETURN(launch.kernel, Create("create the kernel", api().clCreateKernel,
                                                 programs_.of_kernel[operation.kernel],
                                                 plan.kernels[operation.kernel].name.c_str()));
@@ -236,7 +237,7 @@ class ClExecutable final : public Executable {
     return status;
   }
 
-  absl::Status CheckGroupMatchesSource(const Launch& launch) const {
+  absl::Status CheckGroupMatchesSource(const BoundKernel& launch) const {
     const auto required =
         Query<std::array<size_t, 3>>(api().clGetKernelWorkGroupInfo, launch.kernel.get(),
                                      connection_->device, CL_KERNEL_COMPILE_WORK_GROUP_SIZE);
@@ -246,7 +247,7 @@ class ClExecutable final : public Executable {
 
   // A built kernel may allow fewer threads than its device. Some drivers report less than they will
   // launch, so a launch has the last word.
-  absl::Status CheckGroupFits(const Launch& launch) {
+  absl::Status CheckGroupFits(const BoundKernel& launch) {
     const auto limit = Query<size_t>(api().clGetKernelWorkGroupInfo, launch.kernel.get(),
                                      connection_->device, CL_KERNEL_WORK_GROUP_SIZE);
     if (launch.work_group[0] <= limit || launch.IsEmpty()) return absl::OkStatus();
@@ -259,7 +260,7 @@ class ClExecutable final : public Executable {
   std::shared_ptr<const Connection> connection_;
   Programs programs_;
   std::vector<BoundBuffer> buffers_;
-  std::vector<Launch> launches_;
+  std::vector<BoundKernel> launches_;
   bool waits_for_previous_run_ = false;
   Owned<cl_event> run_start_;
   Owned<cl_event> batch_end_;

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "executor/backend.h"
 #include "executor/cl/connection.h"
+#include "executor/runtime/backend.h"
 
 namespace kiln::cl {
 

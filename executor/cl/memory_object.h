@@ -1,8 +1,8 @@
 #pragma once
 
 #include "absl/status/statusor.h"
-#include "executor/backend.h"
 #include "executor/cl/connection.h"
+#include "executor/runtime/backend.h"
 
 namespace kiln::cl {
 

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "executor/backend.h"
+#include "executor/runtime/backend.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::cl {

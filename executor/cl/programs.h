@@ -5,9 +5,9 @@
 
 #include "absl/status/statusor.h"
 #include "executor/cl/api.h"
-#include "executor/model.h"
-#include "executor/program_cache.h"
-#include "plan_format/plan.h"
+#include "executor/runtime/model.h"
+#include "executor/runtime/program_cache.h"
+#include "plan_format/plan/plan.h"
 
 namespace kiln::cl {
 

@@ -4,7 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {

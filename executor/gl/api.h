@@ -12,7 +12,7 @@
 #include <utility>
 
 #include "absl/status/statusor.h"
-#include "executor/driver_library.h"
+#include "executor/runtime/driver_library.h"
 
 // The EGL and OpenGL ES functions that Kiln calls.
 namespace kiln::gl {

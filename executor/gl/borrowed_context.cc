@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "executor/gl/saved_state.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {

@@ -5,7 +5,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "executor/gl/api.h"
-#include "plan_format/bindings.h"
+#include "plan_format/plan/bindings.h"
 
 namespace kiln::gl {
 

@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "executor/backend.h"
+#include "executor/runtime/backend.h"
 
 namespace kiln::gl {
 

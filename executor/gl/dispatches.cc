@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-#include "executor/backend.h"
+#include "executor/runtime/backend.h"
 
 namespace kiln::gl {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "plan_format/plan.h"
+#include "plan_format/plan/plan.h"
 
 // Works out at load time which OpenGL ES calls a run needs. It makes none itself.
 namespace kiln::gl {

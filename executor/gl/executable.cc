@@ -9,7 +9,7 @@
 #include "executor/gl/memory_objects.h"
 #include "executor/gl/programs.h"
 #include "executor/gl/stopwatch.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {

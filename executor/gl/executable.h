@@ -2,9 +2,9 @@
 
 #include <memory>
 
-#include "executor/backend.h"
 #include "executor/gl/borrowed_context.h"
 #include "executor/gl/context_thread.h"
+#include "executor/runtime/backend.h"
 
 namespace kiln::gl {
 

@@ -3,9 +3,9 @@
 #include <vector>
 
 #include "absl/status/status.h"
-#include "executor/backend.h"
 #include "executor/gl/context_access.h"
 #include "executor/gl/dispatches.h"
+#include "executor/runtime/backend.h"
 
 namespace kiln::gl {
 

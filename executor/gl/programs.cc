@@ -4,8 +4,8 @@
 #include <cstring>
 #include <string>
 
-#include "executor/backend.h"
-#include "plan_format/load_errors.h"
+#include "executor/runtime/backend.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {

@@ -4,9 +4,9 @@
 
 #include "absl/status/status.h"
 #include "executor/gl/api.h"
-#include "executor/model.h"
-#include "executor/program_cache.h"
-#include "plan_format/plan.h"
+#include "executor/runtime/model.h"
+#include "executor/runtime/program_cache.h"
+#include "plan_format/plan/plan.h"
 
 // These need a context current.
 namespace kiln::gl {

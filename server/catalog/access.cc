@@ -1,7 +1,7 @@
 #include "server/catalog/access.h"
 
 #include "absl/strings/escaping.h"
-#include "plan_format/service/model_name.h"
+#include "plan_format/protocol/model_name.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/sequence.h"

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/protocol/signing.h"
 #include "plan_format/service/admin.pb.h"
-#include "plan_format/service/signing.h"
 #include "server/storage/database.h"
 
 // Who may do what, the keys that sign, and the log of what admins did.

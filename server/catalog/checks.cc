@@ -3,8 +3,8 @@
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "compiler/compiler.h"
-#include "compiler/requests/self_check.h"
-#include "plan_format/service/wire.h"
+#include "compiler/tuning/self_check.h"
+#include "plan_format/protocol/wire.h"
 
 namespace kiln {
 namespace {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "plan_format/service/messages.h"
+#include "plan_format/protocol/messages.h"
 #include "server/storage/database.h"
 
 // The checks that the server has computed, or failed to. One that has no row is pending.

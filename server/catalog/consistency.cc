@@ -3,7 +3,7 @@
 #include <array>
 
 #include "absl/strings/escaping.h"
-#include "plan_format/service/signing.h"
+#include "plan_format/protocol/signing.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

@@ -7,7 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "compiler/compiler.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 #include "server/catalog/releases.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/sequence.h"

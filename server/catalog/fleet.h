@@ -3,8 +3,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "plan_format/protocol/messages.h"
 #include "plan_format/service/admin.pb.h"
-#include "plan_format/service/messages.h"
 #include "server/catalog/requests.h"
 #include "server/storage/database.h"
 

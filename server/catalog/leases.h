@@ -3,7 +3,7 @@
 #include <string>
 
 #include "absl/time/time.h"
-#include "plan_format/service/tuning_session.h"
+#include "plan_format/protocol/tuning_session.h"
 #include "server/storage/database.h"
 
 // Work that one replica or one tuner has to itself until it stops renewing it. Leases only save

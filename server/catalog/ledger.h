@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "plan_format/service/messages.h"
+#include "plan_format/protocol/messages.h"
 #include "plan_format/service/service.pb.h"
 #include "server/catalog/access.h"
 #include "server/storage/database.h"

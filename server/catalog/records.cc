@@ -15,8 +15,8 @@ RecordLine ReadLine(const SqlRow& row) {
 
 }  // namespace
 
-RecordsOfClass GetRecords(Sql& sql, const std::string& device_class) {
-  RecordsOfClass records;
+TuningRecords GetRecords(Sql& sql, const std::string& device_class) {
+  TuningRecords records;
   for (const SqlRow& row :
        sql.Run(kSelect + std::string("WHERE device_class = $1"), device_class)) {
     records[row.Text(1)] = ReadLine(row).record;

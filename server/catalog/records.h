@@ -3,13 +3,13 @@
 #include <string>
 #include <vector>
 
-#include "compiler/requests/record_text.h"
+#include "compiler/tuning/record_text.h"
 #include "server/storage/database.h"
 
 // What device classes have measured.
 namespace kiln {
 
-RecordsOfClass GetRecords(Sql& sql, const std::string& device_class);
+TuningRecords GetRecords(Sql& sql, const std::string& device_class);
 std::vector<RecordLine> ListRecords(Sql& sql);
 void PutRecord(Sql& sql, const RecordLine& line);
 

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/protocol/model_name.h"
 #include "plan_format/service/admin.pb.h"
-#include "plan_format/service/model_name.h"
 #include "server/storage/database.h"
 
 // Immutable versions of named sets of models, and the tags that point to them.

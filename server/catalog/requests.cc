@@ -7,8 +7,8 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/compiler.h"
-#include "plan_format/binaries.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/plan/binaries.h"
+#include "plan_format/protocol/wire.h"
 #include "server/catalog/sequence.h"
 
 namespace kiln {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/protocol/messages.h"
 #include "plan_format/service/admin.pb.h"
-#include "plan_format/service/messages.h"
 #include "server/catalog/checks.h"
 #include "server/storage/database.h"
 

@@ -4,7 +4,11 @@ package(default_visibility = ["//:server_users"])
 
 kiln_library(
     name = "planning",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
-    deps = ["//server/workers"],
+    deps = [
+        "//compiler/tuning",
+        "//server/catalog",
+        "//server/storage",
+        "//server/support",
+        "//server/workers",
+    ],
 )

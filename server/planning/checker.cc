@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include "absl/time/clock.h"
-#include "compiler/requests/record_text.h"
+#include "compiler/tuning/record_text.h"
 #include "plan_format/support/status_macros.h"
 #include "server/planning/replica_lease.h"
 #include "server/support/log.h"
@@ -35,7 +35,7 @@ absl::StatusOr<std::string> RunInWorker(WorkerPool& workers, FileStore& files,
                                         const CheckSource& source, WorkerPool::Watch watch) {
   if (!source.is_of_kernels()) return ComputeSelfCheckInWorker(workers, files, source.query, watch);
   KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, ParseRecords(source.records));
-  RecordsOfClass records;
+  TuningRecords records;
   for (const RecordLine& line : lines) records[line.key] = line.record;
   return BuildCheckInWorker(workers, files, source.query, records, watch);
 }

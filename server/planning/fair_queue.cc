@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 
 namespace kiln {
 

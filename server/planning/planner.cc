@@ -1,7 +1,7 @@
 #include "server/planning/planner.h"
 
-#include "compiler/requests/tuning.h"
-#include "plan_format/service/overload.h"
+#include "compiler/tuning/session.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/ledger.h"
 #include "server/catalog/requests.h"
@@ -94,7 +94,7 @@ absl::StatusOr<bool> Planner::Lead(const PlanQuery& query, WorkerPool& workers) 
 absl::Status Planner::Build(const PlanQuery& query, WorkerPool& workers) {
   const absl::Time start = absl::Now();
   const absl::StatusOr<BuiltPlan> built =
-      BuildFirstPlan(*NewWorkerAdvisor(workers, files_, query),
+      BuildFirstPlan(*NewWorkerCompiler(workers, files_, query),
                      *NewRequestStore(database_, files_, workers, query));
   const absl::StatusOr<NewPlan> added =
       built.ok() ? DescribePlan(files_, workers, query, *built) : built.status();

@@ -5,7 +5,7 @@
 #include <mutex>
 #include <stop_token>
 
-#include "plan_format/service/messages.h"
+#include "plan_format/protocol/messages.h"
 #include "server/planning/fair_queue.h"
 #include "server/storage/file_store.h"
 #include "server/support/metrics.h"

@@ -1,6 +1,6 @@
 #include "server/planning/replica_lease.h"
 
-#include "plan_format/service/signing.h"
+#include "plan_format/protocol/signing.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/leases.h"
 #include "server/support/log.h"

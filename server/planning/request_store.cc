@@ -12,11 +12,11 @@ class RequestStore : public TuningStore {
   RequestStore(Database& database, FileStore& files, WorkerPool& workers, PlanQuery query)
       : database_(database), files_(files), workers_(workers), query_(std::move(query)) {}
 
-  absl::StatusOr<RecordsOfClass> GetRecords() override {
+  absl::StatusOr<TuningRecords> GetRecords() override {
     return database_.Read([&](Sql& sql) { return kiln::GetRecords(sql, DeviceClass(query_.gpu)); });
   }
 
-  absl::Status PutRecords(const RecordsOfClass& records) override {
+  absl::Status PutRecords(const TuningRecords& records) override {
     return database_.Transact(Access::kBookkeeping, [&](Sql& sql) {
       for (const auto& [key, record] : records)
         PutRecord(sql, {DeviceClass(query_.gpu), key, record});
@@ -80,7 +80,7 @@ absl::StatusOr<NewPlan> DescribePlan(FileStore& files, WorkerPool& workers, cons
   NewPlan added = {Digest::Of(built.file)};
   KILN_ASSIGN_OR_RETURN(added.plan, DecodeIntactPlan(built.file));
   KILN_ASSIGN_OR_RETURN(const bool is_whole,
-                        NewWorkerAdvisor(workers, files, query)->CanInterpretWhole());
+                        NewWorkerCompiler(workers, files, query)->CanInterpretWhole());
   if (is_whole) return added;
   const std::string device_class = DeviceClass(query.gpu);
   std::vector<RecordLine> lines;

@@ -2,8 +2,8 @@
 
 #include <memory>
 
-#include "compiler/requests/tuning_store.h"
-#include "plan_format/service/messages.h"
+#include "compiler/tuning/store.h"
+#include "plan_format/protocol/messages.h"
 #include "server/catalog/requests.h"
 #include "server/storage/file_store.h"
 #include "server/workers/pool.h"

@@ -4,7 +4,7 @@
 
 #include <array>
 
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 
 namespace kiln {
 

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "plan_format/service/address.h"
-#include "plan_format/service/methods.h"
+#include "plan_format/protocol/address.h"
+#include "plan_format/protocol/methods.h"
 #include "server/rpc/call.h"
 #include "server/rpc/rpc_options.h"
 

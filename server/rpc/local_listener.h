@@ -4,7 +4,7 @@
 #include <thread>
 #include <vector>
 
-#include "plan_format/service/local_socket.h"
+#include "plan_format/protocol/local_socket.h"
 
 namespace kiln {
 

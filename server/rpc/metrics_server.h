@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "absl/status/statusor.h"
-#include "plan_format/service/address.h"
+#include "plan_format/protocol/address.h"
 #include "server/support/metrics.h"
 
 struct MHD_Daemon;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "absl/time/clock.h"
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -27,7 +27,7 @@ Router::Router(const RpcOptions& options, Database& database, Metrics& metrics)
     : options_(options),
       database_(database),
       metrics_(metrics),
-      doorkeeper_(options, database),
+      admission_(options, database),
       uploads_(options.uploads),
       downloads_(options.downloads) {
   metrics.AddGauge("uploads", [this] { return uploads_.inside(); });
@@ -36,7 +36,7 @@ Router::Router(const RpcOptions& options, Database& database, Metrics& metrics)
 
 absl::Status Router::Serve(const Method& method, Call& call) {
   const absl::Time start = absl::Now();
-  const absl::StatusOr<Caller> caller = doorkeeper_.Admit(method, call);
+  const absl::StatusOr<Caller> caller = admission_.Admit(method, call);
   Exchange exchange = {call, caller.value_or(Caller())};
   absl::Status status = caller.ok() ? Handle(method, exchange) : caller.status();
   const absl::Duration time = absl::Now() - start;

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "plan_format/support/status_macros.h"
-#include "server/rpc/doorkeeper.h"
+#include "server/rpc/admission.h"
 #include "server/rpc/exchange.h"
 #include "server/support/gate.h"
 #include "server/support/metrics.h"
@@ -62,7 +62,7 @@ class Router {
   const RpcOptions& options_;
   Database& database_;
   Metrics& metrics_;
-  Doorkeeper doorkeeper_;
+  Admission admission_;
   Gate uploads_;
   Gate downloads_;
   std::map<const Method*, Route> routes_;

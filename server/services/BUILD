@@ -4,11 +4,13 @@ package(default_visibility = ["//:server_users"])
 
 kiln_library(
     name = "services",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
     deps = [
-        "//server:config",
+        "//compiler/tuning",
+        "//server/catalog",
         "//server/planning",
         "//server/rpc",
+        "//server/support",
+        "//server/workers",
+        "//server:config",
     ],
 )

@@ -36,8 +36,8 @@ absl::StatusOr<v1::PlanDetails> Pin(const Replica& replica, const v1::PinPlanReq
   });
 }
 
-absl::StatusOr<v1::Removal> Remove(const Replica& replica, const v1::RemovePlanRequest& request,
-                                   Exchange&) {
+absl::StatusOr<v1::Removal> RemovePlan(const Replica& replica, const v1::RemovePlanRequest& request,
+                                       Exchange&) {
   return replica.files.Remove(
       request.dry_run(),
       [&](Sql& sql, v1::Removal& removal) -> absl::StatusOr<std::vector<Digest>> {
@@ -139,7 +139,7 @@ absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalog
 }  // namespace
 
 void AddCacheMethods(const Replica& replica, Router& router) {
-  router.OnEach(replica, List, Show, Pin, Remove, SendRecords, TakeRecords, GetStats, Collect,
+  router.OnEach(replica, List, Show, Pin, RemovePlan, SendRecords, TakeRecords, GetStats, Collect,
                 Orphans, Restore, Purge, Verify, Export, Ancestry, Import);
 }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 
 namespace kiln {
 namespace {

@@ -1,8 +1,8 @@
 #include <cmath>
 #include <memory>
 
-#include "plan_format/service/rollout.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/rollout.h"
+#include "plan_format/protocol/wire.h"
 #include "server/services/file_sender.h"
 #include "server/services/statements.h"
 

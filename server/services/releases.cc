@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
 #include "server/catalog/fleet.h"
 #include "server/services/replica.h"
@@ -79,8 +79,8 @@ void RequestUsualCheck(const Replica& replica, const v1::Member& member) {
       return;
   }
   CheckSource source = CheckSource::OfModel({Digest::FromHex(member.model()).value_or(Digest())});
-  const auto advisor = NewWorkerAdvisor(replica.workers, replica.files, source.query);
-  if (advisor->CanInterpretWhole().value_or(false)) replica.checker.Request(std::move(source));
+  const auto compiler = NewWorkerCompiler(replica.workers, replica.files, source.query);
+  if (compiler->CanInterpretWhole().value_or(false)) replica.checker.Request(std::move(source));
 }
 
 absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishRequest& request,

@@ -1,7 +1,7 @@
 #include "server/services/statements.h"
 
 #include "absl/time/clock.h"
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "server/catalog/offers.h"
 #include "server/catalog/releases.h"
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "plan_format/service/model_name.h"
+#include "plan_format/protocol/model_name.h"
 #include "server/services/replica.h"
 
 namespace kiln {

@@ -1,10 +1,9 @@
-#include "compiler/requests/tuning.h"
-
 #include "absl/strings/escaping.h"
 #include "absl/strings/match.h"
-#include "plan_format/binaries.h"
-#include "plan_format/service/model_name.h"
-#include "plan_format/service/wire.h"
+#include "compiler/tuning/session.h"
+#include "plan_format/plan/binaries.h"
+#include "plan_format/protocol/model_name.h"
+#include "plan_format/protocol/wire.h"
 #include "server/catalog/fleet.h"
 #include "server/catalog/leases.h"
 #include "server/catalog/requests.h"
@@ -21,7 +20,7 @@ constexpr size_t kLongestWork = 512;
 absl::StatusOr<std::unique_ptr<TuningSession>> SessionFor(const Replica& replica,
                                                           const v1::PlanQuery& wire) {
   KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(wire));
-  return NewTuningSession(NewWorkerAdvisor(replica.workers, replica.files, query),
+  return NewTuningSession(NewWorkerCompiler(replica.workers, replica.files, query),
                           NewRequestStore(replica.database, replica.files, replica.workers, query));
 }
 

@@ -4,15 +4,10 @@ package(default_visibility = ["//:server_users"])
 
 kiln_library(
     name = "storage",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
     deps = [
-        "//plan_format/service:address",
-        "//plan_format/service:wire",
-        "//plan_format/support:files",
-        "//plan_format/support:names",
-        "//plan_format/support:periodic",
-        "//plan_format/support:shared_bytes",
+        "//plan_format/protocol",
+        "//plan_format/protocol:address",
+        "//plan_format/support:disk",
         "//server/support",
         "@sys//:curl",
         "@sys//:postgres",

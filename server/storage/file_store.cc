@@ -6,8 +6,8 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
-#include "plan_format/service/signing.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/signing.h"
+#include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
 #include "server/support/log.h"
 

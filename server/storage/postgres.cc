@@ -13,7 +13,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
-#include "plan_format/service/address.h"
+#include "plan_format/protocol/address.h"
 #include "plan_format/support/status_macros.h"
 #include "server/storage/database.h"
 

@@ -11,10 +11,11 @@ cc_protobuf_library(
 
 kiln_library(
     name = "workers",
-    srcs = glob(["*.cc"]),
-    hdrs = glob(["*.h"]),
     deps = [
         ":job_proto",
+        "//compiler/tuning",
         "//server/catalog",
+        "//server/storage",
+        "//server/support",
     ],
 )

@@ -1,7 +1,7 @@
 #include "server/workers/compiler.h"
 
-#include "plan_format/service/overload.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/overload.h"
+#include "plan_format/protocol/wire.h"
 #include "server/workers/jobs.h"
 
 namespace kiln {
@@ -16,12 +16,12 @@ absl::StatusOr<std::string> RunAlone(WorkerPool& workers, FileStore& files, cons
   return std::move(output.file);
 }
 
-class WorkerAdvisor : public Advisor {
+class WorkerCompiler : public RequestCompiler {
  public:
-  WorkerAdvisor(WorkerPool& workers, FileStore& files, PlanQuery query)
+  WorkerCompiler(WorkerPool& workers, FileStore& files, PlanQuery query)
       : workers_(workers), files_(files), query_(std::move(query)) {}
 
-  absl::StatusOr<std::string> BuildPlan(const RecordsOfClass& records) override {
+  absl::StatusOr<std::string> BuildPlan(const TuningRecords& records) override {
     jobs::Job job;
     job.mutable_build();
     KILN_ASSIGN_OR_RETURN(JobOutput output, Run(job, records));
@@ -35,19 +35,19 @@ class WorkerAdvisor : public Advisor {
     return output.result.can_interpret_whole();
   }
 
-  absl::StatusOr<std::string> BuildCheck(const RecordsOfClass& records) override {
+  absl::StatusOr<std::string> BuildCheck(const TuningRecords& records) override {
     return BuildCheckInWorker(workers_, files_, query_, records, absl::OkStatus);
   }
 
-  absl::StatusOr<std::vector<Proposal>> Propose(const RecordsOfClass& records,
-                                                uint32_t max_configs) override {
+  absl::StatusOr<std::vector<TuningTask>> Propose(const TuningRecords& records,
+                                                  uint32_t max_configs) override {
     jobs::Job job;
     job.mutable_propose()->set_max_configs(max_configs);
     KILN_ASSIGN_OR_RETURN(const JobOutput output, Run(job, records));
-    return ListFromWire<Proposal>(output.result.proposals());
+    return ListFromWire<TuningTask>(output.result.proposals());
   }
 
-  absl::StatusOr<std::string> BuildTrial(const RecordsOfClass& records, const std::string& key,
+  absl::StatusOr<std::string> BuildTrial(const TuningRecords& records, const std::string& key,
                                          std::span<const std::string> configs) override {
     jobs::Job job;
     job.mutable_trial()->set_key(key);
@@ -56,8 +56,8 @@ class WorkerAdvisor : public Advisor {
     return std::move(output.file);
   }
 
-  absl::StatusOr<RecordsOfClass> Conclude(const RecordsOfClass& records, const std::string& key,
-                                          std::span<const Measurement> measurements) override {
+  absl::StatusOr<TuningRecords> Conclude(const TuningRecords& records, const std::string& key,
+                                         std::span<const Measurement> measurements) override {
     jobs::Job job;
     job.mutable_conclude()->set_key(key);
     ListToWire(measurements, job.mutable_conclude()->mutable_measurements());
@@ -66,7 +66,7 @@ class WorkerAdvisor : public Advisor {
   }
 
  private:
-  absl::StatusOr<JobOutput> Run(jobs::Job& job, const RecordsOfClass& records) {
+  absl::StatusOr<JobOutput> Run(jobs::Job& job, const TuningRecords& records) {
     *job.mutable_query() = ToWire(query_);
     RecordsToWire(records, *job.mutable_records());
     return workers_.Run(job, RequestKey(query_),
@@ -99,8 +99,7 @@ absl::StatusOr<std::string> ComputeSelfCheckInWorker(WorkerPool& workers, FileSt
 }
 
 absl::StatusOr<std::string> BuildCheckInWorker(WorkerPool& workers, FileStore& files,
-                                               const PlanQuery& query,
-                                               const RecordsOfClass& records,
+                                               const PlanQuery& query, const TuningRecords& records,
                                                WorkerPool::Watch watch) {
   jobs::Job job;
   job.mutable_build_check();
@@ -128,9 +127,9 @@ absl::Status ExamineGivenCheckInWorker(WorkerPool& workers, FileStore& files, co
       "the model does not give --check-output for --check-input: ", verdict.message()));
 }
 
-std::unique_ptr<Advisor> NewWorkerAdvisor(WorkerPool& workers, FileStore& files,
-                                          const PlanQuery& query) {
-  return std::make_unique<WorkerAdvisor>(workers, files, query);
+std::unique_ptr<RequestCompiler> NewWorkerCompiler(WorkerPool& workers, FileStore& files,
+                                                   const PlanQuery& query) {
+  return std::make_unique<WorkerCompiler>(workers, files, query);
 }
 
 }  // namespace kiln

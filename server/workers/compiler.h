@@ -4,8 +4,8 @@
 #include <string>
 
 #include "absl/status/statusor.h"
-#include "compiler/requests/advisor.h"
-#include "plan_format/service/messages.h"
+#include "compiler/tuning/request_compiler.h"
+#include "plan_format/protocol/messages.h"
 #include "server/catalog/releases.h"
 #include "server/storage/file_store.h"
 #include "server/workers/pool.h"
@@ -22,8 +22,7 @@ absl::StatusOr<std::string> ComputeSelfCheckInWorker(WorkerPool& workers, FileSt
                                                      const PlanQuery& query,
                                                      WorkerPool::Watch watch);
 absl::StatusOr<std::string> BuildCheckInWorker(WorkerPool& workers, FileStore& files,
-                                               const PlanQuery& query,
-                                               const RecordsOfClass& records,
+                                               const PlanQuery& query, const TuningRecords& records,
                                                WorkerPool::Watch watch);
 
 absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files, const Digest& model);
@@ -33,7 +32,7 @@ absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files, cons
 absl::Status ExamineGivenCheckInWorker(WorkerPool& workers, FileStore& files, const Digest& model,
                                        const PlanOptions& options, const std::string& check);
 
-std::unique_ptr<Advisor> NewWorkerAdvisor(WorkerPool& workers, FileStore& files,
-                                          const PlanQuery& query);
+std::unique_ptr<RequestCompiler> NewWorkerCompiler(WorkerPool& workers, FileStore& files,
+                                                   const PlanQuery& query);
 
 }  // namespace kiln

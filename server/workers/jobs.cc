@@ -5,7 +5,7 @@
 
 #include <cerrno>
 
-#include "plan_format/service/messages.h"
+#include "plan_format/protocol/messages.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -31,7 +31,7 @@ absl::Status Transfer(int socket, short event, size_t size, absl::FunctionRef<ss
 
 }  // namespace
 
-void RecordsToWire(const RecordsOfClass& records, WireRecords& wire) {
+void RecordsToWire(const TuningRecords& records, WireRecords& wire) {
   for (const auto& [key, record] : records) {
     jobs::Record& entry = wire[key];
     entry.set_config(record.config);
@@ -40,8 +40,8 @@ void RecordsToWire(const RecordsOfClass& records, WireRecords& wire) {
   }
 }
 
-RecordsOfClass RecordsFromWire(const WireRecords& wire) {
-  RecordsOfClass records;
+TuningRecords RecordsFromWire(const WireRecords& wire) {
+  TuningRecords records;
   for (const auto& [key, entry] : wire)
     records[key] = {entry.config(), entry.time_us(), entry.configs_tried()};
   return records;

@@ -5,15 +5,15 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
-#include "compiler/requests/tuning_store.h"
+#include "compiler/tuning/store.h"
 #include "server/workers/job.pb.h"
 
 // What both ends of a worker's socket need.
 namespace kiln {
 
 using WireRecords = google::protobuf::Map<std::string, jobs::Record>;
-void RecordsToWire(const RecordsOfClass& records, WireRecords& wire);
-RecordsOfClass RecordsFromWire(const WireRecords& wire);
+void RecordsToWire(const TuningRecords& records, WireRecords& wire);
+TuningRecords RecordsFromWire(const WireRecords& wire);
 
 // Bytes with their length. `check` is called every few milliseconds, and its error ends the wait.
 // Aborted means that the other end has gone.

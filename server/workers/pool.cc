@@ -11,7 +11,7 @@
 #include <fstream>
 
 #include "absl/time/clock.h"
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_macros.h"
 #include "server/support/log.h"
 #include "server/workers/jobs.h"

@@ -5,12 +5,12 @@
 #include <memory>
 #include <thread>
 
-#include "compiler/requests/advisor.h"
-#include "compiler/requests/compilable.h"
-#include "compiler/requests/request.h"
-#include "compiler/requests/self_check.h"
-#include "plan_format/self_check.h"
-#include "plan_format/service/wire.h"
+#include "compiler/tuning/compilable.h"
+#include "compiler/tuning/request.h"
+#include "compiler/tuning/request_compiler.h"
+#include "compiler/tuning/self_check.h"
+#include "plan_format/plan/self_check.h"
+#include "plan_format/protocol/wire.h"
 #include "server/workers/jobs.h"
 
 namespace kiln {
@@ -30,12 +30,12 @@ class Worker {
     KILN_ASSIGN_OR_RETURN(std::string model, ReceiveFrame(STDIN_FILENO, patient));
     jobs::Job job;
     job.ParseFromString(encoded);
-    if (!model.empty()) advisor_.reset();
+    if (!model.empty()) compiler_.reset();
     jobs::Result result;
     const absl::StatusOr<std::string> file = Do(job, std::move(model), result);
     result.set_code(file.status().raw_code());
     result.set_message(std::string(file.status().message()));
-    result.set_keeps_compilation(advisor_ != nullptr);
+    result.set_keeps_compilation(compiler_ != nullptr);
     KILN_RETURN_IF_ERROR(SendFrame(STDIN_FILENO, result.SerializeAsString(), patient));
     return SendFrame(STDIN_FILENO, file.ok() ? std::string_view(*file) : "", patient);
   }
@@ -58,42 +58,42 @@ class Worker {
                                            : CheckFit(model, query.options, job.check_fit()));
       return "";
     }
-    if (advisor_ == nullptr) {
-      KILN_ASSIGN_OR_RETURN(advisor_,
-                            NewAdvisor(std::make_shared<std::string>(std::move(model)), query));
+    if (compiler_ == nullptr) {
+      KILN_ASSIGN_OR_RETURN(
+          compiler_, NewRequestCompiler(std::make_shared<std::string>(std::move(model)), query));
     }
     return Advise(job, RecordsFromWire(job.records()), result);
   }
 
-  absl::StatusOr<std::string> Advise(const jobs::Job& job, const RecordsOfClass& records,
+  absl::StatusOr<std::string> Advise(const jobs::Job& job, const TuningRecords& records,
                                      jobs::Result& result) {
-    if (job.has_build()) return advisor_->BuildPlan(records);
-    if (job.has_build_check()) return advisor_->BuildCheck(records);
+    if (job.has_build()) return compiler_->BuildPlan(records);
+    if (job.has_build_check()) return compiler_->BuildCheck(records);
     if (job.has_can_interpret_whole()) {
-      KILN_ASSIGN_OR_RETURN(const bool is_whole, advisor_->CanInterpretWhole());
+      KILN_ASSIGN_OR_RETURN(const bool is_whole, compiler_->CanInterpretWhole());
       result.set_can_interpret_whole(is_whole);
       return "";
     }
     if (job.has_trial()) {
       const std::vector<std::string> configs(job.trial().configs().begin(),
                                              job.trial().configs().end());
-      return advisor_->BuildTrial(records, job.trial().key(), configs);
+      return compiler_->BuildTrial(records, job.trial().key(), configs);
     }
     if (job.has_propose()) {
       KILN_ASSIGN_OR_RETURN(const auto proposals,
-                            advisor_->Propose(records, job.propose().max_configs()));
+                            compiler_->Propose(records, job.propose().max_configs()));
       ListToWire(proposals, result.mutable_proposals());
       return "";
     }
     KILN_ASSIGN_OR_RETURN(const auto measured,
                           ListFromWire<Measurement>(job.conclude().measurements()));
     KILN_ASSIGN_OR_RETURN(const auto concluded,
-                          advisor_->Conclude(records, job.conclude().key(), measured));
+                          compiler_->Conclude(records, job.conclude().key(), measured));
     RecordsToWire(concluded, *result.mutable_records());
     return "";
   }
 
-  std::unique_ptr<Advisor> advisor_;
+  std::unique_ptr<RequestCompiler> compiler_;
 };
 
 }  // namespace

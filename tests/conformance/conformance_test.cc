@@ -13,13 +13,11 @@ constexpr char kTestData[] = "/usr/share/libonnx-testdata/data/";
 // Debian's copies of these cases have errors that ONNX has since corrected: see docs/operators.md.
 // Kiln's element is ONNX Runtime's.
 constexpr char kUnpoolDiffers[] =
-    "test_maxunpool_export_with_output_shape: output 0: element 5 is 5 instead of 0";
+    "test_maxunpool_export_with_output_shape: output 0: element 5 is 5, not 0";
 constexpr char kCubicDiffers[] =
-    "test_resize_downsample_scales_cubic_align_corners: output 0: element 1 is 2.5 instead of "
-    "2.39519";
+    "test_resize_downsample_scales_cubic_align_corners: output 0: element 1 is 2.5, not 2.39519";
 constexpr char kLinearDiffers[] =
-    "test_resize_downsample_scales_linear_align_corners: output 0: element 1 is 4 instead of "
-    "3.14286";
+    "test_resize_downsample_scales_linear_align_corners: output 0: element 1 is 4, not 3.14286";
 
 void ExpectPasses(const std::string& engine_name, const std::string& suite, int least,
                   const std::vector<std::string>& differences = {}, Shard shard = {}) {

@@ -6,7 +6,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/passes/simplify.h"
 #include "executor/device.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::conformance {

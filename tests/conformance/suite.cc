@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "plan_format/plan/agreement.h"
 #include "plan_format/support/status_macros.h"
 #include "tests/conformance/test_case.h"
 
@@ -29,35 +30,9 @@ bool IsAllowedRefusal(const absl::Status& error) {
          });
 }
 
-double LargestFinite(std::span<const double> values) {
-  double largest = 0;
-  for (const double value : values) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return largest;
-}
-
 absl::Status Compare(const Tensor& actual, const Tensor& expected) {
-  if (actual.type != expected.type || actual.shape != expected.shape) {
-    return absl::InternalError(absl::StrCat(Name(actual.type), ToString(actual.shape),
-                                            " instead of ", Name(expected.type),
-                                            ToString(expected.shape)));
-  }
-  KILN_ASSIGN_OR_RETURN(const Tensor got, Convert(actual, DataType::kFloat64));
-  KILN_ASSIGN_OR_RETURN(const Tensor want, Convert(expected, DataType::kFloat64));
-  const double slack =
-      kAbsoluteTolerance + kCancellationTolerance * LargestFinite(want.As<double>());
-  for (size_t i = 0; i < want.As<double>().size(); ++i) {
-    const double x = got.As<double>()[i];
-    const double y = want.As<double>()[i];
-    const bool is_same = x == y || (std::isnan(x) && std::isnan(y));
-    const bool is_close = IsFloat(expected.type) && std::isfinite(y) &&
-                          std::abs(x - y) <= slack + kRelativeTolerance * std::abs(y);
-    if (!is_same && !is_close) {
-      return absl::InternalError(absl::StrCat("element ", i, " is ", x, " instead of ", y));
-    }
-  }
-  return absl::OkStatus();
+  const double slack = kAbsoluteTolerance + kCancellationTolerance * MagnitudesOf(expected).largest;
+  return CheckAgreement(expected, actual, {.absolute = slack, .relative = kRelativeTolerance});
 }
 
 absl::Status RunCase(const std::filesystem::path& folder, const Engine& engine) {

@@ -1,7 +1,7 @@
 // What the programs read on a model's word, and what they do to the path that they are to write.
 
 #include "compiler/import/onnx/onnx.pb.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "tests/end_to_end/models.h"
 #include "tests/end_to_end/programs.h"
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // Small .tflite files, and inputs for them.
 namespace kiln {

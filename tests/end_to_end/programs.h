@@ -8,9 +8,9 @@
 #include <string>
 #include <string_view>
 
+#include "plan_format/plan/tensor.h"
 #include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"
-#include "plan_format/tensor.h"
 
 namespace kiln {
 

@@ -1,18 +1,36 @@
-load("//bazel:kiln.bzl", "kiln_binary", "kiln_library")
+load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_binary", "kiln_library")
 
 # The fuzzers link only under --config=fuzz; run them with `./dev fuzz`.
-package(default_testonly = True)
-
 kiln_binary(
     name = "plan_fuzzer",
     srcs = ["plan_fuzzer.cc"],
     linkopts = ["-fsanitize=fuzzer"],
     tags = ["manual"],
+    deps = [":require", "//plan_format/plan"],
+)
+
+kiln_library(
+    name = "fuzz_compiler",
+    srcs = ["fuzz_compiler.cc"],
+    hdrs = ["fuzz_compiler.h"],
+    deps = [":require", "//compiler", "//compiler/import"],
+)
+
+kiln_library(
+    name = "require",
+    hdrs = ["require.h"],
+)
+
+kiln_binary(
+    name = "write_seeds",
+    srcs = ["tflite_seeds.cc", "tflite_seeds.h", "write_seeds.cc"],
+    testonly = True,
+    copts = UNOPTIMISED,
     deps = [
-        ":require",
-        "//plan_format:gpu_info",
-        "//plan_format:plan_file",
-        "//plan_format:verifier",
+        "//compiler/import/tflite",
+        "//compiler/import/tflite:model_writer",
+        "//plan_format/plan:sample_plan",
+        "//plan_format/support:disk",
     ],
 )
 
@@ -24,44 +42,8 @@ kiln_binary(
         tags = ["manual"],
         deps = [
             ":fuzz_compiler",
-            "//compiler/import/{0}:{0}_importer".format(format),
+            "//compiler/import/" + format,
         ],
     )
     for format in ["onnx", "tflite"]
 ]
-
-kiln_library(
-    name = "fuzz_compiler",
-    srcs = ["fuzz_compiler.cc"],
-    hdrs = ["fuzz_compiler.h"],
-    deps = [
-        ":require",
-        "//compiler",
-        "//compiler/import",
-        "//plan_format:plan_file",
-    ],
-)
-
-kiln_library(
-    name = "require",
-    hdrs = ["require.h"],
-)
-
-kiln_binary(
-    name = "write_seeds",
-    srcs = [
-        "tflite_seeds.cc",
-        "tflite_seeds.h",
-        "write_seeds.cc",
-    ],
-    deps = [
-        "//compiler/graph",
-        "//compiler/import/tflite:model_writer",
-        "//compiler/import/tflite:tflite_importer",
-        "//plan_format:plan_file",
-        "//plan_format:sample_plan",
-        "//plan_format/support:digest",
-        "//plan_format/support:files",
-        "//plan_format/support:status_macros",
-    ],
-)

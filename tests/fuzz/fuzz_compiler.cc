@@ -4,7 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/import/import.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "tests/fuzz/require.h"
 
 namespace kiln {

@@ -1,9 +1,9 @@
 #include <cstdint>
 #include <string>
 
-#include "plan_format/gpu_info.h"
-#include "plan_format/plan_file.h"
-#include "plan_format/verifier.h"
+#include "plan_format/device/gpu_info.h"
+#include "plan_format/plan/plan_file.h"
+#include "plan_format/plan/verifier.h"
 #include "tests/fuzz/require.h"
 
 namespace kiln {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "plan_format/plan_file.h"
-#include "plan_format/sample_plan.h"
+#include "plan_format/plan/plan_file.h"
+#include "plan_format/plan/sample_plan.h"
 #include "plan_format/support/digest.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"

@@ -49,19 +49,38 @@ TEST_P(Drivers, LongAttentionLoadsEachKeyFromItsOwnPlace) {
 
 KILN_ON_EACH_BACKEND(Drivers);
 
+std::string SourceFor(const GpuInfo& gpu) {
+  const std::string file =
+      Compilation::Create(AttentionWeights(1500).value(), gpu, {})->BuildPlan().value();
+  const Plan plan = DecodePlan(file).value();
+  std::string source;
+  for (const Kernel& kernel : plan.kernels) source += kernel.source;
+  return source;
+}
+
 // What NVIDIA's compiler gets wrong in the test above, for machines without it.
-TEST(Glsl, NoShiftOrQuotientIsAddedToDirectly) {
-  ASSERT_OK_AND_ASSIGN(const auto device, Device::Open({.backend = Backend::kOpenGl}));
-  ASSERT_OK_AND_ASSIGN(Graph graph, AttentionWeights(1500));
-  ASSERT_OK_AND_ASSIGN(const Compilation compilation,
-                       Compilation::Create(std::move(graph), device->info(), {}));
-  ASSERT_OK_AND_ASSIGN(const std::string file, compilation.BuildPlan());
-  ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(file));
-  const std::regex hidden(R"(opaque\((o >> \d|int\(uint\(.*\) / \d+u\))\))");
-  for (const Kernel& kernel : plan.kernels) {
-    EXPECT_THAT(std::regex_replace(std::string(kernel.source), hidden, "0"),
+TEST(Workarounds, NvidiaSeesNoShiftOrQuotientThatIsAddedTo) {
+  const std::regex hidden(R"(SHIFTED\((o >> \d|int\(uint\(.*\) / \d+u\))\))");
+  for (const char* vendor : {"NVIDIA Corporation", ""}) {
+    const std::string source = SourceFor({.backend = Backend::kOpenGl, .vendor = vendor});
+    EXPECT_THAT(source, testing::HasSubstr("#define SHIFTED(x) opaque(x)"));
+    EXPECT_THAT(std::regex_replace(source, hidden, "0"),
                 Not(testing::ContainsRegex(">> [0-9]|/ [0-9]+u")));
   }
+}
+
+TEST(Workarounds, OtherDriversDoNotPayForThem) {
+  EXPECT_THAT(SourceFor({.backend = Backend::kOpenGl, .vendor = "ARM"}),
+              testing::HasSubstr("#define SHIFTED(x) (x)"));
+  const auto barriers = [](const GpuInfo& gpu) {
+    const std::string source = SourceFor(gpu);
+    const std::regex barrier("barrier");
+    return std::distance(std::sregex_iterator(source.begin(), source.end(), barrier), {});
+  };
+  // Few groups along an axis leave the last ones without work, and so the kernel in a branch.
+  const GpuLimits limits = {.groups_per_axis = 499};
+  EXPECT_LT(barriers({.backend = Backend::kOpenCl, .vendor = "ARM", .limits = limits}),
+            barriers({.backend = Backend::kOpenCl, .limits = limits}));
 }
 
 }  // namespace

@@ -14,7 +14,7 @@
 #include "compiler/import/import.h"
 #include "compiler/import/tflite/model_writer.h"
 #include "executor/device.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln::tflite {

@@ -9,7 +9,7 @@
 #include "compiler/graph/builder.h"
 #include "compiler/import/onnx/test_model.h"
 #include "executor/device.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {

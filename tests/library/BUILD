@@ -3,56 +3,32 @@ load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_library", "kiln_test")
 kiln_library(
     name = "fixture",
     testonly = True,
-    srcs = [
-        "app.cc",
-        "fixture.cc",
-    ],
-    hdrs = [
-        "app.h",
-        "fixture.h",
-    ],
     copts = UNOPTIMISED,
     deps = [
         "//compiler",
         "//compiler/graph",
-        "//compiler/lowering:math",
+        "//compiler/lowering",
         "//executor",
-        "//executor/cl:api",
-        "//executor/gl:api",
-        "//plan_format:plan_file",
-        "//plan_format/support:status_matchers",
+        "//executor/cl",
+        "//executor/gl",
+        "//plan_format/support:testing",
     ],
 )
 
 kiln_test(
     name = "objects_test",
-    srcs = [
-        "borrowed_gl_test.cc",
-        "c_api_test.cc",
-        "formats_test.cc",
-    ],
-    deps = [
-        ":fixture",
-        "//compiler/lowering:movement",
-        "//executor/api",
-        "//executor/api:boundary",
-    ],
+    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc"],
+    deps = [":fixture", "//executor/api"],
 )
 
 kiln_test(
     name = "fork_test",
-    deps = [
-        ":fixture",
-        "//client/api",
-        "//executor/api:boundary",
-        "//plan_format/support:scratch_folder",
-    ],
+    srcs = ["fork_test.cc"],
+    deps = [":fixture", "//client/api", "//client/api:headers", "//executor/api:boundary"],
 )
 
 kiln_test(
     name = "memory_test",
-    deps = [
-        ":fixture",
-        "//executor/cl:api",
-    ],
+    srcs = ["memory_test.cc"],
+    deps = [":fixture"],
 )

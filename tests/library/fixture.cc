@@ -4,7 +4,7 @@
 
 #include "compiler/compiler.h"
 #include "compiler/lowering/math.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 
 namespace kiln {
 

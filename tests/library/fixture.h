@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "compiler/graph/builder.h"
-#include "plan_format/inference_options.h"
+#include "plan_format/plan/inference_options.h"
 #include "plan_format/support/status_matchers.h"
 #include "tests/library/app.h"
 

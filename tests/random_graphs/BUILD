@@ -1,65 +1,28 @@
-load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_library", "kiln_test")
 
 kiln_library(
     name = "random_graph",
     testonly = True,
-    srcs = [
-        "draft.cc",
-        "draft.h",
-        "motif_steps.cc",
-        "primitive_steps.cc",
-        "random.h",
-        "random_graph.cc",
-        "reference.cc",
-        "scalar_steps.cc",
-        "steps.h",
-    ],
-    hdrs = [
-        "random_graph.h",
-        "reference.h",
-    ],
-    copts = [
-        "-O0",
-        "-U_FORTIFY_SOURCE",
-    ],
-    deps = [
-        "//compiler/graph",
-        "//compiler/lowering:math",
-        "//compiler/lowering:movement",
-        "//plan_format:tensor",
-        "//plan_format/support:status_macros",
-    ],
+    copts = UNOPTIMISED,
+    deps = ["//compiler/graph", "//compiler/lowering"],
 )
 
 kiln_test(
     name = "simplify_test",
-    deps = [
-        ":random_graph",
-        "//compiler/passes:simplify",
-    ],
+    srcs = ["simplify_test.cc"],
+    deps = [":random_graph", "//compiler/passes"],
 )
 
 kiln_test(
     name = "device_test",
+    srcs = ["device_test.cc"],
     size = "large",
-    deps = [
-        ":random_graph",
-        "//compiler",
-        "//executor",
-        "//plan_format:plan_file",
-    ],
+    deps = [":random_graph", "//compiler", "//executor"],
 )
 
 kiln_test(
     name = "proof_test",
+    srcs = ["proof_test.cc"],
     size = "large",
-    deps = [
-        ":random_graph",
-        "//compiler",
-        "//compiler/graph:testing",
-        "//compiler/lowering:math",
-        "//compiler/proof",
-        "//executor",
-        "//plan_format:plan_file",
-    ],
+    deps = [":random_graph", "//compiler", "//compiler/graph:testing", "//executor"],
 )

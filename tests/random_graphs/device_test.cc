@@ -17,7 +17,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/compiler.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 #include "tests/random_graphs/random_graph.h"
 #include "tests/random_graphs/reference.h"
@@ -94,13 +94,13 @@ GpuInfo InfoFor(Target target, const GpuInfo& own) {
 
 // Set i gives each kernel its config i, or else its last.
 std::vector<TuningRecords> RecordsForEveryConfig(const Compilation& compilation) {
-  const std::vector<TuningTask> tasks = compilation.TuningTasks();
+  const std::vector<TuningTask> tasks = compilation.KernelTasks();
   size_t count = 0;
   for (const TuningTask& task : tasks) count = std::max(count, task.configs.size());
   std::vector<TuningRecords> sets(count);
   for (size_t i = 0; i < count; ++i) {
     for (const TuningTask& task : tasks) {
-      sets[i][task.key] = task.configs.at(std::min(i, task.configs.size() - 1));
+      sets[i][task.key].config = task.configs.at(std::min(i, task.configs.size() - 1));
     }
   }
   return sets;
@@ -138,20 +138,20 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
     return GetParam().backend == Backend::kOpenCl ? on_cl : on_gl;
   }
 
-  absl::StatusOr<Compilation> Compile(const Graph& graph, Chaining chaining) const {
+  absl::StatusOr<Compilation> Compile(const Graph& graph, CutPolicy cuts) const {
     return Compilation::Create(graph, InfoFor(GetParam().target, device_->info()),
-                               {GetParam().precision, GetParam().storage}, chaining);
+                               {GetParam().precision, GetParam().storage}, cuts);
   }
 
-  absl::Status CheckFirstPlan(const Graph& graph, Chaining chaining) {
+  absl::Status CheckFirstPlan(const Graph& graph, CutPolicy cuts) {
     KILN_ASSIGN_OR_RETURN(const Reference reference, Reference::Create(graph));
-    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, chaining));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, cuts));
     return CheckPlan(compilation, {}, reference);
   }
 
   absl::Status CheckEveryConfig(const Graph& graph) {
     KILN_ASSIGN_OR_RETURN(const Reference reference, Reference::Create(graph));
-    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, CutPolicy::kLeastTime));
     for (const TuningRecords& records : RecordsForEveryConfig(compilation)) {
       KILN_RETURN_IF_ERROR(CheckPlan(compilation, records, reference));
     }
@@ -160,23 +160,23 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
 
   absl::Status CheckEveryCut(const Graph& graph) {
     KILN_ASSIGN_OR_RETURN(const Reference reference, Reference::Create(graph));
-    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, CutPolicy::kLeastTime));
     const TuningTask cuts = compilation.CutsTask();
     for (const std::string& config : cuts.configs) {
-      KILN_RETURN_IF_ERROR(CheckPlan(compilation, {{cuts.key, config}}, reference));
+      KILN_RETURN_IF_ERROR(CheckPlan(compilation, {{cuts.key, {config}}}, reference));
     }
     return absl::OkStatus();
   }
 
   // Needs no driver, so it can afford many more and longer graphs.
   absl::Status CheckFiles(const Graph& graph) const {
-    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, Chaining::kOn));
-    KILN_ASSIGN_OR_RETURN(const Compilation again, Compile(graph, Chaining::kOn));
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compile(graph, CutPolicy::kLeastTime));
+    KILN_ASSIGN_OR_RETURN(const Compilation again, Compile(graph, CutPolicy::kLeastTime));
     KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan());
     if (again.BuildPlan() != absl::StatusOr<std::string>(file)) {
       return absl::InternalError("a second compilation gives other bytes");
     }
-    for (const TuningTask& task : compilation.TuningTasks()) {
+    for (const TuningTask& task : compilation.KernelTasks()) {
       KILN_ASSIGN_OR_RETURN(const std::string trial,
                             compilation.BuildTrial(task.key, std::span(task.configs).last(1)));
       KILN_RETURN_IF_ERROR(DecodePlan(trial).status());
@@ -209,12 +209,12 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
 
 TEST_P(RandomGraphs, FirstPlan) {
   CheckGraphs(Count(2, 5), /*steps=*/8,
-              [&](const Graph& graph) { return CheckFirstPlan(graph, Chaining::kOn); });
+              [&](const Graph& graph) { return CheckFirstPlan(graph, CutPolicy::kLeastTime); });
 }
 
 TEST_P(RandomGraphs, WithoutChains) {
   CheckGraphs(Count(1, 3), /*steps=*/8,
-              [&](const Graph& graph) { return CheckFirstPlan(graph, Chaining::kOff); });
+              [&](const Graph& graph) { return CheckFirstPlan(graph, CutPolicy::kEverywhere); });
 }
 
 TEST_P(RandomGraphs, EveryConfig) {

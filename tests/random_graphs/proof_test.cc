@@ -9,7 +9,7 @@
 #include "compiler/proof/model_check.h"
 #include "compiler/proof/work.h"
 #include "executor/checked_load.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
 #include "tests/random_graphs/random_graph.h"

@@ -1,11 +1,12 @@
 #include "tests/random_graphs/reference.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/interpreter.h"
+#include "plan_format/plan/agreement.h"
+#include "plan_format/plan/expected_output.h"
 #include "plan_format/support/status_macros.h"
 #include "tests/random_graphs/random.h"
 
@@ -16,29 +17,11 @@ namespace {
 constexpr double kLastPlaceOfHalf = 0x1p-10;
 
 absl::Status Compare(const Tensor& actual, const Tensor& expected, double tolerance) {
-  if (actual.type != expected.type || actual.shape != expected.shape) {
-    return absl::InternalError(absl::StrCat("it is ", Name(actual.type), ToString(actual.shape),
-                                            ", not ", Name(expected.type),
-                                            ToString(expected.shape)));
-  }
-  KILN_ASSIGN_OR_RETURN(const Tensor wide_actual, Convert(actual, DataType::kFloat64));
-  KILN_ASSIGN_OR_RETURN(const Tensor wide_expected, Convert(expected, DataType::kFloat64));
-  const auto got = wide_actual.As<double>();
-  const auto wanted = wide_expected.As<double>();
-  double largest = 1;
-  for (const double value : wanted) largest = std::max(largest, std::fabs(value));
-  if (!std::isfinite(largest)) return absl::InternalError("the interpreter's result is infinite");
+  if (TotalsOf(expected).non_finite_count > 0)
+    return absl::InternalError("the interpreter's result is not finite");
   if (expected.type == DataType::kFloat16) tolerance += kLastPlaceOfHalf;
-  const double allowed = IsFloat(expected.type) ? tolerance * largest : 0;
-  std::vector<size_t> wrong;
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (!(std::fabs(got[i] - wanted[i]) <= allowed)) wrong.push_back(i);
-  }
-  if (wrong.empty()) return absl::OkStatus();
-  const size_t first = wrong.front();
-  return absl::InternalError(absl::StrCat(wrong.size(), " elements of ", ToString(expected.shape),
-                                          " differ; element ", first, " is ", got[first], ", not ",
-                                          wanted[first]));
+  return CheckAgreement(expected, actual,
+                        {.absolute = tolerance * std::max(MagnitudesOf(expected).largest, 1.0)});
 }
 
 }  // namespace

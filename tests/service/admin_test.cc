@@ -1,6 +1,6 @@
 #include <set>
 
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 #include "plan_format/support/files.h"
 #include "tests/service/fixture.h"
 
@@ -144,7 +144,7 @@ TEST_F(AdminTest, AnExportFillsANewServerWithTheSameKeysAndPlans) {
     ASSERT_OK(admin_.UploadFile(snapshot.files(i).kind(), files[i]));
   ASSERT_OK(admin_.Upload(v1::ImportCatalogRequest(), snapshot.catalog()));
   RemoteOptions pinned = OptionsOf("b");
-  pinned.shelf.pinned_keys = {key};
+  pinned.cache.pinned_keys = {key};
   ASSERT_OK_AND_ASSIGN(const FetchedPlan after,
                        RemoteSource::Open(pinned).value()->GetPlan(request_));
   EXPECT_EQ(after.origin, PlanOrigin::kServerCache);

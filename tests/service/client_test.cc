@@ -6,7 +6,7 @@
 #include "client/loading/plan_loader.h"
 #include "compiler/compiler.h"
 #include "compiler/import/tflite/model_writer.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/files.h"
 #include "tests/service/fixture.h"
 #include "tests/service/proxy.h"
@@ -226,7 +226,7 @@ TEST_F(ClientTest, AKernelWithASmallerGroupLimitLeadsToAPlanThatFitsEvenOffline)
     ASSERT_OK_AND_ASSIGN(
         const LoadedPlan loaded,
         PlanLoader(ThroughProxy(), {}).Load(request_, Freshness::kKeptFirst, load_small_groups));
-    EXPECT_EQ(loaded.rung, Rung::kOffered);
+    EXPECT_EQ(loaded.choice, PlanChoice::kOffered);
     EXPECT_EQ(DecodePlan(loaded.plan.file).value().target.limits.group_size, 16);
   }
 }

@@ -28,13 +28,13 @@ class CutsTest : public testing::Test {
 };
 
 TEST_F(CutsTest, DearerLaunchesGiveFewer) {
-  EXPECT_LT(Launches({{kLaunchCostKey, "1000"}}), Launches({{kLaunchCostKey, "0.1"}}));
+  EXPECT_LT(Launches({{kLaunchCostKey, {"1000"}}}), Launches({{kLaunchCostKey, {"0.1"}}}));
 }
 
 TEST_F(CutsTest, RecordedCutsOverrideTheLaunchCost) {
-  EXPECT_EQ(Launches({{kLaunchCostKey, "1000"}, {key_, "chains"}}), 2 * kPairs);
-  EXPECT_EQ(Launches({{kLaunchCostKey, "0.1"}, {key_, "chains 0-1 2-4"}}), 3);
-  EXPECT_EQ(compilation_.TuningTasks({{key_, "chains 0-1 2-4"}}).size(), 3);
+  EXPECT_EQ(Launches({{kLaunchCostKey, {"1000"}}, {key_, {"chains"}}}), 2 * kPairs);
+  EXPECT_EQ(Launches({{kLaunchCostKey, {"0.1"}}, {key_, {"chains 0-1 2-4"}}}), 3);
+  EXPECT_EQ(compilation_.KernelTasks({{key_, {"chains 0-1 2-4"}}}).size(), 3);
 }
 
 TEST_F(CutsTest, TheKeyFollowsStructureAndNotWeights) {
@@ -43,13 +43,13 @@ TEST_F(CutsTest, TheKeyFollowsStructureAndNotWeights) {
 }
 
 TEST_F(CutsTest, ProposedCutsAreDistinctAndStartWithThoseInUse) {
-  TuningRecords records = {{kLaunchCostKey, "0.1"}};
+  TuningRecords records = {{kLaunchCostKey, {"0.1"}}};
   const std::string in_use = Build(records);
   const std::vector<std::string> configs = compilation_.CutsTask(records).configs;
   ASSERT_GT(configs.size(), 1);
   std::set<std::string> plans;
   for (const std::string& config : configs) {
-    records[key_] = config;
+    records[key_] = {config};
     EXPECT_EQ(Build(records) == in_use, plans.empty());
     EXPECT_TRUE(Build(records) == Prepare().BuildPlan(records).value());
     plans.insert(Build(records));
@@ -60,14 +60,14 @@ TEST_F(CutsTest, ProposedCutsAreDistinctAndStartWithThoseInUse) {
 TEST_F(CutsTest, RecordsThatMakeNoSenseAreIgnored) {
   for (const char* text : {"", "nan", "inf", "-1", "0", "chains 1-0", "chains 0-6",
                            "chains 0-2 2-3", "chains -1-2", "chains 0-99999999999", "links 0-1"}) {
-    EXPECT_TRUE(Build({{kLaunchCostKey, text}, {key_, text}}) == Build({})) << text;
+    EXPECT_TRUE(Build({{kLaunchCostKey, {text}}, {key_, {text}}}) == Build({})) << text;
   }
 }
 
 TEST_F(CutsTest, AnyChainWithinTheModelGivesAPlan) {
   for (int last = 1; last < 2 * kPairs; ++last) {
     for (int first = 0; first < last; ++first) {
-      EXPECT_OK(compilation_.BuildPlan({{key_, absl::StrCat("chains ", first, "-", last)}}));
+      EXPECT_OK(compilation_.BuildPlan({{key_, {absl::StrCat("chains ", first, "-", last)}}}));
     }
   }
 }

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {

@@ -4,7 +4,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "client/cli/local/local_source.h"
-#include "client/remote_source.h"
+#include "client/fetch/remote_source.h"
 #include "plan_format/support/files.h"
 #include "tests/service/fixture.h"
 

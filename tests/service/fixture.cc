@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "absl/time/clock.h"
-#include "plan_format/service/signing.h"
+#include "plan_format/protocol/signing.h"
 #include "plan_format/support/files.h"
 
 namespace kiln {

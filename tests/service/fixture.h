@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "client/remote_source.h"
+#include "client/fetch/remote_source.h"
 #include "plan_format/service/admin.pb.h"
 #include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"

@@ -1,7 +1,7 @@
 // Releases and proofs as a device meets them. Its driver is imagined.
 #include <set>
 
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 #include "tests/service/fleet_fixture.h"
 
 namespace kiln {
@@ -14,7 +14,7 @@ TEST_F(FleetTest, ACheckRunsOncePerPlanAndDriver) {
   EXPECT_EQ(checks_, 1);
   StopServer();
   request_.gpu.driver = {"2.0"};
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
   EXPECT_EQ(checks_, 2);
 }
 
@@ -25,10 +25,10 @@ TEST_F(FleetTest, ANewDriverThatFailsTheCheckOrChangesTheClassRunsWithoutAServer
   request_.gpu.driver = {"2.0"};
   is_wrong_ = IsTuned;
   const LoadedPlan loaded = BootAndLoad();
-  EXPECT_EQ(loaded.rung, Rung::kConservative);
+  EXPECT_EQ(loaded.choice, PlanChoice::kConservative);
   EXPECT_ERROR(loaded.plan.warning, "output 0 is wrong");
   request_.gpu.name = "Rocket (renamed)";
-  EXPECT_EQ(BootAndLoad().rung, Rung::kConservative);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kConservative);
 
   request_.gpu.driver = {"3.0"};
   is_wrong_ = [](const Plan&) { return true; };
@@ -43,15 +43,15 @@ TEST_F(FleetTest, APlanThatKilledTheProcessIsSetAsideAndLaterTriedAgain) {
   dies_ = true;
   EXPECT_ANY_THROW(BootAndLoad());
   dies_ = false;
-  for (int boot = 0; boot < 4; ++boot) EXPECT_EQ(BootAndLoad().rung, Rung::kConservative);
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  for (int boot = 0; boot < 4; ++boot) EXPECT_EQ(BootAndLoad().choice, PlanChoice::kConservative);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
 }
 
 TEST_F(FleetTest, AWrongSuccessorGivesWayToTheLastGoodPlan) {
   Release(0);
   const Digest good = BootAndLoad().plan.digest;
   ASSERT_OK_AND_ASSIGN(const auto session, Client("tuner")->StartTuning(RequestFor(model_)));
-  const Proposal kernel = session->Propose(2).value().back();
+  const TuningTask kernel = session->Propose(2).value().back();
   ASSERT_OK(
       session->Report(kernel.key, {{{kernel.configs[0], "", 20}, {kernel.configs[1], "", 10}}}));
   ASSERT_TRUE(
@@ -59,7 +59,7 @@ TEST_F(FleetTest, AWrongSuccessorGivesWayToTheLastGoodPlan) {
           .value());
   is_wrong_ = [](const Plan& plan) { return plan.tuned_kernels > 0; };
   const LoadedPlan loaded = Load("net", Freshness::kLatest);
-  EXPECT_EQ(loaded.rung, Rung::kLastGood);
+  EXPECT_EQ(loaded.choice, PlanChoice::kLastGood);
   EXPECT_EQ(loaded.plan.digest, good);
 }
 
@@ -164,7 +164,7 @@ TEST_F(FleetTest, AVersionThatIsHeldBackHearsOfAWithdrawal) {
   ASSERT_OK(admin_.Ask(proof));
   Load();
   EXPECT_EQ(Load().version, 1);
-  EXPECT_EQ(Load().rung, Rung::kConservative);
+  EXPECT_EQ(Load().choice, PlanChoice::kConservative);
 }
 
 TEST_F(FleetTest, ADamagedSelfCheckStopsNoDeviceAndIsComputedAgain) {
@@ -172,7 +172,7 @@ TEST_F(FleetTest, ADamagedSelfCheckStopsNoDeviceAndIsComputedAgain) {
   const std::string check = FetchChecked("first", request_).self_check;
   ReplaceBlob(check, "junk");
   StartServer();
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
   EXPECT_TRUE(FetchChecked("second", RequestFor(model_)).self_check == check);
 }
 

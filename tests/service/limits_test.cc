@@ -4,7 +4,7 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "plan_format/service/overload.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/files.h"
 #include "tests/service/fixture.h"
 

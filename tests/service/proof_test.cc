@@ -1,7 +1,7 @@
 // No plan reaches an app unproven, and a corrected plan or check takes the old one's place.
 #include "compiler/import/tflite/model_writer.h"
-#include "plan_format/kernel_check.h"
-#include "plan_format/service/signing.h"
+#include "plan_format/plan/kernel_check.h"
+#include "plan_format/protocol/signing.h"
 #include "tests/service/fleet_fixture.h"
 
 namespace kiln {
@@ -32,11 +32,11 @@ class ProofTest : public FleetTest {
         *sealed = Sign(offer, {{SigningKey::FromSecret(RandomHex(32)).value()}});
       }
     };
-    ASSERT_OK(Client("board")->shelf().ChangeNote<notes::Offers>(RequestKey(query).Hex(), change));
+    ASSERT_OK(Client("board")->cache().ChangeNote<notes::Offers>(RequestKey(query).Hex(), change));
   }
 
   std::string Keep(const std::string& file) {
-    EXPECT_OK(Client("board")->shelf().KeepFile(Digest::Of(file).Hex(), file));
+    EXPECT_OK(Client("board")->cache().KeepFile(Digest::Of(file).Hex(), file));
     return Digest::Of(file).Hex();
   }
 
@@ -89,7 +89,7 @@ TEST_F(ProofTest, AModelTooDearToInterpretIsProvenKernelByKernel) {
   EXPECT_OK(DecodeKernelCheck(checks_run_[0], DecodePlan(loaded.plan.file).value()));
   StopServer();
   request_.gpu.driver = {"2.0"};
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
   EXPECT_EQ(checks_, 2);
 }
 
@@ -103,14 +103,14 @@ TEST_F(ProofTest, AKeptPlanWithoutACheckBorrowsOneOrWaitsForTheServer) {
     offer.set_check_pending(true);
   };
   EditKeptOffers(query_, make_pending);
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
   EXPECT_EQ(checks_, 2);
 
   EditKeptOffers(ConservativeQuery(query_), make_pending);
   Boot();
   EXPECT_ERROR(TryLoad(), "came without a self-check");
   StartServer();
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
 }
 
 TEST_F(ProofTest, APlanStoredBeforeKernelChecksRunsUntilTheServerIsReached) {
@@ -146,7 +146,7 @@ TEST_F(ProofTest, TheEarlierPlanIsAFallbackIfItPassesTheNewestCheck) {
   request_.gpu.driver = {"2.0"};
   is_wrong_ = IsNew;
   const LoadedPlan loaded = BootAndLoad();
-  EXPECT_EQ(loaded.rung, Rung::kLastGood);
+  EXPECT_EQ(loaded.choice, PlanChoice::kLastGood);
   EXPECT_EQ(loaded.plan.digest, earlier);
   EXPECT_THAT(checks_run_, ElementsAre(ServersCheck(), ServersCheck()));
 }
@@ -155,7 +155,7 @@ TEST_F(ProofTest, TheEarlierPlanIsNoFallbackIfOnlyItsOwnCheckPassesIt) {
   RunEarlierPlan();
   request_.gpu.driver = {"2.0"};
   is_wrong_ = [&](const Plan& plan) { return IsTuned(plan) && checks_run_.back() != kOldCheck; };
-  EXPECT_EQ(BootAndLoad().rung, Rung::kConservative);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kConservative);
 }
 
 TEST_F(ProofTest, ARefusedVersionIsTakenOnceItsCheckIsCorrected) {

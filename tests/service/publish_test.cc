@@ -2,7 +2,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/import/import.h"
 #include "compiler/import/tflite/model_writer.h"
-#include "plan_format/self_check.h"
+#include "plan_format/plan/self_check.h"
 #include "tests/service/fleet_fixture.h"
 
 namespace kiln {
@@ -44,13 +44,13 @@ TEST_F(PublishTest, AModelWhoseShapesOnlyAppsKnowIsPublished) {
   const int sum = writer.Apply("ADD", {writer.Input({1, -1}), writer.RandomFloats({77})});
   ASSERT_OK(Publish("net", writer.Finish({sum})));
   request_.options.input_shapes["0"] = {1, 77};
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
 }
 
 TEST_F(PublishTest, ACheckThatTheModelFailsIsRefusedAndLeavesNoTrace) {
   Release(0);
   EXPECT_ERROR(PublishWith("scratch", model_, CheckFrom(SmallModel(1))), "--check-output");
-  EXPECT_EQ(BootAndLoad().rung, Rung::kOffered);
+  EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
   EXPECT_ERROR(TryLoad("scratch"), "no model is published");
 }
 
@@ -61,7 +61,7 @@ TEST_F(PublishTest, ACheckJudgesItsOwnVersionAndNoOtherOfTheSameFile) {
   FailOnTheDevice(check);
   Boot();
   EXPECT_ERROR(TryLoad("scratch"), "output 0 is wrong");
-  EXPECT_EQ(Load("net").rung, Rung::kOffered);
+  EXPECT_EQ(Load("net").choice, PlanChoice::kOffered);
 }
 
 TEST_F(PublishTest, TheSameFileWithACorrectedCheckReachesADeviceThatRefusedIt) {

@@ -9,7 +9,7 @@
 #include <thread>
 
 #include "absl/time/clock.h"
-#include "plan_format/service/local_socket.h"
+#include "plan_format/protocol/local_socket.h"
 #include "plan_format/support/status_matchers.h"
 #include "server/storage/blob_store.h"
 

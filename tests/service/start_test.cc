@@ -1,7 +1,7 @@
 // What an app starts with: after a rollback, after a change of the server's keys, and after another
 // app has filled the cache that they share.
 #include "absl/strings/str_split.h"
-#include "plan_format/service/signing.h"
+#include "plan_format/protocol/signing.h"
 #include "tests/service/fleet_fixture.h"
 #include "tests/service/proxy.h"
 
@@ -30,7 +30,7 @@ class StartTest : public FleetTest {
 
   void BootHoldingBack(const std::vector<std::string>& pinned_keys) {
     RemoteOptions options = OptionsOf("board");
-    options.shelf.pinned_keys = pinned_keys;
+    options.cache.pinned_keys = pinned_keys;
     loader_ = std::make_unique<PlanLoader>(RemoteSource::Open(options).value(),
                                            LoaderOptions{.switches_manually = true});
   }
@@ -127,7 +127,7 @@ TEST_F(StartTest, ADeviceFollowsRotationsThatItSleptThroughAndForgetsRetiredKeys
   ASSERT_OK(Publish("net", SmallModel(1)));
   EXPECT_EQ(Load("net", Freshness::kLatest).version, 2);
   v1::Mapping mapping;
-  EXPECT_ERROR(Client("board")->shelf().UnsealServed(by_first_key, mapping), "does not sign");
+  EXPECT_ERROR(Client("board")->cache().UnsealServed(by_first_key, mapping), "does not sign");
 }
 
 TEST_F(StartTest, ASignatureBesideTheServersEarnsNoTrust) {
@@ -142,8 +142,8 @@ TEST_F(StartTest, ASignatureBesideTheServersEarnsNoTrust) {
   succession.add_keys(stranger.public_key());
   *foreign.add_successions() = Sign(succession, {{stranger}});
   *genuine.add_signatures() = foreign.signatures(0);
-  EXPECT_OK(Client("board")->shelf().UnsealServed(genuine, mapping));
-  EXPECT_ERROR(Client("board")->shelf().UnsealServed(foreign, mapping), "does not sign");
+  EXPECT_OK(Client("board")->cache().UnsealServed(genuine, mapping));
+  EXPECT_ERROR(Client("board")->cache().UnsealServed(foreign, mapping), "does not sign");
 }
 
 TEST_F(StartTest, AVersionThatIsHeldBackOutlastsItsKey) {

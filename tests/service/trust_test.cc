@@ -1,9 +1,9 @@
 #include <map>
 #include <mutex>
 
-#include "plan_format/binaries.h"
-#include "plan_format/service/signing.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/plan/binaries.h"
+#include "plan_format/protocol/signing.h"
+#include "plan_format/protocol/wire.h"
 #include "server/rpc/grpc_server.h"
 #include "tests/service/fixture.h"
 

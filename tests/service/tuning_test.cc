@@ -5,7 +5,7 @@
 #include "client/cli/local/record_transfer.h"
 #include "client/tuner/tuner.h"
 #include "compiler/compiler.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 #include "tests/service/fixture.h"
 
 namespace kiln {
@@ -14,19 +14,19 @@ namespace {
 constexpr uint32_t kConfigs = 3;
 
 // Reports made-up times by which the second config wins, or by which a launch costs the least.
-std::string ReportSecondConfig(TuningSession& session, const Proposal& proposal) {
+std::string ReportSecondConfig(TuningSession& session, const TuningTask& proposal) {
   std::vector<Measurement> measurements;
   for (const std::string& config : proposal.configs) measurements.push_back({config, "", 10});
   measurements[1].time_us = 5;
   return session.Report(proposal.key, measurements).value();
 }
 
-Proposal Next(TuningSession& session) { return session.Propose(kConfigs).value().at(0); }
+TuningTask Next(TuningSession& session) { return session.Propose(kConfigs).value().at(0); }
 
 void ReportSecondConfigs(TuningSession& session) {
   while (Next(session).whole_plans) ReportSecondConfig(session, Next(session));
-  ASSERT_OK_AND_ASSIGN(const std::vector<Proposal> kernels, session.Propose(kConfigs));
-  for (const Proposal& kernel : kernels) {
+  ASSERT_OK_AND_ASSIGN(const std::vector<TuningTask> kernels, session.Propose(kConfigs));
+  for (const TuningTask& kernel : kernels) {
     EXPECT_EQ(ReportSecondConfig(session, kernel), kernel.configs[1]);
   }
 }
@@ -107,7 +107,7 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) 
   request_ = RequestFor(SmallModel(0, 8, 3));
   source_ = NewSource();
   session_ = source_->StartTuning(request_).value();
-  const Proposal launch = Next(*session_);
+  const TuningTask launch = Next(*session_);
   ASSERT_EQ(launch.key, kLaunchCostKey);
   ASSERT_OK_AND_ASSIGN(const std::string floor, session_->GetTrial(launch.key, {{"64 launches"}}));
   EXPECT_EQ(DecodePlan(floor).value().operations.size(), 64);
@@ -116,11 +116,11 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) 
       session_->Report(launch.key, {{{"16 launches", "", 1}, {"64 launches", "", 99}}}).value(),
       "0.1");
 
-  const Proposal storage = Next(*session_);
+  const TuningTask storage = Next(*session_);
   ASSERT_THAT(storage.configs, testing::ElementsAre("buffer", "texture"));
   EXPECT_EQ(ReportSecondConfig(*session_, storage), "texture");
 
-  const Proposal cuts = Next(*session_);
+  const TuningTask cuts = Next(*session_);
   ASSERT_TRUE(cuts.whole_plans);
   EXPECT_ERROR(session_->GetTrial(cuts.key, {{"chains 7-9"}}), "not proposed");
   EXPECT_ERROR(session_->GetTrial(cuts.key, cuts.configs), "one config");
@@ -134,15 +134,15 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) 
   for (const GPUOperation& operation : plan.operations) {
     keys.insert(operation.tuning_keys.begin(), operation.tuning_keys.end());
   }
-  ASSERT_OK_AND_ASSIGN(const std::vector<Proposal> kernels, session_->Propose(kConfigs));
+  ASSERT_OK_AND_ASSIGN(const std::vector<TuningTask> kernels, session_->Propose(kConfigs));
   EXPECT_EQ(kernels.size(), keys.size());
-  for (const Proposal& kernel : kernels) EXPECT_TRUE(keys.contains(kernel.key));
+  for (const TuningTask& kernel : kernels) EXPECT_TRUE(keys.contains(kernel.key));
 }
 
 TEST_P(TuningTest, AQuickerBuildDecidesBetweenEqualSpeeds) {
   source_ = NewSource();
   session_ = source_->StartTuning(request_).value();
-  const Proposal kernel = session_->Propose(kConfigs).value().back();
+  const TuningTask kernel = session_->Propose(kConfigs).value().back();
   const std::vector<Measurement> measurements = {{kernel.configs.at(0), "", 20, 100},
                                                  {kernel.configs.at(1), "", 10, 900},
                                                  {kernel.configs.at(2), "", 10.1, 100}};

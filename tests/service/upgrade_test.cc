@@ -1,6 +1,6 @@
 // What a server offers once its compiler is newer than the plans and checks in its catalog.
 #include "compiler/compiler.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/wire.h"
 #include "tests/service/fixture.h"
 
 namespace kiln {

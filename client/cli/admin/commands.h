@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "client/cli/admin/answer.h"
-#include "plan_format/inference_options.h"
+#include "plan_format/plan/inference_options.h"
 #include "plan_format/service/admin.pb.h"
 
 // The commands of `kiln-admin` that are more than one call. Each returns what there is to print.

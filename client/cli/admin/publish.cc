@@ -7,10 +7,10 @@
 #include "client/cli/io/input_file.h"
 #include "client/cli/io/npy.h"
 #include "client/cli/model_file.h"
-#include "compiler/requests/compilable.h"
-#include "compiler/requests/request.h"
-#include "plan_format/self_check.h"
-#include "plan_format/service/wire.h"
+#include "compiler/tuning/compilable.h"
+#include "compiler/tuning/request.h"
+#include "plan_format/plan/self_check.h"
+#include "plan_format/protocol/wire.h"
 #include "plan_format/support/files.h"
 
 namespace kiln {

@@ -1,6 +1,6 @@
 #include "client/cli/admin/commands.h"
 #include "client/cli/progress_bar.h"
-#include "plan_format/service/model_name.h"
+#include "plan_format/protocol/model_name.h"
 #include "plan_format/support/files.h"
 
 namespace kiln {

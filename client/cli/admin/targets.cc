@@ -5,8 +5,8 @@
 #include "client/cli/admin/commands.h"
 #include "client/cli/commands/profiles.h"
 #include "client/cli/progress_bar.h"
-#include "plan_format/service/signing.h"
-#include "plan_format/service/wire.h"
+#include "plan_format/protocol/signing.h"
+#include "plan_format/protocol/wire.h"
 #include "plan_format/support/output_file.h"
 
 namespace kiln {

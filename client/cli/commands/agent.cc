@@ -12,7 +12,7 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
 #include "client/cli/report/report.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 
 namespace kiln {
 namespace {

@@ -4,8 +4,8 @@
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
 #include "client/cli/commands/stopwatch.h"
-#include "compiler/launch_floor.h"
-#include "plan_format/plan_file.h"
+#include "compiler/tuning/launch_floor.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

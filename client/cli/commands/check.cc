@@ -10,10 +10,10 @@
 #include "compiler/compiler.h"
 #include "compiler/graph/interpreter.h"
 #include "compiler/import/import.h"
-#include "compiler/requests/request.h"
+#include "compiler/tuning/request.h"
+#include "plan_format/plan/verifier.h"
 #include "plan_format/support/half.h"
 #include "plan_format/support/status_macros.h"
-#include "plan_format/verifier.h"
 
 namespace kiln {
 namespace {

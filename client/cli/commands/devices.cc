@@ -3,8 +3,8 @@
 #include <utility>
 
 #include "client/cli/commands/stopwatch.h"
+#include "plan_format/plan/verifier.h"
 #include "plan_format/support/status_macros.h"
-#include "plan_format/verifier.h"
 
 namespace kiln {
 
@@ -62,7 +62,7 @@ Report Describe(const LoadedJob& loaded) {
                                                {"fetch_ms", loaded.ready.fetch_ms},
                                                {"check_ms", loaded.ready.check_ms},
                                                {"load_ms", loaded.load_ms},
-                                               {"plan_choice", Name(loaded.rung)},
+                                               {"plan_choice", Name(loaded.choice)},
                                                {"proven", loaded.is_proven}};
   if (!loaded.release) return report;
   const LoadedPlan& release = loaded.release->loaded;

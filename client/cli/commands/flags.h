@@ -7,7 +7,7 @@
 
 #include "client/cli/io/image.h"
 #include "client/cli/server_flags.h"
-#include "plan_format/inference_options.h"
+#include "plan_format/plan/inference_options.h"
 
 namespace kiln {
 

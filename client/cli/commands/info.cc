@@ -2,7 +2,7 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
-#include "plan_format/gpu_info_json.h"
+#include "plan_format/device/gpu_info_json.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {

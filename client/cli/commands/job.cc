@@ -13,9 +13,9 @@
 #include "client/cli/model_file.h"
 #include "client/cli/report/report.h"
 #include "client/loading/file_loader.h"
-#include "compiler/requests/request.h"
+#include "compiler/tuning/request.h"
 #include "executor/checked_load.h"
-#include "plan_format/plan_file.h"
+#include "plan_format/plan/plan_file.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 
@@ -246,11 +246,11 @@ absl::StatusOr<ReadyPlan> Job::GetPlanWithCheck(const GpuInfo& gpu) const {
 
 absl::StatusOr<LoadedPlan> Job::LoadLocally(const PlanRequest& request, LoadFunction load,
                                             double& check_ms) const {
-  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Shelf> shelf,
-                        Shelf::Open({LocalFolder(cache_dir_).root()}, /*server=*/""));
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<DeviceCache> cache,
+                        DeviceCache::Open({LocalFolder(cache_dir_).root()}, /*server=*/""));
   const auto fetch = [&](const PlanRequest& asked) { return FetchLocally(asked, check_ms); };
-  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadFile(request, fetch, *shelf, load));
-  if (loaded.plan.is_new) shelf->Trim();
+  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadFile(request, fetch, *cache, load));
+  if (loaded.plan.is_new) cache->Trim();
   return loaded;
 }
 
@@ -286,7 +286,7 @@ absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
                                                      loaded.plan.origin, all));
   job.ready.fetch_ms -= job.load_ms + check_ms;
   job.ready.check_ms = check_ms;
-  job.rung = loaded.rung;
+  job.choice = loaded.choice;
   job.is_proven = loaded.is_proven;
   if (const std::optional<ModelName>& name = request.model.name()) {
     KILN_ASSIGN_OR_RETURN(job.release, loader_->StatusOf(*name));

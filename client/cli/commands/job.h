@@ -40,7 +40,7 @@ struct LoadedJob {
   double load_ms = 0;
   // To find the drivers and open the device.
   double context_ms = 0;
-  Rung rung = Rung::kOffered;
+  PlanChoice choice = PlanChoice::kOffered;
   // False only for a plan file that carries no check.
   bool is_proven = true;
   // For a published name.

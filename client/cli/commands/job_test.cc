@@ -3,7 +3,7 @@
 #include "client/cli/commands/devices.h"
 #include "client/cli/commands/shapes.h"
 #include "compiler/import/tflite/model_writer.h"
-#include "plan_format/load_errors.h"
+#include "plan_format/plan/load_errors.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
-#include "plan_format/gpu_info_json.h"
+#include "plan_format/device/gpu_info_json.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 

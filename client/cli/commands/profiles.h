@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "plan_format/gpu_info.h"
+#include "plan_format/device/gpu_info.h"
 
 // Devices that are described, not present.
 namespace kiln {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // Pictures as tensors. A shape holds a picture if it is [1, H, W, C] or [1, C, H, W], with or
 // without the leading 1, and C is 1 (grey), 3 (RGB) or 4 (RGBA). Samples run from 0 to 1 in a

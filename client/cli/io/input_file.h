@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/io/image.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 namespace kiln {
 

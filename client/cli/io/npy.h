@@ -4,7 +4,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // NumPy's .npy files.
 namespace kiln {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 namespace kiln {
 

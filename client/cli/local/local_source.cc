@@ -4,11 +4,12 @@
 #include <system_error>
 #include <utility>
 
+#include "client/cache/device_cache.h"
 #include "client/cli/local/folder.h"
 #include "client/cli/local/record_files.h"
-#include "compiler/requests/request.h"
-#include "compiler/requests/self_check.h"
-#include "compiler/requests/tuning.h"
+#include "compiler/tuning/request.h"
+#include "compiler/tuning/self_check.h"
+#include "compiler/tuning/session.h"
 #include "plan_format/support/cache_folder.h"
 #include "plan_format/support/file_lock.h"
 #include "plan_format/support/files.h"
@@ -52,13 +53,13 @@ class LocalTuningStore : public TuningStore {
         request_(LocalKey(query)),
         device_class_(DeviceClass(query.gpu)) {}
 
-  absl::StatusOr<RecordsOfClass> GetRecords() override {
+  absl::StatusOr<TuningRecords> GetRecords() override {
     KILN_ASSIGN_OR_RETURN(const auto lines, ReadRecordsUnder(folder_.Records() / device_class_));
-    RecordsOfClass records;
+    TuningRecords records;
     for (const RecordLine& line : lines) records[line.key] = line.record;
     return records;
   }
-  absl::Status PutRecords(const RecordsOfClass& records) override {
+  absl::Status PutRecords(const TuningRecords& records) override {
     for (const auto& [key, record] : records)
       KILN_RETURN_IF_ERROR(WriteRecord(folder_, {device_class_, key, record}));
     return absl::OkStatus();
@@ -111,23 +112,23 @@ absl::StatusOr<PlanQuery> ToQuery(const PlanRequest& request) {
   return request.query();
 }
 
-absl::StatusOr<std::unique_ptr<Advisor>> AdvisorFor(const PlanRequest& request) {
+absl::StatusOr<std::unique_ptr<RequestCompiler>> CompilerFor(const PlanRequest& request) {
   const auto model = std::make_shared<const ModelRef>(request.model);
-  return NewAdvisor({model, &model->contents()}, request.query());
+  return NewRequestCompiler({model, &model->contents()}, request.query());
 }
 
 absl::StatusOr<std::string> CheckKernels(const LocalFolder& folder, const PlanRequest& request,
                                          FetchedPlan& plan) {
-  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Advisor> advisor, AdvisorFor(request));
+  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<RequestCompiler> compiler, CompilerFor(request));
   LocalTuningStore store(folder, request.query());
-  KILN_ASSIGN_OR_RETURN(BuiltPlan now, BuildFirstPlan(*advisor, store));
+  KILN_ASSIGN_OR_RETURN(BuiltPlan now, BuildFirstPlan(*compiler, store));
   if (now.file != plan.file) {
-    if (advisor->BuildPlan({}).value_or("") == plan.file) return advisor->BuildCheck({});
+    if (compiler->BuildPlan({}).value_or("") == plan.file) return compiler->BuildCheck({});
     plan.file = std::move(now.file);
     plan.digest = Digest::Of(plan.file);
     plan.warning.Update(KeepPlan(folder.Plan(LocalKey(request.query())), plan.file));
   }
-  return advisor->BuildCheck(now.records);
+  return compiler->BuildCheck(now.records);
 }
 
 class LocalSource : public PlanSource {
@@ -140,9 +141,9 @@ class LocalSource : public PlanSource {
     if (std::optional<std::string> kept = ReadKeptPlan(path)) {
       return FetchedPlan{.file = *std::move(kept), .origin = PlanOrigin::kLocalCache};
     }
-    KILN_ASSIGN_OR_RETURN(const std::unique_ptr<Advisor> advisor, AdvisorFor(request));
+    KILN_ASSIGN_OR_RETURN(const std::unique_ptr<RequestCompiler> compiler, CompilerFor(request));
     LocalTuningStore store(folder_, query);
-    KILN_ASSIGN_OR_RETURN(BuiltPlan built, BuildFirstPlan(*advisor, store));
+    KILN_ASSIGN_OR_RETURN(BuiltPlan built, BuildFirstPlan(*compiler, store));
     FetchedPlan plan{
         .file = std::move(built.file), .origin = PlanOrigin::kCompiled, .is_new = true};
     plan.warning = KeepPlan(path, plan.file);
@@ -152,8 +153,9 @@ class LocalSource : public PlanSource {
 
   absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(const PlanRequest& request) override {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, ToQuery(request));
-    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Advisor> advisor, AdvisorFor(request));
-    return NewTuningSession(std::move(advisor), std::make_unique<LocalTuningStore>(folder_, query));
+    KILN_ASSIGN_OR_RETURN(std::unique_ptr<RequestCompiler> compiler, CompilerFor(request));
+    return NewTuningSession(std::move(compiler),
+                            std::make_unique<LocalTuningStore>(folder_, query));
   }
 
  private:

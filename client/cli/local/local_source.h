@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <memory>
 
-#include "client/plan_source.h"
+#include "client/fetch/plan_source.h"
 
 namespace kiln {
 

@@ -5,7 +5,7 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/local/folder.h"
-#include "compiler/requests/record_text.h"
+#include "compiler/tuning/record_text.h"
 
 // Each local tuning record is a file in the format of an export.
 namespace kiln {

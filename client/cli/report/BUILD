@@ -1,18 +1,13 @@
 load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
+package(default_visibility = ["//:client_users"])
+
 kiln_library(
     name = "report",
-    srcs = [
-        "json.cc",
-        "text.cc",
-    ],
-    hdrs = ["report.h"],
-    visibility = ["//client/cli:__subpackages__"],
-    deps = ["//plan_format:tensor"],
+    deps = ["//plan_format/plan"],
 )
 
 kiln_test(
     name = "report_test",
-    size = "small",
     deps = [":report"],
 )

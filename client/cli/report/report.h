@@ -5,7 +5,7 @@
 #include <variant>
 #include <vector>
 
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // What a command has to say, held once and printed either for people or as JSON.
 namespace kiln {

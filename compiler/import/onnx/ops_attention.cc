@@ -10,7 +10,7 @@
 namespace kiln::onnx {
 namespace {
 
-enum Input : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
+enum AttentionInput : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
 constexpr double kMasked = -std::numeric_limits<double>::infinity();
 
@@ -30,7 +30,8 @@ NodeId MergeHeads(GraphBuilder& b, Call& call, NodeId x) {
 }
 
 // The keys or values of earlier runs and this one, with a head for each of the query's.
-NodeId WithPast(GraphBuilder& b, Call& call, Input input, Input past, int64_t heads) {
+NodeId WithPast(GraphBuilder& b, Call& call, AttentionInput input, AttentionInput past,
+                int64_t heads) {
   NodeId x = SplitHeads(b, call, input, "kv_num_heads");
   if (call.Has(past)) x = b.Concat({call.Input(past), x}, 2);
   call.SetOutput(input, x, call.type(input));

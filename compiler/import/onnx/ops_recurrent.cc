@@ -13,7 +13,7 @@ namespace kiln::onnx {
 namespace {
 
 // The inputs of all three operators. The initial states are the hidden one and LSTM's cell.
-enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kInitialStates, kPeepholes = 7 };
+enum RecurrentInput : uint8_t { kX, kW, kR, kBias, kLengths, kInitialStates, kPeepholes = 7 };
 
 using Activation = std::function<NodeId(NodeId)>;
 

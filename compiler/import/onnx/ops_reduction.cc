@@ -15,7 +15,7 @@ using enum ScalarOp;
 // The axes keep extent 1.
 using Reduction = NodeId (*)(GraphBuilder& b, NodeId x, const Ints& axes);
 
-NodeId Product(GraphBuilder& b, NodeId x, const Ints& axes) { return b.Reduce(kMul, x, axes); }
+NodeId ProductAlong(GraphBuilder& b, NodeId x, const Ints& axes) { return b.Reduce(kMul, x, axes); }
 
 NodeId SumOfSizes(GraphBuilder& b, NodeId x, const Ints& axes) { return Sum(b, Abs(b, x), axes); }
 
@@ -123,7 +123,7 @@ OperatorTable ReductionOperators() {
       {"ReduceMax", LowerReduce<Extreme<kMax>>},
       {"ReduceMean", LowerReduce<Mean>},
       {"ReduceMin", LowerReduce<Extreme<kMin>>},
-      {"ReduceProd", LowerReduce<Product>},
+      {"ReduceProd", LowerReduce<ProductAlong>},
       {"ReduceSum", LowerReduce<Sum>},
       {"ReduceSumSquare", LowerReduce<SumOfSquares>},
       {"TopK", LowerTopK},

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "compiler/import/onnx/onnx.pb.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 // ONNX's element types and its ways of storing a tensor.
 namespace kiln::onnx {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "compiler/import/tflite/schema_generated.h"
-#include "plan_format/tensor.h"
+#include "plan_format/plan/tensor.h"
 
 namespace kiln::tflite {
 

@@ -55,7 +55,7 @@ Outputs AssignVariable(GraphBuilder& /*b*/, const Operator& op) {
   return {};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kControlRules[] = {
     {"ASSIGN_VARIABLE", AssignVariable, Results::kNone},
     {"CALL_ONCE", CallOnce, Results::kNone},
     {"IF", If, Results::kMoved},
@@ -67,6 +67,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> ControlRules() { return kRules; }
+std::span<const OperatorRule> ControlRules() { return kControlRules; }
 
 }  // namespace kiln::tflite

@@ -180,7 +180,7 @@ Outputs BatchMatMul(GraphBuilder& b, const Operator& op) {
   return {b.MatMul(left, right)};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kDenseRules[] = {
     {"BATCH_MATMUL", BatchMatMul},
     {"CONV_2D", Conv2d},
     {"CONV_3D", Conv3d},
@@ -193,6 +193,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> DenseRules() { return kRules; }
+std::span<const OperatorRule> DenseRules() { return kDenseRules; }
 
 }  // namespace kiln::tflite

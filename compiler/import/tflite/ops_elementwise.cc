@@ -130,7 +130,7 @@ Outputs FakeQuant(GraphBuilder& b, const Operator& op) {
   return {FakeQuantize(b, op.Input(0), {b.Scalar(scale), b.Scalar(zero_point)}, range)};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kElementwiseRules[] = {
     {"ABS", MapOne<kAbs>},
     {"ADD", Arithmetic<kAdd, fb::AddOptions>},
     {"ADD_N", AddN},
@@ -189,6 +189,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> ElementwiseRules() { return kRules; }
+std::span<const OperatorRule> ElementwiseRules() { return kElementwiseRules; }
 
 }  // namespace kiln::tflite

@@ -195,7 +195,7 @@ Outputs Resampler(GraphBuilder& b, const Operator& op) {
   return {Sample(b, op.Input(0), {coordinate(1), coordinate(0)}, {})};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kImageRules[] = {
     {"AVERAGE_POOL_2D", Pool2d<Average>},
     {"L2_POOL_2D", Pool2d<RootMeanSquare>},
     {"MAX_POOL_2D", Pool2d<Largest>},
@@ -208,6 +208,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> ImageRules() { return kRules; }
+std::span<const OperatorRule> ImageRules() { return kImageRules; }
 
 }  // namespace kiln::tflite

@@ -153,7 +153,7 @@ Outputs MarkIndices(GraphBuilder& b, const Operator& op) {
   return {OneHot(b, op.StoredInput(0), depth, op.Options<fb::OneHotOptions>().axis(), on, off)};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kIndexingRules[] = {
     {"DYNAMIC_UPDATE_SLICE", DynamicUpdateSlice, Results::kMoved},
     {"EMBEDDING_LOOKUP", EmbeddingLookup, Results::kMoved},
     {"GATHER", GatherAlongAxis, Results::kMoved},
@@ -165,6 +165,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> IndexingRules() { return kRules; }
+std::span<const OperatorRule> IndexingRules() { return kIndexingRules; }
 
 }  // namespace kiln::tflite

@@ -201,7 +201,7 @@ Outputs LstmSequence(GraphBuilder& b, const Operator& op) {
               .Run()};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kRecurrentRules[] = {
     {"LSTM", LstmStep},
     {"RNN", RnnStep},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", LstmSequence},
@@ -210,6 +210,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> RecurrentRules() { return kRules; }
+std::span<const OperatorRule> RecurrentRules() { return kRecurrentRules; }
 
 }  // namespace kiln::tflite

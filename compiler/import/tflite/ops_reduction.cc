@@ -83,7 +83,7 @@ Outputs RunningSum(GraphBuilder& b, const Operator& op) {
                  {.exclusive = options.exclusive(), .reverse = options.reverse()})};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kReductionRules[] = {
     {"ARG_MAX", PositionOf<ArgMax>},
     {"ARG_MIN", PositionOf<ArgMin>},
     {"CUMSUM", RunningSum},
@@ -102,6 +102,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> ReductionRules() { return kRules; }
+std::span<const OperatorRule> ReductionRules() { return kReductionRules; }
 
 }  // namespace kiln::tflite

@@ -234,7 +234,7 @@ Outputs Range(GraphBuilder& b, const Operator& op) {
   return {Add(b, start, Mul(b, Cast(b, Iota(b, count[0]), b.type(step)), step))};
 }
 
-constexpr OperatorRule kRules[] = {
+constexpr OperatorRule kShapeRules[] = {
     {"BATCH_TO_SPACE_ND", BatchToSpace, Results::kMoved},
     {"BROADCAST_ARGS", BroadcastShapes},
     {"BROADCAST_TO", Broadcast, Results::kMoved},
@@ -264,6 +264,6 @@ constexpr OperatorRule kRules[] = {
 
 }  // namespace
 
-std::span<const OperatorRule> ShapeRules() { return kRules; }
+std::span<const OperatorRule> ShapeRules() { return kShapeRules; }
 
 }  // namespace kiln::tflite

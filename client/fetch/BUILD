@@ -1,0 +1,8 @@
+load("//bazel:kiln.bzl", "kiln_library")
+
+package(default_visibility = ["//:client_users"])
+
+kiln_library(
+    name = "fetch",
+    deps = ["//client/cache", "//client/net"],
+)

@@ -1,0 +1,133 @@
+#include "compiler/schedule/workload.h"
+
+#include <algorithm>
+#include <set>
+
+#include "compiler/codegen/dialect.h"
+#include "compiler/codegen/matrix_core.h"
+#include "compiler/kernels/geometry.h"
+#include "compiler/partition/inlining.h"
+#include "compiler/partition/node_traits.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kWidestRowSplit = 1024;
+constexpr int kWidestDepthSplit = 64;
+
+// From `pending` down to the fusion's reads and anchors.
+InlineCode MeasureInline(const Graph& graph, const Fusion& fusion, std::vector<NodeId> pending) {
+  InlineCode code;
+  std::set<NodeId> seen(fusion.anchors.begin(), fusion.anchors.end());
+  while (!pending.empty()) {
+    const NodeId id = pending.back();
+    pending.pop_back();
+    const Node& node = graph[id];
+    if (!seen.insert(id).second) continue;
+    for (const NodeId operand : fusion.reads.contains(id) ? std::vector<NodeId>() : node.operands) {
+      if (fusion.reads.contains(operand)) ++code.loads;
+      pending.push_back(operand);
+    }
+    if (!fusion.reads.contains(id) && !IsLiteral(node)) {
+      code.instructions += kLanes * OwnCost(graph, node);
+    }
+  }
+  code.loads = std::max(code.loads, 1.0);
+  return code;
+}
+
+// For each power of two, the least split that takes as few steps.
+std::vector<int> DepthSplits(int64_t blocks) {
+  std::set<int> splits = {1};
+  for (int64_t limit = 2; limit < 2 * std::min<int64_t>(blocks, kWidestDepthSplit); limit *= 2) {
+    splits.insert(static_cast<int>(DivideUp(blocks, DivideUp(blocks, limit))));
+  }
+  return {splits.begin(), splits.end()};
+}
+
+void AddMatrixTiles(const Geometry& geometry, int64_t depth, std::vector<Tile>& tiles) {
+  for (const int split : DepthSplits(DivideUp(depth / kLanes, kQuadMembers))) {
+    for (const auto& [rows, columns] : {std::pair(2, 2), {4, 2}, {8, 2}, {2, 4}, {4, 4}}) {
+      const bool is_half_used = (rows == 2 || rows * kQuads < 2 * geometry.run) &&
+                                (columns == 2 || columns * kQuadMembers < 2 * geometry.vectors);
+      if (is_half_used) tiles.push_back({split, rows, columns, true});
+    }
+  }
+}
+
+std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Workload& work,
+                            const GpuTraits& traits) {
+  const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
+  std::vector<Tile> tiles;
+  if (fusion.family == Family::kRow || fusion.family == Family::kScan) {
+    for (int split = 1; split <= kWidestRowSplit && split < 2 * geometry.run; split *= 2) {
+      tiles.push_back({split});
+    }
+    return tiles;
+  }
+  const bool contracts = fusion.family == Family::kContract;
+  const auto* conv = contracts ? graph[fusion.anchors[0]].As<op::Conv>() : nullptr;
+  const bool shares_inputs = contracts && (conv == nullptr || conv->groups == 1);
+  const int most_columns = shares_inputs && geometry.vectors > 1 ? 2 : 1;
+  const int64_t most_rows = std::min<int64_t>(contracts ? 8 : 4, geometry.run);
+  for (const int split : DepthSplits(contracts ? work.depth / kLanes : 0)) {
+    for (int rows = 1; rows <= most_rows; rows *= 2) {
+      for (int columns = 1; columns <= most_columns; ++columns) {
+        tiles.push_back({split, rows, columns});
+      }
+    }
+  }
+  if (traits.has_matrix_cores && fusion.may_multiply_halves && most_columns > 1 &&
+      work.depth % kLanes == 0) {
+    AddMatrixTiles(geometry, work.depth, tiles);
+  }
+  return tiles;
+}
+
+void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& work) {
+  const Graph& graph = partition.graph;
+  const Node& anchor = graph[fusion.anchors[0]];
+  const auto* conv = anchor.As<op::Conv>();
+  const auto* pool = anchor.As<op::Pool>();
+  if (conv != nullptr || pool != nullptr) {
+    const Window& window = conv != nullptr ? conv->window : pool->window;
+    work.taps = ElementCount(window.size);
+    work.width = window.size.back();
+    work.stride = window.dilation.back() == 1 ? window.stride.back() : work.width;
+  }
+  if (anchor.Is<op::Conv, op::MatMul>()) {
+    work.depth = graph[anchor.operands[1]].shape.end()[-2];
+    const auto weights = fusion.reads.find(anchor.operands[1]);
+    work.weight_bytes =
+        weights == fusion.reads.end() ? 4 : SizeOf(partition[weights->second].storage);
+  }
+  work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
+  work.reductions = static_cast<int>(fusion.anchors.size());
+  work.prologue = MeasureInline(graph, fusion, {anchor.operands[0]});
+  work.flops = ElementCount(fusion.domain) * work.taps * work.depth * work.reductions *
+               (work.weight_bytes > 0 ? 2 : 1);
+}
+
+}  // namespace
+
+Workload MeasureWorkload(const Partition& partition, const Fusion& fusion,
+                         const GpuTraits& traits) {
+  Workload work = {.family = fusion.family};
+  if (!fusion.anchors.empty()) MeasureAnchor(partition, fusion, work);
+  std::vector<NodeId> stored;
+  stored.reserve(fusion.stores.size());
+  for (const Store& store : fusion.stores) stored.push_back(store.value);
+  work.tail = MeasureInline(partition.graph, fusion, std::move(stored));
+  work.tiles = ListTiles(partition.graph, fusion, work, traits);
+  for (const NodeId id : fusion.nodes) {
+    if (partition.graph[id].Is<op::Map>()) work.flops += ElementCount(partition.graph[id].shape);
+  }
+  for (const auto& [node, id] : fusion.reads) {
+    const Slot& slot = partition[id];
+    if (slot.buffer != BufferRole::kConstants) continue;
+    work.constant_bytes += RoundUp(slot.bytes(), kSlotAlignment);
+  }
+  return work;
+}
+
+}  // namespace kiln

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "plan_format/plan/plan.h"
+
+namespace kiln {
+
+// The faults of drivers' compilers that kernels must work around. Each workaround has its reason
+// beside it in codegen/.
+struct DriverFaults {
+  // PoCL 3.1 mishandles barriers.
+  bool pocl_barriers = false;
+  // NVIDIA's OpenGL ES 580 mishandles sums of shifted numbers, and `mix` before half arithmetic.
+  bool nvidia_glsl = false;
+};
+
+// A target without a vendor may meet any driver, and so has them all.
+DriverFaults FaultsOf(const GpuInfo& gpu);
+
+// What Kiln believes about a family of GPUs beyond what its driver reports. A wrong figure costs
+// speed and never correctness.
+struct GpuTraits {
+  // Used where the driver does not say.
+  int units = 4;
+  double gigahertz = 0.7;
+  // The rest is per compute unit.
+  int multiply_adds_per_cycle = 64;
+  int warp = 32;
+  int resident_threads = 1024;
+  int resident_shared_bytes = 32768;
+  // The largest work group that any kernel can be expected to get.
+  int group_size = 128;
+  double bytes_per_cycle = 8;
+  // Cycles from a load to its value, when the nearest cache misses.
+  double round_trip_cycles = 300;
+  double barrier_cycles = 100;
+  // What one more launch adds to a run.
+  double launch_us = 20;
+  FlushPolicy flush;
+  // Where intermediates and weights go until a tuner finds better.
+  StorageType storage = StorageType::kBuffer;
+
+  // Capabilities of the vendor's own OpenCL compiler.
+  // Its option that sets the registers of a thread, and how many a group's threads have together.
+  const char* register_option = nullptr;
+  int registers = 0;
+  bool has_matrix_cores = false;
+  // True also where the driver itself says so.
+  bool has_half_arithmetic = false;
+};
+
+// With `units` and `group_size` fitted to the device. The latter is a power of two.
+GpuTraits TraitsOf(const GpuInfo& gpu);
+
+// The build option for a kernel with so many threads in a group; empty if the driver has none.
+std::string RegisterOption(const GpuTraits& traits, int threads);
+
+}  // namespace kiln

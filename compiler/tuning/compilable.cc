@@ -1,0 +1,75 @@
+#include "compiler/tuning/compilable.h"
+
+#include <algorithm>
+#include <array>
+#include <vector>
+
+#include "compiler/tuning/request.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+constexpr int64_t kDynamic = -1;
+constexpr std::array<int64_t, 4> kTrialExtents = {64, 224, 3, 1};
+
+GpuInfo LargestDevice() {
+  return {.limits = {.group_size = 1024,
+                     .shared_bytes = 64 << 10,
+                     .bindings = 128,
+                     .buffer_bytes = kLargestBuffer,
+                     .groups_per_axis = INT32_MAX}};
+}
+
+// An input that is declared without a shape looks like a scalar.
+bool HasOpenShape(const DeclaredInput& input) {
+  return input.shape.empty() ||
+         std::count(input.shape.begin() + 1, input.shape.end(), kDynamic) > 0;
+}
+
+// A dynamic batch stays 1 unless nothing else is dynamic.
+PlanOptions WithDynamicExtents(const std::vector<DeclaredInput>& inputs, int64_t extent) {
+  const bool keeps_batch = std::ranges::any_of(inputs, HasOpenShape);
+  PlanOptions options;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Shape shape = inputs[i].shape;
+    if (std::ranges::count(shape, kDynamic) == 0) continue;
+    if (keeps_batch && shape[0] == kDynamic) shape[0] = 1;
+    std::ranges::replace(shape, kDynamic, extent);
+    options.input_shapes[std::to_string(i)] = shape;
+  }
+  return options;
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> CompileForLargestDevice(std::string_view model,
+                                                    const PlanOptions& options) {
+  const auto compile = [&](Precision precision) -> absl::StatusOr<std::string> {
+    PlanQuery query = {.gpu = LargestDevice(), .options = options};
+    query.options.inference.precision = precision;
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, StartCompilation(model, query));
+    return compilation.BuildPlan();
+  };
+  absl::StatusOr<std::string> file = compile(Precision::kF32);
+  return absl::IsResourceExhausted(file.status()) ? compile(Precision::kF16) : file;
+}
+
+absl::Status CheckCompilable(std::string_view model) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> inputs, DescribeModelInputs(model));
+  absl::Status failure = CompileForLargestDevice(model, {}).status();
+  if (failure.ok()) return failure;
+  const bool is_open = std::ranges::any_of(inputs, HasOpenShape);
+  for (const int64_t extent : kTrialExtents) {
+    const PlanOptions options = WithDynamicExtents(inputs, extent);
+    if (options.input_shapes.empty()) break;
+    const absl::Status trial = CompileForLargestDevice(model, options).status();
+    if (trial.ok()) return trial;
+    if (!is_open) continue;
+    failure = trial;
+    if (!absl::IsUnimplemented(failure)) break;
+  }
+  return is_open && !absl::IsUnimplemented(failure) ? absl::OkStatus() : failure;
+}
+
+}  // namespace kiln

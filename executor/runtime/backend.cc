@@ -1,0 +1,81 @@
+#include "executor/runtime/backend.h"
+
+#include <algorithm>
+#include <bit>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+
+namespace kiln {
+
+uint64_t BufferLimit(uint64_t largest_allocation) {
+  return std::bit_floor(std::min(largest_allocation, kLargestBuffer));
+}
+
+uint32_t LoopLimit(const std::string& device_name) {
+  // llvmpipe silently leaves a loop once a thread has run this many iterations.
+  constexpr uint32_t kLlvmpipeIterations = 65535;
+  return absl::StrContains(device_name, "llvmpipe") ? kLlvmpipeIterations : 0;
+}
+
+bool FlushesAfter(const Plan& plan, size_t operation) {
+  const uint32_t period = plan.flush.every_operations;
+  const size_t enqueued = operation + 1;
+  return period != 0 && enqueued % period == 0 && enqueued < plan.operations.size();
+}
+
+std::vector<Region> CallersRegions(const Plan& plan) {
+  std::vector<Region> regions;
+  for (const auto* definitions : {&plan.inputs, &plan.outputs}) {
+    for (const IoDefinition& io : *definitions) {
+      if (io.object != ObjectType::kCpuMemory) regions.push_back(io.region);
+    }
+  }
+  return regions;
+}
+
+absl::Status CheckObjectSize(uint64_t size, uint64_t needed) {
+  if (size >= needed) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      absl::StrCat("the object has ", size, " bytes, but needs ", needed));
+}
+
+absl::Status CheckTexture(const Buffer& wanted, bool has_format, uint64_t width, uint64_t height) {
+  if (!has_format)
+    return absl::InvalidArgumentError("the texture's format is not RGBA of " +
+                                      Name(wanted.channel));
+  if (width == wanted.width && height == wanted.height()) return absl::OkStatus();
+  return absl::InvalidArgumentError(absl::StrCat("the texture is ", width, " by ", height,
+                                                 ", but must be ", wanted.width, " by ",
+                                                 wanted.height()));
+}
+
+absl::Status ForEachRectangle(const Buffer& texture, const Region& region,
+                              absl::FunctionRef<absl::Status(const Rectangle&)> visit) {
+  const size_t texels = region.size / texture.texel_bytes();
+  const size_t rows = texels / texture.width;
+  const size_t rest = texels % texture.width;
+  absl::Status status = rows == 0 ? absl::OkStatus() : visit({0, texture.width, rows, 0});
+  if (!status.ok() || rest == 0) return status;
+  return visit({rows, rest, 1, (texels - rest) * texture.texel_bytes()});
+}
+
+absl::Duration Median(std::vector<absl::Duration> times) {
+  std::ranges::sort(times);
+  return times[(times.size() - 1) / 2];
+}
+
+absl::Status BuildFailure(const std::string& what, std::string log) {
+  constexpr size_t kLongestLog = 4000;
+  if (log.size() > kLongestLog) log = log.substr(0, kLongestLog) + "...";
+  return absl::InternalError(
+      absl::StrCat("the driver cannot build ", what, ":\n", absl::StripAsciiWhitespace(log)));
+}
+
+absl::Status GroupSizeMismatch(size_t in_source, size_t in_plan) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("it has groups of ", in_source, " threads, but the plan says ", in_plan));
+}
+
+}  // namespace kiln

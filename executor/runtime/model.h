@@ -1,0 +1,99 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "executor/runtime/tensor_object.h"
+#include "plan_format/plan/binaries.h"
+#include "plan_format/plan/plan.h"
+
+namespace kiln {
+
+// When an operation ran.
+struct OperationTime {
+  // Since the start of the run's first operation.
+  absl::Duration start;
+  absl::Duration duration;
+};
+
+// Bytes on the device.
+struct MemoryUse {
+  uint64_t constant_bytes = 0;
+  uint64_t intermediate_bytes = 0;
+  // The device's copies of the inputs and outputs that are in CPU memory.
+  uint64_t staging_bytes = 0;
+  // What the app's GPU objects hold.
+  uint64_t external_bytes = 0;
+};
+
+// Driver binaries that go into a load, or come out of it.
+struct BinaryExchange {
+  // Empty, or each kernel once. What the driver rejects is built from source.
+  std::span<const ProgramBinary> offered;
+  // If set, it gets the binaries of the programs that were loaded.
+  std::vector<ProgramBinary>* built = nullptr;
+};
+
+// A plan loaded on a device. Any thread may call, unless the device borrows an OpenGL ES context;
+// calls take turns. Once one has failed with IsDeviceLost, all do. Destroying it waits for the
+// device.
+class Model {
+ public:
+  virtual ~Model() = default;
+
+  virtual const std::vector<IoDefinition>& inputs() const = 0;
+  virtual const std::vector<IoDefinition>& outputs() const = 0;
+  virtual MemoryUse memory() const = 0;
+
+  // The object serves every later run, and must match the definition. Kernels use a GPU object in
+  // place, so an output's is bound nowhere else. CPU memory is copied by each run, and is Kiln's
+  // until that is seen to have finished. A failure leaves the earlier object bound.
+  virtual absl::Status BindInput(int index, const TensorObject& object) = 0;
+  virtual absl::Status BindOutput(int index, const TensorObject& object) = 0;
+
+  // Instead of binding CPU memory: copy once. A tensor has the definition's type and laid-out
+  // shape. A uint64 of 2^63 or more is OutOfRange.
+  virtual absl::Status SetInput(int index, const Tensor& tensor) = 0;
+  virtual absl::StatusOr<Tensor> GetOutput(int index) = 0;
+
+  // None of these allocates unless it fails. A run that fails one of Plan::checks is OutOfRange,
+  // from the call that waits for it. It has no outputs and leaves the state as it was.
+  absl::Status Run() { return RunWithin(absl::InfiniteDuration()); }
+  // After DeadlineExceeded the device works on, as after Start.
+  virtual absl::Status RunWithin(absl::Duration timeout) = 0;
+  // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
+  // CPU memory is bound, the plan has checks or the work in flight is limited.
+  virtual absl::Status Start() = 0;
+  // Whether all runs have finished, and their outputs are in the CPU memory that is bound.
+  virtual absl::StatusOr<bool> Wait(absl::Duration timeout) = 0;
+
+  // Gives the device so many operations at a time, which lets the app's drawing in between; 0 means
+  // all. Start then enqueues only the first of them, and each Wait moves the run on.
+  virtual void LimitWorkInFlight(uint32_t operations) = 0;
+
+  // Zeroes the values that a recurrent model carries from run to run.
+  virtual absl::Status ResetState() = 0;
+
+  // SetInput for each input, Run, and GetOutput for each output.
+  absl::StatusOr<std::vector<Tensor>> Infer(std::span<const Tensor> tensors);
+
+  // Runs the whole plan `runs` times after a warm-up, and returns each operation's median start and
+  // median duration. The clock is the device's. On OpenGL ES operations run one at a time, and
+  // without timer queries the clock is the host's and includes a wait for each. Measuring widens
+  // the gaps between operations, and states advance as in any run.
+  virtual absl::StatusOr<std::vector<OperationTime>> Profile(int runs) = 0;
+
+  // For tuning and tests.
+
+  // Fills arenas and outputs with 0xff bytes, a NaN in f32 and f16, and then resets the state, so
+  // that reading what no kernel wrote shows. Inputs that were set have to be set again.
+  virtual absl::Status Poison() = 0;
+  // Runs one operation `repeats` times and returns the typical time of one: by the device's clock
+  // on OpenCL, by the host's over the whole series on OpenGL ES.
+  virtual absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) = 0;
+};
+
+}  // namespace kiln

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "absl/status/statusor.h"
+#include "plan_format/plan/io_format.h"
+#include "plan_format/plan/plan.h"
+
+namespace kiln {
+
+enum class Usage : uint8_t {
+  kSustainedSpeed,
+  // Simpler kernels, which a driver builds sooner and runs more slowly.
+  kFastSingleAnswer,
+};
+
+enum class Priority : uint8_t { kAuto, kLatency, kPrecision, kMemory };
+// The most important first.
+using Priorities = std::array<Priority, 3>;
+
+// "sustained" or "single".
+std::string Name(Usage usage);
+// "auto", "latency", "precision" or "memory".
+std::string Name(Priority priority);
+
+// Fills in the automatic ones. The first is never automatic, none repeats, and an automatic second
+// needs an automatic third.
+absl::StatusOr<Priorities> ResolvePriorities(Priorities priorities);
+// One to three names between commas. Those left out are automatic.
+absl::StatusOr<Priorities> ParsePriorities(const std::string& text);
+
+// How an app wants a model run. docs/library.md says what each choice does to a plan.
+struct InferenceOptions {
+  // These two overrule the priorities, and the storage also the vendor table and the tuner.
+  std::optional<Precision> precision;
+  std::optional<StorageType> storage;
+  Usage usage = Usage::kSustainedSpeed;
+  Priorities priorities = {Priority::kPrecision, Priority::kAuto, Priority::kAuto};
+  // By name, or by position as a decimal number.
+  std::map<std::string, IoFormat> input_formats, output_formats;
+};
+
+absl::Status Validate(const InferenceOptions& options);
+
+// What valid options come to.
+Precision PrecisionOf(const InferenceOptions& options);
+bool PutsMemoryBeforeLatency(const InferenceOptions& options);
+// The back end that the formats' objects belong to, if any is on a GPU.
+std::optional<Backend> BackendOf(const InferenceOptions& options);
+
+// For valid options: equal if they come to the same plan. It is part of stored keys: an option
+// added later must leave the result as it is while that option has its default value.
+std::string CanonicalForm(const InferenceOptions& options);
+
+}  // namespace kiln

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "plan_format/device/gpu_info.h"
+#include "plan_format/plan/tensor.h"
+
+// What tensors live in on a device, and how their elements are arranged there. The numbers of the
+// enumerations are part of the plan format.
+namespace kiln {
+
+// Images, which are the last two, hold texels of four channels. A kernel either reads an image or
+// writes it.
+enum class StorageType : uint8_t { kBuffer, kImageBuffer, kTexture };
+inline constexpr int kTexelChannels = 4;
+
+// What an app passes for an input or output.
+enum class ObjectType : uint8_t { kCpuMemory, kClBuffer, kClImage, kGlBuffer, kGlTexture };
+
+// The axes, outermost first. A tensor's last three are H, W and C; those that it lacks are 1, and
+// any before them are B. kBhwc is dense. The others cut C into D slices of four, and have B
+// outermost. The lanes past C are ignored in an input and zero in an output.
+enum class Layout : uint8_t { kBhwc, kDhwc4, kHwdc4, kHdwc4 };
+
+// "buffer", "image-buffer" or "texture".
+std::string Name(StorageType type);
+// "cpu", "cl-buffer", "cl-image", "gl-buffer" or "gl-texture".
+std::string Name(ObjectType type);
+// "bhwc", "dhwc4", "hwdc4" or "hdwc4".
+std::string Name(Layout layout);
+
+// Nothing for CPU memory, which suits both.
+std::optional<Backend> BackendOf(ObjectType type);
+StorageType StorageTypeOf(ObjectType type);
+
+// The extents B, H, W and D of a tensor.
+std::array<int64_t, 4> SlicedExtents(const Shape& shape);
+// Those four, or any four values that go with them, in the order of a layout other than kBhwc.
+template <typename T>
+std::array<T, 4> InLayoutOrder(const std::array<T, 4>& bhwd, Layout layout) {
+  const auto& [b, h, w, d] = bhwd;
+  if (layout == Layout::kDhwc4) return {b, d, h, w};
+  return layout == Layout::kHdwc4 ? std::array{b, h, d, w} : bhwd;
+}
+
+// The dense tensor that has the elements where the layout puts them, such as [B, D, H, W, 4].
+Shape LaidOutShape(const Shape& shape, Layout layout);
+// The width of a texture in a layout other than kBhwc: W, or W * D for kHwdc4. The other axes make
+// its height.
+int64_t TextureWidth(const Shape& shape, Layout layout);
+
+}  // namespace kiln

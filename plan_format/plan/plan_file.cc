@@ -1,0 +1,181 @@
+#include "plan_format/plan/plan_file.h"
+
+#include <array>
+#include <bit>
+#include <cstddef>
+#include <cstring>
+
+#include "absl/strings/str_cat.h"
+#include "plan_format/plan/plan_table.h"
+#include "plan_format/plan/verifier.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+static_assert(std::endian::native == std::endian::little);
+
+constexpr std::string_view kIdentifier = "KPLN";
+constexpr uint64_t kSegmentAlignment = 64;
+
+// The start of the head. The first two fields are those of any FlatBuffer. The others lie in a gap
+// before the root table, so they can be read before anything is trusted.
+struct Prefix {
+  uint32_t root_offset;
+  std::array<char, 4> identifier;
+  uint32_t format_version;
+  // Includes the seal: the digest of the rest of the head, with which it ends.
+  uint32_t head_size;
+};
+
+constexpr size_t kGapOffset = offsetof(Prefix, format_version);
+constexpr size_t kGapSize = sizeof(Prefix) - kGapOffset;
+constexpr size_t kSealSize = sizeof(Digest);
+
+Prefix ReadPrefix(std::string_view file) {
+  Prefix prefix{};
+  std::memcpy(&prefix, file.data(), sizeof(prefix));
+  return prefix;
+}
+
+uint64_t NextSegmentOffset(uint64_t end) {
+  return (end + kSegmentAlignment - 1) / kSegmentAlignment * kSegmentAlignment;
+}
+
+std::string_view WithoutSeal(std::string_view head) {
+  return head.substr(0, head.size() - kSealSize);
+}
+
+std::string SealFor(std::string_view head) {
+  const Digest digest = Digest::Of(WithoutSeal(head));
+  return {digest.bytes.begin(), digest.bytes.end()};
+}
+
+std::string MakeHead(const Plan& plan, std::span<const Digest> constant_digests) {
+  std::string head = PackPlan(plan, constant_digests);
+  head.insert(kGapOffset, kGapSize, '\0');
+  head.append(kSealSize, '\0');
+  Prefix prefix = ReadPrefix(head);
+  prefix.root_offset += kGapSize;
+  prefix.format_version = kPlanFormatVersion;
+  prefix.head_size = head.size();
+  std::memcpy(head.data(), &prefix, sizeof(prefix));
+  ResealPlanHead(head);
+  return head;
+}
+
+absl::Status Damaged(const std::string& how) {
+  return absl::DataLossError(absl::StrCat("the plan is damaged: ", how));
+}
+
+absl::Status Truncated(std::string_view file) {
+  return absl::DataLossError(
+      absl::StrCat("the plan is truncated: it ends after ", file.size(), " bytes"));
+}
+
+absl::StatusOr<std::string_view> FindHead(std::string_view file) {
+  if (!LooksLikePlan(file)) {
+    return absl::InvalidArgumentError("not a Kiln plan: the identifier KPLN is missing");
+  }
+  if (file.size() < sizeof(Prefix)) return Truncated(file);
+  const Prefix prefix = ReadPrefix(file);
+  if (prefix.format_version != kPlanFormatVersion) {
+    return absl::FailedPreconditionError(
+        absl::StrCat("the plan has format version ", prefix.format_version,
+                     ", but this program reads version ", kPlanFormatVersion));
+  }
+  if (prefix.head_size < sizeof(Prefix) + kSealSize || prefix.head_size >= INT32_MAX) {
+    return Damaged("the size of its head is impossible");
+  }
+  if (prefix.head_size > file.size()) return Truncated(file);
+  return file.substr(0, prefix.head_size);
+}
+
+// A file whose head is intact and whose segments are all there, though not yet checked.
+struct Contents {
+  Plan plan;
+  // Of the constants.
+  std::vector<FileSegment> segments;
+};
+
+absl::StatusOr<Contents> ReadContents(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(const std::string_view head, FindHead(file));
+  if (!head.ends_with(SealFor(head))) return Damaged("its head does not match its hash");
+  KILN_ASSIGN_OR_RETURN(UnpackedPlan unpacked, UnpackPlan(WithoutSeal(head)));
+
+  Contents contents{std::move(unpacked.plan)};
+  uint64_t end = head.size();
+  for (size_t i = 0; i < contents.plan.constants.size(); ++i) {
+    Constant& constant = contents.plan.constants[i];
+    const uint64_t offset = NextSegmentOffset(end);
+    const uint64_t size = constant.region.size;
+    if (offset > file.size() || size > file.size() - offset) return Truncated(file);
+    if (file.substr(end, offset - end).find_first_not_of('\0') != std::string_view::npos) {
+      return Damaged(absl::StrCat("the padding before constant ", i, " is not zero"));
+    }
+    constant.data = file.substr(offset, size);
+    contents.segments.push_back({offset, size, unpacked.constant_digests[i]});
+    end = offset + size;
+  }
+  if (end != file.size()) return Damaged(absl::StrCat(file.size() - end, " bytes follow its end"));
+  return contents;
+}
+
+}  // namespace
+
+std::string EncodePlan(const Plan& plan) {
+  std::vector<Digest> digests;
+  digests.reserve(plan.constants.size());
+  for (const Constant& constant : plan.constants) digests.push_back(Digest::Of(constant.data));
+  return EncodePlan(plan, digests);
+}
+
+std::string EncodePlan(const Plan& plan, std::span<const Digest> constant_digests) {
+  std::string file = MakeHead(plan, constant_digests);
+  uint64_t size = file.size();
+  for (const Constant& constant : plan.constants) {
+    size = NextSegmentOffset(size) + constant.data.size();
+  }
+  file.reserve(size);
+  for (const Constant& constant : plan.constants) {
+    file.resize(NextSegmentOffset(file.size()));
+    file.append(constant.data);
+  }
+  return file;
+}
+
+bool LooksLikePlan(std::string_view file) {
+  return file.size() >= kGapOffset &&
+         file.substr(offsetof(Prefix, identifier)).starts_with(kIdentifier);
+}
+
+absl::StatusOr<Plan> DecodePlan(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
+  for (size_t i = 0; i < contents.plan.constants.size(); ++i) {
+    if (Digest::Of(contents.plan.constants[i].data) != contents.segments[i].digest) {
+      return Damaged(absl::StrCat("constant ", i, " does not match its hash"));
+    }
+  }
+  KILN_RETURN_IF_ERROR(VerifyPlan(contents.plan));
+  return std::move(contents.plan);
+}
+
+absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
+  KILN_RETURN_IF_ERROR(VerifyPlan(contents.plan));
+  return std::move(contents.plan);
+}
+
+void ResealPlanHead(std::string& file) {
+  const absl::StatusOr<std::string_view> head = FindHead(file);
+  if (head.ok()) file.replace(head->size() - kSealSize, kSealSize, SealFor(*head));
+}
+
+absl::StatusOr<std::vector<FileSegment>> ListSegments(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
+  const std::string_view head = *FindHead(file);
+  contents.segments.insert(contents.segments.begin(), {0, head.size(), Digest::Of(head)});
+  return std::move(contents.segments);
+}
+
+}  // namespace kiln

@@ -1,0 +1,121 @@
+#include "plan_format/plan/self_check.h"
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "plan_format/device/flat_file.h"
+#include "plan_format/plan/expected_output_table.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+constexpr char kSelfCheckIdentifier[] = "KCHK";
+constexpr uint32_t kSeed = 1;
+
+// For a check that gives no tolerance.
+constexpr OutputTolerance kUsualTolerance = {.with_floats = 2e-3, .with_halves = 5e-2};
+
+// `unit` lies in [0, 1).
+double SeededValue(DataType type, double unit, double least_float) {
+  if (IsFloat(type)) return least_float + (1 - least_float) * unit;
+  if (type == DataType::kUint8) return std::floor(256 * unit);
+  if (type == DataType::kInt8) return std::floor(256 * unit) - 128;
+  return std::floor((type == DataType::kBool ? 2 : 4) * unit);
+}
+
+// That of an output without one of its own.
+OutputTolerance SharedTolerance(double of_check, DataType type) {
+  OutputTolerance tolerance = of_check > 0 ? OutputTolerance{of_check, of_check} : kUsualTolerance;
+  if (IsFloat(type) || type == DataType::kInt8 || type == DataType::kUint8) return tolerance;
+  return {std::max(tolerance.with_floats, kShareOfTies),
+          std::max(tolerance.with_halves, kShareOfTies)};
+}
+
+std::string Encode(std::span<const Tensor> inputs, std::span<const ExpectedOutput> outputs,
+                   double tolerance) {
+  flatbuffers::FlatBufferBuilder builder;
+  std::vector<flatbuffers::Offset<fb::GivenInput>> given;
+  for (const Tensor& input : inputs) {
+    given.push_back(fb::CreateGivenInputDirect(builder, &input.bytes));
+  }
+  std::vector<flatbuffers::Offset<fb::ExpectedOutput>> expected;
+  for (const ExpectedOutput& output : outputs) expected.push_back(Pack(builder, output));
+  return FinishFlatFile(builder, fb::CreateSelfCheckDirect(builder, &given, &expected, tolerance),
+                        kSelfCheckIdentifier);
+}
+
+}  // namespace
+
+absl::StatusOr<std::vector<Tensor>> SeededInputs(std::span<const IoDefinition> inputs,
+                                                 double least_float) {
+  std::mt19937 random(kSeed);
+  std::vector<Tensor> tensors;
+  for (const IoDefinition& input : inputs) {
+    Tensor values = Tensor::Zeros(DataType::kFloat32, input.laid_out_shape());
+    for (float& value : values.As<float>()) {
+      const double unit = static_cast<double>(random()) * 0x1p-32;
+      value = static_cast<float>(SeededValue(input.type, unit, least_float));
+    }
+    KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), Convert(values, input.type));
+  }
+  return tensors;
+}
+
+std::string EncodeMeasuredCheck(std::span<const Tensor> inputs,
+                                std::span<const ExpectedOutput> outputs) {
+  // Libraries in the field that read only the check's tolerance must pass a right plan too.
+  double shared = 0;
+  for (const ExpectedOutput& output : outputs) {
+    const bool is_sensitive = output.tolerance.with_floats > kUsualTolerance.with_floats &&
+                              output.tolerance.with_floats != kShareOfTies;
+    if (is_sensitive)
+      shared = std::max({shared, output.tolerance.with_halves, kUsualTolerance.with_halves});
+  }
+  return Encode(inputs, outputs, shared);
+}
+
+absl::StatusOr<std::string> EncodeSelfCheck(std::span<const Tensor> inputs,
+                                            std::span<const Tensor> outputs, double tolerance) {
+  std::vector<ExpectedOutput> expected;
+  for (const Tensor& output : outputs) {
+    expected.push_back(Summarize(output, ElementCount(output.shape)));
+    expected.back().tolerance = {-1, -1};
+  }
+  return Encode(inputs, expected, tolerance);
+}
+
+absl::StatusOr<std::vector<Tensor>> SelfCheckInputs(std::string_view check, const Plan& plan) {
+  const FlatFile<fb::SelfCheck> flat(check, kSelfCheckIdentifier);
+  if (flat.root() == nullptr) return ForeignCheckError();
+  const auto& given = *flat.root()->inputs();
+  if (given.size() == 0) return SeededInputs(plan.inputs, /*least_float=*/0);
+  if (given.size() != plan.inputs.size()) return ForeignCheckError();
+  std::vector<Tensor> tensors;
+  for (size_t i = 0; i < given.size(); ++i) {
+    const auto& bytes = *given[i]->bytes();
+    const IoDefinition& input = plan.inputs[i];
+    const Shape shape = input.laid_out_shape();
+    if (bytes.size() != ElementCount(shape) * SizeOf(input.type)) return ForeignCheckError();
+    tensors.push_back({input.type, shape, {bytes.begin(), bytes.end()}});
+  }
+  return tensors;
+}
+
+absl::Status JudgeSelfCheck(std::string_view check, const Plan& plan,
+                            std::span<const Tensor> outputs) {
+  const FlatFile<fb::SelfCheck> flat(check, kSelfCheckIdentifier);
+  const fb::SelfCheck* table = flat.root();
+  if (table == nullptr || table->outputs()->size() != outputs.size()) return ForeignCheckError();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(ExpectedOutput expected, Unpack(*table->outputs()->Get(i)));
+    if (expected.tolerance.with_floats < 0)
+      expected.tolerance = SharedTolerance(table->tolerance(), outputs[i].type);
+    KILN_RETURN_IF_ERROR(Annotate(Judge(expected, outputs[i], plan.precision),
+                                  absl::StrCat("output ", i, " fails the self-check")));
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace kiln

@@ -1,0 +1,310 @@
+#include "plan_format/plan/verifier.h"
+
+#include <algorithm>
+#include <set>
+#include <string_view>
+
+#include "absl/strings/ascii.h"
+#include "absl/strings/str_cat.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+template <typename... Parts>
+absl::Status Invalid(const Parts&... parts) {
+  return absl::InvalidArgumentError(absl::StrCat(parts...));
+}
+
+// Calls check(context, item) on each item. The first error comes back saying which item it was.
+template <typename Context, typename T>
+absl::Status CheckEach(const char* noun, const std::vector<T>& items,
+                       absl::Status (*check)(const Context&, const T&), const Context& context) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    const absl::Status status = check(context, items[i]);
+    if (!status.ok()) return Annotate(status, absl::StrCat(noun, " ", i));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckLimit(const char* what, uint64_t needed, uint64_t limit) {
+  if (needed <= limit) return absl::OkStatus();
+  return Invalid("needs ", needed, " ", what, ", but the limit is ", limit);
+}
+
+absl::Status CheckBufferLimits(const GpuLimits& limits, const Buffer& buffer) {
+  if (buffer.type == StorageType::kImageBuffer) {
+    KILN_RETURN_IF_ERROR(
+        CheckLimit("texels in an image buffer", buffer.width, limits.image_buffer_texels));
+  } else if (buffer.type == StorageType::kTexture) {
+    KILN_RETURN_IF_ERROR(CheckLimit("texels along a side",
+                                    std::max<uint64_t>(buffer.width, buffer.height()),
+                                    limits.texture_side));
+  }
+  return CheckLimit("bytes", buffer.size, limits.buffer_bytes);
+}
+
+absl::Status CheckKernelLimits(const GpuLimits& limits, const Kernel& kernel) {
+  KILN_RETURN_IF_ERROR(
+      CheckLimit("bytes of shared memory", kernel.shared_bytes, limits.shared_bytes));
+  if (limits.loop_iterations == 0) return absl::OkStatus();
+  return CheckLimit("loop iterations", kernel.loop_iterations, limits.loop_iterations);
+}
+
+struct PlanOnDevice {
+  const Plan& plan;
+  const GpuLimits& limits;
+};
+
+absl::Status CheckOperationLimits(const PlanOnDevice& context, const GPUOperation& operation) {
+  const GpuLimits& limits = context.limits;
+  const auto [buffers, read_images, written_images] = CountBindings(context.plan, operation);
+  KILN_RETURN_IF_ERROR(CheckLimit("bindings", buffers + written_images, limits.bindings));
+  KILN_RETURN_IF_ERROR(CheckLimit("images to read", read_images, limits.read_images));
+  KILN_RETURN_IF_ERROR(CheckLimit("images to write", written_images, limits.written_images));
+  KILN_RETURN_IF_ERROR(
+      CheckLimit("threads in a work group", operation.work_group[0], limits.group_size));
+  return CheckLimit("work groups on an axis", std::ranges::max(operation.grid),
+                    limits.groups_per_axis);
+}
+
+absl::Status CheckLimits(const Plan& plan, const GpuLimits& limits) {
+  KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBufferLimits, limits));
+  KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernelLimits, limits));
+  return CheckEach("operation", plan.operations, CheckOperationLimits, PlanOnDevice{plan, limits});
+}
+
+absl::Status CheckAligned(const char* what, uint64_t bytes) {
+  if (bytes % kBufferAlignment == 0) return absl::OkStatus();
+  return Invalid(what, " ", bytes, " is not a multiple of ", kBufferAlignment);
+}
+
+bool IsChannelType(DataType type) {
+  return type == DataType::kFloat32 || type == DataType::kFloat16 || type == DataType::kUint8;
+}
+
+absl::Status CheckBuffer(const Plan& plan, const Buffer& buffer) {
+  if (buffer.role > BufferRole::kOutputs) return Invalid("unknown role");
+  if (buffer.type > StorageType::kTexture) return Invalid("unknown storage type");
+  if (!buffer.is_image()) return CheckAligned("size", buffer.size);
+  if (!IsChannelType(buffer.channel)) return Invalid("an image cannot hold ", Name(buffer.channel));
+  if (buffer.width == 0 || buffer.size == 0 ||
+      buffer.size % (buffer.width * buffer.texel_bytes()) != 0) {
+    return Invalid("an image is one or more whole rows");
+  }
+  if (buffer.type == StorageType::kImageBuffer &&
+      (buffer.height() != 1 || plan.target.backend != Backend::kOpenCl)) {
+    return Invalid("an image buffer is one row, and needs OpenCL");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBufferIndex(const Plan& plan, const uint32_t& buffer) {
+  if (buffer < plan.buffers.size()) return absl::OkStatus();
+  return Invalid("there is no buffer ", buffer);
+}
+
+// An empty region lies nowhere, so its buffer and offset mean nothing.
+absl::Status CheckRegion(const Plan& plan, const Region& region) {
+  if (region.size == 0) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(CheckBufferIndex(plan, region.buffer));
+  const Buffer& buffer = plan.buffers[region.buffer];
+  if (buffer.is_image() && (region.offset != 0 || region.size % buffer.texel_bytes() != 0)) {
+    return Invalid("a region of an image is whole texels from its start");
+  }
+  const uint64_t capacity = buffer.size;
+  if (region.offset > capacity || region.size > capacity - region.offset) {
+    return Invalid(region.size, " bytes at offset ", region.offset, " overrun buffer ",
+                   region.buffer, ", which has ", capacity);
+  }
+  return CheckAligned("offset", region.offset);
+}
+
+absl::Status CheckWritableRegion(const Plan& plan, const Region& region) {
+  KILN_RETURN_IF_ERROR(CheckRegion(plan, region));
+  if (region.size > 0 && plan.buffers[region.buffer].role == BufferRole::kConstants) {
+    return Invalid("buffer ", region.buffer, " is constant");
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> StoredSize(const IoDefinition& io) {
+  if (std::ranges::any_of(io.shape, [](int64_t extent) { return extent < 0; })) {
+    return Invalid("shape ", ToString(io.shape), " has a negative extent");
+  }
+  if (std::ranges::count(io.shape, 0) > 0) return 0;
+  uint64_t size = SizeOf(io.storage);
+  for (const uint64_t extent : io.shape) {
+    if (extent > kLargestBuffer / size)
+      return Invalid("shape ", ToString(io.shape), " is too large");
+    size *= extent;
+  }
+  return ElementCount(io.laid_out_shape()) * SizeOf(io.storage);
+}
+
+// For what only the executor copies: `size` bytes in a plain buffer.
+absl::Status CheckWordRegion(const Plan& plan, const Region& region, uint64_t size) {
+  KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, region));
+  if (region.size == size && (size == 0 || !plan.buffers[region.buffer].is_image())) {
+    return absl::OkStatus();
+  }
+  return Invalid("its words need ", size, " bytes of a plain buffer");
+}
+
+// The caller's object stands in for a buffer, so nothing else may lie in that.
+absl::Status CheckGpuObject(const Plan& plan, const IoDefinition& io) {
+  if (BackendOf(io.object) != plan.target.backend || io.type != io.storage || io.region.size == 0) {
+    return Invalid("it cannot be a ", Name(io.object));
+  }
+  const Buffer& buffer = plan.buffers[io.region.buffer];
+  const auto lies_in_buffer = [&](const Region& region) {
+    return region.size > 0 && region.buffer == io.region.buffer;
+  };
+  const auto shares_buffer = [&](const IoDefinition& other) {
+    return lies_in_buffer(other.region) || lies_in_buffer(other.high_words);
+  };
+  const auto users = std::ranges::count_if(plan.inputs, shares_buffer) +
+                     std::ranges::count_if(plan.outputs, shares_buffer) +
+                     static_cast<int>(lies_in_buffer(plan.checks.region));
+  if (buffer.is_image() && (io.layout == Layout::kBhwc || buffer.channel != io.storage ||
+                            buffer.width != TextureWidth(io.shape, io.layout))) {
+    return Invalid("its texture does not have its layout and type");
+  }
+  const uint64_t slack = buffer.is_image() ? 0 : kBufferAlignment - 1;
+  if (users > 1 || buffer.role == BufferRole::kArena || buffer.type != StorageTypeOf(io.object) ||
+      io.region.offset != 0 || buffer.size > io.region.size + slack) {
+    return Invalid("a ", Name(io.object), " needs a buffer of its own, of its type and size");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
+  if (io.type > DataType::kBool) return Invalid("unknown type");
+  if (io.layout > Layout::kHdwc4) return Invalid("unknown layout");
+  if (io.object > ObjectType::kGlTexture) return Invalid("unknown object type");
+  if (!IsChannelType(io.storage) && io.storage != DataType::kInt32) {
+    return Invalid("a device cannot store ", Name(io.storage));
+  }
+  KILN_ASSIGN_OR_RETURN(const uint64_t size, StoredSize(io));
+  if (size != io.region.size) {
+    return Invalid("its elements take ", size, " bytes, but its region has ", io.region.size);
+  }
+  KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, io.region));
+  if (io.high_words.size > 0) {
+    if (io.storage != DataType::kInt32 || io.object != ObjectType::kCpuMemory) {
+      return Invalid("only int32 words in CPU memory have high words");
+    }
+    KILN_RETURN_IF_ERROR(CheckWordRegion(plan, io.high_words, size));
+  }
+  return io.object == ObjectType::kCpuMemory ? absl::OkStatus() : CheckGpuObject(plan, io);
+}
+
+absl::Status CheckState(const Plan& plan, const Region& state) {
+  KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, state));
+  if (state.size == 0 || plan.buffers[state.buffer].role == BufferRole::kArena)
+    return absl::OkStatus();
+  return Invalid("buffer ", state.buffer, " is no arena");
+}
+
+absl::Status CheckConstant(const Plan& plan, const Constant& constant) {
+  const Region& region = constant.region;
+  KILN_RETURN_IF_ERROR(CheckRegion(plan, region));
+  if (constant.data.size() != region.size) {
+    return Invalid("its data has ", constant.data.size(), " bytes, but its region ", region.size);
+  }
+  if (region.size > 0 && plan.buffers[region.buffer].role != BufferRole::kConstants) {
+    return Invalid("buffer ", region.buffer, " is not constant");
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckKernel(const Plan& /*plan*/, const Kernel& kernel) {
+  const auto is_word_character = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
+  if (kernel.name.empty() || absl::ascii_isdigit(kernel.name.front()) ||
+      !std::ranges::all_of(kernel.name, is_word_character)) {
+    return Invalid("its name is not an identifier");
+  }
+  return kernel.source.empty() ? Invalid("it has no source") : absl::OkStatus();
+}
+
+// OpenCL kernels are joined into programs and then found by name.
+absl::Status CheckKernelNamesDiffer(const Plan& plan) {
+  if (plan.target.backend != Backend::kOpenCl) return absl::OkStatus();
+  std::set<std::string_view> names;
+  for (const Kernel& kernel : plan.kernels) {
+    if (!names.insert(kernel.name).second) return Invalid("two kernels are called ", kernel.name);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBound(const GPUOperation& operation, const Region& region) {
+  if (region.size == 0 || std::ranges::count(operation.buffers, region.buffer) > 0) {
+    return absl::OkStatus();
+  }
+  return Invalid("buffer ", region.buffer, " is not bound");
+}
+
+absl::Status CheckOperation(const Plan& plan, const GPUOperation& operation) {
+  if (operation.kernel >= plan.kernels.size()) {
+    return Invalid("there is no kernel ", operation.kernel);
+  }
+  if (operation.precision > Precision::kF16Fast) return Invalid("unknown precision");
+  const auto [width, height, depth] = operation.work_group;
+  if (width == 0 || height != 1 || depth != 1) {
+    return Invalid("its work group is empty or not one-dimensional");
+  }
+  KILN_RETURN_IF_ERROR(CheckEach("binding", operation.buffers, CheckBufferIndex, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("read", operation.reads, CheckRegion, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("write", operation.writes, CheckWritableRegion, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("read", operation.reads, CheckBound, operation));
+  for (const Region& read : operation.reads) {
+    if (read.size > 0 && plan.buffers[read.buffer].is_image() && Writes(operation, read.buffer)) {
+      return Invalid("it both reads and writes image ", read.buffer);
+    }
+  }
+  return CheckEach("write", operation.writes, CheckBound, operation);
+}
+
+absl::Status CheckWholePlan(const Plan& plan) {
+  KILN_RETURN_IF_ERROR(Annotate(Validate(plan.target), "target"));
+  if (plan.precision > Precision::kF16Fast) return Invalid("unknown precision");
+  if (plan.storage > StorageType::kTexture) return Invalid("unknown storage type");
+  KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBuffer, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("input", plan.inputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("output", plan.outputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("state", plan.states, CheckState, plan));
+  KILN_RETURN_IF_ERROR(Annotate(
+      CheckWordRegion(plan, plan.checks.region, plan.checks.messages.size() * sizeof(int32_t)),
+      "checks"));
+  KILN_RETURN_IF_ERROR(CheckEach("constant", plan.constants, CheckConstant, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernel, plan));
+  KILN_RETURN_IF_ERROR(CheckKernelNamesDiffer(plan));
+  KILN_RETURN_IF_ERROR(CheckEach("operation", plan.operations, CheckOperation, plan));
+  return CheckLimits(plan, plan.target.limits);
+}
+
+std::string Describe(const GpuInfo& gpu) {
+  const std::string vendor = gpu.vendor.empty() ? "any vendor" : gpu.vendor;
+  return absl::StrCat("\"", gpu.name, "\" (", vendor, ", ", Name(gpu.backend), ")");
+}
+
+}  // namespace
+
+absl::Status VerifyPlan(const Plan& plan) { return Annotate(CheckWholePlan(plan), "invalid plan"); }
+
+absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
+  const GpuInfo& target = plan.target;
+  const bool is_generic = target.vendor.empty();
+  const bool is_same_model = target.vendor == device.vendor && target.name == device.name;
+  const std::string compiled_for = absl::StrCat("the plan was compiled for ", Describe(target));
+  if (target.backend != device.backend || (!is_generic && !is_same_model)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(compiled_for, ", but this device is ", Describe(device)));
+  }
+  const absl::Status limits = CheckLimits(plan, device.limits);
+  if (limits.ok()) return limits;
+  return absl::FailedPreconditionError(absl::StrCat(compiled_for, " and exceeds the limits of ",
+                                                    Describe(device), ": ", limits.message()));
+}
+
+}  // namespace kiln

@@ -1,0 +1,90 @@
+#include "plan_format/protocol/messages.h"
+
+#include "absl/strings/str_join.h"
+#include "plan_format/support/status_macros.h"
+
+namespace kiln {
+namespace {
+
+constexpr char kConservativeTarget[] = "conservative";
+
+// The fields of DeviceClass, with defaults for all others.
+GpuInfo FieldsOfClass(const GpuInfo& gpu) {
+  const GpuLimits& limits = gpu.limits;
+  return {.backend = gpu.backend,
+          .vendor = gpu.vendor,
+          .name = gpu.name,
+          .is_cpu = gpu.is_cpu,
+          .compute_units = gpu.compute_units,
+          .preferred_group_multiple = gpu.preferred_group_multiple,
+          .limits = {.group_size = limits.group_size,
+                     .shared_bytes = limits.shared_bytes,
+                     .bindings = limits.bindings,
+                     .buffer_bytes = limits.buffer_bytes,
+                     .groups_per_axis = limits.groups_per_axis,
+                     .loop_iterations = limits.loop_iterations,
+                     .read_images = limits.read_images,
+                     .written_images = limits.written_images,
+                     .texture_side = limits.texture_side,
+                     .image_buffer_texels = limits.image_buffer_texels},
+          .has_half_arithmetic = gpu.has_half_arithmetic};
+}
+
+// A field that GpuInfo gains separates plans from here, and leaves the class and its records alone.
+std::string PlanTarget(const GpuInfo& gpu) {
+  GpuInfo target = gpu;
+  target.driver.clear();
+  // The encoding leaves out defaults, so this too outlasts a new field.
+  return target == FieldsOfClass(gpu) ? DeviceClass(gpu) : Digest::Of(EncodeGpuInfo(target)).Hex();
+}
+
+}  // namespace
+
+std::string CanonicalForm(const PlanOptions& options) {
+  std::string form = CanonicalForm(options.inference);
+  for (const auto& [name, shape] : options.input_shapes) {
+    absl::StrAppend(&form, " shape ", name.size(), ":", name, "=", absl::StrJoin(shape, ","));
+  }
+  for (const std::string& name : options.outputs) {
+    absl::StrAppend(&form, " output ", name.size(), ":", name);
+  }
+  return form;
+}
+
+PlanOptions OptionsOfResults(PlanOptions options) {
+  options.inference = {.input_formats = options.inference.input_formats,
+                       .output_formats = options.inference.output_formats};
+  return options;
+}
+
+Digest RequestKey(const PlanQuery& query) {
+  return Digest::OfFields({query.model.Hex(), PlanTarget(query.gpu), CanonicalForm(query.options),
+                           std::to_string(kPlanFormatVersion)});
+}
+
+PlanQuery ConservativeQuery(const PlanQuery& query) {
+  const InferenceOptions& wanted = query.options.inference;
+  PlanQuery plain = query;
+  plain.gpu = {.backend = query.gpu.backend,
+               .name = kConservativeTarget,
+               .limits = {.group_size = 32,
+                          .shared_bytes = 4096,
+                          .loop_iterations = query.gpu.limits.loop_iterations}};
+  plain.options.inference = {.precision = Precision::kF32,
+                             .storage = StorageType::kBuffer,
+                             .usage = Usage::kFastSingleAnswer,
+                             .input_formats = wanted.input_formats,
+                             .output_formats = wanted.output_formats};
+  return plain;
+}
+
+bool IsConservative(const GpuInfo& target) {
+  return target.vendor.empty() && target.name == kConservativeTarget;
+}
+
+absl::StatusOr<PlanManifest> PlanManifest::Of(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(std::vector<FileSegment> segments, ListSegments(file));
+  return PlanManifest{Digest::Of(file), std::move(segments)};
+}
+
+}  // namespace kiln

@@ -1,0 +1,37 @@
+#include "plan_format/protocol/rollout.h"
+
+#include "absl/strings/str_cat.h"
+#include "plan_format/protocol/wire.h"
+#include "plan_format/support/digest.h"
+
+namespace kiln {
+
+const v1::Version& VersionFor(const v1::Mapping& mapping, const std::string& device_id) {
+  if (!mapping.has_candidate() || device_id.empty()) return mapping.current();
+  const Digest draw =
+      Digest::OfFields({mapping.name(), absl::StrCat(mapping.candidate().number()), device_id});
+  const uint32_t place = (draw.bytes[0] << 16 | draw.bytes[1] << 8 | draw.bytes[2]) % 100;
+  return place < mapping.percent() ? mapping.candidate() : mapping.current();
+}
+
+absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelName& name) {
+  std::string others;
+  for (const v1::Member& member : version.members()) {
+    if (member.name() == name.member) return member;
+    absl::StrAppend(&others, " ",
+                    ModelName{name.release, member.name(), name.tag, name.version}.ToString());
+  }
+  return absl::NotFoundError(
+      absl::StrCat("no model is published as ", name.ToString(), "; the release has", others));
+}
+
+std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options) {
+  const std::string wanted = CanonicalForm(OptionsOfResults(options));
+  for (const v1::GivenCheck& check : member.checks()) {
+    const absl::StatusOr<PlanOptions> served = FromWire(check.options());
+    if (served.ok() && CanonicalForm(OptionsOfResults(*served)) == wanted) return check.file();
+  }
+  return "";
+}
+
+}  // namespace kiln

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "plan_format/protocol/messages.h"
+#include "plan_format/protocol/tuning_session.h"
+#include "plan_format/service/service.pb.h"
+#include "plan_format/support/status_macros.h"
+
+// Between plain values and the messages of service.proto. FromWire trusts nothing.
+namespace kiln {
+
+v1::PlanOptions ToWire(const PlanOptions& options);
+absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire);
+
+// Says that the sender reads kPlanFormatVersion, and insists on it.
+v1::PlanQuery ToWire(const PlanQuery& query);
+absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire);
+
+v1::DeclaredInput ToWire(const DeclaredInput& input);
+absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire);
+
+// An offer of only the plan. The segments that come back are in order, apart and within
+// kMaxFileBytes.
+v1::Offer ToWire(const PlanManifest& manifest);
+absl::StatusOr<PlanManifest> FromWire(const v1::Offer& wire);
+
+v1::Proposal ToWire(const TuningTask& proposal);
+absl::StatusOr<TuningTask> FromWire(const v1::Proposal& wire);
+
+v1::Measurement ToWire(const Measurement& measurement);
+absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire);
+
+// Leaves the query unset.
+v1::ConfirmRequest ToWire(const PlanComparison& comparison);
+absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire);
+
+// `bytes` has at most kChunkBytes. It is compressed only if that is allowed and pays.
+v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd);
+// Fails rather than let `file` outgrow kMaxFileBytes.
+absl::Status AppendChunk(const v1::Chunk& chunk, std::string& file);
+
+template <typename Values, typename Wire>
+void ListToWire(const Values& values, google::protobuf::RepeatedPtrField<Wire>* list) {
+  for (const auto& value : values) list->Add(ToWire(value));
+}
+
+template <typename Value, typename Wire>
+absl::StatusOr<std::vector<Value>> ListFromWire(
+    const google::protobuf::RepeatedPtrField<Wire>& list) {
+  std::vector<Value> values;
+  for (const Wire& wire : list) {
+    KILN_ASSIGN_OR_RETURN(values.emplace_back(), FromWire(wire));
+  }
+  return values;
+}
+
+}  // namespace kiln

@@ -1,0 +1,83 @@
+#include "tests/kernels/graphs.h"
+
+#include <random>
+
+#include "compiler/lowering/image.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+
+namespace kiln {
+namespace {
+
+NodeId FloatInput(GraphBuilder& b, const Shape& shape) {
+  return b.Input("x", DataType::kFloat32, shape);
+}
+
+NodeId Weights(GraphBuilder& b, const Shape& shape) {
+  std::vector<float> values(ElementCount(shape));
+  std::mt19937 random(values.size());
+  for (float& value : values) value = static_cast<float>(random() >> 8) * 0x1p-26F - 0.125F;
+  return b.Floats(values, shape);
+}
+
+NodeId ConvLayer(GraphBuilder& b, NodeId x, int64_t size, int64_t channels, int64_t groups = 1) {
+  const NodeId weights = Weights(b, {size, size, b.extent(x, -1) / groups, channels});
+  const NodeId sums = b.Conv(x, weights, WithSamePadding(b, x, {.size = {size, size}}), groups);
+  return Clamp(b, Add(b, sums, Weights(b, {channels})), 0, 6);
+}
+
+NodeId InvertedResidual(GraphBuilder& b) {
+  const NodeId stem = ConvLayer(b, FloatInput(b, {1, 28, 28, 3}), 3, 16);
+  const NodeId wide = ConvLayer(b, ConvLayer(b, stem, 1, 64), 3, 64, 64);
+  const NodeId gate = Sigmoid(b, ConvLayer(b, Mean(b, wide, {1, 2}), 1, 64));
+  return Add(b, ConvLayer(b, Mul(b, wide, gate), 1, 16), stem);
+}
+
+NodeId DetectorHeads(GraphBuilder& b) {
+  const NodeId x =
+      b.Pool(ScalarOp::kMax, FloatInput(b, {1, 17, 17, 24}), {.size = {3, 3}, .stride = {2, 2}});
+  const NodeId boxes = b.Reshape(ConvLayer(b, x, 3, 8), {-1});
+  const NodeId scores = b.Reshape(ConvLayer(b, x, 1, 6), {-1});
+  return b.Concat({boxes, scores}, 0);
+}
+
+NodeId Attention(GraphBuilder& b) {
+  const NodeId x = FloatInput(b, {100, 128});
+  const NodeId centred = Sub(b, x, Mean(b, x, {1}));
+  const NodeId normal = Mul(b, centred, Rsqrt(b, Mean(b, Square(b, centred), {1})));
+  const NodeId heads = b.Reshape(b.MatMul(normal, Weights(b, {128, 256})), {100, 4, 64});
+  const NodeId rows = b.Transpose(heads, {1, 0, 2});
+  const NodeId scores = b.MatMul(rows, b.Transpose(heads, {1, 2, 0}));
+  return Gelu(b, b.MatMul(Softmax(b, scores, 2), rows));
+}
+
+NodeId HashedEmbedding(GraphBuilder& b) {
+  const NodeId hashes = Mul(b, b.Input("tokens", DataType::kInt64, {33}), 1000003);
+  const NodeId indices = Binary(b, ScalarOp::kRem, hashes, 101);
+  const NodeId rows = Gather(b, Weights(b, {101, 20}), indices, 0, Indices::kFromEitherEnd);
+  return b.Scan(ScalarOp::kAdd, rows, 0);
+}
+
+NodeId ScalarFunctions(GraphBuilder& b) {
+  const NodeId x = FloatInput(b, {5, 7});
+  NodeId sum = x;
+  for (int i = 0; i < static_cast<int>(ScalarOp::kSelect); ++i) {
+    const auto op = static_cast<ScalarOp>(i);
+    if (!ResultType(op, std::vector(Arity(op), ValueType::kFloat))) continue;
+    const NodeId value = Arity(op) == 1 ? Unary(b, op, x) : Binary(b, op, x, sum);
+    sum = Add(b, sum, Cast(b, value, ValueType::kFloat));
+  }
+  return sum;
+}
+
+}  // namespace
+
+std::vector<NamedGraph> FixedGraphs() {
+  return {{"inverted-residual", InvertedResidual},
+          {"detector-heads", DetectorHeads},
+          {"attention", Attention},
+          {"hashed-embedding", HashedEmbedding},
+          {"scalar-functions", ScalarFunctions}};
+}
+
+}  // namespace kiln
