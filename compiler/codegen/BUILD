@@ -4,7 +4,7 @@ package(default_visibility = ["//compiler:__subpackages__"])
 
 kiln_library(
     name = "codegen",
-    deps = ["//compiler/graph"],
+    deps = ["//compiler/graph", "//compiler/target"],
 )
 
 kiln_test(

@@ -78,9 +78,12 @@ TEST(Workarounds, OtherDriversDoNotPayForThem) {
     return std::distance(std::sregex_iterator(source.begin(), source.end(), barrier), {});
   };
   // Few groups along an axis leave the last ones without work, and so the kernel in a branch.
-  const GpuLimits limits = {.groups_per_axis = 499};
-  EXPECT_LT(barriers({.backend = Backend::kOpenCl, .vendor = "ARM", .limits = limits}),
-            barriers({.backend = Backend::kOpenCl, .limits = limits}));
+  const GpuLimits limits = {.group_size = 1024, .shared_bytes = 49152, .groups_per_axis = 499};
+  EXPECT_LT(barriers({.backend = Backend::kOpenCl,
+                      .vendor = "NVIDIA",
+                      .name = "NVIDIA H100",
+                      .limits = limits}),
+            barriers({.backend = Backend::kOpenCl, .name = "NVIDIA H100", .limits = limits}));
 }
 
 }  // namespace
