@@ -30,8 +30,9 @@ install_packages() {
   done
   ((${#missing[@]})) || return 0
   echo "Installing ${missing[*]}" >&2
-  as_root apt-get update -qq >&2
-  as_root env DEBIAN_FRONTEND=noninteractive \
+  # apt fails, and does not wait, while another of CI's steps is using it.
+  as_root flock /etc/apt apt-get update -qq >&2
+  as_root flock /etc/apt env DEBIAN_FRONTEND=noninteractive \
     apt-get install -qq --no-install-recommends "${missing[@]}" >&2
 }
 
