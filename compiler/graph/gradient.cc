@@ -88,10 +88,14 @@ class Backward {
         }
         arguments.push_back({ValueType::kInt, ShapeOf(i), bytes});
       }
-      View unfilled = view;
-      if constexpr (std::is_same_v<View, op::Slice>) unfilled.fill = 0;
       Tensor sources = Tensor::Zeros(DataType::kInt32, node_.shape);
-      Evaluate(unfilled, arguments, sources);
+      if constexpr (std::is_same_v<View, op::Slice>) {
+        op::Slice unfilled = view;
+        unfilled.fill = 0;
+        Evaluate(unfilled, arguments, sources);
+      } else {
+        Evaluate(view, arguments, sources);
+      }
       ScatterTo(sources.As<int32_t>(), firsts);
     }
   }
