@@ -26,7 +26,7 @@ GpuInfo H100(Backend backend = Backend::kOpenCl) {
 
 // Its constants point into a file that is gone, so only their sizes may be read.
 Plan PlanOf(const Network& network, const GpuInfo& gpu, const InferenceOptions& options,
-            CutPolicy cuts = CutPolicy::kLeastTime) {
+            std::optional<CutPolicy> cuts = std::nullopt) {
   GraphBuilder b;
   Graph graph = FinishWith(b, network(b)).value();
   const Compilation compilation = Compilation::Create(std::move(graph), gpu, options, cuts).value();
@@ -34,7 +34,7 @@ Plan PlanOf(const Network& network, const GpuInfo& gpu, const InferenceOptions& 
 }
 
 Plan PlanOf(const Network& network, const GpuInfo& gpu, Precision precision = Precision::kF32,
-            CutPolicy cuts = CutPolicy::kLeastTime) {
+            std::optional<CutPolicy> cuts = std::nullopt) {
   return PlanOf(network, gpu, InferenceOptions{precision}, cuts);
 }
 

@@ -136,7 +136,7 @@ class PackagesTest(unittest.TestCase):
                 threading.Thread(target=press_ctrl_c).start()
                 client.load("selfie:v1", attempts=1_000_000)
 
-    def test_python_raises_in_a_forked_child_which_then_exits(self) -> None:
+    def test_python_raises_in_a_forked_child_which_can_still_free(self) -> None:
         script = """if True:
             import kiln, numpy, os, signal, sys
             client = kiln.Client(sys.argv[1], "fork")
@@ -149,8 +149,10 @@ class PackagesTest(unittest.TestCase):
                     try:
                         action()
                     except kiln.Error as error:
-                        print(error.code.name)
-                sys.exit(0)
+                        print(error.code.name, flush=True)
+                del model, client
+                # As multiprocessing does. Mesa's exit handler would join the parent's threads.
+                os._exit(0)
             print(os.wait()[1], len(model.run(picture)))
         """
         for backend in ("cl", "gl"):
