@@ -1,15 +1,18 @@
 #include "compiler/compiler.h"
 
 #include <algorithm>
+#include <deque>
 #include <map>
 #include <mutex>
 
 #include "compiler/assemble/launches.h"
+#include "compiler/assemble/linker.h"
 #include "compiler/import/import.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/proof/kernel_check.h"
 #include "compiler/schedule/scheduler.h"
 #include "compiler/target/storage_types.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 
@@ -39,37 +42,127 @@ struct Partitioned {
   const PackedConstants constants;
 };
 
-}  // namespace
-
-// Each storage type has a partition of its own, which is made when it is first needed.
-class Compilation::Partitions {
+// One entry point, simplified. Each storage type has a partition of its own, which is made when it
+// is first needed.
+class EntryGraph {
  public:
+  EntryGraph(Graph graph, PartitionOptions options, const GpuInfo& gpu, CutPolicy cuts)
+      : graph_(std::move(graph)), options_(std::move(options)), gpu_(gpu), cuts_(cuts) {}
+
   const Partitioned& With(StorageType type) const {
     const std::lock_guard lock(mutex_);
-    PartitionOptions chosen = options;
+    PartitionOptions chosen = options_;
     chosen.storage = type;
-    return made_.try_emplace(type, graph, chosen, gpu, cuts).first->second;
+    return made_.try_emplace(type, graph_, chosen, gpu_, cuts_).first->second;
   }
-
-  std::string StorageKey() const { return "storage-" + With(storage_types[0]).scheduler.digest(); }
-
-  const Partitioned& Choose(const TuningRecords& records) const {
-    const auto record = records.empty() ? records.end() : records.find(StorageKey());
-    for (const StorageType type : storage_types) {
-      if (record != records.end() && record->second.config == Name(type)) return With(type);
-    }
-    return With(storage_types[0]);
-  }
-
-  GpuInfo gpu;
-  Graph graph;
-  PartitionOptions options;
-  CutPolicy cuts = CutPolicy::kLeastTime;
-  std::vector<StorageType> storage_types;
 
  private:
+  const Graph graph_;
+  const PartitionOptions options_;
+  const GpuInfo& gpu_;
+  const CutPolicy cuts_;
   mutable std::mutex mutex_;
   mutable std::map<StorageType, Partitioned> made_;
+};
+
+void AddAliases(const EntryPointRequest& request, Plan& plan) {
+  const auto add = [](const std::vector<std::string>& aliases, std::vector<IoDefinition>& ports) {
+    for (size_t i = 0; i < std::min(aliases.size(), ports.size()); ++i) ports[i].alias = aliases[i];
+  };
+  add(request.signature.input_aliases, plan.inputs);
+  if (request.options.import.outputs.empty()) add(request.signature.output_aliases, plan.outputs);
+}
+
+// A failure of the first entry point is the model's.
+absl::Status NamingSignature(const absl::Status& status, const EntryPointRequest& request,
+                             size_t index) {
+  if (index == 0 || !request.is_required) return status;
+  return Annotate(status, "signature '" + request.signature.name + "'");
+}
+
+}  // namespace
+
+class Compilation::Partitions {
+ public:
+  static absl::StatusOr<std::shared_ptr<Partitions>> Create(const GpuInfo& gpu,
+                                                            const InferenceOptions& options,
+                                                            std::optional<CutPolicy> cuts) {
+    KILN_RETURN_IF_ERROR(Validate(gpu));
+    KILN_RETURN_IF_ERROR(Validate(options));
+    auto partitions = std::make_shared<Partitions>();
+    partitions->gpu = gpu;
+    partitions->gpu.driver.clear();
+    partitions->cuts_ = cuts.value_or(CutPolicyOf(options));
+    KILN_ASSIGN_OR_RETURN(partitions->storage_types, ListStorageTypes(gpu, options));
+    return partitions;
+  }
+
+  // Fails only if the entry point is required.
+  absl::Status Add(EntryPointRequest request, absl::StatusOr<Graph> graph) {
+    request.status =
+        graph.ok() ? AddGraph(*std::move(graph), request.options.inference) : graph.status();
+    if (request.is_required) {
+      KILN_RETURN_IF_ERROR(NamingSignature(request.status, request, requests_.size()));
+    }
+    requests_.push_back(std::move(request));
+    return absl::OkStatus();
+  }
+
+  std::string StorageKey() const {
+    return "storage-" + graphs.front().With(storage_types[0]).scheduler.digest();
+  }
+
+  // One for each graph.
+  std::vector<const Partitioned*> Choose(const TuningRecords& records) const {
+    const auto record = records.empty() ? records.end() : records.find(StorageKey());
+    StorageType chosen = storage_types[0];
+    for (const StorageType type : storage_types) {
+      if (record != records.end() && record->second.config == Name(type)) chosen = type;
+    }
+    std::vector<const Partitioned*> models;
+    for (const EntryGraph& graph : graphs) models.push_back(&graph.With(chosen));
+    return models;
+  }
+
+  // One for each entry point.
+  std::vector<UnlinkedEntryPoint> Assemble(const TuningRecords& records) const {
+    const std::vector<const Partitioned*> models = Choose(records);
+    auto model = models.begin();
+    std::vector<UnlinkedEntryPoint> entries;
+    for (const EntryPointRequest& request : requests_) {
+      absl::StatusOr<AssembledPlan> assembled =
+          request.status.ok() ? (*model++)->ScheduleAndAssemble(records) : request.status;
+      if (assembled.ok()) {
+        AddAliases(request, assembled->plan);
+      } else {
+        assembled = NamingSignature(assembled.status(), request, entries.size());
+      }
+      entries.push_back({request.signature.name, request.is_required, std::move(assembled)});
+    }
+    return entries;
+  }
+
+  bool HasGraph(size_t entry_point) const { return requests_[entry_point].status.ok(); }
+
+  GpuInfo gpu;
+  std::vector<StorageType> storage_types;
+  // Of the entry points that have one, in order. There is at least one.
+  std::deque<EntryGraph> graphs;
+
+ private:
+  absl::Status AddGraph(Graph graph, const InferenceOptions& inference) {
+    PartitionOptions options = {.precision = PrecisionOf(inference),
+                                .usage = inference.usage,
+                                .limits = gpu.limits,
+                                .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic};
+    KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
+    KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
+    graphs.emplace_back(std::move(graph), std::move(options), gpu, cuts_);
+    return absl::OkStatus();
+  }
+
+  CutPolicy cuts_ = CutPolicy::kLeastTime;
+  std::vector<EntryPointRequest> requests_;
 };
 
 absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
@@ -80,76 +173,101 @@ absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
 
 absl::StatusOr<Compilation> Compilation::Create(std::string_view model, const GpuInfo& gpu,
                                                 const CompileOptions& options) {
-  KILN_ASSIGN_OR_RETURN(Graph graph, ImportModel(model, options.import));
-  return Create(std::move(graph), gpu, options.inference);
+  KILN_ASSIGN_OR_RETURN(const auto requests, ListEntryPointRequests(model, options));
+  KILN_ASSIGN_OR_RETURN(auto partitions, Partitions::Create(gpu, options.inference, std::nullopt));
+  for (const EntryPointRequest& request : requests) {
+    KILN_RETURN_IF_ERROR(partitions->Add(request, ImportEntryPoint(model, request)));
+  }
+  return Compilation(std::move(partitions));
 }
 
 absl::StatusOr<Compilation> Compilation::Create(Graph graph, const GpuInfo& gpu,
                                                 const InferenceOptions& options,
                                                 std::optional<CutPolicy> cuts) {
-  KILN_RETURN_IF_ERROR(Validate(gpu));
-  KILN_RETURN_IF_ERROR(Validate(options));
-  auto partitions = std::make_shared<Partitions>();
-  partitions->gpu = gpu;
-  partitions->gpu.driver.clear();
-  partitions->cuts = cuts.value_or(CutPolicyOf(options));
-  KILN_ASSIGN_OR_RETURN(partitions->storage_types, ListStorageTypes(gpu, options));
-  partitions->options = {.precision = PrecisionOf(options),
-                         .usage = options.usage,
-                         .limits = gpu.limits,
-                         .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic};
-  KILN_ASSIGN_OR_RETURN(partitions->options.ports, ApplyIoFormats(options, gpu.backend, graph));
-  KILN_ASSIGN_OR_RETURN(partitions->graph, Simplify(std::move(graph)));
+  KILN_ASSIGN_OR_RETURN(auto partitions, Partitions::Create(gpu, options, cuts));
+  KILN_RETURN_IF_ERROR(
+      partitions->Add({.options = {.inference = options}, .is_required = true}, std::move(graph)));
   return Compilation(std::move(partitions));
 }
 
 const GpuInfo& Compilation::gpu() const { return partitions_->gpu; }
 
+size_t Compilation::graph_count() const { return partitions_->graphs.size(); }
+
 absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
-  KILN_ASSIGN_OR_RETURN(const AssembledPlan assembled,
-                        partitions_->Choose(records).ScheduleAndAssemble(records));
-  return EncodePlan(assembled.plan, assembled.constant_digests);
+  KILN_ASSIGN_OR_RETURN(const LinkedPlan linked, LinkPlans(partitions_->Assemble(records)));
+  return EncodePlan(linked.plan, linked.constant_digests);
 }
 
 absl::StatusOr<std::string> Compilation::BuildKernelCheck(const TuningRecords& records) const {
-  const Partitioned& model = partitions_->Choose(records);
-  KILN_ASSIGN_OR_RETURN(const AssembledPlan assembled, model.ScheduleAndAssemble(records));
-  return kiln::BuildKernelCheck(model.partition, assembled.plan, assembled.contents);
+  const std::vector<UnlinkedEntryPoint> unlinked = partitions_->Assemble(records);
+  KILN_ASSIGN_OR_RETURN(const LinkedPlan linked, LinkPlans(unlinked));
+  const std::vector<EntryPoint> entries = EntryPointsOf(linked.plan);
+  const std::vector<const Partitioned*> models = partitions_->Choose(records);
+  auto next_model = models.begin();
+  std::vector<CheckedEntryPoint> checked;
+  for (size_t i = 0; i < entries.size(); ++i) {
+    if (!partitions_->HasGraph(i)) continue;
+    const Partition& partition = (*next_model++)->partition;
+    if (entries[i].refusal.empty())
+      checked.push_back({&partition, unlinked[i].assembled->contents});
+  }
+  return kiln::BuildKernelCheck(JoinEntryPoints(linked.plan), checked);
 }
 
 absl::StatusOr<std::string> Compilation::BuildTrial(const std::string& key,
                                                     std::span<const std::string> configs,
                                                     const TuningRecords& records) const {
-  const Partitioned& model = partitions_->Choose(records);
-  KILN_ASSIGN_OR_RETURN(const auto bodies, model.scheduler.ListTrialBodies(key, configs, records));
-  KILN_ASSIGN_OR_RETURN(const AssembledPlan trial,
-                        AssembleTrial(model.scheduler.facts(), model.constants, bodies));
-  return EncodePlan(trial.plan, trial.constant_digests);
+  absl::Status failure;
+  for (const Partitioned* model : partitions_->Choose(records)) {
+    const auto bodies = model->scheduler.ListTrialBodies(key, configs, records);
+    failure.Update(bodies.status());
+    if (!bodies.ok()) continue;
+    KILN_ASSIGN_OR_RETURN(const AssembledPlan trial,
+                          AssembleTrial(model->scheduler.facts(), model->constants, *bodies));
+    return EncodePlan(trial.plan, trial.constant_digests);
+  }
+  return failure;
 }
 
 TuningTask Compilation::StorageTask() const {
   TuningTask task = {
       .key = partitions_->StorageKey(), .description = "storage", .whole_plans = true};
   for (const StorageType type : partitions_->storage_types) {
-    const std::vector<Slot>& slots = partitions_->With(type).partition.slots;
     const auto has_moved = [&](const Slot& slot) { return !slot.is_callers && slot.type == type; };
-    if (task.configs.empty() || std::ranges::any_of(slots, has_moved)) {
+    const auto differs = [&](const EntryGraph& graph) {
+      return std::ranges::any_of(graph.With(type).partition.slots, has_moved);
+    };
+    if (task.configs.empty() || std::ranges::any_of(partitions_->graphs, differs)) {
       task.configs.push_back(Name(type));
     }
   }
   return task;
 }
 
-TuningTask Compilation::CutsTask(const TuningRecords& records) const {
-  return partitions_->Choose(records).scheduler.CutsTask(records);
+TuningTask Compilation::CutsTask(const TuningRecords& records, size_t graph) const {
+  return partitions_->Choose(records)[graph]->scheduler.CutsTask(records);
 }
 
-std::string Compilation::CutsKey(const TuningRecords& records) const {
-  return partitions_->Choose(records).scheduler.CutsKey();
+std::string Compilation::CutsKey(const TuningRecords& records, size_t graph) const {
+  return partitions_->Choose(records)[graph]->scheduler.CutsKey();
 }
 
 std::vector<TuningTask> Compilation::KernelTasks(const TuningRecords& records) const {
-  return partitions_->Choose(records).scheduler.KernelTasks(records);
+  std::vector<TuningTask> tasks;
+  std::map<std::string, size_t> positions;
+  for (const Partitioned* model : partitions_->Choose(records)) {
+    for (TuningTask& task : model->scheduler.KernelTasks(records)) {
+      const auto [known, is_new] = positions.try_emplace(task.key, tasks.size());
+      if (is_new) {
+        tasks.push_back(std::move(task));
+      } else {
+        tasks[known->second].estimated_us += task.estimated_us;
+      }
+    }
+  }
+  std::ranges::stable_sort(tasks, std::greater(), &TuningTask::estimated_us);
+  return tasks;
 }
 
 }  // namespace kiln

@@ -23,7 +23,8 @@ absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
                                     const TuningRecords& records = {});
 
 // A model partitioned for one device, with its storage, its cuts and its kernels' configs still
-// open. Records decide all three, so which kernels there are depends on them. Thread-safe.
+// open. Records decide all three, so which kernels there are depends on them. The entry points of a
+// model have one storage type, and each its own cuts. Thread-safe.
 class Compilation {
  public:
   static absl::StatusOr<Compilation> Create(std::string_view model, const GpuInfo& gpu,
@@ -47,9 +48,10 @@ class Compilation {
   TuningTask StorageTask() const;
 
   // The distinct cuts that multiples of the launch cost give. To try one, build the plan with it as
-  // the record of CutsKey.
-  TuningTask CutsTask(const TuningRecords& records = {}) const;
-  std::string CutsKey(const TuningRecords& records = {}) const;
+  // the record of CutsKey. `graph` counts the entry points that could be imported.
+  TuningTask CutsTask(const TuningRecords& records = {}, size_t graph = 0) const;
+  std::string CutsKey(const TuningRecords& records = {}, size_t graph = 0) const;
+  size_t graph_count() const;
 
   // One task per distinct kernel, costliest first.
   std::vector<TuningTask> KernelTasks(const TuningRecords& records = {}) const;

@@ -16,6 +16,8 @@ struct ImportOptions {
   // Tensors to return in place of the model's outputs. Nodes that they do not need are ignored,
   // supported or not.
   std::vector<std::string> outputs;
+  // Empty means the first entry point.
+  std::string signature;
 };
 
 struct CompileOptions {

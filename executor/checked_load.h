@@ -16,8 +16,9 @@ struct Companions {
   std::string_view binaries;
 };
 
-// Loads the plan, from the binaries as far as they suit the driver, and runs the self-check. The
-// model is then as if it had never run. DataLoss means that it computed something else.
+// Loads the plan, from the binaries as far as they suit the driver, and runs the self-check of
+// each entry point that has one. The model is then as if it had never run. DataLoss means that it
+// computed something else.
 absl::StatusOr<std::unique_ptr<Model>> LoadAndCheck(Device& device, const Plan& plan,
                                                     const Companions& companions);
 

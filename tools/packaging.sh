@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # How ./dev installs and packages Kiln. It needs common.sh, which sets $root, $cache and $venv.
 
-version=0.1.0
+version=0.2.0
 libraries=(executor/api/libkiln_executor.so.1 client/api/libkiln_client.so.1)
 
 # Copies files of deploy/package into the folder $1, with their @VARIABLES@ filled in.

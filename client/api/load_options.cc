@@ -1,5 +1,6 @@
 #include "client/api/load_options.h"
 
+#include <utility>
 #include <vector>
 
 #include "executor/api/boundary.h"
@@ -27,7 +28,7 @@ absl::StatusOr<IoFormat> ReadFormat(const kiln_format& given) {
   return format;
 }
 
-absl::Status AddFormat(const kiln_format& given, PlanOptions& options) {
+absl::Status AddFormat(const kiln_format& given, SignatureOptions& options) {
   KILN_ASSIGN_OR_RETURN(const Side side, ReadEnum("side", given.side, Side::kOutput));
   KILN_ASSIGN_OR_RETURN(const IoFormat format, ReadFormat(given));
   const std::string tensor = given.name != nullptr ? given.name : absl::StrCat(given.index);
@@ -37,8 +38,7 @@ absl::Status AddFormat(const kiln_format& given, PlanOptions& options) {
   }
   // Left out, it shares the plan that a request without it has, which may have been tuned.
   if (format == IoFormat()) return absl::OkStatus();
-  auto& formats =
-      side == Side::kInput ? options.inference.input_formats : options.inference.output_formats;
+  auto& formats = side == Side::kInput ? options.input_formats : options.output_formats;
   if (formats.emplace(tensor, format).second) return absl::OkStatus();
   return absl::InvalidArgumentError("'" + tensor + "' is given two formats");
 }
@@ -60,6 +60,7 @@ absl::StatusOr<PlanOptions> ReadPlanOptions(const kiln_load_options& given) {
   }
   if (priorities != Priorities()) inference.priorities = priorities;
 
+  std::map<std::string, SignatureOptions>& signatures = inference.signatures;
   // The caller's header decides how far apart the formats lie.
   const auto* next = reinterpret_cast<const char*>(given.formats);
   for (size_t i = 0; i < given.format_count; ++i) {
@@ -67,9 +68,15 @@ absl::StatusOr<PlanOptions> ReadPlanOptions(const kiln_load_options& given) {
       return absl::InvalidArgumentError("there is a count of formats but no formats");
     KILN_ASSIGN_OR_RETURN(const kiln_format format,
                           ReadOptions(reinterpret_cast<const kiln_format*>(next)));
-    KILN_RETURN_IF_ERROR(Annotate(AddFormat(format, options), absl::StrCat("format ", i)));
+    SignatureOptions& of_tensor = signatures[format.signature == nullptr ? "" : format.signature];
+    KILN_RETURN_IF_ERROR(Annotate(AddFormat(format, of_tensor), absl::StrCat("format ", i)));
     next += format.struct_size;
   }
+  SignatureOptions first = std::exchange(signatures[""], {});
+  options.input_shapes = std::move(first.input_shapes);
+  inference.input_formats = std::move(first.input_formats);
+  inference.output_formats = std::move(first.output_formats);
+  std::erase_if(signatures, [](const auto& each) { return each.second == SignatureOptions(); });
   KILN_RETURN_IF_ERROR(Validate(inference));
   return options;
 }

@@ -17,7 +17,7 @@ class PlanAssemblyTest : public testing::Test {
   }
 
   const std::string file_ = EncodePlan(SamplePlan());
-  const PlanManifest manifest_ = *PlanManifest::Of(file_);
+  const PlanManifest manifest_ = *PlanManifest::Of(file_, Digest::Of(file_));
   PlanAssembly assembly_{manifest_};
 };
 

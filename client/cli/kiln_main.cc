@@ -99,6 +99,11 @@ void AddModelFlags(CLI::App& app, Flags& flags) {
   app.add_option("MODEL", flags.model,
                  "A .tflite, .onnx or .kplan file, or a published name[/member][:tag]")
       ->required();
+  app.add_option("--signature", flags.signature,
+                 "The signature that runs, and that shapes, outputs and formats are for "
+                 "(default: the first subgraph)")
+      ->type_name("NAME")
+      ->check(NotEmpty);
   AddRepeated(app, "--shape", flags.shapes, "Bind an input's dynamic dimensions; repeatable")
       ->type_name("[INPUT=]1,3,224,224")
       ->check([](const std::string& text) {
@@ -227,7 +232,8 @@ class CommandLine {
   }
 
   void AddInspect() {
-    CLI::App& app = AddWithModel("inspect", InspectCommand, "List a plan's tensors and operations");
+    CLI::App& app =
+        AddWithModel("inspect", InspectCommand, "List a plan's signatures, tensors and operations");
     AddGpuFlag(app, flags_, "The target (default: this device)")->expected(1);
     app.add_flag("--source", flags_.inspect.source, "Print the kernels' source instead");
   }

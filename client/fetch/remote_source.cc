@@ -67,11 +67,21 @@ absl::StatusOr<std::unique_ptr<TuningSession>> RemoteSource::StartTuning(
   return NewRemoteTuning(connection_, resolved, tuner_id_ + RequestKey(resolved.query()).Hex());
 }
 
-absl::StatusOr<std::vector<DeclaredInput>> RemoteSource::DescribeInputs(const ModelName& name) {
+absl::StatusOr<v1::Member> RemoteSource::Describe(const ModelName& name) {
   absl::Status outage;
   KILN_ASSIGN_OR_RETURN(const Release release, ResolveOrKept(name, {}, outage));
-  KILN_ASSIGN_OR_RETURN(const v1::Member member, FindMember(release.version, name));
+  return FindMember(release.version, name);
+}
+
+absl::StatusOr<std::vector<DeclaredInput>> RemoteSource::DescribeInputs(const ModelName& name) {
+  KILN_ASSIGN_OR_RETURN(const v1::Member member, Describe(name));
   return ListFromWire<DeclaredInput>(member.inputs());
+}
+
+absl::StatusOr<std::vector<DeclaredSignature>> RemoteSource::DescribeSignatures(
+    const ModelName& name) {
+  KILN_ASSIGN_OR_RETURN(const v1::Member member, Describe(name));
+  return ListFromWire<DeclaredSignature>(member.signatures());
 }
 
 absl::StatusOr<PlanRequest> RequestForMember(PlanRequest request, const ModelName& name,

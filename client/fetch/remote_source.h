@@ -31,6 +31,8 @@ class RemoteSource : public PlanSource {
   absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(const PlanRequest& request) override;
   // They tell a caller what dynamic dimensions it has to bind.
   absl::StatusOr<std::vector<DeclaredInput>> DescribeInputs(const ModelName& name);
+  // Empty if the model has none, or was published to a server that knew of none.
+  absl::StatusOr<std::vector<DeclaredSignature>> DescribeSignatures(const ModelName& name);
 
   // From the server, or in an outage, which is put in `warning`, the newest that is kept.
   absl::StatusOr<Release> ResolveOrKept(const ModelName& name, const CallOptions& call,
@@ -42,6 +44,7 @@ class RemoteSource : public PlanSource {
   ReleaseBook& releases() { return releases_; }
 
  private:
+  absl::StatusOr<v1::Member> Describe(const ModelName& name);
   RemoteSource(Connection connection, std::unique_ptr<DeviceCache> cache, std::string device_id);
 
   // The same request, for a model that is not a name.

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "plan_format/plan/load_errors.h"
+#include "plan_format/plan/plan_file.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/file_lock.h"
 #include "plan_format/support/status_macros.h"
 
@@ -48,6 +50,14 @@ absl::StatusOr<bool> Prove(DeviceCache& cache, const FetchedPlan& plan, std::str
   return true;
 }
 
+// The plan's file without the entry points that its check leaves out, if there are any. A
+// publisher's check is of the first alone.
+std::optional<std::string> WithoutUnprovable(const FetchedPlan& fetched) {
+  absl::StatusOr<Plan> plan = DecodeIntactPlan(fetched.file);
+  if (!plan.ok() || !RefuseUncheckedEntryPoints(fetched.self_check, *plan)) return std::nullopt;
+  return EncodePlan(*plan);
+}
+
 }  // namespace
 
 absl::Status RequireCheck(const FetchedPlan& plan, std::string_view given_check) {
@@ -65,15 +75,20 @@ absl::Status RequireCheck(const FetchedPlan& plan, std::string_view given_check)
 absl::Status LoadProven(DeviceCache& cache, const FetchedPlan& plan, std::string_view given_check,
                         const GpuInfo& gpu, LoadFunction load, AfterCrash after_crash) {
   KILN_RETURN_IF_ERROR(RequireCheck(plan, given_check));
+  const std::optional<std::string> provable = WithoutUnprovable(plan);
+  const auto load_provable = [&](std::string_view file, std::string_view check,
+                                 std::string_view binaries) {
+    return load(provable ? std::string_view(*provable) : file, check, binaries);
+  };
   const auto load_from = [&](std::string_view binaries, AfterCrash policy) -> absl::Status {
     bool is_loaded = false;
     for (const std::string_view check : {std::string_view(plan.self_check), given_check}) {
       if (check.empty()) continue;
       KILN_ASSIGN_OR_RETURN(const bool has_loaded,
-                            Prove(cache, plan, check, binaries, gpu, load, policy));
+                            Prove(cache, plan, check, binaries, gpu, load_provable, policy));
       is_loaded |= has_loaded;
     }
-    return is_loaded ? absl::OkStatus() : load(plan.file, "", binaries);
+    return is_loaded ? absl::OkStatus() : load_provable(plan.file, "", binaries);
   };
   if (!plan.binaries.empty()) {
     absl::Status status = load_from(plan.binaries, AfterCrash::kPassOver);

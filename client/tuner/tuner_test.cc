@@ -37,6 +37,9 @@ class FakeModel : public Model {
     input_ = *Convert(tensor, DataType::kFloat32);
     return absl::OkStatus();
   }
+  absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& /*name*/) override {
+    return absl::UnimplementedError("");
+  }
   MemoryUse memory() const override { return {}; }
   absl::Status BindInput(int, const TensorObject&) override { return absl::UnimplementedError(""); }
   absl::Status BindOutput(int, const TensorObject&) override {

@@ -26,18 +26,22 @@ constexpr int kMostTurns = 100;
 constexpr int kMostSeries = 3;
 constexpr absl::Duration kBudgetPerPlan = absl::Milliseconds(500);
 
-// A loaded plan, its outputs for the random inputs and the times of its runs.
+// A loaded plan, its outputs for the random inputs and the times of its runs. A run is one of each
+// entry point.
 class Contender {
  public:
   static absl::StatusOr<Contender> Load(Device& device, Plan plan) {
     // Random inputs may hold a bad index or divisor. Kernels are defined for those too.
     plan.checks = {};
+    for (EntryPoint& entry : plan.other_entry_points) entry.checks = {};
+    KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> first, device.Load(WithCpuMemory(plan)));
     Contender contender;
-    KILN_ASSIGN_OR_RETURN(contender.model_, device.Load(WithCpuMemory(plan)));
-    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, MakeRandomInputs(plan.inputs));
-    KILN_RETURN_IF_ERROR(PrepareRun(*contender.model_, inputs));
-    KILN_RETURN_IF_ERROR(contender.model_->Run());
-    KILN_ASSIGN_OR_RETURN(contender.outputs_, ReadOutputs(*contender.model_));
+    for (const EntryPoint& entry : plan.other_entry_points) {
+      if (!entry.refusal.empty()) continue;
+      KILN_ASSIGN_OR_RETURN(std::unique_ptr<Model> other, first->OpenEntryPoint(entry.name));
+      KILN_RETURN_IF_ERROR(contender.Add(std::move(other)));
+    }
+    if (plan.refusal.empty()) KILN_RETURN_IF_ERROR(contender.Add(std::move(first)));
     return contender;
   }
 
@@ -47,7 +51,7 @@ class Contender {
     std::vector<double>& times = times_[turns_++ % times_.size()];
     for (double spent = 0; spent < absl::ToDoubleMicroseconds(kTurn); spent += times.back()) {
       const absl::Time start = absl::Now();
-      KILN_RETURN_IF_ERROR(model_->Run());
+      for (const std::unique_ptr<Model>& model : models_) KILN_RETURN_IF_ERROR(model->Run());
       times.push_back(absl::ToDoubleMicroseconds(absl::Now() - start));
     }
     return absl::OkStatus();
@@ -57,13 +61,23 @@ class Contender {
   double Noise() const { return Disagreement(LowerQuartile(times_[0]), LowerQuartile(times_[1])); }
 
  private:
+  absl::Status Add(std::unique_ptr<Model> model) {
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, MakeRandomInputs(model->inputs()));
+    KILN_RETURN_IF_ERROR(PrepareRun(*model, inputs));
+    KILN_RETURN_IF_ERROR(model->Run());
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, ReadOutputs(*model));
+    outputs_.insert(outputs_.end(), outputs.begin(), outputs.end());
+    models_.push_back(std::move(model));
+    return absl::OkStatus();
+  }
+
   // Other programs only ever add time, and on a busy device they disturb the median.
   static double LowerQuartile(std::vector<double> times) {
     std::ranges::sort(times);
     return times[times.size() / 4];
   }
 
-  std::unique_ptr<Model> model_;
+  std::vector<std::unique_ptr<Model>> models_;
   std::vector<Tensor> outputs_;
   // The microseconds of the even turns' runs and of the odd turns': two measurements.
   std::array<std::vector<double>, 2> times_;

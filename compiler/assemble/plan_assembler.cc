@@ -44,7 +44,8 @@ class Assembler {
     if (const absl::Status valid = VerifyPlan(plan_); !valid.ok()) {
       return absl::ResourceExhaustedError(valid.message());
     }
-    return AssembledPlan{std::move(plan_), constants_.digests(), std::move(contents_)};
+    return AssembledPlan{std::move(plan_), constants_.digests(), std::move(contents_),
+                         std::move(state_nodes_)};
   }
 
  private:
@@ -89,7 +90,9 @@ class Assembler {
 
   void Place(SlotId id, uint32_t buffer, uint64_t offset) {
     regions_[id] = {buffer, offset, static_cast<uint64_t>(partition_[id].bytes())};
-    if (partition_[id].persists) plan_.states.push_back(regions_[id]);
+    if (!partition_[id].persists) return;
+    plan_.states.push_back(regions_[id]);
+    state_nodes_.push_back(&partition_.graph[partition_[id].node]);
   }
 
   void ShareImages(const std::map<SlotId, Lifetime>& by_slot) {
@@ -139,6 +142,7 @@ class Assembler {
 
     constants_.Gather(launch.slots);
     OperationContents& contents = contents_.emplace_back(OperationContents{std::move(step.bodies)});
+    contents.is_written = launch.is_written;
     std::vector<uint32_t> buffers;
     for (size_t i = 0; i < launch.slots.size(); ++i) {
       const SlotId slot = launch.slots[i];
@@ -159,6 +163,7 @@ class Assembler {
   Plan& plan_;
   ConstantPool constants_;
   std::vector<OperationContents> contents_;
+  std::vector<const Node*> state_nodes_;
   std::map<SlotId, Region> regions_;
   std::map<std::string, uint32_t> kernels_;
 };

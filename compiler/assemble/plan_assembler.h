@@ -38,6 +38,8 @@ struct OperationContents {
   std::vector<const Body*> bodies;
   // One for each of the operation's regions.
   std::vector<SlotId> reads, writes;
+  // One for each of its scalars: whether that points at the next write, or else at the next read.
+  std::vector<bool> is_written;
 };
 
 struct AssembledPlan {
@@ -45,6 +47,8 @@ struct AssembledPlan {
   std::vector<Digest> constant_digests;
   // One for each operation.
   std::vector<OperationContents> contents;
+  // One for each of the plan's states.
+  std::vector<const Node*> state_nodes;
 };
 
 // Gives every slot its memory. ResourceExhausted if the plan does not fit the target. Its constants

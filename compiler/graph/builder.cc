@@ -120,9 +120,9 @@ void GraphBuilder::Output(Port port) {
   graph_.outputs_.push_back(std::move(port));
 }
 
-NodeId GraphBuilder::State(ValueType type, Shape shape) {
+NodeId GraphBuilder::State(ValueType type, Shape shape, std::string shared_name) {
   if (!Check(CheckShape(shape))) return kPlaceholder;
-  const NodeId id = Append({op::State{}, {}, type, std::move(shape)});
+  const NodeId id = Append({op::State{std::move(shared_name)}, {}, type, std::move(shape)});
   if (ok()) graph_.states_.push_back({id, id});
   return id;
 }
@@ -262,7 +262,8 @@ void GraphBuilder::FreezeUnchangingStates() {
   std::vector<StateUpdate> changing;
   for (const StateUpdate& update : graph_.states_) {
     Node& state = graph_.nodes_[update.current.index];
-    if (update.next == update.current || ElementCount(state.shape) == 0) {
+    const bool is_shared = !state.As<op::State>()->shared_name.empty();
+    if ((update.next == update.current && !is_shared) || ElementCount(state.shape) == 0) {
       state.primitive = ZerosNode(state.type, state.shape).primitive;
     } else {
       changing.push_back(update);

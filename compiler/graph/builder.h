@@ -56,8 +56,8 @@ class GraphBuilder {
   // Port::high of the latest input.
   NodeId InputHighWords();
   void Output(Port port);
-  NodeId State(ValueType type, Shape shape);
-  // The last update counts. A state without one is a constant.
+  NodeId State(ValueType type, Shape shape, std::string shared_name = "");
+  // The last update counts. A state without one is a constant, unless it is shared.
   void UpdateState(NodeId state, NodeId next);
 
   // Fails every run in which an element of the bool `condition` is true, with the origin and

@@ -46,6 +46,7 @@ void GraphBuilder::GatherChecks() {
   const NodeId failed = Concat(verdicts_, 0);
   const NodeId any = Map(ScalarOp::kToBool, {Reshape(Reduce(ScalarOp::kMax, failed, {0}), {})});
   for (StateUpdate& state : graph_.states_) {
+    if (state.next == state.current) continue;
     state.next = Map(ScalarOp::kSelect, {any, state.current, state.next});
   }
   AdoptChecks({failed, std::move(messages_)});

@@ -39,7 +39,10 @@ namespace op {
 // Sources. They have no operands.
 struct Input {};
 // The value that Graph::states() gave it in the run before, or zeros.
-struct State {};
+struct State {
+  // If it has one, the model's other entry points may read and change it between runs.
+  std::string shared_name;
+};
 // The tensor has the HostTypeOf the node's type, and a bool is 0 or 1. Only the bytes count: the
 // node has the shape.
 struct Constant {

@@ -1,10 +1,13 @@
 #include "compiler/import/import.h"
 
+#include <algorithm>
 #include <utility>
 
+#include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
 #include "compiler/import/onnx/onnx_importer.h"
 #include "compiler/import/tflite/tflite_importer.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -27,8 +30,54 @@ absl::Status Foreign(std::string_view model) {
 absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
   if (LooksLikeTflite(model)) return ImportTflite(model, options);
-  if (LooksLikeOnnx(model)) return ImportOnnx(model, options);
-  return Foreign(model);
+  if (!LooksLikeOnnx(model)) return Foreign(model);
+  KILN_RETURN_IF_ERROR(FindEntryPoint(std::span<const std::string>(), options.signature).status());
+  return ImportOnnx(model, options);
+}
+
+absl::StatusOr<std::vector<ModelSignature>> ListSignatures(std::string_view model) {
+  KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
+  if (LooksLikeTflite(model)) return ListTfliteSignatures(model);
+  return std::vector<ModelSignature>(1);
+}
+
+absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
+    std::string_view model, const CompileOptions& options) {
+  KILN_ASSIGN_OR_RETURN(std::vector<ModelSignature> signatures, ListSignatures(model));
+  std::vector<std::string> names(signatures.size());
+  std::ranges::transform(signatures, names.begin(), &ModelSignature::name);
+  InferenceOptions common = options.inference;
+  std::vector<SignatureOptions> asked(signatures.size());
+  asked[0] = {options.import.input_shapes, options.import.outputs,
+              std::exchange(common.input_formats, {}), std::exchange(common.output_formats, {})};
+  std::vector<bool> is_required(signatures.size());
+  is_required[0] = common.signatures.empty() || asked[0] != SignatureOptions();
+  for (auto& [name, own] : std::exchange(common.signatures, {})) {
+    KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(names, name));
+    if (asked[index] != SignatureOptions()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("signature '", name,
+                       "' is the first, and is given options both with and without its name"));
+    }
+    asked[index] = std::move(own);
+    is_required[index] = true;
+  }
+  std::vector<EntryPointRequest> requests;
+  for (size_t i = 0; i < signatures.size(); ++i) {
+    CompileOptions own = {{asked[i].input_shapes, asked[i].outputs, names[i]}, common};
+    own.inference.input_formats = asked[i].input_formats;
+    own.inference.output_formats = asked[i].output_formats;
+    requests.push_back({std::move(signatures[i]), std::move(own), is_required[i]});
+    if (i < kMostSignatures) continue;
+    requests.back().status = absl::ResourceExhaustedError(
+        absl::StrCat("only the first ", kMostSignatures, " signatures of a model are compiled"));
+  }
+  return requests;
+}
+
+absl::StatusOr<Graph> ImportEntryPoint(std::string_view model, const EntryPointRequest& request) {
+  KILN_RETURN_IF_ERROR(request.status);
+  return ImportModel(model, request.options.import);
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model) {

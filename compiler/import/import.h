@@ -16,7 +16,28 @@ namespace kiln {
 // operator per line. A damaged or foreign file is InvalidArgument.
 absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options);
 
-// What the file declares, without importing its operators.
+// The entry points, of which the first is the one that runs unless another is named. A model
+// without signatures has that one alone, without a name. A file that is not TFLite is not read.
+absl::StatusOr<std::vector<ModelSignature>> ListSignatures(std::string_view model);
+
+// What a request asks of one entry point.
+struct EntryPointRequest {
+  ModelSignature signature;
+  // Without `inference.signatures`.
+  CompileOptions options;
+  // Whether the request fails with it. Any other is only refused, and the rest still run.
+  bool is_required = false;
+  // Not OK if it is refused without being imported.
+  absl::Status status;
+};
+
+// One for each of ListSignatures.
+absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
+    std::string_view model, const CompileOptions& options);
+
+absl::StatusOr<Graph> ImportEntryPoint(std::string_view model, const EntryPointRequest& request);
+
+// What the file declares of its first entry point, without importing its operators.
 absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model);
 // The same of its outputs, without those of a dtype that Kiln lacks.
 absl::StatusOr<std::vector<ModelInput>> ListModelOutputs(std::string_view model);

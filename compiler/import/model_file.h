@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "plan_format/plan/tensor.h"
@@ -15,6 +16,19 @@ struct ModelInput {
   DataType type = DataType::kFloat32;
   // -1 marks a dynamic dimension.
   Shape shape;
+};
+
+// Each is compiled like a model of its own, so any after this many are known only by name.
+inline constexpr size_t kMostSignatures = 64;
+
+// A function of the model that an app may run.
+struct ModelSignature {
+  // Only the first of a model may have none.
+  std::string name;
+  // Without those of a dtype that Kiln lacks.
+  std::vector<ModelInput> inputs, outputs;
+  // What the signature calls each of the graph's inputs and outputs. One may be empty.
+  std::vector<std::string> input_aliases, output_aliases;
 };
 
 // An open file that holds some of a model's data.

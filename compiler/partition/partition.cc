@@ -312,6 +312,7 @@ class Partitioner {
   std::vector<SlotId> WriteNextStates() {
     std::vector<SlotId> copies;
     for (const StateUpdate& state : graph_.states()) {
+      if (state.next == state.current) continue;
       copies.push_back(AddSlot(BufferRole::kArena, state.next));
       Write(state.next, {}, copies.back());
     }
@@ -321,9 +322,9 @@ class Partitioner {
   void CopyNextStates(const std::vector<SlotId>& copies) {
     if (copies.empty()) return;
     const int level = partition_.fusions.back().level + 1;
-    for (size_t i = 0; i < copies.size(); ++i) {
-      const auto [current, next] = graph_.states()[i];
-      AddCopy(next, copies[i], SlotOf(current), level);
+    auto copy = copies.begin();
+    for (const auto [current, next] : graph_.states()) {
+      if (next != current) AddCopy(next, *copy++, SlotOf(current), level);
     }
   }
 

@@ -37,8 +37,8 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& po
     } else if (node.Is<op::Input>()) {
       became.push_back(ports.input(b, input, inputs[input], node));
       ++input;
-    } else if (node.Is<op::State>()) {
-      became.push_back(b.State(node.type, node.shape));
+    } else if (const auto* state = node.As<op::State>()) {
+      became.push_back(b.State(node.type, node.shape, state->shared_name));
     } else if (const auto replacement = rule(b, {id, node, operands, became, uses})) {
       became.push_back(*replacement);
     } else {

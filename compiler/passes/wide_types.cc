@@ -88,9 +88,13 @@ class Narrower {
 
   Narrowed AddSource(const Node& node) {
     const ValueType type = node.type == kLong ? kInt : node.type == kDouble ? kFloat : node.type;
-    if (node.Is<op::State>()) {
-      const NodeId state = b_.State(type, node.shape);
-      return {state, node.type == kLong ? b_.State(type, node.shape) : state};
+    if (const auto* wide = node.As<op::State>()) {
+      const std::string& name = wide->shared_name;
+      const auto part = [&](const char* which) {
+        return b_.State(type, node.shape, name.empty() ? name : which + name);
+      };
+      const NodeId state = part("");
+      return {state, node.type == kLong ? part("high words of ") : state};
     }
     const Port& port = graph_.inputs()[inputs_++];
     const NodeId input = b_.Input(port.name, port.type, type, node.shape);

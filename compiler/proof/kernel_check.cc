@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "compiler/partition/node_traits.h"
 #include "compiler/proof/element_sampler.h"
 #include "compiler/proof/integer_range.h"
 #include "compiler/proof/layouts.h"
@@ -145,6 +146,8 @@ class OperationChecker {
       for (const auto& [node, id] : stage->reads) {
         const Slot& slot = partition_[id];
         if (slot.buffer == BufferRole::kConstants || own.contains(id)) continue;
+        // A state's next value may be a literal, which the kernel has in its source.
+        if (IsLiteral(graph_[node])) continue;
         // The kernel leaves out a read whose value it never needs.
         const auto found = seeded.find(id);
         const Operand operand = found == seeded.end() ? Operand() : found->second;
@@ -224,14 +227,18 @@ class OperationChecker {
 
 }  // namespace
 
-absl::StatusOr<std::string> BuildKernelCheck(const Partition& partition, const Plan& plan,
-                                             std::span<const OperationContents> contents) {
-  const OperationChecker checker(partition, plan);
+absl::StatusOr<std::string> BuildKernelCheck(const Plan& plan,
+                                             std::span<const CheckedEntryPoint> entries) {
   std::vector<OperationCheck> checks;
   std::set<uint32_t> kernels;
-  for (uint32_t i = 0; i < plan.operations.size(); ++i) {
-    if (!kernels.insert(plan.operations[i].kernel).second) continue;
-    KILN_ASSIGN_OR_RETURN(checks.emplace_back(), checker.Check(i, contents[i]));
+  uint32_t next = 0;
+  for (const CheckedEntryPoint& entry : entries) {
+    const OperationChecker checker(*entry.partition, plan);
+    for (const OperationContents& contents : entry.contents) {
+      const uint32_t operation = next++;
+      if (!kernels.insert(plan.operations[operation].kernel).second) continue;
+      KILN_ASSIGN_OR_RETURN(checks.emplace_back(), checker.Check(operation, contents));
+    }
   }
   return EncodeKernelCheck(plan, checks);
 }

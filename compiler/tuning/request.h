@@ -14,7 +14,12 @@ namespace kiln {
 // Fails for a file that is no model.
 absl::StatusOr<std::vector<DeclaredInput>> DescribeModelInputs(std::string_view model);
 
-// The declared inputs and outputs, one to a line: what an app depends on.
+// Every entry point, or none if the model has no signatures.
+absl::StatusOr<std::vector<DeclaredSignature>> DescribeModelSignatures(std::string_view model);
+
+// The declared inputs and outputs, one to a line: what an app depends on. Those of the first entry
+// point come first. In a model with several, each has a line that starts with "signature ", which
+// its own tensors follow unless it is the first.
 absl::StatusOr<std::string> DescribeSignature(std::string_view model);
 
 CompileOptions CompileOptionsOf(const PlanOptions& options);

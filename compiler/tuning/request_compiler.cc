@@ -42,7 +42,7 @@ class InProcessCompiler : public RequestCompiler {
       proposals.push_back(ProposeLaunchCost());
     } else if (auto storage = ProposeConfigs(compilation_.StorageTask(), records, max_configs)) {
       proposals.push_back(*std::move(storage));
-    } else if (auto cuts = ProposeConfigs(compilation_.CutsTask(records), records, max_configs)) {
+    } else if (auto cuts = ProposeCuts(records, max_configs)) {
       proposals.push_back(*std::move(cuts));
     }
     for (const TuningTask& task : compilation_.KernelTasks(records)) {
@@ -86,9 +86,20 @@ class InProcessCompiler : public RequestCompiler {
   }
 
  private:
+  // Those of the first entry point that has a choice left.
+  std::optional<TuningTask> ProposeCuts(const TuningRecords& records, uint32_t max_configs) const {
+    for (size_t graph = 0; graph < compilation_.graph_count(); ++graph) {
+      const TuningTask task = compilation_.CutsTask(records, graph);
+      if (auto cuts = ProposeConfigs(task, records, max_configs)) return cuts;
+    }
+    return std::nullopt;
+  }
+
   std::optional<TuningTask> FindWholePlanTask(const std::string& key,
                                               const TuningRecords& records) const {
-    if (key == compilation_.CutsKey(records)) return compilation_.CutsTask(records);
+    for (size_t graph = 0; graph < compilation_.graph_count(); ++graph) {
+      if (key == compilation_.CutsKey(records, graph)) return compilation_.CutsTask(records, graph);
+    }
     TuningTask storage = compilation_.StorageTask();
     return key == storage.key ? std::optional(std::move(storage)) : std::nullopt;
   }

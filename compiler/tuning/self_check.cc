@@ -1,8 +1,12 @@
 #include "compiler/tuning/self_check.h"
 
+#include <map>
+
 #include "compiler/import/import.h"
 #include "compiler/proof/model_check.h"
 #include "compiler/proof/work.h"
+#include "compiler/tuning/request.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -13,10 +17,11 @@ struct FormattedGraph {
   PortForms forms;
 };
 
-absl::StatusOr<FormattedGraph> Import(std::string_view model, const PlanOptions& options) {
-  KILN_ASSIGN_OR_RETURN(Graph graph, ImportModel(model, {options.input_shapes, options.outputs}));
-  const Backend backend = BackendOf(options.inference).value_or(Backend::kOpenCl);
-  KILN_ASSIGN_OR_RETURN(PortForms forms, ApplyIoFormats(options.inference, backend, graph));
+absl::StatusOr<FormattedGraph> Import(std::string_view model, const EntryPointRequest& request) {
+  KILN_ASSIGN_OR_RETURN(Graph graph, ImportEntryPoint(model, request));
+  const InferenceOptions& options = request.options.inference;
+  const Backend backend = BackendOf(options).value_or(Backend::kOpenCl);
+  KILN_ASSIGN_OR_RETURN(PortForms forms, ApplyIoFormats(options, backend, graph));
   return FormattedGraph{std::move(graph), std::move(forms)};
 }
 
@@ -27,13 +32,35 @@ Digest SelfCheckKey(const Digest& model, const PlanOptions& options) {
 }
 
 absl::StatusOr<bool> CanInterpretWhole(std::string_view model, const PlanOptions& options) {
-  KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, options));
-  return SuitsModelCheck(imported.graph, imported.forms, PrecisionOf(options.inference));
+  KILN_ASSIGN_OR_RETURN(const auto requests,
+                        ListEntryPointRequests(model, CompileOptionsOf(options)));
+  for (const EntryPointRequest& request : requests) {
+    const absl::StatusOr<FormattedGraph> imported = Import(model, request);
+    if (request.is_required) KILN_RETURN_IF_ERROR(imported.status());
+    if (imported.ok() &&
+        !SuitsModelCheck(imported->graph, imported->forms, PrecisionOf(options.inference))) {
+      return false;
+    }
+  }
+  return true;
 }
 
 absl::StatusOr<std::string> ComputeSelfCheck(std::string_view model, const PlanOptions& options) {
-  KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, options));
-  return BuildModelCheck(imported.graph, imported.forms);
+  KILN_ASSIGN_OR_RETURN(const auto requests,
+                        ListEntryPointRequests(model, CompileOptionsOf(options)));
+  std::string first = EncodeMeasuredCheck({}, {});
+  std::map<std::string, std::string> others;
+  for (const EntryPointRequest& request : requests) {
+    const bool is_first = &request == requests.data();
+    const absl::StatusOr<FormattedGraph> imported = Import(model, request);
+    if (!imported.ok() && !request.is_required) continue;
+    KILN_RETURN_IF_ERROR(imported.status());
+    absl::StatusOr<std::string> check = BuildModelCheck(imported->graph, imported->forms);
+    // A device does not run a later entry point that has no check.
+    if (!check.ok() && !request.is_required && !is_first) continue;
+    KILN_ASSIGN_OR_RETURN((is_first ? first : others[request.signature.name]), std::move(check));
+  }
+  return JoinSelfChecks(first, others);
 }
 
 absl::StatusOr<std::string> ComputeKernelCheck(const Compilation& compilation,
@@ -43,7 +70,9 @@ absl::StatusOr<std::string> ComputeKernelCheck(const Compilation& compilation,
 
 absl::Status JudgeGivenCheck(std::string_view model, const PlanOptions& options,
                              std::string_view check) {
-  KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, options));
+  KILN_ASSIGN_OR_RETURN(const auto requests,
+                        ListEntryPointRequests(model, CompileOptionsOf(options)));
+  KILN_ASSIGN_OR_RETURN(const FormattedGraph imported, Import(model, requests.front()));
   if (!IsCheapToInterpret(imported.graph)) return absl::OkStatus();
   return JudgeInterpreter(imported.graph, imported.forms, check);
 }

@@ -13,7 +13,8 @@ namespace kiln {
 // Of all that a self-check depends on: the model, its shapes, its outputs and their formats.
 Digest SelfCheckKey(const Digest& model, const PlanOptions& options);
 
-// Whether the model gets a self-check. If not, each of its plans gets a check of its kernels.
+// Whether the model gets a self-check, with a part for each entry point. If not, each of its plans
+// gets a check of its kernels.
 absl::StatusOr<bool> CanInterpretWhole(std::string_view model, const PlanOptions& options);
 
 // Runs the model as it was imported, before any simplification. Unless CanInterpretWhole,
@@ -24,8 +25,8 @@ absl::StatusOr<std::string> ComputeSelfCheck(std::string_view model, const PlanO
 absl::StatusOr<std::string> ComputeKernelCheck(const Compilation& compilation,
                                                const TuningRecords& records);
 
-// Runs the model on the inputs of a publisher's check. DataLoss if that expects other outputs. A
-// model that is too dear to interpret passes, and is left to the devices.
+// Runs the model's first entry point on the inputs of a publisher's check. DataLoss if that expects
+// other outputs. A model that is too dear to interpret passes, and is left to the devices.
 absl::Status JudgeGivenCheck(std::string_view model, const PlanOptions& options,
                              std::string_view check);
 

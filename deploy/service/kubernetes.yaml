@@ -23,7 +23,7 @@ spec:
       securityContext: {runAsNonRoot: true, fsGroup: 10001}
       containers:
         - name: server
-          image: kiln:0.1.0
+          image: kiln:0.2.0
           args:
             - --blobs=s3://kiln
             - --tls-cert=/etc/kiln/tls/tls.crt

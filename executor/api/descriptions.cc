@@ -1,10 +1,12 @@
 #include "executor/api/descriptions.h"
 
+#include "plan_format/plan/entry_points.h"
+
 namespace kiln {
 
-TensorDescriptions::TensorDescriptions(const Plan& plan) {
-  for (const IoDefinition& input : plan.inputs) sides_[KILN_INPUT].push_back(Describe(input));
-  for (const IoDefinition& output : plan.outputs) sides_[KILN_OUTPUT].push_back(Describe(output));
+TensorDescriptions::TensorDescriptions(const EntryPoint& entry) {
+  for (const IoDefinition& input : entry.inputs) sides_[KILN_INPUT].push_back(Describe(input));
+  for (const IoDefinition& output : entry.outputs) sides_[KILN_OUTPUT].push_back(Describe(output));
 }
 
 const kiln_tensor* TensorDescriptions::Find(int32_t side, size_t index) const {
@@ -23,7 +25,8 @@ kiln_tensor TensorDescriptions::Describe(const IoDefinition& io) {
                         .shape = shape.data(),
                         .object_rank = laid_out.size(),
                         .object_shape = laid_out.data(),
-                        .bytes = static_cast<size_t>(ElementCount(laid_out) * SizeOf(io.type))};
+                        .bytes = static_cast<size_t>(ElementCount(laid_out) * SizeOf(io.type)),
+                        .alias = names_.emplace_back(io.alias).c_str()};
   if (io.object == ObjectType::kGlBuffer) tensor.bytes = InWholeWords(tensor.bytes);
   if (StorageTypeOf(io.object) == StorageType::kTexture) {
     tensor.width = TextureWidth(io.shape, io.layout);
@@ -32,8 +35,15 @@ kiln_tensor TensorDescriptions::Describe(const IoDefinition& io) {
   return tensor;
 }
 
-OperationDescriptions::OperationDescriptions(const Plan& plan) {
-  for (const GPUOperation& operation : plan.operations) {
+SignatureDescriptions::SignatureDescriptions(const Plan& plan)
+    : entry_points_(EntryPointsOf(plan)) {
+  for (const EntryPoint& entry : entry_points_) {
+    signatures_.push_back({entry.name.c_str(), entry.refusal.c_str()});
+  }
+}
+
+OperationDescriptions::OperationDescriptions(const EntryPoint& entry) {
+  for (const GPUOperation& operation : entry.operations) {
     std::string& nodes = texts_.emplace_back();
     for (const std::string& node : operation.nodes) nodes += node + "\n";
     operations_.push_back({texts_.emplace_back(operation.description).c_str(), nodes.c_str(),

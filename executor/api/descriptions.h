@@ -13,7 +13,7 @@ namespace kiln {
 
 class TensorDescriptions {
  public:
-  explicit TensorDescriptions(const Plan& plan);
+  explicit TensorDescriptions(const EntryPoint& entry);
   TensorDescriptions(const TensorDescriptions&) = delete;
   TensorDescriptions& operator=(const TensorDescriptions&) = delete;
 
@@ -28,9 +28,25 @@ class TensorDescriptions {
   std::array<std::vector<kiln_tensor>, 2> sides_;
 };
 
+class SignatureDescriptions {
+ public:
+  explicit SignatureDescriptions(const Plan& plan);
+  SignatureDescriptions(const SignatureDescriptions&) = delete;
+  SignatureDescriptions& operator=(const SignatureDescriptions&) = delete;
+
+  const kiln_signature* Find(size_t index) const {
+    return index < signatures_.size() ? &signatures_[index] : nullptr;
+  }
+  const std::vector<EntryPoint>& entry_points() const { return entry_points_; }
+
+ private:
+  std::vector<EntryPoint> entry_points_;
+  std::vector<kiln_signature> signatures_;
+};
+
 class OperationDescriptions {
  public:
-  explicit OperationDescriptions(const Plan& plan);
+  explicit OperationDescriptions(const EntryPoint& entry);
   OperationDescriptions(const OperationDescriptions&) = delete;
   OperationDescriptions& operator=(const OperationDescriptions&) = delete;
 

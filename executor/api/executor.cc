@@ -9,6 +9,7 @@
 #include "executor/api/descriptions.h"
 #include "executor/checked_load.h"
 #include "executor/device.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
 #include "plan_format/support/fork_guard.h"
 #include "plan_format/support/shared_bytes.h"
@@ -17,7 +18,7 @@ struct kiln_plan {
   // Empty if the bytes are the caller's.
   kiln::SharedBytes file;
   kiln::Plan plan;
-  kiln::TensorDescriptions tensors{plan};
+  kiln::TensorDescriptions tensors{kiln::EntryPointsOf(plan).front()};
 };
 
 struct kiln_device {
@@ -30,6 +31,7 @@ struct kiln_model {
   kiln::TensorDescriptions tensors;
   kiln::OperationDescriptions operations;
   kiln_memory memory;
+  std::shared_ptr<const kiln::SignatureDescriptions> signatures;
 };
 
 using kiln::AtBoundary;
@@ -76,6 +78,19 @@ absl::StatusOr<std::unique_ptr<kiln::Model>> Load(kiln_device* device, const kil
   if (device != nullptr) return LoadAndCheck(*device->device, plan, companions);
   KILN_ASSIGN_OR_RETURN(const auto suited, kiln::Device::Open(kiln::SuitedTo(plan)));
   return LoadAndCheck(*suited, plan, companions);
+}
+
+kiln_model* NewModel(std::unique_ptr<kiln::Model> model,
+                     const std::shared_ptr<const kiln::SignatureDescriptions>& signatures,
+                     size_t index) {
+  const kiln::EntryPoint& entry = signatures->entry_points()[index];
+  const kiln::MemoryUse use = model->memory();
+  return new kiln_model{
+      std::move(model),
+      kiln::TensorDescriptions(entry),
+      kiln::OperationDescriptions(entry),
+      {use.constant_bytes, use.intermediate_bytes, use.staging_bytes, use.external_bytes},
+      signatures};
 }
 
 }  // namespace
@@ -154,12 +169,8 @@ kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
   return WithDriver({plan, model}, [&] {
     KILN_ASSIGN_OR_RETURN(auto loaded,
                           Load(device, plan->plan, {View(self_check), View(binaries)}));
-    const kiln::MemoryUse use = loaded->memory();
-    *model = new kiln_model{
-        std::move(loaded),
-        kiln::TensorDescriptions(plan->plan),
-        kiln::OperationDescriptions(plan->plan),
-        {use.constant_bytes, use.intermediate_bytes, use.staging_bytes, use.external_bytes}};
+    *model =
+        NewModel(std::move(loaded), std::make_shared<kiln::SignatureDescriptions>(plan->plan), 0);
     return absl::OkStatus();
   });
 }
@@ -170,6 +181,20 @@ void kiln_model_free(kiln_model* model) {
 
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index) {
   return model->tensors.Find(side, index);
+}
+
+const kiln_signature* kiln_model_signature(const kiln_model* model, size_t index) {
+  return model->signatures->Find(index);
+}
+
+kiln_error* kiln_model_open_signature(kiln_model* model, const char* name, kiln_model** opened) {
+  return WithDriver({model, name, opened}, [&] {
+    KILN_ASSIGN_OR_RETURN(const size_t index,
+                          kiln::FindEntryPoint(model->signatures->entry_points(), name));
+    KILN_ASSIGN_OR_RETURN(auto other, model->model->OpenEntryPoint(name));
+    *opened = NewModel(std::move(other), model->signatures, index);
+    return absl::OkStatus();
+  });
 }
 
 kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_object object) {

@@ -113,8 +113,11 @@ class ClExecutable final : public Executable {
     return Drain(queue());
   }
 
+  absl::Status BeginRun() override {
+    return waits_for_previous_run_ ? AwaitPreviousStart() : absl::OkStatus();
+  }
+
   absl::Status Submit(size_t first, size_t end, bool waits) override {
-    if (first == 0 && waits_for_previous_run_) KILN_RETURN_IF_ERROR(AwaitPreviousStart());
     for (const BoundKernel& launch : std::span(launches_).subspan(first, end - first)) {
       if (!launch.IsEmpty()) KILN_RETURN_IF_ERROR(launch.Enqueue(queue()));
       if (launch.then_flush) KILN_RETURN_IF_ERROR(Flush());
@@ -144,10 +147,10 @@ class ClExecutable final : public Executable {
     return Median(std::move(durations));
   }
 
-  absl::StatusOr<std::vector<OperationTime>> Trace() override {
+  absl::StatusOr<std::vector<OperationTime>> Trace(size_t first, size_t end) override {
     std::vector<const BoundKernel*> series;
-    series.reserve(launches_.size());
-    for (const BoundKernel& launch : launches_) series.push_back(&launch);
+    series.reserve(end - first);
+    for (size_t i = first; i < end; ++i) series.push_back(&launches_[i]);
     return RunTimed(series);
   }
 

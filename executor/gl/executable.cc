@@ -76,7 +76,7 @@ class GlExecutable final : public Executable {
 
   absl::Status Submit(size_t first, size_t end, bool waits) override {
     return Call([&] {
-      KILN_RETURN_IF_ERROR(AdmitCallersObjects());
+      KILN_RETURN_IF_ERROR(AdmitCallersObjects(first, end));
       for (size_t i = first; i < end; ++i) Enqueue(dispatches_[i], /*knows_state=*/first == 0);
       if (waits) return FinishKernels();
       api().glMemoryBarrier(last_barrier_);
@@ -104,7 +104,7 @@ class GlExecutable final : public Executable {
   absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
     absl::Duration typical;
     KILN_RETURN_IF_ERROR(Call([&] {
-      KILN_RETURN_IF_ERROR(AdmitCallersObjects());
+      KILN_RETURN_IF_ERROR(AdmitCallersObjects(operation, operation + 1));
       BindAll(dispatches_[operation]);
       // The first launch warms the caches, and some drivers compile during it.
       KILN_RETURN_IF_ERROR(RunSeries(dispatches_[operation], 1));
@@ -116,9 +116,9 @@ class GlExecutable final : public Executable {
     return typical;
   }
 
-  absl::StatusOr<std::vector<OperationTime>> Trace() override {
+  absl::StatusOr<std::vector<OperationTime>> Trace(size_t first, size_t end) override {
     std::vector<OperationTime> times;
-    KILN_RETURN_IF_ERROR(Call([&] { return RunTimed(times); }));
+    KILN_RETURN_IF_ERROR(Call([&] { return RunTimed(first, end, times); }));
     return times;
   }
 
@@ -126,9 +126,10 @@ class GlExecutable final : public Executable {
   absl::Status Call(ContextAccess::Task task) { return context_->Call(task, used_); }
 
   // The app's own shaders may have written them.
-  absl::Status AdmitCallersObjects() const {
-    if (takes_objects_) api().glMemoryBarrier(inner_barrier_);
-    return objects_.CheckAttached();
+  absl::Status AdmitCallersObjects(size_t first, size_t end) const {
+    if (!takes_objects_) return absl::OkStatus();
+    api().glMemoryBarrier(inner_barrier_);
+    return objects_.CheckAttached(std::span(dispatches_).subspan(first, end - first));
   }
 
   // `knows_state` if nothing else has used the context since the run's first dispatch.
@@ -171,11 +172,11 @@ class GlExecutable final : public Executable {
     return FinishKernels();
   }
 
-  absl::Status RunTimed(std::vector<OperationTime>& times) const {
-    KILN_RETURN_IF_ERROR(AdmitCallersObjects());
+  absl::Status RunTimed(size_t first, size_t end, std::vector<OperationTime>& times) const {
+    KILN_RETURN_IF_ERROR(AdmitCallersObjects(first, end));
     Stopwatch stopwatch;
     stopwatch.Mark();
-    for (const Dispatch& dispatch : dispatches_) {
+    for (const Dispatch& dispatch : std::span(dispatches_).subspan(first, end - first)) {
       BindAll(dispatch);
       Launch(dispatch);
       api().glMemoryBarrier(inner_barrier_);

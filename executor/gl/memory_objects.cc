@@ -116,8 +116,12 @@ absl::Status MemoryObjects::Attach(const Region& region, GLuint name) {
   return absl::OkStatus();
 }
 
-absl::Status MemoryObjects::CheckAttached() const {
+absl::Status MemoryObjects::CheckAttached(std::span<const Dispatch> dispatches) const {
   for (const Region& region : callers_) {
+    const auto binds_it = [&](const Dispatch& dispatch) {
+      return std::ranges::count(dispatch.bindings, region.buffer, &Binding::buffer) > 0;
+    };
+    if (std::ranges::none_of(dispatches, binds_it)) continue;
     const absl::Status status = CheckCallers(region, names_[region.buffer]);
     if (!status.ok()) return Annotate(status, "a bound object has changed");
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -17,8 +18,9 @@ class MemoryObjects {
   absl::Status Allocate(const Plan& plan, OwnedNames& names);
 
   absl::Status Attach(const Region& region, GLuint name);
-  // The app may have deleted or resized an object since it was attached.
-  absl::Status CheckAttached() const;
+  // The app may have deleted or resized an object since it was attached. Only those that the
+  // dispatches bind count, since the others may be another entry point's.
+  absl::Status CheckAttached(std::span<const Dispatch> dispatches) const;
   void Bind(const Binding& binding) const;
 
   absl::Status Write(const Region& region, const void* bytes) const;

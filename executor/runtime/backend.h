@@ -34,13 +34,16 @@ class Executable {
   // Fails if this thread may not use the context. Then so does every other call, with no effect.
   virtual absl::Status CheckThread() const { return absl::OkStatus(); }
 
-  // Checks the caller's object and makes it the region's buffer. Nothing runs before all have one.
+  // Checks the caller's object and makes it the region's buffer. No operation runs before all
+  // its buffers have one.
   virtual absl::Status Attach(const Region& region, ObjectHandle object) = 0;
   virtual absl::Status Write(const Region& region, const void* bytes, Copying copying) = 0;
   virtual absl::Status Read(const Region& region, void* bytes) = 0;
   // Not for images.
   virtual absl::Status Fill(const Region& region, uint8_t byte) = 0;
 
+  // Comes before the first Submit of each run.
+  virtual absl::Status BeginRun() { return absl::OkStatus(); }
   // Sends the operations from `first` up to `end` to the device.
   virtual absl::Status Submit(size_t first, size_t end, bool waits) = 0;
   // After a Submit that did not wait.
@@ -48,8 +51,8 @@ class Executable {
   virtual absl::Status Finish() = 0;
 
   virtual absl::StatusOr<absl::Duration> Time(int operation, int repeats) = 0;
-  // One run, with the time of each operation as Model::Profile defines it.
-  virtual absl::StatusOr<std::vector<OperationTime>> Trace() = 0;
+  // Runs those operations once, and gives the time of each as Model::Profile defines it.
+  virtual absl::StatusOr<std::vector<OperationTime>> Trace(size_t first, size_t end) = 0;
 };
 
 // A connection to one device. Thread-safe.
@@ -57,7 +60,7 @@ class Context {
  public:
   virtual ~Context() = default;
 
-  // Leaves the contents of the buffers undefined.
+  // The plan is joined: see JoinEntryPoints. Leaves the contents of the buffers undefined.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache,
                                                            const BinaryExchange& binaries) = 0;
   virtual ClHandles cl_handles() const { return {}; }

@@ -43,6 +43,15 @@ absl::Status IoPort::Bind(const TensorObject& object) {
   return absl::OkStatus();
 }
 
+absl::Status IoPort::Reclaim() {
+  has_zero_high_words_ = was_set_ = false;
+  if (gpu_object_ == 0) return absl::OkStatus();
+  const absl::Status status = executable_.Attach(definition_.region, gpu_object_);
+  // The app has deleted or changed the object, and must bind another.
+  if (absl::IsInvalidArgument(status)) gpu_object_ = 0;
+  return absl::IsInvalidArgument(status) ? absl::OkStatus() : Named(status);
+}
+
 absl::Status IoPort::CheckReady(bool is_input) const {
   const bool is_on_cpu = definition_.object == ObjectType::kCpuMemory;
   if (is_on_cpu ? !is_input || was_set_ || has_cpu_memory() || elements_ == 0 : gpu_object_ != 0) {

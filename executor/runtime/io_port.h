@@ -16,6 +16,8 @@ class IoPort {
   IoPort(Executable& executable, const char* noun, int index, IoDefinition definition);
 
   absl::Status Bind(const TensorObject& object);
+  // After another port of the same definition has used the device's side.
+  absl::Status Reclaim();
   bool has_cpu_memory() const { return memory_ != nullptr; }
   // Fails unless the port has what a run needs: its GPU object, or values if it is an input.
   absl::Status CheckReady(bool is_input) const;

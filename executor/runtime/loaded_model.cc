@@ -9,6 +9,8 @@
 #include "executor/runtime/buffer_contents.h"
 #include "executor/runtime/io_port.h"
 #include "executor/runtime/run_queue.h"
+#include "plan_format/plan/entry_points.h"
+#include "plan_format/plan/features.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -42,56 +44,102 @@ MemoryUse MeasureMemory(const Plan& plan) {
   return use;
 }
 
+class LoadedModel;
+
+// What the models of one plan's entry points share.
+struct SharedPlan {
+  struct Entry {
+    // Of its operations among the executable's.
+    size_t offset = 0;
+    // Whether any model has used its inputs and outputs, and the last that did, if it still lives.
+    bool was_used = false;
+    const LoadedModel* user = nullptr;
+  };
+
+  SharedPlan(const Plan& joined, std::vector<EntryPoint> all, std::shared_ptr<Context> device,
+             std::unique_ptr<Executable> loaded)
+      : context(std::move(device)),
+        executable(std::move(loaded)),
+        contents(joined, *executable),
+        memory(MeasureMemory(joined)),
+        entry_points(std::move(all)) {
+    size_t offset = 0;
+    for (const EntryPoint& entry : entry_points) {
+      entries.push_back({offset});
+      offset += entry.operations.size();
+    }
+  }
+
+  std::mutex mutex;
+  const std::shared_ptr<Context> context;
+  const std::unique_ptr<Executable> executable;
+  BufferContents contents;
+  const MemoryUse memory;
+  const std::vector<EntryPoint> entry_points;
+  // One for each of those.
+  std::vector<Entry> entries;
+  // The only model that may have a run under way, since they all work in one arena.
+  LoadedModel* current = nullptr;
+};
+
 class LoadedModel final : public Model {
  public:
-  LoadedModel(const Plan& plan, std::shared_ptr<Context> context,
-              std::unique_ptr<Executable> executable)
-      : context_(std::move(context)),
-        executable_(std::move(executable)),
-        contents_(plan, *executable_),
-        queue_(*executable_, plan.operations.size()),
-        inputs_(plan.inputs),
-        outputs_(plan.outputs),
-        checks_(plan.checks),
-        verdicts_(checks_.messages.size()),
-        memory_(MeasureMemory(plan)),
-        operation_count_(plan.operations.size()) {
-    for (int i = 0; i < inputs_.size(); ++i)
-      input_ports_.emplace_back(*executable_, "input", i, inputs_[i]);
-    for (int i = 0; i < outputs_.size(); ++i)
-      output_ports_.emplace_back(*executable_, "output", i, outputs_[i]);
+  LoadedModel(std::shared_ptr<SharedPlan> shared, size_t index)
+      : shared_(std::move(shared)),
+        executable_(*shared_->executable),
+        entry_point_(shared_->entry_points[index]),
+        entry_(shared_->entries[index]),
+        queue_(executable_, entry_.offset, entry_point_),
+        verdicts_(entry_point_.checks.messages.size()) {
+    for (int i = 0; i < inputs().size(); ++i)
+      input_ports_.emplace_back(executable_, "input", i, inputs()[i]);
+    for (int i = 0; i < outputs().size(); ++i)
+      output_ports_.emplace_back(executable_, "output", i, outputs()[i]);
   }
 
   // The device may still be reading memory that the caller is about to free.
   ~LoadedModel() override {
-    if (!queue_.is_idle() && !context_->is_lost()) executable_->Finish().IgnoreError();
+    const std::lock_guard lock(shared_->mutex);
+    if (!queue_.is_idle() && !shared_->context->is_lost()) {
+      // Half a run would leave the other entry points half a change of state.
+      if (shared_.use_count() > 1) queue_.Advance(Deadline(absl::InfiniteDuration())).IgnoreError();
+      executable_.Finish().IgnoreError();
+    }
+    if (shared_->current == this) shared_->current = nullptr;
+    if (entry_.user == this) entry_.user = nullptr;
   }
 
   absl::Status Initialize(const std::vector<Constant>& constants) {
-    return Guarded([&] { return contents_.Initialize(constants); });
+    return Guarded([&] { return shared_->contents.Initialize(constants); });
   }
 
-  const std::vector<IoDefinition>& inputs() const override { return inputs_; }
-  const std::vector<IoDefinition>& outputs() const override { return outputs_; }
-  MemoryUse memory() const override { return memory_; }
+  const std::vector<IoDefinition>& inputs() const override { return entry_point_.inputs; }
+  const std::vector<IoDefinition>& outputs() const override { return entry_point_.outputs; }
+  MemoryUse memory() const override { return shared_->memory; }
+
+  absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& name) override {
+    KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(shared_->entry_points, name));
+    KILN_RETURN_IF_ERROR(CheckRuns(shared_->entry_points[index]));
+    return std::make_unique<LoadedModel>(shared_, index);
+  }
 
   absl::Status BindInput(int index, const TensorObject& object) override {
-    KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs_.size()));
+    KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs().size()));
     return Guarded([&] { return Bind(input_ports_[index], object); });
   }
 
   absl::Status BindOutput(int index, const TensorObject& object) override {
-    KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs_.size()));
+    KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs().size()));
     return Guarded([&] { return Bind(output_ports_[index], object); });
   }
 
   absl::Status SetInput(int index, const Tensor& tensor) override {
-    KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs_.size()));
+    KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs().size()));
     return WhenIdle([&] { return input_ports_[index].Set(tensor); });
   }
 
   absl::StatusOr<Tensor> GetOutput(int index) override {
-    KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs_.size()));
+    KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs().size()));
     return WhenIdle([&]() -> absl::StatusOr<Tensor> {
       KILN_RETURN_IF_ERROR(FailedCheck());
       return output_ports_[index].Get();
@@ -116,12 +164,12 @@ class LoadedModel final : public Model {
   }
 
   void LimitWorkInFlight(uint32_t operations) override {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(shared_->mutex);
     queue_.set_limit(operations);
   }
 
   absl::Status ResetState() override {
-    return WhenIdle([&] { return contents_.ResetState(); });
+    return WhenIdle([&] { return shared_->contents.ResetState(); });
   }
 
   absl::StatusOr<std::vector<OperationTime>> Profile(int runs) override {
@@ -130,12 +178,12 @@ class LoadedModel final : public Model {
       KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
       KILN_RETURN_IF_ERROR(UploadInputs());
       // The first run warms the caches, and some drivers compile during it.
-      KILN_RETURN_IF_ERROR(executable_->Trace().status());
+      KILN_RETURN_IF_ERROR(Trace().status());
       std::vector<std::vector<OperationTime>> traces;
       while (traces.size() < runs) {
-        KILN_ASSIGN_OR_RETURN(traces.emplace_back(), executable_->Trace());
+        KILN_ASSIGN_OR_RETURN(traces.emplace_back(), Trace());
       }
-      std::vector<OperationTime> medians(operation_count_);
+      std::vector<OperationTime> medians(entry_point_.operations.size());
       for (size_t i = 0; i < medians.size(); ++i) medians[i] = MedianTime(traces, i);
       return medians;
     });
@@ -144,33 +192,60 @@ class LoadedModel final : public Model {
   absl::Status Poison() override {
     return WhenIdle([&] {
       for (IoPort& input : input_ports_) input.Unset();
-      return contents_.Poison();
+      return shared_->contents.Poison();
     });
   }
 
   absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) override {
-    KILN_RETURN_IF_ERROR(CheckIndex("operation", index, operation_count_));
+    KILN_RETURN_IF_ERROR(CheckIndex("operation", index, entry_point_.operations.size()));
     if (repeats < 1) return absl::InvalidArgumentError("timing needs at least one repeat");
     return WhenIdle([&]() -> absl::StatusOr<absl::Duration> {
       KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
-      return executable_->Time(index, repeats);
+      return executable_.Time(static_cast<int>(entry_.offset) + index, repeats);
     });
   }
 
  private:
   template <typename Action>
   std::invoke_result_t<Action> Guarded(Action action) {
-    KILN_RETURN_IF_ERROR(executable_->CheckThread());
-    const std::lock_guard lock(mutex_);
-    return context_->UnlessLost(action);
+    KILN_RETURN_IF_ERROR(executable_.CheckThread());
+    const std::lock_guard lock(shared_->mutex);
+    return shared_->context->UnlessLost(action);
   }
 
   template <typename Action>
   std::invoke_result_t<Action> WhenIdle(Action action) {
     return Guarded([&]() -> std::invoke_result_t<Action> {
-      KILN_RETURN_IF_ERROR(Complete(Deadline(absl::InfiniteDuration())));
+      const Deadline never(absl::InfiniteDuration());
+      KILN_RETURN_IF_ERROR(TakeTurn(never));
+      KILN_RETURN_IF_ERROR(Complete(never));
       return action();
     });
+  }
+
+  // Ends the run of the model that had the device, and takes this entry point's inputs and outputs
+  // over from any other model of it.
+  absl::Status TakeTurn(const Deadline& deadline) {
+    if (LoadedModel* other = shared_->current; other != nullptr && other != this) {
+      const absl::StatusOr<bool> is_done = other->Collect(deadline);
+      if (IsDeviceLost(is_done.status())) return is_done.status();
+      other->unreported_failure_ = is_done.status();
+      if (!is_done.value_or(true)) {
+        return absl::DeadlineExceededError("the run of another signature has not finished in time");
+      }
+    }
+    shared_->current = this;
+    if (entry_.user != this && std::exchange(entry_.was_used, true)) {
+      entry_.user = nullptr;
+      for (IoPort& port : input_ports_) KILN_RETURN_IF_ERROR(port.Reclaim());
+      for (IoPort& port : output_ports_) KILN_RETURN_IF_ERROR(port.Reclaim());
+    }
+    entry_.user = this;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<OperationTime>> Trace() {
+    return executable_.Trace(entry_.offset, entry_.offset + entry_point_.operations.size());
   }
 
   // The operations that are enqueued keep the GPU objects that they had.
@@ -180,10 +255,14 @@ class LoadedModel final : public Model {
       return absl::FailedPreconditionError(
           "the last run still uses what is bound: wait for it first");
     }
+    if (!std::holds_alternative<CpuMemory>(object) && entry_.user != this) {
+      KILN_RETURN_IF_ERROR(TakeTurn(Deadline(absl::InfiniteDuration())));
+    }
     return port.Bind(object);
   }
 
   absl::Status CheckPorts(bool needs_values) const {
+    KILN_RETURN_IF_ERROR(CheckRuns(entry_point_));
     for (const IoPort& input : input_ports_) KILN_RETURN_IF_ERROR(input.CheckReady(needs_values));
     for (const IoPort& output : output_ports_) {
       KILN_RETURN_IF_ERROR(output.CheckReady(false));
@@ -198,11 +277,12 @@ class LoadedModel final : public Model {
     for (IoPort& input : input_ports_) {
       if (status.ok()) status = input.Upload();
     }
-    if (!status.ok()) executable_->Finish().IgnoreError();
+    if (!status.ok()) executable_.Finish().IgnoreError();
     return status;
   }
 
   absl::Status Begin(const Deadline& deadline, bool waits) {
+    KILN_RETURN_IF_ERROR(TakeTurn(deadline));
     KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/true));
     if (!queue_.has_room() || !verdicts_.empty() ||
         std::ranges::any_of(input_ports_, &IoPort::has_cpu_memory) ||
@@ -217,12 +297,13 @@ class LoadedModel final : public Model {
 
   // Whether the last run has ended by the deadline, and its outputs have been delivered.
   absl::StatusOr<bool> Collect(const Deadline& deadline) {
+    KILN_RETURN_IF_ERROR(std::exchange(unreported_failure_, absl::OkStatus()));
     if (!has_uncollected_run_) return true;
     absl::StatusOr<bool> is_done = queue_.Advance(deadline);
     has_uncollected_run_ = is_done.ok() && !*is_done;
     if (!is_done.value_or(false)) return is_done;
     if (!verdicts_.empty()) {
-      KILN_RETURN_IF_ERROR(executable_->Read(checks_.region, verdicts_.data()));
+      KILN_RETURN_IF_ERROR(executable_.Read(entry_point_.checks.region, verdicts_.data()));
       KILN_RETURN_IF_ERROR(FailedCheck());
     }
     for (IoPort& output : output_ports_) KILN_RETURN_IF_ERROR(output.Download());
@@ -233,7 +314,7 @@ class LoadedModel final : public Model {
   absl::Status FailedCheck() const {
     const auto failed = std::ranges::find_if(verdicts_, std::identity());
     if (failed == verdicts_.end()) return absl::OkStatus();
-    return absl::OutOfRangeError(checks_.messages[failed - verdicts_.begin()]);
+    return absl::OutOfRangeError(entry_point_.checks.messages[failed - verdicts_.begin()]);
   }
 
   absl::Status Complete(const Deadline& deadline) {
@@ -242,30 +323,45 @@ class LoadedModel final : public Model {
                    : absl::DeadlineExceededError("the run has not finished in time");
   }
 
-  std::mutex mutex_;
-  const std::shared_ptr<Context> context_;
-  const std::unique_ptr<Executable> executable_;
-  BufferContents contents_;
+  const std::shared_ptr<SharedPlan> shared_;
+  Executable& executable_;
+  const EntryPoint& entry_point_;
+  SharedPlan::Entry& entry_;
   RunQueue queue_;
-  const std::vector<IoDefinition> inputs_;
-  const std::vector<IoDefinition> outputs_;
   std::vector<IoPort> input_ports_;
   std::vector<IoPort> output_ports_;
-  const Checks checks_;
   std::vector<int32_t> verdicts_;
-  const MemoryUse memory_;
-  const size_t operation_count_;
   bool has_uncollected_run_ = false;
+  // Of a run that another model waited for. The next wait for it reports this.
+  absl::Status unreported_failure_;
 };
+
+// A library that lacks what only a later entry point needs still runs the others.
+absl::StatusOr<std::vector<EntryPoint>> RunnableEntryPoints(const Plan& plan) {
+  const std::vector<std::string> runnable = RunnableFeatures();
+  KILN_RETURN_IF_ERROR(CheckFeatures(FeaturesOf(plan), runnable));
+  std::vector<EntryPoint> entries = EntryPointsOf(plan);
+  for (EntryPoint& entry : entries) {
+    const absl::Status status = CheckFeatures(FeaturesOf(entry), runnable);
+    if (!status.ok()) entry.refusal = std::string(status.message());
+  }
+  return entries;
+}
 
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Model>> LoadModel(const Plan& plan, std::shared_ptr<Context> context,
                                                  ProgramCache& cache,
                                                  const BinaryExchange& binaries) {
-  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable,
-                        context->UnlessLost([&] { return context->Load(plan, cache, binaries); }));
-  auto model = std::make_unique<LoadedModel>(plan, std::move(context), std::move(executable));
+  KILN_ASSIGN_OR_RETURN(std::vector<EntryPoint> entries, RunnableEntryPoints(plan));
+  const Plan joined = JoinEntryPoints(plan);
+  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable, context->UnlessLost([&] {
+    return context->Load(joined, cache, binaries);
+  }));
+  auto model = std::make_unique<LoadedModel>(
+      std::make_shared<SharedPlan>(joined, std::move(entries), std::move(context),
+                                   std::move(executable)),
+      0);
   KILN_RETURN_IF_ERROR(model->Initialize(plan.constants));
   return model;
 }

@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -37,7 +39,8 @@ struct BinaryExchange {
   std::vector<ProgramBinary>* built = nullptr;
 };
 
-// A plan loaded on a device. Any thread may call, unless the device borrows an OpenGL ES context;
+// One entry point of a plan that is loaded on a device: the first, unless it came from
+// OpenEntryPoint. Any thread may call, unless the device borrows an OpenGL ES context;
 // calls take turns. Once one has failed with IsDeviceLost, all do. Destroying it waits for the
 // device.
 class Model {
@@ -46,7 +49,13 @@ class Model {
 
   virtual const std::vector<IoDefinition>& inputs() const = 0;
   virtual const std::vector<IoDefinition>& outputs() const = 0;
+  // Of the whole plan.
   virtual MemoryUse memory() const = 0;
+
+  // Another model on the same weights and state, with nothing bound. Either may outlive the other.
+  // Such models take turns: what uses the device first waits for a run that another has started.
+  // No name means the first entry point. If that one is refused, only this call succeeds.
+  virtual absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& name) = 0;
 
   // The object serves every later run, and must match the definition. Kernels use a GPU object in
   // place, so an output's is bound nowhere else. CPU memory is copied by each run, and is Kiln's
@@ -65,7 +74,8 @@ class Model {
   // After DeadlineExceeded the device works on, as after Start.
   virtual absl::Status RunWithin(absl::Duration timeout) = 0;
   // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
-  // CPU memory is bound, the plan has checks or the work in flight is limited.
+  // CPU memory is bound, the plan has checks or the work in flight is limited. It enqueues only as
+  // far as the first condition of a loop, and each Wait moves the run on.
   virtual absl::Status Start() = 0;
   // Whether all runs have finished, and their outputs are in the CPU memory that is bound.
   virtual absl::StatusOr<bool> Wait(absl::Duration timeout) = 0;
@@ -74,7 +84,7 @@ class Model {
   // all. Start then enqueues only the first of them, and each Wait moves the run on.
   virtual void LimitWorkInFlight(uint32_t operations) = 0;
 
-  // Zeroes the values that a recurrent model carries from run to run.
+  // Zeroes the values that a recurrent model carries from run to run, for all entry points.
   virtual absl::Status ResetState() = 0;
 
   // SetInput for each input, Run, and GetOutput for each output.
@@ -83,7 +93,7 @@ class Model {
   // Runs the whole plan `runs` times after a warm-up, and returns each operation's median start and
   // median duration. The clock is the device's. On OpenGL ES operations run one at a time, and
   // without timer queries the clock is the host's and includes a wait for each. Measuring widens
-  // the gaps between operations, and states advance as in any run.
+  // the gaps between operations, and states advance as in any run. Loops do not repeat.
   virtual absl::StatusOr<std::vector<OperationTime>> Profile(int runs) = 0;
 
   // For tuning and tests.

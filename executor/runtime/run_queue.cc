@@ -25,13 +25,15 @@ Deadline::Deadline(absl::Duration timeout) : at_(Now() + timeout) {}
 absl::Duration Deadline::Left() const { return at_ - Now(); }
 
 absl::Status RunQueue::Start(bool waits) {
-  next_ = 0;
+  KILN_RETURN_IF_ERROR(EndIfFailed(executable_.BeginRun()));
+  order_.Restart();
   return SubmitBatch(waits);
 }
 
 absl::StatusOr<bool> RunQueue::Advance(const Deadline& deadline) {
   while (!is_idle()) {
     if (!is_waiting_) {
+      KILN_RETURN_IF_ERROR(EndIfFailed(AnswerQuestions()));
       KILN_RETURN_IF_ERROR(SubmitBatch(deadline.is_never()));
       continue;
     }
@@ -44,10 +46,26 @@ absl::StatusOr<bool> RunQueue::Advance(const Deadline& deadline) {
 }
 
 absl::Status RunQueue::SubmitBatch(bool waits) {
-  const size_t first = next_;
-  next_ = limit_ == 0 ? operations_ : std::min(operations_, first + limit_);
   is_waiting_ = !waits;
-  return EndIfFailed(executable_.Submit(first, next_, waits));
+  size_t room = limit_ == 0 ? SIZE_MAX : limit_;
+  for (bool is_last = false; !is_last;) {
+    const auto [first, end] = order_.Take(room);
+    room -= end - first;
+    is_last = room == 0 || order_.has_ended() || order_.Question().has_value();
+    KILN_RETURN_IF_ERROR(
+        EndIfFailed(executable_.Submit(offset_ + first, offset_ + end, waits && is_last)));
+  }
+  return absl::OkStatus();
+}
+
+// All that was submitted has finished, so the reads do not wait.
+absl::Status RunQueue::AnswerQuestions() {
+  while (const std::optional<Region> condition = order_.Question()) {
+    int32_t value = 0;
+    KILN_RETURN_IF_ERROR(executable_.Read(*condition, &value));
+    order_.Answer(value != 0);
+  }
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> RunQueue::AwaitBatch(const Deadline& deadline) {
@@ -66,7 +84,7 @@ absl::StatusOr<bool> RunQueue::AwaitBatch(const Deadline& deadline) {
 // such as "out of resources", meant that the device is lost.
 absl::Status RunQueue::EndIfFailed(absl::Status status) {
   if (status.ok()) return status;
-  next_ = operations_;
+  order_.End();
   is_waiting_ = false;
   if (IsDeviceLost(status)) return status;
   const absl::Status drained = executable_.Finish();

@@ -5,6 +5,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "executor/runtime/backend.h"
+#include "executor/runtime/launch_order.h"
 
 namespace kiln {
 
@@ -21,17 +22,18 @@ class Deadline {
 };
 
 // Feeds a model's operations to the device: all at once, or a limited number at a time. There is no
-// thread behind it, so a limited run moves on only inside Advance. A failure ends the run.
+// thread behind it, so a run that is limited, or that has come to a loop's condition, moves on only
+// inside Advance. A failure ends the run.
 class RunQueue {
  public:
-  // `executable` must outlive it.
-  RunQueue(Executable& executable, size_t operations)
-      : executable_(executable), operations_(operations), next_(operations) {}
+  // `executable` must outlive it, and has the entry point's operations from `offset` on.
+  RunQueue(Executable& executable, size_t offset, const EntryPoint& entry)
+      : executable_(executable), offset_(offset), order_(entry.operations.size(), entry.loops) {}
 
   // 0 means no limit.
   void set_limit(size_t operations) { limit_ = operations; }
   bool is_idle() const { return !is_waiting_ && is_all_submitted(); }
-  bool is_all_submitted() const { return next_ == operations_; }
+  bool is_all_submitted() const { return order_.has_ended(); }
   // Whether a run may be queued behind the last one, and need not wait for it.
   bool has_room() const { return is_idle() || (limit_ == 0 && is_all_submitted()); }
 
@@ -42,13 +44,14 @@ class RunQueue {
 
  private:
   absl::Status SubmitBatch(bool waits);
+  absl::Status AnswerQuestions();
   absl::StatusOr<bool> AwaitBatch(const Deadline& deadline);
   absl::Status EndIfFailed(absl::Status status);
 
   Executable& executable_;
-  const size_t operations_;
+  const size_t offset_;
+  LaunchOrder order_;
   size_t limit_ = 0;
-  size_t next_;
   // Whether the last batch may still be running.
   bool is_waiting_ = false;
 };

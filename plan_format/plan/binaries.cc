@@ -16,6 +16,7 @@ Digest CodeDigest(const Plan& plan) {
   Digest digest;
   for (const Kernel& kernel : plan.kernels) {
     digest = Digest::OfFields({digest.Hex(), kernel.name, kernel.source, kernel.options});
+    if (!kernel.binary.empty()) digest = Digest::OfFields({digest.Hex(), kernel.binary});
   }
   return digest;
 }

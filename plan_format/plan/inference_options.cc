@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "absl/strings/ascii.h"
+#include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
@@ -25,9 +26,19 @@ size_t RankOf(Priority priority, const InferenceOptions& options) {
   return std::ranges::find(resolved, priority) - resolved.begin();
 }
 
-auto FormatsByKind(const InferenceOptions& options) {
+auto FormatsByKind(const auto& options) {
   return std::array{std::pair("input", &options.input_formats),
                     std::pair("output", &options.output_formats)};
+}
+
+// Those of the first entry point, and of each signature.
+auto AllFormatsByKind(const InferenceOptions& options) {
+  const std::array own = FormatsByKind(options);
+  std::vector all(own.begin(), own.end());
+  for (const auto& [name, signature] : options.signatures) {
+    for (const auto& formats : FormatsByKind(signature)) all.push_back(formats);
+  }
+  return all;
 }
 
 }  // namespace
@@ -75,11 +86,12 @@ absl::Status Validate(const InferenceOptions& options) {
       options.usage > Usage::kFastSingleAnswer) {
     return absl::InvalidArgumentError("unknown precision, storage type or usage");
   }
-  for (const auto& [kind, formats] : FormatsByKind(options)) {
+  for (const auto& [kind, formats] : AllFormatsByKind(options)) {
     for (const auto& [name, format] : *formats) {
       KILN_RETURN_IF_ERROR(Annotate(Validate(format), absl::StrCat(kind, " '", name, "'")));
     }
   }
+  if (options.signatures.contains("")) return absl::InvalidArgumentError("a signature has no name");
   return ResolvePriorities(options.priorities).status();
 }
 
@@ -93,7 +105,7 @@ bool PutsMemoryBeforeLatency(const InferenceOptions& options) {
 }
 
 std::optional<Backend> BackendOf(const InferenceOptions& options) {
-  for (const auto& [kind, formats] : FormatsByKind(options)) {
+  for (const auto& [kind, formats] : AllFormatsByKind(options)) {
     for (const auto& [name, format] : *formats) {
       if (const std::optional<Backend> backend = BackendOf(format.object)) return backend;
     }
@@ -106,10 +118,27 @@ std::string CanonicalForm(const InferenceOptions& options) {
   if (PutsMemoryBeforeLatency(options)) form += " memory";
   if (options.usage != Usage::kSustainedSpeed) form += " " + Name(options.usage);
   if (options.storage) form += " " + Name(*options.storage);
+  form += CanonicalForm(SignatureOptions{.input_formats = options.input_formats,
+                                         .output_formats = options.output_formats});
+  for (const auto& [name, signature] : options.signatures) {
+    absl::StrAppend(&form, " signature ", name.size(), ":", name, " (", CanonicalForm(signature),
+                    " )");
+  }
+  return form;
+}
+
+std::string CanonicalForm(const SignatureOptions& options) {
+  std::string form;
   for (const auto& [kind, formats] : FormatsByKind(options)) {
     for (const auto& [name, format] : *formats) {
       absl::StrAppend(&form, " ", kind, "-format ", name.size(), ":", name, "=", ToString(format));
     }
+  }
+  for (const auto& [name, shape] : options.input_shapes) {
+    absl::StrAppend(&form, " shape ", name.size(), ":", name, "=", absl::StrJoin(shape, ","));
+  }
+  for (const std::string& name : options.outputs) {
+    absl::StrAppend(&form, " output ", name.size(), ":", name);
   }
   return form;
 }

@@ -5,6 +5,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "plan_format/plan/io_format.h"
@@ -33,6 +34,16 @@ absl::StatusOr<Priorities> ResolvePriorities(Priorities priorities);
 // One to three names between commas. Those left out are automatic.
 absl::StatusOr<Priorities> ParsePriorities(const std::string& text);
 
+// What a request says about one signature: its own shapes, cut and formats, with the meanings that
+// those of the request have for the first.
+struct SignatureOptions {
+  std::map<std::string, Shape> input_shapes;
+  std::vector<std::string> outputs;
+  std::map<std::string, IoFormat> input_formats, output_formats;
+
+  bool operator==(const SignatureOptions&) const = default;
+};
+
 // How an app wants a model run. docs/library.md says what each choice does to a plan.
 struct InferenceOptions {
   // These two overrule the priorities, and the storage also the vendor table and the tuner.
@@ -40,8 +51,11 @@ struct InferenceOptions {
   std::optional<StorageType> storage;
   Usage usage = Usage::kSustainedSpeed;
   Priorities priorities = {Priority::kPrecision, Priority::kAuto, Priority::kAuto};
-  // By name, or by position as a decimal number.
+  // For the first entry point. By name, or by position as a decimal number.
   std::map<std::string, IoFormat> input_formats, output_formats;
+  // By name. A plan has all of a model's signatures that compile. Those that are named here must,
+  // or else the first.
+  std::map<std::string, SignatureOptions> signatures;
 };
 
 absl::Status Validate(const InferenceOptions& options);
@@ -55,5 +69,7 @@ std::optional<Backend> BackendOf(const InferenceOptions& options);
 // For valid options: equal if they come to the same plan. It is part of stored keys: an option
 // added later must leave the result as it is while that option has its default value.
 std::string CanonicalForm(const InferenceOptions& options);
+// The part of such a form that names these. Empty if they are.
+std::string CanonicalForm(const SignatureOptions& options);
 
 }  // namespace kiln

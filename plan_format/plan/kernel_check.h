@@ -42,7 +42,8 @@ std::string EncodeKernelCheck(const Plan& plan, std::span<const OperationCheck> 
 // By its identifier. Otherwise it may be a self-check.
 bool IsKernelCheck(std::string_view check);
 
-// InvalidArgument if the check is damaged, belongs to another plan or leaves out a kernel.
+// `plan` is joined: see JoinEntryPoints. InvalidArgument if the check is damaged, belongs to
+// another plan or leaves out a kernel.
 absl::StatusOr<std::vector<OperationCheck>> DecodeKernelCheck(std::string_view check,
                                                               const Plan& plan);
 

@@ -5,6 +5,18 @@
 #include "plan_format/support/names.h"
 
 namespace kiln {
+namespace {
+
+void ForEachPort(auto& plan, const auto& visit) {
+  const auto visit_all = [&](auto& entry) {
+    std::ranges::for_each(entry.inputs, visit);
+    std::ranges::for_each(entry.outputs, visit);
+  };
+  visit_all(plan);
+  std::ranges::for_each(plan.other_entry_points, visit_all);
+}
+
+}  // namespace
 
 std::string Name(Precision precision) { return NameIn({"f32", "f16", "f16-fast"}, precision); }
 
@@ -31,14 +43,13 @@ BindingCounts CountBindings(const Plan& plan, const GPUOperation& operation) {
 }
 
 bool TakesGpuObjects(const Plan& plan) {
-  const auto is_on_gpu = [](const IoDefinition& io) { return io.object != ObjectType::kCpuMemory; };
-  return std::ranges::any_of(plan.inputs, is_on_gpu) ||
-         std::ranges::any_of(plan.outputs, is_on_gpu);
+  bool takes = false;
+  ForEachPort(plan, [&](const IoDefinition& io) { takes |= io.object != ObjectType::kCpuMemory; });
+  return takes;
 }
 
 Plan WithCpuMemory(Plan plan) {
-  for (IoDefinition& input : plan.inputs) input.object = ObjectType::kCpuMemory;
-  for (IoDefinition& output : plan.outputs) output.object = ObjectType::kCpuMemory;
+  ForEachPort(plan, [](IoDefinition& io) { io.object = ObjectType::kCpuMemory; });
   return plan;
 }
 

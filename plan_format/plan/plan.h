@@ -63,6 +63,15 @@ struct Region {
   bool operator==(const Region&) const = default;
 };
 
+// An axis whose live elements are only the first so many.
+struct BoundedAxis {
+  uint32_t axis = 0;
+  // An index into the entry point's dimensions.
+  uint32_t dimension = 0;
+
+  bool operator==(const BoundedAxis&) const = default;
+};
+
 // An input or output. It may lie in any buffer but a constant one, and may be empty.
 struct IoDefinition {
   std::string name;
@@ -79,6 +88,10 @@ struct IoDefinition {
   ObjectType object = ObjectType::kCpuMemory;
   // Empty, or as large as `region`: each element is then Words, with the low one in `region`.
   Region high_words;
+  // What the model's signature calls it, if anything.
+  std::string alias;
+  // Ascending. On each, `shape` has the dimension's bound.
+  std::vector<BoundedAxis> bounded_axes;
 
   Shape laid_out_shape() const { return LaidOutShape(shape, layout); }
 
@@ -106,8 +119,22 @@ struct Kernel {
   uint32_t shared_bytes = 0;
   // An upper bound on the loop iterations of one thread.
   uint64_t loop_iterations = 0;
+  // A SPIR-V module, in place of `source`.
+  std::string binary;
 
   bool operator==(const Kernel&) const = default;
+};
+
+// An axis of a grid on which only the first ceil(length * groups / elements) work groups have
+// anything to do.
+struct BoundedGridAxis {
+  uint32_t axis = 0;
+  // An index into the entry point's dimensions.
+  uint32_t dimension = 0;
+  uint32_t groups = 1;
+  uint32_t elements = 1;
+
+  bool operator==(const BoundedGridAxis&) const = default;
 };
 
 // One launch. It sees all that earlier operations wrote.
@@ -122,6 +149,8 @@ struct GPUOperation {
   // Work groups along each axis, and threads in each.
   std::array<uint32_t, 3> grid = {1, 1, 1};
   std::array<uint32_t, 3> work_group = {1, 1, 1};
+  // Ascending.
+  std::vector<BoundedGridAxis> bounded_grid;
 
   // The rest describes the operation to people and tools.
   Precision precision = Precision::kF32;
@@ -155,6 +184,50 @@ struct Checks {
   bool operator==(const Checks&) const = default;
 };
 
+// An extent that has a bound when compiling and a length when running.
+struct Dimension {
+  std::string name;
+  uint32_t bound = 0;
+  // One int32, from 0 to `bound`.
+  Region length;
+  // If not, an operation writes the length.
+  bool is_set_by_caller = false;
+
+  bool operator==(const Dimension&) const = default;
+};
+
+// The operations from `first` up to `end`, run `passes` times.
+struct Loop {
+  uint32_t first = 0;
+  uint32_t end = 0;
+  uint32_t passes = 1;
+  // Empty, or one int32 that is read before each pass. If it is 0, the loop ends there.
+  Region condition;
+
+  bool operator==(const Loop&) const = default;
+};
+
+// One function of a model, such as a TFLite signature. Those of a plan share its buffers,
+// constants, states and kernels, and run one at a time.
+struct EntryPoint {
+  // Only the first of a plan may have none.
+  std::string name;
+  // If not empty, why it cannot run. It then has nothing else but its name.
+  std::string refusal;
+  std::vector<IoDefinition> inputs;
+  std::vector<IoDefinition> outputs;
+  // In launch order.
+  std::vector<GPUOperation> operations;
+  Checks checks;
+  std::vector<Dimension> dimensions;
+  // By their first operation, the outer before the inner. They nest or lie apart.
+  std::vector<Loop> loops;
+
+  bool operator==(const EntryPoint&) const = default;
+};
+
+// It has the fields of its first entry point as its own, which is the one that runs unless another
+// is named. entry_points.h treats them all alike.
 struct Plan {
   std::string compiler_version;
   // The device that it was compiled for, without driver strings.
@@ -177,6 +250,12 @@ struct Plan {
   Checks checks;
   // The check of companions.fbs that proves it, in a plan that travels without a server.
   std::string self_check;
+  // These four are as in EntryPoint.
+  std::string name;
+  std::string refusal;
+  std::vector<Dimension> dimensions;
+  std::vector<Loop> loops;
+  std::vector<EntryPoint> other_entry_points;
 
   bool operator==(const Plan&) const = default;
 };
@@ -187,7 +266,7 @@ uint64_t BufferBytes(const Plan& plan, BufferRole role);
 bool Writes(const GPUOperation& operation, uint32_t buffer);
 BindingCounts CountBindings(const Plan& plan, const GPUOperation& operation);
 
-// Whether any input or output is an object of the back end.
+// Whether any input or output, of any entry point, is an object of the back end.
 bool TakesGpuObjects(const Plan& plan);
 // The same plan with every input and output in CPU memory. The executor then makes the objects
 // itself, so tools can run a plan that was compiled for an app.

@@ -57,7 +57,7 @@ std::string MakeHead(const Plan& plan, std::span<const Digest> constant_digests)
   head.append(kSealSize, '\0');
   Prefix prefix = ReadPrefix(head);
   prefix.root_offset += kGapSize;
-  prefix.format_version = kPlanFormatVersion;
+  prefix.format_version = FeaturesOf(plan).empty() ? kPlainPlanFormat : kPlanFormatWithFeatures;
   prefix.head_size = head.size();
   std::memcpy(head.data(), &prefix, sizeof(prefix));
   ResealPlanHead(head);
@@ -79,10 +79,11 @@ absl::StatusOr<std::string_view> FindHead(std::string_view file) {
   }
   if (file.size() < sizeof(Prefix)) return Truncated(file);
   const Prefix prefix = ReadPrefix(file);
-  if (prefix.format_version != kPlanFormatVersion) {
-    return absl::FailedPreconditionError(
-        absl::StrCat("the plan has format version ", prefix.format_version,
-                     ", but this program reads version ", kPlanFormatVersion));
+  if (prefix.format_version != kPlainPlanFormat &&
+      prefix.format_version != kPlanFormatWithFeatures) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "the plan has format version ", prefix.format_version, ", but this program reads versions ",
+        kPlainPlanFormat, " and ", kPlanFormatWithFeatures));
   }
   if (prefix.head_size < sizeof(Prefix) + kSealSize || prefix.head_size >= INT32_MAX) {
     return Damaged("the size of its head is impossible");
@@ -169,6 +170,11 @@ absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file) {
 void ResealPlanHead(std::string& file) {
   const absl::StatusOr<std::string_view> head = FindHead(file);
   if (head.ok()) file.replace(head->size() - kSealSize, kSealSize, SealFor(*head));
+}
+
+absl::StatusOr<std::vector<Feature>> ListFeatures(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(const Contents contents, ReadContents(file));
+  return FeaturesOf(contents.plan);
 }
 
 absl::StatusOr<std::vector<FileSegment>> ListSegments(std::string_view file) {

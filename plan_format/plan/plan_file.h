@@ -7,12 +7,16 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/plan/features.h"
 #include "plan_format/plan/plan.h"
 
 // The .kplan file: a FlatBuffer head, then one aligned segment per constant, with zeros between.
 namespace kiln {
 
-inline constexpr uint32_t kPlanFormatVersion = 1;
+// The two have one layout. A plan has the second only if it needs a feature, since readers of the
+// first do not look for features.
+inline constexpr uint32_t kPlainPlanFormat = 1;
+inline constexpr uint32_t kPlanFormatWithFeatures = 2;
 
 // Equal plans give equal bytes.
 std::string EncodePlan(const Plan& plan);
@@ -37,6 +41,9 @@ struct FileSegment {
   uint64_t size = 0;
   Digest digest;
 };
+
+// FeaturesOf the plan, from its head alone.
+absl::StatusOr<std::vector<Feature>> ListFeatures(std::string_view file);
 
 // The head and then each constant, in file order. Writing them at their offsets over zeros gives
 // the file back; it ends with the last one.

@@ -65,7 +65,8 @@ TEST_F(PlanFileTest, NamesWhatIsWrong) {
   };
   EXPECT_ERROR(DecodePlan(""), "not a Kiln plan");
   EXPECT_ERROR(DecodePlan(with_byte(4, 'T')), "not a Kiln plan");
-  EXPECT_ERROR(DecodePlan(with_byte(8, 2)), "format version 2, but this program reads version 1");
+  EXPECT_ERROR(DecodePlan(with_byte(8, 3)),
+               "format version 3, but this program reads versions 1 and 2");
   EXPECT_ERROR(DecodePlan(with_byte(file_.find("relu"), 'R')), "head does not match its hash");
   EXPECT_ERROR(DecodePlan(with_byte(file_.size() - 1, '!')), "constant 1 does not match its hash");
   EXPECT_ERROR(DecodePlan(file_ + "\r\n"), "2 bytes follow its end");

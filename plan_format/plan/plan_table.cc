@@ -3,7 +3,10 @@
 #include <algorithm>
 
 #include "plan_format/device/gpu_info_table.h"
+#include "plan_format/plan/entry_points.h"
+#include "plan_format/plan/features.h"
 #include "plan_format/plan/plan_generated.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
@@ -23,6 +26,27 @@ auto PackRegions(Builder& builder, const std::vector<Region>& regions) {
   return builder.CreateVectorOfStructs(packed);
 }
 
+// What is optional is left out while it is empty, so a plan that does not use a field has the bytes
+// that it had before the field existed.
+Offset<flatbuffers::String> PackOptionalText(Builder& builder, const std::string& text) {
+  return text.empty() ? Offset<flatbuffers::String>() : builder.CreateString(text);
+}
+
+fb::BoundedAxis Pack(const BoundedAxis& axis) { return {axis.axis, axis.dimension}; }
+
+fb::BoundedGridAxis Pack(const BoundedGridAxis& axis) {
+  return {axis.axis, axis.dimension, axis.groups, axis.elements};
+}
+
+template <typename T>
+auto PackOptionalStructs(Builder& builder, const std::vector<T>& items) {
+  std::vector<decltype(Pack(items.front()))> packed;
+  packed.reserve(items.size());
+  for (const T& item : items) packed.push_back(Pack(item));
+  using List = decltype(builder.CreateVectorOfStructs(packed));
+  return items.empty() ? List() : builder.CreateVectorOfStructs(packed);
+}
+
 Offset<fb::Buffer> Pack(Builder& builder, const Buffer& buffer) {
   return fb::CreateBuffer(builder, static_cast<fb::BufferRole>(buffer.role), buffer.size,
                           static_cast<fb::StorageType>(buffer.type),
@@ -32,12 +56,15 @@ Offset<fb::Buffer> Pack(Builder& builder, const Buffer& buffer) {
 Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
   const auto name = builder.CreateString(io.name);
   const auto shape = builder.CreateVector(io.shape);
+  const auto alias = PackOptionalText(builder, io.alias);
+  const auto bounded_axes = PackOptionalStructs(builder, io.bounded_axes);
   const fb::Region region = Pack(io.region);
   const fb::Region high_words = Pack(io.high_words);
   return fb::CreateIoDefinition(
       builder, name, static_cast<fb::DataType>(io.type), shape,
       static_cast<fb::DataType>(io.storage), &region, static_cast<fb::Layout>(io.layout),
-      static_cast<fb::ObjectType>(io.object), io.high_words.size > 0 ? &high_words : nullptr);
+      static_cast<fb::ObjectType>(io.object), io.high_words.size > 0 ? &high_words : nullptr, alias,
+      bounded_axes);
 }
 
 Offset<fb::Checks> Pack(Builder& builder, const Checks& checks) {
@@ -68,8 +95,9 @@ Offset<fb::Kernel> Pack(Builder& builder, const Kernel& kernel) {
   const auto name = builder.CreateString(kernel.name);
   const auto source = builder.CreateString(kernel.source);
   const auto options = builder.CreateString(kernel.options);
+  const auto binary = PackBytes(builder, kernel.binary);
   return fb::CreateKernel(builder, name, source, options, kernel.shared_bytes,
-                          kernel.loop_iterations);
+                          kernel.loop_iterations, binary);
 }
 
 Offset<fb::GPUOperation> Pack(Builder& builder, const GPUOperation& operation) {
@@ -82,10 +110,32 @@ Offset<fb::GPUOperation> Pack(Builder& builder, const GPUOperation& operation) {
   const auto description = builder.CreateString(operation.description);
   const auto nodes = builder.CreateVectorOfStrings(operation.nodes);
   const auto tuning_keys = builder.CreateVectorOfStrings(operation.tuning_keys);
+  const auto bounded_grid = PackOptionalStructs(builder, operation.bounded_grid);
   return fb::CreateGPUOperation(builder, operation.kernel, buffers, scalars, reads, writes, &grid,
                                 &group, static_cast<fb::Precision>(operation.precision),
-                                description, nodes, operation.flops, operation.bytes, tuning_keys);
+                                description, nodes, operation.flops, operation.bytes, tuning_keys,
+                                bounded_grid);
 }
+
+Offset<fb::Feature> Pack(Builder& builder, const Feature& feature) {
+  const auto name = builder.CreateString(feature.name);
+  const auto library = builder.CreateString(feature.library);
+  return fb::CreateFeature(builder, name, library);
+}
+
+Offset<fb::Dimension> Pack(Builder& builder, const Dimension& dimension) {
+  const auto name = builder.CreateString(dimension.name);
+  const fb::Region length = Pack(dimension.length);
+  return fb::CreateDimension(builder, name, dimension.bound, &length, dimension.is_set_by_caller);
+}
+
+Offset<fb::Loop> Pack(Builder& builder, const Loop& loop) {
+  const fb::Region condition = Pack(loop.condition);
+  return fb::CreateLoop(builder, loop.first, loop.end, loop.passes,
+                        loop.condition == Region() ? nullptr : &condition);
+}
+
+Offset<fb::EntryPoint> Pack(Builder& builder, const EntryPoint& entry);
 
 template <typename T>
 auto PackTables(Builder& builder, const std::vector<T>& items) {
@@ -95,6 +145,25 @@ auto PackTables(Builder& builder, const std::vector<T>& items) {
   return builder.CreateVector(tables);
 }
 
+template <typename T>
+auto PackOptionalTables(Builder& builder, const std::vector<T>& items) {
+  return items.empty() ? decltype(PackTables(builder, items))() : PackTables(builder, items);
+}
+
+Offset<fb::EntryPoint> Pack(Builder& builder, const EntryPoint& entry) {
+  const auto name = PackOptionalText(builder, entry.name);
+  const auto refusal = PackOptionalText(builder, entry.refusal);
+  const auto inputs = PackTables(builder, entry.inputs);
+  const auto outputs = PackTables(builder, entry.outputs);
+  const auto operations = PackTables(builder, entry.operations);
+  const auto checks = Pack(builder, entry.checks);
+  const auto dimensions = PackOptionalTables(builder, entry.dimensions);
+  const auto loops = PackOptionalTables(builder, entry.loops);
+  const auto features = PackOptionalTables(builder, FeaturesOf(entry));
+  return fb::CreateEntryPoint(builder, name, refusal, inputs, outputs, operations, checks,
+                              dimensions, loops, features);
+}
+
 // The items of a FlatBuffers vector, each passed through `unpack`.
 template <typename Stored, typename Table, typename T>
 std::vector<T> UnpackEach(const flatbuffers::Vector<Stored>& items, T (*unpack)(const Table&)) {
@@ -102,6 +171,17 @@ std::vector<T> UnpackEach(const flatbuffers::Vector<Stored>& items, T (*unpack)(
   result.reserve(items.size());
   for (const Table* item : items) result.push_back(unpack(*item));
   return result;
+}
+
+template <typename Stored, typename Table, typename T>
+std::vector<T> UnpackOptional(const flatbuffers::Vector<Stored>* items, T (*unpack)(const Table&)) {
+  return items == nullptr ? std::vector<T>() : UnpackEach(*items, unpack);
+}
+
+BoundedAxis UnpackAxis(const fb::BoundedAxis& axis) { return {axis.axis(), axis.dimension()}; }
+
+BoundedGridAxis UnpackGridAxis(const fb::BoundedGridAxis& axis) {
+  return {axis.axis(), axis.dimension(), axis.groups(), axis.elements()};
 }
 
 Region UnpackRegion(const fb::Region& region) {
@@ -126,7 +206,9 @@ IoDefinition UnpackIo(const fb::IoDefinition& table) {
           .region = UnpackRegion(*table.region()),
           .layout = static_cast<Layout>(table.layout()),
           .object = static_cast<ObjectType>(table.object()),
-          .high_words = table.high_words() ? UnpackRegion(*table.high_words()) : Region()};
+          .high_words = table.high_words() ? UnpackRegion(*table.high_words()) : Region(),
+          .alias = flatbuffers::GetString(table.alias()),
+          .bounded_axes = UnpackOptional(table.bounded_axes(), UnpackAxis)};
 }
 
 Checks UnpackChecks(const fb::Checks* table) {
@@ -151,7 +233,8 @@ Kernel UnpackKernel(const fb::Kernel& table) {
           .source = table.source()->str(),
           .options = table.options()->str(),
           .shared_bytes = table.shared_bytes(),
-          .loop_iterations = table.loop_iterations()};
+          .loop_iterations = table.loop_iterations(),
+          .binary = UnpackBytes(table.binary())};
 }
 
 GPUOperation UnpackOperation(const fb::GPUOperation& table) {
@@ -162,6 +245,7 @@ GPUOperation UnpackOperation(const fb::GPUOperation& table) {
           .writes = UnpackEach(*table.writes(), UnpackRegion),
           .grid = UnpackExtent(*table.grid()),
           .work_group = UnpackExtent(*table.work_group()),
+          .bounded_grid = UnpackOptional(table.bounded_grid(), UnpackGridAxis),
           .precision = static_cast<Precision>(table.precision()),
           .description = table.description()->str(),
           .nodes = UnpackStrings(*table.nodes()),
@@ -170,19 +254,60 @@ GPUOperation UnpackOperation(const fb::GPUOperation& table) {
           .tuning_keys = UnpackStrings(*table.tuning_keys())};
 }
 
+Feature UnpackFeature(const fb::Feature& table) {
+  return {table.name()->str(), table.library()->str()};
+}
+
+Dimension UnpackDimension(const fb::Dimension& table) {
+  return {table.name()->str(), table.bound(), UnpackRegion(*table.length()),
+          table.is_set_by_caller()};
+}
+
+Loop UnpackLoop(const fb::Loop& table) {
+  return {table.first(), table.end(), table.passes(),
+          table.condition() ? UnpackRegion(*table.condition()) : Region()};
+}
+
 // The FlatBuffers verifier checks that a vector's length is aligned, but not its 64-bit items.
-bool WideItemsAreAligned(const fb::Plan& table) {
-  const auto aligned = [](const auto* items) {
-    return items->size() == 0 || reinterpret_cast<uintptr_t>(items->Data()) % sizeof(uint64_t) == 0;
-  };
-  const auto shape_aligned = [&](const fb::IoDefinition* io) { return aligned(io->shape()); };
+bool IsAlignedList(const auto* items) {
+  return items->size() == 0 || reinterpret_cast<uintptr_t>(items->Data()) % sizeof(uint64_t) == 0;
+}
+
+// In these three, the table is an fb::EntryPoint or the fb::Plan.
+absl::Status CheckReadable(const auto& table) {
+  return CheckFeatures(UnpackOptional(table.features(), UnpackFeature), ReadableFeatures());
+}
+
+EntryPoint UnpackEntryPoint(const auto& table) {
+  const std::string name = flatbuffers::GetString(table.name());
+  if (const absl::Status readable = CheckReadable(table); !readable.ok()) {
+    return {name, std::string(readable.message())};
+  }
+  return {.name = name,
+          .refusal = flatbuffers::GetString(table.refusal()),
+          .inputs = UnpackEach(*table.inputs(), UnpackIo),
+          .outputs = UnpackEach(*table.outputs(), UnpackIo),
+          .operations = UnpackEach(*table.operations(), UnpackOperation),
+          .checks = UnpackChecks(table.checks()),
+          .dimensions = UnpackOptional(table.dimensions(), UnpackDimension),
+          .loops = UnpackOptional(table.loops(), UnpackLoop)};
+}
+
+bool HasAlignedLists(const auto* table) {
+  const auto shape_aligned = [&](const fb::IoDefinition* io) { return IsAlignedList(io->shape()); };
   const auto regions_aligned = [&](const fb::GPUOperation* operation) {
-    return aligned(operation->reads()) && aligned(operation->writes());
+    return IsAlignedList(operation->reads()) && IsAlignedList(operation->writes());
   };
-  return aligned(table.states()) &&
-         std::all_of(table.inputs()->begin(), table.inputs()->end(), shape_aligned) &&
-         std::all_of(table.outputs()->begin(), table.outputs()->end(), shape_aligned) &&
-         std::all_of(table.operations()->begin(), table.operations()->end(), regions_aligned);
+  return std::all_of(table->inputs()->begin(), table->inputs()->end(), shape_aligned) &&
+         std::all_of(table->outputs()->begin(), table->outputs()->end(), shape_aligned) &&
+         std::all_of(table->operations()->begin(), table->operations()->end(), regions_aligned);
+}
+
+bool WideItemsAreAligned(const fb::Plan& table) {
+  const auto* others = table.other_entry_points();
+  return IsAlignedList(table.states()) && HasAlignedLists(&table) &&
+         (others == nullptr ||
+          std::all_of(others->begin(), others->end(), HasAlignedLists<fb::EntryPoint>));
 }
 
 }  // namespace
@@ -202,12 +327,18 @@ std::string PackPlan(const Plan& plan, std::span<const Digest> constant_digests)
                                            plan.flush.waits_for_previous_run);
   const auto checks = Pack(builder, plan.checks);
   const auto self_check = PackBytes(builder, plan.self_check);
+  const auto features = PackOptionalTables(builder, FeaturesOf(plan));
+  const auto name = PackOptionalText(builder, plan.name);
+  const auto refusal = PackOptionalText(builder, plan.refusal);
+  const auto dimensions = PackOptionalTables(builder, plan.dimensions);
+  const auto loops = PackOptionalTables(builder, plan.loops);
+  const auto others = PackOptionalTables(builder, plan.other_entry_points);
   fb::FinishPlanBuffer(
       builder,
       fb::CreatePlan(builder, compiler_version, target, static_cast<fb::Precision>(plan.precision),
                      plan.tuned_kernels, buffers, inputs, outputs, states, constants, kernels,
                      operations, flush, static_cast<fb::StorageType>(plan.storage), checks,
-                     self_check));
+                     self_check, features, name, refusal, dimensions, loops, others));
   return BytesOf(builder);
 }
 
@@ -218,23 +349,24 @@ absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer) {
     return absl::DataLossError("the plan is damaged: its head is not a valid FlatBuffer");
   }
   const fb::Plan& table = *fb::GetPlan(aligned.data());
-  return UnpackedPlan{.plan = {.compiler_version = table.compiler_version()->str(),
-                               .target = Unpack(*table.target()),
-                               .precision = static_cast<Precision>(table.precision()),
-                               .tuned_kernels = table.tuned_kernels(),
-                               .buffers = UnpackEach(*table.buffers(), UnpackBuffer),
-                               .inputs = UnpackEach(*table.inputs(), UnpackIo),
-                               .outputs = UnpackEach(*table.outputs(), UnpackIo),
-                               .states = UnpackEach(*table.states(), UnpackRegion),
-                               .constants = UnpackEach(*table.constants(), UnpackConstant),
-                               .kernels = UnpackEach(*table.kernels(), UnpackKernel),
-                               .operations = UnpackEach(*table.operations(), UnpackOperation),
-                               .flush = {table.flush()->every_operations(),
-                                         table.flush()->waits_for_previous_run()},
-                               .storage = static_cast<StorageType>(table.storage()),
-                               .checks = UnpackChecks(table.checks()),
-                               .self_check = UnpackBytes(table.self_check())},
-                      .constant_digests = UnpackEach(*table.constants(), UnpackDigest)};
+  KILN_RETURN_IF_ERROR(CheckReadable(table));
+  std::vector<EntryPoint> entries =
+      UnpackOptional(table.other_entry_points(), UnpackEntryPoint<fb::EntryPoint>);
+  entries.insert(entries.begin(), UnpackEntryPoint(table));
+  Plan plan = {
+      .compiler_version = table.compiler_version()->str(),
+      .target = Unpack(*table.target()),
+      .precision = static_cast<Precision>(table.precision()),
+      .tuned_kernels = table.tuned_kernels(),
+      .buffers = UnpackEach(*table.buffers(), UnpackBuffer),
+      .states = UnpackEach(*table.states(), UnpackRegion),
+      .constants = UnpackEach(*table.constants(), UnpackConstant),
+      .kernels = UnpackEach(*table.kernels(), UnpackKernel),
+      .flush = {table.flush()->every_operations(), table.flush()->waits_for_previous_run()},
+      .storage = static_cast<StorageType>(table.storage()),
+      .self_check = UnpackBytes(table.self_check())};
+  return UnpackedPlan{WithEntryPoints(std::move(plan), std::move(entries)),
+                      UnpackEach(*table.constants(), UnpackDigest)};
 }
 
 }  // namespace kiln

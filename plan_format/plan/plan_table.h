@@ -19,7 +19,8 @@ struct UnpackedPlan {
   std::vector<Digest> constant_digests;
 };
 
-// Checks only that the FlatBuffer is well formed.
+// Checks only that the FlatBuffer is well formed, and needs no feature that this reader lacks. A
+// later entry point that does comes back refused.
 absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer);
 
 }  // namespace kiln

@@ -6,6 +6,7 @@
 
 #include "plan_format/device/flat_file.h"
 #include "plan_format/plan/expected_output_table.h"
+#include "plan_format/plan/kernel_check.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -34,7 +35,7 @@ OutputTolerance SharedTolerance(double of_check, DataType type) {
 }
 
 std::string Encode(std::span<const Tensor> inputs, std::span<const ExpectedOutput> outputs,
-                   double tolerance) {
+                   double tolerance, const std::map<std::string, std::string>& others = {}) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<fb::GivenInput>> given;
   for (const Tensor& input : inputs) {
@@ -42,8 +43,15 @@ std::string Encode(std::span<const Tensor> inputs, std::span<const ExpectedOutpu
   }
   std::vector<flatbuffers::Offset<fb::ExpectedOutput>> expected;
   for (const ExpectedOutput& output : outputs) expected.push_back(Pack(builder, output));
-  return FinishFlatFile(builder, fb::CreateSelfCheckDirect(builder, &given, &expected, tolerance),
-                        kSelfCheckIdentifier);
+  std::vector<flatbuffers::Offset<fb::EntryPointCheck>> named;
+  for (const auto& [name, check] : others) {
+    const auto text = builder.CreateString(name);
+    const auto bytes = builder.CreateVector(std::vector<uint8_t>(check.begin(), check.end()));
+    named.push_back(fb::CreateEntryPointCheck(builder, text, bytes));
+  }
+  const auto root = fb::CreateSelfCheckDirect(builder, &given, &expected, tolerance,
+                                              named.empty() ? nullptr : &named);
+  return FinishFlatFile(builder, root, kSelfCheckIdentifier);
 }
 
 }  // namespace
@@ -84,6 +92,43 @@ absl::StatusOr<std::string> EncodeSelfCheck(std::span<const Tensor> inputs,
     expected.back().tolerance = {-1, -1};
   }
   return Encode(inputs, expected, tolerance);
+}
+
+absl::StatusOr<std::string> JoinSelfChecks(std::string_view first,
+                                           const std::map<std::string, std::string>& others) {
+  if (others.empty()) return std::string(first);
+  const FlatFile<fb::SelfCheck> flat(first, kSelfCheckIdentifier);
+  if (flat.root() == nullptr) return ForeignCheckError();
+  std::vector<Tensor> inputs;
+  for (const fb::GivenInput* input : *flat.root()->inputs()) {
+    inputs.push_back({.bytes = {input->bytes()->begin(), input->bytes()->end()}});
+  }
+  std::vector<ExpectedOutput> outputs;
+  for (const fb::ExpectedOutput* output : *flat.root()->outputs()) {
+    KILN_ASSIGN_OR_RETURN(outputs.emplace_back(), Unpack(*output));
+  }
+  return Encode(inputs, outputs, flat.root()->tolerance(), others);
+}
+
+std::optional<std::string> SelfCheckOf(std::string_view check, const std::string& entry_point) {
+  const FlatFile<fb::SelfCheck> flat(check, kSelfCheckIdentifier);
+  if (flat.root() == nullptr || flat.root()->other_entry_points() == nullptr) return std::nullopt;
+  for (const fb::EntryPointCheck* other : *flat.root()->other_entry_points()) {
+    if (other->name()->str() != entry_point) continue;
+    return std::string(other->check()->begin(), other->check()->end());
+  }
+  return std::nullopt;
+}
+
+bool RefuseUncheckedEntryPoints(std::string_view check, Plan& plan) {
+  if (IsKernelCheck(check)) return false;
+  bool has_refused = false;
+  for (EntryPoint& entry : plan.other_entry_points) {
+    if (!entry.refusal.empty() || SelfCheckOf(check, entry.name)) continue;
+    entry = {entry.name, "it has no self-check, so it cannot be proven"};
+    has_refused = true;
+  }
+  return has_refused;
 }
 
 absl::StatusOr<std::vector<Tensor>> SelfCheckInputs(std::string_view check, const Plan& plan) {

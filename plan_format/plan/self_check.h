@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -27,7 +29,19 @@ std::string EncodeMeasuredCheck(std::span<const Tensor> inputs,
 absl::StatusOr<std::string> EncodeSelfCheck(std::span<const Tensor> inputs,
                                             std::span<const Tensor> outputs, double tolerance);
 
-// For these two, InvalidArgument means that the check is damaged or does not belong to the plan.
+// The check of a plan's first entry point, with those of others added under their names.
+absl::StatusOr<std::string> JoinSelfChecks(std::string_view first,
+                                           const std::map<std::string, std::string>& others);
+
+// The check of an entry point other than the first, if `check` has one.
+std::optional<std::string> SelfCheckOf(std::string_view check, const std::string& entry_point);
+
+// Refuses the entry points after the first that `check`, which may be empty or of kernels, does not
+// prove. Returns whether there were any.
+bool RefuseUncheckedEntryPoints(std::string_view check, Plan& plan);
+
+// These two are for the first entry point of each. For them, InvalidArgument means that the check
+// is damaged or does not belong to the plan.
 absl::StatusOr<std::vector<Tensor>> SelfCheckInputs(std::string_view check, const Plan& plan);
 // DataLoss names the first output that is wrong.
 absl::Status JudgeSelfCheck(std::string_view check, const Plan& plan,

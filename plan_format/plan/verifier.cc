@@ -6,6 +6,7 @@
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -71,7 +72,13 @@ absl::Status CheckOperationLimits(const PlanOnDevice& context, const GPUOperatio
 absl::Status CheckLimits(const Plan& plan, const GpuLimits& limits) {
   KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBufferLimits, limits));
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernelLimits, limits));
-  return CheckEach("operation", plan.operations, CheckOperationLimits, PlanOnDevice{plan, limits});
+  const PlanOnDevice context = {plan, limits};
+  for (const EntryPoint& entry : plan.other_entry_points) {
+    KILN_RETURN_IF_ERROR(
+        Annotate(CheckEach("operation", entry.operations, CheckOperationLimits, context),
+                 "entry point '" + entry.name + "'"));
+  }
+  return CheckEach("operation", plan.operations, CheckOperationLimits, context);
 }
 
 absl::Status CheckAligned(const char* what, uint64_t bytes) {
@@ -224,7 +231,18 @@ absl::Status CheckKernel(const Plan& /*plan*/, const Kernel& kernel) {
       !std::ranges::all_of(kernel.name, is_word_character)) {
     return Invalid("its name is not an identifier");
   }
-  return kernel.source.empty() ? Invalid("it has no source") : absl::OkStatus();
+  if (kernel.binary.empty()) {
+    return kernel.source.empty() ? Invalid("it has no source") : absl::OkStatus();
+  }
+  if (!kernel.source.empty()) return Invalid("it has both source and a binary");
+  // A module is whole words, and its header is five of them, of which the first is this number.
+  constexpr std::string_view kSpirvMagic = "\x03\x02\x23\x07";
+  constexpr size_t kSpirvHeaderBytes = 5 * sizeof(uint32_t);
+  if (kernel.binary.size() < kSpirvHeaderBytes || kernel.binary.size() % sizeof(uint32_t) != 0 ||
+      !kernel.binary.starts_with(kSpirvMagic)) {
+    return Invalid("its binary is not a little-endian SPIR-V module");
+  }
+  return absl::OkStatus();
 }
 
 // OpenCL kernels are joined into programs and then found by name.
@@ -265,21 +283,153 @@ absl::Status CheckOperation(const Plan& plan, const GPUOperation& operation) {
   return CheckEach("write", operation.writes, CheckBound, operation);
 }
 
+absl::Status CheckDimension(const Plan& plan, const Dimension& dimension) {
+  if (dimension.name.empty()) return Invalid("it has no name");
+  if (dimension.bound == 0 || dimension.bound > INT32_MAX) {
+    return Invalid("its bound of ", dimension.bound, " is not a positive int32");
+  }
+  return CheckWordRegion(plan, dimension.length, sizeof(int32_t));
+}
+
+absl::Status CheckAxesAscend(const EntryPoint& entry, const auto& axes, size_t rank) {
+  size_t least = 0;
+  for (const auto& bounded : axes) {
+    if (bounded.axis < least || bounded.axis >= rank) {
+      return Invalid("its bounded axes are not ascending axes of it");
+    }
+    if (bounded.dimension >= entry.dimensions.size()) {
+      return Invalid("there is no dimension ", bounded.dimension);
+    }
+    least = bounded.axis + 1;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBoundedAxes(const EntryPoint& entry, const IoDefinition& io) {
+  KILN_RETURN_IF_ERROR(CheckAxesAscend(entry, io.bounded_axes, io.shape.size()));
+  for (const auto [axis, dimension] : io.bounded_axes) {
+    if (io.shape[axis] != entry.dimensions[dimension].bound) {
+      return Invalid("axis ", axis, " does not have its dimension's bound");
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBoundedInput(const EntryPoint& entry, const IoDefinition& input) {
+  KILN_RETURN_IF_ERROR(CheckBoundedAxes(entry, input));
+  for (const auto [axis, dimension] : input.bounded_axes) {
+    if (!entry.dimensions[dimension].is_set_by_caller) {
+      return Invalid("the caller does not set the length of axis ", axis);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckBoundedGrid(const EntryPoint& entry, const GPUOperation& operation) {
+  KILN_RETURN_IF_ERROR(CheckAxesAscend(entry, operation.bounded_grid, operation.grid.size()));
+  for (const auto [axis, dimension, groups, elements] : operation.bounded_grid) {
+    const uint64_t work = uint64_t{entry.dimensions[dimension].bound} * groups;
+    if (groups == 0 || elements == 0 || (work + elements - 1) / elements != operation.grid[axis]) {
+      return Invalid("axis ", axis, " of its grid is not what its dimension's bound gives");
+    }
+  }
+  return absl::OkStatus();
+}
+
+// The caller sets a length or an operation writes it, and never both.
+absl::Status CheckLengthHasOneSource(const EntryPoint& entry, const Dimension& dimension) {
+  const Region& length = dimension.length;
+  const auto holds_length = [&](const Region& region) {
+    return region.buffer == length.buffer && region.offset <= length.offset &&
+           length.offset < region.offset + region.size;
+  };
+  const bool is_written = std::ranges::any_of(entry.operations, [&](const GPUOperation& operation) {
+    return std::ranges::any_of(operation.writes, holds_length);
+  });
+  if (is_written != dimension.is_set_by_caller) return absl::OkStatus();
+  return Invalid(is_written ? "an operation writes the length that the caller sets"
+                            : "nothing sets its length");
+}
+
+absl::Status CheckDimensions(const Plan& plan, const EntryPoint& entry) {
+  KILN_RETURN_IF_ERROR(CheckEach("dimension", entry.dimensions, CheckDimension, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("dimension", entry.dimensions, CheckLengthHasOneSource, entry));
+  std::set<std::string_view> names;
+  for (const Dimension& dimension : entry.dimensions) {
+    if (!names.insert(dimension.name).second) {
+      return Invalid("two dimensions are called ", dimension.name);
+    }
+  }
+  KILN_RETURN_IF_ERROR(CheckEach("input", entry.inputs, CheckBoundedInput, entry));
+  KILN_RETURN_IF_ERROR(CheckEach("output", entry.outputs, CheckBoundedAxes, entry));
+  return CheckEach("operation", entry.operations, CheckBoundedGrid, entry);
+}
+
+absl::Status CheckLoop(const Plan& plan, const Loop& loop) {
+  if (loop.first >= loop.end || loop.passes == 0) return Invalid("it has no operation or no pass");
+  if (loop.condition.size == 0) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(CheckWordRegion(plan, loop.condition, sizeof(int32_t)));
+  if (plan.buffers[loop.condition.buffer].role == BufferRole::kArena) return absl::OkStatus();
+  return Invalid("its condition is not in an arena");
+}
+
+absl::Status CheckLoops(const Plan& plan, const EntryPoint& entry) {
+  KILN_RETURN_IF_ERROR(CheckEach("loop", entry.loops, CheckLoop, plan));
+  // Of all the operations, and then of the loops around the one at hand.
+  std::vector<size_t> ends = {entry.operations.size()};
+  for (size_t i = 0; i < entry.loops.size(); ++i) {
+    const Loop& loop = entry.loops[i];
+    if (i > 0 && loop.first < entry.loops[i - 1].first) {
+      return Invalid("loop ", i, " starts before the one before it");
+    }
+    while (ends.size() > 1 && ends.back() <= loop.first) ends.pop_back();
+    if (loop.end > ends.back()) {
+      return Invalid("loop ", i, " ends after the loop around it, or after the last operation");
+    }
+    ends.push_back(loop.end);
+  }
+  return absl::OkStatus();
+}
+
+// `plan` is joined, so that no entry point's tensor lies in the GPU object of another's.
+absl::Status CheckEntryPoint(const Plan& plan, const EntryPoint& entry) {
+  if (!entry.refusal.empty() && entry != EntryPoint{entry.name, entry.refusal}) {
+    return Invalid("a refused entry point has more than a name");
+  }
+  KILN_RETURN_IF_ERROR(CheckEach("input", entry.inputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("output", entry.outputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(Annotate(
+      CheckWordRegion(plan, entry.checks.region, entry.checks.messages.size() * sizeof(int32_t)),
+      "checks"));
+  KILN_RETURN_IF_ERROR(CheckEach("operation", entry.operations, CheckOperation, plan));
+  KILN_RETURN_IF_ERROR(CheckDimensions(plan, entry));
+  return CheckLoops(plan, entry);
+}
+
+absl::Status CheckEntryPoints(const Plan& plan, Plan joined) {
+  std::set<std::string> names;
+  for (const EntryPoint& entry : EntryPointsOf(plan)) {
+    const bool is_first = names.empty();
+    if (!names.insert(entry.name).second || (entry.name.empty() && !is_first)) {
+      return Invalid("each entry point after the first needs a name of its own");
+    }
+    joined.checks = entry.checks;
+    const absl::Status status = CheckEntryPoint(joined, entry);
+    KILN_RETURN_IF_ERROR(is_first ? status : Annotate(status, "entry point '" + entry.name + "'"));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckWholePlan(const Plan& plan) {
   KILN_RETURN_IF_ERROR(Annotate(Validate(plan.target), "target"));
   if (plan.precision > Precision::kF16Fast) return Invalid("unknown precision");
   if (plan.storage > StorageType::kTexture) return Invalid("unknown storage type");
   KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBuffer, plan));
-  KILN_RETURN_IF_ERROR(CheckEach("input", plan.inputs, CheckIo, plan));
-  KILN_RETURN_IF_ERROR(CheckEach("output", plan.outputs, CheckIo, plan));
   KILN_RETURN_IF_ERROR(CheckEach("state", plan.states, CheckState, plan));
-  KILN_RETURN_IF_ERROR(Annotate(
-      CheckWordRegion(plan, plan.checks.region, plan.checks.messages.size() * sizeof(int32_t)),
-      "checks"));
   KILN_RETURN_IF_ERROR(CheckEach("constant", plan.constants, CheckConstant, plan));
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernel, plan));
   KILN_RETURN_IF_ERROR(CheckKernelNamesDiffer(plan));
-  KILN_RETURN_IF_ERROR(CheckEach("operation", plan.operations, CheckOperation, plan));
+  KILN_RETURN_IF_ERROR(CheckEntryPoints(plan, JoinEntryPoints(plan)));
   return CheckLimits(plan, plan.target.limits);
 }
 

@@ -41,25 +41,20 @@ std::string PlanTarget(const GpuInfo& gpu) {
 }  // namespace
 
 std::string CanonicalForm(const PlanOptions& options) {
-  std::string form = CanonicalForm(options.inference);
-  for (const auto& [name, shape] : options.input_shapes) {
-    absl::StrAppend(&form, " shape ", name.size(), ":", name, "=", absl::StrJoin(shape, ","));
-  }
-  for (const std::string& name : options.outputs) {
-    absl::StrAppend(&form, " output ", name.size(), ":", name);
-  }
-  return form;
+  return CanonicalForm(options.inference) +
+         CanonicalForm(SignatureOptions{options.input_shapes, options.outputs});
 }
 
 PlanOptions OptionsOfResults(PlanOptions options) {
   options.inference = {.input_formats = options.inference.input_formats,
-                       .output_formats = options.inference.output_formats};
+                       .output_formats = options.inference.output_formats,
+                       .signatures = options.inference.signatures};
   return options;
 }
 
 Digest RequestKey(const PlanQuery& query) {
   return Digest::OfFields({query.model.Hex(), PlanTarget(query.gpu), CanonicalForm(query.options),
-                           std::to_string(kPlanFormatVersion)});
+                           std::to_string(kPlainPlanFormat)});
 }
 
 PlanQuery ConservativeQuery(const PlanQuery& query) {
@@ -74,7 +69,8 @@ PlanQuery ConservativeQuery(const PlanQuery& query) {
                              .storage = StorageType::kBuffer,
                              .usage = Usage::kFastSingleAnswer,
                              .input_formats = wanted.input_formats,
-                             .output_formats = wanted.output_formats};
+                             .output_formats = wanted.output_formats,
+                             .signatures = wanted.signatures};
   return plain;
 }
 
@@ -82,9 +78,10 @@ bool IsConservative(const GpuInfo& target) {
   return target.vendor.empty() && target.name == kConservativeTarget;
 }
 
-absl::StatusOr<PlanManifest> PlanManifest::Of(std::string_view file) {
+absl::StatusOr<PlanManifest> PlanManifest::Of(std::string_view file, const Digest& digest) {
   KILN_ASSIGN_OR_RETURN(std::vector<FileSegment> segments, ListSegments(file));
-  return PlanManifest{Digest::Of(file), std::move(segments)};
+  KILN_ASSIGN_OR_RETURN(std::vector<Feature> features, ListFeatures(file));
+  return PlanManifest{digest, std::move(segments), std::move(features)};
 }
 
 }  // namespace kiln

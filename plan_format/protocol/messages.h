@@ -30,6 +30,13 @@ struct DeclaredInput {
   bool operator==(const DeclaredInput&) const = default;
 };
 
+// An entry point as the model declares it. The first of a model may have no name.
+struct DeclaredSignature {
+  std::string name;
+  std::vector<DeclaredInput> inputs;
+};
+
+// The shapes and outputs are those of the first entry point.
 struct PlanOptions {
   InferenceOptions inference;
   // By name, or by position as a decimal number. They are part of the request's identity, so give
@@ -64,7 +71,8 @@ bool IsConservative(const GpuInfo& target);
 
 // Enough to assemble a plan file from segments, and to verify it.
 struct PlanManifest {
-  static absl::StatusOr<PlanManifest> Of(std::string_view file);
+  // `digest` is that of the file.
+  static absl::StatusOr<PlanManifest> Of(std::string_view file, const Digest& digest);
   uint64_t size() const {
     return segments.empty() ? 0 : segments.back().offset + segments.back().size;
   }
@@ -72,6 +80,8 @@ struct PlanManifest {
   // Of the whole file.
   Digest digest;
   std::vector<FileSegment> segments;
+  // What a library must have in order to load it.
+  std::vector<Feature> features;
 };
 
 }  // namespace kiln

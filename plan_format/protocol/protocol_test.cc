@@ -102,8 +102,8 @@ TEST(WireTest, AQueryComesBackWhateverBytesItsNamesHold) {
 TEST(WireTest, TheClientMustReadTheServersPlanFormat) {
   v1::PlanQuery wire = ToWire(PlanQuery());
   wire.set_plan_formats(0, 99);
-  EXPECT_ERROR(FromWire(wire), "reads plan formats [99]");
-  wire.add_plan_formats(kPlanFormatVersion);
+  EXPECT_ERROR(FromWire(wire), "reads plan formats [99, 2]");
+  wire.add_plan_formats(kPlainPlanFormat);
   EXPECT_OK(FromWire(wire));
 }
 

@@ -26,7 +26,12 @@ absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelNam
 }
 
 std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options) {
-  const std::string wanted = CanonicalForm(OptionsOfResults(options));
+  // A publisher's check is of the first entry point, whatever is asked of the others.
+  PlanOptions of_first = OptionsOfResults(options);
+  std::erase_if(of_first.inference.signatures, [&](const auto& signature) {
+    return member.signatures().empty() || signature.first != member.signatures(0).name();
+  });
+  const std::string wanted = CanonicalForm(of_first);
   for (const v1::GivenCheck& check : member.checks()) {
     const absl::StatusOr<PlanOptions> served = FromWire(check.options());
     if (served.ok() && CanonicalForm(OptionsOfResults(*served)) == wanted) return check.file();

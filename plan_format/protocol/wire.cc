@@ -36,6 +36,34 @@ absl::Status FormatsFromWire(const WireFormats& wire, std::map<std::string, IoFo
   return absl::OkStatus();
 }
 
+// These two take the options of a plan or of a signature.
+void GraphChoiceToWire(const auto& options, auto& wire) {
+  for (const auto& [input, shape] : options.input_shapes) {
+    v1::InputShape& entry = *wire.add_input_shapes();
+    entry.set_input(input);
+    entry.mutable_shape()->Add(shape.begin(), shape.end());
+  }
+  wire.mutable_outputs()->Add(options.outputs.begin(), options.outputs.end());
+}
+
+absl::Status GraphChoiceFromWire(const auto& wire, auto& options) {
+  if (!wire.GetReflection()->GetUnknownFields(wire).empty()) {
+    return absl::UnimplementedError("the request has an option that this server is too old for");
+  }
+  options.outputs = {wire.outputs().begin(), wire.outputs().end()};
+  for (const v1::InputShape& entry : wire.input_shapes()) {
+    options.input_shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
+  }
+  return absl::OkStatus();
+}
+
+std::vector<Feature> FeaturesFromWire(const v1::Offer& wire) {
+  std::vector<Feature> features;
+  for (const v1::Feature& entry : wire.features())
+    features.push_back({entry.name(), entry.library()});
+  return features;
+}
+
 v1::PlanOptions InferenceToWire(const InferenceOptions& options) {
   v1::PlanOptions wire;
   if (options.precision) wire.set_precision(static_cast<v1::Precision>(*options.precision));
@@ -46,6 +74,13 @@ v1::PlanOptions InferenceToWire(const InferenceOptions& options) {
   }
   FormatsToWire(options.input_formats, *wire.mutable_input_formats());
   FormatsToWire(options.output_formats, *wire.mutable_output_formats());
+  for (const auto& [name, signature] : options.signatures) {
+    v1::SignatureOptions& entry = *wire.add_signatures();
+    entry.set_name(name);
+    GraphChoiceToWire(signature, entry);
+    FormatsToWire(signature.input_formats, *entry.mutable_input_formats());
+    FormatsToWire(signature.output_formats, *entry.mutable_output_formats());
+  }
   return wire;
 }
 
@@ -70,6 +105,12 @@ absl::StatusOr<InferenceOptions> InferenceFromWire(const v1::PlanOptions& wire) 
   }
   KILN_RETURN_IF_ERROR(FormatsFromWire(wire.input_formats(), options.input_formats));
   KILN_RETURN_IF_ERROR(FormatsFromWire(wire.output_formats(), options.output_formats));
+  for (const v1::SignatureOptions& entry : wire.signatures()) {
+    SignatureOptions& signature = options.signatures[entry.name()];
+    KILN_RETURN_IF_ERROR(GraphChoiceFromWire(entry, signature));
+    KILN_RETURN_IF_ERROR(FormatsFromWire(entry.input_formats(), signature.input_formats));
+    KILN_RETURN_IF_ERROR(FormatsFromWire(entry.output_formats(), signature.output_formats));
+  }
   KILN_RETURN_IF_ERROR(Validate(options));
   return options;
 }
@@ -88,24 +129,14 @@ absl::StatusOr<std::string> Decompress(const std::string& frame) {
 
 v1::PlanOptions ToWire(const PlanOptions& options) {
   v1::PlanOptions wire = InferenceToWire(options.inference);
-  for (const auto& [input, shape] : options.input_shapes) {
-    v1::InputShape& entry = *wire.add_input_shapes();
-    entry.set_input(input);
-    entry.mutable_shape()->Add(shape.begin(), shape.end());
-  }
-  wire.mutable_outputs()->Add(options.outputs.begin(), options.outputs.end());
+  GraphChoiceToWire(options, wire);
   return wire;
 }
 
 absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire) {
-  if (!v1::PlanOptions::GetReflection()->GetUnknownFields(wire).empty()) {
-    return absl::UnimplementedError("the request has an option that this server is too old for");
-  }
-  PlanOptions options{.outputs = {wire.outputs().begin(), wire.outputs().end()}};
+  PlanOptions options;
+  KILN_RETURN_IF_ERROR(GraphChoiceFromWire(wire, options));
   KILN_ASSIGN_OR_RETURN(options.inference, InferenceFromWire(wire));
-  for (const v1::InputShape& entry : wire.input_shapes()) {
-    options.input_shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
-  }
   return options;
 }
 
@@ -114,15 +145,17 @@ v1::PlanQuery ToWire(const PlanQuery& query) {
   wire.set_model(query.model.Hex());
   wire.set_gpu_info(EncodeGpuInfo(query.gpu));
   *wire.mutable_options() = ToWire(query.options);
-  wire.add_plan_formats(kPlanFormatVersion);
+  wire.add_plan_formats(kPlainPlanFormat);
+  wire.add_plan_formats(kPlanFormatWithFeatures);
+  for (const std::string& feature : RunnableFeatures()) wire.add_features(feature);
   return wire;
 }
 
 absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire) {
-  if (std::ranges::count(wire.plan_formats(), kPlanFormatVersion) == 0) {
+  if (std::ranges::count(wire.plan_formats(), kPlainPlanFormat) == 0) {
     return absl::FailedPreconditionError(
         absl::StrCat("the client reads plan formats [", absl::StrJoin(wire.plan_formats(), ", "),
-                     "], but the server writes format ", kPlanFormatVersion));
+                     "], but the server writes format ", kPlainPlanFormat));
   }
   PlanQuery query;
   KILN_ASSIGN_OR_RETURN(query.model, Digest::FromHex(wire.model()));
@@ -148,6 +181,23 @@ absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire) {
       wire.name(), static_cast<DataType>(wire.type()), {wire.shape().begin(), wire.shape().end()}};
 }
 
+v1::DeclaredSignature ToWire(const DeclaredSignature& signature) {
+  v1::DeclaredSignature wire;
+  wire.set_name(signature.name);
+  ListToWire(signature.inputs, wire.mutable_inputs());
+  return wire;
+}
+
+absl::StatusOr<DeclaredSignature> FromWire(const v1::DeclaredSignature& wire) {
+  KILN_ASSIGN_OR_RETURN(auto inputs, ListFromWire<DeclaredInput>(wire.inputs()));
+  return DeclaredSignature{wire.name(), std::move(inputs)};
+}
+
+absl::Status CheckFeatures(const v1::Offer& offer, const v1::PlanQuery& query) {
+  const std::vector<std::string> present(query.features().begin(), query.features().end());
+  return CheckFeatures(FeaturesFromWire(offer), present);
+}
+
 v1::Offer ToWire(const PlanManifest& manifest) {
   v1::Offer wire;
   wire.set_plan(manifest.digest.Hex());
@@ -157,11 +207,16 @@ v1::Offer ToWire(const PlanManifest& manifest) {
     entry.set_size(segment.size);
     entry.set_digest(segment.digest.Hex());
   }
+  for (const Feature& feature : manifest.features) {
+    v1::Feature& entry = *wire.add_features();
+    entry.set_name(feature.name);
+    entry.set_library(feature.library);
+  }
   return wire;
 }
 
 absl::StatusOr<PlanManifest> FromWire(const v1::Offer& wire) {
-  PlanManifest manifest;
+  PlanManifest manifest = {.features = FeaturesFromWire(wire)};
   KILN_ASSIGN_OR_RETURN(manifest.digest, Digest::FromHex(wire.plan()));
   for (const v1::Segment& entry : wire.segments()) {
     if (entry.offset() < manifest.size() || entry.offset() > kMaxFileBytes ||

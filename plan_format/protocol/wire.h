@@ -16,12 +16,19 @@ namespace kiln {
 v1::PlanOptions ToWire(const PlanOptions& options);
 absl::StatusOr<PlanOptions> FromWire(const v1::PlanOptions& wire);
 
-// Says that the sender reads kPlanFormatVersion, and insists on it.
+// Says which formats this library reads and which features it runs. FromWire insists on the plain
+// format, and leaves the features to CheckFeatures.
 v1::PlanQuery ToWire(const PlanQuery& query);
 absl::StatusOr<PlanQuery> FromWire(const v1::PlanQuery& wire);
 
 v1::DeclaredInput ToWire(const DeclaredInput& input);
 absl::StatusOr<DeclaredInput> FromWire(const v1::DeclaredInput& wire);
+
+v1::DeclaredSignature ToWire(const DeclaredSignature& signature);
+absl::StatusOr<DeclaredSignature> FromWire(const v1::DeclaredSignature& wire);
+
+// FailedPrecondition unless the sender of the query can load the offer's plan.
+absl::Status CheckFeatures(const v1::Offer& offer, const v1::PlanQuery& query);
 
 // An offer of only the plan. The segments that come back are in order, apart and within
 // kMaxFileBytes.

@@ -96,12 +96,14 @@ v1::TagState WriteTag(Sql& sql, const ModelName& tag, uint32_t version, uint32_t
   return FindTag(sql, tag);
 }
 
-// A new member breaks no app.
+// A new member breaks no app, and neither do signatures after those that it had.
 absl::Status CheckSignatures(Sql& sql, const ModelName& tag, uint32_t from, uint32_t to) {
   const auto changed = sql.Row(
       "SELECT a.member, a.signature, b.signature FROM members a LEFT JOIN members b "
       "ON b.name = a.name AND b.member = a.member AND b.version = $3 "
-      "WHERE a.name = $1 AND a.version = $2 AND a.signature != coalesce(b.signature, '')",
+      "WHERE a.name = $1 AND a.version = $2 AND a.signature != coalesce(b.signature, '') "
+      "AND a.signature || 'signature ' != "
+      "substr(coalesce(b.signature, ''), 1, length(a.signature) + length('signature '))",
       tag.release, from, to);
   if (!changed) return absl::OkStatus();
   const auto listed = [&](int column) {
@@ -112,6 +114,11 @@ absl::Status CheckSignatures(Sql& sql, const ModelName& tag, uint32_t from, uint
       " would change its inputs or outputs; if the apps expect that, give --allow-signature-change",
       "\n  now: ", listed(1),
       "\n  new: ", changed->Text(2).empty() ? "no such member" : listed(2)));
+}
+
+std::string DescriptionOf(v1::Member member) {
+  member.clear_checks();
+  return member.SerializeAsString();
 }
 
 bool IsUsedCheck(Sql& sql, const Digest& file) {
@@ -168,15 +175,20 @@ uint32_t AddVersion(Sql& sql, const std::string& release,
     const v1::Version version = ReadVersion(sql, release, row.Integer(0));
     Contents existing;
     for (const v1::Member& member : version.members()) AddContents(member, existing);
-    if (existing == wanted) return version.number();
+    if (existing != wanted) continue;
+    // An earlier server knew less of the same files, such as nothing of their signatures.
+    for (const auto& [member, signature] : models) {
+      sql.Run(
+          "UPDATE members SET description = $4, signature = $5 "
+          "WHERE name = $1 AND version = $2 AND member = $3",
+          release, version.number(), member.name(), SqlBlob{DescriptionOf(member)}, signature);
+    }
+    return version.number();
   }
   const uint32_t number = TakeVersionNumber(sql, release);
   for (const auto& [member, signature] : models) {
-    v1::Member description = member;
-    description.clear_checks();
     sql.Run("INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7)", release, number,
-            member.name(), member.model(), SqlBlob{description.SerializeAsString()}, signature,
-            absl::Now());
+            member.name(), member.model(), SqlBlob{DescriptionOf(member)}, signature, absl::Now());
     for (const v1::GivenCheck& check : member.checks()) {
       sql.Run("INSERT INTO given_checks VALUES ($1, $2, $3, $4, $5)", release, number,
               member.name(), SqlBlob{check.options().SerializeAsString()}, check.file());

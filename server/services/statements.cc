@@ -2,6 +2,7 @@
 
 #include "absl/time/clock.h"
 #include "plan_format/protocol/overload.h"
+#include "plan_format/protocol/wire.h"
 #include "server/catalog/offers.h"
 #include "server/catalog/releases.h"
 
@@ -125,6 +126,7 @@ absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query,
       KILN_ASSIGN_OR_RETURN(found, find());
     }
   }
+  KILN_RETURN_IF_ERROR(CheckFeatures(found->offer, request.query()));
   if (!has_compiled) replica_.ledger.Count("hits");
   replica_.ledger.NoteOffer(found->offer, query, exchange.caller.role);
   v1::GetPlanResponse response;

@@ -81,8 +81,8 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
 
   SqlBlob manifest;
   if (kind == FileKind::kPlan) {
-    KILN_ASSIGN_OR_RETURN(std::vector<FileSegment> segments, ListSegments(file));
-    manifest.bytes = ToWire(PlanManifest{digest, std::move(segments)}).SerializeAsString();
+    KILN_ASSIGN_OR_RETURN(const PlanManifest described, PlanManifest::Of(file, digest));
+    manifest.bytes = ToWire(described).SerializeAsString();
   }
   const SqlBlob block_digests = {BlockDigests(file)};
   const std::string blob = absl::StrCat(digest.Hex(), ".", store_id_, ".",

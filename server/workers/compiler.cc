@@ -87,6 +87,7 @@ absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers,
   KILN_ASSIGN_OR_RETURN(const JobOutput output, workers.Run(job, {}, read_model));
   DescribedModel described = {.signature = output.file};
   *described.member.mutable_inputs() = output.result.inputs();
+  *described.member.mutable_signatures() = output.result.signatures();
   return described;
 }
 

@@ -14,7 +14,7 @@
 // model.
 namespace kiln {
 
-// Refuses a file that is no model. The member has only its inputs.
+// Refuses a file that is no model. The member has only its inputs and signatures.
 absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers,
                                                 WorkerPool::ReadModel read_model);
 

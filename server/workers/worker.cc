@@ -45,6 +45,8 @@ class Worker {
     if (job.has_describe()) {
       KILN_ASSIGN_OR_RETURN(const auto inputs, DescribeModelInputs(model));
       ListToWire(inputs, result.mutable_inputs());
+      KILN_ASSIGN_OR_RETURN(const auto signatures, DescribeModelSignatures(model));
+      ListToWire(signatures, result.mutable_signatures());
       return DescribeSignature(model);
     }
     if (job.has_check_compilable()) {

@@ -9,5 +9,6 @@ kiln_test(
         "//compiler/import",
         "//compiler/import/tflite:model_writer",
         "//plan_format/support:disk",
+        "//tests/service:models",
     ],
 )

@@ -202,6 +202,10 @@ std::string ControlSeed() {
   w.AddOperator("ASSIGN_VARIABLE", {variable(), w.Floats({1}, {0})}, {}, {});
   const int initialize = w.EndSubgraph({});
 
+  w.AddSignature("negate", negate, {{"x", 0}}, {{"y", 1}});
+  w.AddSignature("initialize", initialize);
+  w.AddSignature("sum", 0);
+
   w.AddOperator("CALL_ONCE", {}, {}, fb::CreateCallOnceOptions(w.buffer(), initialize));
   int x =
       w.Apply("WHILE", {w.Floats({1}, {1})}, fb::CreateWhileOptions(w.buffer(), is_small, doubled));

@@ -17,8 +17,14 @@ kiln_library(
 
 kiln_test(
     name = "objects_test",
-    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc"],
-    deps = [":fixture", "//executor/api"],
+    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc", "signatures_test.cc"],
+    deps = [
+        ":fixture",
+        "//compiler/import/tflite:model_writer",
+        "//compiler/tuning",
+        "//executor/api",
+        "//tests/service:models",
+    ],
 )
 
 kiln_test(

@@ -104,6 +104,15 @@ class PackagesTest(unittest.TestCase):
         self.assertRaisesRegex(ValueError, "has shape", model.run, self.picture[0])
         self.assertRaisesRegex(TypeError, "is float32, not uint8", model.run, self.pixels)
 
+    def test_python_opens_an_entry_point_that_outlives_its_model(self) -> None:
+        model = kiln.load("selfie.kplan", kiln.Device("cl"))
+        (signature,) = model.signatures
+        self.assertEqual(signature.refusal, "")
+        self.assertRaisesRegex(kiln.Error, "no signature 'other'", model.open_signature, "other")
+        opened = model.open_signature(signature.name)
+        del model
+        self.assert_is_mask(opened.run(self.picture)[0])
+
     def test_python_client(self):
         client = kiln.Client(SERVER, "python")
         progress = []

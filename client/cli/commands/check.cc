@@ -84,8 +84,8 @@ float LargestFiniteMagnitude(const Tensor& tensor) {
 // The layers in which a value exceeds the largest half, in the order of their computation.
 absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   const PlanRequest request = job.Request({});
-  KILN_ASSIGN_OR_RETURN(const Graph graph, ImportModel(request.model.contents(),
-                                                       CompileOptionsOf(request.options).import));
+  KILN_ASSIGN_OR_RETURN(const Graph graph,
+                        ImportModel(request.model.contents(), job.import_options()));
   std::vector<std::string> layers;
   std::map<std::string, double> largest;
   const auto observe = [&](const Node& node, const Tensor& value) {
@@ -119,7 +119,8 @@ absl::Status CheckCommand(const Flags& flags) {
   std::map<std::string, std::vector<std::string>> targets_by_refusal;
   size_t refused = 0;
   for (const NamedGpu& target : targets) {
-    const absl::StatusOr<ReadyPlan> ready = CompileFor(job, target.gpu);
+    absl::StatusOr<ReadyPlan> ready = CompileFor(job, target.gpu);
+    if (ready.ok()) ready = job.Select(*std::move(ready));
     verdicts.push_back(DescribeVerdict(target, ready));
     if (ready.ok()) continue;
     targets_by_refusal[std::string(ready.status().message())].push_back(target.name);

@@ -15,6 +15,7 @@ absl::Status CompileCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
   KILN_ASSIGN_OR_RETURN(const ReadyPlan ready,
                         GetPlanForTarget(job, flags, &Job::GetPlanWithCheck));
+  KILN_RETURN_IF_ERROR(job.Select(ready).status());
   KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, ready.file.view()));
   const Report origin = {{"precision", Name(ready.plan.precision)},
                          {"storage", Name(ready.plan.storage)},

@@ -29,6 +29,8 @@ struct Flags {
 
   // The model, and which graph to take from it.
   std::string model;
+  // The shapes, the outputs, the formats and the inputs are this one's. Empty means the first.
+  std::string signature;
   std::vector<std::string> shapes;
   std::vector<std::string> outputs;
 

@@ -2,6 +2,8 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
+#include "plan_format/plan/entry_points.h"
+#include "plan_format/plan/features.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -10,8 +12,9 @@ namespace {
 Table DescribeEach(const std::vector<IoDefinition>& definitions) {
   Table table;
   for (const IoDefinition& io : definitions)
-    table.push_back(Describe(io) +
-                    Report{{"object", Name(io.object)}, {"layout", Name(io.layout)}});
+    table.push_back(Describe(io) + Report{{"object", Name(io.object)},
+                                          {"layout", Name(io.layout)},
+                                          {"alias", io.alias}});
   return table;
 }
 
@@ -30,7 +33,28 @@ Table DescribeOperations(const Plan& plan) {
   return table;
 }
 
-Report DescribePlan(const ReadyPlan& ready) {
+// No rows for a model without signatures.
+Table DescribeSignatures(const Plan& plan) {
+  Table table;
+  if (plan.name.empty() && plan.other_entry_points.empty()) return table;
+  for (const EntryPoint& entry : EntryPointsOf(plan)) {
+    table.push_back({{"signature", entry.name},
+                     {"input_count", Count(entry.inputs.size())},
+                     {"output_count", Count(entry.outputs.size())},
+                     {"operation_count", Count(entry.operations.size())},
+                     {"refusal", entry.refusal}});
+  }
+  return table;
+}
+
+std::vector<std::string> FeatureNames(const Plan& plan) {
+  std::vector<std::string> names;
+  for (const Feature& feature : FeaturesOf(plan)) names.push_back(feature.name);
+  return names;
+}
+
+// `ready` is selected from `whole`.
+Report DescribePlan(const ReadyPlan& ready, const Plan& whole) {
   const Plan& plan = ready.plan;
   return Describe(plan.target) +
          Report{{"precision", Name(plan.precision)},
@@ -39,6 +63,8 @@ Report DescribePlan(const ReadyPlan& ready) {
          Summarize(ready) +
          Report{{"distinct_kernels", Count(plan.kernels.size())},
                 {"constant_bytes", Bytes{BufferBytes(plan, BufferRole::kConstants)}},
+                {"features", FeatureNames(whole)},
+                {"signatures", DescribeSignatures(whole)},
                 {"inputs", DescribeEach(plan.inputs)},
                 {"outputs", DescribeEach(plan.outputs)},
                 {"operations", DescribeOperations(plan)}};
@@ -58,9 +84,10 @@ std::string FormatSources(const Plan& plan, bool json) {
 
 absl::Status InspectCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
-  KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, GetPlanForTarget(job, flags));
+  KILN_ASSIGN_OR_RETURN(const ReadyPlan whole, GetPlanForTarget(job, flags));
+  KILN_ASSIGN_OR_RETURN(const ReadyPlan ready, job.Select(whole));
   std::cout << (flags.inspect.source ? FormatSources(ready.plan, flags.json)
-                                     : Format(DescribePlan(ready), flags.json));
+                                     : Format(DescribePlan(ready, whole.plan), flags.json));
   return absl::OkStatus();
 }
 

@@ -13,9 +13,12 @@
 #include "client/cli/model_file.h"
 #include "client/cli/report/report.h"
 #include "client/loading/file_loader.h"
+#include "compiler/import/import.h"
 #include "compiler/tuning/request.h"
 #include "executor/checked_load.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
+#include "plan_format/plan/self_check.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 
@@ -86,8 +89,11 @@ absl::StatusOr<std::shared_ptr<RemoteSource>> OpenRemoteSource(const Flags& flag
 
 absl::StatusOr<Job> Job::Open(const Flags& flags) {
   Job job;
+  job.signature_ = flags.signature;
   KILN_RETURN_IF_ERROR(job.OpenModel(flags));
   if (job.model_) KILN_RETURN_IF_ERROR(job.OpenSource(flags));
+  const absl::StatusOr<bool> is_later_signature = job.DeclareInputs();
+  KILN_RETURN_IF_ERROR(Annotate(is_later_signature.status(), flags.model));
   KILN_ASSIGN_OR_RETURN(std::vector<Shape> shapes,
                         ApplyShapeFlags(job.declared_inputs_, flags.shapes));
   if (!flags.inputs.empty() && !flags.inference.input_formats.empty()) {
@@ -96,10 +102,25 @@ absl::StatusOr<Job> Job::Open(const Flags& flags) {
         "the plan");
   }
   if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(job.ReadInputs(flags, shapes));
-  job.options_ = {.inference = flags.inference,
-                  .input_shapes = RequestedShapes(job.declared_inputs_, std::move(shapes)),
-                  .outputs = flags.outputs};
+  job.SetOptions(flags, std::move(shapes), *is_later_signature);
   return job;
+}
+
+// Naming a signature alone leaves the request, and so the plan, as it is without.
+void Job::SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_later_signature) {
+  import_options_ = {RequestedShapes(declared_inputs_, std::move(shapes)), flags.outputs,
+                     signature_};
+  options_ = {flags.inference, import_options_.input_shapes, flags.outputs};
+  if (!is_later_signature) return;
+  InferenceOptions& inference = options_.inference;
+  const SignatureOptions own = {
+      std::exchange(options_.input_shapes, {}), std::exchange(options_.outputs, {}),
+      std::exchange(inference.input_formats, {}), std::exchange(inference.output_formats, {})};
+  // Such a request needs the first entry point, which only a published model is sure to have.
+  if (own != SignatureOptions() ||
+      (model_ && model_->is_file() && !ImportModel(model_->contents(), {}).ok())) {
+    inference.signatures[signature_] = own;
+  }
 }
 
 absl::Status Job::OpenModel(const Flags& flags) {
@@ -132,18 +153,40 @@ absl::Status Job::OpenSource(const Flags& flags) {
   } else {
     source_ = OpenLocalSource(flags.cache_dir);
   }
-  const std::optional<ModelName>& name = model_->name();
-  auto declared = name ? remote_->DescribeInputs(*name) : DescribeModelInputs(model_->contents());
-  KILN_RETURN_IF_ERROR(Annotate(declared.status(), flags.model));
-  declared_inputs_ = *std::move(declared);
   return absl::OkStatus();
+}
+
+absl::StatusOr<bool> Job::DeclareInputs() {
+  if (!model_) return false;
+  const std::optional<ModelName>& name = model_->name();
+  if (!signature_.empty()) {
+    KILN_ASSIGN_OR_RETURN(
+        std::vector<DeclaredSignature> signatures,
+        name ? remote_->DescribeSignatures(*name) : DescribeModelSignatures(model_->contents()));
+    std::vector<std::string> names(signatures.size());
+    std::ranges::transform(signatures, names.begin(), &DeclaredSignature::name);
+    const absl::StatusOr<size_t> index = FindEntryPoint(names, signature_);
+    if (name && signatures.empty()) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          index.status().message(), "; if its file has signatures, publish that again"));
+    }
+    KILN_RETURN_IF_ERROR(index.status());
+    declared_inputs_ = std::move(signatures[*index].inputs);
+    if (*index > 0) return true;
+  }
+  KILN_ASSIGN_OR_RETURN(declared_inputs_, name ? remote_->DescribeInputs(*name)
+                                               : DescribeModelInputs(model_->contents()));
+  return false;
 }
 
 absl::Status Job::OpenPlanFile(SharedBytes file, const Flags& flags) {
   const Stopwatch decoding;
   KILN_ASSIGN_OR_RETURN(Plan plan, DecodePlan(file.view()));
   KILN_RETURN_IF_ERROR(CheckFlagsSuit(plan, flags));
-  for (const IoDefinition& input : plan.inputs) {
+  const std::vector<EntryPoint> entries = EntryPointsOf(plan);
+  KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(entries, signature_));
+  if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(CheckRuns(entries[index]));
+  for (const IoDefinition& input : entries[index].inputs) {
     declared_inputs_.push_back({input.name, input.type, input.laid_out_shape()});
   }
   given_plan_ = {std::move(file), std::move(plan), PlanOrigin::kLocalCache,
@@ -236,6 +279,7 @@ absl::StatusOr<ReadyPlan> Job::GetPlanWithCheck(const GpuInfo& gpu) const {
   const double fetch_ms = all.Milliseconds() - check_ms;
   Warn(fetched.warning);
   KILN_ASSIGN_OR_RETURN(Plan plan, DecodeIntactPlan(fetched.file));
+  RefuseUncheckedEntryPoints(fetched.self_check, plan);
   plan.self_check = std::move(fetched.self_check);
   KILN_ASSIGN_OR_RETURN(ReadyPlan ready,
                         ReadyPlan::Decode(SharedBytes(EncodePlan(plan)), fetched.origin));
@@ -254,7 +298,21 @@ absl::StatusOr<LoadedPlan> Job::LoadLocally(const PlanRequest& request, LoadFunc
   return loaded;
 }
 
+absl::StatusOr<ReadyPlan> Job::Select(ReadyPlan ready) const {
+  if (signature_.empty()) return ready;
+  KILN_ASSIGN_OR_RETURN(ready.plan, SelectEntryPoint(ready.plan, signature_));
+  return ready;
+}
+
 absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
+  KILN_ASSIGN_OR_RETURN(LoadedJob job, LoadWhole(std::move(device)));
+  if (signature_.empty()) return job;
+  KILN_ASSIGN_OR_RETURN(job.model, job.model->OpenEntryPoint(signature_));
+  KILN_ASSIGN_OR_RETURN(job.ready, Select(std::move(job.ready)));
+  return job;
+}
+
+absl::StatusOr<LoadedJob> Job::LoadWhole(std::unique_ptr<Device> device) const {
   const Stopwatch all;
   LoadedJob job = {.device = std::move(device)};
   const auto load_plan = [&](const Plan& plan, const Companions& companions) {

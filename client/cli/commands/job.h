@@ -11,6 +11,7 @@
 #include "client/cli/commands/flags.h"
 #include "client/cli/commands/stopwatch.h"
 #include "client/loading/plan_loader.h"
+#include "compiler/options.h"
 #include "executor/device.h"
 #include "plan_format/support/shared_bytes.h"
 
@@ -78,7 +79,13 @@ class Job {
   absl::StatusOr<ReadyPlan> GetPlan(const GpuInfo& gpu) const;
   // The same as a file that carries its check.
   absl::StatusOr<ReadyPlan> GetPlanWithCheck(const GpuInfo& gpu) const;
-  // It proves the plan and falls back, as an app does.
+  // Leaves the decoded plan with only the entry point of --signature, if that is given, and fails
+  // if that cannot run. The file keeps them all.
+  absl::StatusOr<ReadyPlan> Select(ReadyPlan ready) const;
+  // The graph of that entry point.
+  ImportOptions import_options() const { return import_options_; }
+
+  // It proves the plan and falls back, as an app does. The result is selected.
   absl::StatusOr<LoadedJob> Load(std::unique_ptr<Device> device) const;
   // Waits until a loaded name has its fallback kept, and its report sent if the flags ask for one.
   void FinishFetching(double latency_us = 0) const;
@@ -88,6 +95,10 @@ class Job {
 
   absl::Status OpenModel(const Flags& flags);
   absl::Status OpenSource(const Flags& flags);
+  // Returns whether --signature names another entry point than the first.
+  absl::StatusOr<bool> DeclareInputs();
+  void SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_later_signature);
+  absl::StatusOr<LoadedJob> LoadWhole(std::unique_ptr<Device> device) const;
   absl::StatusOr<FetchedPlan> FetchLocally(const PlanRequest& request, double& check_ms) const;
   absl::StatusOr<FetchedPlan> FetchRemotely(PlanRequest request) const;
   absl::StatusOr<LoadedPlan> LoadLocally(const PlanRequest& request, LoadFunction load,
@@ -104,7 +115,9 @@ class Job {
   std::shared_ptr<RemoteSource> remote_;
   std::unique_ptr<PlanLoader> loader_;
   bool sends_reports_ = false;
+  std::string signature_;
   PlanOptions options_;
+  ImportOptions import_options_;
   std::vector<DeclaredInput> declared_inputs_;
   std::vector<Tensor> inputs_;
 };

@@ -6,7 +6,7 @@ model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:
 
 from kiln._cancellation import Cancellation
 from kiln._client import Client, Format, Release
-from kiln._executor import Device, Memory, Model, Operation, Tensor, load
+from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor, load
 from kiln._library import Code, Error
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "Model",
     "Operation",
     "Release",
+    "Signature",
     "Tensor",
     "load",
 ]

@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from ctypes import POINTER, c_char_p, c_double, c_float, c_int32, c_size_t, c_uint64, c_void_p
+from typing import Any
 
 import numpy as np
 import numpy.typing as npt
@@ -21,6 +22,8 @@ STORAGE_TYPES = ("auto", "buffer", "image-buffer", "texture")
 PLAN_CHOICES = ("offered", "last_good", "conservative")
 
 _Progress = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
+# A name or a position, alone or after the name of its signature.
+TensorKey = int | str | tuple[str, int | str]
 
 
 class _ClientOptions(ctypes.Structure):
@@ -72,6 +75,7 @@ class _Format(ctypes.Structure):
         ("offset_count", c_size_t),
         ("shape", POINTER(ctypes.c_int64)),
         ("rank", c_size_t),
+        ("signature", c_char_p),
     )
 
 
@@ -109,7 +113,8 @@ class Format:
     offset: npt.ArrayLike = ()
     shape: Sequence[int] = ()
 
-    def _to_struct(self, side: int, tensor: int | str) -> _Format:
+    def _to_struct(self, side: int, key: TensorKey) -> _Format:
+        signature, tensor = key if isinstance(key, tuple) else ("", key)
         scale, offset = np.ravel(self.scale), np.ravel(self.offset)
         dtype = "auto" if self.dtype is None else np.dtype(self.dtype).name
         return _Format(
@@ -125,6 +130,7 @@ class Format:
             offset_count=len(offset),
             shape=(ctypes.c_int64 * len(self.shape))(*self.shape),
             rank=len(self.shape),
+            signature=signature.encode(),
         )
 
 
@@ -205,8 +211,8 @@ class Client(Handle):
         priorities: str | Sequence[str] = (),
         precision: str = "auto",
         storage: str = "auto",
-        inputs: Mapping[int | str, Format] | None = None,
-        outputs: Mapping[int | str, Format] | None = None,
+        inputs: Mapping[Any, Format] | None = None,
+        outputs: Mapping[Any, Format] | None = None,
         latest: bool = False,
         attempts: int = 0,
         timeout: float | None = None,
@@ -216,8 +222,9 @@ class Client(Handle):
         """Loads "name[/member][:tag]". The options are those of kiln_load_options.
 
         A cached plan is used at once and refreshed in the background, unless `latest` is set.
-        `inputs` and `outputs` are keyed by name or position. Ctrl-C, or an exception from
-        `on_progress`, cancels the load and is raised.
+        `inputs` and `outputs` are keyed by name or position for the first entry point, and by a
+        pair such as ("decode", 0) for a signature. Ctrl-C, or an exception from `on_progress`,
+        cancels the load and is raised.
         """
         ranked = priorities.split(",") if isinstance(priorities, str) else priorities
         if len(ranked) > 3:

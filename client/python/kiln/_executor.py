@@ -36,7 +36,15 @@ class _Tensor(ctypes.Structure):
         ("shape", POINTER(ctypes.c_int64)),
         ("object_rank", c_size_t),
         ("object_shape", POINTER(ctypes.c_int64)),
+        ("bytes", c_size_t),
+        ("width", c_uint32),
+        ("height", c_uint32),
+        ("alias", c_char_p),
     )
+
+
+class _Signature(ctypes.Structure):
+    _fields_ = (("name", c_char_p), ("refusal", c_char_p))
 
 
 class _Object(ctypes.Structure):
@@ -67,12 +75,24 @@ class _Operation(ctypes.Structure):
 
 @dataclasses.dataclass(frozen=True)
 class Tensor:
-    """An input or output. `shape` is that of its array, in its layout."""
+    """An input or output. `shape` is that of its array, in its layout.
+
+    `alias` is what the model's signature calls it, if anything.
+    """
 
     name: str
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
     layout: str
+    alias: str = dataclasses.field(default="", compare=False)
+
+
+@dataclasses.dataclass(frozen=True)
+class Signature:
+    """An entry point of a model. `refusal` says why it cannot run, and is empty if it can."""
+
+    name: str
+    refusal: str
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,6 +149,16 @@ class Model(Handle):
         _models.add(self)
         self.inputs = self._tensors(INPUT)
         self.outputs = self._tensors(OUTPUT)
+        self.signatures = [
+            Signature(text(each.name), text(each.refusal))
+            for each in _listed("model_signature", _Signature, self._pointer)
+        ]
+
+    def open_signature(self, name: str) -> "Model":
+        """A model for that entry point, on the same weights and state."""
+        if "\0" in name:
+            raise ValueError("a signature's name has no zero character")
+        return Model(create("model_open_signature", self._pointer, name.encode()))
 
     def run(self, *inputs: npt.ArrayLike, timeout: float | None = None) -> list[Array]:
         """Gives a new array for each output. Floats are converted, and integers if they fit."""
@@ -147,7 +177,7 @@ class Model(Handle):
         return results
 
     def reset_state(self) -> None:
-        """Zeroes the values that a recurrent model carries from run to run."""
+        """Zeroes the values that a recurrent model carries from run to run, for all signatures."""
         check("model_reset_state", self._pointer)
 
     @property
@@ -174,6 +204,7 @@ class Model(Handle):
                 np.dtype(DTYPES[each.dtype]),
                 tuple(each.object_shape[: each.object_rank]),
                 LAYOUTS[each.layout],
+                text(each.alias),
             )
             for each in _listed("model_tensor", _Tensor, self._pointer, side)
         ]

@@ -18,8 +18,13 @@ namespace kiln::tflite {
 // at every call. Errors are left in the builder.
 class Lowering {
  public:
-  Lowering(const Model& model, TensorValues& values, GraphBuilder& builder)
-      : model_(model), values_(values), b_(builder), resources_(builder) {}
+  // `subgraph` is that of the entry point.
+  Lowering(const Model& model, int subgraph, TensorValues& values, GraphBuilder& builder)
+      : model_(model),
+        values_(values),
+        b_(builder),
+        resources_(model, builder),
+        running_subgraphs_{subgraph} {}
 
   void Lower(const std::vector<Position>& positions);
   // Returns the subgraph's outputs, or nothing after an error.
@@ -43,7 +48,7 @@ class Lowering {
   GraphBuilder& b_;
   Resources resources_;
   std::map<std::pair<NodeId, Ints>, NodeId> transposed_;
-  std::set<int> running_subgraphs_ = {0};
+  std::set<int> running_subgraphs_;
   std::string origin_;
   int64_t work_ = 0;
 };

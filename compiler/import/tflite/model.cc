@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -80,10 +81,29 @@ class Reader {
     }
     if (Length(root_.subgraphs()) == 0) return Damaged("it has no graph");
     for (const fb::Subgraph* table : *root_.subgraphs()) KILN_RETURN_IF_ERROR(ReadSubgraph(*table));
+    KILN_RETURN_IF_ERROR(ReadSignatures());
     return std::move(model_);
   }
 
  private:
+  // No name leads to a signature that has none, repeats one or lacks its subgraph, so those are
+  // passed over.
+  absl::Status ReadSignatures() {
+    model_.entry_points.resize(1);
+    std::set<std::string_view> names = {""};
+    for (uint32_t i = 0; i < Length(root_.signatures()); ++i) {
+      const fb::Signature& table = *root_.signatures()->Get(i);
+      KILN_RETURN_IF_ERROR(CountEntries(int64_t{Length(table.key())} + Length(table.inputs()) +
+                                        Length(table.outputs())));
+      const std::string_view name = Bytes(table.key());
+      if (table.subgraph() >= model_.subgraphs.size() || !names.insert(name).second) continue;
+      const bool is_first = table.subgraph() == 0 && model_.entry_points[0].name.empty();
+      (is_first ? model_.entry_points[0] : model_.entry_points.emplace_back()) = {
+          name, static_cast<int>(table.subgraph()), &table};
+    }
+    return absl::OkStatus();
+  }
+
   absl::Status ReadSubgraph(const fb::Subgraph& table) {
     KILN_RETURN_IF_ERROR(CountEntries(
         kTableEntries * (int64_t{Length(table.tensors())} + Length(table.operators()))));

@@ -57,11 +57,27 @@ struct Subgraph {
   TensorId tensors_end = 0;
 };
 
+// A subgraph that an app may run.
+struct EntryPoint {
+  // Empty if the first subgraph has no signature.
+  std::string_view name;
+  int subgraph = 0;
+  // Null with the name.
+  const fb::Signature* signature = nullptr;
+};
+
 struct Model {
   std::vector<TensorInfo> tensors;
   std::vector<Subgraph> subgraphs;
 
-  const Subgraph& main() const { return subgraphs.front(); }
+  // The first subgraph, and then the other signatures.
+  std::vector<EntryPoint> entry_points;
+
+  // Whether runs of one entry point may change the variables of another.
+  bool shares_state() const { return entry_points.size() > 1; }
+  TensorId FirstTensor(int subgraph) const {
+    return subgraph == 0 ? 0 : subgraphs[subgraph - 1].tensors_end;
+  }
 };
 
 // An operator's place in the model.

@@ -112,12 +112,28 @@ int ModelWriter::EndSubgraph(const std::vector<int32_t>& outputs) {
   return static_cast<int>(subgraphs_.size());
 }
 
+void ModelWriter::AddSignature(const std::string& key, int subgraph, const Aliases& inputs,
+                               const Aliases& outputs) {
+  const auto write = [&](const Aliases& aliases) {
+    std::vector<flatbuffers::Offset<fb::TensorMap>> tables;
+    for (const auto& [name, tensor] : aliases) {
+      tables.push_back(fb::CreateTensorMapDirect(buffer_, name.c_str(), tensor));
+    }
+    return tables;
+  };
+  const auto input_tables = write(inputs);
+  const auto output_tables = write(outputs);
+  signatures_.push_back(
+      fb::CreateSignatureDirect(buffer_, &input_tables, &output_tables, key.c_str(), subgraph));
+}
+
 std::string ModelWriter::Finish(const std::vector<int32_t>& outputs) {
   EndSubgraph(outputs);
   // The main graph comes first.
   std::ranges::rotate(subgraphs_, subgraphs_.end() - 1);
   fb::FinishModelBuffer(
-      buffer_, fb::CreateModelDirect(buffer_, kSchemaVersion, &codes_, &subgraphs_, &buffers_));
+      buffer_, fb::CreateModelDirect(buffer_, kSchemaVersion, &codes_, &subgraphs_, &buffers_,
+                                     signatures_.empty() ? nullptr : &signatures_));
   return {reinterpret_cast<const char*>(buffer_.GetBufferPointer()), buffer_.GetSize()};
 }
 

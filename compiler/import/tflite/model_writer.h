@@ -78,6 +78,10 @@ class ModelWriter {
 
   // Makes all that was added so far a subgraph for operators to call, and returns its number.
   int EndSubgraph(const std::vector<int32_t>& outputs);
+  // Names a subgraph, where 0 is the main graph, and tensors of it by their numbers.
+  using Aliases = std::vector<std::pair<std::string, int>>;
+  void AddSignature(const std::string& key, int subgraph, const Aliases& inputs = {},
+                    const Aliases& outputs = {});
   // The file, with what was added since as its main graph. Call it once.
   std::string Finish(const std::vector<int32_t>& outputs);
 
@@ -87,6 +91,7 @@ class ModelWriter {
   flatbuffers::FlatBufferBuilder buffer_;
   std::vector<flatbuffers::Offset<fb::Buffer>> buffers_ = {fb::CreateBuffer(buffer_)};
   std::vector<flatbuffers::Offset<fb::Subgraph>> subgraphs_;
+  std::vector<flatbuffers::Offset<fb::Signature>> signatures_;
   std::vector<TensorEntry> tensors_;
   std::vector<int32_t> inputs_;
   std::vector<flatbuffers::Offset<fb::OperatorCode>> codes_;

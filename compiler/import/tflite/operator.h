@@ -45,6 +45,7 @@ class Operator {
 
   // Lowers the subgraph that the options name in this place.
   Outputs Call(size_t callee, const std::vector<NodeId>& arguments) const;
+  const std::vector<int>& callees() const { return info_.callees; }
   Resources& resources() const;
 
   // What the file declares about an input or output that is present.

@@ -37,7 +37,7 @@ Outputs If(GraphBuilder& b, const Operator& op) {
 Outputs Composite(GraphBuilder& /*b*/, const Operator& op) { return op.Call(0, op.Inputs()); }
 
 Outputs CallOnce(GraphBuilder& /*b*/, const Operator& op) {
-  op.resources().Initialize([&] { op.Call(0, {}); });
+  op.resources().Initialize(op.callees(), [&] { op.Call(0, {}); });
   return {};
 }
 
@@ -47,7 +47,7 @@ Outputs VarHandle(GraphBuilder& /*b*/, const Operator& op) {
 }
 
 Outputs ReadVariable(GraphBuilder& /*b*/, const Operator& op) {
-  return {op.resources().Read(op.Input(0))};
+  return {op.resources().Read(op.Input(0), op.DeclaredOutput())};
 }
 
 Outputs AssignVariable(GraphBuilder& /*b*/, const Operator& op) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "compiler/lowering/math.h"
 
 namespace kiln::tflite {
@@ -15,40 +17,54 @@ bool IsZeros(const Tensor* constant) {
 }  // namespace
 
 NodeId Resources::Handle(const Key& key) {
-  const int64_t number = numbers_.try_emplace(key, std::ssize(numbers_)).first->second;
-  variables_.resize(numbers_.size());
-  return b_.Integers({number}, {});
+  const auto [entry, is_new] = numbers_.try_emplace(key, std::ssize(numbers_));
+  if (is_new) {
+    const auto& [container, name] = key;
+    const std::string shared_name = absl::StrCat("variable '", std::string(name), "' of container ",
+                                                 container.size(), ":", std::string(container));
+    variables_.push_back({model_.shares_state() ? shared_name : ""});
+  }
+  return b_.Integers({entry->second}, {});
 }
 
-NodeId Resources::Read(NodeId handle) {
-  const std::optional<Variable>* variable = Find(handle);
-  if (variable == nullptr || !*variable)
+NodeId Resources::Read(NodeId handle, const TensorInfo& declared) {
+  Variable* variable = Find(handle);
+  if (variable == nullptr || (!variable->state && !model_.shares_state()))
     return b_.Fail("the variable is read before it is assigned");
-  return (*variable)->value;
+  if (!variable->state) {
+    const DataType stored = DataTypeOf(declared.type).value_or(DataType::kFloat32);
+    const ValueType type = declared.quantization ? ValueType::kFloat : ValueTypeOf(stored);
+    variable->state = variable->value = b_.State(type, declared.shape, variable->shared_name);
+  }
+  return variable->value;
 }
 
 void Resources::Assign(NodeId handle, NodeId value) {
-  std::optional<Variable>* found = Find(handle);
-  if (found == nullptr) return;
-  const bool is_new = !*found;
+  Variable* variable = Find(handle);
+  if (variable == nullptr) return;
+  const bool is_new = !variable->state;
   if (is_new) {
-    const NodeId state = b_.State(b_.type(value), b_.shape(value));
-    *found = {state, state};
+    variable->value = b_.State(b_.type(value), b_.shape(value), variable->shared_name);
   }
-  Variable& variable = **found;
-  // A state starts as zeros by itself.
-  if (initializing_ && is_new && IsZeros(b_.ConstantValue(value))) return;
-  variable.value = initializing_ ? Select(b_, HasRun(), variable.value, value) : value;
-  b_.UpdateState(variable.state, variable.value);
+  const NodeId state = variable->state.emplace(variable->state.value_or(variable->value));
+  if (initializing_) {
+    const std::vector<int> callees = *initializing_;
+    // A state starts as zeros by itself.
+    if (is_new && IsZeros(b_.ConstantValue(value)) && ComesFirstEverywhere(callees)) return;
+    value = Select(b_, HasRun(callees), variable->value, value);
+  }
+  variable->value = value;
+  b_.UpdateState(state, value);
 }
 
-void Resources::Initialize(const std::function<void()>& assignments) {
-  const bool outer = std::exchange(initializing_, true);
+void Resources::Initialize(const std::vector<int>& callees,
+                           const std::function<void()>& assignments) {
+  std::optional<std::vector<int>> outer = std::exchange(initializing_, callees);
   assignments();
-  initializing_ = outer;
+  initializing_ = std::move(outer);
 }
 
-std::optional<Resources::Variable>* Resources::Find(NodeId handle) {
+Resources::Variable* Resources::Find(NodeId handle) {
   const Ints number = b_.ConstantInts(b_.Reshape(handle, {}), "the variable's handle");
   if (b_.ok() && number[0] >= 0 && number[0] < std::ssize(variables_))
     return &variables_[number[0]];
@@ -56,12 +72,23 @@ std::optional<Resources::Variable>* Resources::Find(NodeId handle) {
   return nullptr;
 }
 
-NodeId Resources::HasRun() {
-  if (!has_run_) {
-    has_run_ = b_.State(ValueType::kBool, {});
-    b_.UpdateState(*has_run_, b_.Scalar(1, ValueType::kBool));
+NodeId Resources::HasRun(const std::vector<int>& callees) {
+  const auto [entry, is_new] = has_run_.try_emplace(callees);
+  if (is_new) {
+    const std::string name = absl::StrCat("the call of subgraph ", absl::StrJoin(callees, ", "));
+    entry->second = b_.State(ValueType::kBool, {}, model_.shares_state() ? name : "");
+    b_.UpdateState(entry->second, b_.Scalar(1, ValueType::kBool));
   }
-  return *has_run_;
+  return entry->second;
+}
+
+bool Resources::ComesFirstEverywhere(const std::vector<int>& callees) const {
+  const auto starts_with_it = [&](const EntryPoint& entry) {
+    const std::vector<OperatorInfo>& operators = model_.subgraphs[entry.subgraph].operators;
+    return !operators.empty() && operators[0].name == "CALL_ONCE" &&
+           operators[0].callees == callees;
+  };
+  return !model_.shares_state() || std::ranges::all_of(model_.entry_points, starts_with_it);
 }
 
 }  // namespace kiln::tflite

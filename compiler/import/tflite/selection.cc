@@ -34,7 +34,8 @@ std::vector<Position> AllOperators(const Model& model, int subgraph) {
   return positions;
 }
 
-std::vector<Position> OperatorsBehind(const Model& model, const std::vector<TensorId>& outputs) {
+std::vector<Position> OperatorsBehind(const Model& model, int subgraph,
+                                      const std::vector<TensorId>& outputs) {
   std::vector<bool> needed(model.tensors.size());
   for (const TensorId id : outputs) needed[id] = true;
   const auto is_needed = [&](TensorId id) { return needed[id]; };
@@ -44,14 +45,14 @@ std::vector<Position> OperatorsBehind(const Model& model, const std::vector<Tens
     return tensor.type == fb::TensorType::RESOURCE || (tensor.table->is_variable() && needed[id]);
   };
   std::vector<Position> positions;
-  for (size_t i = model.main().operators.size(); i-- > 0;) {
-    const OperatorInfo& op = model.main().operators[i];
+  for (size_t i = model.subgraphs[subgraph].operators.size(); i-- > 0;) {
+    const OperatorInfo& op = model.subgraphs[subgraph].operators[i];
     // An operator without outputs is there for its effect.
     if (!op.outputs.empty() && std::ranges::none_of(op.outputs, is_needed) &&
         std::ranges::none_of(op.inputs, may_be_updated)) {
       continue;
     }
-    positions.push_back({0, i});
+    positions.push_back({subgraph, i});
     for (const TensorId id : op.inputs) {
       if (id != kOmitted) needed[id] = true;
     }
@@ -62,7 +63,8 @@ std::vector<Position> OperatorsBehind(const Model& model, const std::vector<Tens
 
 absl::Status CheckSupported(const Model& model, std::vector<Position> positions) {
   UnsupportedOperators unsupported;
-  std::set<int> reached = {0};
+  std::set<int> reached;
+  if (!positions.empty()) reached.insert(positions.front().subgraph);
   // The list grows as calls are found.
   for (size_t i = 0; i < positions.size(); ++i) {
     const Position position = positions[i];

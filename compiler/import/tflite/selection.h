@@ -12,8 +12,9 @@ namespace kiln::tflite {
 
 std::vector<Position> AllOperators(const Model& model, int subgraph);
 
-// The main subgraph's operators that compute `outputs`, or may update a variable. In order.
-std::vector<Position> OperatorsBehind(const Model& model, const std::vector<TensorId>& outputs);
+// The subgraph's operators that compute `outputs`, or may update a variable. In order.
+std::vector<Position> OperatorsBehind(const Model& model, int subgraph,
+                                      const std::vector<TensorId>& outputs);
 
 // Lists all that Kiln lacks to run these operators and the subgraphs that they call.
 absl::Status CheckSupported(const Model& model, std::vector<Position> positions);

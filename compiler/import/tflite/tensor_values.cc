@@ -95,7 +95,10 @@ NodeId TensorValues::MakeSource(TensorId id) {
   if (const absl::Status shape = CheckShape(tensor.shape, kMaxModelRank); !shape.ok()) {
     return FailAt(b_, tensor, shape);
   }
-  if (tensor.table->is_variable()) return states_[id].emplace(b_.State(HeldType(id), tensor.shape));
+  if (tensor.table->is_variable()) {
+    const std::string name = model_.shares_state() ? absl::StrCat("tensor ", id) : "";
+    return states_[id].emplace(b_.State(HeldType(id), tensor.shape, name));
+  }
   if (tensor.table->external_buffer() != 0) {
     return FailAt(b_, tensor, absl::UnimplementedError("data in another file is not supported"));
   }

@@ -1,6 +1,7 @@
 #include "compiler/import/tflite/tflite_importer.h"
 
 #include <algorithm>
+#include <map>
 #include <span>
 #include <utility>
 
@@ -12,6 +13,7 @@
 #include "compiler/import/tflite/model.h"
 #include "compiler/import/tflite/operator.h"
 #include "compiler/import/tflite/selection.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -46,9 +48,9 @@ Shape DeclaredShape(const TensorInfo& tensor) {
   return shape;
 }
 
-absl::StatusOr<std::vector<ModelInput>> DeclaredInputs(const Model& model) {
+absl::StatusOr<std::vector<ModelInput>> DeclaredInputs(const Model& model, const Subgraph& graph) {
   std::vector<ModelInput> inputs;
-  for (const TensorId id : model.main().inputs) {
+  for (const TensorId id : graph.inputs) {
     const TensorInfo& tensor = model.tensors[id];
     KILN_RETURN_IF_ERROR(Annotate(CheckShape(tensor.shape, kMaxModelRank),
                                   absl::StrCat("input '", Printable(tensor.name), "'")));
@@ -58,29 +60,74 @@ absl::StatusOr<std::vector<ModelInput>> DeclaredInputs(const Model& model) {
   return inputs;
 }
 
-absl::StatusOr<std::vector<TensorId>> ChooseOutputs(const Model& model,
+// Without those of a dtype that Kiln lacks.
+std::vector<ModelInput> DeclaredPorts(const Model& model, const std::vector<TensorId>& ids) {
+  std::vector<ModelInput> ports;
+  for (const TensorId id : ids) {
+    const TensorInfo& tensor = model.tensors[id];
+    if (const absl::StatusOr<DataType> type = PortType(tensor); type.ok()) {
+      ports.push_back({std::string(tensor.name), *type, DeclaredShape(tensor)});
+    }
+  }
+  return ports;
+}
+
+ModelSignature DescribeEntryPoint(const Model& model, const EntryPoint& entry) {
+  const Subgraph& graph = model.subgraphs[entry.subgraph];
+  const auto aliases = [&](const std::vector<TensorId>& ids, const auto* names) {
+    std::multimap<int64_t, std::string_view> by_tensor;
+    for (uint32_t i = 0; names != nullptr && i < names->size(); ++i) {
+      by_tensor.emplace(int64_t{model.FirstTensor(entry.subgraph)} + names->Get(i)->tensor(),
+                        Bytes(names->Get(i)->name()));
+    }
+    std::vector<std::string> found(ids.size());
+    for (size_t i = 0; i < ids.size(); ++i) {
+      const auto name = by_tensor.lower_bound(ids[i]);
+      if (name != by_tensor.end() && name->first == ids[i])
+        found[i] = by_tensor.extract(name).mapped();
+    }
+    return found;
+  };
+  const fb::Signature* table = entry.signature;
+  return {std::string(entry.name), DeclaredPorts(model, graph.inputs),
+          DeclaredPorts(model, graph.outputs),
+          aliases(graph.inputs, table == nullptr ? nullptr : table->inputs()),
+          aliases(graph.outputs, table == nullptr ? nullptr : table->outputs())};
+}
+
+absl::StatusOr<int> SubgraphOf(const Model& model, const std::string& signature) {
+  std::vector<std::string> names;
+  for (const EntryPoint& entry : model.entry_points) names.emplace_back(entry.name);
+  KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(names, signature));
+  return model.entry_points[index].subgraph;
+}
+
+absl::StatusOr<std::vector<TensorId>> ChooseOutputs(const Model& model, int subgraph,
                                                     const std::vector<std::string>& names) {
-  if (names.empty() && model.main().outputs.empty()) {
+  const Subgraph& graph = model.subgraphs[subgraph];
+  // One signature of several may be there only to assign variables.
+  if (names.empty() && graph.outputs.empty() && !model.shares_state()) {
     return absl::InvalidArgumentError("the model has no outputs");
   }
-  if (names.empty()) return model.main().outputs;
-  const std::span tensors(model.tensors.data(), model.main().tensors_end);
+  if (names.empty()) return graph.outputs;
+  const std::span tensors =
+      std::span(model.tensors).first(graph.tensors_end).subspan(model.FirstTensor(subgraph));
   std::vector<TensorId> outputs;
   for (const std::string& name : names) {
     const auto found = std::ranges::find(tensors, name, &TensorInfo::name);
     if (found == tensors.end()) {
       return absl::InvalidArgumentError(absl::StrCat("the model has no tensor named '", name, "'"));
     }
-    outputs.push_back(static_cast<TensorId>(found - tensors.begin()));
+    outputs.push_back(static_cast<TensorId>(&*found - model.tensors.data()));
   }
   return outputs;
 }
 
-absl::Status AddInputs(const Model& model, const ImportOptions& options, TensorValues& values,
-                       GraphBuilder& b) {
-  KILN_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, DeclaredInputs(model));
+absl::Status AddInputs(const Model& model, const Subgraph& graph, const ImportOptions& options,
+                       TensorValues& values, GraphBuilder& b) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<ModelInput> inputs, DeclaredInputs(model, graph));
   std::vector<Shape> defaults;
-  for (const TensorId id : model.main().inputs) defaults.push_back(model.tensors[id].shape);
+  for (const TensorId id : graph.inputs) defaults.push_back(model.tensors[id].shape);
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!inputs[i].shape.empty() && !defaults[i].empty() && inputs[i].shape[0] < 0)
       defaults[i][0] = 1;
@@ -89,22 +136,25 @@ absl::Status AddInputs(const Model& model, const ImportOptions& options, TensorV
                         BindInputShapes(inputs, options.input_shapes, defaults));
   for (size_t i = 0; i < inputs.size(); ++i) {
     b.SetOrigin(absl::StrCat("input '", Printable(inputs[i].name), "'"));
-    values.Set(model.main().inputs[i], b.Input(inputs[i].name, inputs[i].type, shapes[i]));
+    values.Set(graph.inputs[i], b.Input(inputs[i].name, inputs[i].type, shapes[i]));
   }
   return b.status();
 }
 
 absl::StatusOr<Graph> Import(std::string_view file, const ImportOptions& options) {
   KILN_ASSIGN_OR_RETURN(const Model model, ReadModel(file));
-  KILN_ASSIGN_OR_RETURN(const std::vector<TensorId> outputs, ChooseOutputs(model, options.outputs));
-  const std::vector<Position> positions =
-      options.outputs.empty() ? AllOperators(model, 0) : OperatorsBehind(model, outputs);
+  KILN_ASSIGN_OR_RETURN(const int subgraph, SubgraphOf(model, options.signature));
+  KILN_ASSIGN_OR_RETURN(const std::vector<TensorId> outputs,
+                        ChooseOutputs(model, subgraph, options.outputs));
+  const std::vector<Position> positions = options.outputs.empty()
+                                              ? AllOperators(model, subgraph)
+                                              : OperatorsBehind(model, subgraph, outputs);
   KILN_RETURN_IF_ERROR(CheckSupported(model, positions));
 
   GraphBuilder b;
   TensorValues values(model, file.size(), b);
-  KILN_RETURN_IF_ERROR(AddInputs(model, options, values, b));
-  Lowering(model, values, b).Lower(positions);
+  KILN_RETURN_IF_ERROR(AddInputs(model, model.subgraphs[subgraph], options, values, b));
+  Lowering(model, subgraph, values, b).Lower(positions);
   KILN_RETURN_IF_ERROR(b.status());
   for (const TensorId id : outputs) {
     const TensorInfo& tensor = model.tensors[id];
@@ -132,21 +182,27 @@ absl::StatusOr<std::vector<ModelInput>> ListTfliteInputs(std::string_view file) 
   std::vector<char> storage;
   KILN_ASSIGN_OR_RETURN(const tflite::Model model,
                         tflite::ReadModel(tflite::Aligned(file, storage)));
-  return tflite::DeclaredInputs(model);
+  return tflite::DeclaredInputs(model, model.subgraphs[0]);
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListTfliteOutputs(std::string_view file) {
   std::vector<char> storage;
   KILN_ASSIGN_OR_RETURN(const tflite::Model model,
                         tflite::ReadModel(tflite::Aligned(file, storage)));
-  std::vector<ModelInput> outputs;
-  for (const tflite::TensorId id : model.main().outputs) {
-    const tflite::TensorInfo& tensor = model.tensors[id];
-    if (const absl::StatusOr<DataType> type = tflite::PortType(tensor); type.ok()) {
-      outputs.push_back({std::string(tensor.name), *type, tflite::DeclaredShape(tensor)});
-    }
+  return tflite::DeclaredPorts(model, model.subgraphs[0].outputs);
+}
+
+absl::StatusOr<std::vector<ModelSignature>> ListTfliteSignatures(std::string_view file) {
+  std::vector<char> storage;
+  KILN_ASSIGN_OR_RETURN(const tflite::Model model,
+                        tflite::ReadModel(tflite::Aligned(file, storage)));
+  std::vector<ModelSignature> signatures;
+  for (const tflite::EntryPoint& entry : model.entry_points) {
+    signatures.push_back(signatures.size() < kMostSignatures
+                             ? tflite::DescribeEntryPoint(model, entry)
+                             : ModelSignature{std::string(entry.name)});
   }
-  return outputs;
+  return signatures;
 }
 
 std::vector<std::string> SupportedTfliteOperators() {

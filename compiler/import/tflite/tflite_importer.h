@@ -18,6 +18,7 @@ bool LooksLikeTflite(std::string_view file);
 absl::StatusOr<Graph> ImportTflite(std::string_view file, const ImportOptions& options);
 absl::StatusOr<std::vector<ModelInput>> ListTfliteInputs(std::string_view file);
 absl::StatusOr<std::vector<ModelInput>> ListTfliteOutputs(std::string_view file);
+absl::StatusOr<std::vector<ModelSignature>> ListTfliteSignatures(std::string_view file);
 
 // Sorted. A custom operator is "custom:" and its name.
 std::vector<std::string> SupportedTfliteOperators();

@@ -99,6 +99,8 @@ typedef struct kiln_format {
   // Binds an input's dynamic dimensions, in the model's own order.
   const int64_t* shape;
   size_t rank;
+  // The signature that has the tensor. NULL means the model's first entry point.
+  const char* signature;
 } kiln_format;
 
 typedef struct kiln_load_options {

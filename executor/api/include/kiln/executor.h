@@ -103,6 +103,8 @@ typedef struct kiln_tensor {
   size_t bytes;
   // The exact size of a texture or image; else 0.
   uint32_t width, height;
+  // What the model's signature calls it. Empty if there is none.
+  const char* alias;
 } kiln_tensor;
 
 // Memory of the app's.
@@ -182,6 +184,24 @@ kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
 void kiln_model_free(kiln_model* model);
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index);
 
+// A plan has an entry point for each signature of a .tflite file. A load gives the model of the
+// first: the file's first subgraph. The inputs, outputs and operations of a model are those of its
+// entry point. Its memory and state are those of the whole plan.
+typedef struct kiln_signature {
+  // Empty if the first subgraph has no signature.
+  const char* name;
+  // Why it cannot run; empty if it can.
+  const char* refusal;
+} kiln_signature;
+
+// Every entry point of the model's plan, the first first. NULL past the last.
+const kiln_signature* kiln_model_signature(const kiln_model* model, size_t index);
+
+// Gives a new model for that entry point, on the same weights and state, with nothing bound. It is
+// freed like any other. Such models take turns: each first waits for a run that another has
+// started. KILN_UNIMPLEMENTED gives the refusal of one that cannot run.
+kiln_error* kiln_model_open_signature(kiln_model* model, const char* name, kiln_model** opened);
+
 // The object serves every later run. Kernels use a GPU object in place, so an output's is bound
 // nowhere else. CPU memory is copied by each run, and is Kiln's until that is seen to have
 // finished; an output in CPU memory may be left unbound. A failure leaves the earlier object bound.
@@ -201,7 +221,7 @@ kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished
 // Gives the device so many operations at a time, which lets the app's drawing in between; 0 means
 // all. Starting then enqueues only the first of them, and each wait moves the run on.
 void kiln_model_limit_work(kiln_model* model, uint32_t operations);
-// Zeroes the values that a recurrent model carries from run to run.
+// Zeroes the values that a recurrent model carries from run to run, for all its signatures.
 kiln_error* kiln_model_reset_state(kiln_model* model);
 
 // Bytes on the device.

@@ -136,6 +136,13 @@ class Model {
   std::vector<kiln_tensor> outputs() const {
     return internal::List(kiln_model_tensor, get(), KILN_OUTPUT);
   }
+  std::vector<kiln_signature> signatures() const {
+    return internal::List(kiln_model_signature, get());
+  }
+  // A model for that entry point, on the same weights and state.
+  Model OpenSignature(const std::string& name) {
+    return Model(internal::Get<kiln_model*>(kiln_model_open_signature, get(), name.c_str()));
+  }
   kiln_memory memory() const { return *kiln_model_memory(get()); }
   kiln_model* get() const { return model_.get(); }
 
