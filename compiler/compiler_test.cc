@@ -118,14 +118,13 @@ TEST(Plans, HalfPrecisionHalvesTheArenaAndTheWeights) {
   }
 }
 
-TEST(Plans, WeightsTakeTheNarrowestTypeThatHoldsThemExactly) {
+TEST(Plans, FloatWeightsBecomeHalvesWhereThatIsExact) {
   const auto bytes_per_weight = [](float first, float step) {
     const auto product = [&](GraphBuilder& b) {
       return std::vector{b.MatMul(FloatInput(b, {1, 64}), Weights(b, {64, 64}, first, step))};
     };
     return BytesIn(PlanOf(product, H100()), BufferRole::kConstants) / 64 / 64;
   };
-  EXPECT_EQ(bytes_per_weight(-50, 1), 1);
   EXPECT_EQ(bytes_per_weight(0.125F, 4.25F / 8), 2);
   EXPECT_EQ(bytes_per_weight(0.001F, 0.003F), 4);
 }

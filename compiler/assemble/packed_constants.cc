@@ -10,10 +10,7 @@ namespace {
 
 // Ints are copied through `row` as they are.
 void PackRow(const Slot& slot, std::span<const float> row, char* to) {
-  if (slot.storage == DataType::kUint8) {
-    for (const float value : row)
-      *to++ = static_cast<char>(static_cast<int>(value) - slot.byte_offset);
-  } else if (slot.storage == DataType::kFloat16) {
+  if (slot.storage == DataType::kFloat16) {
     for (const float value : row) {
       const uint16_t half = FloatToHalf(value);
       std::memcpy(to, &half, sizeof(half));
@@ -24,7 +21,20 @@ void PackRow(const Slot& slot, std::span<const float> row, char* to) {
   }
 }
 
+std::string_view Repack(const Slot& slot, const PackedTensor& weights, std::string& storage) {
+  const auto size = static_cast<size_t>(slot.bytes());
+  const bool fills_slot = slot.extents == weights.shape() &&
+                          ElementCount(slot.extents) * slot.element_bits() == 8 * slot.bytes();
+  if (fills_slot && slot.code_offset == 0 && weights.IsRowMajor()) {
+    return {reinterpret_cast<const char*>(weights.storage().data()), size};
+  }
+  storage.resize(size);
+  weights.WriteUnsigned(slot.extents, reinterpret_cast<uint8_t*>(storage.data()));
+  return storage;
+}
+
 std::string_view Pack(const Slot& slot, const Node& node, std::string& storage) {
+  if (const PackedTensor* weights = PackedValue(node)) return Repack(slot, *weights, storage);
   const Tensor& tensor = *node.As<op::Constant>()->tensor;
   const bool is_padded = slot.extents != node.shape;
   if (!is_padded && slot.storage == tensor.type) {

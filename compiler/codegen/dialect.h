@@ -91,6 +91,8 @@ class Dialect {
                                     const std::string& value) const = 0;
   virtual std::string FromHalves(int lanes, const std::string& value) const = 0;
   virtual std::string FloatFromBits(uint32_t bits) const = 0;
+  // The float of which the int $0 is the upper half.
+  virtual Formula FromBfloat16() const = 0;
   // `type` is that of the last operand.
   virtual Formula FormulaFor(ScalarOp op, ValueType type) const = 0;
   // `index / divisor` or `index % divisor` as an int, computed unsigned.

@@ -169,6 +169,8 @@ class Glsl final : public Dialect {
     return absl::StrCat("uintBitsToFloat(0x", absl::Hex(bits), "u)");
   }
 
+  Formula FromBfloat16() const override { return {"intBitsToFloat($0 << 16)", true}; }
+
   Formula FormulaFor(ScalarOp op, ValueType type) const override { return GlslFormula(op, type); }
 
   std::string Unsigned(const std::string& index, char op, int64_t divisor) const override {

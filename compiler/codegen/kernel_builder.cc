@@ -260,6 +260,29 @@ Expr KernelBuilder::Load(int tensor, const Index& element, ValueType type, int l
   return value.type == type ? value : Let(type, lanes, dialect_.Cast(type, lanes, value.text));
 }
 
+Expr KernelBuilder::LoadFields(int tensor, const Index& element, int bits, ValueType type,
+                               int lanes) {
+  constexpr int kWordBits = 32;
+  constexpr ValueType kInt = ValueType::kInt;
+  const int per_word = kWordBits / bits;
+  const Index first = element / lanes * lanes;
+  Expr words = Load(tensor, first / per_word, kInt, 1);
+  Expr shifts = Let(kInt, 1, Print(first % per_word * bits));
+  if (lanes > per_word) {
+    const Expr second = Load(tensor, first / per_word + 1, kInt, 1);
+    words = Pack({words, words, second, second});
+  }
+  if (lanes > 1) {
+    std::array<Expr, kLanes> steps;
+    for (int lane = 0; lane < kLanes; ++lane) steps[lane] = Literal(lane * bits % kWordBits, kInt);
+    shifts = Instantiate({"$0 + $1", true}, kInt, {shifts, Pack(steps)});
+  }
+  Expr fields =
+      Instantiate({"($0 >> $1) & $2", true}, kInt, {words, shifts, Literal((1 << bits) - 1, kInt)});
+  if (bits == 16) return Instantiate(dialect_.FromBfloat16(), type, {fields});
+  return type == kInt ? fields : Let(type, lanes, dialect_.Cast(type, lanes, fields.text));
+}
+
 void KernelBuilder::Store(int tensor, const Index& element, const Expr& value, int lanes) {
   TensorArgument& argument = parts_.tensors[tensor];
   argument.is_written = true;

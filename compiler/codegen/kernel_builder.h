@@ -91,6 +91,9 @@ class KernelBuilder {
   int AddTensor(TensorArgument tensor);
   // `element` is rounded down to a multiple of `lanes`, which is kLanes for an image.
   Expr Load(int tensor, const Index& element, ValueType type, int lanes);
+  // The same from words of kInt32 that hold elements of `bits` each, the first in the lowest bits.
+  // Elements of 16 bits are bfloat16s, and others unsigned integers.
+  Expr LoadFields(int tensor, const Index& element, int bits, ValueType type, int lanes);
   void Store(int tensor, const Index& element, const Expr& value, int lanes);
 
   const std::vector<int>& bindings() const { return parts_.bindings; }

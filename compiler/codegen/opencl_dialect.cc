@@ -137,6 +137,8 @@ class OpenCl final : public Dialect {
     return absl::StrCat("as_float(0x", absl::Hex(bits), "u)");
   }
 
+  Formula FromBfloat16() const override { return {"as_float(as_uint($0) << 16)"}; }
+
   Formula FormulaFor(ScalarOp op, ValueType type) const override {
     return type == ValueType::kFloat ? FloatFormula(op) : IntFormula(op, type);
   }

@@ -1,5 +1,6 @@
 // The builder's errors, sources, folding and Finish. Views are in builder_views.cc, the
-// primitives that compute in builder_compute.cc, and checks in builder_checks.cc.
+// primitives that compute in builder_compute.cc, packed constants in builder_packed.cc, and checks
+// in builder_checks.cc.
 #include "compiler/graph/builder.h"
 
 #include <algorithm>
@@ -65,7 +66,7 @@ const Tensor* GraphBuilder::ConstantValue(NodeId id) const {
 }
 
 Ints GraphBuilder::ConstantInts(NodeId id, const std::string& what) {
-  if (ConstantValue(id) == nullptr) {
+  if (!IsConstant(id)) {
     Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
   }
   const NodeId converted = Map(ScalarOp::kToDouble, {id});
@@ -78,10 +79,10 @@ Ints GraphBuilder::ConstantInts(NodeId id, const std::string& what) {
 }
 
 std::vector<float> GraphBuilder::ConstantFloats(NodeId id, const std::string& what) {
-  if (ConstantValue(id) == nullptr) {
+  if (!IsConstant(id)) {
     Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
   }
-  const NodeId converted = Map(ScalarOp::kToFloat, {id});
+  const NodeId converted = Unpacked(Map(ScalarOp::kToFloat, {id}));
   if (!ok()) return {};
   const auto values = ConstantValue(converted)->As<float>();
   return {values.begin(), values.end()};
@@ -145,12 +146,11 @@ NodeId GraphBuilder::Constant(Tensor tensor) {
     return Fail(absl::StrCat("a constant of ", Name(tensor.type), ToString(tensor.shape),
                              " cannot have ", tensor.bytes.size(), " bytes"));
   }
-  const ValueType type = ValueTypeOf(tensor.type);
-  constant_bytes_ += ElementCount(tensor.shape) * SizeOf(HostTypeOf(type));
-  if (constant_bytes_ > kMaxConstantBytes) {
-    return Fail(absl::StrCat("the constants are over the limit of ", kMaxConstantBytes, " bytes"),
-                absl::StatusCode::kResourceExhausted);
+  if (const std::optional<Encoding> encoding = EncodingOf(tensor.type)) {
+    return Constant(PackedTensor::Owning(*encoding, tensor.shape, std::move(tensor.bytes)));
   }
+  const ValueType type = ValueTypeOf(tensor.type);
+  if (!CountConstant(ElementCount(tensor.shape) * SizeOf(HostTypeOf(type)))) return kPlaceholder;
   if (tensor.type == HostTypeOf(type)) return Append(ConstantNode(type, std::move(tensor)));
   absl::StatusOr<Tensor> converted = Convert(tensor, HostTypeOf(type));
   if (!Check(converted.status())) return kPlaceholder;
@@ -158,6 +158,25 @@ NodeId GraphBuilder::Constant(Tensor tensor) {
     for (int32_t& value : converted->As<int32_t>()) value = value != 0 ? 1 : 0;
   }
   return Append(ConstantNode(type, *std::move(converted)));
+}
+
+bool GraphBuilder::CountConstant(int64_t bytes) {
+  constant_bytes_ += bytes;
+  if (constant_bytes_ > kMaxConstantBytes) {
+    Fail(absl::StrCat("the constants are over the limit of ", kMaxConstantBytes, " bytes"),
+         absl::StatusCode::kResourceExhausted);
+  }
+  return ok();
+}
+
+NodeId GraphBuilder::Unpacked(NodeId constant) {
+  if (!IsPacked(node(constant))) return constant;
+  const auto elements = static_cast<double>(ElementCount(node(constant).shape));
+  if (!CountFolding(elements * sizeof(float), elements)) return kPlaceholder;
+  return Append({op::Constant{EvaluateConstant(graph_, node(constant))},
+                 {},
+                 type(constant),
+                 shape(constant)});
 }
 
 NodeId GraphBuilder::Floats(const std::vector<float>& values, Shape shape) {
@@ -194,6 +213,9 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   if (operands.empty()) return Fail("inputs and states cannot be copied");
   const NodeId x = operands.front();
   const NodeId y = operands.back();
+  if (const auto* dequantize = node.As<op::Dequantize>()) {
+    return Dequantize(x, operands[1], y, dequantize->block);
+  }
   if (const auto* view = node.As<op::Transpose>()) return Transpose(x, view->permutation);
   if (const auto* slice = node.As<op::Slice>()) {
     return Slice(x, slice->start, slice->step, node.shape, slice->fill);
@@ -220,30 +242,54 @@ NodeId GraphBuilder::Emit(Node node, double steps_per_element) {
 bool GraphBuilder::ShouldFold(const Node& node) const {
   int64_t operand_elements = 0;
   for (const NodeId operand : node.operands) {
-    if (ConstantValue(operand) == nullptr) return false;
+    if (!IsConstant(operand)) return false;
     operand_elements += ElementCount(graph_[operand].shape);
+  }
+  if (node.Is<op::Dequantize>()) {
+    const auto is_dense = [&](NodeId id) {
+      return ElementCount(graph_[id].shape) * kFewestCodesPerScale > ElementCount(node.shape);
+    };
+    return !IsPacked(graph_[node.operands[0]]) || is_dense(node.operands[1]) ||
+           is_dense(node.operands[2]);
   }
   return ElementCount(node.shape) <= std::max(kSmallResult, kMaxFoldingGrowth * operand_elements);
 }
 
+bool GraphBuilder::CountFolding(double bytes, double steps) {
+  folded_bytes_ += bytes;
+  folding_steps_ += steps;
+  if (folded_bytes_ > kMaxFoldedBytes) {
+    Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldedBytes, " bytes"),
+         absl::StatusCode::kResourceExhausted);
+  }
+  if (folding_steps_ > kMaxFoldingSteps) {
+    Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldingSteps, " steps"),
+         absl::StatusCode::kResourceExhausted);
+  }
+  return ok();
+}
+
 NodeId GraphBuilder::Fold(const Node& node, double steps_per_element) {
-  if (node.Is<op::Reshape>()) {
+  double packed_elements = 0;
+  for (const NodeId id : node.operands) {
+    if (IsPacked(graph_[id])) packed_elements += static_cast<double>(ElementCount(shape(id)));
+  }
+  if (packed_elements > 0) {
+    if (const std::optional<NodeId> packed = FoldPacked(node)) return *packed;
+  } else if (node.Is<op::Reshape>()) {
     return Append({graph_[node.operands[0]].primitive, {}, node.type, node.shape});
   }
   const auto elements = static_cast<double>(ElementCount(node.shape));
-  folded_bytes_ += elements * SizeOf(HostTypeOf(node.type));
-  folding_steps_ += elements * steps_per_element;
-  if (folded_bytes_ > kMaxFoldedBytes) {
-    return Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldedBytes, " bytes"),
-                absl::StatusCode::kResourceExhausted);
+  if (!CountFolding(elements * SizeOf(HostTypeOf(node.type)),
+                    elements * steps_per_element + packed_elements)) {
+    return kPlaceholder;
   }
-  if (folding_steps_ > kMaxFoldingSteps) {
-    return Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldingSteps, " steps"),
-                absl::StatusCode::kResourceExhausted);
-  }
+  std::vector<std::shared_ptr<const Tensor>> values;
   std::vector<const Tensor*> operands;
   operands.reserve(node.operands.size());
-  for (const NodeId operand : node.operands) operands.push_back(ConstantValue(operand));
+  for (const NodeId id : node.operands) {
+    operands.push_back(values.emplace_back(EvaluateConstant(graph_, graph_[id])).get());
+  }
   return Append(ConstantNode(node.type, EvaluateNode(graph_, node, operands)));
 }
 

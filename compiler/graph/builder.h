@@ -19,6 +19,9 @@ namespace kiln {
 // A node whose operands are all constants is folded at once, unless it would be much larger than
 // they are, so shape arithmetic can be read back with ConstantValue. Axes may be negative. An int
 // becomes a long where it meets one.
+//
+// Packed constants stay packed through views, casts to float and dequantisation. Folding any other
+// node unpacks them.
 class GraphBuilder {
  public:
   GraphBuilder();
@@ -40,8 +43,10 @@ class GraphBuilder {
   int64_t extent(NodeId id, int64_t axis);
   // The axis counted from the front. A bad axis is an error and gives 0.
   int Axis(int64_t axis, int rank);
-  // Null unless the node is a constant. Reshaped constants share one tensor, so take the shape from
-  // the node.
+  // Whether the node's value is known, packed or not.
+  bool IsConstant(NodeId id) const { return node(id).Is<op::Constant, op::Dequantize>(); }
+  // Null unless the node is a constant that is not packed. Reshaped constants share one tensor, so
+  // take the shape from the node.
   const Tensor* ConstantValue(NodeId id) const;
   // The elements of a constant of any type. Otherwise an Unimplemented error saying that `what`
   // must be known when compiling, and an empty list. Ints saturate at 32 bits: no shape or position
@@ -68,8 +73,16 @@ class GraphBuilder {
   // For a pass, in place of FailRunIf.
   void AdoptChecks(GraphChecks checks);
 
-  // Of any DataType. A uint64 of 2^63 or more is an error.
+  // Of any DataType. A uint64 of 2^63 or more is an error. A type with an Encoding is packed.
   NodeId Constant(Tensor tensor);
+  // Ints or floats, by the encoding. Its shape has passed CheckShape. A small one is unpacked.
+  NodeId Constant(PackedTensor tensor);
+  // See op::Dequantize. The operands are constants of any type, and may lack leading axes.
+  NodeId Dequantize(NodeId codes, NodeId scales, NodeId zero_points, Ints block);
+  // A constant as one that has a ConstantValue.
+  NodeId Unpacked(NodeId constant);
+  // A Gather from a constant that is folded however much it grows. There is at least one index.
+  NodeId Pick(NodeId constant, int axis, const Ints& indices);
   NodeId Floats(const std::vector<float>& values, Shape shape);
   // Ints, which the values must fit.
   NodeId Integers(const Ints& values, Shape shape);
@@ -127,6 +140,14 @@ class GraphBuilder {
   NodeId Emit(Node node, double steps_per_element = 1);
   bool ShouldFold(const Node& node) const;
   NodeId Fold(const Node& node, double steps_per_element);
+  // Unset if the result cannot stay packed.
+  std::optional<NodeId> FoldPacked(const Node& node);
+  // These add to what the limits bound, and return ok().
+  bool CountConstant(int64_t bytes);
+  bool CountFolding(double bytes, double steps);
+  NodeId AppendPacked(PackedTensor tensor, ValueType type);
+  // Scales or zero points as op::Dequantize takes them. Equal ones become one.
+  NodeId BlockParameter(NodeId parameter, const Shape& grid);
   // A node without an origin gets the current one.
   NodeId Append(Node node);
 

@@ -3,7 +3,6 @@
 #include <functional>
 #include <string>
 
-#include "compiler/graph/byte_weights.h"
 #include "compiler/graph/interval.h"
 #include "compiler/graph/limits.h"
 #include "compiler/graph/testing.h"
@@ -132,13 +131,6 @@ TEST(Builder, DropsWhatNoOutputNeeds) {
             "input 'x' float32 %0\ninput 'x' float32 %1\n"
             "%0 = float[3] input\n%1 = float[2] input\n%2 = float[3] neg %0\n"
             "output 'y' float32 %2\n");
-}
-
-TEST(ByteOffset, IsTheLeastOfWholeNumbersThatFitAByte) {
-  EXPECT_EQ(ByteOffset(Floats{127, -128, 0}), -128);
-  EXPECT_EQ(ByteOffset(Floats{128, -128}), std::nullopt);
-  EXPECT_EQ(ByteOffset(Floats{1, 0.5}), std::nullopt);
-  EXPECT_EQ(ByteOffset(Floats{3e9}), std::nullopt);
 }
 
 TEST(InsideInterval, HoldsThePositionsInside) {

@@ -52,6 +52,7 @@ double RealFunction(ScalarOp op, double x, double y);
 using Arguments = std::span<const Argument>;
 
 void Evaluate(const op::Map& map, Arguments arguments, Tensor& result);
+void Evaluate(const op::Dequantize& dequantize, Arguments arguments, Tensor& result);
 
 void Evaluate(const op::Reshape& reshape, Arguments arguments, Tensor& result);
 void Evaluate(const op::Transpose& transpose, Arguments arguments, Tensor& result);

@@ -70,6 +70,9 @@ class Backward {
     }
   }
 
+  // The operands are the form in which weights are stored, so the way back ends here.
+  void operator()(const op::Dequantize& /*dequantize*/) const {}
+
   // The same view of the elements' numbers says where each came from.
   template <typename View>
   void operator()(const View& view) const {

@@ -17,6 +17,9 @@ std::string Describe(const Window& window) {
 std::string Describe(const op::Input& /*input*/) { return "input"; }
 std::string Describe(const op::State& /*state*/) { return "state"; }
 std::string Describe(const op::Constant& /*constant*/) { return "constant"; }
+std::string Describe(const op::Dequantize& dequantize) {
+  return absl::StrCat("dequantize block=", ToString(dequantize.block));
+}
 std::string Describe(const op::Map& map) { return Name(map.op); }
 std::string Describe(const op::Reshape& /*reshape*/) { return "reshape"; }
 std::string Describe(const op::Transpose& transpose) {
@@ -48,6 +51,9 @@ std::string Describe(const Node& node) {
   for (const NodeId operand : node.operands) absl::StrAppend(&text, " %", operand.index);
   if (const auto* constant = node.As<op::Constant>(); constant && ElementCount(node.shape) == 1) {
     absl::StrAppend(&text, " ", FirstElement(*constant->tensor));
+  }
+  if (const PackedTensor* packed = PackedValue(node)) {
+    absl::StrAppend(&text, " ", Name(packed->encoding()));
   }
   if (!node.origin.empty()) absl::StrAppend(&text, "  # ", node.origin);
   return text;
@@ -88,6 +94,23 @@ double FirstElement(const Tensor& tensor) {
   double value = 0;
   Convert(tensor.type, tensor.bytes.data(), DataType::kFloat64, &value, 1).IgnoreError();
   return value;
+}
+
+const PackedTensor* PackedValue(const Node& node) {
+  const auto* constant = node.As<op::Constant>();
+  return constant == nullptr ? nullptr : constant->packed.get();
+}
+
+bool IsPacked(const Node& node) {
+  return node.Is<op::Dequantize>() || PackedValue(node) != nullptr;
+}
+
+Shape BlockGrid(const Shape& shape, const Ints& block) {
+  Shape grid = shape;
+  for (size_t axis = 0; axis < grid.size(); ++axis) {
+    if (grid[axis] > 0) grid[axis] = (grid[axis] - 1) / block[axis] + 1;
+  }
+  return grid;
 }
 
 std::string ToString(const Primitive& primitive) {

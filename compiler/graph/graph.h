@@ -8,6 +8,7 @@
 #include <variant>
 #include <vector>
 
+#include "compiler/graph/packed_tensor.h"
 #include "compiler/graph/scalar_op.h"
 #include "plan_format/plan/tensor.h"
 
@@ -43,10 +44,21 @@ struct State {
   // If it has one, the model's other entry points may read and change it between runs.
   std::string shared_name;
 };
-// The tensor has the HostTypeOf the node's type, and a bool is 0 or 1. Only the bytes count: the
-// node has the shape.
+// One of the two is set.
 struct Constant {
+  // It has the HostTypeOf the node's type, and a bool is 0 or 1. Only the bytes count: the node has
+  // the shape.
   std::shared_ptr<const Tensor> tensor;
+  // Floats or ints, in the node's shape. Never a single one.
+  std::shared_ptr<const PackedTensor> packed;
+};
+
+// Quantised weights: (code - zero point) * scale. Operands: the codes, scales and zero points, all
+// float op::Constants of one rank. The codes are cut into blocks of `block`, of which the last on
+// an axis may be short. On each axis, the other two have one element, or one for each block.
+struct Dequantize {
+  // The whole extent on an axis along which neither changes.
+  Ints block;
 };
 
 // Operands have the result's rank, and each of their extents is the result's or 1.
@@ -104,9 +116,9 @@ struct Scan {
 
 }  // namespace op
 
-using Primitive =
-    std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape, op::Transpose, op::Slice,
-                 op::Concat, op::Gather, op::Conv, op::MatMul, op::Reduce, op::Pool, op::Scan>;
+using Primitive = std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape,
+                               op::Transpose, op::Slice, op::Concat, op::Gather, op::Conv,
+                               op::MatMul, op::Reduce, op::Pool, op::Scan, op::Dequantize>;
 
 struct Node {
   Primitive primitive;
@@ -184,6 +196,16 @@ ValueType ValueTypeOf(DataType type);
 DataType HostTypeOf(ValueType type);
 // The first element of such a tensor. A long beyond 2^53 is rounded.
 double FirstElement(const Tensor& tensor);
+
+// Null unless the node is a packed op::Constant.
+const PackedTensor* PackedValue(const Node& node);
+// Whether the node is weights that only a kernel's load unpacks: a packed op::Constant or an
+// op::Dequantize.
+bool IsPacked(const Node& node);
+// The blocks along each axis.
+Shape BlockGrid(const Shape& shape, const Ints& block);
+// Weights with more scales or zero points than this allows are held as floats.
+inline constexpr int64_t kFewestCodesPerScale = 4;
 
 // "conv size=[3, 3] ...": the primitive and all its attributes, but not a constant's value.
 std::string ToString(const Primitive& primitive);

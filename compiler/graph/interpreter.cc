@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/evaluate.h"
+#include "compiler/graph/large_weights.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -56,6 +57,19 @@ Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor
   return result;
 }
 
+Tensor Unpack(const Graph& graph, const Node& node) {
+  if (const PackedTensor* packed = PackedValue(node)) return packed->Unpack(HostTypeOf(node.type));
+  const auto codes = EvaluateConstant(graph, graph[node.operands[0]]);
+  const auto scales = EvaluateConstant(graph, graph[node.operands[1]]);
+  const auto zero_points = EvaluateConstant(graph, graph[node.operands[2]]);
+  return EvaluateNode(graph, node, std::array{codes.get(), scales.get(), zero_points.get()});
+}
+
+std::shared_ptr<const Tensor> EvaluateConstant(const Graph& graph, const Node& node) {
+  if (IsPacked(node)) return std::make_shared<Tensor>(Unpack(graph, node));
+  return std::get<op::Constant>(node.primitive).tensor;
+}
+
 Interpreter::Interpreter(const Graph& graph) : graph_(graph), last_use_(graph.size()) {
   for (int i = 0; i < graph.size(); ++i) {
     for (const NodeId operand : graph.nodes()[i].operands) last_use_[operand.index] = i;
@@ -98,20 +112,22 @@ void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const 
   std::vector<const Tensor*> operands;
   for (int i = 0; i < graph_.size(); ++i) {
     const Node& node = graph_.nodes()[i];
-    if (const auto* constant = node.As<op::Constant>()) {
-      values[i] = constant->tensor;
+    if (node.Is<op::Constant>() || IsLargeWeights(node)) {
+      const bool is_result = last_use_[i] == graph_.size();
+      if (is_result || !IsLargeWeights(node)) values[i] = EvaluateConstant(graph_, node);
     } else if (!node.operands.empty()) {
       operands.clear();
       for (const NodeId operand : node.operands) operands.push_back(values[operand.index].get());
-      values[i] = std::make_shared<Tensor>(EvaluateNode(graph_, node, operands));
-    }
-    if (observer) {
-      auto seen = std::make_shared<Tensor>(WithShape(*values[i], node.shape));
-      observer(node, *seen);
-      values[i] = std::move(seen);
+      values[i] =
+          std::make_shared<Tensor>(EvaluateWithLargeWeights(graph_, node, operands, observer));
     }
     for (const NodeId operand : node.operands) {
       if (last_use_[operand.index] == i) values[operand.index].reset();
+    }
+    if (observer && values[i]) {
+      auto seen = std::make_shared<Tensor>(WithShape(*values[i], node.shape));
+      observer(node, *seen);
+      values[i] = std::move(seen);
     }
   }
 }

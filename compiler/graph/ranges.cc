@@ -58,6 +58,10 @@ ValueRange OfElements(std::span<const T> elements) {
 }
 
 ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueRange>& ranges) {
+  if (const PackedTensor* packed = PackedValue(node)) {
+    const double least = LeastOf(packed->encoding());
+    return {least, least + (1 << BitsOf(packed->encoding())) - 1};
+  }
   if (const auto* constant = node.As<op::Constant>()) {
     const Tensor& tensor = *constant->tensor;
     return node.type == ValueType::kLong ? OfElements(tensor.As<int64_t>())

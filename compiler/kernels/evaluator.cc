@@ -73,6 +73,7 @@ Expr Evaluator::Compute(NodeId id, const Place& place) {
     for (const NodeId operand : node.operands) operands.push_back(Value(operand, place));
     return builder_.Apply(map->op, operands);
   }
+  if (node.Is<op::Dequantize>()) return ComputeDequantize(node, place);
   if (place.is_vector && !ReadsVectors(id)) {
     std::array<Expr, kLanes> lanes;
     for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = Value(id, place.Lane(lane, node.shape));
@@ -108,6 +109,34 @@ bool Evaluator::ReadsVectors(NodeId id) const {
     if (!KeepsVectors(graph_, {id, i})) return false;
   }
   return true;
+}
+
+Expr Evaluator::ComputeDequantize(const Node& node, const Place& place) {
+  Expr value = Value(node.operands[0], place);
+  for (const auto& [op, parameter] :
+       {std::pair(ScalarOp::kSub, node.operands[2]), std::pair(ScalarOp::kMul, node.operands[1])}) {
+    const Node& known = graph_[parameter];
+    const double neutral = op == ScalarOp::kMul ? 1 : 0;
+    if (IsLiteral(known) && FirstElement(*known.As<op::Constant>()->tensor) == neutral) continue;
+    value = builder_.Apply(op, {value, BlockParameter(parameter, node, place)});
+  }
+  return value;
+}
+
+// The scales or zero points of the weights at `place`. Neighbours in a block share one load.
+Expr Evaluator::BlockParameter(NodeId parameter, const Node& node, const Place& place) {
+  const Ints& block = std::get<op::Dequantize>(node.primitive).block;
+  if (place.is_vector && HasVectors(graph_[parameter].shape) && block.back() > 1 &&
+      block.back() % kLanes != 0) {
+    std::array<Expr, kLanes> lanes;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      lanes[lane] = BlockParameter(parameter, node, place.Lane(lane, node.shape));
+    }
+    return builder_.Pack(lanes);
+  }
+  Place source = {place.at, place.is_vector && block.back() == 1};
+  for (int axis = 0; axis < node.rank(); ++axis) source.at[axis] = place.at[axis] / block[axis];
+  return Value(parameter, source);
 }
 
 Expr Evaluator::ComputeSlice(const Node& node, const Place& place) {

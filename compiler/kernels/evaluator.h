@@ -30,6 +30,8 @@ class Evaluator {
   uint64_t Normalise(NodeId id, Place& place) const;
   Expr Compute(NodeId id, const Place& place);
   bool ReadsVectors(NodeId id) const;
+  Expr ComputeDequantize(const Node& node, const Place& place);
+  Expr BlockParameter(NodeId parameter, const Node& node, const Place& place);
   Expr ComputeSlice(const Node& node, const Place& place);
   Expr ComputeConcat(NodeId id, const Place& place);
   Expr ComputeGather(const Node& node, const Place& place);

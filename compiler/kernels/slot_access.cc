@@ -85,10 +85,13 @@ Expr SlotAccess::Load(SlotId id, const Place& place) {
   }
   const Index element = ElementAt(slot, place.at);
   const int lanes = slot.type == StorageType::kBuffer ? place.lanes() : kLanes;
-  Expr value = builder_.Load(ArgumentFor(id), element, partition_.graph[slot.node].type, lanes);
+  const ValueType type = partition_.graph[slot.node].type;
+  Expr value = slot.field_bits > 0
+                   ? builder_.LoadFields(ArgumentFor(id), element, slot.field_bits, type, lanes)
+                   : builder_.Load(ArgumentFor(id), element, type, lanes);
   if (lanes > place.lanes()) value = LaneAt(value, element);
-  if (slot.byte_offset == 0) return value;
-  return builder_.Apply(ScalarOp::kAdd, {value, builder_.Literal(slot.byte_offset)});
+  if (slot.code_offset == 0) return value;
+  return builder_.Apply(ScalarOp::kAdd, {value, builder_.Literal(slot.code_offset, type)});
 }
 
 Expr SlotAccess::WithZeroPadding(const Expr& value, const Place& place, const Shape& shape) {

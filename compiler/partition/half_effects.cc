@@ -6,6 +6,7 @@
 
 #include "compiler/graph/gradient.h"
 #include "compiler/graph/interpreter.h"
+#include "compiler/graph/large_weights.h"
 #include "plan_format/support/half.h"
 
 namespace kiln {
@@ -19,6 +20,7 @@ bool IsAffordable(const Graph& graph) {
   double steps = 0;
   double elements = 0;
   for (const Node& node : graph.nodes()) {
+    if (node.Is<op::Dequantize>()) continue;
     const auto count = static_cast<double>(ElementCount(node.shape));
     // A constant is in memory already, but its gradient is not.
     elements += node.Is<op::Constant>() ? count / 2 : count;
@@ -72,19 +74,24 @@ class Probe {
     values_[id.index] = std::move(tensor);
   }
 
-  std::vector<const Tensor*> OperandsOf(const Node& node) const {
-    std::vector<const Tensor*> operands;
-    operands.reserve(node.operands.size());
-    for (const NodeId operand : node.operands) operands.push_back(values_[operand.index].get());
-    return operands;
+  // Large weights are unpacked for one step at a time.
+  std::shared_ptr<const Tensor> ValueOf(NodeId id) const {
+    return values_[id.index] ? values_[id.index] : EvaluateConstant(graph_, graph_[id]);
   }
 
   // States and high words are zeros, as a source evaluates.
   void Evaluate(NodeId id) {
     const Node& node = graph_[id];
     std::shared_ptr<const Tensor>& value = values_[id.index];
-    if (const auto* constant = node.As<op::Constant>()) value = constant->tensor;
-    if (!value) value = std::make_shared<Tensor>(EvaluateNode(graph_, node, OperandsOf(node)));
+    if (IsLargeWeights(node) || value) return;
+    if (node.Is<op::Constant>()) {
+      value = EvaluateConstant(graph_, node);
+      return;
+    }
+    std::vector<const Tensor*> operands;
+    operands.reserve(node.operands.size());
+    for (const NodeId operand : node.operands) operands.push_back(values_[operand.index].get());
+    value = std::make_shared<Tensor>(EvaluateWithLargeWeights(graph_, node, operands));
   }
 
   std::span<float> GradientOf(NodeId id) {
@@ -97,7 +104,8 @@ class Probe {
   void SeedGradient(NodeId output) {
     if (graph_[output].type != ValueType::kFloat) return;
     double squares = 0;
-    for (const double value : values_[output.index]->As<float>()) {
+    const std::shared_ptr<const Tensor> values = ValueOf(output);
+    for (const double value : values->As<float>()) {
       if (std::isfinite(value)) squares += value * value;
     }
     const auto weight = static_cast<float>(1 / std::max(std::sqrt(squares), 1e-30));
@@ -108,7 +116,9 @@ class Probe {
   void StepBack(NodeId id) {
     const Node& node = graph_[id];
     if (node.type != ValueType::kFloat) return;
-    const std::shared_ptr<const Tensor> value = std::move(values_[id.index]);
+    if (IsLargeWeights(node) && gradients_[id.index].empty()) return;
+    const std::shared_ptr<const Tensor> value = ValueOf(id);
+    values_[id.index].reset();
     const std::vector<float> gradient = std::move(gradients_[id.index]);
     const std::span<const float> elements = value->As<float>();
     HalfEffect& effect = effects_[id.index];
@@ -119,10 +129,20 @@ class Probe {
       if (gradient[i] != 0) effect.squared_error += error * error;
     }
     if (std::isnan(effect.squared_error)) effect.squared_error = HUGE_VAL;
+    if (!IsPacked(node)) PassBack(node, *value, gradient);
+  }
+
+  void PassBack(const Node& node, const Tensor& value, std::span<const float> gradient) {
+    // A packed table is never rounded, so it needs no gradient.
+    if (node.Is<op::Gather>() && IsLargeWeights(graph_[node.operands[0]])) return;
+    std::vector<std::shared_ptr<const Tensor>> values;
+    std::vector<const Tensor*> operands;
     std::vector<std::span<float>> sums;
-    sums.reserve(node.operands.size());
-    for (const NodeId operand : node.operands) sums.push_back(GradientOf(operand));
-    AddGradients(graph_, {node, OperandsOf(node), *value}, gradient, sums);
+    for (const NodeId operand : node.operands) {
+      operands.push_back(values.emplace_back(ValueOf(operand)).get());
+      sums.push_back(GradientOf(operand));
+    }
+    AddGradients(graph_, {node, operands, value}, gradient, sums);
   }
 
   const Graph& graph_;

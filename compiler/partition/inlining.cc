@@ -64,6 +64,7 @@ int Allowance(const Node& reader, const Node& operand) {
 
 int OwnCost(const Graph& graph, const Node& node) {
   if (const auto* map = node.As<op::Map>()) return MapCost(map->op);
+  if (node.Is<op::Dequantize>()) return 2;
   if (node.Is<op::Concat>()) return kBetterAssembled;
   if (const auto* transpose = node.As<op::Transpose>()) {
     const bool scatters_lanes = transpose->permutation.back() != node.rank() - 1;

@@ -258,7 +258,8 @@ class Partitioner {
   void FloatOrStore(NodeId id) {
     const Node& node = graph_[id];
     const int cost = CostOf(node);
-    if (cost <= readers_[id.index].allowance) {
+    // Storing dequantised weights would undo their packing.
+    if (cost <= readers_[id.index].allowance || node.Is<op::Dequantize>()) {
       DependOnOperands(id);
       FateOf(id) = {.ready = ReadyAfter(node.operands), .cost = cost};
     } else if (node.Is<op::Reshape, op::Transpose, op::Concat>()) {
@@ -375,6 +376,11 @@ class Partitioner {
 };
 
 }  // namespace
+
+int64_t Slot::bytes() const {
+  const int unit = SizeOf(storage);
+  return DivideUp(ElementCount(extents) * element_bits(), int64_t{8} * unit) * unit;
+}
 
 Buffer Slot::OwnObject() const {
   if (type == StorageType::kBuffer)

@@ -31,8 +31,10 @@ struct Slot {
   Shape extents;
   // kFloat32, kFloat16 or kInt32, or for weights and ports kUint8.
   DataType storage = DataType::kFloat32;
-  // What a stored byte of 0 stands for.
-  int byte_offset = 0;
+  // If not 0, weights of so many bits share the words of kInt32: unsigned integers, or bfloat16s.
+  int field_bits = 0;
+  // What a stored integer of 0 stands for.
+  int code_offset = 0;
   // Whether it carries a state from run to run.
   bool persists = false;
   // Row-major, unless a port asks for another.
@@ -43,7 +45,8 @@ struct Slot {
   // Whether it is a GPU object that the caller passes.
   bool is_callers = false;
 
-  int64_t bytes() const { return ElementCount(extents) * SizeOf(storage); }
+  int element_bits() const { return field_bits > 0 ? field_bits : 8 * SizeOf(storage); }
+  int64_t bytes() const;
   // If not, it lies in the one buffer of its role.
   bool has_own_object() const { return is_callers || type != StorageType::kBuffer; }
   // The smallest that holds it.

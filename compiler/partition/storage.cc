@@ -4,7 +4,6 @@
 #include <bit>
 #include <cmath>
 
-#include "compiler/graph/byte_weights.h"
 #include "compiler/partition/float_values.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
@@ -34,10 +33,45 @@ bool AreHalves(std::span<const float> values) {
 }
 
 // Below the lower bound, most of the weights would be denormal halves.
-bool SuitHalves(std::span<const float> values) {
+bool SuitsHalves(float largest) { return largest >= 0x1p-9F && largest <= kLargestHalf; }
+
+// Of a float op::Constant.
+float LargestMagnitude(const Node& constant) {
+  if (const PackedTensor* packed = PackedValue(constant)) return packed->LargestMagnitude();
   float largest = 0;
-  for (const float value : values) largest = std::max(largest, std::abs(value));
-  return largest >= 0x1p-9F && largest <= kLargestHalf;
+  for (const float value : constant.As<op::Constant>()->tensor->As<float>()) {
+    largest = std::max(largest, std::abs(value));
+  }
+  return largest;
+}
+
+// No weight of an op::Dequantize is larger.
+float MagnitudeBound(const Graph& graph, const Node& node) {
+  const PackedTensor& codes = *PackedValue(graph[node.operands[0]]);
+  const Encoding encoding = codes.encoding();
+  const float code = IsInteger(encoding)
+                         ? static_cast<float>((1 << BitsOf(encoding)) + LeastOf(encoding))
+                         : codes.LargestMagnitude();
+  return (code + LargestMagnitude(graph[node.operands[2]])) *
+         LargestMagnitude(graph[node.operands[1]]);
+}
+
+// Such weights are scaled after the sum, which would overflow a half.
+bool AreUnscaled(const Graph& graph, const Node& node) {
+  if (node.Is<op::Dequantize>()) return IsLiteral(graph[node.operands[1]]);
+  return PackedValue(node) != nullptr && IsInteger(PackedValue(node)->encoding());
+}
+
+void StoreAsPacked(Encoding encoding, Slot& slot) {
+  slot.code_offset = LeastOf(encoding);
+  if (encoding == Encoding::kFloat16) {
+    slot.storage = DataType::kFloat16;
+  } else if (BitsOf(encoding) == 8) {
+    slot.storage = DataType::kUint8;
+  } else {
+    slot.storage = DataType::kInt32;
+    slot.field_bits = BitsOf(encoding);
+  }
 }
 
 // By slot.
@@ -62,7 +96,9 @@ std::vector<bool> FindWeights(const Graph& graph) {
     const bool looks_up_rows = node.Is<op::Gather>() && graph[node.operands[0]].rank() > 1;
     if (!node.Is<op::Conv, op::MatMul>() && !looks_up_rows) continue;
     for (const NodeId operand : node.operands) {
-      is_weight[operand.index] = graph[operand].Is<op::Constant>();
+      const NodeId held =
+          graph[operand].Is<op::Dequantize>() ? graph[operand].operands[0] : operand;
+      is_weight[held.index] = graph[held].Is<op::Constant>();
     }
   }
   return is_weight;
@@ -86,23 +122,27 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
     if (fusion.family != Family::kContract) continue;
     const auto suits_halves = [&](NodeId id) {
       const Node& node = partition.graph[id];
+      if (node.Is<op::Dequantize>()) {
+        return !needs_floats[id.index] && SuitsHalves(MagnitudeBound(partition.graph, node));
+      }
       if (!node.Is<op::Constant>()) return !needs_floats[id.index];
       if (IsLiteral(node)) return false;
-      const Slot& slot = partition[fusion.reads.at(id)];
-      constexpr int kExactHalfIntegers = 2048;
-      return slot.storage != DataType::kFloat32 && std::abs(slot.byte_offset) < kExactHalfIntegers;
+      if (PackedValue(node) != nullptr && PackedValue(node)->encoding() == Encoding::kBfloat16) {
+        return !needs_floats[id.index] && SuitsHalves(LargestMagnitude(node));
+      }
+      return partition[fusion.reads.at(id)].storage != DataType::kFloat32;
     };
-    // Bytes are scaled after the sum, which would overflow a half.
-    const auto is_bytes = [&](NodeId id) {
+    const auto is_unscaled = [&](NodeId id) {
       const auto read = fusion.reads.find(id);
-      return read != fusion.reads.end() && partition[read->second].storage == DataType::kUint8;
+      return AreUnscaled(partition.graph, partition.graph[id]) ||
+             (read != fusion.reads.end() && partition[read->second].storage == DataType::kUint8);
     };
     const std::vector<NodeId>& operands = partition.graph[fusion.anchors[0]].operands;
     fusion.may_multiply_halves = std::ranges::all_of(operands, suits_halves);
     fusion.sums_runs_in_halves =
         fusion.may_multiply_halves && !needs_floats[fusion.anchors[0].index] &&
         partition.options.precision == Precision::kF16Fast &&
-        partition.options.has_half_arithmetic && std::ranges::none_of(operands, is_bytes);
+        partition.options.has_half_arithmetic && std::ranges::none_of(operands, is_unscaled);
   }
 }
 
@@ -119,6 +159,12 @@ void ChooseStorage(Partition& partition) {
   for (size_t i = 0; i < partition.slots.size(); ++i) {
     Slot& slot = partition.slots[i];
     const Node& node = partition.graph[slot.node];
+    if (slot.buffer == BufferRole::kConstants && PackedValue(node) != nullptr) {
+      StoreAsPacked(PackedValue(node)->encoding(), slot);
+      suits_image[i] = is_weight[slot.node.index] && node.type == ValueType::kFloat &&
+                       HasVectors(node.shape) && slot.field_bits == 0;
+      continue;
+    }
     if (slot.storage != DataType::kFloat32 || slot.persists) continue;
     bool is_half = false;
     if (slot.buffer == BufferRole::kArena) {
@@ -126,13 +172,8 @@ void ChooseStorage(Partition& partition) {
       suits_image[i] = !has_lane_writes[i] && HasVectors(node.shape) && slot.bytes() > 0;
     } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
       suits_image[i] = HasVectors(node.shape) && slot.bytes() > 0;
-      const std::span<const float> values = node.As<op::Constant>()->tensor->As<float>();
-      if (const std::optional<int> offset = ByteOffset(values)) {
-        slot.storage = DataType::kUint8;
-        slot.byte_offset = *offset;
-        continue;
-      }
-      is_half = (!needs_floats[slot.node.index] && SuitHalves(values)) || AreHalves(values);
+      is_half = (!needs_floats[slot.node.index] && SuitsHalves(LargestMagnitude(node))) ||
+                AreHalves(node.As<op::Constant>()->tensor->As<float>());
     }
     if (is_half) slot.storage = DataType::kFloat16;
   }

@@ -13,11 +13,11 @@ namespace {
 // bytes, and the rest of those is never read.
 class ContentNumbers {
  public:
-  size_t Of(const Tensor& tensor) {
-    const auto [known, is_new] = by_address_.try_emplace(&tensor, by_address_.size());
+  size_t Of(std::span<const uint8_t> tensor) {
+    const auto [known, is_new] =
+        by_address_.try_emplace(std::pair(tensor.data(), tensor.size()), by_address_.size());
     if (!is_new) return known->second;
-    const absl::string_view bytes(reinterpret_cast<const char*>(tensor.bytes.data()),
-                                  tensor.bytes.size());
+    const absl::string_view bytes(reinterpret_cast<const char*>(tensor.data()), tensor.size());
     const auto [alike, is_unlike] =
         by_start_.try_emplace(bytes.substr(0, kStartBytes), bytes, known->second);
     if (is_unlike) return known->second;
@@ -28,7 +28,7 @@ class ContentNumbers {
  private:
   static constexpr size_t kStartBytes = 256;
 
-  absl::flat_hash_map<const Tensor*, size_t> by_address_;
+  absl::flat_hash_map<std::pair<const uint8_t*, size_t>, size_t> by_address_;
   // The first tensor that starts so, and its number, until a second moves it to `by_bytes_`.
   absl::flat_hash_map<absl::string_view, std::pair<absl::string_view, size_t>> by_start_;
   absl::flat_hash_map<absl::string_view, size_t> by_bytes_;
@@ -40,8 +40,10 @@ std::string Key(const Site& site, ContentNumbers& contents) {
   absl::StrAppend(&key, " ", static_cast<int>(site.node.type));
   for (const int64_t extent : site.node.shape) absl::StrAppend(&key, ",", extent);
   for (const NodeId operand : site.operands) absl::StrAppend(&key, "%", operand.index);
-  if (const auto* constant = site.node.As<op::Constant>()) {
-    absl::StrAppend(&key, "#", contents.Of(*constant->tensor));
+  if (const PackedTensor* packed = PackedValue(site.node)) {
+    absl::StrAppend(&key, packed->DescribeView(), "#", contents.Of(packed->storage()));
+  } else if (const auto* constant = site.node.As<op::Constant>()) {
+    absl::StrAppend(&key, "#", contents.Of(constant->tensor->bytes));
   }
   return key;
 }

@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
-#include "compiler/graph/byte_weights.h"
 #include "compiler/lowering/math.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
@@ -30,7 +29,7 @@ bool IsPerChannel(const GraphBuilder& b, const Site& site, ScalarOp op) {
   const auto* map = site.node.As<op::Map>();
   if (map == nullptr || map->op != op || !site.Owns(0)) return false;
   const Node& constant = b.node(site.operands[1]);
-  return constant.Is<op::Constant>() && constant.rank() > 0 &&
+  return b.ConstantValue(site.operands[1]) != nullptr && constant.rank() > 0 &&
          ElementCount(constant.shape) == constant.shape.back() &&
          b.node(site.operands[0]).shape == site.node.shape;
 }
@@ -74,10 +73,8 @@ absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph) {
   std::vector<bool> can_take_scale(graph.size());
   return Rewrite(std::move(graph), [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
     if (site.node.Is<op::Conv, op::MatMul>()) {
-      // Weights that are shared stay shared, and those that fit bytes stay that small.
-      const Tensor* weights = b.ConstantValue(site.operands[1]);
-      can_take_scale[site.id.index] =
-          weights != nullptr && site.Owns(1) && !ByteOffset(weights->As<float>());
+      // Weights that are shared stay shared, and those that are packed stay packed.
+      can_take_scale[site.id.index] = b.ConstantValue(site.operands[1]) != nullptr && site.Owns(1);
     }
     if (!IsModerateScale(b, site) || !can_take_scale[site.node.operands[0].index]) {
       return std::nullopt;

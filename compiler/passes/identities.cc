@@ -78,7 +78,7 @@ class Identities {
     std::vector<NodeId> operands = site.operands;
     for (NodeId& operand : operands) operand = WithoutBroadcast(b, operand);
     if (IsAmong(map->op, {kAdd, kMul, kMin, kMax, kEqual, kAnd, kOr, kXor}) &&
-        b.ConstantValue(operands[0]) != nullptr) {
+        b.IsConstant(operands[0])) {
       std::swap(operands[0], operands[1]);
     }
     const std::optional<NodeId> cheaper = Cheaper(b, map->op, operands, exact_[site.id.index]);

@@ -35,14 +35,15 @@ absl::StatusOr<Graph> FoldPads(Graph graph);
 // maps, which its user can inline.
 absl::StatusOr<Graph> ReplacePools(Graph graph);
 
-// Turns the weights of a convolution or matrix product that are small multiples of one step per
-// channel into those multiples, which fit bytes, and a scale on the result.
-absl::StatusOr<Graph> FactorQuantizedWeights(Graph graph);
+// Where each output channel of a convolution or matrix product has one scale for all its weights,
+// scales the sum instead. Scales that change along the sum stay in the weights' load.
+absl::StatusOr<Graph> ScaleSumsOfQuantizedWeights(Graph graph);
 
 // Turns per-channel scales and shifts after a convolution or matrix product into one of each.
 absl::StatusOr<Graph> MergeScalesAndShifts(Graph graph);
 
-// Moves a per-channel scale after a convolution or matrix product into its weights.
+// Moves a per-channel scale after a convolution or matrix product into its weights, unless they
+// are packed.
 absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph);
 
 // Turns a concatenation of more than kWidestConcat parts into a tree.

@@ -10,7 +10,7 @@ absl::StatusOr<Graph> Simplify(Graph graph) {
   // between the two as well as at the end.
   for (const auto pass :
        {NarrowWideTypes, ApplyIdentities, SinkTransposes, MergeViews, MergeCommonSubexpressions,
-        SinkReshapes, FoldPads, ReplacePools, FactorQuantizedWeights, MergeScalesAndShifts,
+        SinkReshapes, FoldPads, ReplacePools, ScaleSumsOfQuantizedWeights, MergeScalesAndShifts,
         FoldScalesIntoWeights, SplitWideConcats, MergeCommonSubexpressions}) {
     KILN_ASSIGN_OR_RETURN(graph, pass(std::move(graph)));
   }

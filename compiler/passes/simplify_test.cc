@@ -150,7 +150,18 @@ TEST_F(SimplifyTest, KeepsAScaleThatCannotJoinTheWeights) {
   EXPECT_EQ(Simplified({x, Mul(b, x, 2)}), "conv mul");
   EXPECT_EQ(Simplified({Mul(b, Conv(Image()), Counting(b, {8, 1}))}), "conv mul");
   EXPECT_EQ(Simplified({Mul(b, Conv(Image()), 1e6)}), "conv mul");
-  EXPECT_EQ(Simplified({Mul(b, b.Conv(Image(), Counting(b, {1, 1, 4, 4}), {}), 0.5)}), "conv mul");
+  const NodeId packed = b.Constant(Tensor::Zeros(DataType::kFloat16, {3, 3, 4, 4}));
+  EXPECT_EQ(Simplified({Mul(b, b.Conv(Image(), packed, {}), 0.5)}), "conv mul");
+}
+
+TEST_F(SimplifyTest, ScalesTheSumsOfQuantizedWeightsUnlessBlocksCutThem) {
+  const auto product = [&](const Shape& grid, const Ints& block) {
+    const NodeId codes = b.Constant(Tensor::Zeros(DataType::kInt8, {64, 8}));
+    const NodeId weights = b.Dequantize(codes, Counting(b, grid), b.Scalar(0), block);
+    return b.MatMul(FloatInput(b, {2, 64}), weights);
+  };
+  EXPECT_EQ(Simplified({product({1, 8}, {64, 1})}), "matmul mul");
+  EXPECT_EQ(Simplified({product({2, 8}, {32, 1})}), "dequantize matmul");
 }
 
 TEST_F(SimplifyTest, ReplacesGlobalAndSmallPools) {

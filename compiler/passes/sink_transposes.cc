@@ -29,7 +29,7 @@ Transposed AsTransposed(const GraphBuilder& b, NodeId x) {
 Ints LeadingPermutation(const GraphBuilder& b, const Site& site) {
   std::map<Ints, int64_t> votes;
   for (const NodeId operand : site.operands) {
-    if (b.ConstantValue(operand) != nullptr) continue;
+    if (b.IsConstant(operand)) continue;
     votes[AsTransposed(b, operand).permutation] += ElementCount(b.node(operand).shape);
   }
   const auto fewer = [](const auto& x, const auto& y) { return x.second < y.second; };
@@ -118,7 +118,12 @@ std::optional<NodeId> SinkBelowReshape(GraphBuilder& b, const Transposed& x, con
 std::optional<NodeId> SinkIntoWeights(GraphBuilder& b, const Site& site) {
   const NodeId flat = site.operands[0];
   const NodeId weights = site.operands[1];
-  if (!b.node(flat).Is<op::Reshape>() || b.ConstantValue(weights) == nullptr || !site.Owns(1)) {
+  if (!b.node(flat).Is<op::Reshape>() || !b.IsConstant(weights) || !site.Owns(1)) {
+    return std::nullopt;
+  }
+  // Rows that share a scale with their neighbours must stay beside them.
+  const auto* dequantize = b.node(weights).As<op::Dequantize>();
+  if (dequantize != nullptr && dequantize->block.end()[-2] < b.extent(weights, -2)) {
     return std::nullopt;
   }
   const Shape image = b.shape(b.node(flat).operands[0]);

@@ -139,8 +139,10 @@ ElementSampler::Values ElementSampler::Compute(NodeId id, Batch& batch) {
   Positions positions = batch.positions;
   if (const auto* constant = node.As<op::Constant>()) {
     Values values;
-    for (const int64_t position : positions)
-      values.push_back(ElementOf(*constant->tensor, position));
+    for (const int64_t position : positions) {
+      values.push_back(constant->packed ? constant->packed->At(position)
+                                        : ElementOf(*constant->tensor, position));
+    }
     return values;
   }
   if (node.operands.empty()) {
@@ -148,6 +150,7 @@ ElementSampler::Values ElementSampler::Compute(NodeId id, Batch& batch) {
     return Values(positions.size());
   }
   if (node.Is<op::Map>()) return ComputeMap(node, batch);
+  if (node.Is<op::Dequantize>()) return ComputeDequantize(node, positions);
   if (node.Is<op::Concat>()) return ComputeConcat(node, positions);
   if (node.Is<op::Gather>()) return ComputeGather(node, positions);
   const Shape& from = graph_[node.operands[0]].shape;
@@ -191,6 +194,28 @@ ElementSampler::Values ElementSampler::ComputeMap(const Node& node, Batch& batch
     operands.push_back(ConstantOf(builder, values, operand.type, {std::ssize(values)}));
   }
   return Folded(builder, builder.Map(node.As<op::Map>()->op, operands), batch.positions.size());
+}
+
+ElementSampler::Values ElementSampler::ComputeDequantize(const Node& node,
+                                                         const Positions& positions) {
+  const Ints& block = node.As<op::Dequantize>()->block;
+  const auto by_block = [&](NodeId parameter) {
+    const Shape& grid = graph_[parameter].shape;
+    Positions blocks = positions;
+    for (int64_t& position : blocks) {
+      position = MoveEachAxis(position, node.shape, grid, [&](size_t axis, int64_t at) {
+        return at / block[axis] % grid[axis];
+      });
+    }
+    return AtOr(parameter, blocks, 0);
+  };
+  Values values = AtOr(node.operands[0], positions, 0);
+  const Values scales = by_block(node.operands[1]);
+  const Values zero_points = by_block(node.operands[2]);
+  for (size_t i = 0; i < values.size(); ++i) {
+    values[i] = static_cast<float>(values[i] - zero_points[i]) * static_cast<float>(scales[i]);
+  }
+  return values;
 }
 
 ElementSampler::Values ElementSampler::ComputeConcat(const Node& node, const Positions& positions) {

@@ -48,6 +48,7 @@ class ElementSampler {
   Values AtOr(NodeId id, const Positions& positions, double fill);
   Values Compute(NodeId id, Batch& batch);
   Values ComputeMap(const Node& node, Batch& batch);
+  Values ComputeDequantize(const Node& node, const Positions& positions);
   Values ComputeConcat(const Node& node, const Positions& positions);
   Values ComputeGather(const Node& node, const Positions& positions);
   // For nodes that combine many terms. Each element is computed once.

@@ -4,6 +4,8 @@
 #include <optional>
 #include <set>
 
+#include "compiler/graph/interpreter.h"
+
 namespace kiln {
 namespace {
 
@@ -23,9 +25,10 @@ IntegerRange WholeRange(DataType type) {
 // The largest element of a constant, also behind views.
 std::optional<double> LargestOf(const Graph& graph, NodeId id) {
   while (graph[id].Is<op::Reshape, op::Transpose, op::Slice>()) id = graph[id].operands[0];
-  const auto* constant = graph[id].As<op::Constant>();
-  if (constant == nullptr || constant->tensor->bytes.empty()) return std::nullopt;
-  const absl::StatusOr<Tensor> wide = Convert(*constant->tensor, DataType::kFloat64);
+  const Node& node = graph[id];
+  if (!node.Is<op::Constant, op::Dequantize>() || ElementCount(node.shape) == 0)
+    return std::nullopt;
+  const absl::StatusOr<Tensor> wide = Convert(*EvaluateConstant(graph, node), DataType::kFloat64);
   return wide.ok() ? std::optional(std::ranges::max(wide->As<double>())) : std::nullopt;
 }
 

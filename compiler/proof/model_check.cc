@@ -47,9 +47,9 @@ absl::StatusOr<std::vector<Tensor>> Interpret(const Graph& graph, const PortForm
   return outputs;
 }
 
-Interpreter::Observer Adding(const RoundingNoise& noise) {
-  return [noise, id = NodeId{-1}](const Node& node, Tensor& value) mutable {
-    ++id.index;
+Interpreter::Observer Adding(const Graph& graph, const RoundingNoise& noise) {
+  return [&graph, noise](const Node& node, Tensor& value) {
+    const NodeId id = {static_cast<int32_t>(&node - graph.nodes().data())};
     if (!MayBeRounded(node, noise)) return;
     const std::span<float> elements = value.As<float>();
     if (AreExact(elements, noise)) return;
@@ -92,7 +92,7 @@ absl::StatusOr<std::string> BuildModelCheck(const Graph& graph, const PortForms&
        RoundingNoise::Runs(InterpreterWork(graph) < kLittleWork ? 4 : 2)) {
     // Noise may push a computed index outside its axis. Such a run shows nothing.
     const absl::StatusOr<std::vector<Tensor>> noisy =
-        Interpret(graph, forms, inputs, Adding(noise));
+        Interpret(graph, forms, inputs, Adding(graph, noise));
     if (!noisy.ok()) continue;
     for (size_t i = 0; i < expected.size(); ++i) AllowFor(noise, (*noisy)[i], expected[i]);
   }

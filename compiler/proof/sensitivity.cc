@@ -54,7 +54,7 @@ bool Rounds(const Node& node) {
   if (const auto* map = node.As<op::Map>()) return !IsExact(map->op);
   if (const auto* reduce = node.As<op::Reduce>()) return !IsExact(reduce->op);
   if (const auto* pool = node.As<op::Pool>()) return !IsExact(pool->op);
-  return node.Is<op::Conv, op::MatMul, op::Scan>();
+  return node.Is<op::Conv, op::MatMul, op::Scan, op::Dequantize>();
 }
 
 std::vector<bool> FindInexactNodes(const Graph& graph) {
@@ -62,7 +62,7 @@ std::vector<bool> FindInexactNodes(const Graph& graph) {
   for (int i = 0; i < graph.size(); ++i) {
     const Node& node = graph.nodes()[i];
     is_inexact[i] =
-        (IsFloat(HostTypeOf(node.type)) && !node.Is<op::Constant>()) ||
+        (IsFloat(HostTypeOf(node.type)) && !node.Is<op::Constant, op::Dequantize>()) ||
         std::ranges::any_of(node.operands, [&](NodeId id) -> bool { return is_inexact[id.index]; });
   }
   return is_inexact;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <vector>
 
+#include "compiler/graph/large_weights.h"
+
 namespace kiln {
 namespace {
 
@@ -16,7 +18,7 @@ constexpr int64_t kMostLiveElements = int64_t{1} << 27;
 
 double WorkOf(const Graph& graph, const Node& node) {
   const auto elements = static_cast<double>(ElementCount(node.shape));
-  if (elements == 0) return 0;
+  if (elements == 0 || IsLargeWeights(node)) return 0;
   double each = kWorkPerElement;
   if (node.Is<op::Conv>()) {
     const Shape& weights = graph[node.operands[1]].shape;
@@ -29,7 +31,13 @@ double WorkOf(const Graph& graph, const Node& node) {
     each +=
         kWorkPerTerm * static_cast<double>(ElementCount(graph[node.operands[0]].shape)) / elements;
   }
-  return elements * each;
+  double unpacked = 0;
+  for (const NodeId operand : node.operands) {
+    if (!IsLargeWeights(graph[operand])) continue;
+    unpacked +=
+        node.Is<op::Gather>() ? elements : static_cast<double>(ElementCount(graph[operand].shape));
+  }
+  return elements * each + unpacked * kWorkPerElement;
 }
 
 // Constants count, since a run perturbs copies of them.

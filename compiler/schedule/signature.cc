@@ -53,6 +53,7 @@ class SignatureWriter {
   void WriteSlot(SlotId id) {
     const Slot& slot = partition_[id];
     absl::StrAppend(&text_, " ", Name(slot.storage), ToString(slot.extents));
+    if (slot.field_bits > 0) absl::StrAppend(&text_, "bits", slot.field_bits);
     if (slot.type != StorageType::kBuffer) absl::StrAppend(&text_, Name(slot.type), slot.width);
     if (slot.layout != Layout::kBhwc) text_ += Name(slot.layout);
   }

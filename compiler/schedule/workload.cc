@@ -97,9 +97,11 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   }
   if (anchor.Is<op::Conv, op::MatMul>()) {
     work.depth = graph[anchor.operands[1]].shape.end()[-2];
-    const auto weights = fusion.reads.find(anchor.operands[1]);
-    work.weight_bytes =
-        weights == fusion.reads.end() ? 4 : SizeOf(partition[weights->second].storage);
+    const Node& operand = graph[anchor.operands[1]];
+    const auto weights =
+        fusion.reads.find(operand.Is<op::Dequantize>() ? operand.operands[0] : anchor.operands[1]);
+    const int bits = weights == fusion.reads.end() ? 32 : partition[weights->second].element_bits();
+    work.weight_bytes = static_cast<int>(DivideUp(bits, 8));
   }
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
   work.reductions = static_cast<int>(fusion.anchors.size());

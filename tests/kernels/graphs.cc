@@ -58,6 +58,31 @@ NodeId HashedEmbedding(GraphBuilder& b) {
   return b.Scan(ScalarOp::kAdd, rows, 0);
 }
 
+NodeId Codes(GraphBuilder& b, Encoding encoding, const Shape& shape) {
+  std::vector<uint8_t> bytes(PackedBytes(encoding, ElementCount(shape)));
+  std::mt19937 random(bytes.size());
+  // Floats stay below 2 without the highest bit of their exponent.
+  for (uint8_t& byte : bytes) byte = random() & (IsInteger(encoding) ? 0xff : 0xbf);
+  return b.Constant(PackedTensor::Owning(encoding, shape, std::move(bytes)));
+}
+
+NodeId Quantized(GraphBuilder& b, Encoding encoding, const Shape& shape, const Ints& block) {
+  const Shape grid = BlockGrid(shape, block);
+  const NodeId codes = Codes(b, encoding, shape);
+  const NodeId scales = Weights(b, grid);
+  const NodeId zero_points = LeastOf(encoding) == 0 ? Codes(b, encoding, grid) : b.Scalar(0);
+  return b.Dequantize(codes, scales, zero_points, block);
+}
+
+NodeId PackedWeights(GraphBuilder& b) {
+  const NodeId tokens = b.Input("tokens", DataType::kInt32, {16});
+  NodeId x = b.Gather(Quantized(b, Encoding::kInt4, {100, 128}, {1, 32}), tokens, 0);
+  x = b.MatMul(x, Quantized(b, Encoding::kUint4, {128, 64}, {32, 1}));
+  x = b.MatMul(x, Quantized(b, Encoding::kInt8, {64, 64}, {64, 1}));
+  x = b.MatMul(x, Codes(b, Encoding::kBfloat16, {64, 32}));
+  return b.MatMul(x, Codes(b, Encoding::kFloat16, {32, 10}));
+}
+
 NodeId ScalarFunctions(GraphBuilder& b) {
   const NodeId x = FloatInput(b, {5, 7});
   NodeId sum = x;
@@ -77,6 +102,7 @@ std::vector<NamedGraph> FixedGraphs() {
           {"detector-heads", DetectorHeads},
           {"attention", Attention},
           {"hashed-embedding", HashedEmbedding},
+          {"packed-weights", PackedWeights},
           {"scalar-functions", ScalarFunctions}};
 }
 

@@ -141,7 +141,22 @@ Value Draft::Constant(ValueType type, const Shape& shape) {
 
 NodeId Draft::Weights(const Shape& shape, int64_t terms) {
   const NodeId values = b.Constant(random.ExactTensor(DataType::kFloat32, shape));
-  return Mul(b, values, 0.7 / std::sqrt(static_cast<double>(terms)));
+  const double size = 0.7 / std::sqrt(static_cast<double>(terms));
+  const int64_t kind = ElementCount(shape) % 7;
+  if (shape.size() < 2 || kind > 3 || !b.ok()) return Mul(b, values, size);
+
+  // The rest are quantised, by channel or in blocks along one of the last two axes.
+  const NodeId codes =
+      b.Constant(Convert(*b.ConstantValue(Mul(b, values, 16)), DataType::kInt8).value());
+  Ints block = shape;
+  block.back() = kind == 3 ? 6 : 1;
+  if (kind == 2) block.end()[-2] = 8;
+  const Shape grid = BlockGrid(shape, block);
+  std::vector<float> scales(ElementCount(grid));
+  for (size_t i = 0; i < scales.size(); ++i) {
+    scales[i] = static_cast<float>(size / static_cast<double>(16 + i % 3));
+  }
+  return b.Dequantize(codes, b.Floats(scales, grid), b.Scalar(kind == 1 ? 1 : 0), block);
 }
 
 NodeId Draft::PerChannel(NodeId x) { return Weights({b.extent(x, -1)}, 1); }

@@ -113,6 +113,22 @@ TEST_P(ProofTest, LongsAndIndicesThatCanFailARunPass) {
   EXPECT_OK(PassBothChecks(graph, Options(), /*is_large=*/false));
 }
 
+TEST_P(ProofTest, WeightsInBlocksPass) {
+  GraphBuilder b;
+  const auto weights = [&](const Shape& shape, const Ints& block) {
+    std::vector<uint8_t> bytes(PackedBytes(Encoding::kInt4, ElementCount(shape)));
+    for (size_t i = 0; i < bytes.size(); ++i) bytes[i] = static_cast<uint8_t>(i * i / 3);
+    const NodeId codes = b.Constant(PackedTensor::Owning(Encoding::kInt4, shape, std::move(bytes)));
+    const NodeId numbers = Counting(b, BlockGrid(shape, block));
+    const NodeId scales = Div(b, 1, Add(b, numbers, 20));
+    return b.Dequantize(codes, scales, Binary(b, ScalarOp::kRem, numbers, 3), block);
+  };
+  const NodeId tokens = b.Input("tokens", DataType::kInt32, {9});
+  const NodeId rows = b.Gather(weights({30, 70}, {1, 16}), tokens, 0);
+  const NodeId y = b.MatMul(rows, weights({70, 22}, {32, 1}));
+  EXPECT_OK(PassBothChecks(FinishWith(b, {y}).value(), Options(), /*is_large=*/false));
+}
+
 TEST_P(ProofTest, AKernelCheckFindsWrongWeightsAndWorkLeftUndone) {
   GraphBuilder b;
   const NodeId features = Convolve(b, FloatInput(b, {1, 48, 48, 8}), 3, 24);

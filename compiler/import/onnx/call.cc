@@ -35,6 +35,8 @@ Value Call::Read(int input) {
 
 DataType Call::type(int input) { return Read(input).type; }
 
+std::optional<Encoding> Call::narrow_type(int input) { return Read(input).narrow_type; }
+
 NodeId Call::Input(int input) { return Read(input).node; }
 
 NodeId Call::InputOfRank(int input, int least_rank, int most_rank) {
@@ -126,7 +128,9 @@ DataType Call::Type(const std::string& name, std::optional<DataType> fallback) {
 Value Call::TensorAttribute(const std::string& name) {
   const AttributeProto* found = Find(name, Has(name) ? attributes_.at(name)->kind() : 0, true);
   if (found == nullptr) return {b_.Scalar(0)};
-  return ConstantValue(b_, DecodeTensor(*found));
+  return ValueOrFail(b_, found->kind() == AttributeProto::TENSOR
+                             ? ConstantValue(b_, found->t())
+                             : ConstantValue(b_, DecodeTensor(*found)));
 }
 
 const GraphProto& Call::Subgraph(const std::string& name) {
@@ -158,6 +162,7 @@ void Call::IgnoreAttribute(const std::string& name) { read_attributes_.insert(na
 
 void Call::SetOutput(int output, NodeId node, std::optional<DataType> output_type) {
   if (!Wants(output) || !b_.ok()) return;
+  const bool is_like_input = !output_type && b_.type(node) != ValueType::kBool;
   if (!output_type) output_type = b_.type(node) == ValueType::kBool ? DataType::kBool : type(0);
   // Shapes and positions are made as ints, and unsigned results may have wrapped.
   if (ValueTypeOf(*output_type) == ValueType::kLong && IsInteger(b_.type(node))) {
@@ -165,6 +170,7 @@ void Call::SetOutput(int output, NodeId node, std::optional<DataType> output_typ
   }
   if (ValueTypeOf(*output_type) != b_.type(node)) Refuse(b_, "the dtype " + Name(*output_type));
   Value value = {node, *output_type};
+  if (is_like_input) value.narrow_type = narrow_type(0);
   // Indices keep their source through an operator that changes nothing, such as Identity.
   if (const Value first = Has(0) ? inputs_[0].value_or(Value{}) : Value{}; first.node == node) {
     value.index_source = first.index_source;
@@ -178,8 +184,9 @@ void Call::SetIndexSource(int output, IndexSource source) {
   }
 }
 
-NodeId Call::Typed(NodeId node, DataType type) {
+NodeId Call::Typed(NodeId node, DataType type, std::optional<Encoding> narrow) {
   result_type_ = type;
+  result_narrow_type_ = narrow;
   return node;
 }
 
@@ -196,6 +203,9 @@ void Call::RefuseUnread() {
 
 Values Call::Finish(NodeId result) && {
   SetOutput(0, result, result_type_);
+  if (result_narrow_type_ && Wants(0)) {
+    if (std::optional<Value>& value = outputs_[0]) value->narrow_type = result_narrow_type_;
+  }
   RefuseUnread();
   for (int output = 0; output < output_count(); ++output) {
     if (Wants(output) && !outputs_[output]) Refuse(b_, absl::StrCat("output ", output));

@@ -37,6 +37,8 @@ class Call {
   int input_count() const { return static_cast<int>(inputs_.size()); }
   bool Has(int input) const { return input < input_count() && inputs_[input].has_value(); }
   DataType type(int input);
+  // See Value.
+  std::optional<Encoding> narrow_type(int input);
   NodeId Input(int input);
   NodeId InputOfRank(int input, int least_rank, int most_rank);
   std::optional<NodeId> OptionalInput(int input);
@@ -87,7 +89,7 @@ class Call {
   // For an output that is set already.
   void SetIndexSource(int output, IndexSource source);
   // Gives the first output a type, and returns `node`.
-  NodeId Typed(NodeId node, DataType type);
+  NodeId Typed(NodeId node, DataType type, std::optional<Encoding> narrow = {});
 
   // Takes the lowering's result as the first output, and returns them all.
   Values Finish(NodeId result) &&;
@@ -108,6 +110,7 @@ class Call {
   std::set<int> read_inputs_;
   std::set<std::string> read_attributes_;
   std::optional<DataType> result_type_;
+  std::optional<Encoding> result_narrow_type_;
   Values outputs_;
 };
 

@@ -133,6 +133,31 @@ TEST(OnnxRefusals, NameWhatALoweringDoesNotKnow) {
   EXPECT_ERROR(TestModel(99).Input("x", {2}).Node("Relu", {"x"}, {"y"}).Import(), "opset 99");
 }
 
+TEST(OnnxNarrowTypes, ReadsPackedIntegersAndBfloatsFromInt32Data) {
+  TestModel model(21);
+  model.Raw("q", {3}, /*element=int4*/ 22, {}).Raw("scale", {}, /*element=bfloat16*/ 16, {});
+  GraphProto& graph = *model.proto().mutable_graph();
+  graph.mutable_initializer(0)->add_int32_data(0x7f);
+  graph.mutable_initializer(0)->add_int32_data(0x08);
+  graph.mutable_initializer(1)->add_int32_data(0x4040);
+  model.Node("DequantizeLinear", {"q", "scale"}, {"y"});
+  ASSERT_OK_AND_ASSIGN(const Tensor y, model.Run({}));
+  EXPECT_EQ(y, FloatTensor({3}, {-3, 21, -24}));
+  graph.mutable_initializer(0)->add_int32_data(0);
+  EXPECT_ERROR(model.Import(), "int4[3] cannot have 3 bytes");
+}
+
+TEST(OnnxNarrowTypes, AreNotTakenForTheTypesThatHoldThem) {
+  TestModel model(21);
+  model.Input("x", {3}).Floats("scale", {}, {1}).Raw("stored", {}, /*element=int4*/ 22, {1});
+  model.Node("Identity", {"stored"}, {"zero"}).Node("CastLike", {"x", "zero"}, {"cast"});
+  model.Node("QuantizeLinear", {"x", "scale", "zero"}, {"q"});
+  model.Node("DequantizeLinear", {"q", "scale", "zero"}, {"y"});
+  ASSERT_OK_AND_ASSIGN(const Tensor y, model.Run({FloatTensor({3}, {-50, 2, 50})}));
+  EXPECT_EQ(y, FloatTensor({3}, {-9, 2, 6}));
+  EXPECT_ERROR(model.Import({.outputs = {"cast"}}), "a cast to the dtype int4");
+}
+
 TEST(OnnxGraph, NodesMayComeInAnyOrderButNotInACycle) {
   TestModel model =
       TestModel().Input("x", {1}).Node("Neg", {"a"}, {"y"}).Node("Relu", {"x"}, {"a"});

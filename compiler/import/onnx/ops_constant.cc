@@ -22,13 +22,14 @@ NodeId LowerConstant(GraphBuilder& b, Call& call) {
     if (call.Has(other)) name = other;
   }
   const Value value = call.TensorAttribute(name);
-  return call.Typed(value.node, value.type);
+  return call.Typed(value.node, value.type, value.narrow_type);
 }
 
 NodeId LowerConstantOfShape(GraphBuilder& b, Call& call) {
   const Shape shape = call.ConstantInts(0, "the shape");
   const Value value = call.Has("value") ? call.TensorAttribute("value") : Value{b.Scalar(0)};
-  return call.Typed(BroadcastTo(b, b.Reshape(value.node, {}), shape), value.type);
+  return call.Typed(BroadcastTo(b, b.Reshape(value.node, {}), shape), value.type,
+                    value.narrow_type);
 }
 
 NodeId LowerShape(GraphBuilder& b, Call& call) {

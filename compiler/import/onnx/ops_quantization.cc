@@ -33,12 +33,34 @@ NodeId LowerQuantizeLinear(GraphBuilder& b, Call& call) {
   call.IgnoreAttribute("precision");
   const NodeId x = Cast(b, call.Input(0), ValueType::kFloat);
   const DataType type = call.Type("output_dtype", call.Has(2) ? call.type(2) : DataType::kUint8);
-  return call.Typed(Quantize(b, x, ReadQuantization(b, call, x), RangeOf(type)), type);
+  const std::optional<Encoding> narrow = call.Has(2) ? call.narrow_type(2) : std::nullopt;
+  QuantizedRange range = RangeOf(type);
+  if (narrow) range = {LeastOf(*narrow), LeastOf(*narrow) + (1 << BitsOf(*narrow)) - 1};
+  NodeId q = Quantize(b, x, ReadQuantization(b, call, x), range);
+  // Weights that a model quantises itself are packed like those that it stores so.
+  if (const Tensor* known = b.ConstantValue(q); known != nullptr && SizeOf(type) == 1) {
+    if (absl::StatusOr<Tensor> bytes = Convert(*known, type); bytes.ok()) {
+      bytes->shape = b.shape(q);
+      q = b.Constant(*std::move(bytes));
+    }
+  }
+  return call.Typed(q, type, narrow);
 }
 
 NodeId LowerDequantizeLinear(GraphBuilder& b, Call& call) {
   const NodeId q = call.Input(0);
   const DataType type = call.Type("output_dtype", call.type(1));
+  const NodeId scale = call.Input(1);
+  const NodeId zero_point = ZeroPoint(b, call, 2);
+  const int64_t block_size = call.Int("block_size", 0);
+  if (block_size > 0 && b.rank(scale) == b.rank(q) && b.IsConstant(q) && b.IsConstant(scale) &&
+      b.IsConstant(zero_point)) {
+    const int axis = b.Axis(call.Int("axis", 1), b.rank(q));
+    if (!b.ok()) return q;
+    Ints block(b.rank(q), 1);
+    block[axis] = block_size;
+    return call.Typed(b.Dequantize(q, scale, zero_point, std::move(block)), type);
+  }
   return call.Typed(Dequantize(b, q, ReadQuantization(b, call, q)), type);
 }
 

@@ -84,7 +84,12 @@ NodeId ConvertTo(GraphBuilder& b, Call& call, DataType type) {
 
 NodeId LowerCast(GraphBuilder& b, Call& call) { return ConvertTo(b, call, call.Type("to")); }
 
-NodeId LowerCastLike(GraphBuilder& b, Call& call) { return ConvertTo(b, call, call.type(1)); }
+NodeId LowerCastLike(GraphBuilder& b, Call& call) {
+  if (const std::optional<Encoding> narrow = call.narrow_type(1)) {
+    return Refuse(b, "a cast to the dtype " + Name(*narrow));
+  }
+  return ConvertTo(b, call, call.type(1));
+}
 
 }  // namespace
 

@@ -19,15 +19,15 @@ void Scope::TakeInitializers(GraphProto& graph) {
   for (TensorProto& tensor : *graph.mutable_initializer()) bindings_[tensor.name()] = &tensor;
 }
 
-absl::StatusOr<Tensor> Scope::DecodeInitializer(const Binding& binding) {
+absl::StatusOr<Value> Scope::AddInitializer(GraphBuilder& b, const Binding& binding) {
   if (auto* const* owned = std::get_if<TensorProto*>(&binding)) {
     const TensorProto taken = std::move(**owned);
-    return DecodeTensor(taken);
+    return ConstantValue(b, taken);
   }
   if (const auto* const* dense = std::get_if<const TensorProto*>(&binding)) {
-    return DecodeTensor(**dense);
+    return ConstantValue(b, **dense);
   }
-  return DecodeTensor(*std::get<const SparseTensorProto*>(binding));
+  return ConstantValue(b, DecodeTensor(*std::get<const SparseTensorProto*>(binding)));
 }
 
 std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {
@@ -39,9 +39,9 @@ std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {
   }
   Binding& binding = found->second;
   if (!std::holds_alternative<std::optional<Value>>(binding)) {
-    absl::StatusOr<Tensor> tensor = DecodeInitializer(binding);
-    if (!tensor.ok()) tensor = Annotate(tensor.status(), "tensor '" + name + "'");
-    binding = ConstantValue(b, std::move(tensor));
+    absl::StatusOr<Value> value = AddInitializer(b, binding);
+    if (!value.ok()) value = Annotate(value.status(), "tensor '" + name + "'");
+    binding = ValueOrFail(b, value);
   }
   return std::get<std::optional<Value>>(binding);
 }

@@ -40,7 +40,7 @@ class Scope {
   using Binding = std::variant<std::optional<Value>, const TensorProto*, TensorProto*,
                                const SparseTensorProto*>;
 
-  static absl::StatusOr<Tensor> DecodeInitializer(const Binding& binding);
+  static absl::StatusOr<Value> AddInitializer(GraphBuilder& b, const Binding& binding);
 
   Scope* outer_ = nullptr;
   int64_t opset_;

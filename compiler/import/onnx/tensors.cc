@@ -55,6 +55,20 @@ std::vector<uint8_t> ElementBytes(const TensorProto& proto, DataType type) {
   return Pack(proto.int32_data(), size);
 }
 
+absl::StatusOr<Shape> ShapeOfData(const TensorProto& proto) {
+  Shape shape(proto.dims().begin(), proto.dims().end());
+  KILN_RETURN_IF_ERROR(CheckShape(shape));
+  if (proto.is_external()) {
+    return absl::InvalidArgumentError("its external data did not come with the model");
+  }
+  return shape;
+}
+
+absl::Status WrongSize(const std::string& type, const Shape& shape, size_t bytes) {
+  return absl::InvalidArgumentError(
+      absl::StrCat("a tensor of ", type, ToString(shape), " cannot have ", bytes, " bytes"));
+}
+
 // The row-major index of `coordinates`, unless they lie outside.
 std::optional<int64_t> FlatIndex(std::span<const int64_t> coordinates, const Shape& shape) {
   int64_t index = 0;
@@ -77,17 +91,32 @@ absl::StatusOr<DataType> DecodeDataType(int64_t element_type) {
   return absl::UnimplementedError(absl::StrCat("the dtype ", name, " is not supported"));
 }
 
+std::optional<Encoding> NarrowEncoding(int64_t element_type) {
+  if (element_type < 0 || element_type >= std::ssize(kElementTypes)) return std::nullopt;
+  using enum Encoding;
+  for (const Encoding encoding : {kBfloat16, kInt4, kUint4, kInt2, kUint2}) {
+    if (Name(encoding) == kElementTypes[element_type].name) return encoding;
+  }
+  return std::nullopt;
+}
+
+absl::StatusOr<PackedTensor> DecodeNarrowTensor(const TensorProto& proto, Encoding encoding) {
+  KILN_ASSIGN_OR_RETURN(Shape shape, ShapeOfData(proto));
+  // An entry of int32_data holds one bfloat16, or one byte of packed integers.
+  std::vector<uint8_t> bytes =
+      ElementBytes(proto, IsInteger(encoding) ? DataType::kUint8 : DataType::kUint16);
+  if (std::ssize(bytes) != PackedBytes(encoding, ElementCount(shape))) {
+    return WrongSize(Name(encoding), shape, bytes.size());
+  }
+  return PackedTensor::Owning(encoding, std::move(shape), std::move(bytes));
+}
+
 absl::StatusOr<Tensor> DecodeTensor(const TensorProto& proto) {
   KILN_ASSIGN_OR_RETURN(const DataType type, DecodeDataType(proto.data_type()));
-  const Shape shape(proto.dims().begin(), proto.dims().end());
-  KILN_RETURN_IF_ERROR(CheckShape(shape));
-  if (proto.is_external()) {
-    return absl::InvalidArgumentError("its external data did not come with the model");
-  }
+  KILN_ASSIGN_OR_RETURN(const Shape shape, ShapeOfData(proto));
   Tensor tensor{type, shape, ElementBytes(proto, type)};
   if (std::ssize(tensor.bytes) != ElementCount(shape) * SizeOf(type)) {
-    return absl::InvalidArgumentError(absl::StrCat("a tensor of ", Name(type), ToString(shape),
-                                                   " cannot have ", tensor.bytes.size(), " bytes"));
+    return WrongSize(Name(type), shape, tensor.bytes.size());
   }
   return tensor;
 }

@@ -108,6 +108,12 @@ TestModel& TestModel::Int64s(const std::string& name, const Shape& shape, const 
   return *this;
 }
 
+TestModel& TestModel::Raw(const std::string& name, const Shape& shape, int element,
+                          const std::vector<uint8_t>& bytes) {
+  AddInitializer(name, shape, element).set_raw_data(bytes.data(), bytes.size());
+  return *this;
+}
+
 TestModel& TestModel::Node(const std::string& op, const Names& inputs, const Names& outputs,
                            const std::vector<TestAttribute>& attributes) {
   *proto_.mutable_graph()->add_node() = MakeNode(op, inputs, outputs, attributes);

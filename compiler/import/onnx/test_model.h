@@ -38,6 +38,9 @@ class TestModel {
   TestModel& Input(const std::string& name, const Shape& shape, int element = kFloatElement);
   TestModel& Floats(const std::string& name, const Shape& shape, const std::vector<float>& values);
   TestModel& Int64s(const std::string& name, const Shape& shape, const Ints& values);
+  // An initializer of any element type, from its raw data.
+  TestModel& Raw(const std::string& name, const Shape& shape, int element,
+                 const std::vector<uint8_t>& bytes);
   TestModel& Node(const std::string& op, const Names& inputs, const Names& outputs,
                   const std::vector<TestAttribute>& attributes = {});
 

@@ -2,12 +2,29 @@
 
 #include <utility>
 
+#include "compiler/import/onnx/tensors.h"
+#include "plan_format/support/status_macros.h"
+
 namespace kiln::onnx {
 
-Value ConstantValue(GraphBuilder& b, absl::StatusOr<Tensor> tensor) {
-  if (!tensor.ok()) return {Fail(b, tensor.status())};
+absl::StatusOr<Value> ConstantValue(GraphBuilder& b, absl::StatusOr<Tensor> tensor) {
+  KILN_RETURN_IF_ERROR(tensor.status());
   const DataType type = tensor->type;
-  return {b.Constant(*std::move(tensor)), type};
+  return Value{b.Constant(*std::move(tensor)), type};
+}
+
+absl::StatusOr<Value> ConstantValue(GraphBuilder& b, const TensorProto& proto) {
+  const std::optional<Encoding> encoding = NarrowEncoding(proto.data_type());
+  if (!encoding) return ConstantValue(b, DecodeTensor(proto));
+  KILN_ASSIGN_OR_RETURN(PackedTensor tensor, DecodeNarrowTensor(proto, *encoding));
+  const DataType integers = LeastOf(*encoding) < 0 ? DataType::kInt8 : DataType::kUint8;
+  return Value{.node = b.Constant(std::move(tensor)),
+               .type = IsInteger(*encoding) ? integers : DataType::kFloat32,
+               .narrow_type = encoding};
+}
+
+Value ValueOrFail(GraphBuilder& b, const absl::StatusOr<Value>& value) {
+  return value.ok() ? *value : Value{Fail(b, value.status())};
 }
 
 NodeId Fail(GraphBuilder& b, const absl::Status& error) {

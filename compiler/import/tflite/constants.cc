@@ -1,7 +1,5 @@
 #include "compiler/import/tflite/constants.h"
 
-#include <algorithm>
-#include <cstring>
 #include <span>
 #include <utility>
 
@@ -14,92 +12,77 @@ namespace {
 
 constexpr int kByteBits = 8;
 
+DataType ElementType(fb::TensorType type) { return DataTypeOf(type).value_or(DataType::kUint8); }
+
+std::optional<Encoding> StoredEncoding(fb::TensorType type) {
+  if (type == fb::TensorType::INT2) return Encoding::kInt2;
+  if (type == fb::TensorType::INT4) return Encoding::kInt4;
+  if (type == fb::TensorType::UINT4) return Encoding::kUint4;
+  if (type == fb::TensorType::BFLOAT16) return Encoding::kBfloat16;
+  return EncodingOf(ElementType(type));
+}
+
 int StoredBits(fb::TensorType type) {
-  if (type == fb::TensorType::INT2) return 2;
-  if (type == fb::TensorType::INT4 || type == fb::TensorType::UINT4) return 4;
-  if (type == fb::TensorType::BFLOAT16) return 16;
-  return kByteBits * SizeOf(DataTypeOf(type).value_or(DataType::kUint8));
+  const std::optional<Encoding> encoding = StoredEncoding(type);
+  return encoding ? BitsOf(*encoding) : kByteBits * SizeOf(ElementType(type));
 }
 
-// The first element is in the lowest bits of a byte.
-void UnpackIntegers(std::string_view data, int bits, Tensor& values) {
-  const int sign = values.type == DataType::kInt8 ? 1 << (bits - 1) : 0;
-  size_t bit = 0;
-  for (uint8_t& value : values.bytes) {
-    const int byte = static_cast<uint8_t>(data[bit / kByteBits]);
-    const int field = (byte >> (bit % kByteBits)) & ((1 << bits) - 1);
-    value = static_cast<uint8_t>((field ^ sign) - sign);
-    bit += bits;
-  }
-}
-
-// A bfloat16 is the upper half of a float.
-void WidenBfloats(std::string_view data, Tensor& values) {
-  for (size_t i = 0; i < values.bytes.size() / sizeof(float); ++i) {
-    std::memcpy(&values.bytes[4 * i + 2], &data[2 * i], 2);
-  }
-}
-
-// The first `count` elements of `data`, in whole bytes each.
-absl::StatusOr<Tensor> ReadElements(const TensorInfo& tensor, int64_t count) {
-  const int bits = StoredBits(tensor.type);
-  const int64_t needed = (count * bits + kByteBits - 1) / kByteBits;
+// Those of the first `count` elements.
+absl::StatusOr<std::span<const uint8_t>> FindBytes(const TensorInfo& tensor, int64_t count) {
+  const int64_t needed = (count * StoredBits(tensor.type) + kByteBits - 1) / kByteBits;
   if (std::ssize(tensor.data) < needed) {
     return absl::InvalidArgumentError(absl::StrCat(Name(tensor.type), ToString(tensor.shape),
                                                    " needs ", needed, " bytes, but its buffer has ",
                                                    tensor.data.size()));
   }
-  const DataType type = DataTypeOf(tensor.type).value_or(DataType::kUint8);
-  if (!IsPacked(tensor.type)) {
-    const auto* bytes = reinterpret_cast<const uint8_t*>(tensor.data.data());
-    return Tensor{type, {count}, {bytes, bytes + needed}};
-  }
-  Tensor values = Tensor::Zeros(type, {count});
-  if (tensor.type == fb::TensorType::BFLOAT16) {
-    WidenBfloats(tensor.data, values);
-  } else {
-    UnpackIntegers(tensor.data, bits, values);
-  }
-  return values;
+  return std::span(reinterpret_cast<const uint8_t*>(tensor.data.data()), needed);
 }
 
-absl::StatusOr<Tensor> ReadDense(const TensorInfo& tensor) {
-  const fb::Sparsity* sparsity = tensor.table->sparsity();
-  const int64_t count = sparsity == nullptr
-                            ? ElementCount(tensor.shape)
-                            : std::ssize(tensor.data) * kByteBits / StoredBits(tensor.type);
-  KILN_ASSIGN_OR_RETURN(Tensor values, ReadElements(tensor, count));
-  if (sparsity != nullptr) return Densify(*sparsity, values, tensor.shape);
-  values.shape = tensor.shape;
-  return values;
-}
-
-absl::StatusOr<Tensor> Dequantize(const Tensor& stored, const AffineScale& scale) {
-  KILN_ASSIGN_OR_RETURN(Tensor real, Convert(stored, DataType::kFloat32));
-  const std::span<float> values = real.As<float>();
-  const size_t channels = scale.scales.size();
-  const size_t run = channels == 1
-                         ? values.size()
-                         : ElementCount({real.shape.begin() + scale.axis + 1, real.shape.end()});
-  for (size_t first = 0; first < values.size(); first += run) {
-    const size_t channel = first / run % channels;
-    const auto zero_point = static_cast<float>(scale.zero_points[channel]);
-    const float step = scale.scales[channel];
-    for (float& value : values.subspan(first, run)) value = (value - zero_point) * step;
+// Densify moves whole bytes, so narrow elements are widened to their DataType.
+absl::StatusOr<Tensor> ReadSparse(const TensorInfo& tensor) {
+  const int64_t count = std::ssize(tensor.data) * kByteBits / StoredBits(tensor.type);
+  KILN_ASSIGN_OR_RETURN(const std::span<const uint8_t> bytes, FindBytes(tensor, count));
+  Tensor values = {ElementType(tensor.type), {count}, {bytes.begin(), bytes.end()}};
+  if (const auto encoding = StoredEncoding(tensor.type); encoding && IsNarrow(tensor.type)) {
+    const auto packed = PackedTensor::Owning(*encoding, {count}, std::move(values.bytes));
+    KILN_ASSIGN_OR_RETURN(values,
+                          Convert(packed.Unpack(DataType::kFloat32), ElementType(tensor.type)));
   }
-  return real;
+  return Densify(*tensor.table->sparsity(), values, tensor.shape);
 }
 
 }  // namespace
 
-bool IsPacked(fb::TensorType type) {
-  return StoredBits(type) < kByteBits || type == fb::TensorType::BFLOAT16;
+bool IsNarrow(fb::TensorType type) {
+  return StoredBits(type) < kByteBits * SizeOf(ElementType(type));
 }
 
-absl::StatusOr<Tensor> DecodeConstant(const TensorInfo& tensor) {
-  KILN_ASSIGN_OR_RETURN(Tensor dense, ReadDense(tensor));
-  if (tensor.quantization) return Dequantize(dense, *tensor.quantization);
-  return dense;
+const fb::BlockScheme* BlocksOf(const TensorInfo& tensor) {
+  const fb::Quantization* quantization = tensor.table->quantization();
+  return quantization == nullptr ? nullptr : quantization->scheme_as_BlockScheme();
+}
+
+int64_t HeldBytes(const TensorInfo& tensor) {
+  const std::optional<Encoding> encoding = StoredEncoding(tensor.type);
+  const int64_t count = ElementCount(tensor.shape);
+  if (encoding && tensor.table->sparsity() == nullptr) return PackedBytes(*encoding, count);
+  return count * static_cast<int64_t>(sizeof(float));
+}
+
+absl::StatusOr<NodeId> AddStoredConstant(GraphBuilder& b, const TensorInfo& tensor,
+                                         const std::shared_ptr<const void>& file_owner) {
+  if (tensor.table->sparsity() != nullptr) {
+    KILN_ASSIGN_OR_RETURN(Tensor dense, ReadSparse(tensor));
+    return b.Constant(std::move(dense));
+  }
+  KILN_ASSIGN_OR_RETURN(const auto bytes, FindBytes(tensor, ElementCount(tensor.shape)));
+  const std::optional<Encoding> encoding = StoredEncoding(tensor.type);
+  if (encoding && file_owner) {
+    return b.Constant(PackedTensor(*encoding, tensor.shape, bytes, file_owner));
+  }
+  std::vector<uint8_t> copy(bytes.begin(), bytes.end());
+  if (encoding) return b.Constant(PackedTensor::Owning(*encoding, tensor.shape, std::move(copy)));
+  return b.Constant(Tensor{ElementType(tensor.type), tensor.shape, std::move(copy)});
 }
 
 }  // namespace kiln::tflite

@@ -90,9 +90,10 @@ flatbuffers::Offset<fb::Tensor> ModelWriter::WriteTensor(const TensorEntry& entr
   std::vector<int32_t> shape = signature;
   std::ranges::replace(shape, -1, entry.stored_extent);
   flatbuffers::Offset<fb::Quantization> quantization;
-  if (!entry.scales.empty()) {
-    quantization = fb::CreateQuantizationDirect(buffer_, &entry.scales, &entry.zero_points, 0,
-                                                entry.quantized_axis);
+  if (!entry.scales.empty() || !entry.blocks.IsNull()) {
+    const auto scheme = entry.blocks.IsNull() ? fb::Scheme::NONE : fb::Scheme::BlockScheme;
+    quantization = fb::CreateQuantizationDirect(buffer_, &entry.scales, &entry.zero_points, scheme,
+                                                entry.blocks.Union(), entry.quantized_axis);
   }
   return fb::CreateTensorDirect(buffer_, &shape, entry.type, buffer_index, entry.name.c_str(),
                                 quantization, entry.is_variable, entry.sparsity, &signature);

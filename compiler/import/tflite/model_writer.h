@@ -46,6 +46,7 @@ class ModelWriter {
     std::vector<float> scales;
     std::vector<int64_t> zero_points;
     int quantized_axis = 0;
+    flatbuffers::Offset<fb::BlockScheme> blocks;
     bool is_variable = false;
     flatbuffers::Offset<fb::Sparsity> sparsity;
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/import/tflite/constants.h"
 #include "compiler/import/tflite/operator.h"
 #include "compiler/import/tflite/windows.h"
 #include "compiler/lowering/image.h"
@@ -27,6 +28,10 @@ std::optional<NodeId> Bias(GraphBuilder& b, const Operator& op, int64_t channels
   if (!bias || !b.ok()) return std::nullopt;
   bias = b.Reshape(*bias, {channels});
   if (b.type(*bias) == ValueType::kFloat) return bias;
+  if (BlocksOf(op.DeclaredInput(operands.weights)) != nullptr) {
+    return b.Fail("an integer bias without a scale is not supported beside weights in blocks",
+                  absl::StatusCode::kUnimplemented);
+  }
   bias = Cast(b, *bias, ValueType::kFloat);
   for (const int factor : {operands.input, operands.weights}) {
     if (const auto& scale = op.DeclaredInput(factor).quantization) {

@@ -82,12 +82,17 @@ absl::Status CheckSupported(const Model& model, std::vector<Position> positions)
 }
 
 std::optional<std::string> UnsupportedStorage(const TensorInfo& tensor) {
-  if (!DataTypeOf(tensor.type) || (IsPacked(tensor.type) && tensor.data.empty())) {
+  if (!DataTypeOf(tensor.type) || (IsNarrow(tensor.type) && tensor.data.empty())) {
     return Name(tensor.type);
   }
   const fb::Quantization* quantization = tensor.table->quantization();
-  if (quantization != nullptr && quantization->scheme() != 0)
-    return "blockwise or custom quantisation";
+  if (quantization == nullptr || quantization->scheme_type() == fb::Scheme::NONE) {
+    return std::nullopt;
+  }
+  if (BlocksOf(tensor) == nullptr) return "custom or multi-axis quantisation";
+  if (tensor.data.empty() || tensor.table->is_variable()) {
+    return "blockwise quantisation of a tensor that is not constant";
+  }
   return std::nullopt;
 }
 

@@ -32,9 +32,11 @@ Quantization ToNodes(GraphBuilder& b, const AffineScale& scale) {
 
 }  // namespace
 
-TensorValues::TensorValues(const Model& model, size_t file_bytes, GraphBuilder& builder)
+TensorValues::TensorValues(const Model& model, size_t file_bytes, GraphBuilder& builder,
+                           std::shared_ptr<const void> file_owner)
     : model_(model),
       b_(builder),
+      file_owner_(std::move(file_owner)),
       values_(model.tensors.size()),
       states_(model.tensors.size()),
       max_constant_bytes_(std::clamp(static_cast<int64_t>(file_bytes) * kMaxConstantGrowth,
@@ -108,24 +110,76 @@ NodeId TensorValues::MakeSource(TensorId id) {
                   absl::InvalidArgumentError(
                       "it is read, but has no data and no earlier operator writes it"));
   }
-  return MakeConstant(tensor);
+  return MakeConstant(id);
 }
 
-NodeId TensorValues::MakeConstant(const TensorInfo& tensor) {
-  constant_bytes_ += ElementCount(tensor.shape) * static_cast<int64_t>(sizeof(float));
+NodeId TensorValues::MakeConstant(TensorId id) {
+  const TensorInfo& tensor = model_.tensors[id];
+  constant_bytes_ += HeldBytes(tensor);
   if (constant_bytes_ > max_constant_bytes_ || !b_.ok()) {
     return FailAt(
         b_, tensor,
         absl::ResourceExhaustedError(absl::StrCat("the constants unpack to more than the limit of ",
                                                   max_constant_bytes_, " bytes")));
   }
-  absl::StatusOr<Tensor> value = DecodeConstant(tensor);
-  return value.ok() ? b_.Constant(*std::move(value)) : FailAt(b_, tensor, value.status());
+  const absl::StatusOr<NodeId> stored = AddStoredConstant(b_, tensor, file_owner_);
+  if (!stored.ok()) return FailAt(b_, tensor, stored.status());
+  if (const auto* blocks = BlocksOf(tensor)) return DequantizeBlocks(id, *stored, *blocks);
+  return tensor.quantization ? Dequantize(b_, *stored, ToNodes(b_, *tensor.quantization)) : *stored;
+}
+
+std::optional<TensorId> TensorValues::FindParameters(TensorId user, int64_t number) const {
+  const auto subgraph =
+      std::ranges::upper_bound(model_.subgraphs, user, {}, &Subgraph::tensors_end);
+  const TensorId first = subgraph == model_.subgraphs.begin() ? 0 : subgraph[-1].tensors_end;
+  if (number < 0 || first + number >= subgraph->tensors_end) return std::nullopt;
+  const auto id = static_cast<TensorId>(first + number);
+  const TensorInfo& tensor = model_.tensors[id];
+  if (tensor.data.empty() || !DataTypeOf(tensor.type) || BlocksOf(tensor) != nullptr) {
+    return std::nullopt;
+  }
+  return id;
+}
+
+NodeId TensorValues::DequantizeBlocks(TensorId id, NodeId codes, const fb::BlockScheme& scheme) {
+  const TensorInfo& tensor = model_.tensors[id];
+  const auto damaged = [&](const auto&... parts) {
+    return FailAt(b_, tensor, absl::InvalidArgumentError(absl::StrCat(parts...)));
+  };
+  Ints block = ToInts(scheme.block_shape());
+  if (block.empty() && !tensor.shape.empty()) {
+    block.assign(tensor.shape.size(), 1);
+    block.back() = scheme.block_size();
+  }
+  if (block.size() != tensor.shape.size() || block.empty() || std::ranges::min(block) < 1) {
+    return damaged("blocks of ", ToString(block), " do not suit ", ToString(tensor.shape));
+  }
+  const Shape grid = BlockGrid(tensor.shape, block);
+  const auto read = [&](int64_t number) -> std::optional<NodeId> {
+    const std::optional<TensorId> found = FindParameters(id, number);
+    if (!found) return std::nullopt;
+    const NodeId values = Get(*found);
+    if (ElementCount(b_.shape(values)) != ElementCount(grid)) return std::nullopt;
+    return b_.Reshape(values, grid);
+  };
+  const std::optional<NodeId> scales = read(scheme.scales());
+  std::optional<NodeId> zero_points = read(scheme.zero_points());
+  // A file that leaves the zero points out names tensor 0 by default.
+  if (scheme.zero_points() < 0 ||
+      (scheme.zero_points() == 0 && (!zero_points || !IsInteger(b_.type(*zero_points))))) {
+    zero_points = b_.Scalar(0);
+  }
+  if (!scales || !zero_points) {
+    return damaged("its ", scales ? "zero points" : "scales",
+                   " must be a constant with one for each of ", ToString(grid), " blocks");
+  }
+  return b_.Dequantize(codes, *scales, *zero_points, std::move(block));
 }
 
 ValueType TensorValues::HeldType(TensorId id) const {
   const TensorInfo& tensor = model_.tensors[id];
-  return tensor.quantization ? ValueType::kFloat : ValueTypeOf(StoredType(tensor));
+  if (tensor.quantization || BlocksOf(tensor) != nullptr) return ValueType::kFloat;
+  return ValueTypeOf(StoredType(tensor));
 }
 
 }  // namespace kiln::tflite

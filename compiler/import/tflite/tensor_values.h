@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -14,8 +15,10 @@ namespace kiln::tflite {
 // builder.
 class TensorValues {
  public:
-  // `file_bytes` bounds how much the constants may unpack to.
-  TensorValues(const Model& model, size_t file_bytes, GraphBuilder& builder);
+  // `file_bytes` bounds how much the constants may unpack to. With a `file_owner`, which keeps the
+  // file's bytes alive, packed constants are views of them.
+  TensorValues(const Model& model, size_t file_bytes, GraphBuilder& builder,
+               std::shared_ptr<const void> file_owner = nullptr);
 
   // Constants and variables get their node on first use.
   NodeId Get(TensorId id);
@@ -33,11 +36,15 @@ class TensorValues {
 
  private:
   NodeId MakeSource(TensorId id);
-  NodeId MakeConstant(const TensorInfo& tensor);
+  NodeId MakeConstant(TensorId id);
+  NodeId DequantizeBlocks(TensorId id, NodeId codes, const fb::BlockScheme& scheme);
+  // The constant that the subgraph of `user` knows by that number, if it can hold parameters.
+  std::optional<TensorId> FindParameters(TensorId user, int64_t number) const;
   ValueType HeldType(TensorId id) const;
 
   const Model& model_;
   GraphBuilder& b_;
+  const std::shared_ptr<const void> file_owner_;
   std::vector<std::optional<NodeId>> values_;
   // The op::State node of each variable.
   std::vector<std::optional<NodeId>> states_;

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "compiler/import/tflite/tensor_values.h"
 #include "compiler/import/tflite/testing.h"
 #include "plan_format/support/half.h"
 
@@ -34,6 +35,53 @@ TEST_F(ConstantTest, NarrowTypesWiden) {
   const int nibbles = w.Constant<uint8_t>(Type::INT4, {3}, {0x7f, 0x08});
   Expect(w.Apply("DEQUANTIZE", {Quantized(nibbles, Type::INT4, {0.5})}), {3}, {-0.5, 3.5, -4});
   Check();
+}
+
+TEST(TensorValuesTest, PackedConstantsAreViewsOfAFileThatHasAnOwner) {
+  ModelWriter writer;
+  const int codes = writer.Constant(fb::TensorType::INT4, {16, 32}, std::vector<uint8_t>(256, 7));
+  const auto file = std::make_shared<const std::string>(writer.Finish({codes}));
+  ASSERT_OK_AND_ASSIGN(const Model model, ReadModel(*file));
+  GraphBuilder b;
+  const NodeId transposed =
+      b.Transpose(TensorValues(model, file->size(), b, file).Get(codes), {1, 0});
+  const PackedTensor* packed = PackedValue(b.node(transposed));
+  ASSERT_NE(packed, nullptr);
+  EXPECT_EQ(static_cast<const void*>(packed->storage().data()), model.tensors[codes].data.data());
+  EXPECT_GT(file.use_count(), 1);
+}
+
+class BlockwiseTest : public ImportedModelTest {
+ protected:
+  // 1, 2, ... 6 in two rows. They are the file's first tensor, and their scales its second.
+  int Weights(const Values& scales, int zero_points, int size, std::vector<int32_t> shape = {}) {
+    const int codes = w.Constant<uint8_t>(Type::INT4, {2, 3}, {0x21, 0x43, 0x65});
+    const int scale = w.Floats({std::ssize(scales)}, scales);
+    w.tensor(codes).blocks = fb::CreateBlockSchemeDirect(buffer, scale, zero_points, size, &shape);
+    return w.Apply("DEQUANTIZE", {codes});
+  }
+};
+
+TEST_F(BlockwiseTest, BlocksLieAlongTheLastAxis) {
+  Expect(Weights({1, 10, 100, 1000}, 0, 2), {2, 3}, {1, 2, 30, 400, 500, 6000});
+  Check();
+}
+
+TEST_F(BlockwiseTest, ABlockShapeOverrulesTheSize) {
+  Expect(Weights({1, 10, 100}, -1, 2, {2, 1}), {2, 3}, {1, 20, 300, 4, 50, 600});
+  Check();
+}
+
+TEST_F(BlockwiseTest, RefusesTooFewScales) {
+  EXPECT_ERROR(ImportStatus(Weights({1, 10}, -1, 2)), "scales must be a constant");
+}
+
+TEST_F(BlockwiseTest, RefusesZeroPointsThatAreNoTensor) {
+  EXPECT_ERROR(ImportStatus(Weights({1, 10}, 99, 3)), "zero points must be a constant");
+}
+
+TEST_F(BlockwiseTest, RefusesEmptyBlocks) {
+  EXPECT_ERROR(ImportStatus(Weights({1}, -1, 0)), "blocks of [1, 0] do not suit");
 }
 
 TEST_F(ConstantTest, SparseRowsColumnsAndBlocks) {
