@@ -207,7 +207,7 @@ TEST_F(ClientTest, ALoaderStartsFromItsCacheAndRefreshesInTheBackground) {
 
 TEST_F(ClientTest, DestroyingALoaderEndsItsRefresh) {
   Publish("net", model_);
-  ASSERT_OK(ThroughProxy()->GetPlan(request_));
+  ASSERT_OK(PlanLoader(ThroughProxy(), {}).Load(request_, Freshness::kKeptFirst, Accept));
   proxy_->refusals = 1000;
   request_.call = {.attempts = 1000, .first_pause = absl::Hours(1)};
   EXPECT_OK(PlanLoader(ThroughProxy(), {}).Load(request_, Freshness::kKeptFirst, Accept));
