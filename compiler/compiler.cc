@@ -73,6 +73,14 @@ void AddAliases(const EntryPointRequest& request, Plan& plan) {
   if (request.options.import.outputs.empty()) add(request.signature.output_aliases, plan.outputs);
 }
 
+absl::Status WriteAssembled(const Plan& plan, std::span<const Digest> digests,
+                            const ByteSink& sink) {
+  const auto write = [&](size_t index, const ByteSink& to) {
+    return to(plan.constants[index].data);
+  };
+  return WritePlan(plan, digests, write, sink);
+}
+
 // A failure of the first entry point is the model's.
 absl::Status NamingSignature(const absl::Status& status, const EntryPointRequest& request,
                              size_t index) {
@@ -167,16 +175,17 @@ class Compilation::Partitions {
 
 absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
                                     const CompileOptions& options, const TuningRecords& records) {
-  KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compilation::Create(model, gpu, options));
+  KILN_ASSIGN_OR_RETURN(const Compilation compilation,
+                        Compilation::Create({nullptr, model}, gpu, options));
   return compilation.BuildPlan(records);
 }
 
-absl::StatusOr<Compilation> Compilation::Create(std::string_view model, const GpuInfo& gpu,
+absl::StatusOr<Compilation> Compilation::Create(SharedBytes model, const GpuInfo& gpu,
                                                 const CompileOptions& options) {
-  KILN_ASSIGN_OR_RETURN(const auto requests, ListEntryPointRequests(model, options));
+  KILN_ASSIGN_OR_RETURN(const auto requests, ListEntryPointRequests(model.view(), options));
   KILN_ASSIGN_OR_RETURN(auto partitions, Partitions::Create(gpu, options.inference, std::nullopt));
   for (const EntryPointRequest& request : requests) {
-    KILN_RETURN_IF_ERROR(partitions->Add(request, ImportEntryPoint(model, request)));
+    KILN_RETURN_IF_ERROR(partitions->Add(request, ImportEntryPoint(model.view(), request)));
   }
   return Compilation(std::move(partitions));
 }
@@ -194,9 +203,15 @@ const GpuInfo& Compilation::gpu() const { return partitions_->gpu; }
 
 size_t Compilation::graph_count() const { return partitions_->graphs.size(); }
 
-absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
+absl::Status Compilation::WritePlan(const TuningRecords& records, const ByteSink& sink) const {
   KILN_ASSIGN_OR_RETURN(const LinkedPlan linked, LinkPlans(partitions_->Assemble(records)));
-  return EncodePlan(linked.plan, linked.constant_digests);
+  return WriteAssembled(linked.plan, linked.constant_digests, sink);
+}
+
+absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
+  std::string file;
+  KILN_RETURN_IF_ERROR(WritePlan(records, AppendingTo(file)));
+  return file;
 }
 
 absl::StatusOr<std::string> Compilation::BuildKernelCheck(const TuningRecords& records) const {
@@ -215,9 +230,8 @@ absl::StatusOr<std::string> Compilation::BuildKernelCheck(const TuningRecords& r
   return kiln::BuildKernelCheck(JoinEntryPoints(linked.plan), checked);
 }
 
-absl::StatusOr<std::string> Compilation::BuildTrial(const std::string& key,
-                                                    std::span<const std::string> configs,
-                                                    const TuningRecords& records) const {
+absl::Status Compilation::WriteTrial(const std::string& key, std::span<const std::string> configs,
+                                     const TuningRecords& records, const ByteSink& sink) const {
   absl::Status failure;
   for (const Partitioned* model : partitions_->Choose(records)) {
     const auto bodies = model->scheduler.ListTrialBodies(key, configs, records);
@@ -225,7 +239,7 @@ absl::StatusOr<std::string> Compilation::BuildTrial(const std::string& key,
     if (!bodies.ok()) continue;
     KILN_ASSIGN_OR_RETURN(const AssembledPlan trial,
                           AssembleTrial(model->scheduler.facts(), model->constants, *bodies));
-    return EncodePlan(trial.plan, trial.constant_digests);
+    return WriteAssembled(trial.plan, trial.constant_digests, sink);
   }
   return failure;
 }

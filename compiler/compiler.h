@@ -12,6 +12,8 @@
 #include "compiler/records.h"
 #include "compiler/version.h"
 #include "plan_format/protocol/tuning_session.h"
+#include "plan_format/support/byte_sink.h"
+#include "plan_format/support/shared_bytes.h"
 
 namespace kiln {
 
@@ -27,7 +29,7 @@ absl::StatusOr<std::string> Compile(std::string_view model, const GpuInfo& gpu,
 // model have one storage type, and each its own cuts. Thread-safe.
 class Compilation {
  public:
-  static absl::StatusOr<Compilation> Create(std::string_view model, const GpuInfo& gpu,
+  static absl::StatusOr<Compilation> Create(SharedBytes model, const GpuInfo& gpu,
                                             const CompileOptions& options);
   // `cuts` overrules what the options call for.
   static absl::StatusOr<Compilation> Create(Graph graph, const GpuInfo& gpu,
@@ -37,7 +39,8 @@ class Compilation {
   // Without the driver's strings.
   const GpuInfo& gpu() const;
 
-  // The .kplan file.
+  // The .kplan file, in pieces or whole.
+  absl::Status WritePlan(const TuningRecords& records, const ByteSink& sink) const;
   absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;
 
   // The check of each kernel of BuildPlan(records): see plan_format/plan/kernel_check.h.
@@ -60,9 +63,8 @@ class Compilation {
   // operation i + 1 is the kernel under configs[i]. All of them read the plan's inputs and write
   // its outputs, so each is run alone and must give what operation 0 gives. Any values are valid
   // inputs; parts of an output may be left unwritten, the same parts by each.
-  absl::StatusOr<std::string> BuildTrial(const std::string& key,
-                                         std::span<const std::string> configs,
-                                         const TuningRecords& records = {}) const;
+  absl::Status WriteTrial(const std::string& key, std::span<const std::string> configs,
+                          const TuningRecords& records, const ByteSink& sink) const;
 
  private:
   class Partitions;

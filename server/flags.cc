@@ -75,11 +75,11 @@ void AddLimitFlags(CLI::App& app, ServerConfig& config) {
   app.add_option("--queue", config.workers.queue, "Compiles that may wait (default 64)")
       ->check(CLI::Range(0, 100'000));
   AddParsed(app, "--compile-time", "SECONDS", config.workers.time, ParseSeconds,
-            "The limit on one compile (default 120)");
+            "The limit on one compile, and as much again for each GiB of its model (default 120)");
   AddParsed(app, "--compile-memory", "SIZE", config.workers.memory_bytes, ParseByteSize,
             "The limit on one compile (default 4GiB)");
   AddParsed(app, "--max-upload", "SIZE", config.rpc.upload_bytes, ParseByteSize,
-            "The limit on one file (default 2GiB)");
+            "The limit on one file (default 10GiB)");
   app.add_option("--uploads", config.rpc.uploads, "Uploads at a time (default 4)")->check(count);
   app.add_option("--downloads", config.rpc.downloads, "Downloads at a time (default 2000)")
       ->check(count);

@@ -4,6 +4,7 @@
 
 #include "absl/strings/match.h"
 #include "plan_format/support/file_lock.h"
+#include "plan_format/support/files.h"
 #include "server/planning/replica_lease.h"
 #include "server/rpc/grpc_server.h"
 #include "server/rpc/metrics_server.h"
@@ -74,7 +75,8 @@ absl::StatusOr<Storage> OpenStorage(const ServerConfig& config) {
                                         : OpenS3BlobStore(config.s3));
   KILN_ASSIGN_OR_RETURN(const std::string id, PrepareCatalog(*storage.database, has_sqlite));
   storage.files =
-      std::make_unique<FileStore>(*storage.database, std::move(blobs), id, config.hot_bytes);
+      std::make_unique<FileStore>(*storage.database, std::move(blobs), id, config.hot_bytes,
+                                  config.data.empty() ? TemporaryFolder() : config.data);
   return storage;
 }
 
@@ -128,7 +130,7 @@ class RunningServer : public Server {
   Planner planner_{database_, files_, workers_, metrics_, stop_.get_token()};
   Checker checker_{database_, files_, config_.workers};
   Janitor janitor_{database_, files_, ledger_, config_.cache_limit_bytes};
-  Router router_{config_.rpc, database_, metrics_};
+  Router router_{config_.rpc, database_, metrics_, files_.spool_folder()};
   Address address_;
   Address metrics_address_;
   std::unique_ptr<MetricsServer> metrics_server_;

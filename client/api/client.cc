@@ -7,6 +7,7 @@
 #include <functional>
 #include <memory>
 #include <stop_token>
+#include <vector>
 
 #include "absl/time/clock.h"
 #include "client/api/client_options.h"
@@ -64,13 +65,16 @@ absl::StatusOr<kiln::GpuInfo> InfoOf(const kiln_device* device) {
   return kiln::DecodeGpuInfo({static_cast<const char*>(bytes), size});
 }
 
-absl::Status LoadFile(kiln_device* device, OwnedModel& model, std::string_view file,
+absl::Status LoadFile(kiln_device* device, OwnedModel& model, const kiln::PlanFile& file,
                       std::string_view self_check, std::string_view binaries) {
   model.reset();
   kiln_model* loaded = nullptr;
   kiln_plan* plan = nullptr;
-  KILN_RETURN_IF_ERROR(
-      TakeError(kiln_plan_decode(file.data(), file.size(), /*is_intact=*/1, &plan)));
+  std::vector<kiln_bytes> segments;
+  segments.reserve(file.segments.size());
+  for (const kiln::SharedBytes& segment : file.segments)
+    segments.push_back({segment.view().data(), segment.size()});
+  KILN_RETURN_IF_ERROR(TakeError(kiln_plan_join(segments.data(), segments.size(), &plan)));
   kiln_error* error = kiln_model_load_checked(device, plan, {self_check.data(), self_check.size()},
                                               {binaries.data(), binaries.size()}, &loaded);
   model.reset(loaded);

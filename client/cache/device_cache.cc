@@ -1,7 +1,5 @@
 #include "client/cache/device_cache.h"
 
-#include <system_error>
-
 #include "plan_format/protocol/signing.h"
 #include "plan_format/support/cache_folder.h"
 #include "plan_format/support/file_lock.h"
@@ -13,13 +11,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr char kFiles[] = "files";
 constexpr char kNotes[] = "notes";
 constexpr char kKeys[] = "keys";
-constexpr char kExtension[] = ".file";
 constexpr uint64_t kNoteBytes = 32 << 20;
-// A model's earlier version is among the recent files.
-constexpr size_t kMostDonors = 32;
 // A note is this, the digest of the rest, and a message of notes.proto.
 constexpr char kNoteHeading[] = "kiln-note 1 ";
 
@@ -57,7 +51,7 @@ DeviceCache::DeviceCache(DeviceCacheOptions options, Bundle bundle, const std::s
     : options_(std::move(options)),
       scope_(options_.pinned_keys.empty() ? server : ""),
       bundle_(std::move(bundle)),
-      held_(PathOf("held", "")) {}
+      files_(options_.folder, options_.capacity, options_.sync, bundle_) {}
 
 absl::Status DeviceCache::UnsealServed(const v1::Signed& sealed, Note& statement) {
   if (!options_.pinned_keys.empty()) return Unseal(sealed, statement);
@@ -86,53 +80,8 @@ fs::path DeviceCache::PathOf(const char* folder, const std::string& file) const 
   return options_.folder.empty() ? fs::path() : options_.folder / folder / file;
 }
 
-std::optional<std::string> DeviceCache::ReadFile(const std::string& digest) const {
-  if (!Digest::FromHex(digest).ok()) return std::nullopt;
-  const fs::path path = PathOf(kFiles, digest + kExtension);
-  if (absl::StatusOr<std::string> kept = kiln::ReadFile(path);
-      kept.ok() && Digest::Of(*kept).Hex() == digest) {
-    MarkUsed(path);
-    return *std::move(kept);
-  }
-  const std::optional<std::string_view> bundled = bundle_.Find(digest);
-  return bundled && Digest::Of(*bundled).Hex() == digest ? std::optional(std::string(*bundled))
-                                                         : std::nullopt;
-}
-
-bool DeviceCache::HasFile(const std::string& digest) const {
-  if (!Digest::FromHex(digest).ok()) return false;
-  const fs::path path = PathOf(kFiles, digest + kExtension);
-  MarkUsed(path);
-  std::error_code ignored;
-  return bundle_.Find(digest) || fs::exists(path, ignored);
-}
-
-absl::Status DeviceCache::KeepFile(const std::string& digest, std::string_view bytes) {
-  return options_.folder.empty() ? absl::OkStatus()
-                                 : WriteFileAtomically(PathOf(kFiles, digest + kExtension), bytes);
-}
-
-void DeviceCache::ForEachDonor(const std::string& digest,
-                               absl::FunctionRef<void(std::string_view)> take) const {
-  std::vector<fs::path> donors = ListCacheFiles(PathOf(kFiles, ""), kExtension);
-  donors.resize(std::min(donors.size(), kMostDonors));
-  donors.push_back(PathOf(kFiles, digest + kExtension));
-  for (const fs::path& donor : donors) {
-    if (const auto file = SharedBytes::Map(donor); file.ok()) take(file->view());
-  }
-  for (const auto& [name, bytes] : bundle_.files()) take(bytes);
-}
-
-fs::path DeviceCache::PartialPath(const Digest& download) const {
-  return PathOf(kFiles, download.Hex() + ".part");
-}
-
 void DeviceCache::Trim() {
-  held_.WithAll([&](const HeldFiles::Digests& digests) {
-    std::set<fs::path> spared;
-    for (const std::string& digest : digests) spared.insert(PathOf(kFiles, digest + kExtension));
-    TrimCacheFolder(PathOf(kFiles, ""), options_.capacity, spared);
-  });
+  files_.Trim();
   TrimCacheFolder(PathOf(kNotes, ""), kNoteBytes, {NotePath("", notes::Identity())});
 }
 
@@ -148,7 +97,7 @@ fs::path DeviceCache::LockPath(const std::string& name) const { return PathOf("l
 
 void DeviceCache::Read(const std::string& name, Note& note) const {
   const fs::path path = NotePath(name, note);
-  const std::string file = kiln::ReadFile(path).value_or("");
+  const std::string file = ReadFile(path).value_or("");
   const std::string message = file.substr(file.find('\n') + 1);
   if (!file.starts_with(HeadingOf(message)) || !note.ParseFromString(message)) note.Clear();
   MarkUsed(path);
@@ -162,7 +111,7 @@ absl::Status DeviceCache::Change(const std::string& name, Note& note,
   change();
   const std::string after = note.SerializeAsString();
   if (after == before || options_.folder.empty()) return absl::OkStatus();
-  return WriteFileAtomically(NotePath(name, note), HeadingOf(after) + after);
+  return WriteFileAtomically(NotePath(name, note), HeadingOf(after) + after, options_.sync);
 }
 
 std::string DeviceCache::DeviceId() {

@@ -2,14 +2,12 @@
 
 #include <filesystem>
 #include <mutex>
-#include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "client/cache/bundle.h"
-#include "client/cache/held_files.h"
+#include "client/cache/file_cache.h"
 #include "client/cache/signers.h"
 #include "plan_format/support/digest.h"
 
@@ -28,10 +26,12 @@ struct DeviceCacheOptions {
   // If there are any, only what one of these public keys has signed is used. Otherwise a server
   // must sign with the keys that it first had, or with their successors.
   std::vector<std::string> pinned_keys;
+  // What can be made again without a server need not survive a power cut.
+  Sync sync = Sync::kYes;
 };
 
-// What a device has of a server's: files by their digests, and small notes, over an optional
-// bundle. What is missing or damaged reads as nothing, and the next write repairs it. Thread-safe.
+// What a device has of a server's: files and small notes, over an optional bundle. What is missing
+// or damaged reads as nothing, and the next write repairs it. Thread-safe.
 class DeviceCache {
  public:
   using Note = google::protobuf::MessageLite;
@@ -47,20 +47,8 @@ class DeviceCache {
   // The same for a note's or the bundle's. Without pinned keys it outlasts the keys that signed it.
   absl::Status Unseal(const v1::Signed& sealed, Note& statement) const;
 
-  // Digests are hexadecimal.
-  std::optional<std::string> ReadFile(const std::string& digest) const;
-  // Without reading it. It counts as a use.
-  bool HasFile(const std::string& digest) const;
-  absl::Status KeepFile(const std::string& digest, std::string_view bytes);
-  // Shows the files that may share segments with this one, such as a damaged copy of it.
-  void ForEachDonor(const std::string& digest,
-                    absl::FunctionRef<void(std::string_view)> take) const;
-  // Empty if nothing is kept.
-  std::filesystem::path PartialPath(const Digest& download) const;
-  // While this object lasts, no process trims these files. They replace those that `holder` held.
-  void Hold(const std::string& holder, const std::set<std::string>& digests) {
-    held_.Hold(holder, digests);
-  }
+  FileCache& files() { return files_; }
+  // The files and the notes.
   void Trim();
 
   // A note is known by its type and its name.
@@ -70,7 +58,7 @@ class DeviceCache {
     Read(name, note);
     return note;
   }
-  // `change` runs once, with other writers locked out. The result is synced if it differs.
+  // `change` runs once, with other writers locked out. The result is written if it differs.
   template <typename Message>
   absl::Status ChangeNote(const std::string& name, auto change) {
     Message note;
@@ -93,7 +81,7 @@ class DeviceCache {
   const DeviceCacheOptions options_;
   const std::string scope_;
   const Bundle bundle_;
-  HeldFiles held_;
+  FileCache files_;
   std::mutex keys_mutex_;
   // The server's, if no note could take them.
   KeySet unsaved_keys_;

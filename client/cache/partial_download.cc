@@ -1,29 +1,68 @@
 #include "client/cache/partial_download.h"
 
+#include <fcntl.h>
+
 #include <system_error>
 #include <utility>
 
+#include "plan_format/protocol/signing.h"
 #include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 
-PartialDownload::PartialDownload(std::filesystem::path path, uint64_t total)
-    : path_(std::move(path)), lock_(FileLock::TryAcquire(path_).value_or(nullptr)) {
-  if (lock_ == nullptr) return;
-  bytes_ = ReadFile(path_).value_or("");
-  if (bytes_.size() > total) bytes_.clear();
-  file_.open(path_, std::ios::binary | (bytes_.empty() ? std::ios::trunc : std::ios::app));
+namespace fs = std::filesystem;
+
+PartialDownload::PartialDownload(fs::path path, const fs::path& lock, uint64_t total)
+    : path_(std::move(path)), lock_(FileLock::TryAcquire(lock).value_or(nullptr)) {
+  if (path_.empty()) return;
+  if (lock_ == nullptr) path_ += "." + RandomHex(6);
+  std::error_code error;
+  fs::create_directories(path_.parent_path(), error);
+  // Also if there is no such file.
+  if (fs::file_size(path_, error) > total) fs::remove(path_, error);
+  absl::StatusOr<OpenFile> file = OpenFile::Open(path_, O_RDWR | O_CREAT | O_APPEND);
+  const absl::StatusOr<SharedBytes> so_far = file.ok() ? file->Map() : file.status();
+  if (!so_far.ok()) return;
+  file_ = *std::move(file);
+  size_ = so_far->size();
 }
 
-// A stream that has failed once writes no more, so the file stays a prefix.
-void PartialDownload::Append(std::string_view piece) {
-  bytes_.append(piece);
-  file_ << piece << std::flush;
+PartialDownload::~PartialDownload() {
+  if (lock_ == nullptr) Remove();
 }
 
-void PartialDownload::RemoveFile() {
+absl::Status PartialDownload::Append(std::string_view piece) {
+  if (file_ && !file_->Write(piece).ok()) {
+    KILN_ASSIGN_OR_RETURN(const SharedBytes so_far, file_->Map());
+    memory_ = so_far.Slice(0, size_).view();
+    Remove();
+  }
+  if (!file_) memory_.append(piece);
+  size_ += piece.size();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<SharedBytes> PartialDownload::Finish() {
+  KILN_ASSIGN_OR_RETURN(finished_, file_ ? file_->Map() : SharedBytes(std::move(memory_)));
+  return finished_;
+}
+
+absl::Status PartialDownload::KeepAs(const fs::path& path) {
+  if (!file_) return WriteFileAtomically(path, finished_.view());
+  KILN_RETURN_IF_ERROR(file_->Sync());
+  std::error_code error;
+  fs::rename(path_, path, error);
+  // Another process has trimmed the folder.
+  if (error) return WriteFileAtomically(path, finished_.view());
+  file_.reset();
+  return absl::OkStatus();
+}
+
+void PartialDownload::Remove() {
   std::error_code ignored;
-  if (lock_ != nullptr) std::filesystem::remove(path_, ignored);
+  if (file_) fs::remove(path_, ignored);
+  file_.reset();
 }
 
 }  // namespace kiln

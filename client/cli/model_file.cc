@@ -25,19 +25,19 @@ namespace fs = std::filesystem;
 constexpr uint64_t kHeadBytes = 64;
 constexpr uint64_t kPipeStepBytes = 1 << 20;
 
-class OpenFile {
+class InputFile {
  public:
-  static absl::StatusOr<std::shared_ptr<OpenFile>> Open(const fs::path& path, int flags) {
-    auto file = std::make_shared<OpenFile>(path, flags);
+  static absl::StatusOr<std::shared_ptr<InputFile>> Open(const fs::path& path, int flags) {
+    auto file = std::make_shared<InputFile>(path, flags);
     if (file->number_ < 0 || fstat(file->number_, &file->about_) != 0) return file->Failure();
     return file;
   }
 
-  OpenFile(fs::path path, int flags)
+  InputFile(fs::path path, int flags)
       : path_(std::move(path)), number_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | flags)) {}
-  OpenFile(const OpenFile&) = delete;
-  OpenFile& operator=(const OpenFile&) = delete;
-  ~OpenFile() {
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+  ~InputFile() {
     if (number_ >= 0) close(number_);
   }
 
@@ -86,7 +86,7 @@ absl::Status CheckSize(std::string_view head, uint64_t bytes) {
 }
 
 absl::StatusOr<std::string> ReadWithinLimit(const fs::path& path) {
-  KILN_ASSIGN_OR_RETURN(const auto file, OpenFile::Open(path, 0));
+  KILN_ASSIGN_OR_RETURN(const auto file, InputFile::Open(path, 0));
   std::string contents;
   for (uint64_t wanted = kHeadBytes;;) {
     KILN_ASSIGN_OR_RETURN(const bool may_have_more, file->Fill(contents, wanted));
@@ -100,20 +100,20 @@ absl::StatusOr<std::string> ReadWithinLimit(const fs::path& path) {
 absl::StatusOr<SiblingFile> OpenSibling(const fs::path& model, const std::string& location) {
   KILN_ASSIGN_OR_RETURN(const fs::path path, FindInModelFolder(model, location));
   // Opening a pipe would otherwise wait for its writer.
-  KILN_ASSIGN_OR_RETURN(const auto file, OpenFile::Open(path, O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
+  KILN_ASSIGN_OR_RETURN(const auto file, InputFile::Open(path, O_NOFOLLOW | O_NONBLOCK | O_NOCTTY));
   if (!file->is_regular()) return absl::InvalidArgumentError("it is not a regular file");
-  return SiblingFile{file->size(), std::bind_front(&OpenFile::ReadRange, file)};
+  return SiblingFile{file->size(), std::bind_front(&InputFile::ReadRange, file)};
 }
 
 }  // namespace
 
-absl::StatusOr<std::string> ReadModelFile(const fs::path& path) {
+absl::StatusOr<SharedBytes> ReadModelFile(const fs::path& path) {
   KILN_ASSIGN_OR_RETURN(std::string contents, ReadWithinLimit(path));
-  if (LooksLikePlan(contents)) return contents;
+  if (LooksLikePlan(contents)) return SharedBytes(std::move(contents));
   absl::StatusOr<std::string> whole =
       InlineExternalData(std::move(contents), std::bind_front(OpenSibling, path));
   KILN_RETURN_IF_ERROR(Annotate(whole.status(), path));
-  return whole;
+  return SharedBytes(*std::move(whole));
 }
 
 }  // namespace kiln

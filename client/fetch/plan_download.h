@@ -1,19 +1,27 @@
 #pragma once
 
 #include <cstdint>
-#include <string>
 
-#include "client/cache/device_cache.h"
+#include "client/cache/file_cache.h"
 #include "client/net/connection.h"
 #include "plan_format/protocol/messages.h"
 
 namespace kiln {
 
-// The whole, checked file. Only the segments that nothing on the cache has are downloaded, from
+struct DownloadedPlan {
+  PlanFile file;
+  // Why the cache does not have it now.
+  absl::Status keeping;
+};
+
+// The whole, checked plan. Only the segments that nothing in the cache has are downloaded, from
 // where an earlier attempt stopped; their bytes are added to `downloaded`. NotFound means that the
 // server no longer has the plan.
-absl::StatusOr<std::string> DownloadPlan(const Connection& connection, const DeviceCache& cache,
-                                         const PlanManifest& manifest, const CallOptions& call,
-                                         uint64_t& downloaded);
+absl::StatusOr<DownloadedPlan> DownloadPlan(const Connection& connection, FileCache& cache,
+                                            const PlanManifest& manifest, const CallOptions& call,
+                                            uint64_t& downloaded);
+
+// Asks for a pack of the plan, without its first `skip` bytes.
+v1::ReadFileRequest RequestForPack(const Digest& plan, const Pack& pack, uint64_t skip = 0);
 
 }  // namespace kiln

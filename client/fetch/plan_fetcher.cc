@@ -23,8 +23,8 @@ const std::string& CheckOf(const v1::Offer& offer) {
 }
 
 FetchedPlan Described(const v1::Signed& sealed, const v1::Offer& offer) {
-  return {.origin = PlanOrigin::kLocalCache,
-          .digest = Digest::FromHex(offer.plan()).value_or(Digest()),
+  return {.digest = Digest::FromHex(offer.plan()).value_or(Digest()),
+          .origin = PlanOrigin::kLocalCache,
           .is_check_pending = offer.check_pending(),
           .check_failure = offer.check_failure(),
           .replaces_withdrawn = !offer.withdrawn().empty(),
@@ -47,7 +47,7 @@ std::optional<PlanFetcher::SealedOffer> PlanFetcher::Unseal(const v1::Signed& se
 std::optional<PlanFetcher::SealedOffer> PlanFetcher::LatestOffer(const PlanQuery& query) const {
   const std::string driver = DriverDigest(query.gpu).Hex();
   const auto rank = [&](const SealedOffer& kept) {
-    return std::tuple(cache_.HasFile(kept.offer.plan()), kept.offer.sequence(),
+    return std::tuple(cache_.files().Has(kept.offer.plan()), kept.offer.sequence(),
                       kept.offer.driver() == driver, !CheckOf(kept.offer).empty());
   };
   std::optional<SealedOffer> best =
@@ -65,12 +65,12 @@ std::optional<PlanFetcher::SealedOffer> PlanFetcher::LastGoodOffer(const PlanQue
 }
 
 std::optional<FetchedPlan> PlanFetcher::FromCache(const std::optional<SealedOffer>& kept) const {
-  std::optional<std::string> file = kept ? cache_.ReadFile(kept->offer.plan()) : std::nullopt;
+  std::optional<PlanFile> file = kept ? cache_.files().ReadPlan(kept->offer.plan()) : std::nullopt;
   if (!kept || !file) return std::nullopt;
   FetchedPlan plan = Described(kept->sealed, kept->offer);
   plan.file = *std::move(file);
-  plan.self_check = cache_.ReadFile(CheckOf(kept->offer)).value_or("");
-  plan.binaries = cache_.ReadFile(kept->offer.binaries()).value_or("");
+  plan.self_check = cache_.files().Read(CheckOf(kept->offer)).value_or("");
+  plan.binaries = cache_.files().Read(kept->offer.binaries()).value_or("");
   return plan;
 }
 
@@ -84,18 +84,18 @@ std::optional<FetchedPlan> PlanFetcher::LastGood(const PlanQuery& query) const {
 
 bool PlanFetcher::HasKept(const PlanQuery& query) const {
   const std::optional<SealedOffer> kept = LatestOffer(query);
-  return kept && cache_.HasFile(kept->offer.plan());
+  return kept && cache_.files().Has(kept->offer.plan());
 }
 
 bool PlanFetcher::CanProve(const std::optional<SealedOffer>& kept) const {
-  return kept && cache_.HasFile(kept->offer.plan()) && cache_.HasFile(CheckOf(kept->offer));
+  return kept && cache_.files().Has(kept->offer.plan()) && cache_.files().Has(CheckOf(kept->offer));
 }
 
 std::string PlanFetcher::NewestSelfCheck(const PlanQuery& query) const {
   for (const PlanQuery& each : {query, ConservativeQuery(query)}) {
     const std::optional<SealedOffer> kept = LatestOffer(each);
     if (!kept) continue;
-    if (auto check = cache_.ReadFile(kept->offer.self_check())) return *std::move(check);
+    if (auto check = cache_.files().Read(kept->offer.self_check())) return *std::move(check);
     if (!kept->offer.kernel_check().empty()) break;
   }
   return "";
@@ -108,7 +108,7 @@ std::set<std::string> PlanFetcher::FilesOf(const PlanRequest& request) const {
        {LatestOffer(query), LastGoodOffer(query), LatestOffer(ConservativeQuery(query))}) {
     if (kept) files.insert({kept->offer.plan(), CheckOf(kept->offer), kept->offer.binaries()});
   }
-  std::erase_if(files, [&](const std::string& file) { return !cache_.HasFile(file); });
+  std::erase_if(files, [&](const std::string& file) { return !cache_.files().Has(file); });
   return files;
 }
 
@@ -156,13 +156,13 @@ absl::StatusOr<FetchedPlan> PlanFetcher::OrKept(absl::StatusOr<FetchedPlan> plan
 absl::StatusOr<std::string> PlanFetcher::FetchGivenCheck(const PlanRequest& request) {
   const std::string& digest = request.given_check;
   if (digest.empty()) return "";
-  cache_.Hold("given check", {digest});
-  if (std::optional<std::string> kept = cache_.ReadFile(digest)) return *std::move(kept);
+  cache_.files().Hold("given check", {digest});
+  if (std::optional<std::string> kept = cache_.files().Read(digest)) return *std::move(kept);
   absl::StatusOr<std::string> file =
       WithRetries(request.call, [&] { return connection_.ReadFile(digest, request.call); });
   KILN_RETURN_IF_ERROR(Annotate(file.status(), "cannot get the publisher's self-check"));
   // Fetch warns of a cache that cannot be written.
-  cache_.KeepFile(digest, *file).IgnoreError();
+  cache_.files().Keep(digest, *file).IgnoreError();
   return file;
 }
 
@@ -225,7 +225,7 @@ absl::StatusOr<PlanFetcher::SealedOffer> PlanFetcher::AskForOffer(const PlanRequ
   const bool is_stale = kept && kept->offer.driver() == served.offer.driver() &&
                         kept->offer.sequence() > served.offer.sequence() &&
                         (kept->offer.withdrawn() == served.offer.plan() ||
-                         (awaits_check ? CanProve(kept) : cache_.HasFile(kept->offer.plan())));
+                         (awaits_check ? CanProve(kept) : cache_.files().Has(kept->offer.plan())));
   return is_stale ? *kept : served;
 }
 
@@ -249,26 +249,28 @@ absl::StatusOr<FetchedPlan> PlanFetcher::Collect(const SealedOffer& offered,
   FetchedPlan plan = Described(offered.sealed, offer);
   absl::Status keeping;
   bool has_grown = false;
-  cache_.Hold("fetched", {offer.plan(), CheckOf(offer), offer.binaries()});
-  const auto obtain = [&](const std::string& digest, auto download) -> absl::StatusOr<std::string> {
+  cache_.files().Hold("fetched", {offer.plan(), CheckOf(offer), offer.binaries()});
+  if (std::optional<PlanFile> kept = cache_.files().ReadPlan(offer.plan())) {
+    plan.file = *std::move(kept);
+  } else {
+    KILN_ASSIGN_OR_RETURN(DownloadedPlan got, DownloadPlan(connection_, cache_.files(), manifest,
+                                                           request.call, downloaded));
+    plan.file = std::move(got.file);
+    plan.origin = PlanOrigin::kServerCache;
+    keeping = got.keeping;
+    has_grown = true;
+  }
+  const auto obtain = [&](const std::string& digest) -> absl::StatusOr<std::string> {
     if (digest.empty()) return "";
-    if (std::optional<std::string> kept = cache_.ReadFile(digest)) return *std::move(kept);
-    KILN_ASSIGN_OR_RETURN(std::string file, download());
-    keeping.Update(cache_.KeepFile(digest, file));
+    if (std::optional<std::string> kept = cache_.files().Read(digest)) return *std::move(kept);
+    KILN_ASSIGN_OR_RETURN(std::string file, connection_.ReadFile(digest, request.call));
+    keeping.Update(cache_.files().Keep(digest, file));
     has_grown = true;
     return file;
   };
-  KILN_ASSIGN_OR_RETURN(plan.file, obtain(offer.plan(), [&] {
-                          return DownloadPlan(connection_, cache_, manifest, request.call,
-                                              downloaded);
-                        }));
-  if (has_grown) plan.origin = PlanOrigin::kServerCache;
-  KILN_ASSIGN_OR_RETURN(plan.self_check, obtain(CheckOf(offer), [&] {
-                          return connection_.ReadFile(CheckOf(offer), request.call);
-                        }));
+  KILN_ASSIGN_OR_RETURN(plan.self_check, obtain(CheckOf(offer)));
   // Source does as well, only later.
-  auto binaries = obtain(offer.binaries(),
-                         [&] { return connection_.ReadFile(offer.binaries(), request.call); });
+  auto binaries = obtain(offer.binaries());
   plan.warning = Annotate(binaries.status(), "building from source");
   plan.binaries = std::move(binaries).value_or("");
 

@@ -11,8 +11,9 @@ namespace kiln {
 // Runs `call`, which returns a StatusOr, uploading the model if that is a file the server lacks.
 auto WithModel(const Connection& connection, const PlanRequest& request, auto call) {
   if (!request.model.is_file()) return call();
-  return WithUpload(
-      call, [&] { return connection.UploadFile("model", request.model.contents(), request.call); });
+  return WithUpload(call, [&] {
+    return connection.UploadFile("model", request.model.contents().view(), request.call);
+  });
 }
 
 // The plans of requests whose model is not a name, from a server and from the cache. Thread-safe.

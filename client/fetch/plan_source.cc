@@ -6,10 +6,11 @@
 
 namespace kiln {
 
-ModelRef ModelRef::FromBytes(std::string contents) {
+ModelRef ModelRef::FromBytes(SharedBytes contents) {
   ModelRef model;
-  model.digest_ = Digest::Of(contents);
-  model.contents_ = std::make_shared<const std::string>(std::move(contents));
+  model.digest_ = Digest::Of(contents.view());
+  model.contents_ = std::move(contents);
+  model.is_file_ = true;
   return model;
 }
 

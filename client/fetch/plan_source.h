@@ -19,7 +19,7 @@ namespace kiln {
 class ModelRef {
  public:
   // A self-contained .tflite or .onnx file.
-  static ModelRef FromBytes(std::string contents);
+  static ModelRef FromBytes(SharedBytes contents);
   // See ModelName.
   static absl::StatusOr<ModelRef> FromName(std::string_view name);
   static ModelRef FromDigest(const Digest& digest);
@@ -27,15 +27,16 @@ class ModelRef {
   const std::optional<ModelName>& name() const { return name_; }
   // Unless it is a name.
   const Digest& digest() const { return digest_; }
-  bool is_file() const { return contents_ != nullptr; }
+  bool is_file() const { return is_file_; }
   // For a file only.
-  const std::string& contents() const { return *contents_; }
+  const SharedBytes& contents() const { return contents_; }
 
  private:
   ModelRef() = default;
 
   std::optional<ModelName> name_;
-  std::shared_ptr<const std::string> contents_;
+  bool is_file_ = false;
+  SharedBytes contents_;
   Digest digest_;
 };
 
@@ -61,8 +62,9 @@ enum class PlanOrigin : uint8_t {
 std::string Name(PlanOrigin origin);
 
 struct FetchedPlan {
-  // A .kplan file, checked against its digest. Pass it to DecodeIntactPlan.
-  std::string file;
+  // Checked against the digest.
+  PlanFile file;
+  Digest digest;
   PlanOrigin origin = PlanOrigin::kCompiled;
   // Whether it is not what the device had kept.
   bool is_new = false;
@@ -72,7 +74,6 @@ struct FetchedPlan {
   absl::Status warning;
 
   // The rest is set only for a plan from a server.
-  Digest digest;
   // The files of companions.fbs. Either may be empty. The check is of the whole model, or of this
   // plan's kernels.
   std::string self_check;

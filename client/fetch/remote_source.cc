@@ -64,7 +64,8 @@ absl::StatusOr<std::unique_ptr<TuningSession>> RemoteSource::StartTuning(
     const PlanRequest& request) {
   absl::Status outage;
   KILN_ASSIGN_OR_RETURN(const PlanRequest resolved, Resolved(request, outage));
-  return NewRemoteTuning(connection_, resolved, tuner_id_ + RequestKey(resolved.query()).Hex());
+  return NewRemoteTuning(connection_, resolved, tuner_id_ + RequestKey(resolved.query()).Hex(),
+                         cache_->files());
 }
 
 absl::StatusOr<v1::Member> RemoteSource::Describe(const ModelName& name) {

@@ -16,11 +16,13 @@ constexpr absl::Duration kHeartbeat = absl::Milliseconds(100);
 
 class RemoteTuning : public TuningSession {
  public:
-  RemoteTuning(Connection connection, PlanRequest request, std::string holder)
+  RemoteTuning(Connection connection, PlanRequest request, std::string holder,
+               const FileCache& cache)
       : connection_(std::move(connection)),
         request_(std::move(request)),
         query_(ToWire(request_.query())),
-        holder_(std::move(holder)) {}
+        holder_(std::move(holder)),
+        cache_(cache) {}
 
   ~RemoteTuning() override {
     const std::lock_guard lock(mutex_);
@@ -44,7 +46,7 @@ class RemoteTuning : public TuningSession {
     return grant;
   }
 
-  absl::StatusOr<std::string> GetTrial(const std::string& key,
+  absl::StatusOr<SharedBytes> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
     v1::GetTrialRequest request;
     request.set_key(key);
@@ -61,14 +63,15 @@ class RemoteTuning : public TuningSession {
     return response.winner();
   }
 
-  absl::StatusOr<std::optional<std::string>> GetCandidate() override {
-    KILN_ASSIGN_OR_RETURN(std::string file, AskForFile(v1::GetCandidateRequest()));
-    if (file.empty()) return std::nullopt;
+  absl::StatusOr<std::optional<SharedBytes>> GetCandidate() override {
+    KILN_ASSIGN_OR_RETURN(SharedBytes file, AskForFile(v1::GetCandidateRequest()));
+    if (file.size() == 0) return std::nullopt;
     return file;
   }
 
   absl::StatusOr<std::string> GetCandidateCheck() override {
-    return AskForFile(v1::GetCandidateCheckRequest());
+    KILN_ASSIGN_OR_RETURN(const SharedBytes file, AskForFile(v1::GetCandidateCheckRequest()));
+    return std::string(file.view());
   }
 
   absl::StatusOr<bool> Confirm(const PlanComparison& comparison) override {
@@ -84,10 +87,12 @@ class RemoteTuning : public TuningSession {
                      [&] { return connection_.Ask<Response>(request, request_.call); });
   }
 
-  absl::StatusOr<std::string> AskForFile(auto request) {
+  absl::StatusOr<SharedBytes> AskForFile(auto request) {
     *request.mutable_query() = query_;
-    return WithModel(connection_, request_,
-                     [&] { return connection_.DownloadAll(request, request_.call); });
+    return WithModel(connection_, request_, [&] {
+      return cache_.Collect(
+          [&](const ByteSink& sink) { return connection_.Download(request, request_.call, sink); });
+    });
   }
 
   absl::StatusOr<Grant> SendClaim(const std::string& work) {
@@ -110,6 +115,7 @@ class RemoteTuning : public TuningSession {
   const PlanRequest request_;
   const v1::PlanQuery query_;
   const std::string holder_;
+  const FileCache& cache_;
   std::mutex mutex_;
   std::string work_;
   absl::Time claimed_;
@@ -121,8 +127,8 @@ class RemoteTuning : public TuningSession {
 
 std::unique_ptr<TuningSession> NewRemoteTuning(const Connection& connection,
                                                const PlanRequest& request,
-                                               const std::string& holder) {
-  return std::make_unique<RemoteTuning>(connection, request, holder);
+                                               const std::string& holder, const FileCache& cache) {
+  return std::make_unique<RemoteTuning>(connection, request, holder, cache);
 }
 
 }  // namespace kiln

@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "client/cache/file_cache.h"
 #include "client/fetch/plan_source.h"
 #include "client/net/connection.h"
 
@@ -11,6 +12,6 @@ namespace kiln {
 // minutes, so work that hangs is given up even if nothing ends the process.
 std::unique_ptr<TuningSession> NewRemoteTuning(const Connection& connection,
                                                const PlanRequest& request,
-                                               const std::string& holder);
+                                               const std::string& holder, const FileCache& cache);
 
 }  // namespace kiln

@@ -106,7 +106,7 @@ absl::StatusOr<LoadedPlan> FallbackChain::LoadFallback() {
 absl::StatusOr<LoadedPlan> FallbackChain::LoadStoredWithoutCheck() {
   std::optional<FetchedPlan> kept = source_.fetcher().Kept(request_.query());
   if (!kept || !failures_.empty()) return absl::NotFoundError("no such plan is kept");
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(kept->file));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, kept->file.Decode());
   if (plan.compiler_version != "1" && plan.compiler_version != "2") {
     return absl::NotFoundError("the kept plan has a check on the server");
   }

@@ -12,6 +12,7 @@ absl::StatusOr<LoadedPlan> LoadFile(PlanRequest request, FetchFunction fetch, De
   bool is_wrong = false;
   const auto prove = [&](const PlanRequest& asked) -> absl::StatusOr<LoadedPlan> {
     KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetch(asked));
+    KILN_RETURN_IF_ERROR(RequireCheck(plan, /*given_check=*/""));
     const absl::Status status =
         LoadProven(cache, plan, /*given_check=*/"", request.gpu, load, AfterCrash::kTryAgain);
     is_wrong = absl::IsDataLoss(status);

@@ -164,7 +164,7 @@ void PlanLoader::Hold(const std::string& purpose, const ModelName& name, const R
     const absl::StatusOr<PlanRequest> member = RequestForMember(request, name, each.version);
     if (member.ok()) files.merge(source_->fetcher().FilesOf(*member));
   }
-  source_->cache().Hold(HolderOf(purpose, name, request), files);
+  source_->cache().files().Hold(HolderOf(purpose, name, request), files);
 }
 
 std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(
@@ -208,12 +208,12 @@ void PlanLoader::Remember(const ModelName& name, const Release& release, const P
   const PlanRequest fitted = {ModelRef::FromDigest(loaded.query.model), loaded.query.gpu,
                               request.options, request.call};
   Hold("running", name, release, fitted);
-  source_->cache().Hold(HolderOf("loading", name, request), {});
+  source_->cache().files().Hold(HolderOf("loading", name, request), {});
   {
     const std::lock_guard lock(mutex_);
     chosen_.insert_or_assign(name.Whole().ToString(), release);
     const FetchedPlan bare = {
-        .origin = loaded.plan.origin, .warning = loaded.plan.warning, .digest = loaded.plan.digest};
+        .digest = loaded.plan.digest, .origin = loaded.plan.origin, .warning = loaded.plan.warning};
     running_[name.ToString()] = {
         {bare, loaded.query, loaded.choice, loaded.version, loaded.failures}};
   }

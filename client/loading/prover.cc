@@ -17,11 +17,11 @@ uint64_t LoadsToSkip(uint32_t crashes) {
 }
 
 // Whether it loaded the plan, which it does not if the check has been passed before.
-absl::StatusOr<bool> Prove(DeviceCache& cache, const FetchedPlan& plan, std::string_view check,
-                           std::string_view binaries, const GpuInfo& gpu, LoadFunction load,
-                           AfterCrash after_crash) {
+absl::StatusOr<bool> Prove(DeviceCache& cache, const Digest& digest, const PlanFile& plan,
+                           std::string_view check, std::string_view binaries, const GpuInfo& gpu,
+                           LoadFunction load, AfterCrash after_crash) {
   const std::string name =
-      Digest::OfFields({plan.digest.Hex(), DriverDigest(gpu).Hex(), check, binaries}).Hex();
+      Digest::OfFields({digest.Hex(), DriverDigest(gpu).Hex(), check, binaries}).Hex();
   const auto change = [&](auto edit) { cache.ChangeNote<notes::Proof>(name, edit).IgnoreError(); };
   // Names share these few locks. Who does not get one cannot tell a crash from a proof under way.
   const auto lock =
@@ -40,7 +40,7 @@ absl::StatusOr<bool> Prove(DeviceCache& cache, const FetchedPlan& plan, std::str
       note.clear_skips();
     });
   }
-  const absl::Status status = load(plan.file, check, binaries);
+  const absl::Status status = load(plan, check, binaries);
   change([&](notes::Proof& note) {
     note.Clear();
     note.set_has_passed(status.ok());
@@ -50,12 +50,12 @@ absl::StatusOr<bool> Prove(DeviceCache& cache, const FetchedPlan& plan, std::str
   return true;
 }
 
-// The plan's file without the entry points that its check leaves out, if there are any. A
+// The plan's file without the entry points that its check leaves out. A
 // publisher's check is of the first alone.
-std::optional<std::string> WithoutUnprovable(const FetchedPlan& fetched) {
-  absl::StatusOr<Plan> plan = DecodeIntactPlan(fetched.file);
-  if (!plan.ok() || !RefuseUncheckedEntryPoints(fetched.self_check, *plan)) return std::nullopt;
-  return EncodePlan(*plan);
+absl::StatusOr<PlanFile> WithoutUnprovable(const FetchedPlan& fetched) {
+  KILN_ASSIGN_OR_RETURN(Plan plan, fetched.file.Decode());
+  return RefuseUncheckedEntryPoints(fetched.self_check, plan) ? fetched.file.WithHeadOf(plan)
+                                                              : fetched.file;
 }
 
 }  // namespace
@@ -74,21 +74,16 @@ absl::Status RequireCheck(const FetchedPlan& plan, std::string_view given_check)
 
 absl::Status LoadProven(DeviceCache& cache, const FetchedPlan& plan, std::string_view given_check,
                         const GpuInfo& gpu, LoadFunction load, AfterCrash after_crash) {
-  KILN_RETURN_IF_ERROR(RequireCheck(plan, given_check));
-  const std::optional<std::string> provable = WithoutUnprovable(plan);
-  const auto load_provable = [&](std::string_view file, std::string_view check,
-                                 std::string_view binaries) {
-    return load(provable ? std::string_view(*provable) : file, check, binaries);
-  };
+  KILN_ASSIGN_OR_RETURN(const PlanFile provable, WithoutUnprovable(plan));
   const auto load_from = [&](std::string_view binaries, AfterCrash policy) -> absl::Status {
     bool is_loaded = false;
     for (const std::string_view check : {std::string_view(plan.self_check), given_check}) {
       if (check.empty()) continue;
-      KILN_ASSIGN_OR_RETURN(const bool has_loaded,
-                            Prove(cache, plan, check, binaries, gpu, load_provable, policy));
+      KILN_ASSIGN_OR_RETURN(const bool has_loaded, Prove(cache, plan.digest, provable, check,
+                                                         binaries, gpu, load, policy));
       is_loaded |= has_loaded;
     }
-    return is_loaded ? absl::OkStatus() : load_provable(plan.file, "", binaries);
+    return is_loaded ? absl::OkStatus() : load(provable, "", binaries);
   };
   if (!plan.binaries.empty()) {
     absl::Status status = load_from(plan.binaries, AfterCrash::kPassOver);

@@ -13,7 +13,7 @@ namespace kiln {
 // Loads an intact plan file as LoadAndCheck does, in place of any that it loaded before. Either
 // companion may be empty.
 using LoadFunction = absl::FunctionRef<absl::Status(
-    std::string_view plan, std::string_view self_check, std::string_view binaries)>;
+    const PlanFile& plan, std::string_view self_check, std::string_view binaries)>;
 
 // What to do with a plan that was being built or checked when a process died. The cause may have
 // been a power cut, so it is passed over only for the next few loads.
@@ -24,7 +24,7 @@ absl::Status RequireCheck(const FetchedPlan& plan, std::string_view given_check)
 
 // Loads the plan from its binaries or else from source, with its own check and the publisher's,
 // except those that it has passed on this driver. What has failed one is DataLoss from then on, and
-// what is passed over is Aborted. See also RequireCheck.
+// what is passed over is Aborted. The plan must have passed RequireCheck.
 absl::Status LoadProven(DeviceCache& cache, const FetchedPlan& plan, std::string_view given_check,
                         const GpuInfo& gpu, LoadFunction load, AfterCrash after_crash);
 

@@ -129,7 +129,7 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
     has_new_plan |= plan->is_new;
     proofs.insert(ProofName(*plan));
   }
-  source_.cache().Hold(holder, files);
+  source_.cache().files().Hold(holder, files);
   KILN_RETURN_IF_ERROR(call.Check());
   book.MarkReady(followed.name, release, proofs);
   return has_new_plan || (!is_active && !was_ready && is_it(book.Ready(followed.name)));
@@ -141,7 +141,7 @@ absl::StatusOr<FetchedPlan> Refresher::Prefetch(const PlanRequest& request,
   PlanFetcher& fetcher = source_.fetcher();
   const auto hold = [&] {
     files.merge(fetcher.FilesOf(request));
-    source_.cache().Hold(holder, files);
+    source_.cache().files().Hold(holder, files);
   };
   KILN_ASSIGN_OR_RETURN(const std::string given_check, fetcher.FetchGivenCheck(request));
   KILN_ASSIGN_OR_RETURN(FetchedPlan plan, fetcher.FetchWithCheck(request, kPatienceForCheck));

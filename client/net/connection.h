@@ -8,6 +8,7 @@
 
 #include "client/net/transport.h"
 #include "plan_format/service/service.pb.h"
+#include "plan_format/support/byte_sink.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -40,11 +41,15 @@ class Connection {
 
   // Passes on each piece that arrives.
   absl::Status Download(const Message& request, const CallOptions& call,
-                        absl::FunctionRef<absl::Status(std::string_view)> receive) const;
+                        const ByteSink& receive) const;
+  // For an answer that fits in memory.
   absl::StatusOr<std::string> DownloadAll(const Message& request,
                                           const CallOptions& call = {}) const;
 
-  // These two are for files by their digests. DataLoss if other bytes arrive.
+  // These three are for files by their digests. DataLoss if other bytes arrive, which StreamFile
+  // knows only after it has passed them on.
+  absl::Status StreamFile(const std::string& digest, const ByteSink& receive,
+                          const CallOptions& call = {}) const;
   absl::StatusOr<std::string> ReadFile(const std::string& digest,
                                        const CallOptions& call = {}) const;
   absl::Status UploadFile(const std::string& kind, std::string_view file,

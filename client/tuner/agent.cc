@@ -85,7 +85,7 @@ absl::StatusOr<bool> Agent::Prove(const PlanRequest& request) {
 }
 
 absl::StatusOr<std::string> Agent::Examine(const FetchedPlan& fetched) {
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(fetched.file));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, fetched.file.Decode());
   // A fleet loses its plan by this, so it has to fail twice.
   absl::Status status;
   for (int tries = 0; tries < 2 && (tries == 0 || IsFaultOfPlan(status)); ++tries) {
@@ -96,7 +96,7 @@ absl::StatusOr<std::string> Agent::Examine(const FetchedPlan& fetched) {
 }
 
 absl::Status Agent::ShareBinaries(const FetchedPlan& fetched) {
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(fetched.file));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, fetched.file.Decode());
   const auto check = [&](std::string_view binaries) {
     return LoadAndCheck(device_, WithCpuMemory(plan), {fetched.self_check, binaries}).status();
   };

@@ -101,10 +101,10 @@ class Trial {
 absl::StatusOr<std::vector<Measurement>> MeasureKernel(TuningSession& session, Device& device,
                                                        const std::string& key,
                                                        std::span<const std::string> configs) {
-  const absl::StatusOr<std::string> file = session.GetTrial(key, configs);
+  const absl::StatusOr<SharedBytes> file = session.GetTrial(key, configs);
   if (IsSessionLost(file.status())) return file.status();
   absl::StatusOr<std::vector<Measurement>> trial =
-      file.ok() ? Trial::Measure(device, *file, configs) : file.status();
+      file.ok() ? Trial::Measure(device, file->view(), configs) : file.status();
   if (trial.ok()) return trial;
   if (configs.size() == 1) {
     return std::vector<Measurement>{{configs[0], std::string(trial.status().message())}};

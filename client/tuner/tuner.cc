@@ -45,19 +45,21 @@ class Tuner {
       KILN_ASSIGN_OR_RETURN(const Grant grant, session_.Claim(kWholePlan));
       if (grant.is_granted) break;
     }
-    KILN_ASSIGN_OR_RETURN(const std::optional<std::string> candidate, session_.GetCandidate());
+    KILN_ASSIGN_OR_RETURN(const std::optional<SharedBytes> candidate, session_.GetCandidate());
     if (!candidate) return absl::OkStatus();
     KILN_ASSIGN_OR_RETURN(const std::string check, session_.GetCandidateCheck());
     KILN_ASSIGN_OR_RETURN(const FetchedPlan current, source.GetPlan(request));
-    PlanComparison comparison = {Digest::Of(current.file), Digest::Of(*candidate)};
+    PlanComparison comparison = {current.digest, Digest::Of(candidate->view())};
     KILN_ASSIGN_OR_RETURN(const bool is_safe, MayTry(kWholePlan, comparison.candidate.Hex()));
     summary_.plan_failure = kDeadlyConfig;
     if (is_safe) {
+      KILN_ASSIGN_OR_RETURN(const Plan old_plan, current.file.Decode());
+      KILN_ASSIGN_OR_RETURN(const Plan new_plan, DecodePlan(candidate->view()));
       KILN_ASSIGN_OR_RETURN(
-          comparison,
-          ComparePlans(device_,
-                       {current.file, current.self_check.empty() ? check : current.self_check},
-                       {*candidate, check}, summary_.plan_failure));
+          comparison, ComparePlans(device_,
+                                   {old_plan, comparison.current,
+                                    current.self_check.empty() ? check : current.self_check},
+                                   {new_plan, comparison.candidate, check}, summary_.plan_failure));
     }
     summary_.comparison = comparison;
 

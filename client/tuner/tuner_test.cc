@@ -124,13 +124,13 @@ class FakeSession : public TuningSession {
     Record(work);
     return Grant{true};
   }
-  absl::StatusOr<std::string> GetTrial(const std::string& key,
+  absl::StatusOr<SharedBytes> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
     if (key == "gone") return absl::AbortedError("no such kernel");
-    if (key == "cuts") return FakePlan({configs[0]});
+    if (key == "cuts") return SharedBytes(FakePlan({configs[0]}));
     std::vector<std::string> behaviours = {"100"};
     behaviours.insert(behaviours.end(), configs.begin(), configs.end());
-    return FakePlan(behaviours);
+    return SharedBytes(FakePlan(behaviours));
   }
   absl::StatusOr<std::string> Report(const std::string& key,
                                      std::span<const Measurement> measurements) override {
@@ -138,7 +138,9 @@ class FakeSession : public TuningSession {
     Record(key);
     return measurements[0].config;
   }
-  absl::StatusOr<std::optional<std::string>> GetCandidate() override { return script_.candidate; }
+  absl::StatusOr<std::optional<SharedBytes>> GetCandidate() override {
+    return std::optional<SharedBytes>(script_.candidate);
+  }
   // The model copies its input.
   absl::StatusOr<std::string> GetCandidateCheck() override {
     KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, SeededInputs(SamplePlan().inputs, 0));
@@ -160,7 +162,7 @@ class FakeSession : public TuningSession {
 class TunerTest : public testing::Test, public PlanSource {
  protected:
   absl::StatusOr<FetchedPlan> GetPlan(const PlanRequest& /*request*/) override {
-    return FetchedPlan{current_};
+    return FetchedPlan{PlanFile::Split(SharedBytes(current_)).value(), Digest::Of(current_)};
   }
   absl::StatusOr<std::unique_ptr<TuningSession>> StartTuning(
       const PlanRequest& /*request*/) override {
@@ -171,7 +173,7 @@ class TunerTest : public testing::Test, public PlanSource {
     script_.kernels.push_back({key, "kernel " + key, 1, std::move(configs), key == "cuts"});
   }
   absl::StatusOr<TuningSummary> RunTuner(const TunerOptions& options = {}) {
-    return Tune(*this, {ModelRef::FromBytes("model")}, device_, options);
+    return Tune(*this, {ModelRef::FromBytes(SharedBytes("model"))}, device_, options);
   }
 
   std::string current_ = FakePlan({"10"});

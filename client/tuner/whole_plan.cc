@@ -105,9 +105,10 @@ class Contest {
  public:
   explicit Contest(Device& device) : device_(device) {}
 
-  void Enter(const std::string& config, const absl::StatusOr<std::string>& file) {
+  void Enter(const std::string& config, const absl::StatusOr<SharedBytes>& file) {
     source_bytes_.push_back(0);
-    const absl::Status status = file.ok() ? Load(measurements_.size(), *file) : file.status();
+    const absl::Status status =
+        file.ok() ? Load(measurements_.size(), file->view()) : file.status();
     measurements_.push_back({config, std::string(status.message())});
   }
 
@@ -160,10 +161,9 @@ bool DoSameWork(Plan current, const Plan& candidate) {
 
 absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
                                             CheckedPlan candidate, std::string& failure) {
-  KILN_ASSIGN_OR_RETURN(const Plan old_plan, DecodePlan(current.file));
-  KILN_ASSIGN_OR_RETURN(const Plan new_plan, DecodePlan(candidate.file));
-  PlanComparison comparison{.current = Digest::Of(current.file),
-                            .candidate = Digest::Of(candidate.file)};
+  const Plan& old_plan = current.plan;
+  const Plan& new_plan = candidate.plan;
+  PlanComparison comparison{.current = current.digest, .candidate = candidate.digest};
 
   const absl::Status of_new =
       LoadAndCheck(device, WithCpuMemory(new_plan), {candidate.check}).status();
@@ -209,7 +209,7 @@ absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& sessio
   Contest contest(device);
   for (const std::string& config : proposal.configs) {
     KILN_ASSIGN_OR_RETURN(const bool is_safe, may_try(config));
-    const absl::StatusOr<std::string> file = is_safe ? session.GetTrial(proposal.key, {&config, 1})
+    const absl::StatusOr<SharedBytes> file = is_safe ? session.GetTrial(proposal.key, {&config, 1})
                                                      : absl::FailedPreconditionError(kDeadlyConfig);
     if (IsSessionLost(file.status())) return file.status();
     contest.Enter(config, file);

@@ -11,9 +11,10 @@
 
 namespace kiln {
 
-// A plan file, and a check that judges it or else some other plan of its request.
+// A plan, and a check that judges it or else some other plan of its request.
 struct CheckedPlan {
-  std::string_view file;
+  const Plan& plan;
+  Digest digest;
   std::string_view check;
 };
 

@@ -43,16 +43,18 @@ PlanOptions WithDynamicExtents(const std::vector<DeclaredInput>& inputs, int64_t
 
 }  // namespace
 
-absl::StatusOr<std::string> CompileForLargestDevice(std::string_view model,
-                                                    const PlanOptions& options) {
-  const auto compile = [&](Precision precision) -> absl::StatusOr<std::string> {
+absl::StatusOr<Plan> CompileForLargestDevice(std::string_view model, const PlanOptions& options) {
+  const auto compile = [&](Precision precision) -> absl::StatusOr<Plan> {
     PlanQuery query = {.gpu = LargestDevice(), .options = options};
     query.options.inference.precision = precision;
-    KILN_ASSIGN_OR_RETURN(const Compilation compilation, StartCompilation(model, query));
-    return compilation.BuildPlan();
+    KILN_ASSIGN_OR_RETURN(const Compilation compilation, StartCompilation({nullptr, model}, query));
+    KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan());
+    KILN_ASSIGN_OR_RETURN(Plan plan, DecodeIntactPlan(file));
+    plan.constants.clear();
+    return plan;
   };
-  absl::StatusOr<std::string> file = compile(Precision::kF32);
-  return absl::IsResourceExhausted(file.status()) ? compile(Precision::kF16) : file;
+  absl::StatusOr<Plan> plan = compile(Precision::kF32);
+  return absl::IsResourceExhausted(plan.status()) ? compile(Precision::kF16) : plan;
 }
 
 absl::Status CheckCompilable(std::string_view model) {

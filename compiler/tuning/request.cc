@@ -64,9 +64,9 @@ CompileOptions CompileOptionsOf(const PlanOptions& options) {
   return {{options.input_shapes, options.outputs}, options.inference};
 }
 
-absl::StatusOr<Compilation> StartCompilation(std::string_view model, const PlanQuery& query) {
+absl::StatusOr<Compilation> StartCompilation(SharedBytes model, const PlanQuery& query) {
   absl::StatusOr<Compilation> compilation =
-      Compilation::Create(model, query.gpu, CompileOptionsOf(query.options));
+      Compilation::Create(std::move(model), query.gpu, CompileOptionsOf(query.options));
   if (!compilation.ok()) return AsRefusal(compilation.status());
   return compilation;
 }

@@ -25,6 +25,6 @@ absl::StatusOr<std::string> DescribeSignature(std::string_view model);
 CompileOptions CompileOptionsOf(const PlanOptions& options);
 
 // `model` is the file whose digest is `query.model`.
-absl::StatusOr<Compilation> StartCompilation(std::string_view model, const PlanQuery& query);
+absl::StatusOr<Compilation> StartCompilation(SharedBytes model, const PlanQuery& query);
 
 }  // namespace kiln

@@ -15,23 +15,25 @@ namespace {
 
 class InProcessCompiler : public RequestCompiler {
  public:
-  InProcessCompiler(std::shared_ptr<const std::string> model, PlanOptions options,
-                    Compilation compilation)
+  InProcessCompiler(SharedBytes model, PlanOptions options, Compilation compilation)
       : model_(std::move(model)),
         options_(std::move(options)),
         compilation_(std::move(compilation)) {}
 
-  absl::StatusOr<std::string> BuildPlan(const TuningRecords& records) override {
-    return compilation_.BuildPlan(records);
+  absl::Status WritePlan(const TuningRecords& records, const ByteSink& sink) override {
+    return compilation_.WritePlan(records, sink);
   }
 
   absl::StatusOr<bool> CanInterpretWhole() override {
-    return kiln::CanInterpretWhole(*model_, options_);
+    if (!is_whole_) {
+      KILN_ASSIGN_OR_RETURN(is_whole_, kiln::CanInterpretWhole(model_.view(), options_));
+    }
+    return *is_whole_;
   }
 
   absl::StatusOr<std::string> BuildCheck(const TuningRecords& records) override {
     KILN_ASSIGN_OR_RETURN(const bool is_whole, CanInterpretWhole());
-    return is_whole ? ComputeSelfCheck(*model_, options_)
+    return is_whole ? ComputeSelfCheck(model_.view(), options_)
                     : ComputeKernelCheck(compilation_, records);
   }
 
@@ -53,21 +55,25 @@ class InProcessCompiler : public RequestCompiler {
     return proposals;
   }
 
-  absl::StatusOr<std::string> BuildTrial(const TuningRecords& records, const std::string& key,
-                                         std::span<const std::string> configs) override {
+  absl::Status WriteTrial(const TuningRecords& records, const std::string& key,
+                          std::span<const std::string> configs, const ByteSink& sink) override {
     const std::optional<TuningTask> whole = FindWholePlanTask(key, records);
     if (key != kLaunchCostKey && !whole) {
       KILN_RETURN_IF_ERROR(FindTask(key, records).status());
-      return compilation_.BuildTrial(key, configs, records);
+      return compilation_.WriteTrial(key, configs, records, sink);
     }
     if (configs.size() != 1) return absl::InvalidArgumentError("a whole plan has one config");
-    if (key == kLaunchCostKey) return BuildLaunchTrial(compilation_.gpu(), configs[0]);
+    if (key == kLaunchCostKey) {
+      KILN_ASSIGN_OR_RETURN(const std::string file,
+                            BuildLaunchTrial(compilation_.gpu(), configs[0]));
+      return sink(file);
+    }
     if (std::ranges::count(whole->configs, configs[0]) == 0) {
       return absl::InvalidArgumentError("this plan was not proposed");
     }
     TuningRecords tried = records;
     tried[key] = {configs[0]};
-    return compilation_.BuildPlan(tried);
+    return compilation_.WritePlan(tried, sink);
   }
 
   absl::StatusOr<TuningRecords> Conclude(const TuningRecords& records, const std::string& key,
@@ -112,16 +118,17 @@ class InProcessCompiler : public RequestCompiler {
     return absl::AbortedError("as the model is now cut, it has no kernel with this tuning key");
   }
 
-  const std::shared_ptr<const std::string> model_;
+  const SharedBytes model_;
   const PlanOptions options_;
   Compilation compilation_;
+  std::optional<bool> is_whole_;
 };
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<RequestCompiler>> NewRequestCompiler(
-    std::shared_ptr<const std::string> model, const PlanQuery& query) {
-  KILN_ASSIGN_OR_RETURN(Compilation compilation, StartCompilation(*model, query));
+absl::StatusOr<std::unique_ptr<RequestCompiler>> NewRequestCompiler(SharedBytes model,
+                                                                    const PlanQuery& query) {
+  KILN_ASSIGN_OR_RETURN(Compilation compilation, StartCompilation(model, query));
   return std::make_unique<InProcessCompiler>(std::move(model), query.options,
                                              std::move(compilation));
 }

@@ -20,10 +20,11 @@ class Session : public TuningSession {
 
   absl::StatusOr<Grant> Claim(const std::string& work) override { return store_->Claim(work); }
 
-  absl::StatusOr<std::string> GetTrial(const std::string& key,
+  absl::StatusOr<SharedBytes> GetTrial(const std::string& key,
                                        std::span<const std::string> configs) override {
     KILN_ASSIGN_OR_RETURN(const TuningRecords records, store_->GetRecords());
-    return compiler_->BuildTrial(records, key, configs);
+    return store_->Collect(
+        [&](const ByteSink& sink) { return compiler_->WriteTrial(records, key, configs, sink); });
   }
 
   absl::StatusOr<std::string> Report(const std::string& key,
@@ -34,7 +35,7 @@ class Session : public TuningSession {
     return concluded[key].config;
   }
 
-  absl::StatusOr<std::optional<std::string>> GetCandidate() override {
+  absl::StatusOr<std::optional<SharedBytes>> GetCandidate() override {
     KILN_ASSIGN_OR_RETURN(std::optional<BuiltPlan> candidate, BuildCandidate());
     if (!candidate) return std::nullopt;
     return std::move(candidate->file);
@@ -47,7 +48,7 @@ class Session : public TuningSession {
 
   absl::StatusOr<bool> Confirm(const PlanComparison& comparison) override {
     KILN_ASSIGN_OR_RETURN(const std::optional<BuiltPlan> candidate, BuildCandidate());
-    if (!candidate || Digest::Of(candidate->file) != comparison.candidate) {
+    if (!candidate || candidate->digest != comparison.candidate) {
       return absl::AbortedError("another device has changed the candidate plan");
     }
     if (!comparison.correct) KILN_RETURN_IF_ERROR(store_->MarkWrong(comparison.candidate));
@@ -59,12 +60,10 @@ class Session : public TuningSession {
 
  private:
   absl::StatusOr<std::optional<BuiltPlan>> BuildCandidate() {
-    BuiltPlan plan;
-    KILN_ASSIGN_OR_RETURN(plan.records, store_->GetRecords());
-    KILN_ASSIGN_OR_RETURN(plan.file, compiler_->BuildPlan(plan.records));
-    const Digest digest = Digest::Of(plan.file);
-    KILN_ASSIGN_OR_RETURN(const bool current, store_->IsCurrent(digest));
-    KILN_ASSIGN_OR_RETURN(const bool wrong, store_->IsWrong(digest));
+    KILN_ASSIGN_OR_RETURN(TuningRecords records, store_->GetRecords());
+    KILN_ASSIGN_OR_RETURN(BuiltPlan plan, BuildPlan(*compiler_, *store_, std::move(records)));
+    KILN_ASSIGN_OR_RETURN(const bool current, store_->IsCurrent(plan.digest));
+    KILN_ASSIGN_OR_RETURN(const bool wrong, store_->IsWrong(plan.digest));
     if (current || wrong) return std::nullopt;
     return plan;
   }
@@ -75,16 +74,20 @@ class Session : public TuningSession {
 
 }  // namespace
 
+absl::StatusOr<BuiltPlan> BuildPlan(RequestCompiler& compiler, TuningStore& store,
+                                    TuningRecords records) {
+  KILN_ASSIGN_OR_RETURN(const SharedBytes file, store.Collect([&](const ByteSink& sink) {
+    return compiler.WritePlan(records, sink);
+  }));
+  return BuiltPlan{file, Digest::Of(file.view()), std::move(records)};
+}
+
 absl::StatusOr<BuiltPlan> BuildFirstPlan(RequestCompiler& compiler, TuningStore& store) {
-  BuiltPlan plan;
-  KILN_ASSIGN_OR_RETURN(plan.records, store.GetRecords());
-  KILN_ASSIGN_OR_RETURN(plan.file, compiler.BuildPlan(plan.records));
+  KILN_ASSIGN_OR_RETURN(TuningRecords records, store.GetRecords());
+  KILN_ASSIGN_OR_RETURN(BuiltPlan plan, BuildPlan(compiler, store, std::move(records)));
   if (plan.records.empty()) return plan;
-  KILN_ASSIGN_OR_RETURN(const bool wrong, store.IsWrong(Digest::Of(plan.file)));
-  if (!wrong) return plan;
-  plan.records.clear();
-  KILN_ASSIGN_OR_RETURN(plan.file, compiler.BuildPlan({}));
-  return plan;
+  KILN_ASSIGN_OR_RETURN(const bool wrong, store.IsWrong(plan.digest));
+  return wrong ? BuildPlan(compiler, store, {}) : plan;
 }
 
 std::unique_ptr<TuningSession> NewTuningSession(std::unique_ptr<RequestCompiler> compiler,

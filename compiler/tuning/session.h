@@ -10,6 +10,9 @@
 
 namespace kiln {
 
+absl::StatusOr<BuiltPlan> BuildPlan(RequestCompiler& compiler, TuningStore& store,
+                                    TuningRecords records);
+
 // The plan for a request that has none: built from the records, unless that plan is known to be
 // wrong.
 absl::StatusOr<BuiltPlan> BuildFirstPlan(RequestCompiler& compiler, TuningStore& store);

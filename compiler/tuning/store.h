@@ -12,7 +12,8 @@ namespace kiln {
 
 // A plan file, and the records that it was built from.
 struct BuiltPlan {
-  std::string file;
+  SharedBytes file;
+  Digest digest;
   TuningRecords records;
 };
 
@@ -24,6 +25,9 @@ class TuningStore {
   // Those of the request's device class, whichever model they came from.
   virtual absl::StatusOr<TuningRecords> GetRecords() = 0;
   virtual absl::Status PutRecords(const TuningRecords& records) = 0;
+
+  // Holds a plan's file, which may be too large for memory, while the result lasts.
+  virtual absl::StatusOr<SharedBytes> Collect(const ByteSource& file) = 0;
 
   // See TuningSession::Claim.
   virtual absl::StatusOr<Grant> Claim(const std::string& work) = 0;

@@ -11,8 +11,8 @@
 #include "executor/device.h"
 #include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
+#include "plan_format/support/files.h"
 #include "plan_format/support/fork_guard.h"
-#include "plan_format/support/shared_bytes.h"
 
 struct kiln_plan {
   // Empty if the bytes are the caller's.
@@ -97,7 +97,7 @@ kiln_model* NewModel(std::unique_ptr<kiln::Model> model,
 
 kiln_error* kiln_plan_open(const char* path, kiln_plan** plan) {
   return AtBoundary({path, plan}, [&] {
-    KILN_ASSIGN_OR_RETURN(kiln::SharedBytes file, kiln::SharedBytes::Map(path));
+    KILN_ASSIGN_OR_RETURN(kiln::SharedBytes file, kiln::MapFile(path));
     absl::StatusOr<kiln::Plan> decoded = kiln::DecodePlan(file.view());
     KILN_RETURN_IF_ERROR(kiln::Annotate(decoded.status(), path));
     *plan = new kiln_plan{std::move(file), *std::move(decoded)};
@@ -110,6 +110,17 @@ kiln_error* kiln_plan_decode(const void* bytes, size_t size, int is_intact, kiln
     const std::string_view file(static_cast<const char*>(bytes), size);
     KILN_ASSIGN_OR_RETURN(kiln::Plan decoded,
                           is_intact != 0 ? kiln::DecodeIntactPlan(file) : kiln::DecodePlan(file));
+    *plan = new kiln_plan{{}, std::move(decoded)};
+    return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_plan_join(const kiln_bytes* segments, size_t count, kiln_plan** plan) {
+  return AtBoundary({segments, plan}, [&] {
+    kiln::PlanFile file;
+    for (const kiln_bytes& segment : std::span(segments, count))
+      file.segments.emplace_back(nullptr, View(segment));
+    KILN_ASSIGN_OR_RETURN(kiln::Plan decoded, file.Decode());
     *plan = new kiln_plan{{}, std::move(decoded)};
     return absl::OkStatus();
   });

@@ -92,6 +92,18 @@ absl::StatusOr<std::string_view> FindHead(std::string_view file) {
   return file.substr(0, prefix.head_size);
 }
 
+// Reads the head with which `file` starts.
+absl::StatusOr<UnpackedPlan> ReadHead(std::string_view file) {
+  KILN_ASSIGN_OR_RETURN(const std::string_view head, FindHead(file));
+  if (!head.ends_with(SealFor(head))) return Damaged("its head does not match its hash");
+  return UnpackPlan(WithoutSeal(head));
+}
+
+absl::Status PadSegment(uint64_t size, const ByteSink& sink) {
+  static constexpr std::array<char, kSegmentAlignment> kZeros{};
+  return sink({kZeros.data(), NextSegmentOffset(size) - size});
+}
+
 // A file whose head is intact and whose segments are all there, though not yet checked.
 struct Contents {
   Plan plan;
@@ -100,12 +112,9 @@ struct Contents {
 };
 
 absl::StatusOr<Contents> ReadContents(std::string_view file) {
-  KILN_ASSIGN_OR_RETURN(const std::string_view head, FindHead(file));
-  if (!head.ends_with(SealFor(head))) return Damaged("its head does not match its hash");
-  KILN_ASSIGN_OR_RETURN(UnpackedPlan unpacked, UnpackPlan(WithoutSeal(head)));
-
+  KILN_ASSIGN_OR_RETURN(UnpackedPlan unpacked, ReadHead(file));
   Contents contents{std::move(unpacked.plan)};
-  uint64_t end = head.size();
+  uint64_t end = ReadPrefix(file).head_size;
   for (size_t i = 0; i < contents.plan.constants.size(); ++i) {
     Constant& constant = contents.plan.constants[i];
     const uint64_t offset = NextSegmentOffset(end);
@@ -128,21 +137,24 @@ std::string EncodePlan(const Plan& plan) {
   std::vector<Digest> digests;
   digests.reserve(plan.constants.size());
   for (const Constant& constant : plan.constants) digests.push_back(Digest::Of(constant.data));
-  return EncodePlan(plan, digests);
+  const auto write_constant = [&](size_t index, const ByteSink& sink) {
+    return sink(plan.constants[index].data);
+  };
+  std::string file;
+  WritePlan(plan, digests, write_constant, AppendingTo(file)).IgnoreError();
+  return file;
 }
 
-std::string EncodePlan(const Plan& plan, std::span<const Digest> constant_digests) {
-  std::string file = MakeHead(plan, constant_digests);
-  uint64_t size = file.size();
-  for (const Constant& constant : plan.constants) {
-    size = NextSegmentOffset(size) + constant.data.size();
+absl::Status WritePlan(const Plan& plan, std::span<const Digest> constant_digests,
+                       WriteConstant write_constant, const ByteSink& sink) {
+  const std::string head = MakeHead(plan, constant_digests);
+  KILN_RETURN_IF_ERROR(sink(head));
+  for (size_t i = 0; i < plan.constants.size(); ++i) {
+    KILN_RETURN_IF_ERROR(
+        PadSegment(i == 0 ? head.size() : plan.constants[i - 1].region.size, sink));
+    KILN_RETURN_IF_ERROR(write_constant(i, sink));
   }
-  file.reserve(size);
-  for (const Constant& constant : plan.constants) {
-    file.resize(NextSegmentOffset(file.size()));
-    file.append(constant.data);
-  }
-  return file;
+  return absl::OkStatus();
 }
 
 bool LooksLikePlan(std::string_view file) {
@@ -165,6 +177,52 @@ absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file) {
   KILN_ASSIGN_OR_RETURN(Contents contents, ReadContents(file));
   KILN_RETURN_IF_ERROR(VerifyPlan(contents.plan));
   return std::move(contents.plan);
+}
+
+absl::StatusOr<PlanFile> PlanFile::Split(const SharedBytes& file) {
+  KILN_ASSIGN_OR_RETURN(const Contents contents, ReadContents(file.view()));
+  PlanFile split = {{file.Slice(0, ReadPrefix(file.view()).head_size)}};
+  for (const FileSegment& segment : contents.segments)
+    split.segments.push_back(file.Slice(segment.offset, segment.size));
+  return split;
+}
+
+uint64_t PlanFile::size() const {
+  uint64_t size = 0;
+  for (const SharedBytes& segment : segments) size = NextSegmentOffset(size) + segment.size();
+  return size;
+}
+
+absl::Status PlanFile::Write(const ByteSink& sink) const {
+  for (size_t i = 0; i < segments.size(); ++i) {
+    if (i > 0) KILN_RETURN_IF_ERROR(PadSegment(segments[i - 1].size(), sink));
+    KILN_RETURN_IF_ERROR(sink(segments[i].view()));
+  }
+  return absl::OkStatus();
+}
+
+Digest PlanFile::Hash() const { return *Digest::OfSource(std::bind_front(&PlanFile::Write, this)); }
+
+absl::StatusOr<Plan> PlanFile::Decode() const {
+  KILN_ASSIGN_OR_RETURN(UnpackedPlan unpacked,
+                        ReadHead(segments.empty() ? "" : segments[0].view()));
+  std::vector<Constant>& constants = unpacked.plan.constants;
+  if (segments.size() != constants.size() + 1)
+    return Damaged("it has other segments than it lists");
+  for (size_t i = 0; i < constants.size(); ++i) {
+    constants[i].data = segments[i + 1].view();
+    if (constants[i].data.size() != constants[i].region.size)
+      return Damaged(absl::StrCat("constant ", i, " has the wrong size"));
+  }
+  KILN_RETURN_IF_ERROR(VerifyPlan(unpacked.plan));
+  return std::move(unpacked.plan);
+}
+
+absl::StatusOr<PlanFile> PlanFile::WithHeadOf(const Plan& plan) const {
+  KILN_ASSIGN_OR_RETURN(const UnpackedPlan before, ReadHead(segments[0].view()));
+  PlanFile file = *this;
+  file.segments[0] = SharedBytes(MakeHead(plan, before.constant_digests));
+  return file;
 }
 
 void ResealPlanHead(std::string& file) {

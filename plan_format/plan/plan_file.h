@@ -6,9 +6,12 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "plan_format/plan/features.h"
 #include "plan_format/plan/plan.h"
+#include "plan_format/support/byte_sink.h"
+#include "plan_format/support/shared_bytes.h"
 
 // The .kplan file: a FlatBuffer head, then one aligned segment per constant, with zeros between.
 namespace kiln {
@@ -20,8 +23,10 @@ inline constexpr uint32_t kPlanFormatWithFeatures = 2;
 
 // Equal plans give equal bytes.
 std::string EncodePlan(const Plan& plan);
-// The same, for a caller that has hashed each constant already.
-std::string EncodePlan(const Plan& plan, std::span<const Digest> constant_digests);
+// The same in pieces, for a caller that has hashed each constant already. Their `data` is not read.
+using WriteConstant = absl::FunctionRef<absl::Status(size_t index, const ByteSink&)>;
+absl::Status WritePlan(const Plan& plan, std::span<const Digest> constant_digests,
+                       WriteConstant write_constant, const ByteSink& sink);
 
 // Whether the bytes carry a plan's identifier. They may still be damaged.
 bool LooksLikePlan(std::string_view file);
@@ -31,6 +36,25 @@ bool LooksLikePlan(std::string_view file);
 absl::StatusOr<Plan> DecodePlan(std::string_view file);
 // The same without hashing the constants, for bytes that were just made or checked.
 absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file);
+
+// A plan's file, whose segments need not lie together. Cheap to copy.
+struct PlanFile {
+  // Checks all but the constants' hashes and VerifyPlan.
+  static absl::StatusOr<PlanFile> Split(const SharedBytes& file);
+
+  uint64_t size() const;
+  absl::Status Write(const ByteSink& sink) const;
+  // Of the whole file.
+  Digest Hash() const;
+
+  // As DecodeIntactPlan. The result's constants point into the segments.
+  absl::StatusOr<Plan> Decode() const;
+  // The file of a plan that came from Decode, and has changed in all but its constants.
+  absl::StatusOr<PlanFile> WithHeadOf(const Plan& plan) const;
+
+  // The head, and then each constant.
+  std::vector<SharedBytes> segments;
+};
 
 // Recomputes the hash of a head that was edited in place, so that tests and fuzzers reach the
 // checks behind it. Does nothing if the head cannot be found.

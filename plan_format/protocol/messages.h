@@ -14,8 +14,10 @@
 // What client and server say to each other, as plain values. service.proto is the wire form.
 namespace kiln {
 
-// Neither side accepts a larger model or plan.
-inline constexpr uint64_t kMaxFileBytes = uint64_t{1} << 31;
+// Neither side accepts a larger model or plan. A plan may be a little larger than its model.
+inline constexpr uint64_t kMaxFileBytes = uint64_t{10} << 30;
+// Nor more of any other kind of file, since those are read in memory.
+inline constexpr uint64_t kMaxSmallFileBytes = (uint64_t{1} << 31) - 2;
 
 // Files travel in pieces of at most this size.
 inline constexpr size_t kChunkBytes = size_t{1} << 20;

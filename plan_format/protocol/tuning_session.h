@@ -8,6 +8,7 @@
 
 #include "absl/status/statusor.h"
 #include "plan_format/support/digest.h"
+#include "plan_format/support/shared_bytes.h"
 
 namespace kiln {
 
@@ -91,7 +92,7 @@ class TuningSession {
   // A plan file whose operation 0 is the kernel in its plainest form and whose operation i + 1 is
   // the kernel under configs[i]. Each is run alone and must give what operation 0 gives. For
   // a proposal of whole plans, the plan of the one config given.
-  virtual absl::StatusOr<std::string> GetTrial(const std::string& key,
+  virtual absl::StatusOr<SharedBytes> GetTrial(const std::string& key,
                                                std::span<const std::string> configs) = 0;
 
   // Records the winner for the device class and returns its config. Configs that were not
@@ -101,7 +102,7 @@ class TuningSession {
                                              std::span<const Measurement> measurements) = 0;
 
   // The plan file that the records now give, unless it is the current one or was found wrong.
-  virtual absl::StatusOr<std::optional<std::string>> GetCandidate() = 0;
+  virtual absl::StatusOr<std::optional<SharedBytes>> GetCandidate() = 0;
 
   // The check of that plan, from the interpreter. Unless it is one of kernels, it judges any plan
   // of the request.

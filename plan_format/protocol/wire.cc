@@ -221,7 +221,7 @@ absl::StatusOr<PlanManifest> FromWire(const v1::Offer& wire) {
   for (const v1::Segment& entry : wire.segments()) {
     if (entry.offset() < manifest.size() || entry.offset() > kMaxFileBytes ||
         entry.size() > kMaxFileBytes - entry.offset()) {
-      return absl::DataLossError("the plan's segments overlap or reach past 2 GiB");
+      return absl::DataLossError("the plan's segments overlap or reach past 10 GiB");
     }
     KILN_ASSIGN_OR_RETURN(const Digest digest, Digest::FromHex(entry.digest()));
     manifest.segments.push_back({entry.offset(), entry.size(), digest});

@@ -9,14 +9,20 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 
-Digest Digest::Of(std::string_view data) {
+Digest Digest::Of(std::string_view data) { return *OfSource(SourceOf(data)); }
+
+absl::StatusOr<Digest> Digest::OfSource(const ByteSource& source) {
   Digest digest;
   SHA256_CTX state;
   SHA256_Init(&state);
-  SHA256_Update(&state, data.data(), data.size());
+  KILN_RETURN_IF_ERROR(source([&](std::string_view piece) {
+    SHA256_Update(&state, piece.data(), piece.size());
+    return absl::OkStatus();
+  }));
   SHA256_Final(digest.bytes.data(), &state);
   return digest;
 }

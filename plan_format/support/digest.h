@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "plan_format/support/byte_sink.h"
 
 namespace kiln {
 
@@ -16,6 +17,7 @@ struct Digest {
   std::array<uint8_t, 32> bytes{};
 
   static Digest Of(std::string_view data);
+  static absl::StatusOr<Digest> OfSource(const ByteSource& source);
   // Hashes each field with its length, so that different lists never run together.
   static Digest OfFields(std::initializer_list<std::string_view> fields);
   // Takes exactly 64 hexadecimal digits.

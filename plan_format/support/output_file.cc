@@ -7,8 +7,8 @@
 #include <cerrno>
 #include <system_error>
 
-#include "absl/cleanup/cleanup.h"
 #include "plan_format/support/files.h"
+#include "plan_format/support/open_file.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -16,24 +16,9 @@ namespace {
 
 namespace fs = std::filesystem;
 
-absl::Status CannotWrite(const fs::path& path, int code = errno) {
-  return absl::ErrnoToStatus(code, "cannot write " + path.string());
-}
-
-absl::Status WriteAll(int file, const fs::path& path, std::string_view contents) {
-  while (!contents.empty()) {
-    const ssize_t count = write(file, contents.data(), contents.size());
-    if (count < 0 && errno != EINTR) return CannotWrite(path);
-    if (count > 0) contents.remove_prefix(count);
-  }
-  return absl::OkStatus();
-}
-
-absl::Status WriteInPlace(const fs::path& path, std::string_view contents) {
-  const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC | O_NOCTTY, 0666);
-  if (file < 0) return CannotWrite(path);
-  const absl::Cleanup closer = [file] { close(file); };
-  return WriteAll(file, path, contents);
+absl::Status WriteInPlace(const fs::path& path, const ByteSource& contents) {
+  KILN_ASSIGN_OR_RETURN(const OpenFile file, OpenFile::Open(path, O_WRONLY | O_CREAT | O_TRUNC));
+  return contents(std::bind_front(&OpenFile::Write, &file));
 }
 
 // /dev/null and a terminal can take both a file and a report.
@@ -45,7 +30,7 @@ bool IsStandardOutput(const struct stat& about) {
 
 }  // namespace
 
-absl::Status WriteOutputFile(const fs::path& path, std::string_view contents) {
+absl::Status WriteOutputFile(const fs::path& path, const ByteSource& contents) {
   std::error_code error;
   struct stat about {};
   if (stat(path.c_str(), &about) != 0) {
@@ -53,12 +38,13 @@ absl::Status WriteOutputFile(const fs::path& path, std::string_view contents) {
                                        : WriteFileAtomically(path, contents);
   }
   if (IsStandardOutput(about)) {
-    KILN_RETURN_IF_ERROR(WriteAll(STDOUT_FILENO, path, contents));
-    return dup2(STDERR_FILENO, STDOUT_FILENO) < 0 ? CannotWrite(path) : absl::OkStatus();
+    const OpenFile output(path, dup(STDOUT_FILENO));
+    if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0) return FileError("write", path, errno);
+    return contents(std::bind_front(&OpenFile::Write, &output));
   }
   if (!S_ISREG(about.st_mode) || about.st_nlink != 1) return WriteInPlace(path, contents);
   const fs::path target = fs::canonical(path, error);
-  if (error) return CannotWrite(path, error.value());
+  if (error) return FileError("write", path, error.value());
   KILN_RETURN_IF_ERROR(WriteFileAtomically(target, contents));
   // Some file systems have no permissions.
   fs::permissions(target, static_cast<fs::perms>(about.st_mode) & fs::perms::all, error);

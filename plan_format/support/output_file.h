@@ -1,9 +1,9 @@
 #pragma once
 
 #include <filesystem>
-#include <string_view>
 
 #include "absl/status/status.h"
+#include "plan_format/support/byte_sink.h"
 
 namespace kiln {
 
@@ -11,6 +11,6 @@ namespace kiln {
 // contents on; a plain file is replaced as by WriteFileAtomically, and keeps its permissions. If
 // the path is standard output, that then holds only the file: what the program prints afterwards
 // goes to standard error.
-absl::Status WriteOutputFile(const std::filesystem::path& path, std::string_view contents);
+absl::Status WriteOutputFile(const std::filesystem::path& path, const ByteSource& contents);
 
 }  // namespace kiln

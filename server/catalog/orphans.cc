@@ -8,6 +8,7 @@
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/snapshot.h"
+#include "server/storage/spool.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -41,7 +42,8 @@ bool IsModelOfLaterState(Sql& sql, const std::string& blob, FileKind kind) {
 absl::Status SetAside(Database& database, FileStore& files, const std::string& blob) {
   const absl::StatusOr<std::string> head = files.blobs().Read(blob, 0, 8);
   if (absl::IsNotFound(head.status())) return absl::OkStatus();
-  const FileKind kind = KindOf(head.value_or(""));
+  const bool is_segment = BlobKey::Parse(blob).value_or(BlobKey()).is_segment;
+  const FileKind kind = is_segment ? FileKind::kPlan : KindOf(head.value_or(""));
   KILN_ASSIGN_OR_RETURN(const bool is_new, database.Transact(Access::kBookkeeping, [&](Sql& sql) {
     if (!sql.Row("INSERT INTO orphans VALUES ($1, $2, 0) ON CONFLICT DO NOTHING RETURNING 1", blob,
                  Name(kind))) {
@@ -108,11 +110,11 @@ absl::StatusOr<std::vector<Found>> FindByPrefix(Database& database, FileStore& f
   return found;
 }
 
-absl::StatusOr<std::string> ReadWhole(BlobStore& blobs, const std::string& blob) {
-  for (std::string bytes;;) {
-    KILN_ASSIGN_OR_RETURN(const std::string piece, blobs.Read(blob, bytes.size(), kBytesPerRead));
-    bytes += piece;
-    if (piece.size() < kBytesPerRead) return bytes;
+absl::Status ReadWhole(BlobStore& blobs, const std::string& blob, const ByteSink& sink) {
+  for (uint64_t offset = 0;; offset += kBytesPerRead) {
+    KILN_ASSIGN_OR_RETURN(const std::string piece, blobs.Read(blob, offset, kBytesPerRead));
+    KILN_RETURN_IF_ERROR(sink(piece));
+    if (piece.size() < kBytesPerRead) return absl::OkStatus();
   }
 }
 
@@ -135,11 +137,14 @@ absl::StatusOr<v1::Orphan> RestoreOrphan(Database& database, FileStore& files,
                                          const std::string& prefix) {
   KILN_ASSIGN_OR_RETURN(std::vector<Found> found, FindByPrefix(database, files, prefix));
   for (Found& orphan : found) {
-    KILN_ASSIGN_OR_RETURN(const std::string bytes, ReadWhole(files.blobs(), orphan.blob));
-    if (Digest::Of(bytes) != orphan.key.digest) continue;
     if (orphan.described.kind() != Name(FileKind::kModel))
       return absl::FailedPreconditionError("that orphan is no model");
-    KILN_RETURN_IF_ERROR(files.Add(FileKind::kModel, orphan.key.digest, bytes));
+    KILN_ASSIGN_OR_RETURN(
+        const SharedBytes bytes,
+        SpoolOnServer(files.spool_folder(),
+                      std::bind_front(ReadWhole, std::ref(files.blobs()), orphan.blob)));
+    if (Digest::Of(bytes.view()) != orphan.key.digest) continue;
+    KILN_RETURN_IF_ERROR(files.Add(FileKind::kModel, orphan.key.digest, bytes.view()));
     orphan.described.set_has_copy(true);
     return orphan.described;
   }
@@ -159,7 +164,8 @@ absl::StatusOr<v1::Orphans> PurgeOrphans(Database& database, FileStore& files,
         const auto marked, database.Transact(ChangeUnless(request.dry_run()), [&](Sql& sql) {
           return sql.Row(
               "UPDATE orphans SET purged = 1 WHERE blob = $1 AND NOT EXISTS "
-              "(SELECT 1 FROM files f WHERE f.digest = $2 AND f.blob = $1) RETURNING 1",
+              "(SELECT 1 FROM files f WHERE f.digest = $2 AND f.blob = $1) AND NOT EXISTS "
+              "(SELECT 1 FROM segments s WHERE s.digest = $2 AND s.blob = $1) RETURNING 1",
               orphan.blob, orphan.key.digest);
         }));
     if (!marked) continue;

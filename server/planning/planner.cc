@@ -105,12 +105,14 @@ absl::Status Planner::Build(const PlanQuery& query, WorkerPool& workers) {
     }
     return added.status();
   }
-  KILN_RETURN_IF_ERROR(files_.Add(FileKind::kPlan, added->digest, built->file, [&](Sql& sql) {
-    const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query));
-    if (!pointer || pointer->is_outdated) PointRequest(sql, query, *added, /*is_promotion=*/false);
-    AddToCounter(sql, "compiles", 1);
-    return absl::OkStatus();
-  }));
+  KILN_RETURN_IF_ERROR(
+      files_.Add(FileKind::kPlan, added->digest, built->file.view(), [&](Sql& sql) {
+        const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query));
+        if (!pointer || pointer->is_outdated)
+          PointRequest(sql, query, *added, /*is_promotion=*/false);
+        AddToCounter(sql, "compiles", 1);
+        return absl::OkStatus();
+      }));
   metrics_.Add("compiles", 1);
   Log("info", "compiled",
       {{"model", query.model.Hex()},

@@ -2,6 +2,7 @@
 
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/records.h"
+#include "server/storage/spool.h"
 #include "server/workers/compiler.h"
 
 namespace kiln {
@@ -21,6 +22,10 @@ class RequestStore : public TuningStore {
       for (const auto& [key, record] : records)
         PutRecord(sql, {DeviceClass(query_.gpu), key, record});
     });
+  }
+
+  absl::StatusOr<SharedBytes> Collect(const ByteSource& file) override {
+    return SpoolOnServer(files_.spool_folder(), file);
   }
 
   absl::StatusOr<Grant> Claim(const std::string& /*work*/) override {
@@ -49,7 +54,7 @@ class RequestStore : public TuningStore {
   absl::StatusOr<bool> Promote(const Digest& current, const BuiltPlan& built) override {
     KILN_ASSIGN_OR_RETURN(const NewPlan added, DescribePlan(files_, workers_, query_, built));
     const absl::Status status =
-        files_.Add(FileKind::kPlan, added.digest, built.file, [&](Sql& sql) {
+        files_.Add(FileKind::kPlan, added.digest, built.file.view(), [&](Sql& sql) {
           const std::optional<Pointer> pointer = FindRequest(sql, RequestKey(query_));
           if (pointer && (pointer->plan != current || pointer->is_pinned))
             return absl::AbortedError("");
@@ -77,8 +82,8 @@ std::unique_ptr<TuningStore> NewRequestStore(Database& database, FileStore& file
 
 absl::StatusOr<NewPlan> DescribePlan(FileStore& files, WorkerPool& workers, const PlanQuery& query,
                                      const BuiltPlan& built) {
-  NewPlan added = {Digest::Of(built.file)};
-  KILN_ASSIGN_OR_RETURN(added.plan, DecodeIntactPlan(built.file));
+  NewPlan added = {built.digest};
+  KILN_ASSIGN_OR_RETURN(added.plan, DecodeIntactPlan(built.file.view()));
   KILN_ASSIGN_OR_RETURN(const bool is_whole,
                         NewWorkerCompiler(workers, files, query)->CanInterpretWhole());
   if (is_whole) return added;

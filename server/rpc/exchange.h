@@ -20,7 +20,7 @@ struct Exchange {
   Call& call;
   Caller caller;
   // A streamed request's file, whole and checked against its digest.
-  std::string upload;
+  SharedBytes upload;
   Digest upload_digest;
 };
 

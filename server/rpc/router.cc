@@ -1,9 +1,12 @@
 #include "server/rpc/router.h"
 
+#include <algorithm>
 #include <memory>
 
 #include "absl/time/clock.h"
 #include "plan_format/protocol/overload.h"
+#include "plan_format/service/admin.pb.h"
+#include "server/storage/spool.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -15,6 +18,12 @@ absl::Status Malformed() {
   return absl::InvalidArgumentError("the request is missing or malformed");
 }
 
+uint64_t LargestUpload(const google::protobuf::Message& request) {
+  const auto* file = dynamic_cast<const v1::UploadFileRequest*>(&request);
+  const bool is_mapped = file != nullptr && (file->kind() == "model" || file->kind() == "plan");
+  return is_mapped ? kMaxFileBytes : kMaxSmallFileBytes;
+}
+
 // A miss and an overload are part of the protocol, and may come in floods.
 bool IsWorthALine(const absl::Status& status) {
   return !status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status) &&
@@ -23,8 +32,10 @@ bool IsWorthALine(const absl::Status& status) {
 
 }  // namespace
 
-Router::Router(const RpcOptions& options, Database& database, Metrics& metrics)
+Router::Router(const RpcOptions& options, Database& database, Metrics& metrics,
+               std::filesystem::path spool_folder)
     : options_(options),
+      spool_folder_(std::move(spool_folder)),
       database_(database),
       metrics_(metrics),
       admission_(options, database),
@@ -63,25 +74,32 @@ absl::Status Router::Handle(const Method& method, Exchange& exchange) {
   const std::unique_ptr<Message> request(route.prototype->New());
   std::string encoded;
   if (!exchange.call.Receive(encoded) || !request->ParseFromString(encoded)) return Malformed();
-  if (method.client_streaming()) KILN_RETURN_IF_ERROR(ReceiveUpload(encoded, exchange));
+  if (method.client_streaming()) KILN_RETURN_IF_ERROR(ReceiveUpload(*request, encoded, exchange));
   return IsAdminAction(method) ? Audited(method, *request, exchange)
                                : route.handle(*request, exchange);
 }
 
-absl::Status Router::ReceiveUpload(const std::string& first, Exchange& exchange) const {
+absl::Status Router::ReceiveUpload(const Message& request, const std::string& first,
+                                   Exchange& exchange) const {
   v1::Piece piece;
   if (!piece.ParseFromString(first)) return Malformed();
   KILN_ASSIGN_OR_RETURN(exchange.upload_digest, Digest::FromHex(piece.digest()));
-  for (std::string next;;) {
-    if (exchange.upload.size() + piece.data().size() > options_.upload_bytes) {
-      return absl::ResourceExhaustedError(
-          absl::StrCat("the file exceeds the server's limit of ", options_.upload_bytes, " bytes"));
+  const uint64_t limit = std::min(options_.upload_bytes, LargestUpload(request));
+  const auto receive = [&](const ByteSink& sink) {
+    uint64_t size = 0;
+    for (std::string next;;) {
+      size += piece.data().size();
+      if (size > limit) {
+        return absl::ResourceExhaustedError(
+            absl::StrCat("the file exceeds the server's limit of ", limit, " bytes"));
+      }
+      KILN_RETURN_IF_ERROR(sink(piece.data()));
+      if (!exchange.call.Receive(next)) return absl::OkStatus();
+      if (!piece.ParseFromString(next)) return Malformed();
     }
-    exchange.upload += piece.data();
-    if (!exchange.call.Receive(next)) break;
-    if (!piece.ParseFromString(next)) return Malformed();
-  }
-  if (Digest::Of(exchange.upload) == exchange.upload_digest) return absl::OkStatus();
+  };
+  KILN_ASSIGN_OR_RETURN(exchange.upload, SpoolOnServer(spool_folder_, receive));
+  if (Digest::Of(exchange.upload.view()) == exchange.upload_digest) return absl::OkStatus();
   return absl::DataLossError("the upload does not match its digest");
 }
 

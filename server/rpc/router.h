@@ -2,6 +2,7 @@
 
 #include <google/protobuf/message.h>
 
+#include <filesystem>
 #include <functional>
 #include <map>
 #include <type_traits>
@@ -18,7 +19,8 @@ namespace kiln {
 // All that calls have in common: admission, uploads, the audit log, metrics and logs.
 class Router {
  public:
-  Router(const RpcOptions& options, Database& database, Metrics& metrics);
+  Router(const RpcOptions& options, Database& database, Metrics& metrics,
+         std::filesystem::path spool_folder);
 
   // `handler` takes a request, whose type says which method it serves, and an Exchange. It returns
   // a StatusOr of the response, or a Status if the response is Empty or a stream.
@@ -56,10 +58,12 @@ class Router {
   }
 
   absl::Status Handle(const Method& method, Exchange& exchange);
-  absl::Status ReceiveUpload(const std::string& first, Exchange& exchange) const;
+  absl::Status ReceiveUpload(const Message& request, const std::string& first,
+                             Exchange& exchange) const;
   absl::Status Audited(const Method& method, Message& request, Exchange& exchange);
 
   const RpcOptions& options_;
+  const std::filesystem::path spool_folder_;
   Database& database_;
   Metrics& metrics_;
   Admission admission_;

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "absl/time/time.h"
+#include "plan_format/protocol/messages.h"
 
 namespace kiln {
 
@@ -21,7 +22,7 @@ struct RpcOptions {
 
   // Calls a second from one address. Unset: 1,000, and any number from loopback.
   std::optional<double> rate;
-  uint64_t upload_bytes = uint64_t{1} << 31;
+  uint64_t upload_bytes = kMaxFileBytes;
   int uploads = 4;
   int downloads = 2000;
   // For one piece of a stream.

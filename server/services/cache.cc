@@ -61,7 +61,7 @@ absl::Status SendRecords(const Replica& replica, const v1::ExportRecordsRequest&
 absl::StatusOr<v1::ImportRecordsResponse> TakeRecords(const Replica& replica,
                                                       const v1::ImportRecordsRequest&,
                                                       Exchange& exchange) {
-  KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, ParseRecords(exchange.upload));
+  KILN_ASSIGN_OR_RETURN(const std::vector<RecordLine> lines, ParseRecords(exchange.upload.view()));
   KILN_RETURN_IF_ERROR(replica.database.Change([&](Sql& sql) { ImportRecords(sql, lines); }));
   v1::ImportRecordsResponse response;
   response.set_imported_records(lines.size());
@@ -75,7 +75,7 @@ absl::StatusOr<v1::Stats> GetStats(const Replica& replica, const v1::GetStatsReq
       return sql.Number("SELECT value FROM counters WHERE name = $1", name);
     };
     const auto of_files = [&](const std::string& what, FileKind kind) {
-      return sql.Number("SELECT " + what + " FROM files WHERE kind = $1", Name(kind));
+      return sql.Number("SELECT " + what + " FROM stored_files WHERE kind = $1", Name(kind));
     };
     v1::Stats stats;
     stats.set_models(of_files("count(*)", FileKind::kModel));
@@ -127,12 +127,13 @@ absl::Status Export(const Replica& replica, const v1::ExportCatalogRequest&, Exc
 }
 
 absl::Status Ancestry(const Replica& replica, const v1::CheckAncestryRequest&, Exchange& exchange) {
-  return CheckAncestry(replica.database, exchange.upload);
+  return CheckAncestry(replica.database, exchange.upload.view());
 }
 
 absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalogRequest& request,
                                  Exchange& exchange) {
-  KILN_RETURN_IF_ERROR(ImportCatalog(replica.database, exchange.upload, request, exchange.caller));
+  KILN_RETURN_IF_ERROR(
+      ImportCatalog(replica.database, exchange.upload.view(), request, exchange.caller));
   return GetStats(replica, {}, exchange);
 }
 

@@ -17,13 +17,12 @@ constexpr int kMostMembers = 64;
 absl::Status UploadFile(const Replica& replica, const v1::UploadFileRequest& request,
                         Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const FileKind kind, ParseName(request.kind(), FileKind::kBinaries));
-  if (exchange.upload.empty()) return absl::InvalidArgumentError("the file is empty");
-  if (kind == FileKind::kPlan) KILN_RETURN_IF_ERROR(DecodePlan(exchange.upload).status());
-  if (kind == FileKind::kModel && !request.is_from_export()) {
-    KILN_RETURN_IF_ERROR(
-        DescribeInWorker(replica.workers, [&] { return exchange.upload; }).status());
-  }
-  return replica.files.Add(kind, exchange.upload_digest, exchange.upload);
+  const std::string_view file = exchange.upload.view();
+  if (file.empty()) return absl::InvalidArgumentError("the file is empty");
+  if (kind == FileKind::kPlan) KILN_RETURN_IF_ERROR(DecodePlan(file).status());
+  if (kind == FileKind::kModel && !request.is_from_export())
+    KILN_RETURN_IF_ERROR(DescribeInWorker(replica.workers, replica.files, SourceOf(file)).status());
+  return replica.files.Add(kind, exchange.upload_digest, file);
 }
 
 absl::Status CheckMembers(const v1::PublishRequest& request) {
@@ -44,9 +43,9 @@ absl::StatusOr<v1::GivenCheck> ExamineGivenCheck(const Replica& replica, const D
                                                  const v1::NewMember& member) {
   KILN_ASSIGN_OR_RETURN(const Digest file, Digest::FromHex(member.self_check()));
   KILN_ASSIGN_OR_RETURN(const PlanOptions options, FromWire(member.check_options()));
-  KILN_ASSIGN_OR_RETURN(const std::string bytes, replica.files.Read(FileKind::kCheck, file));
-  KILN_RETURN_IF_ERROR(
-      ExamineGivenCheckInWorker(replica.workers, replica.files, model, options, bytes));
+  KILN_ASSIGN_OR_RETURN(const SharedBytes bytes, replica.files.Read(FileKind::kCheck, file));
+  KILN_RETURN_IF_ERROR(ExamineGivenCheckInWorker(replica.workers, replica.files, model, options,
+                                                 std::string(bytes.view())));
   v1::GivenCheck check;
   check.set_file(file.Hex());
   *check.mutable_options() = ToWire(options);
@@ -56,8 +55,9 @@ absl::StatusOr<v1::GivenCheck> ExamineGivenCheck(const Replica& replica, const D
 // It reads and compiles the whole file, so nothing is published that no device can get.
 absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMember& member) {
   KILN_ASSIGN_OR_RETURN(const Digest model, Digest::FromHex(member.model()));
-  KILN_ASSIGN_OR_RETURN(DescribedModel described, DescribeInWorker(replica.workers, [&] {
-                          return replica.files.Read(FileKind::kModel, model);
+  KILN_ASSIGN_OR_RETURN(DescribedModel described,
+                        DescribeInWorker(replica.workers, replica.files, [&](const ByteSink& sink) {
+                          return replica.files.Stream(FileKind::kModel, model, sink);
                         }));
   described.member.set_name(member.name());
   described.member.set_model(model.Hex());

@@ -68,8 +68,8 @@ absl::Status GetTrial(const Replica& replica, const v1::GetTrialRequest& request
                       Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const auto session, SessionFor(replica, request.query()));
   const std::vector<std::string> configs(request.configs().begin(), request.configs().end());
-  KILN_ASSIGN_OR_RETURN(const std::string file, session->GetTrial(request.key(), configs));
-  return exchange.SendFile(file);
+  KILN_ASSIGN_OR_RETURN(const SharedBytes file, session->GetTrial(request.key(), configs));
+  return exchange.SendFile(file.view());
 }
 
 absl::StatusOr<v1::ReportResponse> Report(const Replica& replica, const v1::ReportRequest& request,
@@ -84,8 +84,8 @@ absl::StatusOr<v1::ReportResponse> Report(const Replica& replica, const v1::Repo
 absl::Status GetCandidate(const Replica& replica, const v1::GetCandidateRequest& request,
                           Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const auto session, SessionFor(replica, request.query()));
-  KILN_ASSIGN_OR_RETURN(const std::optional<std::string> file, session->GetCandidate());
-  return file ? exchange.SendFile(*file) : absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const std::optional<SharedBytes> file, session->GetCandidate());
+  return file ? exchange.SendFile(file->view()) : absl::OkStatus();
 }
 
 absl::Status GetCandidateCheck(const Replica& replica, const v1::GetCandidateCheckRequest& request,
@@ -97,8 +97,8 @@ absl::Status GetCandidateCheck(const Replica& replica, const v1::GetCandidateChe
     return is_whole ? FindCheck(sql, CheckSource::OfModel(query).key) : std::nullopt;
   }));
   if (const auto digest = Digest::FromHex(stored ? stored->file : ""); digest.ok()) {
-    const absl::StatusOr<std::string> file = replica.files.Read(FileKind::kCheck, *digest);
-    if (file.ok()) return exchange.SendFile(*file);
+    const absl::StatusOr<SharedBytes> file = replica.files.Read(FileKind::kCheck, *digest);
+    if (file.ok()) return exchange.SendFile(file->view());
   }
   KILN_ASSIGN_OR_RETURN(const auto session, SessionFor(replica, request.query()));
   KILN_ASSIGN_OR_RETURN(const std::string file, session->GetCandidateCheck());
@@ -151,10 +151,10 @@ absl::Status UploadBinaries(const Replica& replica, const v1::UploadBinariesRequ
                             Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const GpuInfo gpu, DecodeGpuInfo(request.gpu_info()));
   KILN_ASSIGN_OR_RETURN(const Digest digest, Digest::FromHex(request.plan()));
-  KILN_ASSIGN_OR_RETURN(const std::string file, replica.files.Read(FileKind::kPlan, digest));
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
-  KILN_RETURN_IF_ERROR(DecodeBinaries(exchange.upload, plan, gpu).status());
-  return replica.files.Add(FileKind::kBinaries, exchange.upload_digest, exchange.upload,
+  KILN_ASSIGN_OR_RETURN(const SharedBytes file, replica.files.Read(FileKind::kPlan, digest));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file.view()));
+  KILN_RETURN_IF_ERROR(DecodeBinaries(exchange.upload.view(), plan, gpu).status());
+  return replica.files.Add(FileKind::kBinaries, exchange.upload_digest, exchange.upload.view(),
                            [&](Sql& sql) {
                              sql.Run(
                                  "INSERT INTO binaries VALUES ($1, $2, $3) ON CONFLICT (code, "

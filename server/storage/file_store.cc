@@ -4,11 +4,9 @@
 #include <set>
 #include <utility>
 
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_split.h"
-#include "plan_format/protocol/signing.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
+#include "server/storage/spool.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -46,22 +44,17 @@ absl::Status Damaged(FileKind kind, const Digest& digest) {
 
 std::string Name(FileKind kind) { return NameIn({"model", "plan", "check", "binaries"}, kind); }
 
-std::optional<BlobKey> BlobKey::Parse(const std::string& key) {
-  const std::vector<std::string> parts = absl::StrSplit(key, '.');
-  const absl::StatusOr<Digest> digest = Digest::FromHex(parts[0]);
-  int64_t written = 0;
-  if (parts.size() < 4 || !digest.ok() || !absl::SimpleAtoi(parts[2], &written))
-    return std::nullopt;
-  return BlobKey{*digest, parts[1], absl::FromUnixSeconds(written)};
-}
-
 FileStore::FileStore(Database& database, std::unique_ptr<BlobStore> blobs, std::string store_id,
-                     uint64_t hot_bytes)
+                     uint64_t hot_bytes, std::filesystem::path spool_folder)
     : database_(database),
       blobs_(std::move(blobs)),
       store_id_(std::move(store_id)),
+      spool_folder_(std::move(spool_folder)),
       entries_(database, kHotEntryBytes,
-               [](const FileEntry& file) { return file.blob.size() + file.block_digests.size(); }),
+               [](const FileEntry& file) {
+                 return file.block_digests.size() +
+                        file.extents.size() * (sizeof(Extent) + file.blob.size());
+               }),
       blocks_(hot_bytes) {}
 
 absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_view file,
@@ -73,56 +66,88 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
         .has_value();
   };
   bool was_there = false;
+  bool is_repair = false;
   KILN_RETURN_IF_ERROR(database_.Change([&](Sql& sql) {
     was_there = touch(sql);
+    is_repair = sql.Row("SELECT 1 FROM files WHERE digest = $1", digest).has_value();
     return was_there && refer ? refer(sql) : absl::OkStatus();
   }));
   if (was_there) return absl::OkStatus();
 
-  SqlBlob manifest;
+  PlanManifest manifest;
+  SqlBlob encoded_manifest;
   if (kind == FileKind::kPlan) {
-    KILN_ASSIGN_OR_RETURN(const PlanManifest described, PlanManifest::Of(file, digest));
-    manifest.bytes = ToWire(described).SerializeAsString();
+    KILN_ASSIGN_OR_RETURN(manifest, PlanManifest::Of(file, digest));
+    encoded_manifest.bytes = ToWire(manifest).SerializeAsString();
   }
   const SqlBlob block_digests = {BlockDigests(file)};
-  const std::string blob = absl::StrCat(digest.Hex(), ".", store_id_, ".",
-                                        absl::ToUnixSeconds(absl::Now()), ".", RandomHex(6));
-  KILN_RETURN_IF_ERROR(blobs_->Put(blob, file));
-  std::string unused = blob;
+  NewSegments segments(file, manifest);
+  const absl::Status shared = segments.Write(database_, *blobs_, store_id_, is_repair);
+  const absl::StatusOr<std::string> blob =
+      shared.ok() ? WriteOwnBlob(digest, file, segments) : shared;
+  std::vector<std::string> written = segments.WrittenBlobs();
+  if (!blob.ok()) {
+    RemoveBlobs(written);
+    return blob.status();
+  }
+  written.push_back(*blob);
+
+  std::vector<std::string> unused = written;
   absl::Status status = database_.Change([&](Sql& sql) {
-    if (sql.Row("SELECT 1 FROM orphans WHERE blob = $1 AND purged = 1", blob))
-      return absl::UnavailableError("orphans were purged while the file was written; try again");
+    for (const std::string& key : written) {
+      if (sql.Row("SELECT 1 FROM orphans WHERE blob = $1 AND purged = 1", key))
+        return absl::UnavailableError("orphans were purged while the file was written; try again");
+    }
     if (!touch(sql)) {
-      const auto damaged = sql.Row("SELECT blob FROM files WHERE digest = $1", digest);
-      unused = damaged ? damaged->Text(0) : "";
+      KILN_ASSIGN_OR_RETURN(unused, segments.Enter(sql, *blob));
+      if (const auto damaged = sql.Row("SELECT blob FROM files WHERE digest = $1", digest))
+        unused.push_back(damaged->Text(0));
       sql.Run(
           "INSERT INTO files VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT (digest) "
           "DO UPDATE SET last_used = $4, damaged = 0, blob = $5",
-          digest, Name(kind), file.size(), absl::Now(), blob);
+          digest, Name(kind), file.size(), absl::Now(), *blob);
       sql.Run("INSERT INTO file_parts VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", digest,
-              block_digests, manifest);
+              block_digests, encoded_manifest);
+      if (is_repair) SweepSegments(sql, unused);
     }
     return refer ? refer(sql) : absl::OkStatus();
   });
-  // After a fault it is not known whether the entry was written. If not, the blob is an orphan.
-  if (IsStorageFault(status)) return status;
-  if (!status.ok()) unused = blob;
-  if (!unused.empty()) LogIfFailed("remove_blob", blobs_->Remove(unused));
+  // After a fault it is not known whether the entry was written. If not, the blobs are orphans.
+  if (!IsStorageFault(status)) RemoveBlobs(status.ok() ? unused : written);
   return status;
 }
 
+absl::StatusOr<std::string> FileStore::WriteOwnBlob(const Digest& digest, std::string_view file,
+                                                    const NewSegments& segments) {
+  SharedBytes own(nullptr, file);
+  if (!segments.empty()) {
+    KILN_ASSIGN_OR_RETURN(
+        own, SpoolOnServer(spool_folder_, std::bind_front(&NewSegments::WriteRest, &segments)));
+  }
+  std::string key = BlobKey{digest, store_id_, absl::Now()}.NewText();
+  KILN_RETURN_IF_ERROR(blobs_->Put(key, own.view()));
+  return key;
+}
+
+void FileStore::RemoveBlobs(const std::vector<std::string>& keys) {
+  absl::Status status;
+  for (size_t i = 0; i < keys.size() && status.ok(); ++i) status = blobs_->Remove(keys[i]);
+  LogIfFailed("remove_blob", status);
+}
+
 absl::StatusOr<FileEntry> FileStore::Load(const Digest& digest, bool even_if_damaged) {
-  KILN_ASSIGN_OR_RETURN(const std::optional<SqlRow> row, database_.Read([&](Sql& sql) {
-    return sql.Row(
+  return database_.Read([&](Sql& sql) -> absl::StatusOr<FileEntry> {
+    const std::optional<SqlRow> row = sql.Row(
         "SELECT kind, size, blob, block_digests, damaged FROM files "
         "JOIN file_parts USING (digest) WHERE digest = $1",
         digest);
-  }));
-  if (!row) return absl::NotFoundError("the server has no file " + digest.Hex());
-  KILN_ASSIGN_OR_RETURN(const FileKind kind, ParseName(row->Text(0), FileKind::kBinaries));
-  if (row->Integer(4) != 0 && !even_if_damaged) return Damaged(kind, digest);
-  return FileEntry{digest, kind, static_cast<uint64_t>(row->Integer(1)), row->Text(2),
-                   row->Text(3)};
+    if (!row) return absl::NotFoundError("the server has no file " + digest.Hex());
+    KILN_ASSIGN_OR_RETURN(const FileKind kind, ParseName(row->Text(0), FileKind::kBinaries));
+    if (row->Integer(4) != 0 && !even_if_damaged) return Damaged(kind, digest);
+    const auto size = static_cast<uint64_t>(row->Integer(1));
+    return FileEntry{digest,       kind,         size,
+                     row->Text(2), row->Text(3), ListExtents(sql, row->Text(2), size)};
+  });
 }
 
 absl::StatusOr<std::shared_ptr<const FileEntry>> FileStore::Find(const Digest& digest) {
@@ -140,24 +165,27 @@ absl::StatusOr<SharedBytes> FileStore::ReadBlock(const FileEntry& file, uint64_t
     const SharedBytes block{std::string(bytes)};
     blocks_.Put(BlockKey(file, index), block, bytes.size());
     if (index == wanted) found = block;
+    return absl::OkStatus();
   };
   KILN_RETURN_IF_ERROR(ReadBlocks(file, wanted, kBlocksPerRead, /*marks=*/true, keep));
   return *std::move(found);
 }
 
-absl::StatusOr<std::string> FileStore::Read(FileKind kind, const Digest& digest) {
+absl::Status FileStore::Stream(FileKind kind, const Digest& digest, const ByteSink& sink) {
   KILN_ASSIGN_OR_RETURN(const FileEntry file, Load(digest));
   if (file.kind != kind) return absl::InvalidArgumentError(digest.Hex() + " is no " + Name(kind));
-  std::string bytes;
-  bytes.reserve(file.size);
-  KILN_RETURN_IF_ERROR(ReadBlocks(file, 0, file.size, /*marks=*/true,
-                                  [&](uint64_t, std::string_view block) { bytes += block; }));
-  return bytes;
+  return ReadBlocks(file, 0, file.size, /*marks=*/true,
+                    [&](uint64_t, std::string_view block) { return sink(block); });
+}
+
+absl::StatusOr<SharedBytes> FileStore::Read(FileKind kind, const Digest& digest) {
+  return SpoolOnServer(spool_folder_, std::bind_front(&FileStore::Stream, this, kind, digest));
 }
 
 absl::Status FileStore::Verify(const Digest& digest, bool marks) {
   KILN_ASSIGN_OR_RETURN(const FileEntry file, Load(digest, /*even_if_damaged=*/marks));
-  KILN_RETURN_IF_ERROR(ReadBlocks(file, 0, file.size, marks, [](uint64_t, std::string_view) {}));
+  KILN_RETURN_IF_ERROR(ReadBlocks(file, 0, file.size, marks,
+                                  [](uint64_t, std::string_view) { return absl::OkStatus(); }));
   if (!marks || Load(digest).ok()) return absl::OkStatus();
   // It seemed lost to a server that looked for its blobs in the wrong place.
   return database_.Change([&](Sql& sql) {
@@ -165,24 +193,21 @@ absl::Status FileStore::Verify(const Digest& digest, bool marks) {
   });
 }
 
-absl::Status FileStore::ReadBlocks(const FileEntry& file, uint64_t first, uint64_t count,
-                                   bool marks,
-                                   absl::FunctionRef<void(uint64_t, std::string_view)> take) {
+absl::Status FileStore::ReadBlocks(
+    const FileEntry& file, uint64_t first, uint64_t count, bool marks,
+    absl::FunctionRef<absl::Status(uint64_t, std::string_view)> take) {
   const uint64_t end = std::min(first + count, file.block_digests.size() / sizeof(Digest));
   std::string read;
   for (uint64_t index = first; index < end; ++index) {
     const uint64_t within = (index - first) % kBlocksPerRead * kBlockBytes;
     if (within == 0) {
-      const uint64_t offset = index * kBlockBytes;
-      auto bytes = blobs_->Read(file.blob, offset,
-                                std::min(kBlocksPerRead * kBlockBytes, file.size - offset));
-      if (!bytes.ok() && !absl::IsNotFound(bytes.status())) return bytes.status();
-      read = std::move(bytes).value_or("");
+      KILN_ASSIGN_OR_RETURN(read, ReadExtents(*blobs_, file.extents, index * kBlockBytes,
+                                              kBlocksPerRead * kBlockBytes));
     }
     const std::string_view block =
         std::string_view(read).substr(std::min(within, read.size()), kBlockBytes);
     if (RawDigestOf(block) == file.block_digests.substr(index * sizeof(Digest), sizeof(Digest))) {
-      take(index, block);
+      KILN_RETURN_IF_ERROR(take(index, block));
       continue;
     }
     if (marks) {
@@ -209,21 +234,19 @@ absl::StatusOr<v1::Removal> FileStore::Remove(bool dry_run, Choose choose) {
       blobs.push_back(row->Text(0));
       removal.set_freed_bytes(removal.freed_bytes() + row->Integer(1));
     }
+    removal.set_files(blobs.size());
+    if (!blobs.empty()) removal.set_freed_bytes(removal.freed_bytes() - SweepSegments(sql, blobs));
     return absl::OkStatus();
   }));
-  removal.set_files(blobs.size());
-  // What stays behind is an orphan.
-  absl::Status status;
-  for (size_t i = 0; i < blobs.size() && status.ok() && !dry_run; ++i)
-    status = blobs_->Remove(blobs[i]);
-  LogIfFailed("remove_blob", status);
+  if (!dry_run) RemoveBlobs(blobs);
   return removal;
 }
 
 absl::StatusOr<std::vector<std::string>> FileStore::UnownedBlobs() {
   KILN_ASSIGN_OR_RETURN(std::vector<std::string> keys, blobs_->List());
-  KILN_ASSIGN_OR_RETURN(const SqlRows rows,
-                        database_.Read([](Sql& sql) { return sql.Run("SELECT blob FROM files"); }));
+  KILN_ASSIGN_OR_RETURN(const SqlRows rows, database_.Read([](Sql& sql) {
+    return sql.Run("SELECT blob FROM files UNION ALL SELECT blob FROM segments");
+  }));
   std::set<std::string> owned;
   for (const SqlRow& row : rows) owned.insert(row.Text(0));
   std::erase_if(keys, [&](const std::string& key) {

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <filesystem>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,9 +12,11 @@
 #include "absl/status/statusor.h"
 #include "plan_format/service/admin.pb.h"
 #include "plan_format/support/shared_bytes.h"
+#include "server/storage/blob_key.h"
 #include "server/storage/blob_store.h"
 #include "server/storage/database.h"
 #include "server/storage/hot_cache.h"
+#include "server/storage/shared_segments.h"
 
 namespace kiln {
 
@@ -32,16 +34,7 @@ struct FileEntry {
   std::string blob;
   // The raw digest of each block.
   std::string block_digests;
-};
-
-// What a blob's key says.
-struct BlobKey {
-  // Nothing for a key that no FileStore has made.
-  static std::optional<BlobKey> Parse(const std::string& key);
-
-  Digest digest;
-  std::string store_id;
-  absl::Time written;
+  std::vector<Extent> extents;
 };
 
 // Files by their digests: keeps the catalog and the blob store in step, across replicas. A blob is
@@ -51,7 +44,10 @@ class FileStore {
  public:
   // `store_id` marks the blobs of this catalog. So many bytes of blocks are kept in memory.
   FileStore(Database& database, std::unique_ptr<BlobStore> blobs, std::string store_id,
-            uint64_t hot_bytes);
+            uint64_t hot_bytes, std::filesystem::path spool_folder);
+
+  // For SpoolOnServer.
+  const std::filesystem::path& spool_folder() const { return spool_folder_; }
 
   // `refer` runs in the transaction that adds the file, so nothing can evict it in between.
   absl::Status Add(FileKind kind, const Digest& digest, std::string_view file,
@@ -61,7 +57,8 @@ class FileStore {
   // The block that holds this offset.
   absl::StatusOr<SharedBytes> ReadBlock(const FileEntry& file, uint64_t offset);
   // From the blob store, whatever is in memory.
-  absl::StatusOr<std::string> Read(FileKind kind, const Digest& digest);
+  absl::Status Stream(FileKind kind, const Digest& digest, const ByteSink& sink);
+  absl::StatusOr<SharedBytes> Read(FileKind kind, const Digest& digest);
   // The same without keeping the bytes. With `marks`, what it finds replaces what was noted.
   absl::Status Verify(const Digest& digest, bool marks);
 
@@ -77,12 +74,19 @@ class FileStore {
  private:
   absl::StatusOr<FileEntry> Load(const Digest& digest, bool even_if_damaged = false);
   // Passes on up to `count` blocks from `first`.
-  absl::Status ReadBlocks(const FileEntry& file, uint64_t first, uint64_t count, bool marks,
-                          absl::FunctionRef<void(uint64_t index, std::string_view block)> take);
+  absl::Status ReadBlocks(
+      const FileEntry& file, uint64_t first, uint64_t count, bool marks,
+      absl::FunctionRef<absl::Status(uint64_t index, std::string_view block)> take);
+  // Returns the key of the file's own blob.
+  absl::StatusOr<std::string> WriteOwnBlob(const Digest& digest, std::string_view file,
+                                           const NewSegments& segments);
+  // What stays behind is an orphan.
+  void RemoveBlobs(const std::vector<std::string>& keys);
 
   Database& database_;
   const std::unique_ptr<BlobStore> blobs_;
   const std::string store_id_;
+  const std::filesystem::path spool_folder_;
   HotCache<FileEntry> entries_;
   Lru<SharedBytes> blocks_;
   // Bounds the memory of blocks being read, and makes a crowd read each of them about once.

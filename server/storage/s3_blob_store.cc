@@ -8,7 +8,6 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/ascii.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
@@ -22,6 +21,8 @@ namespace {
 constexpr long kConnectSeconds = 10;
 constexpr long kSilenceSeconds = 10;
 constexpr long kPartialContent = 206;
+// One request carries at most 5 GiB, and an upload has at most 10,000 parts.
+constexpr size_t kPartBytes = 64 << 20;
 constexpr int kAttempts = 5;
 // It doubles each time, and a random part of its second half is left out.
 constexpr absl::Duration kFirstPause = absl::Milliseconds(200);
@@ -40,6 +41,7 @@ struct HttpResponse {
   CURLcode transport = CURLE_OK;
   long status = 0;
   std::string body;
+  std::string etag;
 };
 
 // The contents of each <name> element. They are never nested or escaped in what is read here.
@@ -72,6 +74,12 @@ bool IsTransient(const HttpResponse& response) {
   }
 }
 
+std::string EscapeForQuery(const std::string& text) {
+  const std::unique_ptr<char, void (*)(void*)> escaped(curl_easy_escape(nullptr, text.c_str(), 0),
+                                                       curl_free);
+  return escaped.get();
+}
+
 size_t AppendTo(char* bytes, size_t /*one*/, size_t count, void* body) {
   static_cast<std::string*>(body)->append(bytes, count);
   return count;
@@ -85,6 +93,7 @@ class S3BlobStore : public BlobStore {
         prefix_(std::move(prefix)) {}
 
   absl::Status Put(const std::string& key, std::string_view bytes) override {
+    if (bytes.size() > kPartBytes) return PutInParts(prefix_ + key, bytes);
     KILN_ASSIGN_OR_RETURN(const HttpResponse response, Send({"PUT", prefix_ + key, bytes}));
     return Check(response);
   }
@@ -116,10 +125,9 @@ class S3BlobStore : public BlobStore {
   absl::StatusOr<bool> ListNextPage(std::vector<std::string>& keys) {
     // Curl signs the query as it is given, so it is sorted and escaped here.
     std::string query = "?list-type=2";
-    if (!prefix_.empty()) query += "&prefix=" + prefix_;
-    if (!keys.empty()) query += "&start-after=" + prefix_ + keys.back();
-    KILN_ASSIGN_OR_RETURN(const HttpResponse response,
-                          Send({"GET", absl::StrReplaceAll(query, {{"/", "%2F"}})}));
+    if (!prefix_.empty()) query += "&prefix=" + EscapeForQuery(prefix_);
+    if (!keys.empty()) query += "&start-after=" + EscapeForQuery(prefix_ + keys.back());
+    KILN_ASSIGN_OR_RETURN(const HttpResponse response, Send({"GET", query}));
     KILN_RETURN_IF_ERROR(Check(response));
     const size_t before = keys.size();
     for (const std::string& key : Elements(response.body, "Key")) {
@@ -132,8 +140,40 @@ class S3BlobStore : public BlobStore {
  private:
   using Handle = std::unique_ptr<CURL, void (*)(CURL*)>;
 
+  absl::Status PutInParts(const std::string& path, std::string_view bytes) {
+    KILN_ASSIGN_OR_RETURN(const HttpResponse begun, Send({"POST", path + "?uploads=", ""}));
+    KILN_RETURN_IF_ERROR(Check(begun));
+    const std::vector<std::string> ids = Elements(begun.body, "UploadId");
+    if (ids.empty()) return absl::UnavailableError(options_.url + " starts no upload in parts");
+    const std::string upload = "uploadId=" + EscapeForQuery(ids[0]);
+    const absl::Status status = SendParts(path, upload, bytes);
+    if (!status.ok()) Send({"DELETE", path + "?" + upload}).IgnoreError();
+    return status;
+  }
+
+  absl::Status SendParts(const std::string& path, const std::string& upload,
+                         std::string_view bytes) {
+    std::string list = "<CompleteMultipartUpload>";
+    for (size_t offset = 0; offset < bytes.size(); offset += kPartBytes) {
+      const size_t number = offset / kPartBytes + 1;
+      KILN_ASSIGN_OR_RETURN(const HttpResponse part,
+                            Send({"PUT", absl::StrCat(path, "?partNumber=", number, "&", upload),
+                                  bytes.substr(offset, kPartBytes)}));
+      KILN_RETURN_IF_ERROR(Check(part));
+      absl::StrAppend(&list, "<Part><PartNumber>", number, "</PartNumber><ETag>", part.etag,
+                      "</ETag></Part>");
+    }
+    list += "</CompleteMultipartUpload>";
+    KILN_ASSIGN_OR_RETURN(const HttpResponse done, Send({"POST", path + "?" + upload, list}));
+    // S3 answers 200 before it has joined the parts, and puts a failure to do so in the body.
+    return Elements(done.body, "Code").empty() ? Check(done) : Refusal(done);
+  }
+
   absl::Status Check(const HttpResponse& response) const {
-    if (response.status / 100 == 2) return absl::OkStatus();
+    return response.status / 100 == 2 ? absl::OkStatus() : Refusal(response);
+  }
+
+  absl::Status Refusal(const HttpResponse& response) const {
     const std::vector<std::string> codes = Elements(response.body, "Code");
     return absl::UnavailableError(absl::StrCat(options_.url, " answers ", response.status, " ",
                                                codes.empty() ? "" : codes[0]));
@@ -199,6 +239,9 @@ class S3BlobStore : public BlobStore {
     curl_easy_setopt(curl, CURLOPT_WRITEDATA, &response.body);
     response.transport = curl_easy_perform(curl);
     curl_easy_getinfo(curl, CURLINFO_RESPONSE_CODE, &response.status);
+    if (curl_header* etag = nullptr;
+        curl_easy_header(curl, "ETag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
+      response.etag = etag->value;
     return response;
   }
 

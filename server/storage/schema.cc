@@ -258,6 +258,30 @@ constexpr std::array kMigrations = {R"sql(
       AND model IN (SELECT model FROM members) AND key IN (SELECT check_key FROM kept_requests);
   CREATE VIEW evictable_files AS
     SELECT * FROM files WHERE digest NOT IN (SELECT digest FROM kept_files);
+)sql",
+                                    R"sql(
+  -- The large constants of plans, each stored once.
+  CREATE TABLE segments (digest TEXT PRIMARY KEY, blob TEXT NOT NULL);
+  -- What a plan's own blob leaves out of its file. It goes by the blob, which a repair replaces.
+  CREATE TABLE plan_segments (
+    blob TEXT NOT NULL,
+    start BIGINT NOT NULL,
+    size BIGINT NOT NULL,
+    segment TEXT NOT NULL REFERENCES segments,
+    PRIMARY KEY (blob, start)
+  );
+  CREATE INDEX plan_segments_by_segment ON plan_segments (segment);
+
+  -- Here a size counts only the plan's share of each of its segments.
+  CREATE VIEW stored_files AS
+    SELECT digest, kind, last_used, size - CAST(coalesce(saved, 0) AS BIGINT) AS size
+    FROM files LEFT JOIN (
+      SELECT blob, sum(size - size / uses) AS saved FROM plan_segments
+      JOIN (SELECT segment, count(*) AS uses FROM plan_segments GROUP BY segment) AS counts
+      USING (segment) GROUP BY blob) AS savings USING (blob);
+  DROP VIEW evictable_files;
+  CREATE VIEW evictable_files AS
+    SELECT * FROM stored_files WHERE digest NOT IN (SELECT digest FROM kept_files);
 )sql"};
 
 }  // namespace

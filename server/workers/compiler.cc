@@ -7,13 +7,24 @@
 namespace kiln {
 namespace {
 
+// `request` is as for WorkerPool::Run.
+absl::StatusOr<jobs::Result> RunOnStored(WorkerPool& workers, FileStore& files,
+                                         const PlanQuery& query, jobs::Job& job,
+                                         const Digest& request, const ByteSink& output,
+                                         WorkerPool::Watch watch = absl::OkStatus) {
+  *job.mutable_query() = ToWire(query);
+  job.set_spool_folder(files.spool_folder());
+  const auto model = std::bind_front(&FileStore::Stream, &files, FileKind::kModel, query.model);
+  return workers.Run(job, request, model, output, watch);
+}
+
 // For a job that no later one builds on.
 absl::StatusOr<std::string> RunAlone(WorkerPool& workers, FileStore& files, const PlanQuery& query,
                                      jobs::Job job, WorkerPool::Watch watch = absl::OkStatus) {
-  *job.mutable_query() = ToWire(query);
-  const auto read_model = [&] { return files.Read(FileKind::kModel, query.model); };
-  KILN_ASSIGN_OR_RETURN(JobOutput output, workers.Run(job, {}, read_model, watch));
-  return std::move(output.file);
+  std::string file;
+  KILN_RETURN_IF_ERROR(
+      RunOnStored(workers, files, query, job, {}, AppendingTo(file), watch).status());
+  return file;
 }
 
 class WorkerCompiler : public RequestCompiler {
@@ -21,18 +32,17 @@ class WorkerCompiler : public RequestCompiler {
   WorkerCompiler(WorkerPool& workers, FileStore& files, PlanQuery query)
       : workers_(workers), files_(files), query_(std::move(query)) {}
 
-  absl::StatusOr<std::string> BuildPlan(const TuningRecords& records) override {
+  absl::Status WritePlan(const TuningRecords& records, const ByteSink& sink) override {
     jobs::Job job;
     job.mutable_build();
-    KILN_ASSIGN_OR_RETURN(JobOutput output, Run(job, records));
-    return std::move(output.file);
+    return Run(job, records, sink).status();
   }
 
   absl::StatusOr<bool> CanInterpretWhole() override {
     jobs::Job job;
     job.mutable_can_interpret_whole();
-    KILN_ASSIGN_OR_RETURN(const JobOutput output, Run(job, {}));
-    return output.result.can_interpret_whole();
+    KILN_ASSIGN_OR_RETURN(const jobs::Result result, Run(job, {}));
+    return result.can_interpret_whole();
   }
 
   absl::StatusOr<std::string> BuildCheck(const TuningRecords& records) override {
@@ -43,17 +53,16 @@ class WorkerCompiler : public RequestCompiler {
                                                   uint32_t max_configs) override {
     jobs::Job job;
     job.mutable_propose()->set_max_configs(max_configs);
-    KILN_ASSIGN_OR_RETURN(const JobOutput output, Run(job, records));
-    return ListFromWire<TuningTask>(output.result.proposals());
+    KILN_ASSIGN_OR_RETURN(const jobs::Result result, Run(job, records));
+    return ListFromWire<TuningTask>(result.proposals());
   }
 
-  absl::StatusOr<std::string> BuildTrial(const TuningRecords& records, const std::string& key,
-                                         std::span<const std::string> configs) override {
+  absl::Status WriteTrial(const TuningRecords& records, const std::string& key,
+                          std::span<const std::string> configs, const ByteSink& sink) override {
     jobs::Job job;
     job.mutable_trial()->set_key(key);
     job.mutable_trial()->mutable_configs()->Add(configs.begin(), configs.end());
-    KILN_ASSIGN_OR_RETURN(JobOutput output, Run(job, records));
-    return std::move(output.file);
+    return Run(job, records, sink).status();
   }
 
   absl::StatusOr<TuningRecords> Conclude(const TuningRecords& records, const std::string& key,
@@ -61,16 +70,15 @@ class WorkerCompiler : public RequestCompiler {
     jobs::Job job;
     job.mutable_conclude()->set_key(key);
     ListToWire(measurements, job.mutable_conclude()->mutable_measurements());
-    KILN_ASSIGN_OR_RETURN(const JobOutput output, Run(job, records));
-    return RecordsFromWire(output.result.records());
+    KILN_ASSIGN_OR_RETURN(const jobs::Result result, Run(job, records));
+    return RecordsFromWire(result.records());
   }
 
  private:
-  absl::StatusOr<JobOutput> Run(jobs::Job& job, const TuningRecords& records) {
-    *job.mutable_query() = ToWire(query_);
+  absl::StatusOr<jobs::Result> Run(jobs::Job& job, const TuningRecords& records,
+                                   const ByteSink& output = Discard) {
     RecordsToWire(records, *job.mutable_records());
-    return workers_.Run(job, RequestKey(query_),
-                        [&] { return files_.Read(FileKind::kModel, query_.model); });
+    return RunOnStored(workers_, files_, query_, job, RequestKey(query_), output);
   }
 
   WorkerPool& workers_;
@@ -80,14 +88,16 @@ class WorkerCompiler : public RequestCompiler {
 
 }  // namespace
 
-absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers,
-                                                WorkerPool::ReadModel read_model) {
+absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers, FileStore& files,
+                                                const ByteSource& model) {
   jobs::Job job;
   job.mutable_describe();
-  KILN_ASSIGN_OR_RETURN(const JobOutput output, workers.Run(job, {}, read_model));
-  DescribedModel described = {.signature = output.file};
-  *described.member.mutable_inputs() = output.result.inputs();
-  *described.member.mutable_signatures() = output.result.signatures();
+  job.set_spool_folder(files.spool_folder());
+  DescribedModel described;
+  KILN_ASSIGN_OR_RETURN(const jobs::Result result,
+                        workers.Run(job, {}, model, AppendingTo(described.signature)));
+  *described.member.mutable_inputs() = result.inputs();
+  *described.member.mutable_signatures() = result.signatures();
   return described;
 }
 

@@ -10,13 +10,13 @@
 #include "server/storage/file_store.h"
 #include "server/workers/pool.h"
 
-// The functions of compiler/requests, run by workers. NotFound means that the store lacks the
+// The functions of compiler/tuning, run by workers. NotFound means that the store lacks the
 // model.
 namespace kiln {
 
 // Refuses a file that is no model. The member has only its inputs and signatures.
-absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers,
-                                                WorkerPool::ReadModel read_model);
+absl::StatusOr<DescribedModel> DescribeInWorker(WorkerPool& workers, FileStore& files,
+                                                const ByteSource& model);
 
 absl::StatusOr<std::string> ComputeSelfCheckInWorker(WorkerPool& workers, FileStore& files,
                                                      const PlanQuery& query,

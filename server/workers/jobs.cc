@@ -69,10 +69,31 @@ absl::StatusOr<std::string> ReceiveFrame(int socket, absl::FunctionRef<absl::Sta
   };
   uint64_t size = 0;
   KILN_RETURN_IF_ERROR(fill(reinterpret_cast<char*>(&size), sizeof(size)));
-  if (size > kMaxFileBytes) return absl::ResourceExhaustedError("the result exceeds 2 GiB");
+  if (size > kMaxSmallFileBytes) return absl::ResourceExhaustedError("the result exceeds 2 GiB");
   std::string bytes(size, '\0');
   KILN_RETURN_IF_ERROR(fill(bytes.data(), size));
   return bytes;
+}
+
+absl::Status SendFile(int socket, const ByteSource& file, absl::FunctionRef<absl::Status()> check) {
+  KILN_RETURN_IF_ERROR(file([&](std::string_view piece) {
+    for (size_t offset = 0; offset < piece.size(); offset += kChunkBytes)
+      KILN_RETURN_IF_ERROR(SendFrame(socket, piece.substr(offset, kChunkBytes), check));
+    return absl::OkStatus();
+  }));
+  return SendFrame(socket, "", check);
+}
+
+absl::Status ReceiveFile(int socket, const ByteSink& sink,
+                         absl::FunctionRef<absl::Status()> check) {
+  absl::Status taken;
+  for (uint64_t size = 0;;) {
+    KILN_ASSIGN_OR_RETURN(const std::string piece, ReceiveFrame(socket, check));
+    if (piece.empty()) return taken;
+    size += piece.size();
+    if (size > kMaxFileBytes) return absl::ResourceExhaustedError("the result exceeds 10 GiB");
+    if (taken.ok()) taken = sink(piece);
+  }
 }
 
 }  // namespace kiln

@@ -20,6 +20,11 @@ TuningRecords RecordsFromWire(const WireRecords& wire);
 absl::Status SendFrame(int socket, std::string_view bytes, absl::FunctionRef<absl::Status()> check);
 absl::StatusOr<std::string> ReceiveFrame(int socket, absl::FunctionRef<absl::Status()> check);
 
+// A file is any number of frames, and then an empty one. After an error of `sink` the rest is still
+// received, so that the socket stays of use. After an error of `file` it is not.
+absl::Status SendFile(int socket, const ByteSource& file, absl::FunctionRef<absl::Status()> check);
+absl::Status ReceiveFile(int socket, const ByteSink& sink, absl::FunctionRef<absl::Status()> check);
+
 // The one argument that makes kiln-server a worker.
 inline constexpr char kWorkerFlag[] = "--worker";
 

@@ -11,6 +11,7 @@
 #include <fstream>
 
 #include "absl/time/clock.h"
+#include "plan_format/protocol/messages.h"
 #include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_macros.h"
 #include "server/support/log.h"
@@ -21,6 +22,8 @@ namespace {
 
 // An idle worker holds a model's weights, for the next step of a tuning.
 constexpr absl::Duration kLongestIdle = absl::Seconds(30);
+// How many times the limit a job on the largest file may take.
+constexpr int64_t kMostTimes = 1 + (kMaxFileBytes >> 30);
 
 absl::Status QueueIsFull() {
   return OverloadError("the server's compile queue is full", absl::Seconds(1));
@@ -63,27 +66,39 @@ class WorkerPool::Process {
   }
 
   // After an error the process is of no more use.
-  absl::StatusOr<JobOutput> Run(const jobs::Job& job, std::string model, const WorkerLimits& limits,
-                                const std::stop_token& stop, Watch watch) {
-    const absl::Time deadline = absl::Now() + limits.time;
+  absl::StatusOr<jobs::Result> Run(const jobs::Job& job, const ByteSource& model,
+                                   const ByteSink& output, const WorkerLimits& limits,
+                                   const std::stop_token& stop, Watch watch) {
+    absl::Duration time = limits.time;
+    absl::Time start = absl::Now();
     const auto check = [&] {
       if (stop.stop_requested()) return Stopping();
-      if (absl::Now() > deadline) {
+      if (absl::Now() > start + time) {
         return absl::ResourceExhaustedError("the compile took longer than the server's limit of " +
-                                            absl::FormatDuration(limits.time));
+                                            absl::FormatDuration(time));
       }
-      if (ResidentBytes() <= limits.memory_bytes) return watch();
+      if (PrivateBytes() <= limits.memory_bytes) return watch();
       return absl::ResourceExhaustedError(
           absl::StrCat("the compile took more memory than the server's limit of ",
                        limits.memory_bytes >> 20, " MiB"));
     };
+    // The time that the blob store takes does not count.
+    const auto timed_model = [&](const ByteSink& sink) {
+      uint64_t sent = 0;
+      return model([&](std::string_view piece) {
+        model_bytes_ = sent += piece.size();
+        start = absl::Now();
+        return stop.stop_requested() ? Stopping() : sink(piece);
+      });
+    };
     KILN_RETURN_IF_ERROR(SendFrame(socket_, job.SerializeAsString(), check));
-    KILN_RETURN_IF_ERROR(SendFrame(socket_, std::exchange(model, {}), check));
+    KILN_RETURN_IF_ERROR(SendFile(socket_, timed_model, check));
+    time *= static_cast<int64_t>(1 + (model_bytes_ >> 30));
+    KILN_RETURN_IF_ERROR(ReceiveFile(socket_, output, check));
     KILN_ASSIGN_OR_RETURN(const std::string encoded, ReceiveFrame(socket_, check));
-    JobOutput output;
-    KILN_ASSIGN_OR_RETURN(output.file, ReceiveFrame(socket_, check));
-    output.result.ParseFromString(encoded);
-    return output;
+    jobs::Result result;
+    result.ParseFromString(encoded);
+    return result;
   }
 
   // The request whose compilation it holds.
@@ -91,13 +106,17 @@ class WorkerPool::Process {
   absl::Time idle_since;
 
  private:
-  // A limit on the address space would count what threads and allocators merely reserve.
-  uint64_t ResidentBytes() const {
-    uint64_t pages = 0;
-    std::ifstream(absl::StrCat("/proc/", id_, "/statm")) >> pages >> pages;
-    return pages * getpagesize();
+  // What is resident, without mapped files. A limit on the address space would count those, and
+  // what threads and allocators merely reserve.
+  uint64_t PrivateBytes() const {
+    uint64_t resident = 0;
+    uint64_t of_files = 0;
+    std::ifstream(absl::StrCat("/proc/", id_, "/statm")) >> resident >> resident >> of_files;
+    return (resident - std::min(resident, of_files)) * getpagesize();
   }
 
+  // Of the last model that it was sent.
+  uint64_t model_bytes_ = 0;
   pid_t id_ = 0;
   int socket_ = -1;
 };
@@ -120,35 +139,34 @@ absl::Status WorkerPool::CheckRoom() {
   return jobs() < limits_.workers + limits_.queue ? absl::OkStatus() : QueueIsFull();
 }
 
-absl::StatusOr<JobOutput> WorkerPool::Run(const jobs::Job& job, const Digest& request,
-                                          ReadModel read_model, Watch watch) {
+absl::StatusOr<jobs::Result> WorkerPool::Run(const jobs::Job& job, const Digest& request,
+                                             const ByteSource& model, const ByteSink& output,
+                                             Watch watch) {
   const Gate::Pass admission = admitted_.Enter();
   if (!admission) return QueueIsFull();
   // Those that run end at the stop, and so in turn do those that wait.
-  const Gate::Pass turn = running_.Enter(limits_.time * (limits_.queue + 1));
+  const Gate::Pass turn = running_.Enter(limits_.time * kMostTimes * (limits_.queue + 1));
   if (!turn || stop_.stop_requested()) return Stopping();
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Process> process, Take(request));
-  std::string model;
-  if (request == Digest() || process->request != request) {
-    KILN_ASSIGN_OR_RETURN(model, read_model());
-  }
-  absl::StatusOr<JobOutput> output = process->Run(job, std::move(model), limits_, stop_, watch);
-  // Only a watch gives these.
-  if (absl::IsCancelled(output.status()) || absl::IsNotFound(output.status())) return output;
-  if (absl::IsAborted(output.status()))
-    output = absl::FailedPreconditionError("the compiler crashed on this request");
-  if (!output.ok()) {
+  const bool has_model = request != Digest() && process->request == request;
+  absl::StatusOr<jobs::Result> result =
+      process->Run(job, has_model ? SourceOf("") : model, output, limits_, stop_, watch);
+  // Only a watch or the model's source gives these.
+  if (absl::IsCancelled(result.status()) || absl::IsNotFound(result.status())) return result;
+  if (absl::IsAborted(result.status()))
+    result = absl::FailedPreconditionError("the compiler crashed on this request");
+  if (!result.ok()) {
     Log("error", "worker_lost",
-        {{"model", job.query().model()}, {"error", std::string(output.status().message())}});
-    return output;
+        {{"model", job.query().model()}, {"error", std::string(result.status().message())}});
+    return result;
   }
-  process->request = output->result.keeps_compilation() ? request : Digest();
+  process->request = result->keeps_compilation() ? request : Digest();
   process->idle_since = absl::Now();
   const std::lock_guard lock(mutex_);
   idle_.push_back(std::move(process));
   KILN_RETURN_IF_ERROR(
-      absl::Status(static_cast<absl::StatusCode>(output->result.code()), output->result.message()));
-  return output;
+      absl::Status(static_cast<absl::StatusCode>(result->code()), result->message()));
+  return result;
 }
 
 absl::StatusOr<std::unique_ptr<WorkerPool::Process>> WorkerPool::Take(const Digest& request) {

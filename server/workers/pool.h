@@ -18,11 +18,6 @@
 
 namespace kiln {
 
-struct JobOutput {
-  jobs::Result result;
-  std::string file;
-};
-
 // Processes that do all that reads a model, so that a crash or a runaway costs only its own job.
 // Thread-safe.
 class WorkerPool {
@@ -33,11 +28,11 @@ class WorkerPool {
 
   // A worker that has just served `request` needs no model; a null digest matches none. A full
   // queue is an OverloadError, a broken limit ResourceExhausted, and a crash FailedPrecondition.
-  using ReadModel = absl::FunctionRef<absl::StatusOr<std::string>()>;
-  // Called every few milliseconds while the job runs. Its error ends the job.
+  // `watch` is called every few milliseconds while the job runs, and its error ends the job.
   using Watch = absl::FunctionRef<absl::Status()>;
-  absl::StatusOr<JobOutput> Run(const jobs::Job& job, const Digest& request, ReadModel read_model,
-                                Watch watch = absl::OkStatus);
+  absl::StatusOr<jobs::Result> Run(const jobs::Job& job, const Digest& request,
+                                   const ByteSource& model, const ByteSink& output,
+                                   Watch watch = absl::OkStatus);
 
   // What Run would now say of its queue.
   absl::Status CheckRoom();

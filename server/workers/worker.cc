@@ -11,15 +11,19 @@
 #include "compiler/tuning/self_check.h"
 #include "plan_format/plan/self_check.h"
 #include "plan_format/protocol/wire.h"
+#include "server/storage/spool.h"
 #include "server/workers/jobs.h"
 
 namespace kiln {
 namespace {
 
 absl::Status CheckFit(std::string_view model, const PlanOptions& options, std::string_view check) {
-  KILN_ASSIGN_OR_RETURN(const std::string file, CompileForLargestDevice(model, options));
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, CompileForLargestDevice(model, options));
   return SelfCheckInputs(check, plan).status();
+}
+
+absl::Status Give(const absl::StatusOr<std::string>& file, const ByteSink& output) {
+  return file.ok() ? output(*file) : file.status();
 }
 
 class Worker {
@@ -27,72 +31,72 @@ class Worker {
   absl::Status ServeOne() {
     const auto patient = absl::OkStatus;
     KILN_ASSIGN_OR_RETURN(const std::string encoded, ReceiveFrame(STDIN_FILENO, patient));
-    KILN_ASSIGN_OR_RETURN(std::string model, ReceiveFrame(STDIN_FILENO, patient));
     jobs::Job job;
     job.ParseFromString(encoded);
-    if (!model.empty()) compiler_.reset();
+    const absl::StatusOr<SharedBytes> model = SpoolOnServer(
+        job.spool_folder(),
+        [&](const ByteSink& sink) { return ReceiveFile(STDIN_FILENO, sink, patient); });
+    if (!model.ok() || model->size() > 0) compiler_.reset();
     jobs::Result result;
-    const absl::StatusOr<std::string> file = Do(job, std::move(model), result);
-    result.set_code(file.status().raw_code());
-    result.set_message(std::string(file.status().message()));
+    const auto work = [&](const ByteSink& output) {
+      const absl::Status status = model.ok() ? Do(job, *model, result, output) : model.status();
+      result.set_code(status.raw_code());
+      result.set_message(std::string(status.message()));
+      return absl::OkStatus();
+    };
+    KILN_RETURN_IF_ERROR(SendFile(STDIN_FILENO, work, patient));
     result.set_keeps_compilation(compiler_ != nullptr);
-    KILN_RETURN_IF_ERROR(SendFrame(STDIN_FILENO, result.SerializeAsString(), patient));
-    return SendFrame(STDIN_FILENO, file.ok() ? std::string_view(*file) : "", patient);
+    return SendFrame(STDIN_FILENO, result.SerializeAsString(), patient);
   }
 
  private:
-  absl::StatusOr<std::string> Do(const jobs::Job& job, std::string model, jobs::Result& result) {
+  absl::Status Do(const jobs::Job& job, const SharedBytes& file, jobs::Result& result,
+                  const ByteSink& output) {
+    const std::string_view model = file.view();
     if (job.has_describe()) {
       KILN_ASSIGN_OR_RETURN(const auto inputs, DescribeModelInputs(model));
       ListToWire(inputs, result.mutable_inputs());
       KILN_ASSIGN_OR_RETURN(const auto signatures, DescribeModelSignatures(model));
       ListToWire(signatures, result.mutable_signatures());
-      return DescribeSignature(model);
+      return Give(DescribeSignature(model), output);
     }
-    if (job.has_check_compilable()) {
-      KILN_RETURN_IF_ERROR(CheckCompilable(model));
-      return "";
-    }
+    if (job.has_check_compilable()) return CheckCompilable(model);
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(job.query()));
-    if (job.has_self_check()) return ComputeSelfCheck(model, query.options);
-    if (job.has_check_fit() || job.has_judge()) {
-      KILN_RETURN_IF_ERROR(job.has_judge() ? JudgeGivenCheck(model, query.options, job.judge())
-                                           : CheckFit(model, query.options, job.check_fit()));
-      return "";
-    }
+    if (job.has_self_check()) return Give(ComputeSelfCheck(model, query.options), output);
+    if (job.has_check_fit()) return CheckFit(model, query.options, job.check_fit());
+    if (job.has_judge()) return JudgeGivenCheck(model, query.options, job.judge());
     if (compiler_ == nullptr) {
-      KILN_ASSIGN_OR_RETURN(
-          compiler_, NewRequestCompiler(std::make_shared<std::string>(std::move(model)), query));
+      KILN_ASSIGN_OR_RETURN(compiler_, NewRequestCompiler(file, query));
     }
-    return Advise(job, RecordsFromWire(job.records()), result);
+    return Advise(job, RecordsFromWire(job.records()), result, output);
   }
 
-  absl::StatusOr<std::string> Advise(const jobs::Job& job, const TuningRecords& records,
-                                     jobs::Result& result) {
-    if (job.has_build()) return compiler_->BuildPlan(records);
-    if (job.has_build_check()) return compiler_->BuildCheck(records);
+  absl::Status Advise(const jobs::Job& job, const TuningRecords& records, jobs::Result& result,
+                      const ByteSink& output) {
+    if (job.has_build()) return compiler_->WritePlan(records, output);
+    if (job.has_build_check()) return Give(compiler_->BuildCheck(records), output);
     if (job.has_can_interpret_whole()) {
       KILN_ASSIGN_OR_RETURN(const bool is_whole, compiler_->CanInterpretWhole());
       result.set_can_interpret_whole(is_whole);
-      return "";
+      return absl::OkStatus();
     }
     if (job.has_trial()) {
       const std::vector<std::string> configs(job.trial().configs().begin(),
                                              job.trial().configs().end());
-      return compiler_->BuildTrial(records, job.trial().key(), configs);
+      return compiler_->WriteTrial(records, job.trial().key(), configs, output);
     }
     if (job.has_propose()) {
       KILN_ASSIGN_OR_RETURN(const auto proposals,
                             compiler_->Propose(records, job.propose().max_configs()));
       ListToWire(proposals, result.mutable_proposals());
-      return "";
+      return absl::OkStatus();
     }
     KILN_ASSIGN_OR_RETURN(const auto measured,
                           ListFromWire<Measurement>(job.conclude().measurements()));
     KILN_ASSIGN_OR_RETURN(const auto concluded,
                           compiler_->Conclude(records, job.conclude().key(), measured));
     RecordsToWire(concluded, *result.mutable_records());
-    return "";
+    return absl::OkStatus();
   }
 
   std::unique_ptr<RequestCompiler> compiler_;

@@ -170,7 +170,7 @@ TEST_P(SignaturesTest, BothKindsOfCheckFindAWrongKernelInALaterOne) {
   ASSERT_OK_AND_ASSIGN(Plan plan, Build());
   const std::array checks = {
       ComputeSelfCheck(model_, {}).value(),
-      Compilation::Create(model_, target_, {}).value().BuildKernelCheck().value()};
+      Compilation::Create(SharedBytes(model_), target_, {}).value().BuildKernelCheck().value()};
   for (const std::string& check : checks) EXPECT_OK(LoadAndCheck(*device_, plan, {check}));
   std::set<uint32_t> of_first;
   for (const GPUOperation& operation : plan.operations) of_first.insert(operation.kernel);

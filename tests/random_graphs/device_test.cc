@@ -177,8 +177,9 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
       return absl::InternalError("a second compilation gives other bytes");
     }
     for (const TuningTask& task : compilation.KernelTasks()) {
-      KILN_ASSIGN_OR_RETURN(const std::string trial,
-                            compilation.BuildTrial(task.key, std::span(task.configs).last(1)));
+      std::string trial;
+      KILN_RETURN_IF_ERROR(compilation.WriteTrial(task.key, std::span(task.configs).last(1), {},
+                                                  AppendingTo(trial)));
       KILN_RETURN_IF_ERROR(DecodePlan(trial).status());
     }
     return DecodePlan(file).status();

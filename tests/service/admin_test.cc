@@ -66,7 +66,7 @@ TEST_F(AdminTest, VerifyFindsDamageAndRepairsWhatItCan) {
   ASSERT_OK(Publish("net", model_));
   const FetchedPlan plan = FetchChecked("a", request_);
   EXPECT_EQ(Verify("").files(), 3);
-  ReplaceBlob(plan.file, "junk");
+  ReplaceBlob(Joined(plan.file), "junk");
   ReplaceBlob(plan.self_check, "");
   EXPECT_EQ(Verify("").damaged_size(), 2);
   EXPECT_EQ(Verify("repair: true").damaged_size(), 2);
@@ -148,7 +148,7 @@ TEST_F(AdminTest, AnExportFillsANewServerWithTheSameKeysAndPlans) {
   ASSERT_OK_AND_ASSIGN(const FetchedPlan after,
                        RemoteSource::Open(pinned).value()->GetPlan(request_));
   EXPECT_EQ(after.origin, PlanOrigin::kServerCache);
-  EXPECT_TRUE(after.file == before.file && after.self_check == before.self_check);
+  EXPECT_TRUE(Joined(after.file) == Joined(before.file) && after.self_check == before.self_check);
 }
 
 TEST_F(AdminTest, NamesThatAreNotPlainAreRefused) {

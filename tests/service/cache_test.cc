@@ -20,7 +20,7 @@ TEST_F(CacheTest, AHitGivesTheBytesThatTheCompilerGives) {
   EXPECT_OK(again.warning);
 
   ASSERT_OK_AND_ASSIGN(const std::string compiled, Compile(model_, request_.gpu, {}));
-  for (const FetchedPlan& plan : {first, second, again}) EXPECT_TRUE(plan.file == compiled);
+  for (const FetchedPlan& plan : {first, second, again}) EXPECT_TRUE(Joined(plan.file) == compiled);
   EXPECT_EQ(Stats().compiles(), 1);
   EXPECT_EQ(Stats().hits(), 2);
 }
@@ -30,7 +30,7 @@ TEST_F(CacheTest, SurvivesARestart) {
   StartServer();
   const FetchedPlan after = Fetch("b", request_);
   EXPECT_EQ(after.origin, PlanOrigin::kServerCache);
-  EXPECT_TRUE(after.file == before.file);
+  EXPECT_TRUE(Joined(after.file) == Joined(before.file));
   EXPECT_EQ(Stats().compiles(), 1);
 }
 
@@ -46,7 +46,7 @@ TEST_F(CacheTest, OtherWeightsOptionsOrDevicesMiss) {
   for (const PlanRequest& request : requests) {
     const FetchedPlan plan = Fetch("a", request);
     EXPECT_EQ(plan.origin, PlanOrigin::kCompiled);
-    files.insert(plan.file);
+    files.insert(Joined(plan.file));
   }
   EXPECT_EQ(files.size(), requests.size());
 }
@@ -67,7 +67,8 @@ TEST_F(CacheTest, EqualRequestsAtOnceCompileOnce) {
   {
     std::vector<std::jthread> devices;
     for (size_t i = 0; i < files.size(); ++i) {
-      devices.emplace_back([&, i] { files[i] = Fetch(std::to_string(i % 4), request).file; });
+      devices.emplace_back(
+          [&, i] { files[i] = Joined(Fetch(std::to_string(i % 4), request).file); });
     }
   }
   EXPECT_EQ(std::ranges::count(files, files[0]), files.size());
@@ -91,7 +92,7 @@ TEST_F(CacheTest, EvictionKeepsTheLimitAndSparesPublishedModels) {
   ASSERT_OK(Publish("net", model_));
   request_.model = *ModelRef::FromName("net");
   const FetchedPlan first = FetchChecked("a", request_);
-  config_.cache_limit_bytes = 2 * (first.file.size() + model_.size());
+  config_.cache_limit_bytes = 2 * (Joined(first.file).size() + model_.size());
   StartServer();
   for (uint32_t seed = 1; seed < 5; ++seed) Fetch("a", RequestFor(SmallModel(seed)));
   EXPECT_GT(Collect("dry_run: true").value().files(), 0);
@@ -108,7 +109,7 @@ TEST_F(CacheTest, EvictionKeepsTheLimitAndSparesPublishedModels) {
   ASSERT_OK(Collect("cache_bytes: 0"));
   const FetchedPlan anew = Fetch("c", request_);
   EXPECT_EQ(anew.origin, PlanOrigin::kCompiled);
-  EXPECT_TRUE(anew.file == first.file);
+  EXPECT_TRUE(Joined(anew.file) == Joined(first.file));
 }
 
 TEST_F(CacheTest, ClassesThatADeviceMakesUpEvictOnlyEachOther) {
@@ -157,7 +158,7 @@ TEST_F(CacheTest, AFloodThatIsTooFreshToEvictCostsNoOlderPlan) {
 TEST_F(CacheTest, APlanLargerThanTheLimitIsServed) {
   config_.cache_limit_bytes = 1;
   StartServer();
-  EXPECT_OK(DecodePlan(Fetch("a", request_).file));
+  EXPECT_OK(Fetch("a", request_).file.Decode());
 }
 
 TEST_F(CacheTest, ANameFollowsWhatIsPublished) {
@@ -165,9 +166,9 @@ TEST_F(CacheTest, ANameFollowsWhatIsPublished) {
   named.model = *ModelRef::FromName("net:v1");
   EXPECT_ERROR(Client("a")->GetPlan(named), "no model is published as net:v1");
   ASSERT_OK(Publish("net:v1", model_));
-  EXPECT_TRUE(Fetch("a", named).file == Fetch("b", request_).file);
+  EXPECT_TRUE(Joined(Fetch("a", named).file) == Joined(Fetch("b", request_).file));
   ASSERT_OK(Publish("net:v1", SmallModel(1)));
-  EXPECT_TRUE(Fetch("a", named).file == Fetch("b", RequestFor(SmallModel(1))).file);
+  EXPECT_TRUE(Joined(Fetch("a", named).file) == Joined(Fetch("b", RequestFor(SmallModel(1))).file));
 
   ASSERT_OK(Ask<v1::RemoveNameRequest>("name: 'net:v1'"));
   EXPECT_ERROR(Client("a")->GetPlan(named), "no model is published");

@@ -47,14 +47,14 @@ class ClientTest : public ServiceTest {
   // One segment of four megabytes. Returns its plan.
   std::string PublishLargeModel() {
     Publish("large", Layers({1}, 1024));
-    return FetchChecked("direct", request_).file;
+    return Joined(FetchChecked("direct", request_).file);
   }
 
   std::shared_ptr<RemoteSource> ThroughProxy(uint64_t cache_bytes = kDefaultCacheBytes) {
     return RemoteSource::Open({{proxy_->address()}, {CacheOf("a"), cache_bytes}}).value();
   }
 
-  static absl::Status Accept(std::string_view /*file*/, std::string_view /*check*/,
+  static absl::Status Accept(const PlanFile& /*file*/, std::string_view /*check*/,
                              std::string_view /*binaries*/) {
     return absl::OkStatus();
   }
@@ -86,7 +86,7 @@ TEST_F(ClientTest, ALinkThatKeepsBreakingStillDeliversALargeSegment) {
     progress.push_back(done);
   };
   ASSERT_OK_AND_ASSIGN(const FetchedPlan fetched, ThroughProxy()->GetPlan(request_));
-  EXPECT_TRUE(fetched.file == plan);
+  EXPECT_TRUE(Joined(fetched.file) == plan);
   EXPECT_GT(proxy_->connections, 2);
   EXPECT_LE(fetched.downloaded_bytes, plan.size());
   EXPECT_TRUE(std::ranges::is_sorted(progress));
@@ -107,7 +107,7 @@ TEST_F(ClientTest, ACancelledDownloadIsContinuedByAnotherClientEvenIfItWasDamage
     if (is_damaged) FlipLastByte(KeptFiles("a").at(0));
 
     ASSERT_OK_AND_ASSIGN(const FetchedPlan fetched, ThroughProxy()->GetPlan(request_));
-    EXPECT_TRUE(fetched.file == plan);
+    EXPECT_TRUE(Joined(fetched.file) == plan);
     EXPECT_EQ(fetched.downloaded_bytes < plan.size() - 2 * kMegabyte, !is_damaged);
     EXPECT_EQ(KeptFiles("a").size(), 2) << "the plan and its self-check";
   }
@@ -141,10 +141,10 @@ TEST_F(ClientTest, AnUpdateDownloadsOnlyTheLayerThatChangedAndTheHead) {
     proxy_->bytes_down = 0;
     ASSERT_OK_AND_ASSIGN(const FetchedPlan update, ThroughProxy()->GetPlan(request_));
     const uint64_t needed =
-        ListSegments(update.file)->front().size + 4 * (kChannels * kChannels + kChannels);
+        ListSegments(Joined(update.file))->front().size + 4 * (kChannels * kChannels + kChannels);
     EXPECT_GE(update.downloaded_bytes, needed);
-    EXPECT_LE(proxy_->bytes_down, needed + update.file.size() / 100);
-    EXPECT_TRUE(update.file == Fetch(name, request_).file);
+    EXPECT_LE(proxy_->bytes_down, needed + Joined(update.file).size() / 100);
+    EXPECT_TRUE(Joined(update.file) == Joined(Fetch(name, request_).file));
   }
 }
 
@@ -170,7 +170,7 @@ TEST_F(ClientTest, ClientsThatShareAFolderAllGetThePlan) {
   const std::string plan = PublishLargeModel();
   std::vector<std::jthread> clients;
   for (int i = 0; i < 4; ++i)
-    clients.emplace_back([&] { EXPECT_TRUE(Fetch("a", request_).file == plan); });
+    clients.emplace_back([&] { EXPECT_TRUE(Joined(Fetch("a", request_).file) == plan); });
   clients.clear();
   EXPECT_EQ(KeptFiles("a").size(), 2);
 }
@@ -214,8 +214,8 @@ TEST_F(ClientTest, DestroyingALoaderEndsItsRefresh) {
 }
 
 TEST_F(ClientTest, AKernelWithASmallerGroupLimitLeadsToAPlanThatFitsEvenOffline) {
-  const auto load_small_groups = [](std::string_view file, std::string_view, std::string_view) {
-    const Plan plan = DecodePlan(file).value();
+  const auto load_small_groups = [](const PlanFile& file, std::string_view, std::string_view) {
+    const Plan plan = file.Decode().value();
     const auto fits = [](const GPUOperation& operation) { return operation.work_group[0] <= 24; };
     return std::ranges::all_of(plan.operations, fits) ? absl::OkStatus()
                                                       : GroupLimitError("too many threads", 24);
@@ -227,7 +227,7 @@ TEST_F(ClientTest, AKernelWithASmallerGroupLimitLeadsToAPlanThatFitsEvenOffline)
         const LoadedPlan loaded,
         PlanLoader(ThroughProxy(), {}).Load(request_, Freshness::kKeptFirst, load_small_groups));
     EXPECT_EQ(loaded.choice, PlanChoice::kOffered);
-    EXPECT_EQ(DecodePlan(loaded.plan.file).value().target.limits.group_size, 16);
+    EXPECT_EQ(loaded.plan.file.Decode().value().target.limits.group_size, 16);
   }
 }
 
@@ -243,8 +243,8 @@ TEST_F(ClientTest, EveryInferenceOptionReachesTheCompilerAndTheKey) {
     request_.options.inference = options;
     const FetchedPlan plan = Fetch("a", request_);
     EXPECT_EQ(plan.origin, PlanOrigin::kCompiled);
-    EXPECT_TRUE(plan.file == Compile(model_, request_.gpu, {.inference = options}).value());
-    plans.insert(plan.file);
+    EXPECT_TRUE(Joined(plan.file) == Compile(model_, request_.gpu, {.inference = options}).value());
+    plans.insert(Joined(plan.file));
   }
   EXPECT_EQ(plans.size(), all.size());
 }

@@ -11,7 +11,7 @@ constexpr int kPairs = 3;
 
 Compilation Prepare(uint32_t seed = 0, int64_t channels = 8) {
   const std::string model = SmallModel(seed, channels, kPairs);
-  return Compilation::Create(model, RequestFor(model).gpu, {}).value();
+  return Compilation::Create(SharedBytes(model), RequestFor(model).gpu, {}).value();
 }
 
 class CutsTest : public testing::Test {

@@ -25,7 +25,7 @@ TEST_F(FaultTest, ADeviceStartsFromItsCacheWhileTheServerIsDown) {
   StopServer();
   ASSERT_OK_AND_ASSIGN(const FetchedPlan offline, client->GetPlan(request_));
   EXPECT_EQ(offline.origin, PlanOrigin::kLocalCache);
-  EXPECT_TRUE(offline.file == online.file);
+  EXPECT_TRUE(Joined(offline.file) == Joined(online.file));
   EXPECT_ERROR(offline.warning, config_.listen);
   EXPECT_EQ(Client("a")->DescribeInputs(*ModelName::Parse("net")).value(), inputs);
   EXPECT_ERROR(Client("b")->GetPlan(request_), "cannot connect to a server at " + config_.listen);
@@ -55,7 +55,7 @@ TEST_F(FaultTest, AServerThatNeverAnswersCountsAsDown) {
   ASSERT_OK_AND_ASSIGN(const auto client,
                        RemoteSource::Open({server, {.folder = CacheOf("a"), .pinned_keys = pins}}));
   ASSERT_OK_AND_ASSIGN(const FetchedPlan offline, client->GetPlan(request_));
-  EXPECT_TRUE(offline.file == online.file);
+  EXPECT_TRUE(Joined(offline.file) == Joined(online.file));
   EXPECT_ERROR(offline.warning, "no answer");
 }
 
@@ -67,26 +67,27 @@ TEST_F(FaultTest, ADamagedDeviceCacheIsNeverUsedAndIsRepairedBySegment) {
 
   StartServer();
   const FetchedPlan repaired = Fetch("a", request_);
-  EXPECT_TRUE(repaired.file == good.file);
-  EXPECT_EQ(repaired.downloaded_bytes, ListSegments(good.file)->back().size);
+  EXPECT_TRUE(Joined(repaired.file) == Joined(good.file));
+  EXPECT_EQ(repaired.downloaded_bytes, ListSegments(Joined(good.file))->back().size);
   EXPECT_EQ(Fetch("a", request_).origin, PlanOrigin::kLocalCache);
 }
 
 TEST_F(FaultTest, ACacheThatCannotBeWrittenIsOnlyAWarning) {
   ASSERT_OK(WriteFileAtomically(CacheOf("a"), "a file, not a folder"));
   EXPECT_ERROR(Fetch("a", request_).warning, "the plan was not kept");
-  EXPECT_ERROR(OpenLocalSource(CacheOf("a"))->GetPlan(request_).value().warning, "was not kept");
+  EXPECT_ERROR(LocalSource::Open(CacheOf("a")).value()->GetPlan(request_).value().warning,
+               "was not kept");
 }
 
 TEST_F(FaultTest, ADamagedTruncatedOrLostPlanBlobIsCompiledAgain) {
-  const std::string good = Fetch("a", request_).file;
+  const std::string good = Joined(Fetch("a", request_).file);
   int devices = 0;
   for (const std::string& damaged :
        {good.substr(0, good.size() - 1) + "?", good.substr(0, 10), std::string()}) {
     ReplaceBlob(good, damaged);
     // The server has it in memory.
     StartServer();
-    EXPECT_TRUE(Fetch(std::to_string(++devices), request_).file == good);
+    EXPECT_TRUE(Joined(Fetch(std::to_string(++devices), request_).file) == good);
   }
   EXPECT_EQ(Stats().compiles(), 4);
 }
@@ -102,10 +103,10 @@ TEST_F(FaultTest, ADamagedModelBlobIsNeverCompiledAndAnUploadRepairsIt) {
 }
 
 TEST_F(FaultTest, TheLocalSourceKeepsAndRepairsTheServersPlan) {
-  const std::string served = Fetch("a", request_).file;
+  const std::string served = Joined(Fetch("a", request_).file);
   const auto origin = [&] {
-    const FetchedPlan plan = OpenLocalSource(CacheOf("b"))->GetPlan(request_).value();
-    EXPECT_TRUE(plan.file == served);
+    const FetchedPlan plan = LocalSource::Open(CacheOf("b")).value()->GetPlan(request_).value();
+    EXPECT_TRUE(Joined(plan.file) == served);
     return plan.origin;
   };
   EXPECT_EQ(origin(), PlanOrigin::kCompiled);

@@ -22,7 +22,7 @@ TEST_F(PlanFeaturesTest, AModelThatNeedsMoreIsRefusedWithTheLibraryThatItTakes) 
   const PlanRequest request = RequestFor(WideSquareModel());
   ASSERT_OK(Publish("wide", WideSquareModel()));
   EXPECT_ERROR(AskWithoutFeatures(request), "'int64-outputs', which takes version 0.2.0");
-  EXPECT_EQ(ListFeatures(Fetch("new", request).file).value().size(), 1);
+  EXPECT_EQ(ListFeatures(Joined(Fetch("new", request).file)).value().size(), 1);
   EXPECT_TRUE(absl::IsFailedPrecondition(AskWithoutFeatures(request).status()));
 }
 
@@ -31,7 +31,7 @@ TEST_F(PlanFeaturesTest, OnePlanOfManySignaturesServesEveryLibrary) {
   const FetchedPlan fetched = Fetch("new", request);
   ASSERT_OK_AND_ASSIGN(const v1::GetPlanResponse response, AskWithoutFeatures(request));
   EXPECT_EQ(response.plan(), fetched.digest.Hex());
-  ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(fetched.file));
+  ASSERT_OK_AND_ASSIGN(const Plan plan, fetched.file.Decode());
   EXPECT_EQ(plan.name, "add");
   EXPECT_EQ(plan.other_entry_points.size(), 4);
 }

@@ -11,7 +11,7 @@
 namespace kiln {
 
 PlanRequest RequestFor(const std::string& model) {
-  return {ModelRef::FromBytes(model),
+  return {ModelRef::FromBytes(SharedBytes(model)),
           {.vendor = "Acme", .name = "Rocket", .driver = {"1.0"}, .compute_units = 4}};
 }
 
@@ -21,6 +21,12 @@ std::vector<std::filesystem::path> FilesUnder(const std::filesystem::path& folde
     if (entry.is_regular_file()) files.push_back(entry.path());
   }
   return files;
+}
+
+std::string Joined(const PlanFile& file) {
+  std::string bytes;
+  EXPECT_OK(file.Write(AppendingTo(bytes)));
+  return bytes;
 }
 
 void FlipLastByte(const std::filesystem::path& file) {

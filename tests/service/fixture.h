@@ -18,6 +18,9 @@ namespace kiln {
 // For an imagined OpenCL device.
 PlanRequest RequestFor(const std::string& model);
 
+// In one piece.
+std::string Joined(const PlanFile& file);
+
 std::vector<std::filesystem::path> FilesUnder(const std::filesystem::path& folder);
 void FlipLastByte(const std::filesystem::path& file);
 

@@ -38,11 +38,11 @@ class FleetTest : public ServiceTest {
                                      Freshness freshness = Freshness::kKeptFirst) {
     request_.model = *ModelRef::FromName(name);
     auto loaded = loader_->Load(
-        request_, freshness, [&](std::string_view file, std::string_view check, std::string_view) {
+        request_, freshness, [&](const PlanFile& file, std::string_view check, std::string_view) {
           checks_ += check.empty() ? 0 : 1;
           if (!check.empty()) checks_run_.emplace_back(check);
           if (dies_) throw std::runtime_error("the process dies here");
-          return !check.empty() && is_wrong_(DecodePlan(file).value())
+          return !check.empty() && is_wrong_(file.Decode().value())
                      ? absl::DataLossError("output 0 is wrong")
                      : absl::OkStatus();
         });

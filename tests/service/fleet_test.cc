@@ -55,7 +55,7 @@ TEST_F(FleetTest, AWrongSuccessorGivesWayToTheLastGoodPlan) {
   ASSERT_OK(
       session->Report(kernel.key, {{{kernel.configs[0], "", 20}, {kernel.configs[1], "", 10}}}));
   ASSERT_TRUE(
-      session->Confirm({good, Digest::Of(session->GetCandidate().value().value()), true, 20, 10})
+      session->Confirm({good, Digest::Of(session->GetCandidate().value()->view()), true, 20, 10})
           .value());
   is_wrong_ = [](const Plan& plan) { return plan.tuned_kernels > 0; };
   const LoadedPlan loaded = Load("net", Freshness::kLatest);

@@ -151,7 +151,7 @@ TEST_F(LimitsTest, RangesMustLieWithinTheFile) {
         Text<v1::ReadFileRequest>("file: '" + plan.digest.Hex() + "' " + ranges));
   };
   EXPECT_EQ(read("ranges { offset: 1 size: 2 } ranges { offset: 9 size: 1 }").value(),
-            plan.file.substr(1, 2) + plan.file[9]);
+            Joined(plan.file).substr(1, 2) + Joined(plan.file)[9]);
   EXPECT_ERROR(read("ranges { offset: 1 size: 18446744073709551615 }"), "within the file");
   EXPECT_ERROR(read("ranges { size: 2 } ranges { size: 2 }"), "ascend");
 }

@@ -18,6 +18,17 @@ std::string SmallModel(uint32_t seed, int64_t channels, int pairs) {
   return writer.Finish({x});
 }
 
+std::string MatricesModel() {
+  tflite::ModelWriter writer;
+  int x = writer.Input({-1, kMatrixWidth});
+  for (uint32_t seed = 0; seed < 3; ++seed) {
+    x = writer.Apply("FULLY_CONNECTED",
+                     {x, writer.RandomFloats({kMatrixWidth, kMatrixWidth}, seed)},
+                     tflite::fb::CreateFullyConnectedOptions(writer.buffer()));
+  }
+  return writer.Finish({x});
+}
+
 std::string SignaturesModel() {
   namespace fb = tflite::fb;
   constexpr int64_t kWidth = kSignatureWidth;

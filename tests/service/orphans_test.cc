@@ -62,7 +62,7 @@ TEST_F(OrphansTest, AModelOfALaterStateKeepsItsNumberFromOtherModels) {
 }
 
 TEST_F(OrphansTest, APlanOrADamagedModelIsNotRestored) {
-  const std::string plan = Fetch("a", request_).file;
+  const std::string plan = Joined(Fetch("a", request_).file);
   Abandon(plan);
   EXPECT_EQ(List().orphans(0).kind(), "plan");
   EXPECT_ERROR(RestoreOrphanCommand(admin_, Start(plan), {.name = "net"}), "no model");

@@ -36,7 +36,7 @@ class ProofTest : public FleetTest {
   }
 
   std::string Keep(const std::string& file) {
-    EXPECT_OK(Client("board")->cache().KeepFile(Digest::Of(file).Hex(), file));
+    EXPECT_OK(Client("board")->cache().files().Keep(Digest::Of(file).Hex(), file));
     return Digest::Of(file).Hex();
   }
 
@@ -44,7 +44,7 @@ class ProofTest : public FleetTest {
   Digest RunEarlierPlan() {
     Release(0);
     const LoadedPlan loaded = BootAndLoad();
-    Plan plan = DecodePlan(loaded.plan.file).value();
+    Plan plan = loaded.plan.file.Decode().value();
     plan.compiler_version = "earlier";
     const std::string file = EncodePlan(plan);
     EditKeptOffers(query_, [digest = Keep(file), check = Keep(kOldCheck)](v1::Offer& offer) {
@@ -86,7 +86,7 @@ TEST_F(ProofTest, AModelTooDearToInterpretIsProvenKernelByKernel) {
   request_.gpu.limits.buffer_bytes = 1 << 30;
   const LoadedPlan loaded = BootAndLoad();
   ASSERT_EQ(checks_, 1);
-  EXPECT_OK(DecodeKernelCheck(checks_run_[0], DecodePlan(loaded.plan.file).value()));
+  EXPECT_OK(DecodeKernelCheck(checks_run_[0], loaded.plan.file.Decode().value()));
   StopServer();
   request_.gpu.driver = {"2.0"};
   EXPECT_EQ(BootAndLoad().choice, PlanChoice::kOffered);
@@ -115,7 +115,7 @@ TEST_F(ProofTest, AKeptPlanWithoutACheckBorrowsOneOrWaitsForTheServer) {
 
 TEST_F(ProofTest, APlanStoredBeforeKernelChecksRunsUntilTheServerIsReached) {
   Release(0);
-  Plan plan = DecodePlan(BootAndLoad().plan.file).value();
+  Plan plan = BootAndLoad().plan.file.Decode().value();
   plan.compiler_version = "2";
   StopServer();
   for (const PlanQuery& query : {query_, ConservativeQuery(query_)}) {

@@ -84,6 +84,16 @@ TEST_F(StorageTest, BlobsAreWrittenReadInPartListedAndRemoved) {
   EXPECT_THAT(blobs->List().value(), testing::IsEmpty());
 }
 
+TEST_F(StorageTest, ABlobOfSeveralPartsIsWhole) {
+  constexpr size_t kPart = 64 << 20;
+  std::string bytes(kPart + 3, 'a');
+  bytes.replace(kPart - 2, 4, "bcde");
+  const auto blobs = Blobs();
+  ASSERT_OK(blobs->Put("a.1", bytes));
+  EXPECT_EQ(blobs->Read("a.1", kPart - 3, 100).value(), "abcdea");
+  EXPECT_THAT(blobs->List().value(), testing::ElementsAre("a.1"));
+}
+
 TEST_F(StorageTest, AListingIsWholeBeyondOnePage) {
   const auto blobs = Blobs();
   for (int i = 0; i < 1001; ++i) ASSERT_OK(blobs->Put(std::to_string(i), "x"));

@@ -109,7 +109,7 @@ class TamperTest : public ServiceTest {
     v1::UploadBinariesRequest upload;
     upload.set_gpu_info(EncodeGpuInfo(request_.gpu));
     upload.set_plan(genuine_.digest.Hex());
-    const Plan plan = DecodePlan(genuine_.file).value();
+    const Plan plan = genuine_.file.Decode().value();
     std::vector<ProgramBinary> programs;
     for (uint32_t i = 0; i < plan.kernels.size(); ++i) programs.push_back({{i}, "machine code"});
     ASSERT_OK(admin_.Upload(upload, binaries_ = EncodeBinaries(programs, plan, request_.gpu)));

@@ -37,9 +37,9 @@ class TuningTest : public ServiceTest, public testing::WithParamInterface<bool> 
   // Another device of the fleet, or another process on the same cache folder.
   std::shared_ptr<PlanSource> NewSource() {
     return GetParam() ? std::shared_ptr<PlanSource>(Client(std::to_string(++devices_)))
-                      : OpenLocalSource(CacheOf("local"));
+                      : LocalSource::Open(CacheOf("local")).value();
   }
-  Digest Served() { return Digest::Of(NewSource()->GetPlan(request_).value().file); }
+  Digest Served() { return Digest::Of(Joined(NewSource()->GetPlan(request_).value().file)); }
 
   // Leaves a candidate waiting, and describes it as correct and faster.
   PlanComparison Prepare() {
@@ -47,7 +47,7 @@ class TuningTest : public ServiceTest, public testing::WithParamInterface<bool> 
     source_ = NewSource();
     session_ = source_->StartTuning(request_).value();
     ReportSecondConfigs(*session_);
-    return {current, Digest::Of(session_->GetCandidate().value().value()), true, 20, 10};
+    return {current, Digest::Of(session_->GetCandidate().value()->view()), true, 20, 10};
   }
 
   int devices_ = 0;
@@ -80,7 +80,7 @@ TEST_P(TuningTest, AWrongCandidateIsNotServedEvenAfterEviction) {
   if (GetParam()) {
     ASSERT_OK(Ask<v1::RemovePlanRequest>("plan: '" + comparison.current.Hex() + "'"));
   } else {
-    ASSERT_GT(std::filesystem::remove_all(CacheOf("local") / "local/plans"), 0);
+    ASSERT_GT(std::filesystem::remove_all(CacheOf("local") / "local/files"), 0);
   }
   EXPECT_EQ(Served(), comparison.current);
 }
@@ -96,7 +96,7 @@ TEST_P(TuningTest, AComparisonOfOtherPlansIsAborted) {
 TEST_P(TuningTest, RecordsCarryToOtherWeightsButNotToOtherDevices) {
   Prepare();
   const auto tuned_kernels = [&](const PlanRequest& request) {
-    return DecodePlan(NewSource()->GetPlan(request).value().file).value().tuned_kernels;
+    return NewSource()->GetPlan(request).value().file.Decode().value().tuned_kernels;
   };
   EXPECT_GT(tuned_kernels(RequestFor(SmallModel(1))), 0);
   request_.gpu.name = "Anvil";
@@ -109,8 +109,8 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) 
   session_ = source_->StartTuning(request_).value();
   const TuningTask launch = Next(*session_);
   ASSERT_EQ(launch.key, kLaunchCostKey);
-  ASSERT_OK_AND_ASSIGN(const std::string floor, session_->GetTrial(launch.key, {{"64 launches"}}));
-  EXPECT_EQ(DecodePlan(floor).value().operations.size(), 64);
+  ASSERT_OK_AND_ASSIGN(const SharedBytes floor, session_->GetTrial(launch.key, {{"64 launches"}}));
+  EXPECT_EQ(DecodePlan(floor.view()).value().operations.size(), 64);
   EXPECT_EQ(ReportSecondConfig(*session_, launch), "0.1");
   EXPECT_EQ(
       session_->Report(launch.key, {{{"16 launches", "", 1}, {"64 launches", "", 99}}}).value(),
@@ -124,12 +124,12 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) 
   ASSERT_TRUE(cuts.whole_plans);
   EXPECT_ERROR(session_->GetTrial(cuts.key, {{"chains 7-9"}}), "not proposed");
   EXPECT_ERROR(session_->GetTrial(cuts.key, cuts.configs), "one config");
-  ASSERT_OK_AND_ASSIGN(const std::string file, session_->GetTrial(cuts.key, {&cuts.configs[1], 1}));
+  ASSERT_OK_AND_ASSIGN(const SharedBytes file, session_->GetTrial(cuts.key, {&cuts.configs[1], 1}));
   EXPECT_EQ(ReportSecondConfig(*session_, cuts), cuts.configs[1]);
   EXPECT_EQ(Served(), Digest::Of(file));
 
   std::set<std::string> keys;
-  ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(file));
+  ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(file.view()));
   EXPECT_EQ(plan.storage, StorageType::kTexture);
   for (const GPUOperation& operation : plan.operations) {
     keys.insert(operation.tuning_keys.begin(), operation.tuning_keys.end());
@@ -200,18 +200,18 @@ TEST(LocalTuningTest, ExportedRecordsGiveTheTunedPlanElsewhere) {
   const ScratchFolder here;
   const ScratchFolder there;
   const PlanRequest request = RequestFor(SmallModel());
-  ASSERT_OK(OpenLocalSource(there.path())->GetPlan(request));
-  const std::unique_ptr<PlanSource> source = OpenLocalSource(here.path());
+  ASSERT_OK(LocalSource::Open(there.path()).value()->GetPlan(request));
+  const std::unique_ptr<PlanSource> source = LocalSource::Open(here.path()).value();
   ASSERT_OK_AND_ASSIGN(const auto session, source->StartTuning(request));
   ReportSecondConfigs(*session);
 
   ASSERT_OK(ImportRecords(there.path(), ExportRecords(here.path()).value()));
-  EXPECT_TRUE(OpenLocalSource(there.path())->GetPlan(request).value().file ==
-              session->GetCandidate().value());
+  EXPECT_TRUE(Joined(LocalSource::Open(there.path()).value()->GetPlan(request).value().file) ==
+              session->GetCandidate().value()->view());
 }
 
 TEST_F(ServiceTest, AServerImportsAndExportsWhatALocalCacheDoes) {
-  const std::unique_ptr<PlanSource> source = OpenLocalSource(CacheOf("local"));
+  const std::unique_ptr<PlanSource> source = LocalSource::Open(CacheOf("local")).value();
   ASSERT_OK_AND_ASSIGN(const auto session, source->StartTuning(request_));
   ReportSecondConfigs(*session);
   ASSERT_OK_AND_ASSIGN(const std::string text, ExportRecords(CacheOf("local")));
@@ -228,7 +228,7 @@ TEST_F(ServiceTest, AServerImportsAndExportsWhatALocalCacheDoes) {
   EXPECT_EQ(Stats().tuning_records(), 0);
   EXPECT_EQ(import(text).value().imported_records(), std::ranges::count(text, '\n') - 1);
   EXPECT_EQ(Fetch("b", other_class).origin, PlanOrigin::kServerCache);
-  EXPECT_TRUE(Fetch("a", request_).file == session->GetCandidate().value());
+  EXPECT_TRUE(Joined(Fetch("a", request_).file) == session->GetCandidate().value()->view());
   EXPECT_EQ(admin_.DownloadAll(v1::ExportRecordsRequest()).value(), text);
 }
 

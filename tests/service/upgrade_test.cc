@@ -15,7 +15,7 @@ class UpgradeTest : public ServiceTest {
     StartServer();
     ASSERT_OK(Publish("net", model_));
     present_ = FetchChecked("elsewhere", request_);
-    Plan plan = DecodePlan(present_.file).value();
+    Plan plan = present_.file.Decode().value();
     plan.compiler_version = "1";
     const std::string file = EncodePlan(plan);
     earlier_ = Digest::Of(file);
@@ -49,7 +49,7 @@ class UpgradeTest : public ServiceTest {
 
 TEST_F(UpgradeTest, ADeviceGetsThePresentCompilersPlanAndCheck) {
   const FetchedPlan plan = FetchChecked("board", request_);
-  EXPECT_EQ(DecodePlan(plan.file).value().compiler_version, kCompilerVersion);
+  EXPECT_EQ(plan.file.Decode().value().compiler_version, kCompilerVersion);
   EXPECT_TRUE(plan.self_check == present_.self_check);
 }
 

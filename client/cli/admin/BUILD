@@ -10,6 +10,7 @@ kiln_library(
         "//client/cli/commands",
         "//client/cli/io",
         "//client/cli/report",
+        "//client/fetch",
         "//client/net",
         "//compiler/tuning",
     ],

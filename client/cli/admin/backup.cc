@@ -27,10 +27,10 @@ absl::StatusOr<fs::path> PathOf(const fs::path& folder, const v1::StoredFile& fi
   return folder / kFilesFolder / digest.Hex();
 }
 
-absl::StatusOr<std::string> ReadExported(const fs::path& folder, const v1::StoredFile& file) {
+absl::StatusOr<SharedBytes> ReadExported(const fs::path& folder, const v1::StoredFile& file) {
   KILN_ASSIGN_OR_RETURN(const fs::path path, PathOf(folder, file));
-  KILN_ASSIGN_OR_RETURN(std::string bytes, ReadFile(path));
-  if (Digest::Of(bytes).Hex() == file.digest()) return bytes;
+  KILN_ASSIGN_OR_RETURN(SharedBytes bytes, MapFile(path));
+  if (Digest::Of(bytes.view()).Hex() == file.digest()) return bytes;
   return absl::DataLossError(path.string() + " is damaged");
 }
 
@@ -88,15 +88,20 @@ class Copier {
   // It fails only if the folder or the whole server does.
   absl::Status Copy(const v1::StoredFile& file) {
     if (!ReadExported(folder_, file).ok()) {
-      const absl::StatusOr<std::string> contents = server_.ReadFile(file.digest());
-      if (absl::IsNotFound(contents.status())) return absl::OkStatus();
-      if (!contents.ok()) {
+      KILN_ASSIGN_OR_RETURN(const fs::path path, PathOf(folder_, file));
+      absl::Status writing;
+      absl::Status reading;
+      const absl::Status status = WriteFileAtomically(path, [&](const ByteSink& sink) {
+        return reading = server_.StreamFile(
+                   file.digest(), [&](std::string_view piece) { return writing = sink(piece); });
+      });
+      KILN_RETURN_IF_ERROR(reading.ok() ? status : writing);
+      if (absl::IsNotFound(reading)) return absl::OkStatus();
+      if (!reading.ok()) {
         KILN_RETURN_IF_ERROR(server_.Ask(v1::ListKeysRequest()).status());
-        unreadable_.Update(Annotate(contents.status(), "cannot copy " + file.digest()));
+        unreadable_.Update(Annotate(reading, "cannot copy " + file.digest()));
         return absl::OkStatus();
       }
-      KILN_ASSIGN_OR_RETURN(const fs::path path, PathOf(folder_, file));
-      KILN_RETURN_IF_ERROR(WriteFileAtomically(path, *contents));
     }
     copied_.insert(file.digest());
     return absl::OkStatus();
@@ -207,7 +212,7 @@ absl::StatusOr<Report> ImportCommand(const Connection& server, const std::string
     const ProgressBar bar;
     for (size_t i = 0; i < files.size(); ++i) {
       bar.Show(i, files.size(), files[i].kind());
-      const absl::StatusOr<std::string> bytes = ReadExported(folder, files[i]);
+      const absl::StatusOr<SharedBytes> bytes = ReadExported(folder, files[i]);
       if (absl::IsPermissionDenied(bytes.status())) return bytes.status();
       if (!bytes.ok()) {
         (files[i].is_published() ? lost : missing).push_back(files[i].digest());
@@ -216,7 +221,7 @@ absl::StatusOr<Report> ImportCommand(const Connection& server, const std::string
       v1::UploadFileRequest upload;
       upload.set_kind(files[i].kind());
       upload.set_is_from_export(true);
-      KILN_RETURN_IF_ERROR(server.Upload(upload, *bytes).status());
+      KILN_RETURN_IF_ERROR(server.Upload(upload, bytes->view()).status());
     }
   }
   v1::ImportCatalogRequest request;

@@ -17,7 +17,7 @@ namespace kiln {
 namespace {
 
 struct MemberFiles {
-  std::string model;
+  SharedBytes model;
   std::string self_check;
 };
 
@@ -66,10 +66,9 @@ absl::StatusOr<std::vector<Tensor>> ReadInputs(const std::vector<std::string>& p
 
 // They must be the outputs that a plan of the model has.
 absl::StatusOr<std::vector<Tensor>> ReadOutputs(const std::vector<std::string>& paths,
-                                                const std::string& model,
+                                                std::string_view model,
                                                 const PlanOptions& options) {
-  KILN_ASSIGN_OR_RETURN(const std::string file, CompileForLargestDevice(model, options));
-  KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+  KILN_ASSIGN_OR_RETURN(const Plan plan, CompileForLargestDevice(model, options));
   if (paths.size() != plan.outputs.size()) {
     return absl::InvalidArgumentError(absl::StrCat("the model has ", plan.outputs.size(),
                                                    " outputs, but --check-output gives ",
@@ -88,13 +87,13 @@ absl::Status AddSelfCheck(const NewRelease& release, v1::NewMember& member, Memb
                         PathsOf(release, member.name(), release.check_outputs));
   if (input_paths.empty() && output_paths.empty()) return absl::OkStatus();
   KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared,
-                        DescribeModelInputs(files.model));
+                        DescribeModelInputs(files.model.view()));
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, ReadInputs(input_paths, declared));
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
   const PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(shapes))};
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
-                        ReadOutputs(output_paths, files.model, options));
+                        ReadOutputs(output_paths, files.model.view(), options));
   KILN_ASSIGN_OR_RETURN(files.self_check, EncodeSelfCheck(inputs, outputs, release.tolerance));
   member.set_self_check(Digest::Of(files.self_check).Hex());
   *member.mutable_check_options() = ToWire(options);
@@ -115,13 +114,14 @@ absl::StatusOr<Report> PublishCommand(const Connection& server, const NewRelease
     KILN_ASSIGN_OR_RETURN(files.emplace_back().model, ReadModelFile(split.second));
     v1::NewMember& member = *request.add_members();
     member.set_name(split.first);
-    member.set_model(Digest::Of(files.back().model).Hex());
+    member.set_model(Digest::Of(files.back().model.view()).Hex());
     KILN_RETURN_IF_ERROR(
         Annotate(AddSelfCheck(release, member, files.back()), "the self-check of " + split.second));
   }
   const auto upload = [&] {
     for (size_t i = 0; i < files.size(); ++i) {
-      KILN_RETURN_IF_ERROR(Annotate(server.UploadFile("model", files[i].model), release.models[i]));
+      KILN_RETURN_IF_ERROR(
+          Annotate(server.UploadFile("model", files[i].model.view()), release.models[i]));
       if (!files[i].self_check.empty())
         KILN_RETURN_IF_ERROR(server.UploadFile("check", files[i].self_check));
     }

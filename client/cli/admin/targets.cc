@@ -1,13 +1,11 @@
-#include <map>
 #include <set>
 
-#include "client/cache/bundle.h"
+#include "client/cli/admin/bundle_builder.h"
 #include "client/cli/admin/commands.h"
 #include "client/cli/commands/profiles.h"
 #include "client/cli/progress_bar.h"
 #include "plan_format/protocol/signing.h"
 #include "plan_format/protocol/wire.h"
-#include "plan_format/support/output_file.h"
 
 namespace kiln {
 namespace {
@@ -106,9 +104,9 @@ absl::StatusOr<Report> WarmCommand(const Connection& server, const Targets& targ
 absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& targets,
                                      const std::string& path) {
   KILN_ASSIGN_OR_RETURN(const auto names, NamesOf(server, targets));
-  notes::BundleIndex index;
+  BundleBuilder bundle(server);
+  notes::BundleIndex& index = bundle.index();
   std::set<std::string> models;
-  std::map<std::string, std::string> files;
   // The models that have a publisher's check.
   std::set<std::string> checked_models;
   for (const std::string& name : names) {
@@ -122,7 +120,7 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
         models.insert(member.model());
         for (const v1::GivenCheck& check : member.checks()) {
           checked_models.insert(member.model());
-          KILN_ASSIGN_OR_RETURN(files[check.file()], server.ReadFile(check.file()));
+          KILN_RETURN_IF_ERROR(bundle.AddFile(check.file()));
         }
       }
     }
@@ -153,21 +151,17 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
     }
     KILN_RETURN_IF_ERROR(Annotate(sealed.status(), target.name + " for " + target.query.gpu.name));
     *index.add_offers() = *sealed;
-    for (const std::string& file :
-         {offer.plan(), offer.self_check(), offer.kernel_check(), offer.binaries()}) {
-      if (file.empty() || files.contains(file)) continue;
-      KILN_ASSIGN_OR_RETURN(files[file], server.ReadFile(file));
-    }
+    KILN_RETURN_IF_ERROR(bundle.AddPlan(offer));
+    for (const std::string& file : {offer.self_check(), offer.kernel_check(), offer.binaries()})
+      KILN_RETURN_IF_ERROR(bundle.AddFile(file));
     rows.push_back(Describe(target, offer.plan()) +
                    Report{{"self_check", offer.check_failure().empty()},
                           {"binaries", !offer.binaries().empty()}});
   }
   if (!models.empty())
     return absl::AbortedError("a tag moved while the bundle was made; try again");
-  const std::string bundle = Bundle::Encode(index, files);
-  KILN_RETURN_IF_ERROR(WriteOutputFile(path, bundle));
-  return Report{
-      {"bundle", path}, {"size", Bytes{bundle.size()}}, {"plans", rows}, {"left_out", left_out}};
+  KILN_ASSIGN_OR_RETURN(const uint64_t size, bundle.Save(path));
+  return Report{{"bundle", path}, {"size", Bytes{size}}, {"plans", rows}, {"left_out", left_out}};
 }
 
 }  // namespace kiln

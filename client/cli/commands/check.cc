@@ -12,6 +12,7 @@
 #include "compiler/import/import.h"
 #include "compiler/tuning/request.h"
 #include "plan_format/plan/verifier.h"
+#include "plan_format/support/files.h"
 #include "plan_format/support/half.h"
 #include "plan_format/support/status_macros.h"
 
@@ -41,9 +42,14 @@ absl::StatusOr<ReadyPlan> CompileFor(const Job& job, const GpuInfo& gpu) {
   const PlanRequest request = job.Request(gpu);
   if (request.model.name()) return job.GetPlan(gpu);
   const Stopwatch compiling;
-  KILN_ASSIGN_OR_RETURN(std::string file,
-                        Compile(request.model.contents(), gpu, CompileOptionsOf(request.options)));
-  return ReadyPlan::Decode(SharedBytes(std::move(file)), PlanOrigin::kCompiled, compiling);
+  KILN_ASSIGN_OR_RETURN(const Compilation compilation,
+                        StartCompilation(request.model.contents(), request.query()));
+  KILN_ASSIGN_OR_RETURN(const SharedBytes whole,
+                        Spool(TemporaryFolder(), [&](const ByteSink& sink) {
+                          return compilation.WritePlan({}, sink);
+                        }));
+  KILN_ASSIGN_OR_RETURN(PlanFile file, PlanFile::Split(whole));
+  return ReadyPlan::Decode(std::move(file), PlanOrigin::kCompiled, compiling);
 }
 
 Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& ready) {
@@ -85,7 +91,7 @@ float LargestFiniteMagnitude(const Tensor& tensor) {
 absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   const PlanRequest request = job.Request({});
   KILN_ASSIGN_OR_RETURN(const Graph graph,
-                        ImportModel(request.model.contents(), job.import_options()));
+                        ImportModel(request.model.contents().view(), job.import_options()));
   std::vector<std::string> layers;
   std::map<std::string, double> largest;
   const auto observe = [&](const Node& node, const Tensor& value) {

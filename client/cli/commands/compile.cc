@@ -16,7 +16,7 @@ absl::Status CompileCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const ReadyPlan ready,
                         GetPlanForTarget(job, flags, &Job::GetPlanWithCheck));
   KILN_RETURN_IF_ERROR(job.Select(ready).status());
-  KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, ready.file.view()));
+  KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, std::bind_front(&PlanFile::Write, &ready.file)));
   const Report origin = {{"precision", Name(ready.plan.precision)},
                          {"storage", Name(ready.plan.storage)},
                          {"plan_source", Name(ready.origin)},

@@ -81,7 +81,7 @@ Report Summarize(const ReadyPlan& ready) {
           {"arena_bytes", Bytes{BufferBytes(plan, BufferRole::kArena)}},
           {"io_bytes",
            Bytes{BufferBytes(plan, BufferRole::kInputs) + BufferBytes(plan, BufferRole::kOutputs)}},
-          {"plan_bytes", Bytes{ready.file.view().size()}}};
+          {"plan_bytes", Bytes{ready.file.size()}}};
 }
 
 }  // namespace kiln

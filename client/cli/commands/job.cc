@@ -8,8 +8,6 @@
 #include "absl/strings/str_join.h"
 #include "client/cli/commands/shapes.h"
 #include "client/cli/io/input_file.h"
-#include "client/cli/local/folder.h"
-#include "client/cli/local/local_source.h"
 #include "client/cli/model_file.h"
 #include "client/cli/report/report.h"
 #include "client/loading/file_loader.h"
@@ -70,10 +68,10 @@ absl::Status CheckFlagsSuit(const Plan& plan, const Flags& flags) {
 
 }  // namespace
 
-absl::StatusOr<ReadyPlan> ReadyPlan::Decode(SharedBytes file, PlanOrigin origin,
+absl::StatusOr<ReadyPlan> ReadyPlan::Decode(PlanFile file, PlanOrigin origin,
                                             const Stopwatch& fetching) {
   ReadyPlan ready{.file = std::move(file), .origin = origin};
-  KILN_ASSIGN_OR_RETURN(ready.plan, DecodeIntactPlan(ready.file.view()));
+  KILN_ASSIGN_OR_RETURN(ready.plan, ready.file.Decode());
   ready.fetch_ms = fetching.Milliseconds();
   return ready;
 }
@@ -118,7 +116,7 @@ void Job::SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_late
       std::exchange(inference.input_formats, {}), std::exchange(inference.output_formats, {})};
   // Such a request needs the first entry point, which only a published model is sure to have.
   if (own != SignatureOptions() ||
-      (model_ && model_->is_file() && !ImportModel(model_->contents(), {}).ok())) {
+      (model_ && model_->is_file() && !ImportModel(model_->contents().view(), {}).ok())) {
     inference.signatures[signature_] = own;
   }
 }
@@ -132,26 +130,22 @@ absl::Status Job::OpenModel(const Flags& flags) {
     KILN_ASSIGN_OR_RETURN(model_, ModelRef::FromName(flags.model));
     return absl::OkStatus();
   }
-  if (flags.model.ends_with(".kplan")) {
-    KILN_ASSIGN_OR_RETURN(SharedBytes file, SharedBytes::Map(flags.model));
-    return Annotate(OpenPlanFile(std::move(file), flags), flags.model);
-  }
-  KILN_ASSIGN_OR_RETURN(std::string contents, ReadModelFile(flags.model));
-  if (LooksLikePlan(contents)) {
-    return Annotate(OpenPlanFile(SharedBytes(std::move(contents)), flags), flags.model);
-  }
+  const bool is_plan = flags.model.ends_with(".kplan");
+  KILN_ASSIGN_OR_RETURN(SharedBytes contents,
+                        is_plan ? MapFile(flags.model) : ReadModelFile(flags.model));
+  if (is_plan || LooksLikePlan(contents.view()))
+    return Annotate(OpenPlanFile(contents, flags), flags.model);
   model_ = ModelRef::FromBytes(std::move(contents));
   return absl::OkStatus();
 }
 
 absl::Status Job::OpenSource(const Flags& flags) {
-  cache_dir_ = flags.cache_dir;
   if (flags.is_remote()) {
     KILN_ASSIGN_OR_RETURN(source_ = remote_, OpenRemoteSource(flags));
     loader_ = std::make_unique<PlanLoader>(remote_, LoaderOptions());
     sends_reports_ = flags.fleet.sends_reports;
   } else {
-    source_ = OpenLocalSource(flags.cache_dir);
+    KILN_ASSIGN_OR_RETURN(source_ = local_, LocalSource::Open(flags.cache_dir));
   }
   return absl::OkStatus();
 }
@@ -160,9 +154,9 @@ absl::StatusOr<bool> Job::DeclareInputs() {
   if (!model_) return false;
   const std::optional<ModelName>& name = model_->name();
   if (!signature_.empty()) {
-    KILN_ASSIGN_OR_RETURN(
-        std::vector<DeclaredSignature> signatures,
-        name ? remote_->DescribeSignatures(*name) : DescribeModelSignatures(model_->contents()));
+    KILN_ASSIGN_OR_RETURN(std::vector<DeclaredSignature> signatures,
+                          name ? remote_->DescribeSignatures(*name)
+                               : DescribeModelSignatures(model_->contents().view()));
     std::vector<std::string> names(signatures.size());
     std::ranges::transform(signatures, names.begin(), &DeclaredSignature::name);
     const absl::StatusOr<size_t> index = FindEntryPoint(names, signature_);
@@ -175,11 +169,11 @@ absl::StatusOr<bool> Job::DeclareInputs() {
     if (*index > 0) return true;
   }
   KILN_ASSIGN_OR_RETURN(declared_inputs_, name ? remote_->DescribeInputs(*name)
-                                               : DescribeModelInputs(model_->contents()));
+                                               : DescribeModelInputs(model_->contents().view()));
   return false;
 }
 
-absl::Status Job::OpenPlanFile(SharedBytes file, const Flags& flags) {
+absl::Status Job::OpenPlanFile(const SharedBytes& file, const Flags& flags) {
   const Stopwatch decoding;
   KILN_ASSIGN_OR_RETURN(Plan plan, DecodePlan(file.view()));
   KILN_RETURN_IF_ERROR(CheckFlagsSuit(plan, flags));
@@ -189,7 +183,8 @@ absl::Status Job::OpenPlanFile(SharedBytes file, const Flags& flags) {
   for (const IoDefinition& input : entries[index].inputs) {
     declared_inputs_.push_back({input.name, input.type, input.laid_out_shape()});
   }
-  given_plan_ = {std::move(file), std::move(plan), PlanOrigin::kLocalCache,
+  KILN_ASSIGN_OR_RETURN(PlanFile split, PlanFile::Split(file));
+  given_plan_ = {std::move(split), std::move(plan), PlanOrigin::kLocalCache,
                  decoding.Milliseconds()};
   return absl::OkStatus();
 }
@@ -243,15 +238,7 @@ absl::StatusOr<ReadyPlan> Job::GetPlan(const GpuInfo& gpu) const {
   const Stopwatch fetching;
   KILN_ASSIGN_OR_RETURN(FetchedPlan fetched, source_->GetPlan(Request(gpu)));
   Warn(fetched.warning);
-  return ReadyPlan::Decode(SharedBytes(std::move(fetched.file)), fetched.origin, fetching);
-}
-
-absl::StatusOr<FetchedPlan> Job::FetchLocally(const PlanRequest& request, double& check_ms) const {
-  KILN_ASSIGN_OR_RETURN(FetchedPlan plan, source_->GetPlan(request));
-  const Stopwatch checking;
-  KILN_RETURN_IF_ERROR(AddLocalCheck(cache_dir_, request, plan));
-  check_ms += checking.Milliseconds();
-  return plan;
+  return ReadyPlan::Decode(std::move(fetched.file), fetched.origin, fetching);
 }
 
 absl::StatusOr<FetchedPlan> Job::FetchRemotely(PlanRequest request) const {
@@ -273,29 +260,21 @@ absl::StatusOr<FetchedPlan> Job::FetchRemotely(PlanRequest request) const {
 absl::StatusOr<ReadyPlan> Job::GetPlanWithCheck(const GpuInfo& gpu) const {
   if (given_plan_) return *given_plan_;
   const Stopwatch all;
-  double check_ms = 0;
-  KILN_ASSIGN_OR_RETURN(FetchedPlan fetched, remote_ ? FetchRemotely(Request(gpu))
-                                                     : FetchLocally(Request(gpu), check_ms));
+  absl::Duration checking;
+  KILN_ASSIGN_OR_RETURN(
+      FetchedPlan fetched,
+      remote_ ? FetchRemotely(Request(gpu)) : local_->GetPlanWithCheck(Request(gpu), checking));
+  const double check_ms = absl::ToDoubleMilliseconds(checking);
   const double fetch_ms = all.Milliseconds() - check_ms;
   Warn(fetched.warning);
-  KILN_ASSIGN_OR_RETURN(Plan plan, DecodeIntactPlan(fetched.file));
+  KILN_ASSIGN_OR_RETURN(Plan plan, fetched.file.Decode());
   RefuseUncheckedEntryPoints(fetched.self_check, plan);
   plan.self_check = std::move(fetched.self_check);
-  KILN_ASSIGN_OR_RETURN(ReadyPlan ready,
-                        ReadyPlan::Decode(SharedBytes(EncodePlan(plan)), fetched.origin));
+  KILN_ASSIGN_OR_RETURN(PlanFile file, fetched.file.WithHeadOf(plan));
+  KILN_ASSIGN_OR_RETURN(ReadyPlan ready, ReadyPlan::Decode(std::move(file), fetched.origin));
   ready.fetch_ms = fetch_ms;
   ready.check_ms = check_ms;
   return ready;
-}
-
-absl::StatusOr<LoadedPlan> Job::LoadLocally(const PlanRequest& request, LoadFunction load,
-                                            double& check_ms) const {
-  KILN_ASSIGN_OR_RETURN(const std::unique_ptr<DeviceCache> cache,
-                        DeviceCache::Open({LocalFolder(cache_dir_).root()}, /*server=*/""));
-  const auto fetch = [&](const PlanRequest& asked) { return FetchLocally(asked, check_ms); };
-  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, LoadFile(request, fetch, *cache, load));
-  if (loaded.plan.is_new) cache->Trim();
-  return loaded;
 }
 
 absl::StatusOr<ReadyPlan> Job::Select(ReadyPlan ready) const {
@@ -329,21 +308,24 @@ absl::StatusOr<LoadedJob> Job::LoadWhole(std::unique_ptr<Device> device) const {
     KILN_RETURN_IF_ERROR(load_plan(job.ready.plan, {}));
     return job;
   }
-  const auto load = [&](std::string_view file, std::string_view self_check,
+  const auto load = [&](const PlanFile& file, std::string_view self_check,
                         std::string_view binaries) {
-    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodeIntactPlan(file));
+    KILN_ASSIGN_OR_RETURN(const Plan plan, file.Decode());
     return load_plan(plan, {self_check, binaries});
   };
   const PlanRequest request = Request(job.device->info());
-  double check_ms = 0;
+  absl::Duration checking;
+  const auto fetch = [&](const PlanRequest& asked) {
+    return local_->GetPlanWithCheck(asked, checking);
+  };
   KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, loader_
                                                ? loader_->Load(request, Freshness::kLatest, load)
-                                               : LoadLocally(request, load, check_ms));
+                                               : LoadFile(request, fetch, local_->cache(), load));
   Warn(loaded.plan.warning);
-  KILN_ASSIGN_OR_RETURN(job.ready, ReadyPlan::Decode(SharedBytes(std::move(loaded.plan.file)),
-                                                     loaded.plan.origin, all));
-  job.ready.fetch_ms -= job.load_ms + check_ms;
-  job.ready.check_ms = check_ms;
+  KILN_ASSIGN_OR_RETURN(job.ready,
+                        ReadyPlan::Decode(std::move(loaded.plan.file), loaded.plan.origin, all));
+  job.ready.check_ms = absl::ToDoubleMilliseconds(checking);
+  job.ready.fetch_ms -= job.load_ms + job.ready.check_ms;
   job.choice = loaded.choice;
   job.is_proven = loaded.is_proven;
   if (const std::optional<ModelName>& name = request.model.name()) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <filesystem>
 #include <memory>
 #include <optional>
 #include <span>
@@ -10,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/commands/flags.h"
 #include "client/cli/commands/stopwatch.h"
+#include "client/cli/local/local_source.h"
 #include "client/loading/plan_loader.h"
 #include "compiler/options.h"
 #include "executor/device.h"
@@ -21,10 +21,10 @@ namespace kiln {
 struct ReadyPlan {
   // For a file that was just compiled or checked. `fetching` was started before the file was
   // sought.
-  static absl::StatusOr<ReadyPlan> Decode(SharedBytes file, PlanOrigin origin,
+  static absl::StatusOr<ReadyPlan> Decode(PlanFile file, PlanOrigin origin,
                                           const Stopwatch& fetching = {});
 
-  SharedBytes file;
+  PlanFile file;
   Plan plan;
   PlanOrigin origin = PlanOrigin::kLocalCache;
   // To get, verify and decode it.
@@ -99,18 +99,16 @@ class Job {
   absl::StatusOr<bool> DeclareInputs();
   void SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_later_signature);
   absl::StatusOr<LoadedJob> LoadWhole(std::unique_ptr<Device> device) const;
-  absl::StatusOr<FetchedPlan> FetchLocally(const PlanRequest& request, double& check_ms) const;
   absl::StatusOr<FetchedPlan> FetchRemotely(PlanRequest request) const;
-  absl::StatusOr<LoadedPlan> LoadLocally(const PlanRequest& request, LoadFunction load,
-                                         double& check_ms) const;
-  absl::Status OpenPlanFile(SharedBytes file, const Flags& flags);
+  absl::Status OpenPlanFile(const SharedBytes& file, const Flags& flags);
   absl::Status ReadInputs(const Flags& flags, std::vector<Shape>& shapes);
   absl::Status WrongInputCount(size_t given) const;
 
   std::optional<ReadyPlan> given_plan_;
   std::optional<ModelRef> model_;
   std::shared_ptr<PlanSource> source_;
-  std::filesystem::path cache_dir_;
+  // Set only without a server or a bundle.
+  std::shared_ptr<LocalSource> local_;
   // These two are set only with a server or a bundle.
   std::shared_ptr<RemoteSource> remote_;
   std::unique_ptr<PlanLoader> loader_;

@@ -78,7 +78,8 @@ absl::Status ProfileCommand(const Flags& flags) {
   KILN_RETURN_IF_ERROR(job.RunOnce(*loaded.model, inputs));
   KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times,
                         loaded.model->Profile(flags.timing.runs.value_or(kDefaultRuns)));
-  if (!flags.path.empty()) KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, Trace(plan, times)));
+  if (!flags.path.empty())
+    KILN_RETURN_IF_ERROR(WriteOutputFile(flags.path, SourceOf(Trace(plan, times))));
   std::cout << Format(Describe(loaded) + DescribeTimes(plan, times), flags.json);
   return absl::OkStatus();
 }

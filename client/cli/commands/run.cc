@@ -16,10 +16,10 @@ absl::StatusOr<std::vector<std::string>> WriteOutput(const Tensor& tensor, size_
                                                      const Flags& flags) {
   const std::string stem = std::filesystem::path(flags.path) / absl::StrCat("output_", index);
   std::vector<std::string> files = {stem + ".npy"};
-  KILN_RETURN_IF_ERROR(WriteOutputFile(files.back(), EncodeNpy(tensor)));
+  KILN_RETURN_IF_ERROR(WriteOutputFile(files.back(), SourceOf(EncodeNpy(tensor))));
   if (flags.run.png && IsImageShape(tensor.shape)) {
     KILN_ASSIGN_OR_RETURN(const std::string picture, EncodePng(tensor));
-    KILN_RETURN_IF_ERROR(WriteOutputFile(files.emplace_back(stem + ".png"), picture));
+    KILN_RETURN_IF_ERROR(WriteOutputFile(files.emplace_back(stem + ".png"), SourceOf(picture)));
   }
   return files;
 }

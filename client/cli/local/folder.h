@@ -7,22 +7,16 @@
 
 namespace kiln {
 
-// Where the local source keeps things in a cache folder. Each is a file of its own, written
-// atomically, so processes can share the folder.
+// Where the local source keeps things in a cache folder, beside a DeviceCache. Each is a file of
+// its own, written atomically, so processes can share the folder.
 class LocalFolder {
  public:
   explicit LocalFolder(const std::filesystem::path& cache_dir) : root_(cache_dir / "local") {}
 
   const std::filesystem::path& root() const { return root_; }
 
-  std::filesystem::path Plans() const { return root_ / "plans"; }
-  std::filesystem::path Plan(const Digest& request) const {
-    return Plans() / (request.Hex() + ".kplan");
-  }
-
-  std::filesystem::path Check(const Digest& plan) const {
-    return Plans() / (plan.Hex() + ".check");
-  }
+  // The plans and checks of that DeviceCache.
+  std::filesystem::path Plans() const { return root_ / "files"; }
 
   // Holds a folder for each device class.
   std::filesystem::path Records() const { return root_ / "records"; }

@@ -121,11 +121,17 @@ typedef struct kiln_object {
 // Plans
 
 typedef struct kiln_plan kiln_plan;
+typedef struct kiln_bytes {
+  const void* data;
+  size_t size;
+} kiln_bytes;
 
 // Maps and verifies a file. That needs no GPU.
 kiln_error* kiln_plan_open(const char* path, kiln_plan** plan);
 // The bytes must outlive the plan. If `is_intact`, their weights are not hashed again.
 kiln_error* kiln_plan_decode(const void* bytes, size_t size, int is_intact, kiln_plan** plan);
+// The same for an intact file whose segments lie apart: its head, and then each constant.
+kiln_error* kiln_plan_join(const kiln_bytes* segments, size_t count, kiln_plan** plan);
 void kiln_plan_free(kiln_plan* plan);
 // `side` is KILN_INPUT or KILN_OUTPUT. NULL past the last.
 const kiln_tensor* kiln_plan_tensor(const kiln_plan* plan, int32_t side, size_t index);
@@ -172,10 +178,6 @@ typedef struct kiln_model kiln_model;
 // context if the plan takes OpenGL objects. It runs the check that the plan carries, as one from
 // `kiln compile` does; KILN_DATA_LOSS means that the plan failed it.
 kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model);
-typedef struct kiln_bytes {
-  const void* data;
-  size_t size;
-} kiln_bytes;
 // The same with the files that a server keeps beside a plan; either may be empty. Binaries that do
 // not suit the driver are ignored. KILN_DATA_LOSS means that the plan failed the self-check.
 kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
