@@ -4,6 +4,7 @@
 #include <deque>
 #include <map>
 #include <mutex>
+#include <thread>
 
 #include "compiler/assemble/launches.h"
 #include "compiler/assemble/linker.h"
@@ -27,13 +28,12 @@ CutPolicy CutPolicyOf(const InferenceOptions& options) {
 // The model for one storage type, and the steps from there to a plan.
 struct Partitioned {
   Partitioned(const Graph& graph, const PartitionOptions& options, const GpuInfo& gpu,
-              CutPolicy cuts)
+              CutPolicy cuts, KeptBytes& kept)
       : partition(PartitionGraph(graph, options)),
         scheduler(partition, gpu, cuts),
-        constants(partition) {}
+        constants(partition, kept) {}
 
   absl::StatusOr<AssembledPlan> ScheduleAndAssemble(const TuningRecords& records) const {
-    const std::jthread packer = constants.PackAhead();
     return AssembleSchedule(scheduler.facts(), constants, scheduler.Run(records));
   }
 
@@ -46,14 +46,19 @@ struct Partitioned {
 // is first needed.
 class EntryGraph {
  public:
-  EntryGraph(Graph graph, PartitionOptions options, const GpuInfo& gpu, CutPolicy cuts)
-      : graph_(std::move(graph)), options_(std::move(options)), gpu_(gpu), cuts_(cuts) {}
+  EntryGraph(Graph graph, PartitionOptions options, const GpuInfo& gpu, CutPolicy cuts,
+             KeptBytes& kept)
+      : graph_(std::move(graph)),
+        options_(std::move(options)),
+        gpu_(gpu),
+        cuts_(cuts),
+        kept_(kept) {}
 
   const Partitioned& With(StorageType type) const {
     const std::lock_guard lock(mutex_);
     PartitionOptions chosen = options_;
     chosen.storage = type;
-    return made_.try_emplace(type, graph_, chosen, gpu_, cuts_).first->second;
+    return made_.try_emplace(type, graph_, chosen, gpu_, cuts_, kept_).first->second;
   }
 
  private:
@@ -61,6 +66,7 @@ class EntryGraph {
   const PartitionOptions options_;
   const GpuInfo& gpu_;
   const CutPolicy cuts_;
+  KeptBytes& kept_;
   mutable std::mutex mutex_;
   mutable std::map<StorageType, Partitioned> made_;
 };
@@ -73,11 +79,11 @@ void AddAliases(const EntryPointRequest& request, Plan& plan) {
   if (request.options.import.outputs.empty()) add(request.signature.output_aliases, plan.outputs);
 }
 
-absl::Status WriteAssembled(const Plan& plan, std::span<const Digest> digests,
+absl::Status WriteAssembled(const Plan& plan, std::span<const PackedConstant* const> constants,
                             const ByteSink& sink) {
-  const auto write = [&](size_t index, const ByteSink& to) {
-    return to(plan.constants[index].data);
-  };
+  std::vector<Digest> digests;
+  for (const PackedConstant* constant : constants) digests.push_back(constant->digest());
+  const auto write = [&](size_t index, const ByteSink& to) { return constants[index]->Write(to); };
   return WritePlan(plan, digests, write, sink);
 }
 
@@ -165,11 +171,12 @@ class Compilation::Partitions {
                                 .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic};
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
-    graphs.emplace_back(std::move(graph), std::move(options), gpu, cuts_);
+    graphs.emplace_back(std::move(graph), std::move(options), gpu, cuts_, kept_);
     return absl::OkStatus();
   }
 
   CutPolicy cuts_ = CutPolicy::kLeastTime;
+  KeptBytes kept_;
   std::vector<EntryPointRequest> requests_;
 };
 
@@ -185,7 +192,7 @@ absl::StatusOr<Compilation> Compilation::Create(SharedBytes model, const GpuInfo
   KILN_ASSIGN_OR_RETURN(const auto requests, ListEntryPointRequests(model.view(), options));
   KILN_ASSIGN_OR_RETURN(auto partitions, Partitions::Create(gpu, options.inference, std::nullopt));
   for (const EntryPointRequest& request : requests) {
-    KILN_RETURN_IF_ERROR(partitions->Add(request, ImportEntryPoint(model.view(), request)));
+    KILN_RETURN_IF_ERROR(partitions->Add(request, ImportEntryPoint(model, request)));
   }
   return Compilation(std::move(partitions));
 }
@@ -204,14 +211,24 @@ const GpuInfo& Compilation::gpu() const { return partitions_->gpu; }
 size_t Compilation::graph_count() const { return partitions_->graphs.size(); }
 
 absl::Status Compilation::WritePlan(const TuningRecords& records, const ByteSink& sink) const {
+  // Hashing a model's weights takes as long as choosing its kernels.
+  const std::jthread hasher([models = partitions_->Choose(records)](const std::stop_token& stop) {
+    for (const Partitioned* model : models) model->constants.HashAll(stop);
+  });
   KILN_ASSIGN_OR_RETURN(const LinkedPlan linked, LinkPlans(partitions_->Assemble(records)));
-  return WriteAssembled(linked.plan, linked.constant_digests, sink);
+  return WriteAssembled(linked.plan, linked.constants, sink);
 }
 
 absl::StatusOr<std::string> Compilation::BuildPlan(const TuningRecords& records) const {
   std::string file;
   KILN_RETURN_IF_ERROR(WritePlan(records, AppendingTo(file)));
   return file;
+}
+
+absl::StatusOr<Plan> Compilation::PlanWithoutConstants() const {
+  KILN_ASSIGN_OR_RETURN(LinkedPlan linked, LinkPlans(partitions_->Assemble({})));
+  linked.plan.constants.clear();
+  return std::move(linked.plan);
 }
 
 absl::StatusOr<std::string> Compilation::BuildKernelCheck(const TuningRecords& records) const {
@@ -239,7 +256,7 @@ absl::Status Compilation::WriteTrial(const std::string& key, std::span<const std
     if (!bodies.ok()) continue;
     KILN_ASSIGN_OR_RETURN(const AssembledPlan trial,
                           AssembleTrial(model->scheduler.facts(), model->constants, *bodies));
-    return WriteAssembled(trial.plan, trial.constant_digests, sink);
+    return WriteAssembled(trial.plan, trial.constants, sink);
   }
   return failure;
 }

@@ -42,6 +42,8 @@ class Compilation {
   // The .kplan file, in pieces or whole.
   absl::Status WritePlan(const TuningRecords& records, const ByteSink& sink) const;
   absl::StatusOr<std::string> BuildPlan(const TuningRecords& records = {}) const;
+  // For no records. It fails as they do, and spares packing the weights.
+  absl::StatusOr<Plan> PlanWithoutConstants() const;
 
   // The check of each kernel of BuildPlan(records): see plan_format/plan/kernel_check.h.
   absl::StatusOr<std::string> BuildKernelCheck(const TuningRecords& records = {}) const;

@@ -33,9 +33,8 @@ void ConstantPool::Gather(std::span<const SlotId> slots) {
 }
 
 Region ConstantPool::Add(SlotId slot, uint32_t buffer, uint64_t offset) {
-  const auto& [bytes, digest] = packed_.Get(slot);
-  plan_.constants.push_back({{buffer, offset, bytes.size()}, bytes});
-  digests_.push_back(digest);
+  plan_.constants.push_back({{buffer, offset, static_cast<uint64_t>(partition_[slot].bytes())}});
+  contents_.push_back(&packed_[slot]);
   return plan_.constants.back().region;
 }
 

@@ -22,7 +22,7 @@ class ConstantPool {
     return (partition_[slot].has_own_object() ? images_ : regions_).at(slot);
   }
   // One for each of the plan's constants.
-  const std::vector<Digest>& digests() const { return digests_; }
+  const std::vector<const PackedConstant*>& contents() const { return contents_; }
 
  private:
   Region Add(SlotId slot, uint32_t buffer, uint64_t offset);
@@ -34,7 +34,7 @@ class ConstantPool {
   uint32_t buffer_ = 0;
   std::map<SlotId, Region> regions_;
   std::map<SlotId, Region> images_;
-  std::vector<Digest> digests_;
+  std::vector<const PackedConstant*> contents_;
 };
 
 }  // namespace kiln

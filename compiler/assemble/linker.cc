@@ -34,7 +34,7 @@ class LinkedConstants {
  public:
   struct Item {
     Constant constant;
-    Digest digest;
+    const PackedConstant* contents;
   };
 
   explicit LinkedConstants(LinkedPlan& linked) : linked_(linked) {}
@@ -57,7 +57,7 @@ class LinkedConstants {
     if (!best) buffers.push_back({BufferRole::kConstants});
     Offsets& held = pools_[buffer];
     for (const Item& item : items) {
-      if (!held.try_emplace(item.digest, buffers[buffer].size).second) continue;
+      if (!held.try_emplace(item.contents->digest(), buffers[buffer].size).second) continue;
       Add(item, buffer, buffers[buffer].size);
       buffers[buffer].size += SlotBytes(item.constant.region);
     }
@@ -71,7 +71,7 @@ class LinkedConstants {
   // The image that holds it.
   uint32_t Image(const Item& item, const Buffer& image) {
     std::vector<Buffer>& buffers = linked_.plan.buffers;
-    std::vector<uint32_t>& holders = images_[item.digest];
+    std::vector<uint32_t>& holders = images_[item.contents->digest()];
     for (const uint32_t holder : holders) {
       if (buffers[holder] == image) return holder;
     }
@@ -86,7 +86,7 @@ class LinkedConstants {
   static uint64_t MissingBytes(std::span<const Item> items, const Offsets& held) {
     uint64_t bytes = 0;
     for (const Item& item : items) {
-      if (!held.contains(item.digest)) bytes += SlotBytes(item.constant.region);
+      if (!held.contains(item.contents->digest())) bytes += SlotBytes(item.constant.region);
     }
     return bytes;
   }
@@ -94,7 +94,7 @@ class LinkedConstants {
   void Add(const Item& item, uint32_t buffer, uint64_t offset) {
     linked_.plan.constants.push_back(item.constant);
     linked_.plan.constants.back().region = {buffer, offset, item.constant.region.size};
-    linked_.constant_digests.push_back(item.digest);
+    linked_.constants.push_back(item.contents);
   }
 
   LinkedPlan& linked_;
@@ -143,7 +143,7 @@ class Linker {
     for (size_t i = 0; i < part.plan.constants.size(); ++i) {
       const Constant& constant = part.plan.constants[i];
       move.constants[{constant.region.buffer, constant.region.offset}] = {constant,
-                                                                          part.constant_digests[i]};
+                                                                          part.constants[i]};
     }
     PlaceBuffers(move);
     EntryPoint entry = EntryPointsOf(part.plan).front();
@@ -223,8 +223,8 @@ class Linker {
     const Buffer& buffer = move.part.plan.buffers[old.buffer];
     Region region = {move.buffers[old.buffer], old.offset, old.size};
     if (IsPlainBuffer(buffer, BufferRole::kConstants)) {
-      region.offset =
-          constants_.OffsetOf(move.constants.at({old.buffer, old.offset}).digest, region.buffer);
+      region.offset = constants_.OffsetOf(
+          move.constants.at({old.buffer, old.offset}).contents->digest(), region.buffer);
     } else if (IsPlainBuffer(buffer, BufferRole::kArena)) {
       const auto state = move.state_offsets.find(old.offset);
       region.offset =
@@ -298,7 +298,7 @@ absl::StatusOr<LinkedPlan> LinkPlans(std::span<const UnlinkedEntryPoint> entries
     verdicts.push_back(entry.assembled.status());
   }
   if (entries.size() == 1) {
-    LinkedPlan alone = {entries[0].assembled->plan, entries[0].assembled->constant_digests};
+    LinkedPlan alone = {entries[0].assembled->plan, entries[0].assembled->constants};
     alone.plan.name = entries[0].name;
     return alone;
   }

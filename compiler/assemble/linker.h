@@ -19,7 +19,7 @@ struct UnlinkedEntryPoint {
 
 struct LinkedPlan {
   Plan plan;
-  std::vector<Digest> constant_digests;
+  std::vector<const PackedConstant*> constants;
 };
 
 // The entry points share one arena, the states that have one name, and the constants and kernels

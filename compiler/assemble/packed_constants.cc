@@ -1,74 +1,112 @@
 #include "compiler/assemble/packed_constants.h"
 
-#include <cstring>
+#include <algorithm>
+#include <bit>
+#include <optional>
 #include <span>
+#include <vector>
 
+#include "compiler/graph/constants.h"
 #include "plan_format/support/half.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
-// Ints are copied through `row` as they are.
-void PackRow(const Slot& slot, std::span<const float> row, char* to) {
-  if (slot.storage == DataType::kFloat16) {
-    for (const float value : row) {
-      const uint16_t half = FloatToHalf(value);
-      std::memcpy(to, &half, sizeof(half));
-      to += sizeof(half);
+constexpr int64_t kMostKeptBytes = int64_t{64} << 20;
+
+// Set if the constant lies in memory or in its file just as the slot has it.
+std::optional<std::string_view> FindReadyBytes(const Slot& slot, const Node& node) {
+  const auto& [tensor, packed, recipe] = *node.As<op::Constant>();
+  const bool is_there = tensor || (packed && packed->IsRowMajor());
+  if (!is_there || slot.extents != node.shape || slot.code_offset != 0 ||
+      ElementCount(node.shape) * BitsOf(EncodingOf(node)) != 8 * slot.bytes()) {
+    return std::nullopt;
+  }
+  const uint8_t* bytes = tensor ? tensor->bytes.data() : packed->storage().data();
+  return std::string_view(reinterpret_cast<const char*>(bytes), slot.bytes());
+}
+
+// Floats may become halves. Integers are stored as their distance from the least.
+void ToStoredCodes(const Slot& slot, const Node& node, std::span<uint32_t> codes) {
+  if (slot.storage == DataType::kFloat16 && !IsPacked(node)) {
+    for (uint32_t& code : codes) code = FloatToHalf(std::bit_cast<float>(code));
+  } else if (const uint32_t flip = -slot.code_offset; flip != 0) {
+    for (uint32_t& code : codes) code ^= flip;
+  }
+}
+
+absl::Status PackConstant(const Slot& slot, const Node& node, const ByteSink& sink) {
+  if (const auto ready = FindReadyBytes(slot, node)) return sink(*ready);
+  const int bits = slot.element_bits();
+  const size_t codes_in_unit = 8 * SizeOf(slot.storage) / bits;
+  std::vector<uint32_t> pending;
+  std::string bytes;
+  const auto write_whole_units = [&] {
+    const size_t count = pending.size() / codes_in_unit * codes_in_unit;
+    bytes.resize(count * bits / 8);
+    PackCodes(std::span(pending).first(count), bits, reinterpret_cast<uint8_t*>(bytes.data()));
+    pending.erase(pending.begin(), pending.begin() + static_cast<int64_t>(count));
+    return sink(bytes);
+  };
+  absl::Status status;
+  ForEachPart(node.shape, kElementsInPart, [&](const Selection& part) {
+    Tensor tensor = ReadCodes(node, part);
+    const std::span<uint32_t> codes = tensor.As<uint32_t>();
+    ToStoredCodes(slot, node, codes);
+    const bool ends_rows = part.back().back() + 1 == node.shape.back();
+    const int64_t padding = ends_rows ? slot.extents.back() - node.shape.back() : 0;
+    const int64_t run = padding == 0 ? std::ssize(codes) : std::ssize(part.back());
+    for (auto row = codes.begin(); row != codes.end(); row += run) {
+      pending.insert(pending.end(), row, row + run);
+      pending.resize(pending.size() + padding);
     }
-  } else {
-    std::memcpy(to, row.data(), row.size_bytes());
-  }
-}
-
-std::string_view Repack(const Slot& slot, const PackedTensor& weights, std::string& storage) {
-  const auto size = static_cast<size_t>(slot.bytes());
-  const bool fills_slot = slot.extents == weights.shape() &&
-                          ElementCount(slot.extents) * slot.element_bits() == 8 * slot.bytes();
-  if (fills_slot && slot.code_offset == 0 && weights.IsRowMajor()) {
-    return {reinterpret_cast<const char*>(weights.storage().data()), size};
-  }
-  storage.resize(size);
-  weights.WriteUnsigned(slot.extents, reinterpret_cast<uint8_t*>(storage.data()));
-  return storage;
-}
-
-std::string_view Pack(const Slot& slot, const Node& node, std::string& storage) {
-  if (const PackedTensor* weights = PackedValue(node)) return Repack(slot, *weights, storage);
-  const Tensor& tensor = *node.As<op::Constant>()->tensor;
-  const bool is_padded = slot.extents != node.shape;
-  if (!is_padded && slot.storage == tensor.type) {
-    return {reinterpret_cast<const char*>(tensor.bytes.data()), tensor.bytes.size()};
-  }
-  storage.resize(slot.bytes());
-  const std::span<const float> values = tensor.As<float>();
-  const size_t width = is_padded ? node.shape.back() : values.size();
-  const int64_t row_bytes = slot.extents.back() * SizeOf(slot.storage);
-  for (size_t row = 0; row * width < values.size(); ++row) {
-    PackRow(slot, values.subspan(row * width, width), storage.data() + row * row_bytes);
-  }
-  return storage;
+    status = write_whole_units();
+    return status.ok();
+  });
+  if (!status.ok() || pending.empty()) return status;
+  pending.resize(codes_in_unit);
+  return write_whole_units();
 }
 
 }  // namespace
 
-const PackedConstants::Packed& PackedConstants::Get(SlotId id) const {
-  Entry& entry = entries_[id.index];
-  std::call_once(entry.made, [&] {
-    const Slot& slot = partition_[id];
-    const std::string_view bytes = Pack(slot, partition_.graph[slot.node], entry.storage);
-    entry.packed = {bytes, Digest::Of(bytes)};
-  });
-  return entry.packed;
+bool KeptBytes::TryToAdd(int64_t bytes) {
+  if (kept_.fetch_add(bytes) + bytes <= kMostKeptBytes) return true;
+  kept_ -= bytes;
+  return false;
 }
 
-std::jthread PackedConstants::PackAhead() const {
-  return std::jthread([this](const std::stop_token& stop) {
-    for (auto index = static_cast<int32_t>(entries_.size());
-         index-- > 0 && !stop.stop_requested();) {
-      if (partition_[{index}].buffer == BufferRole::kConstants) Get({index});
+const Digest& PackedConstant::digest() const {
+  std::call_once(hashed_, [&] {
+    ByteSource source = [&](const ByteSink& sink) { return PackConstant(slot_, node_, sink); };
+    if (!FindReadyBytes(slot_, node_) && kept_.TryToAdd(slot_.bytes())) {
+      bytes_.reserve(slot_.bytes());
+      source(AppendingTo(bytes_)).IgnoreError();
+      source = SourceOf(bytes_);
     }
+    // Packing fails only if its sink does.
+    digest_ = *Digest::OfSource(source);
   });
+  return digest_;
+}
+
+absl::Status PackedConstant::Write(const ByteSink& sink) const {
+  digest();
+  return bytes_.empty() ? PackConstant(slot_, node_, sink) : sink(bytes_);
+}
+
+PackedConstants::PackedConstants(const Partition& partition, KeptBytes& kept)
+    : partition_(partition) {
+  for (const Slot& slot : partition.slots) {
+    by_slot_.emplace_back(slot, partition.graph[slot.node], kept);
+  }
+}
+
+void PackedConstants::HashAll(const std::stop_token& stop) const {
+  for (size_t index = by_slot_.size(); index-- > 0 && !stop.stop_requested();) {
+    if (partition_.slots[index].buffer == BufferRole::kConstants) by_slot_[index].digest();
+  }
 }
 
 }  // namespace kiln

@@ -44,7 +44,7 @@ class Assembler {
     if (const absl::Status valid = VerifyPlan(plan_); !valid.ok()) {
       return absl::ResourceExhaustedError(valid.message());
     }
-    return AssembledPlan{std::move(plan_), constants_.digests(), std::move(contents_),
+    return AssembledPlan{std::move(plan_), constants_.contents(), std::move(contents_),
                          std::move(state_nodes_)};
   }
 

@@ -44,7 +44,8 @@ struct OperationContents {
 
 struct AssembledPlan {
   Plan plan;
-  std::vector<Digest> constant_digests;
+  // One for each of the plan's constants, which have no data.
+  std::vector<const PackedConstant*> constants;
   // One for each operation.
   std::vector<OperationContents> contents;
   // One for each of the plan's states.

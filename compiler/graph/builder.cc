@@ -1,5 +1,5 @@
 // The builder's errors, sources, folding and Finish. Views are in builder_views.cc, the
-// primitives that compute in builder_compute.cc, packed constants in builder_packed.cc, and checks
+// primitives that compute in builder_compute.cc, weights in builder_packed.cc, and checks
 // in builder_checks.cc.
 #include "compiler/graph/builder.h"
 
@@ -7,7 +7,8 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/graph/interpreter.h"
+#include "compiler/graph/constants.h"
+#include "compiler/graph/large_weights.h"
 #include "compiler/graph/limits.h"
 
 namespace kiln {
@@ -35,7 +36,9 @@ Tensor TensorOf(DataType type, const std::vector<T>& values, Shape shape) {
 
 }  // namespace
 
-GraphBuilder::GraphBuilder() { Append(ZerosNode(ValueType::kFloat, {})); }
+GraphBuilder::GraphBuilder(SharedBytes file) : file_(std::move(file)) {
+  Append(ZerosNode(ValueType::kFloat, {}));
+}
 
 void GraphBuilder::SetOrigin(const std::string& origin) { origin_ = origin; }
 
@@ -146,7 +149,9 @@ NodeId GraphBuilder::Constant(Tensor tensor) {
     return Fail(absl::StrCat("a constant of ", Name(tensor.type), ToString(tensor.shape),
                              " cannot have ", tensor.bytes.size(), " bytes"));
   }
-  if (const std::optional<Encoding> encoding = EncodingOf(tensor.type)) {
+  if (const std::optional<Encoding> encoding = EncodingOf(tensor.type);
+      encoding && encoding != Encoding::kFloat32) {
+    if (!CountConstant(std::ssize(tensor.bytes))) return kPlaceholder;
     return Constant(PackedTensor::Owning(*encoding, tensor.shape, std::move(tensor.bytes)));
   }
   const ValueType type = ValueTypeOf(tensor.type);
@@ -170,13 +175,10 @@ bool GraphBuilder::CountConstant(int64_t bytes) {
 }
 
 NodeId GraphBuilder::Unpacked(NodeId constant) {
-  if (!IsPacked(node(constant))) return constant;
+  if (!IsReadOnDemand(node(constant))) return constant;
   const auto elements = static_cast<double>(ElementCount(node(constant).shape));
   if (!CountFolding(elements * sizeof(float), elements)) return kPlaceholder;
-  return Append({op::Constant{EvaluateConstant(graph_, node(constant))},
-                 {},
-                 type(constant),
-                 shape(constant)});
+  return Append(ConstantNode(type(constant), ReadWhole(AsConstant(graph_, node(constant)))));
 }
 
 NodeId GraphBuilder::Floats(const std::vector<float>& values, Shape shape) {
@@ -207,7 +209,7 @@ NodeId GraphBuilder::Filled(double value, ValueType type, Shape shape) {
 }
 
 NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
-  if (node.Is<op::Constant>()) return Append(node);
+  if (node.Is<op::Constant>()) return AppendGiven(node);
   if (const auto* map = node.As<op::Map>()) return Map(map->op, std::move(operands));
   if (const auto* concat = node.As<op::Concat>()) return Concat(std::move(operands), concat->axis);
   if (operands.empty()) return Fail("inputs and states cannot be copied");
@@ -229,14 +231,19 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
 }
 
 NodeId GraphBuilder::Adopt(Node node) {
-  const bool folds = !node.operands.empty() && ShouldFold(node);
-  return folds ? Copy(node, node.operands) : Append(std::move(node));
+  if (node.operands.empty()) return AppendGiven(std::move(node));
+  return ShouldFold(node) ? Copy(node, node.operands) : Append(std::move(node));
 }
 
 NodeId GraphBuilder::Emit(Node node, double steps_per_element) {
-  if (!Check(CheckShape(node.shape))) return kPlaceholder;
+  const bool folds = ShouldFold(node);
+  int64_t most = kMaxElements;
+  for (const NodeId operand : node.operands) {
+    if (folds || node.Is<op::Dequantize>()) most = std::max(most, MaxElementsOfView(operand));
+  }
+  if (!Check(CheckShape(node.shape, kMaxRank, most))) return kPlaceholder;
   if (ElementCount(node.shape) == 0) return Append(ZerosNode(node.type, node.shape));
-  return ShouldFold(node) ? Fold(node, steps_per_element) : Append(std::move(node));
+  return folds ? Fold(node, steps_per_element) : Append(std::move(node));
 }
 
 bool GraphBuilder::ShouldFold(const Node& node) const {
@@ -262,35 +269,33 @@ bool GraphBuilder::CountFolding(double bytes, double steps) {
     Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldedBytes, " bytes"),
          absl::StatusCode::kResourceExhausted);
   }
-  if (folding_steps_ > kMaxFoldingSteps) {
-    Fail(absl::StrCat("constant folding is over the limit of ", kMaxFoldingSteps, " steps"),
+  const auto most_steps = kMaxFoldingSteps + kFoldingStepsPerWeight * given_weights_;
+  if (folding_steps_ > static_cast<double>(most_steps)) {
+    Fail(absl::StrCat("constant folding is over the limit of ", most_steps, " steps"),
          absl::StatusCode::kResourceExhausted);
   }
   return ok();
 }
 
 NodeId GraphBuilder::Fold(const Node& node, double steps_per_element) {
-  double packed_elements = 0;
+  double weights = 0;
   for (const NodeId id : node.operands) {
-    if (IsPacked(graph_[id])) packed_elements += static_cast<double>(ElementCount(shape(id)));
+    if (IsReadOnDemand(graph_[id])) weights += static_cast<double>(ElementCount(shape(id)));
   }
-  if (packed_elements > 0) {
-    if (const std::optional<NodeId> packed = FoldPacked(node)) return *packed;
+  if (weights > 0) {
+    if (const std::optional<NodeId> folded = FoldWeights(node)) return *folded;
   } else if (node.Is<op::Reshape>()) {
     return Append({graph_[node.operands[0]].primitive, {}, node.type, node.shape});
   }
   const auto elements = static_cast<double>(ElementCount(node.shape));
   if (!CountFolding(elements * SizeOf(HostTypeOf(node.type)),
-                    elements * steps_per_element + packed_elements)) {
+                    elements * steps_per_element + weights)) {
     return kPlaceholder;
   }
-  std::vector<std::shared_ptr<const Tensor>> values;
   std::vector<const Tensor*> operands;
   operands.reserve(node.operands.size());
-  for (const NodeId id : node.operands) {
-    operands.push_back(values.emplace_back(EvaluateConstant(graph_, graph_[id])).get());
-  }
-  return Append(ConstantNode(node.type, EvaluateNode(graph_, node, operands)));
+  for (const NodeId id : node.operands) operands.push_back(ConstantValue(id));
+  return Append(ConstantNode(node.type, EvaluateWithLargeWeights(graph_, node, operands)));
 }
 
 NodeId GraphBuilder::Append(Node node) {

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
+#include "plan_format/support/shared_bytes.h"
 
 namespace kiln {
 
@@ -20,11 +21,14 @@ namespace kiln {
 // they are, so shape arithmetic can be read back with ConstantValue. Axes may be negative. An int
 // becomes a long where it meets one.
 //
-// Packed constants stay packed through views, casts to float and dequantisation. Folding any other
-// node unpacks them.
+// Weights are never copied. They stay packed through views, casts to float and dequantisation, and
+// most else that is folded from them becomes a Recipe.
 class GraphBuilder {
  public:
-  GraphBuilder();
+  explicit GraphBuilder(SharedBytes file = {});
+
+  // What the graph is imported from, if anything.
+  const SharedBytes& file() const { return file_; }
 
   // Names the model's node that the following calls lower. Errors start with it.
   void SetOrigin(const std::string& origin);
@@ -45,8 +49,8 @@ class GraphBuilder {
   int Axis(int64_t axis, int rank);
   // Whether the node's value is known, packed or not.
   bool IsConstant(NodeId id) const { return node(id).Is<op::Constant, op::Dequantize>(); }
-  // Null unless the node is a constant that is not packed. Reshaped constants share one tensor, so
-  // take the shape from the node.
+  // Null unless the node is a constant in memory, which one that IsReadOnDemand is not. Reshaped
+  // constants share one tensor, so take the shape from the node.
   const Tensor* ConstantValue(NodeId id) const;
   // The elements of a constant of any type. Otherwise an Unimplemented error saying that `what`
   // must be known when compiling, and an empty list. Ints saturate at 32 bits: no shape or position
@@ -73,10 +77,13 @@ class GraphBuilder {
   // For a pass, in place of FailRunIf.
   void AdoptChecks(GraphChecks checks);
 
-  // Of any DataType. A uint64 of 2^63 or more is an error. A type with an Encoding is packed.
+  // Of any DataType. A uint64 of 2^63 or more is an error. A type with a narrow Encoding is
+  // packed.
   NodeId Constant(Tensor tensor);
   // Ints or floats, by the encoding. Its shape has passed CheckShape. A small one is unpacked.
   NodeId Constant(PackedTensor tensor);
+  // Ints in an integer encoding, from float weights whose values it holds.
+  NodeId Encoded(NodeId weights, Encoding encoding);
   // See op::Dequantize. The operands are constants of any type, and may lack leading axes.
   NodeId Dequantize(NodeId codes, NodeId scales, NodeId zero_points, Ints block);
   // A constant as one that has a ConstantValue.
@@ -140,12 +147,16 @@ class GraphBuilder {
   NodeId Emit(Node node, double steps_per_element = 1);
   bool ShouldFold(const Node& node) const;
   NodeId Fold(const Node& node, double steps_per_element);
-  // Unset if the result cannot stay packed.
-  std::optional<NodeId> FoldPacked(const Node& node);
+  // For a node with an operand that IsReadOnDemand. Unset if its value has to be in memory.
+  std::optional<NodeId> FoldWeights(const Node& node);
   // These add to what the limits bound, and return ok().
   bool CountConstant(int64_t bytes);
   bool CountFolding(double bytes, double steps);
-  NodeId AppendPacked(PackedTensor tensor, ValueType type);
+  // Of a view of that node.
+  int64_t MaxElementsOfView(NodeId x) const;
+  // A constant that comes from outside, and one that was folded.
+  NodeId AppendGiven(Node constant);
+  NodeId AppendWeights(Node constant);
   // Scales or zero points as op::Dequantize takes them. Equal ones become one.
   NodeId BlockParameter(NodeId parameter, const Shape& grid);
   // A node without an origin gets the current one.
@@ -157,7 +168,10 @@ class GraphBuilder {
   void GatherChecks();
   void DropUnneededNodes();
 
+  SharedBytes file_;
   int64_t constant_bytes_ = 0;
+  int64_t weight_bytes_ = 0;
+  int64_t given_weights_ = 0;
   double folded_bytes_ = 0;
   double folding_steps_ = 0;
   Graph graph_;

@@ -1,10 +1,10 @@
-// The builder's packed constants and their dequantisation.
+// The builder's weights: how they are held, folded and dequantised.
 #include <algorithm>
-#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/builder.h"
+#include "compiler/graph/constants.h"
 #include "compiler/graph/limits.h"
 #include "compiler/graph/packed_folding.h"
 
@@ -15,54 +15,107 @@ namespace {
 constexpr int64_t kFewestPacked = 128;
 // A shorter vector is a bias or its like, which passes merge with others.
 constexpr int64_t kShortestPackedVector = 8192;
+// The same two for floats, which stay in their file only to save the compiler's memory.
+constexpr int64_t kFewestFloatsOnDemand = 8192;
+constexpr int64_t kShortestFloatVectorOnDemand = int64_t{1} << 20;
+// Every read takes these steps again, so the result of a longer recipe is kept.
+constexpr int kMostRecipeSteps = 24;
+
+bool IsFew(const Node& constant) {
+  return ElementCount(constant.shape) <
+         (IsPacked(constant) ? kFewestPacked : kFewestFloatsOnDemand);
+}
+
+Node PackedNode(PackedTensor tensor, ValueType type) {
+  Shape shape = tensor.shape();
+  const op::Constant constant = {.packed = std::make_shared<const PackedTensor>(std::move(tensor))};
+  return {constant, {}, type, std::move(shape)};
+}
+
+// A view of a packed constant as other strides over its codes.
+std::optional<PackedTensor> Restride(const PackedTensor& x, const Node& view) {
+  if (view.Is<op::Reshape>()) return x.Reshaped(view.shape);
+  if (const auto* transpose = view.As<op::Transpose>()) return x.Transposed(transpose->permutation);
+  const auto* slice = view.As<op::Slice>();
+  return slice == nullptr ? std::nullopt : x.Sliced(slice->start, slice->step, view.shape);
+}
 
 }  // namespace
 
 NodeId GraphBuilder::Constant(PackedTensor tensor) {
   const int64_t count = ElementCount(tensor.shape());
-  if (!CountConstant(PackedBytes(tensor.encoding(), count))) return kPlaceholder;
   const ValueType type = IsInteger(tensor.encoding()) ? ValueType::kInt : ValueType::kFloat;
-  if (count < kShortestPackedVector && std::ranges::count(tensor.shape(), count) > 0) {
-    return Constant(tensor.Unpack(HostTypeOf(type)));
+  weight_bytes_ += PackedBytes(tensor.encoding(), count);
+  if (weight_bytes_ > kMaxWeightBytes) {
+    return Fail(absl::StrCat("the weights are over the limit of ", kMaxWeightBytes, " bytes"),
+                absl::StatusCode::kResourceExhausted);
   }
-  return AppendPacked(std::move(tensor), type);
+  Node constant = PackedNode(std::move(tensor), type);
+  const int64_t shortest =
+      IsPacked(constant) ? kShortestPackedVector : kShortestFloatVectorOnDemand;
+  if (IsFew(constant) || (count < shortest && std::ranges::count(constant.shape, count) > 0)) {
+    return Constant(PackedValue(constant)->Unpack(HostTypeOf(type)));
+  }
+  return AppendGiven(std::move(constant));
 }
 
-NodeId GraphBuilder::AppendPacked(PackedTensor tensor, ValueType type) {
-  Shape shape = tensor.shape();
-  op::Constant constant;
-  if (ElementCount(shape) < kFewestPacked) {
-    constant.tensor = std::make_shared<const Tensor>(tensor.Unpack(HostTypeOf(type)));
-  } else {
-    constant.packed = std::make_shared<const PackedTensor>(std::move(tensor));
+NodeId GraphBuilder::Encoded(NodeId weights, Encoding encoding) {
+  if (!ok()) return kPlaceholder;
+  const Node floats = {op::Map{ScalarOp::kRound}, {weights}, ValueType::kFloat, shape(weights)};
+  Recipe recipe = *AsConstant(graph_, floats).As<op::Constant>()->recipe;
+  recipe.encoding = encoding;
+  const op::Constant constant = {.recipe = std::make_shared<const Recipe>(std::move(recipe))};
+  return AppendWeights({constant, {}, ValueType::kInt, floats.shape});
+}
+
+int64_t GraphBuilder::MaxElementsOfView(NodeId x) const {
+  return IsPacked(node(x)) ? kMaxWeights : kMaxElements;
+}
+
+NodeId GraphBuilder::AppendGiven(Node constant) {
+  if (IsReadOnDemand(constant)) given_weights_ += ElementCount(constant.shape);
+  return Append(std::move(constant));
+}
+
+NodeId GraphBuilder::AppendWeights(Node constant) {
+  const auto count = static_cast<double>(ElementCount(constant.shape));
+  const Recipe* recipe = constant.As<op::Constant>()->recipe.get();
+  const bool is_long = recipe != nullptr && recipe->steps > kMostRecipeSteps;
+  if (!CountFolding(0, count)) return kPlaceholder;
+  if (is_long && IsPacked(constant) && !IsFew(constant)) {
+    if (!CountFolding(count * sizeof(float), 0)) return kPlaceholder;
+    const Tensor codes = ReadCodes(constant, SelectAll(constant.shape));
+    std::vector<uint8_t> bytes(PackedBytes(recipe->encoding, ElementCount(constant.shape)));
+    PackCodes(codes.As<uint32_t>(), BitsOf(recipe->encoding), bytes.data());
+    return Append(PackedNode(
+        PackedTensor::Owning(recipe->encoding, constant.shape, std::move(bytes)), constant.type));
   }
-  return Append({std::move(constant), {}, type, std::move(shape)});
+  const bool is_kept = is_long || IsFew(constant);
+  const NodeId id = Append(std::move(constant));
+  return is_kept ? Unpacked(id) : id;
 }
 
 NodeId GraphBuilder::Pick(NodeId constant, int axis, const Ints& indices) {
   Shape result = shape(constant);
   if (!CountFolding(0, static_cast<double>(indices.size()))) return kPlaceholder;
-  Ints all(std::min(result[axis], std::ssize(indices) + 1));
-  std::iota(all.begin(), all.end(), 0);
-  if (indices == all) return constant;
+  if (indices == Consecutive(0, std::min(result[axis], std::ssize(indices) + 1))) return constant;
   result[axis] = std::ssize(indices);
   const NodeId picks = Integers(indices, {result[axis]});
-  if (!Check(CheckShape(result))) return kPlaceholder;
+  if (!Check(CheckShape(result, kMaxRank, MaxElementsOfView(constant)))) return kPlaceholder;
   return Fold({op::Gather{axis}, {constant, picks}, type(constant), std::move(result)}, 1);
 }
 
 NodeId GraphBuilder::BlockParameter(NodeId parameter, const Shape& grid) {
-  if (node(parameter).Is<op::Dequantize>()) parameter = Unpacked(parameter);
+  if (node(parameter).Is<op::Dequantize>()) {
+    parameter = AppendWeights(AsConstant(graph_, node(parameter)));
+  }
   parameter = RaiseRank(Map(ScalarOp::kToFloat, {parameter}), static_cast<int>(grid.size()));
   const auto fits = [](int64_t given, int64_t blocks) { return given == 1 || given == blocks; };
   if (!std::ranges::equal(node(parameter).shape, grid, fits)) {
     return Fail(absl::StrCat("the quantisation parameters ", ToString(shape(parameter)),
                              " do not fit the blocks ", ToString(grid)));
   }
-  const Tensor* values = ConstantValue(parameter);
-  if (values == nullptr || values->bytes.empty()) return parameter;
-  const auto words = values->As<int32_t>();
-  if (std::ranges::adjacent_find(words, std::not_equal_to()) != words.end()) return parameter;
+  if (IsPacked(node(parameter)) || !IsUniform(node(parameter))) return parameter;
   const Ints ones(grid.size(), 1);
   return Slice(parameter, Ints(grid.size(), 0), ones, ones);
 }
@@ -78,7 +131,7 @@ NodeId GraphBuilder::Dequantize(NodeId codes, NodeId scales, NodeId zero_points,
     Fail(absl::StrCat("blocks of ", ToString(block), " do not suit ", ToString(result)));
   }
   if (!ok()) return kPlaceholder;
-  if (node(codes).Is<op::Dequantize>()) codes = Unpacked(codes);
+  if (node(codes).Is<op::Dequantize>()) codes = AppendWeights(AsConstant(graph_, node(codes)));
   codes = Map(ScalarOp::kToFloat, {codes});
   const Shape grid = BlockGrid(result, block);
   scales = BlockParameter(scales, grid);
@@ -95,24 +148,32 @@ NodeId GraphBuilder::Dequantize(NodeId codes, NodeId scales, NodeId zero_points,
       {op::Dequantize{std::move(block)}, {codes, scales, zero_points}, ValueType::kFloat, result});
 }
 
-std::optional<NodeId> GraphBuilder::FoldPacked(const Node& node) {
+std::optional<NodeId> GraphBuilder::FoldWeights(const Node& node) {
   const NodeId first = node.operands[0];
-  const PackedTensor* packed = PackedValue(graph_[first]);
-  if (const auto* map = node.As<op::Map>(); map != nullptr && packed != nullptr) {
-    if (map->op == ScalarOp::kToFloat) return AppendPacked(*packed, ValueType::kFloat);
-    const bool are_halves = packed->encoding() != Encoding::kBfloat16;
+  if (const auto* map = node.As<op::Map>()) {
+    const Encoding encoding = EncodingOf(graph_[first]);
+    if (map->op == ScalarOp::kToFloat && encoding != Encoding::kFloat32) {
+      return Append({graph_[first].primitive, {}, ValueType::kFloat, node.shape});
+    }
+    const bool are_halves = encoding == Encoding::kFloat16 || IsInteger(encoding);
     if (map->op == ScalarOp::kRoundToHalf && are_halves) return first;
+    if (const std::optional<NodeId> dequantized = AsDequantize(*this, node)) return dequantized;
+  } else if (const PackedTensor* packed = PackedValue(graph_[first])) {
+    if (std::optional<PackedTensor> view = Restride(*packed, node)) {
+      Node constant = PackedNode(*std::move(view), node.type);
+      // Any other view is a constant of its own in a plan.
+      if (node.Is<op::Reshape>() && !IsFew(constant)) return Append(std::move(constant));
+      return AppendWeights(std::move(constant));
+    }
+  } else if (const std::optional<NodeId> moved = MoveQuantized(*this, node)) {
+    return moved;
   }
-  if (node.Is<op::Map>()) return AsDequantize(*this, node);
-  std::optional<PackedTensor> moved = MoveCodes(*this, node);
-  if (!moved) return MoveQuantized(*this, node);
-  // A view that shares its codes here is still written out in a plan.
-  const auto bytes = static_cast<double>(PackedBytes(moved->encoding(), ElementCount(node.shape)));
-  const bool is_copy = moved->storage().data() != packed->storage().data();
-  if (!CountFolding(is_copy || !node.Is<op::Reshape>() ? bytes : 0, is_copy ? bytes : 0)) {
-    return kPlaceholder;
-  }
-  return AppendPacked(*std::move(moved), node.type);
+  if (node.Is<op::Conv, op::MatMul, op::Pool, op::Scan>()) return std::nullopt;
+  Node constant = AsConstant(graph_, node);
+  if (node.type != ValueType::kFloat && !IsPacked(constant)) return std::nullopt;
+  if (!node.Is<op::Reduce>()) return AppendWeights(std::move(constant));
+  if (!CountFolding(0, static_cast<double>(ElementCount(shape(first))))) return kPlaceholder;
+  return Unpacked(Append(std::move(constant)));
 }
 
 }  // namespace kiln

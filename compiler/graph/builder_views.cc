@@ -36,7 +36,7 @@ NodeId GraphBuilder::Reshape(NodeId x, Shape shape) {
   Shape result = shape;
   const auto inferred = std::ranges::find(result, -1);
   if (inferred != result.end()) *inferred = 1;
-  if (!Check(CheckShape(result))) return kPlaceholder;
+  if (!Check(CheckShape(result, kMaxRank, MaxElementsOfView(x)))) return kPlaceholder;
   if (const int64_t known = ElementCount(result); inferred != result.end() && known != 0) {
     *inferred = elements / known;
   }
@@ -67,7 +67,7 @@ NodeId GraphBuilder::Slice(NodeId x, Ints start, Ints step, Shape shape, double 
       shape.size() != source.size()) {
     Fail(absl::StrCat("a slice of ", ToString(source), " needs a start, step and extent per axis"));
   }
-  if (!Check(CheckShape(shape))) return kPlaceholder;
+  if (!Check(CheckShape(shape, kMaxRank, MaxElementsOfView(x)))) return kPlaceholder;
   if (ElementCount(shape) == 0) return Emit({op::Slice{}, {x}, type(x), std::move(shape)});
   if (ElementCount(source) == 0) return Filled(fill, type(x), std::move(shape));
 

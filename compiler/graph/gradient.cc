@@ -52,12 +52,10 @@ void AddOuterProduct(Floats left, Floats right, float* matrix, int64_t row_strid
 
 class Backward {
  public:
-  Backward(const Graph& graph, const EvaluatedNode& evaluated, Floats gradient,
-           std::span<const std::span<float>> sums)
-      : graph_(graph),
-        node_(evaluated.node),
+  Backward(const EvaluatedNode& evaluated, Floats gradient, std::span<const std::span<float>> sums)
+      : shape_(evaluated.shape),
         operands_(evaluated.operands),
-        result_(evaluated.result.As<float>()),
+        result_(evaluated.result),
         gradient_(gradient),
         sums_(sums) {}
 
@@ -65,8 +63,8 @@ class Backward {
     for (size_t i = 0; i < sums_.size(); ++i) {
       if (sums_[i].empty()) continue;
       const std::array strides = {StridesOf(0), StridesOf(sums_.size() - 1), StridesOf(i),
-                                  BroadcastStrides(node_.shape)};
-      ForEachRow(node_.shape, strides, [&](const Row<4>& row) { AddMapRow(map.op, i, row); });
+                                  BroadcastStrides(shape_)};
+      ForEachRow(shape_, strides, [&](const Row<4>& row) { AddMapRow(map.op, i, row); });
     }
   }
 
@@ -77,21 +75,21 @@ class Backward {
   template <typename View>
   void operator()(const View& view) const {
     if constexpr (requires(Tensor& result) { Evaluate(view, Arguments(), result); }) {
-      const size_t moved = node_.Is<op::Gather>() ? 1 : sums_.size();
+      const size_t moved = std::is_same_v<View, op::Gather> ? 1 : sums_.size();
       std::vector<std::vector<int32_t>> numbers(moved);
       std::vector<Argument> arguments;
       std::vector<int32_t> firsts = {1};
       for (size_t i = 0; i < sums_.size(); ++i) {
-        const uint8_t* bytes = operands_[i]->bytes.data();
+        const uint8_t* bytes = operands_[i].bytes;
         if (i < moved) {
-          numbers[i].resize(ElementCount(ShapeOf(i)));
+          numbers[i].resize(ElementCount(OperandShape(i)));
           std::iota(numbers[i].begin(), numbers[i].end(), firsts.back());
           firsts.push_back(firsts.back() + static_cast<int32_t>(numbers[i].size()));
           bytes = reinterpret_cast<const uint8_t*>(numbers[i].data());
         }
-        arguments.push_back({ValueType::kInt, ShapeOf(i), bytes});
+        arguments.push_back({ValueType::kInt, OperandShape(i), bytes});
       }
-      Tensor sources = Tensor::Zeros(DataType::kInt32, node_.shape);
+      Tensor sources = Tensor::Zeros(DataType::kInt32, shape_);
       if constexpr (std::is_same_v<View, op::Slice>) {
         op::Slice unfilled = view;
         unfilled.fill = 0;
@@ -104,8 +102,8 @@ class Backward {
   }
 
   void operator()(const op::Conv& conv) const {
-    const int64_t channels = ShapeOf(0).back();
-    const int64_t outputs = node_.shape.back();
+    const int64_t channels = OperandShape(0).back();
+    const int64_t outputs = shape_.back();
     const int64_t group_channels = channels / conv.groups;
     const int64_t group_outputs = outputs / conv.groups;
     const std::vector<float> weights = Transposed(ValueOf(1), group_channels, outputs);
@@ -129,11 +127,11 @@ class Backward {
   }
 
   void operator()(const op::MatMul& /*matmul*/) const {
-    const int64_t depth = ShapeOf(0).back();
-    const int64_t columns = node_.shape.back();
+    const int64_t depth = OperandShape(0).back();
+    const int64_t columns = shape_.back();
     const std::vector<float> right = Transposed(ValueOf(1), depth, columns);
-    const Shape rows(node_.shape.begin(), node_.shape.end() - 1);
-    std::array strides = {StridesOf(0), StridesOf(1), BroadcastStrides(node_.shape)};
+    const Shape rows(shape_.begin(), shape_.end() - 1);
+    std::array strides = {StridesOf(0), StridesOf(1), BroadcastStrides(shape_)};
     strides[1][rows.size() - 1] = 0;
     ForEachRow(rows, strides, [&](const Row<3>& row) {
       for (int64_t i = 0; i < row.count; ++i) {
@@ -149,7 +147,7 @@ class Backward {
   }
 
   void operator()(const op::Reduce& reduce) const {
-    ForEachRow<2>(ShapeOf(0), {StridesOf(0), BroadcastStrides(node_.shape)},
+    ForEachRow<2>(OperandShape(0), {StridesOf(0), BroadcastStrides(shape_)},
                   [&](const Row<2>& row) {
                     for (int64_t i = 0; i < row.count; ++i)
                       AddTerm(reduce.op, row.Index(0, i), row.Index(1, i));
@@ -157,7 +155,7 @@ class Backward {
   }
 
   void operator()(const op::Pool& pool) const {
-    const int64_t channels = node_.shape.back();
+    const int64_t channels = shape_.back();
     ForEachTap(pool.window, [&](int64_t first, const Tap& tap) {
       for (int64_t c = 0; c < channels; ++c) {
         AddTerm(pool.op, tap.input_pixel * channels + c, first + c);
@@ -167,8 +165,8 @@ class Backward {
 
   // A term is part of every result from its own on.
   void operator()(const op::Scan& scan) const {
-    const int64_t stride = BroadcastStrides(node_.shape)[scan.axis];
-    const int64_t block = stride * node_.shape[scan.axis];
+    const int64_t stride = BroadcastStrides(shape_)[scan.axis];
+    const int64_t block = stride * shape_[scan.axis];
     for (int64_t first = 0; first < std::ssize(result_); first += block) {
       for (int64_t lane = first; lane < first + stride; ++lane) {
         float total = 0;
@@ -181,9 +179,12 @@ class Backward {
   }
 
  private:
-  const Shape& ShapeOf(size_t operand) const { return graph_[node_.operands[operand]].shape; }
-  Ints StridesOf(size_t operand) const { return BroadcastStrides(ShapeOf(operand)); }
-  Floats ValueOf(size_t operand) const { return operands_[operand]->As<float>(); }
+  const Shape& OperandShape(size_t operand) const { return operands_[operand].shape; }
+  Ints StridesOf(size_t operand) const { return BroadcastStrides(OperandShape(operand)); }
+  Floats ValueOf(size_t operand) const {
+    return {operands_[operand].As<float>(),
+            static_cast<size_t>(ElementCount(OperandShape(operand)))};
+  }
 
   static void AddFinite(float& sum, float term) { sum += std::isfinite(term) ? term : 0; }
 
@@ -195,7 +196,7 @@ class Backward {
       const int64_t at = row.Index(3, i);
       float slope = 0;
       if (op == kSelect) {
-        slope = (operands_[0]->As<int32_t>()[row.Index(0, i)] != 0) == (operand == 1) ? 1 : 0;
+        slope = (operands_[0].As<int32_t>()[row.Index(0, i)] != 0) == (operand == 1) ? 1 : 0;
       } else {
         slope = Slope(op, operand == 1, x[row.Index(0, i)], y[row.Index(1, i)], result_[at]);
       }
@@ -215,9 +216,9 @@ class Backward {
   // Calls visit(the first element of an output pixel, tap).
   template <typename Visit>
   void ForEachTap(const Window& window, Visit visit) const {
-    WindowWalker(window, ShapeOf(0), node_.shape)
+    WindowWalker(window, OperandShape(0), shape_)
         .ForEachPixel([&](int64_t pixel, std::span<const Tap> taps) {
-          for (const Tap& tap : taps) visit(pixel * node_.shape.back(), tap);
+          for (const Tap& tap : taps) visit(pixel * shape_.back(), tap);
         });
   }
 
@@ -229,9 +230,8 @@ class Backward {
     AddFinite(sums_[0][term], gradient_[total] * slope);
   }
 
-  const Graph& graph_;
-  const Node& node_;
-  const std::span<const Tensor* const> operands_;
+  const Shape& shape_;
+  const Arguments operands_;
   const Floats result_;
   const Floats gradient_;
   const std::span<const std::span<float>> sums_;
@@ -239,10 +239,10 @@ class Backward {
 
 }  // namespace
 
-void AddGradients(const Graph& graph, const EvaluatedNode& evaluated,
-                  std::span<const float> gradient, std::span<const std::span<float>> sums) {
+void AddGradients(const EvaluatedNode& evaluated, std::span<const float> gradient,
+                  std::span<const std::span<float>> sums) {
   if (std::ranges::all_of(sums, &std::span<float>::empty)) return;
-  std::visit(Backward(graph, evaluated, gradient, sums), evaluated.node.primitive);
+  std::visit(Backward(evaluated, gradient, sums), evaluated.primitive);
 }
 
 }  // namespace kiln

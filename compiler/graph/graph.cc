@@ -52,9 +52,7 @@ std::string Describe(const Node& node) {
   if (const auto* constant = node.As<op::Constant>(); constant && ElementCount(node.shape) == 1) {
     absl::StrAppend(&text, " ", FirstElement(*constant->tensor));
   }
-  if (const PackedTensor* packed = PackedValue(node)) {
-    absl::StrAppend(&text, " ", Name(packed->encoding()));
-  }
+  if (EncodingOf(node) != Encoding::kFloat32) absl::StrAppend(&text, " ", Name(EncodingOf(node)));
   if (!node.origin.empty()) absl::StrAppend(&text, "  # ", node.origin);
   return text;
 }
@@ -101,8 +99,19 @@ const PackedTensor* PackedValue(const Node& node) {
   return constant == nullptr ? nullptr : constant->packed.get();
 }
 
+Encoding EncodingOf(const Node& node) {
+  const auto* constant = node.As<op::Constant>();
+  if (constant == nullptr || constant->tensor) return Encoding::kFloat32;
+  return constant->packed ? constant->packed->encoding() : constant->recipe->encoding;
+}
+
 bool IsPacked(const Node& node) {
-  return node.Is<op::Dequantize>() || PackedValue(node) != nullptr;
+  return node.Is<op::Dequantize>() || EncodingOf(node) != Encoding::kFloat32;
+}
+
+bool IsReadOnDemand(const Node& node) {
+  const auto* constant = node.As<op::Constant>();
+  return constant != nullptr ? !constant->tensor : node.Is<op::Dequantize>();
 }
 
 Shape BlockGrid(const Shape& shape, const Ints& block) {

@@ -24,9 +24,6 @@ struct NodeId {
   auto operator<=>(const NodeId&) const = default;
 };
 
-// One number per axis, or a list of axes.
-using Ints = std::vector<int64_t>;
-
 // A window sliding over the spatial axes of [batch, spatial..., channels]. Output position p reads
 // p * stride - pad_before + tap * dilation; positions outside the input take no part.
 struct Window {
@@ -34,6 +31,8 @@ struct Window {
 
   bool operator==(const Window&) const = default;
 };
+
+struct Recipe;
 
 namespace op {
 
@@ -44,13 +43,14 @@ struct State {
   // If it has one, the model's other entry points may read and change it between runs.
   std::string shared_name;
 };
-// One of the two is set.
+// One of the three is set. graph/constants.h reads any.
 struct Constant {
   // It has the HostTypeOf the node's type, and a bool is 0 or 1. Only the bytes count: the node has
   // the shape.
   std::shared_ptr<const Tensor> tensor;
-  // Floats or ints, in the node's shape. Never a single one.
+  // These two are weights: floats or ints, in the node's shape. Never a single one.
   std::shared_ptr<const PackedTensor> packed;
+  std::shared_ptr<const Recipe> recipe;
 };
 
 // Quantised weights: (code - zero point) * scale. Operands: the codes, scales and zero points, all
@@ -140,6 +140,18 @@ struct Node {
   int rank() const { return static_cast<int>(shape.size()); }
 };
 
+// Weights that were folded from others, and are computed whenever a part of them is read.
+struct Recipe {
+  // A view or, if it gives floats, a Map, a Reduce or a Dequantize.
+  Primitive primitive;
+  // All op::Constants.
+  std::vector<Node> operands;
+  // How a plan stores the result.
+  Encoding encoding = Encoding::kFloat32;
+  // How many recipes an element passes through, this one included.
+  int steps = 1;
+};
+
 // An input or output as the caller sees it. The node has the ValueTypeOf `type`, and its values fit
 // that. After Simplify, an int stands for a long and a float for a double.
 struct Port {
@@ -197,11 +209,15 @@ DataType HostTypeOf(ValueType type);
 // The first element of such a tensor. A long beyond 2^53 is rounded.
 double FirstElement(const Tensor& tensor);
 
-// Null unless the node is a packed op::Constant.
+// Null unless the node is an op::Constant in that form.
 const PackedTensor* PackedValue(const Node& node);
-// Whether the node is weights that only a kernel's load unpacks: a packed op::Constant or an
-// op::Dequantize.
+// kFloat32 for any node but an op::Constant with a narrow encoding.
+Encoding EncodingOf(const Node& node);
+// Whether the node is weights that only a kernel's load unpacks: an op::Constant with a narrow
+// encoding or an op::Dequantize.
 bool IsPacked(const Node& node);
+// Whether the node is weights that have no tensor in memory: those, or many floats.
+bool IsReadOnDemand(const Node& node);
 // The blocks along each axis.
 Shape BlockGrid(const Shape& shape, const Ints& block);
 // Weights with more scales or zero points than this allows are held as floats.

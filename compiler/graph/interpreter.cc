@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/graph/constants.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/large_weights.h"
 #include "plan_format/support/status_macros.h"
@@ -57,16 +58,8 @@ Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor
   return result;
 }
 
-Tensor Unpack(const Graph& graph, const Node& node) {
-  if (const PackedTensor* packed = PackedValue(node)) return packed->Unpack(HostTypeOf(node.type));
-  const auto codes = EvaluateConstant(graph, graph[node.operands[0]]);
-  const auto scales = EvaluateConstant(graph, graph[node.operands[1]]);
-  const auto zero_points = EvaluateConstant(graph, graph[node.operands[2]]);
-  return EvaluateNode(graph, node, std::array{codes.get(), scales.get(), zero_points.get()});
-}
-
 std::shared_ptr<const Tensor> EvaluateConstant(const Graph& graph, const Node& node) {
-  if (IsPacked(node)) return std::make_shared<Tensor>(Unpack(graph, node));
+  if (IsReadOnDemand(node)) return std::make_shared<Tensor>(ReadWhole(AsConstant(graph, node)));
   return std::get<op::Constant>(node.primitive).tensor;
 }
 

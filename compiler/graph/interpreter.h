@@ -15,9 +15,8 @@ namespace kiln {
 // bytes of `operands` count: `graph` has their shapes.
 Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor* const> operands);
 
-// The value of a node that IsPacked.
-Tensor Unpack(const Graph& graph, const Node& node);
-// The value of an op::Constant or an op::Dequantize. What is packed is unpacked anew by each call.
+// The value of an op::Constant or an op::Dequantize. One that IsReadOnDemand is read anew by
+// each call.
 std::shared_ptr<const Tensor> EvaluateConstant(const Graph& graph, const Node& node);
 
 class Interpreter {
@@ -29,7 +28,7 @@ class Interpreter {
 
   // Takes and returns tensors with the ports' types, and carries states over to the next call.
   // OutOfRange if a check fails. `observer`, if set, sees every node's value, and may change its
-  // elements. It sees large packed weights where they are used, in parts.
+  // elements. It sees large weights where they are used, in parts.
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           const Observer& observer = {});
 

@@ -12,7 +12,7 @@ absl::Status CheckModelBytes(uint64_t bytes) {
       absl::StrCat("the model has ", bytes, " bytes, over the limit of ", kMaxModelBytes));
 }
 
-absl::Status CheckShape(const Shape& shape, int max_rank) {
+absl::Status CheckShape(const Shape& shape, int max_rank, int64_t max_elements) {
   if (std::ssize(shape) > max_rank) {
     return absl::ResourceExhaustedError(
         absl::StrCat("a tensor has rank ", shape.size(), ", over the limit of ", max_rank));
@@ -23,9 +23,9 @@ absl::Status CheckShape(const Shape& shape, int max_rank) {
       return absl::InvalidArgumentError(
           absl::StrCat("the shape ", ToString(shape), " has a negative extent"));
     }
-    if (extent > kMaxElements / elements) {
+    if (extent > max_elements / elements) {
       return absl::ResourceExhaustedError(absl::StrCat(
-          "the shape ", ToString(shape), " is over the limit of ", kMaxElements, " elements"));
+          "the shape ", ToString(shape), " is over the limit of ", max_elements, " elements"));
     }
     elements *= std::max<int64_t>(extent, 1);
   }

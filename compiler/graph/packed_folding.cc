@@ -54,35 +54,29 @@ Ints SourceBlocks(int64_t extent, int64_t block, int64_t old_block, int64_t star
 // Blocks of `to` that each lie within one block of `from`.
 Ints BlockAfterReshape(const Shape& from, const Ints& block, const Shape& to) {
   Ints result(to.size(), 1);
-  for (size_t i = from.size(), j = to.size(); true;) {
-    while (i > 0 && from[i - 1] == 1) --i;
-    while (j > 0 && to[j - 1] == 1) --j;
-    if (i == 0) return result;
-    // The fewest inner axes of each shape that hold the same elements.
-    const size_t from_end = i;
-    const size_t to_end = j;
-    for (int64_t before = from[--i], after = to[--j]; before != after;) {
-      if (before < after) {
-        before *= from[--i];
-      } else {
-        after *= to[--j];
-      }
-    }
-    if (from_end == i + 1 && to_end == j + 1) {
-      result[j] = block[i];
+  for (auto [old_axes, new_axes] : MatchAxes(from, to)) {
+    const auto trim = [](Interval& axes, const Shape& shape) {
+      while (shape[axes.begin] == 1) ++axes.begin;
+      while (shape[axes.end - 1] == 1) --axes.end;
+    };
+    trim(old_axes, from);
+    trim(new_axes, to);
+    if (old_axes.size() == 1 && new_axes.size() == 1) {
+      result[new_axes.begin] = block[old_axes.begin];
       continue;
     }
     // Their elements share a block in runs of this length.
     int64_t run = 1;
-    for (size_t axis = from_end; axis-- > i;) {
+    for (int64_t axis = old_axes.end; axis-- > old_axes.begin;) {
       run *= std::gcd(block[axis], from[axis]);
       if (block[axis] < from[axis]) break;
     }
-    for (size_t axis = to_end; axis-- > j; run /= to[axis]) {
+    for (int64_t axis = new_axes.end; axis-- > new_axes.begin; run /= to[axis]) {
       result[axis] = std::gcd(run, to[axis]);
       if (result[axis] < to[axis]) break;
     }
   }
+  return result;
 }
 
 std::optional<NodeId> ReshapeQuantized(GraphBuilder& b, Quantized x, const Shape& to) {
@@ -96,6 +90,11 @@ std::optional<NodeId> ReshapeQuantized(GraphBuilder& b, Quantized x, const Shape
   for (NodeId& parameter : x.parameters) {
     if (SoleValue(b, parameter)) {
       parameter = b.Reshape(parameter, {});
+      continue;
+    }
+    if (ElementCount(b.shape(parameter)) == blocks &&
+        b.shape(parameter) == BlockGrid(from, x.block)) {
+      parameter = b.Reshape(parameter, grid);
       continue;
     }
     const Ints strides = BroadcastStrides(b.shape(parameter));
@@ -193,36 +192,11 @@ std::optional<Quantized> AsUnscaled(GraphBuilder& b, NodeId id) {
   if (const std::optional<Quantized> x = TakeApart(b, id)) {
     return SoleValue(b, x->parameters[0]) == 1 ? x : std::nullopt;
   }
-  const PackedTensor* packed = PackedValue(b.node(id));
-  if (packed == nullptr || !IsInteger(packed->encoding())) return std::nullopt;
+  if (!IsInteger(EncodingOf(b.node(id)))) return std::nullopt;
   return Quantized{id, {b.Scalar(1), b.Scalar(0)}, b.shape(id)};
 }
 
 }  // namespace
-
-std::optional<PackedTensor> MoveCodes(const GraphBuilder& b, const Node& view) {
-  const PackedTensor* x = PackedValue(b.node(view.operands[0]));
-  if (x == nullptr) return std::nullopt;
-  if (view.Is<op::Reshape>()) return x->Reshaped(view.shape);
-  if (const auto* transpose = view.As<op::Transpose>()) {
-    return x->Transposed(transpose->permutation);
-  }
-  if (const auto* slice = view.As<op::Slice>()) {
-    return x->Sliced(slice->start, slice->step, view.shape, slice->fill);
-  }
-  if (const auto* gather = view.As<op::Gather>(); gather && b.ConstantValue(view.operands[1])) {
-    return x->Gathered(gather->axis, ClampedIndices(b, view)).Reshaped(view.shape);
-  }
-  const auto* concat = view.As<op::Concat>();
-  if (concat == nullptr) return std::nullopt;
-  std::vector<PackedTensor> parts;
-  for (const NodeId operand : view.operands) {
-    const PackedTensor* part = PackedValue(b.node(operand));
-    if (part == nullptr || part->encoding() != x->encoding()) return std::nullopt;
-    parts.push_back(*part);
-  }
-  return PackedTensor::Concatenated(parts, concat->axis, view.shape);
-}
 
 std::optional<NodeId> MoveQuantized(GraphBuilder& b, const Node& view) {
   const std::optional<Quantized> x = TakeApart(b, view.operands[0]);

@@ -10,9 +10,6 @@ namespace kiln {
 // Each takes a node that is about to be folded, and gives nothing if its value has to be computed
 // from unpacked operands.
 
-// A view of packed constants of one encoding, as their codes in another order.
-std::optional<PackedTensor> MoveCodes(const GraphBuilder& b, const Node& view);
-
 // A view of op::Dequantize nodes, as one such node of the views of their operands.
 std::optional<NodeId> MoveQuantized(GraphBuilder& b, const Node& view);
 

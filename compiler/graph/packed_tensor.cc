@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <cmath>
+#include <cstring>
+#include <type_traits>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -21,7 +22,8 @@ struct EncodingTraits {
 };
 
 // In the order of Encoding.
-constexpr auto kEncodings = std::to_array<EncodingTraits>({{"float16", 16, 0},
+constexpr auto kEncodings = std::to_array<EncodingTraits>({{"float32", 32, 0},
+                                                           {"float16", 16, 0},
                                                            {"bfloat16", 16, 0},
                                                            {"int8", 8, -128},
                                                            {"uint8", 8, 0},
@@ -30,59 +32,33 @@ constexpr auto kEncodings = std::to_array<EncodingTraits>({{"float16", 16, 0},
                                                            {"int2", 2, -2},
                                                            {"uint2", 2, 0}});
 
-inline uint32_t ReadCode(const uint8_t* bytes, int bits, int64_t index) {
-  if (bits == 16) return bytes[2 * index] | bytes[2 * index + 1] << 8;
-  const int64_t bit = index * bits;
-  return bytes[bit >> 3] >> (bit & 7) & ((1U << bits) - 1);
-}
+template <int kBits>
+using Bits = std::integral_constant<int, kBits>;
 
-inline void WriteCode(uint8_t* bytes, int bits, int64_t index, uint32_t code) {
-  if (bits == 16) {
-    bytes[2 * index] = static_cast<uint8_t>(code);
-    bytes[2 * index + 1] = static_cast<uint8_t>(code >> 8);
-    return;
-  }
-  const int64_t bit = index * bits;
-  uint8_t& byte = bytes[bit >> 3];
-  byte = static_cast<uint8_t>((byte & ~(((1U << bits) - 1) << (bit & 7))) | code << (bit & 7));
-}
-
-inline float NumberOfCode(Encoding encoding, uint32_t code) {
-  if (encoding == Encoding::kFloat16) return HalfToFloat(code);
-  if (encoding == Encoding::kBfloat16) return std::bit_cast<float>(code << 16);
-  const int least = LeastOf(encoding);
-  return static_cast<float>((static_cast<int>(code) ^ -least) + least);
-}
-
-std::optional<uint32_t> CodeOfNumber(Encoding encoding, double number) {
-  uint32_t code = std::bit_cast<uint32_t>(static_cast<float>(number)) >> 16;
-  if (encoding == Encoding::kFloat16) code = FloatToHalf(static_cast<float>(number));
-  if (IsInteger(encoding)) code = SaturateToInt(number) & ((1U << BitsOf(encoding)) - 1);
-  return NumberOfCode(encoding, code) == number ? std::optional(code) : std::nullopt;
-}
-
-std::vector<uint8_t> RoomForCodes(Encoding encoding, const Shape& shape) {
-  return std::vector<uint8_t>(PackedBytes(encoding, ElementCount(shape)));
-}
-
-// Calls visit(from, to) with each element's position under two sets of strides. A narrow strip of
-// columns at a time reads few enough lines of a transposed tensor to keep them in cache.
+// Calls `visit` with the number as a Bits, so that its loops are compiled for each width.
 template <typename Visit>
-void ForEachPosition(const Shape& shape, const std::array<Ints, 2>& strides, Visit visit) {
-  constexpr int64_t kColumnsInStrip = 64;
-  if (ElementCount(shape) == 0) return;
-  if (shape.empty()) return visit(0, 0);
-  const int64_t columns = shape.back();
-  const int64_t width = strides[0].back() > 1 ? kColumnsInStrip : columns;
-  Shape strip = shape;
-  for (int64_t column = 0; column < columns; column += width) {
-    strip.back() = std::min(width, columns - column);
-    const int64_t from = column * strides[0].back();
-    const int64_t to = column * strides[1].back();
-    ForEachRow<2>(strip, strides, [from, to, visit](const Row<2> row) {
-      for (int64_t i = 0; i < row.count; ++i) visit(from + row.Index(0, i), to + row.Index(1, i));
-    });
+void WithBits(int bits, Visit visit) {
+  if (bits == 32) return visit(Bits<32>());
+  if (bits == 16) return visit(Bits<16>());
+  if (bits == 8) return visit(Bits<8>());
+  if (bits == 4) return visit(Bits<4>());
+  visit(Bits<2>());
+}
+
+template <int kBits>
+uint32_t ReadCode(Bits<kBits> /*bits*/, const uint8_t* bytes, int64_t index) {
+  if constexpr (kBits < 8) {
+    return bytes[index * kBits >> 3] >> (index * kBits & 7) & ((1U << kBits) - 1);
+  } else {
+    uint32_t code = 0;
+    std::memcpy(&code, bytes + index * (kBits / 8), kBits / 8);
+    return code;
   }
+}
+
+float NumberOf(Encoding encoding, uint32_t code) {
+  DecodeInPlace(encoding, DataType::kFloat32, {&code, 1});
+  return std::bit_cast<float>(code);
 }
 
 // Unset if `to` joins axes that do not follow each other in memory.
@@ -109,6 +85,7 @@ int LeastOf(Encoding encoding) { return kEncodings[static_cast<size_t>(encoding)
 std::string Name(Encoding encoding) { return kEncodings[static_cast<size_t>(encoding)].name; }
 
 std::optional<Encoding> EncodingOf(DataType type) {
+  if (type == DataType::kFloat32) return Encoding::kFloat32;
   if (type == DataType::kFloat16) return Encoding::kFloat16;
   if (type == DataType::kInt8) return Encoding::kInt8;
   if (type == DataType::kUint8) return Encoding::kUint8;
@@ -116,6 +93,41 @@ std::optional<Encoding> EncodingOf(DataType type) {
 }
 
 int64_t PackedBytes(Encoding encoding, int64_t count) { return (count * BitsOf(encoding) + 7) / 8; }
+
+std::optional<uint32_t> CodeOf(Encoding encoding, double number) {
+  auto code = std::bit_cast<uint32_t>(static_cast<float>(number));
+  if (encoding == Encoding::kFloat32) return code;
+  if (encoding == Encoding::kFloat16) code = FloatToHalf(static_cast<float>(number));
+  if (encoding == Encoding::kBfloat16) code >>= 16;
+  if (IsInteger(encoding)) code = SaturateToInt(number) & ((1U << BitsOf(encoding)) - 1);
+  return NumberOf(encoding, code) == number ? std::optional(code) : std::nullopt;
+}
+
+void DecodeInPlace(Encoding encoding, DataType type, std::span<uint32_t> codes) {
+  const auto replace = [codes](auto number_of) {
+    for (uint32_t& code : codes) code = std::bit_cast<uint32_t>(number_of(code));
+  };
+  const auto integer = [least = LeastOf(encoding)](uint32_t code) {
+    return (static_cast<int32_t>(code) ^ -least) + least;
+  };
+  if (encoding == Encoding::kFloat16) replace([](uint32_t code) { return HalfToFloat(code); });
+  if (encoding == Encoding::kBfloat16) replace([](uint32_t code) { return code << 16; });
+  if (!IsInteger(encoding)) return;
+  if (type == DataType::kInt32) return replace(integer);
+  replace([integer](uint32_t code) { return static_cast<float>(integer(code)); });
+}
+
+void PackCodes(std::span<const uint32_t> codes, int bits, uint8_t* to) {
+  WithBits(bits, [codes, to]<int kBits>(Bits<kBits>) {
+    if constexpr (kBits < 8) {
+      std::fill_n(to, (codes.size() * kBits + 7) / 8, 0);
+      for (size_t i = 0; i < codes.size(); ++i) to[i * kBits / 8] |= codes[i] << i * kBits % 8;
+    } else {
+      for (size_t i = 0; i < codes.size(); ++i)
+        std::memcpy(to + i * kBits / 8, &codes[i], kBits / 8);
+    }
+  });
+}
 
 PackedTensor::PackedTensor(Encoding encoding, Shape shape, std::span<const uint8_t> bytes,
                            std::shared_ptr<const void> owner)
@@ -138,67 +150,54 @@ bool PackedTensor::IsRowMajor() const {
   return first_ == 0 && strides_ == BroadcastStrides(shape_);
 }
 
-uint32_t PackedTensor::CodeAt(int64_t position) const {
+float PackedTensor::At(int64_t position) const {
   int64_t index = first_;
   for (size_t axis = shape_.size(); axis-- > 0; position /= shape_[axis]) {
     index += position % shape_[axis] * strides_[axis];
   }
-  return ReadCode(bytes_.data(), BitsOf(encoding_), index);
+  uint32_t code = 0;
+  WithBits(BitsOf(encoding_), [&](auto bits) { code = ReadCode(bits, bytes_.data(), index); });
+  return NumberOf(encoding_, code);
 }
 
-float PackedTensor::At(int64_t position) const { return NumberOfCode(encoding_, CodeAt(position)); }
+Tensor PackedTensor::ReadCodes(const Selection& selection) const {
+  const size_t outer = std::max<size_t>(selection.size(), 1) - 1;
+  const Ints rows = OffsetsOf(std::span(selection).first(outer), strides_);
+  const Ints columns =
+      OffsetsOf(std::span(selection).subspan(outer), std::span(strides_).subspan(outer));
+  // A narrow strip of columns at a time reads few enough lines of a transposed tensor to keep them
+  // in cache.
+  constexpr size_t kColumnsInStrip = 16;
+  const size_t width = outer > 0 && strides_.back() > 1 ? kColumnsInStrip : columns.size();
+  Tensor codes = Tensor::Zeros(DataType::kUint32, ShapeOf(selection));
+  WithBits(BitsOf(encoding_), [&, bytes = bytes_.data(), first = first_](auto bits) {
+    for (size_t left = 0; left < columns.size(); left += width) {
+      const auto strip = std::span(columns).subspan(left, std::min(width, columns.size() - left));
+      for (size_t row = 0; row < rows.size(); ++row) {
+        uint32_t* to = &codes.As<uint32_t>()[row * columns.size() + left];
+        for (const int64_t column : strip)
+          *to++ = ReadCode(bits, bytes, first + rows[row] + column);
+      }
+    }
+  });
+  return codes;
+}
 
 Tensor PackedTensor::Unpack(DataType type) const {
-  Tensor result = Tensor::Zeros(type, shape_);
-  const auto fill = [&]<typename T>(T* numbers) {
-    ForEachPosition(shape_, {strides_, BroadcastStrides(shape_)},
-                    [numbers, bytes = bytes_.data(), bits = BitsOf(encoding_), first = first_,
-                     encoding = encoding_](int64_t from, int64_t to) {
-                      const uint32_t code = ReadCode(bytes, bits, first + from);
-                      numbers[to] = static_cast<T>(NumberOfCode(encoding, code));
-                    });
-  };
-  if (type == DataType::kFloat32) {
-    fill(result.As<float>().data());
-  } else {
-    fill(result.As<int32_t>().data());
-  }
-  return result;
+  if (ElementCount(shape_) == 0) return Tensor::Zeros(type, shape_);
+  Tensor numbers = ReadCodes(SelectAll(shape_));
+  DecodeInPlace(encoding_, type, numbers.As<uint32_t>());
+  numbers.type = type;
+  return numbers;
 }
 
-float PackedTensor::LargestMagnitude() const {
-  float largest = 0;
-  ForEachPosition(shape_, {strides_, strides_}, [&](int64_t from, int64_t /*to*/) {
-    const uint32_t code = ReadCode(bytes_.data(), BitsOf(encoding_), first_ + from);
-    largest = std::max(largest, std::abs(NumberOfCode(encoding_, code)));
-  });
-  return largest;
-}
-
-void PackedTensor::CopyCodes(uint8_t* to, const Strides& strides, int64_t first,
-                             uint32_t flip) const {
-  ForEachPosition(shape_, {strides_, strides},
-                  [=, bytes = bytes_.data(), bits = BitsOf(encoding_), start = first_](
-                      int64_t source, int64_t target) {
-                    const uint32_t code = ReadCode(bytes, bits, start + source);
-                    WriteCode(to, bits, first + target, code ^ flip);
-                  });
-}
-
-void PackedTensor::WriteUnsigned(const Shape& extents, uint8_t* to) const {
-  CopyCodes(to, BroadcastStrides(extents), 0, -LeastOf(encoding_));
-}
-
-PackedTensor PackedTensor::Reshaped(const Shape& shape) const {
-  if (std::optional<Ints> strides = StridesAfterReshape(shape_, strides_, shape)) {
-    PackedTensor view = *this;
-    view.shape_ = shape;
-    view.strides_ = *std::move(strides);
-    return view;
-  }
-  std::vector<uint8_t> codes = RoomForCodes(encoding_, shape);
-  CopyCodes(codes.data(), BroadcastStrides(shape_), 0);
-  return Owning(encoding_, shape, std::move(codes));
+std::optional<PackedTensor> PackedTensor::Reshaped(const Shape& shape) const {
+  std::optional<Ints> strides = StridesAfterReshape(shape_, strides_, shape);
+  if (!strides) return std::nullopt;
+  PackedTensor view = *this;
+  view.shape_ = shape;
+  view.strides_ = *std::move(strides);
+  return view;
 }
 
 PackedTensor PackedTensor::Transposed(std::span<const int64_t> permutation) const {
@@ -211,58 +210,26 @@ PackedTensor PackedTensor::Transposed(std::span<const int64_t> permutation) cons
 }
 
 std::optional<PackedTensor> PackedTensor::Sliced(std::span<const int64_t> start,
-                                                 std::span<const int64_t> step, const Shape& shape,
-                                                 double fill) const {
-  const Strides result_strides = BroadcastStrides(shape);
-  PackedTensor inside = *this;
-  int64_t corner = 0;
+                                                 std::span<const int64_t> step,
+                                                 const Shape& shape) const {
+  PackedTensor view = *this;
+  view.shape_ = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    const auto [begin, end] = InsideInterval(start[axis], step[axis], shape[axis], shape_[axis]);
-    inside.shape_[axis] = end - begin;
-    inside.first_ += (start[axis] + begin * step[axis]) * strides_[axis];
-    inside.strides_[axis] = end - begin > 1 ? strides_[axis] * step[axis] : 0;
-    corner += begin * result_strides[axis];
-  }
-  if (inside.shape_ == shape) return inside;
-  const std::optional<uint32_t> outside = CodeOfNumber(encoding_, fill);
-  if (!outside) return std::nullopt;
-  std::vector<uint8_t> codes = RoomForCodes(encoding_, shape);
-  for (int64_t i = ElementCount(shape); *outside != 0 && i-- > 0;) {
-    WriteCode(codes.data(), BitsOf(encoding_), i, *outside);
-  }
-  inside.CopyCodes(codes.data(), result_strides, corner);
-  return Owning(encoding_, shape, std::move(codes));
-}
-
-PackedTensor PackedTensor::Gathered(int axis, std::span<const int64_t> indices) const {
-  Shape shape = shape_;
-  shape[axis] = std::ssize(indices);
-  const int64_t blocks = ElementCount({shape.begin(), shape.begin() + axis});
-  const int64_t item = ElementCount({shape.begin() + axis + 1, shape.end()});
-  std::vector<uint8_t> codes = RoomForCodes(encoding_, shape);
-  int64_t to = 0;
-  for (int64_t block = 0; block < blocks; ++block) {
-    for (const int64_t index : indices) {
-      const int64_t from = (block * shape_[axis] + index) * item;
-      for (int64_t i = 0; i < item; ++i) {
-        WriteCode(codes.data(), BitsOf(encoding_), to++, CodeAt(from + i));
-      }
+    if (InsideInterval(start[axis], step[axis], shape[axis], shape_[axis]).size() < shape[axis]) {
+      return std::nullopt;
     }
+    view.first_ += start[axis] * strides_[axis];
+    view.strides_[axis] = shape[axis] > 1 ? strides_[axis] * step[axis] : 0;
   }
-  return Owning(encoding_, std::move(shape), std::move(codes));
+  return view;
 }
 
-PackedTensor PackedTensor::Concatenated(std::span<const PackedTensor> parts, int axis,
-                                        const Shape& shape) {
-  const Encoding encoding = parts.front().encoding_;
-  const Strides strides = BroadcastStrides(shape);
-  std::vector<uint8_t> codes = RoomForCodes(encoding, shape);
-  int64_t offset = 0;
-  for (const PackedTensor& part : parts) {
-    part.CopyCodes(codes.data(), strides, offset * strides[axis]);
-    offset += part.shape_[axis];
-  }
-  return Owning(encoding, shape, std::move(codes));
+PackedTensor PackedTensor::InStorageOrder() const {
+  Ints axes = Consecutive(0, std::ssize(shape_));
+  std::ranges::sort(axes, std::greater(), [&](int64_t axis) {
+    return shape_[axis] == 1 ? INT64_MAX : std::abs(strides_[axis]);
+  });
+  return Transposed(axes);
 }
 
 }  // namespace kiln

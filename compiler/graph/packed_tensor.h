@@ -7,12 +7,23 @@
 #include <string>
 #include <vector>
 
+#include "compiler/graph/selection.h"
 #include "plan_format/plan/tensor.h"
 
 namespace kiln {
 
-// How a number is held in fewer than 32 bits. Those bits are its code.
-enum class Encoding : uint8_t { kFloat16, kBfloat16, kInt8, kUint8, kInt4, kUint4, kInt2, kUint2 };
+// How weights are stored. A number's bits are its code. All but kFloat32 are narrow.
+enum class Encoding : uint8_t {
+  kFloat32,
+  kFloat16,
+  kBfloat16,
+  kInt8,
+  kUint8,
+  kInt4,
+  kUint4,
+  kInt2,
+  kUint2
+};
 
 int BitsOf(Encoding encoding);
 bool IsInteger(Encoding encoding);
@@ -20,13 +31,21 @@ bool IsInteger(Encoding encoding);
 int LeastOf(Encoding encoding);
 // "bfloat16", "int4".
 std::string Name(Encoding encoding);
-// Unset if the type takes 32 bits or more on the GPU.
+// Unset if tensors of the type are not held as their codes.
 std::optional<Encoding> EncodingOf(DataType type);
 // What so many codes take, side by side.
 int64_t PackedBytes(Encoding encoding, int64_t count);
 
-// A strided view of codes that never change. Copies share them, and so do transposes, slices and
-// most reshapes. The first code of a byte is in its lowest bits.
+// Unset if the encoding has no such number.
+std::optional<uint32_t> CodeOf(Encoding encoding, double number);
+// Replaces each code with the bits of its number, as a kFloat32 or a kInt32. A float holds each
+// number exactly.
+void DecodeInPlace(Encoding encoding, DataType type, std::span<uint32_t> codes);
+// Writes codes of so many bits side by side. The rest of the last byte is zeros.
+void PackCodes(std::span<const uint32_t> codes, int bits, uint8_t* to);
+
+// A strided view of codes that never change, mostly in a model's file. Copies and views share them.
+// The first code of a byte is in its lowest bits, and nothing need be aligned.
 class PackedTensor {
  public:
   // `bytes` holds the codes in row-major order, and has at least PackedBytes of them. `owner` keeps
@@ -44,38 +63,28 @@ class PackedTensor {
   // Whether the storage starts with its codes, in row-major order.
   bool IsRowMajor() const;
 
-  // The number at a row-major position. A float holds each exactly.
+  // The number at a row-major position.
   float At(int64_t position) const;
+  // The selected codes, each in an element of a kUint32 tensor.
+  Tensor ReadCodes(const Selection& selection) const;
   // All the numbers, as kFloat32 or kInt32.
   Tensor Unpack(DataType type) const;
-  float LargestMagnitude() const;
-  // Writes the codes over zeros, as the corner of a row-major tensor of `extents`. Integers are
-  // written as their distance from LeastOf.
-  void WriteUnsigned(const Shape& extents, uint8_t* to) const;
 
-  // These take what GraphBuilder has checked, and no result is empty.
-  PackedTensor Reshaped(const Shape& shape) const;
+  // These take what GraphBuilder has checked, and no result is empty. It is unset if no strides
+  // describe it.
+  std::optional<PackedTensor> Reshaped(const Shape& shape) const;
   PackedTensor Transposed(std::span<const int64_t> permutation) const;
-  // As op::Slice. Unset if it needs a fill that has no code.
+  // As op::Slice.
   std::optional<PackedTensor> Sliced(std::span<const int64_t> start, std::span<const int64_t> step,
-                                     const Shape& shape, double fill) const;
-  // The indices lie inside the axis.
-  PackedTensor Gathered(int axis, std::span<const int64_t> indices) const;
-  // The parts have one encoding.
-  static PackedTensor Concatenated(std::span<const PackedTensor> parts, int axis,
-                                   const Shape& shape);
+                                     const Shape& shape) const;
+  // The transpose that is quickest to read.
+  PackedTensor InStorageOrder() const;
 
  private:
-  using Strides = std::vector<int64_t>;
-
-  uint32_t CodeAt(int64_t position) const;
-  // Each code, with the bits of `flip` inverted, goes to `first` plus its coordinates by `strides`.
-  void CopyCodes(uint8_t* to, const Strides& strides, int64_t first, uint32_t flip = 0) const;
-
   Encoding encoding_;
   Shape shape_;
   // Both count codes.
-  Strides strides_;
+  Ints strides_;
   int64_t first_ = 0;
   std::span<const uint8_t> bytes_;
   std::shared_ptr<const void> owner_;

@@ -53,9 +53,9 @@ TEST(PackedTensor, ReadsEachEncodingFromTheLowestBitsUp) {
 TEST(PackedTensor, TransposesAndSplitAxesShareItsBytes) {
   const PackedTensor codes =
       PackedTensor::Owning(Encoding::kInt4, {6, 10}, std::vector<uint8_t>(30));
-  const PackedTensor view = codes.Transposed(Ints{1, 0}).Reshaped({1, 5, 2, 6});
+  const PackedTensor view = codes.Transposed(Ints{1, 0}).Reshaped({1, 5, 2, 6}).value();
   EXPECT_EQ(view.storage().data(), codes.storage().data());
-  EXPECT_NE(view.Reshaped({60}).storage().data(), codes.storage().data());
+  EXPECT_FALSE(view.Reshaped({60}));
 }
 
 TEST(PackedConstants, AShortLastBlockHasAScaleOfItsOwn) {

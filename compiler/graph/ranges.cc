@@ -58,9 +58,9 @@ ValueRange OfElements(std::span<const T> elements) {
 }
 
 ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueRange>& ranges) {
-  if (const PackedTensor* packed = PackedValue(node)) {
-    const double least = LeastOf(packed->encoding());
-    return {least, least + (1 << BitsOf(packed->encoding())) - 1};
+  if (const Encoding encoding = EncodingOf(node); IsInteger(encoding)) {
+    const double least = LeastOf(encoding);
+    return {least, least + (1 << BitsOf(encoding)) - 1};
   }
   if (const auto* constant = node.As<op::Constant>()) {
     const Tensor& tensor = *constant->tensor;

@@ -5,6 +5,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
+#include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/onnx_importer.h"
 #include "compiler/import/tflite/tflite_importer.h"
 #include "plan_format/plan/entry_points.h"
@@ -28,9 +29,13 @@ absl::Status Foreign(std::string_view model) {
 }  // namespace
 
 absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options) {
+  return ImportModel(SharedBytes(std::string(model)), options);
+}
+
+absl::StatusOr<Graph> ImportModel(const SharedBytes& model, const ImportOptions& options) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
-  if (LooksLikeTflite(model)) return ImportTflite(model, options);
-  if (!LooksLikeOnnx(model)) return Foreign(model);
+  if (LooksLikeTflite(model.view())) return ImportTflite(model, options);
+  if (!LooksLikeOnnx(model.view())) return Foreign(model.view());
   KILN_RETURN_IF_ERROR(FindEntryPoint(std::span<const std::string>(), options.signature).status());
   return ImportOnnx(model, options);
 }
@@ -75,7 +80,7 @@ absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
   return requests;
 }
 
-absl::StatusOr<Graph> ImportEntryPoint(std::string_view model, const EntryPointRequest& request) {
+absl::StatusOr<Graph> ImportEntryPoint(const SharedBytes& model, const EntryPointRequest& request) {
   KILN_RETURN_IF_ERROR(request.status);
   return ImportModel(model, request.options.import);
 }
@@ -94,9 +99,10 @@ absl::StatusOr<std::vector<ModelInput>> ListModelOutputs(std::string_view model)
   return Foreign(model);
 }
 
-absl::StatusOr<std::string> InlineExternalData(std::string model, const SiblingReader& read) {
-  if (LooksLikeTflite(model) || !LooksLikeOnnx(model)) return model;
-  return InlineOnnxExternalData(std::move(model), read);
+absl::StatusOr<std::optional<ByteSource>> InlineExternalData(const SharedBytes& model,
+                                                             const SiblingReader& read) {
+  if (LooksLikeTflite(model.view()) || !LooksLikeOnnx(model.view())) return std::nullopt;
+  return onnx::InlineExternalData(model, read);
 }
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +15,9 @@ namespace kiln {
 
 // Unsupported operators are one Unimplemented error that lists them all with their nodes, one
 // operator per line. A damaged or foreign file is InvalidArgument.
+// The graph's weights are views of the model's bytes.
+absl::StatusOr<Graph> ImportModel(const SharedBytes& model, const ImportOptions& options);
+// The same from a copy of them.
 absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options);
 
 // The entry points, of which the first is the one that runs unless another is named. A model
@@ -35,15 +39,16 @@ struct EntryPointRequest {
 absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
     std::string_view model, const CompileOptions& options);
 
-absl::StatusOr<Graph> ImportEntryPoint(std::string_view model, const EntryPointRequest& request);
+absl::StatusOr<Graph> ImportEntryPoint(const SharedBytes& model, const EntryPointRequest& request);
 
 // What the file declares of its first entry point, without importing its operators.
 absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model);
 // The same of its outputs, without those of a dtype that Kiln lacks.
 absl::StatusOr<std::vector<ModelInput>> ListModelOutputs(std::string_view model);
 
-// The model as one self-contained file, with an ONNX model's external data moved inside. Any other
-// model comes back as it is.
-absl::StatusOr<std::string> InlineExternalData(std::string model, const SiblingReader& read);
+// The model as one self-contained file, with an ONNX model's external data moved inside. Unset for
+// any other model. One that would pass the limit on its size is refused before its data is read.
+absl::StatusOr<std::optional<ByteSource>> InlineExternalData(const SharedBytes& model,
+                                                             const SiblingReader& read);
 
 }  // namespace kiln

@@ -24,8 +24,8 @@ TEST(ImportTest, ATfliteFileIsToldByItsContents) {
   EXPECT_EQ(inputs[0].shape, (Shape{-1, 3}));
   ASSERT_OK_AND_ASSIGN(const Graph graph, ImportModel(file, {}));
   EXPECT_EQ(graph[graph.outputs()[0].node].shape, (Shape{1, 3}));
-  ASSERT_OK_AND_ASSIGN(const std::string inlined, InlineExternalData(file, {}));
-  EXPECT_EQ(inlined, file);
+  ASSERT_OK_AND_ASSIGN(const auto inlined, InlineExternalData(SharedBytes(file), {}));
+  EXPECT_FALSE(inlined);
 }
 
 TEST(ImportTest, OtherFilesAreRefused) {
@@ -83,8 +83,9 @@ TEST(OperatorsPageTest, ListsExactlyTheImportersTables) {
 
 TEST(OperatorsPageTest, StatesTheCompilersLimits) {
   std::vector<std::string> limits;
-  for (const int64_t limit : {kMaxModelBytes, kMaxNodes, int64_t{kMaxModelRank}, kMaxElements,
-                              kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes}) {
+  for (const int64_t limit :
+       {kMaxModelBytes, kMaxNodes, int64_t{kMaxModelRank}, kMaxElements, kMaxWeights,
+        kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes, kMaxWeightBytes}) {
     limits.push_back(std::to_string(limit));
   }
   EXPECT_EQ(QuotedInTables("## Limits"), limits);

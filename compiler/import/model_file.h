@@ -7,6 +7,8 @@
 
 #include "absl/status/statusor.h"
 #include "plan_format/plan/tensor.h"
+#include "plan_format/support/byte_sink.h"
+#include "plan_format/support/shared_bytes.h"
 
 // What callers and importers say to each other about a model's file.
 namespace kiln {
@@ -31,14 +33,8 @@ struct ModelSignature {
   std::vector<std::string> input_aliases, output_aliases;
 };
 
-// An open file that holds some of a model's data.
-struct SiblingFile {
-  uint64_t size = 0;
-  std::function<absl::StatusOr<std::string>(uint64_t offset, uint64_t length)> read;
-};
-
 // Opens a file that a model names. The name is the model's own text, so the reader has to refuse
 // one that leads out of the model's folder.
-using SiblingReader = std::function<absl::StatusOr<SiblingFile>(const std::string& location)>;
+using SiblingReader = std::function<absl::StatusOr<SharedBytes>(const std::string& location)>;
 
 }  // namespace kiln

@@ -85,6 +85,10 @@ NodeId Quantize(GraphBuilder& b, NodeId x, const Quantization& quantization, Qua
   const NodeId zero_point = Parameter(b, quantization.zero_point, x, quantization.axis);
   const NodeId steps = Steps(b, x, scale, zero_point, range, ties);
   const NodeId stored = Add(b, steps, zero_point);
+  for (const DataType bytes : {DataType::kUint8, DataType::kInt8}) {
+    const bool fits = range.min >= RangeOf(bytes).min && range.max <= RangeOf(bytes).max;
+    if (fits && IsReadOnDemand(b.node(stored))) return b.Encoded(stored, *EncodingOf(bytes));
+  }
   // The end of a wider range is no float, so the steps may pass it.
   return TypeFor(range) == ValueType::kInt ? Cast(b, stored, ValueType::kInt)
                                            : SaturateTo(b, stored, range);

@@ -1,6 +1,7 @@
 #include "compiler/partition/half_effects.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <random>
 
@@ -15,14 +16,37 @@ namespace {
 // ResNet-50 is just within both. Every value is kept for the way back.
 constexpr double kMostSteps = 6e9;
 constexpr double kMostElements = 8e7;
+// Weights that several nodes use are held whole, beside their gradient and a transposed copy.
+constexpr double kMostHeldWeights = 2.5e7;
 
-bool IsAffordable(const Graph& graph) {
+// By node: whether it is weights that are read, and get their gradient, a strip at a time while
+// their one user is at hand. The operands of an op::Dequantize are read only through it.
+std::vector<bool> FindStreamedWeights(const Graph& graph) {
+  std::vector<int> whole_uses(graph.size());
+  std::vector<int> uses_in_strips(graph.size());
+  for (const NodeId result : graph.Results()) ++whole_uses[result.index];
+  for (const Node& user : graph.nodes()) {
+    for (size_t i = 0; i < user.operands.size() && !user.Is<op::Dequantize>(); ++i) {
+      ++(IsUsedInStrips(graph, user, i) ? uses_in_strips : whole_uses)[user.operands[i].index];
+    }
+  }
+  std::vector<bool> is_streamed(graph.size());
+  for (int i = 0; i < graph.size(); ++i) {
+    is_streamed[i] =
+        IsReadOnDemand(graph.nodes()[i]) && whole_uses[i] == 0 && uses_in_strips[i] <= 1;
+  }
+  return is_streamed;
+}
+
+bool IsAffordable(const Graph& graph, const std::vector<bool>& is_streamed) {
   double steps = 0;
   double elements = 0;
-  for (const Node& node : graph.nodes()) {
-    if (node.Is<op::Dequantize>()) continue;
+  double held_weights = 0;
+  for (int i = 0; i < graph.size(); ++i) {
+    const Node& node = graph.nodes()[i];
     const auto count = static_cast<double>(ElementCount(node.shape));
-    // A constant is in memory already, but its gradient is not.
+    if (IsReadOnDemand(node) && !is_streamed[i]) held_weights += count;
+    if (node.Is<op::Dequantize>()) continue;
     elements += node.Is<op::Constant>() ? count / 2 : count;
     int64_t depth = 0;
     if (node.Is<op::MatMul>()) depth = graph[node.operands[0]].shape.back();
@@ -31,7 +55,7 @@ bool IsAffordable(const Graph& graph) {
     if (const auto* pool = node.As<op::Pool>()) depth = ElementCount(pool->window.size);
     steps += count * static_cast<double>(depth);
   }
-  return steps <= kMostSteps && elements <= kMostElements;
+  return steps <= kMostSteps && elements <= kMostElements && held_weights <= kMostHeldWeights;
 }
 
 // Some GPUs flush denormal halves to zero.
@@ -40,10 +64,25 @@ float RoundingError(float value) {
   return std::isfinite(value) ? value - HalfToFloat(FloatToHalf(value)) : 0;
 }
 
+// `gradient` is empty if no output depends on the elements smoothly.
+void AddEffect(std::span<const float> elements, std::span<const float> gradient,
+               HalfEffect& effect) {
+  for (const float x : elements) effect.largest_size = std::max(effect.largest_size, std::abs(x));
+  for (size_t i = 0; i < gradient.size(); ++i) {
+    const double error = double{gradient[i]} * RoundingError(elements[i]);
+    if (gradient[i] != 0) effect.squared_error += error * error;
+  }
+  if (std::isnan(effect.squared_error)) effect.squared_error = HUGE_VAL;
+}
+
 class Probe {
  public:
-  explicit Probe(const Graph& graph)
-      : graph_(graph), values_(graph.size()), gradients_(graph.size()), effects_(graph.size()) {}
+  Probe(const Graph& graph, std::vector<bool> is_streamed)
+      : graph_(graph),
+        is_streamed_(std::move(is_streamed)),
+        values_(graph.size()),
+        gradients_(graph.size()),
+        effects_(graph.size()) {}
 
   std::vector<HalfEffect> Run(const PortForms& ports) && {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
@@ -74,17 +113,12 @@ class Probe {
     values_[id.index] = std::move(tensor);
   }
 
-  // Large weights are unpacked for one step at a time.
-  std::shared_ptr<const Tensor> ValueOf(NodeId id) const {
-    return values_[id.index] ? values_[id.index] : EvaluateConstant(graph_, graph_[id]);
-  }
-
   // States and high words are zeros, as a source evaluates.
   void Evaluate(NodeId id) {
     const Node& node = graph_[id];
     std::shared_ptr<const Tensor>& value = values_[id.index];
-    if (IsLargeWeights(node) || value) return;
-    if (node.Is<op::Constant>()) {
+    if (is_streamed_[id.index] || value) return;
+    if (node.Is<op::Constant, op::Dequantize>()) {
       value = EvaluateConstant(graph_, node);
       return;
     }
@@ -104,8 +138,7 @@ class Probe {
   void SeedGradient(NodeId output) {
     if (graph_[output].type != ValueType::kFloat) return;
     double squares = 0;
-    const std::shared_ptr<const Tensor> values = ValueOf(output);
-    for (const double value : values->As<float>()) {
+    for (const double value : values_[output.index]->As<float>()) {
       if (std::isfinite(value)) squares += value * value;
     }
     const auto weight = static_cast<float>(1 / std::max(std::sqrt(squares), 1e-30));
@@ -115,37 +148,54 @@ class Probe {
 
   void StepBack(NodeId id) {
     const Node& node = graph_[id];
-    if (node.type != ValueType::kFloat) return;
-    if (IsLargeWeights(node) && gradients_[id.index].empty()) return;
-    const std::shared_ptr<const Tensor> value = ValueOf(id);
-    values_[id.index].reset();
+    if (node.type != ValueType::kFloat || is_streamed_[id.index]) return;
+    const std::shared_ptr<const Tensor> value = std::move(values_[id.index]);
     const std::vector<float> gradient = std::move(gradients_[id.index]);
-    const std::span<const float> elements = value->As<float>();
-    HalfEffect& effect = effects_[id.index];
-    for (const float x : elements) effect.largest_size = std::max(effect.largest_size, std::abs(x));
-    if (gradient.empty()) return;
-    for (size_t i = 0; i < elements.size(); ++i) {
-      const double error = double{gradient[i]} * RoundingError(elements[i]);
-      if (gradient[i] != 0) effect.squared_error += error * error;
+    AddEffect(value->As<float>(), gradient, effects_[id.index]);
+    if (gradient.empty() || node.Is<op::Constant, op::Dequantize>()) return;
+    for (size_t i = 0; i < node.operands.size(); ++i) {
+      if (is_streamed_[node.operands[i].index]) return PassBackInStrips(node, i, gradient);
     }
-    if (std::isnan(effect.squared_error)) effect.squared_error = HUGE_VAL;
-    if (!IsPacked(node)) PassBack(node, *value, gradient);
-  }
-
-  void PassBack(const Node& node, const Tensor& value, std::span<const float> gradient) {
-    // A packed table is never rounded, so it needs no gradient.
-    if (node.Is<op::Gather>() && IsLargeWeights(graph_[node.operands[0]])) return;
-    std::vector<std::shared_ptr<const Tensor>> values;
-    std::vector<const Tensor*> operands;
+    std::vector<Argument> operands;
     std::vector<std::span<float>> sums;
     for (const NodeId operand : node.operands) {
-      operands.push_back(values.emplace_back(ValueOf(operand)).get());
+      operands.push_back(ArgumentOf(operand));
       sums.push_back(GradientOf(operand));
     }
-    AddGradients(graph_, {node, operands, value}, gradient, sums);
+    AddGradients({node.primitive, operands, node.shape, value->As<float>()}, gradient, sums);
+  }
+
+  Argument ArgumentOf(NodeId id) const {
+    return {graph_[id].type, graph_[id].shape, values_[id.index]->bytes.data()};
+  }
+
+  // For a node of two operands, of which that one is streamed.
+  void PassBackInStrips(const Node& node, size_t streamed, std::span<const float> gradient) {
+    const NodeId weights = node.operands[streamed];
+    const NodeId other = node.operands[1 - streamed];
+    // A packed table is never rounded, so it needs no gradient.
+    if (node.Is<op::Gather>() && IsPacked(graph_[weights])) return;
+    ForEachStrip(graph_, graph_[weights], [&](Interval channels, const Tensor& strip) {
+      Shape shape = node.shape;
+      shape.back() = channels.size();
+      std::vector<float> own;
+      for (auto row = gradient.begin(); row != gradient.end(); row += node.shape.back()) {
+        own.insert(own.end(), row + channels.begin, row + channels.end);
+      }
+      const Argument part = {ValueType::kFloat, strip.shape, strip.bytes.data()};
+      const auto operands =
+          streamed == 0 ? std::array{part, ArgumentOf(other)} : std::array{ArgumentOf(other), part};
+      std::vector<float> slopes(ElementCount(strip.shape));
+      std::array<std::span<float>, 2> sums;
+      sums[streamed] = slopes;
+      sums[1 - streamed] = GradientOf(other);
+      AddGradients({node.primitive, operands, shape}, own, sums);
+      AddEffect(strip.As<float>(), slopes, effects_[weights.index]);
+    });
   }
 
   const Graph& graph_;
+  const std::vector<bool> is_streamed_;
   std::mt19937 random_{1};
   std::vector<std::shared_ptr<const Tensor>> values_;
   // Empty where no output depends on the node smoothly.
@@ -157,8 +207,9 @@ class Probe {
 
 std::optional<std::vector<HalfEffect>> MeasureHalfEffects(const Graph& graph,
                                                           const PortForms& ports) {
-  if (!IsAffordable(graph)) return std::nullopt;
-  return Probe(graph).Run(ports);
+  std::vector<bool> is_streamed = FindStreamedWeights(graph);
+  if (!IsAffordable(graph, is_streamed)) return std::nullopt;
+  return Probe(graph, std::move(is_streamed)).Run(ports);
 }
 
 }  // namespace kiln

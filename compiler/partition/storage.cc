@@ -4,6 +4,7 @@
 #include <bit>
 #include <cmath>
 
+#include "compiler/graph/constants.h"
 #include "compiler/partition/float_values.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
@@ -20,7 +21,8 @@ int IsHalf(float value) {
          (static_cast<int>(size >= 0x1p-14F) | static_cast<int>(size + 0.5F - 0.5F == size));
 }
 
-bool AreHalves(std::span<const float> values) {
+bool AreHalves(const Tensor& floats) {
+  const std::span<const float> values = floats.As<float>();
   // A loop that may stop at any element is not vectorised.
   constexpr size_t kRun = 1024;
   int misses = 0;
@@ -35,23 +37,13 @@ bool AreHalves(std::span<const float> values) {
 // Below the lower bound, most of the weights would be denormal halves.
 bool SuitsHalves(float largest) { return largest >= 0x1p-9F && largest <= kLargestHalf; }
 
-// Of a float op::Constant.
-float LargestMagnitude(const Node& constant) {
-  if (const PackedTensor* packed = PackedValue(constant)) return packed->LargestMagnitude();
-  float largest = 0;
-  for (const float value : constant.As<op::Constant>()->tensor->As<float>()) {
-    largest = std::max(largest, std::abs(value));
-  }
-  return largest;
-}
-
 // No weight of an op::Dequantize is larger.
 float MagnitudeBound(const Graph& graph, const Node& node) {
-  const PackedTensor& codes = *PackedValue(graph[node.operands[0]]);
-  const Encoding encoding = codes.encoding();
+  const Node& codes = graph[node.operands[0]];
+  const Encoding encoding = EncodingOf(codes);
   const float code = IsInteger(encoding)
                          ? static_cast<float>((1 << BitsOf(encoding)) + LeastOf(encoding))
-                         : codes.LargestMagnitude();
+                         : LargestMagnitude(codes);
   return (code + LargestMagnitude(graph[node.operands[2]])) *
          LargestMagnitude(graph[node.operands[1]]);
 }
@@ -59,7 +51,7 @@ float MagnitudeBound(const Graph& graph, const Node& node) {
 // Such weights are scaled after the sum, which would overflow a half.
 bool AreUnscaled(const Graph& graph, const Node& node) {
   if (node.Is<op::Dequantize>()) return IsLiteral(graph[node.operands[1]]);
-  return PackedValue(node) != nullptr && IsInteger(PackedValue(node)->encoding());
+  return IsInteger(EncodingOf(node));
 }
 
 void StoreAsPacked(Encoding encoding, Slot& slot) {
@@ -127,7 +119,7 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
       }
       if (!node.Is<op::Constant>()) return !needs_floats[id.index];
       if (IsLiteral(node)) return false;
-      if (PackedValue(node) != nullptr && PackedValue(node)->encoding() == Encoding::kBfloat16) {
+      if (EncodingOf(node) == Encoding::kBfloat16) {
         return !needs_floats[id.index] && SuitsHalves(LargestMagnitude(node));
       }
       return partition[fusion.reads.at(id)].storage != DataType::kFloat32;
@@ -159,8 +151,8 @@ void ChooseStorage(Partition& partition) {
   for (size_t i = 0; i < partition.slots.size(); ++i) {
     Slot& slot = partition.slots[i];
     const Node& node = partition.graph[slot.node];
-    if (slot.buffer == BufferRole::kConstants && PackedValue(node) != nullptr) {
-      StoreAsPacked(PackedValue(node)->encoding(), slot);
+    if (slot.buffer == BufferRole::kConstants && IsPacked(node)) {
+      StoreAsPacked(EncodingOf(node), slot);
       suits_image[i] = is_weight[slot.node.index] && node.type == ValueType::kFloat &&
                        HasVectors(node.shape) && slot.field_bits == 0;
       continue;
@@ -173,7 +165,7 @@ void ChooseStorage(Partition& partition) {
     } else if (slot.buffer == BufferRole::kConstants && is_weight[slot.node.index]) {
       suits_image[i] = HasVectors(node.shape) && slot.bytes() > 0;
       is_half = (!needs_floats[slot.node.index] && SuitsHalves(LargestMagnitude(node))) ||
-                AreHalves(node.As<op::Constant>()->tensor->As<float>());
+                AllParts(node, AreHalves);
     }
     if (is_half) slot.storage = DataType::kFloat16;
   }

@@ -34,27 +34,46 @@ class ContentNumbers {
   absl::flat_hash_map<absl::string_view, size_t> by_bytes_;
 };
 
-// Equal for nodes that compute the same value.
-std::string Key(const Site& site, ContentNumbers& contents) {
-  std::string key = ToString(site.node.primitive);
-  absl::StrAppend(&key, " ", static_cast<int>(site.node.type));
-  for (const int64_t extent : site.node.shape) absl::StrAppend(&key, ",", extent);
-  for (const NodeId operand : site.operands) absl::StrAppend(&key, "%", operand.index);
-  if (const PackedTensor* packed = PackedValue(site.node)) {
-    absl::StrAppend(&key, packed->DescribeView(), "#", contents.Of(packed->storage()));
-  } else if (const auto* constant = site.node.As<op::Constant>()) {
-    absl::StrAppend(&key, "#", contents.Of(constant->tensor->bytes));
+// Gives equal keys to nodes that compute the same value from the same operands.
+class ValueKeys {
+ public:
+  std::string Of(const Node& node) {
+    std::string key = ToString(node.primitive);
+    absl::StrAppend(&key, " ", static_cast<int>(node.type));
+    for (const int64_t extent : node.shape) absl::StrAppend(&key, ",", extent);
+    const auto* constant = node.As<op::Constant>();
+    if (constant == nullptr) return key;
+    const auto& [tensor, packed, recipe] = *constant;
+    if (tensor) absl::StrAppend(&key, "#", contents_.Of(tensor->bytes));
+    if (packed) absl::StrAppend(&key, packed->DescribeView(), "#", contents_.Of(packed->storage()));
+    if (recipe) absl::StrAppend(&key, "=", NumberOf(*recipe));
+    return key;
   }
-  return key;
-}
+
+ private:
+  size_t NumberOf(const Recipe& recipe) {
+    if (const auto known = by_address_.find(&recipe); known != by_address_.end()) {
+      return known->second;
+    }
+    std::string key = ToString(recipe.primitive) + Name(recipe.encoding);
+    for (const Node& operand : recipe.operands) absl::StrAppend(&key, "(", Of(operand), ")");
+    return by_address_[&recipe] = by_key_.try_emplace(key, by_key_.size()).first->second;
+  }
+
+  ContentNumbers contents_;
+  absl::flat_hash_map<const Recipe*, size_t> by_address_;
+  absl::flat_hash_map<std::string, size_t> by_key_;
+};
 
 }  // namespace
 
 absl::StatusOr<Graph> MergeCommonSubexpressions(Graph graph) {
-  ContentNumbers contents;
+  ValueKeys keys;
   absl::flat_hash_map<std::string, NodeId> first_with_key(graph.size());
   return Rewrite(std::move(graph), [&](GraphBuilder&, const Site& site) -> std::optional<NodeId> {
-    const auto [first, is_new] = first_with_key.try_emplace(Key(site, contents), site.id);
+    std::string key = keys.Of(site.node);
+    for (const NodeId operand : site.operands) absl::StrAppend(&key, "%", operand.index);
+    const auto [first, is_new] = first_with_key.try_emplace(std::move(key), site.id);
     if (is_new) return std::nullopt;
     return site.became[first->second.index];
   });

@@ -1,4 +1,4 @@
-// Batch normalisation and its like. The scales are merged first, so that weights are copied once
+// Batch normalisation and its like. The scales are merged first, so that weights are scaled once
 // however many follow them.
 #include <algorithm>
 #include <cmath>
@@ -74,7 +74,9 @@ absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph) {
   return Rewrite(std::move(graph), [&](GraphBuilder& b, const Site& site) -> std::optional<NodeId> {
     if (site.node.Is<op::Conv, op::MatMul>()) {
       // Weights that are shared stay shared, and those that are packed stay packed.
-      can_take_scale[site.id.index] = b.ConstantValue(site.operands[1]) != nullptr && site.Owns(1);
+      const NodeId weights = site.operands[1];
+      can_take_scale[site.id.index] =
+          b.IsConstant(weights) && !IsPacked(b.node(weights)) && site.Owns(1);
     }
     if (!IsModerateScale(b, site) || !can_take_scale[site.node.operands[0].index]) {
       return std::nullopt;

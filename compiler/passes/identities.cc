@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/graph/constants.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/passes/passes.h"
@@ -58,14 +59,15 @@ std::optional<NodeId> CheaperPower(GraphBuilder& b, NodeId x, double exponent) {
 
 // Whether multiplying by the reciprocals can stand for dividing. A tensor of several values may be
 // stored as halves, so its reciprocals must be normal halves.
-bool HasReciprocals(const Tensor& divisors, bool exactly) {
-  const auto values = divisors.As<float>();
-  const float limit = values.size() == 1 ? 0x1p100F : 0x1p14F;
-  return std::ranges::all_of(values, [&](float value) {
+bool HasReciprocals(const Node& divisors, bool exactly) {
+  const float limit = ElementCount(divisors.shape) == 1 ? 0x1p100F : 0x1p14F;
+  const auto has_one = [&](float value) {
     const float size = std::fabs(value);
     int exponent = 0;
     return size <= limit && size >= 1 / limit && (!exactly || std::frexp(size, &exponent) == 0.5F);
-  });
+  };
+  return AllParts(
+      divisors, [&](const Tensor& part) { return std::ranges::all_of(part.As<float>(), has_one); });
 }
 
 class Identities {
@@ -91,7 +93,7 @@ class Identities {
  private:
   // The smallest node at hand that broadcasts to `x`.
   NodeId WithoutBroadcast(GraphBuilder& b, NodeId x) {
-    if (b.ConstantValue(x) != nullptr) {
+    if (b.IsConstant(x) && !IsPacked(b.node(x))) {
       const auto [known, is_new] = shrunk_.try_emplace(x.index);
       if (is_new) known->second = ShrinkIfUniform(b, x);
       return known->second;
@@ -109,8 +111,7 @@ class Identities {
   }
 
   static NodeId ShrinkIfUniform(GraphBuilder& b, NodeId constant) {
-    const auto words = b.ConstantValue(constant)->As<int32_t>();
-    if (std::ranges::adjacent_find(words, std::not_equal_to()) != words.end()) return constant;
+    if (!IsUniform(b.node(constant))) return constant;
     const Ints ones(b.rank(constant), 1);
     return b.Slice(constant, Ints(ones.size(), 0), ones, ones);
   }
@@ -132,10 +133,10 @@ class Identities {
       if (IsNeutral(op, b.type(y), *value)) return x;
       if (op == kPow) return CheaperPower(b, x, *value);
     }
-    const Tensor* known = b.ConstantValue(y);
-    if (known == nullptr || b.type(y) != ValueType::kFloat) return std::nullopt;
+    if (!b.IsConstant(y) || IsPacked(b.node(y)) || b.type(y) != ValueType::kFloat)
+      return std::nullopt;
     if (op == kSub) return Add(b, x, Neg(b, y));
-    if (op == kDiv && HasReciprocals(*known, exact)) return Mul(b, x, Div(b, 1, y));
+    if (op == kDiv && HasReciprocals(b.node(y), exact)) return Mul(b, x, Div(b, 1, y));
     return std::nullopt;
   }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <iterator>
 
+#include "compiler/graph/constants.h"
 #include "compiler/graph/interval.h"
 #include "plan_format/support/status_macros.h"
 
@@ -138,11 +139,16 @@ ElementSampler::Values ElementSampler::Compute(NodeId id, Batch& batch) {
   const Node& node = graph_[id];
   Positions positions = batch.positions;
   if (const auto* constant = node.As<op::Constant>()) {
-    Values values;
-    for (const int64_t position : positions) {
-      values.push_back(constant->packed ? constant->packed->At(position)
-                                        : ElementOf(*constant->tensor, position));
+    Values values(positions.size());
+    if (constant->recipe) {
+      const Tensor numbers = ReadPositions(node, positions);
+      for (size_t i = 0; i < values.size(); ++i) values[i] = ElementOf(numbers, i);
+      return values;
     }
+    std::ranges::transform(positions, values.begin(), [&](int64_t position) {
+      return constant->packed ? constant->packed->At(position)
+                              : ElementOf(*constant->tensor, position);
+    });
     return values;
   }
   if (node.operands.empty()) {

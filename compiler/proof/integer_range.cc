@@ -1,10 +1,11 @@
 #include "compiler/proof/integer_range.h"
 
 #include <algorithm>
+#include <cmath>
 #include <optional>
 #include <set>
 
-#include "compiler/graph/interpreter.h"
+#include "compiler/graph/constants.h"
 
 namespace kiln {
 namespace {
@@ -28,8 +29,13 @@ std::optional<double> LargestOf(const Graph& graph, NodeId id) {
   const Node& node = graph[id];
   if (!node.Is<op::Constant, op::Dequantize>() || ElementCount(node.shape) == 0)
     return std::nullopt;
-  const absl::StatusOr<Tensor> wide = Convert(*EvaluateConstant(graph, node), DataType::kFloat64);
-  return wide.ok() ? std::optional(std::ranges::max(wide->As<double>())) : std::nullopt;
+  double largest = -HUGE_VAL;
+  const bool is_known = AllParts(AsConstant(graph, node), [&](const Tensor& part) {
+    const absl::StatusOr<Tensor> wide = Convert(part, DataType::kFloat64);
+    if (wide.ok()) largest = std::max(largest, std::ranges::max(wide->As<double>()));
+    return wide.ok();
+  });
+  return is_known ? std::optional(largest) : std::nullopt;
 }
 
 }  // namespace

@@ -14,7 +14,8 @@ constexpr double kWorkPerElement = 16;
 constexpr double kWorkPerTerm = 8;
 
 constexpr double kMostWork = 1e10;
-constexpr int64_t kMostLiveElements = int64_t{1} << 27;
+// 256 MiB, beside which a run holds a copy of one tensor.
+constexpr int64_t kMostLiveElements = int64_t{1} << 26;
 
 double WorkOf(const Graph& graph, const Node& node) {
   const auto elements = static_cast<double>(ElementCount(node.shape));
@@ -40,7 +41,8 @@ double WorkOf(const Graph& graph, const Node& node) {
   return elements * each + unpacked * kWorkPerElement;
 }
 
-// Constants count, since a run perturbs copies of them.
+// Constants count, since a run perturbs copies of them. Large weights count only while a node
+// needs them whole.
 int64_t PeakLiveElements(const Graph& graph) {
   std::vector<int> last_use(graph.size(), graph.size());
   for (int i = 0; i < graph.size(); ++i) {
@@ -51,9 +53,19 @@ int64_t PeakLiveElements(const Graph& graph) {
   int64_t live = 0;
   int64_t peak = 0;
   for (int i = 0; i < graph.size(); ++i) {
-    const int64_t elements = ElementCount(graph.nodes()[i].shape);
-    freed_after[last_use[i]] += elements;
-    peak = std::max(peak, live += elements);
+    const Node& node = graph.nodes()[i];
+    if (!IsLargeWeights(node) || last_use[i] == graph.size()) {
+      freed_after[last_use[i]] += ElementCount(node.shape);
+      live += ElementCount(node.shape);
+    }
+    int64_t unpacked = 0;
+    for (size_t k = 0; k < node.operands.size() && !IsLargeWeights(node); ++k) {
+      const Node& operand = graph[node.operands[k]];
+      if (IsLargeWeights(operand) && !IsUsedInStrips(graph, node, k)) {
+        unpacked += ElementCount(operand.shape);
+      }
+    }
+    peak = std::max(peak, live + unpacked);
     live -= freed_after[i];
   }
   return peak;

@@ -48,10 +48,7 @@ absl::StatusOr<Plan> CompileForLargestDevice(std::string_view model, const PlanO
     PlanQuery query = {.gpu = LargestDevice(), .options = options};
     query.options.inference.precision = precision;
     KILN_ASSIGN_OR_RETURN(const Compilation compilation, StartCompilation({nullptr, model}, query));
-    KILN_ASSIGN_OR_RETURN(const std::string file, compilation.BuildPlan());
-    KILN_ASSIGN_OR_RETURN(Plan plan, DecodeIntactPlan(file));
-    plan.constants.clear();
-    return plan;
+    return compilation.PlanWithoutConstants();
   };
   absl::StatusOr<Plan> plan = compile(Precision::kF32);
   return absl::IsResourceExhausted(plan.status()) ? compile(Precision::kF16) : plan;

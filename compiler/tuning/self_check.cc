@@ -17,8 +17,9 @@ struct FormattedGraph {
   PortForms forms;
 };
 
+// The result is valid as long as `model`.
 absl::StatusOr<FormattedGraph> Import(std::string_view model, const EntryPointRequest& request) {
-  KILN_ASSIGN_OR_RETURN(Graph graph, ImportEntryPoint(model, request));
+  KILN_ASSIGN_OR_RETURN(Graph graph, ImportEntryPoint({nullptr, model}, request));
   const InferenceOptions& options = request.options.inference;
   const Backend backend = BackendOf(options).value_or(Backend::kOpenCl);
   KILN_ASSIGN_OR_RETURN(PortForms forms, ApplyIoFormats(options, backend, graph));

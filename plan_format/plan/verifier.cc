@@ -216,7 +216,8 @@ absl::Status CheckState(const Plan& plan, const Region& state) {
 absl::Status CheckConstant(const Plan& plan, const Constant& constant) {
   const Region& region = constant.region;
   KILN_RETURN_IF_ERROR(CheckRegion(plan, region));
-  if (constant.data.size() != region.size) {
+  // The compiler verifies a plan before it packs the constants.
+  if (constant.data.data() != nullptr && constant.data.size() != region.size) {
     return Invalid("its data has ", constant.data.size(), " bytes, but its region ", region.size);
   }
   if (region.size > 0 && plan.buffers[region.buffer].role != BufferRole::kConstants) {

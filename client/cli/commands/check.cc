@@ -91,7 +91,7 @@ float LargestFiniteMagnitude(const Tensor& tensor) {
 absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   const PlanRequest request = job.Request({});
   KILN_ASSIGN_OR_RETURN(const Graph graph,
-                        ImportModel(request.model.contents().view(), job.import_options()));
+                        ImportModel(request.model.contents(), job.import_options()));
   std::vector<std::string> layers;
   std::map<std::string, double> largest;
   const auto observe = [&](const Node& node, const Tensor& value) {

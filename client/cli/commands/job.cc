@@ -116,7 +116,7 @@ void Job::SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_late
       std::exchange(inference.input_formats, {}), std::exchange(inference.output_formats, {})};
   // Such a request needs the first entry point, which only a published model is sure to have.
   if (own != SignatureOptions() ||
-      (model_ && model_->is_file() && !ImportModel(model_->contents().view(), {}).ok())) {
+      (model_ && model_->is_file() && !ImportModel(model_->contents(), {}).ok())) {
     inference.signatures[signature_] = own;
   }
 }

@@ -130,7 +130,7 @@ Value Call::TensorAttribute(const std::string& name) {
   if (found == nullptr) return {b_.Scalar(0)};
   return ValueOrFail(b_, found->kind() == AttributeProto::TENSOR
                              ? ConstantValue(b_, found->t())
-                             : ConstantValue(b_, DecodeTensor(*found)));
+                             : ConstantValue(b_, DecodeTensor(*found, b_.file())));
 }
 
 const GraphProto& Call::Subgraph(const std::string& name) {

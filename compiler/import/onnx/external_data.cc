@@ -1,14 +1,17 @@
 #include "compiler/import/onnx/external_data.h"
 
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
+#include "compiler/import/onnx/wire_format.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::onnx {
@@ -69,56 +72,88 @@ absl::StatusOr<uint64_t> ReadNumber(const TensorProto& tensor, const std::string
   return absl::InvalidArgumentError(absl::StrCat("the ", key, " '", *text, "' is not a number"));
 }
 
-struct ByteRange {
-  uint64_t offset = 0;
-  uint64_t length = 0;
-};
-
-absl::StatusOr<ByteRange> RangeOf(const TensorProto& tensor, uint64_t file_bytes) {
+absl::StatusOr<std::string_view> DataOf(const TensorProto& tensor, std::string_view file) {
   KILN_ASSIGN_OR_RETURN(const uint64_t offset, ReadNumber(tensor, "offset", 0));
-  KILN_ASSIGN_OR_RETURN(const uint64_t length, ReadNumber(tensor, "length", file_bytes - offset));
-  if (offset > file_bytes || length > file_bytes - offset) {
+  KILN_ASSIGN_OR_RETURN(const uint64_t length, ReadNumber(tensor, "length", file.size() - offset));
+  if (offset > file.size() || length > file.size() - offset) {
     return absl::InvalidArgumentError(
-        absl::StrCat("the file has only ", file_bytes, " bytes, too few for the tensor"));
+        absl::StrCat("the file has only ", file.size(), " bytes, too few for the tensor"));
   }
-  return ByteRange{offset, length};
+  return file.substr(offset, length);
 }
 
-// One file is open at a time, since a model may have one for each of thousands of tensors.
-absl::Status ForEachTensor(
-    const ExternalTensors& external, const SiblingReader& open,
-    absl::FunctionRef<absl::Status(TensorProto&, const SiblingFile&, ByteRange)> visit) {
-  for (const auto& [location, tensors] : external.by_file()) {
-    const std::string context = absl::StrCat("external data '", location, "'");
-    const absl::StatusOr<SiblingFile> file = open(location);
-    KILN_RETURN_IF_ERROR(Annotate(file.status(), context));
-    for (TensorProto* tensor : tensors) {
-      const absl::StatusOr<ByteRange> range = RangeOf(*tensor, file->size);
-      KILN_RETURN_IF_ERROR(Annotate(range.ok() ? visit(*tensor, *file, *range) : range.status(),
-                                    absl::StrCat(context, " of tensor '", tensor->name(), "'")));
+// The digest of the result is a stored key, so its bytes must stay those that Protobuf writes.
+// While Protobuf has the model, each raw_data holds only a number that stands for it.
+class Inliner {
+ public:
+  explicit Inliner(SharedBytes model) : files_({std::move(model)}) {}
+
+  absl::Status Run(const SiblingReader& read) {
+    const auto hide = [&](std::string_view data) { return NumberFor(data); };
+    KILN_ASSIGN_OR_RETURN(const WireMessage hidden, ReplaceRawData(files_[0].view(), hide));
+    KILN_ASSIGN_OR_RETURN(ModelProto model, Parse(hidden));
+    const ExternalTensors external(model);
+    for (const auto& [location, tensors] : external.by_file()) {
+      KILN_RETURN_IF_ERROR(MoveInside(location, tensors, read));
     }
+    outline_ = model.SerializeAsString();
+    const auto restore = [&](std::string_view number) {
+      return data_[std::stoul(std::string(number))];
+    };
+    KILN_ASSIGN_OR_RETURN(whole_, ReplaceRawData(outline_, restore));
+    return CheckModelBytes(whole_.size());
   }
-  return absl::OkStatus();
-}
 
-absl::Status LoadTensor(TensorProto& tensor, const SiblingFile& file, ByteRange range) {
-  KILN_ASSIGN_OR_RETURN(*tensor.mutable_raw_data(), file.read(range.offset, range.length));
-  tensor.clear_external_data();
-  tensor.clear_is_external();
-  return absl::OkStatus();
-}
+  const WireMessage& whole() const { return whole_; }
+
+ private:
+  static absl::StatusOr<WireMessage> ReplaceRawData(
+      std::string_view model, absl::FunctionRef<std::string_view(std::string_view)> replace) {
+    return EditTensors(model, [&](WireField field, bool /*is_only_data*/, WireMessage& to) {
+      if (field.Is(TensorProto::kRawDataFieldNumber)) field.payload = replace(field.payload);
+      to.Add(field);
+    });
+  }
+
+  // Valid until the next call.
+  std::string_view NumberFor(std::string_view data) {
+    data_.push_back(data);
+    return number_ = std::to_string(data_.size() - 1);
+  }
+
+  absl::Status MoveInside(const std::string& location, const std::vector<TensorProto*>& tensors,
+                          const SiblingReader& read) {
+    const std::string context = absl::StrCat("external data '", location, "'");
+    const absl::StatusOr<SharedBytes> file = read(location);
+    KILN_RETURN_IF_ERROR(Annotate(file.status(), context));
+    files_.push_back(*file);
+    for (TensorProto* tensor : tensors) {
+      const absl::StatusOr<std::string_view> data = DataOf(*tensor, file->view());
+      KILN_RETURN_IF_ERROR(
+          Annotate(data.status(), absl::StrCat(context, " of tensor '", tensor->name(), "'")));
+      tensor->set_raw_data(std::string(NumberFor(*data)));
+      tensor->clear_external_data();
+      tensor->clear_is_external();
+    }
+    return absl::OkStatus();
+  }
+
+  std::vector<SharedBytes> files_;
+  std::vector<std::string_view> data_;
+  std::string number_;
+  std::string outline_;
+  WireMessage whole_;
+};
 
 }  // namespace
 
-absl::StatusOr<bool> LoadExternalData(ModelProto& model, const SiblingReader& read) {
-  const ExternalTensors external(model);
-  uint64_t model_bytes = model.ByteSizeLong();
-  KILN_RETURN_IF_ERROR(
-      ForEachTensor(external, read, [&](TensorProto&, const SiblingFile&, ByteRange range) {
-        return CheckModelBytes(model_bytes += range.length);
-      }));
-  KILN_RETURN_IF_ERROR(ForEachTensor(external, read, LoadTensor));
-  return !external.by_file().empty();
+absl::StatusOr<std::optional<ByteSource>> InlineExternalData(const SharedBytes& model,
+                                                             const SiblingReader& read) {
+  KILN_ASSIGN_OR_RETURN(ModelProto outline, ParseAroundWeights(model.view()));
+  if (ExternalTensors(outline).by_file().empty()) return std::nullopt;
+  const auto inliner = std::make_shared<Inliner>(model);
+  KILN_RETURN_IF_ERROR(inliner->Run(read));
+  return [inliner](const ByteSink& sink) { return inliner->whole().Write(sink); };
 }
 
 }  // namespace kiln::onnx

@@ -5,12 +5,11 @@
 #include <unordered_set>
 
 #include "absl/strings/str_cat.h"
-#include "compiler/graph/limits.h"
 #include "compiler/import/input_shapes.h"
-#include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/tensors.h"
+#include "compiler/import/onnx/wire_format.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -20,15 +19,6 @@ using onnx::GraphProto;
 using onnx::ModelProto;
 using onnx::ValueInfoProto;
 using Declarations = std::vector<const ValueInfoProto*>;
-
-absl::StatusOr<ModelProto> Parse(std::string_view bytes) {
-  KILN_RETURN_IF_ERROR(CheckModelBytes(bytes.size()));
-  ModelProto model;
-  if (!model.ParseFromArray(bytes.data(), static_cast<int>(bytes.size())) || !model.has_graph()) {
-    return absl::InvalidArgumentError("the ONNX model is truncated or damaged");
-  }
-  return model;
-}
 
 absl::StatusOr<DataType> DeclaredType(const ValueInfoProto& port, const std::string& role) {
   const absl::StatusOr<DataType> type =
@@ -136,12 +126,16 @@ bool LooksLikeOnnx(std::string_view model) {
 }
 
 absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& options) {
-  KILN_ASSIGN_OR_RETURN(ModelProto proto, Parse(model));
-  GraphProto& graph = *proto.mutable_graph();
-  GraphBuilder b;
+  return ImportOnnx(SharedBytes(std::string(model)), options);
+}
+
+absl::StatusOr<Graph> ImportOnnx(const SharedBytes& model, const ImportOptions& options) {
+  KILN_ASSIGN_OR_RETURN(const ModelProto proto, onnx::ParseAroundWeights(model.view()));
+  const GraphProto& graph = proto.graph();
+  GraphBuilder b(model);
   onnx::Scope scope(onnx::StandardOpset(proto.opset_import()));
   KILN_RETURN_IF_ERROR(DefineInputs(b, graph, options, scope));
-  scope.TakeInitializers(graph);
+  scope.DefineInitializers(graph);
 
   KILN_ASSIGN_OR_RETURN(const std::vector<std::string> names, OutputNames(graph, options));
   const onnx::Values outputs = onnx::GraphLowering(b, proto).LowerNodes(graph.node(), names, scope);
@@ -157,26 +151,17 @@ absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& op
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model) {
-  KILN_ASSIGN_OR_RETURN(const ModelProto proto, Parse(model));
+  KILN_ASSIGN_OR_RETURN(const ModelProto proto, onnx::ParseAroundWeights(model));
   return Describe(FedInputs(proto.graph()));
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListOnnxOutputs(std::string_view model) {
-  KILN_ASSIGN_OR_RETURN(const ModelProto proto, Parse(model));
+  KILN_ASSIGN_OR_RETURN(const ModelProto proto, onnx::ParseAroundWeights(model));
   Declarations outputs;
   for (const ValueInfoProto& output : proto.graph().output()) {
     if (DeclaredType(output, "output").ok()) outputs.push_back(&output);
   }
   return Describe(outputs);
-}
-
-absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const SiblingReader& read) {
-  // Every external tensor has this key, and a search costs less than a copy of all the weights.
-  if (model.find("location") == std::string::npos) return model;
-  KILN_ASSIGN_OR_RETURN(ModelProto proto, Parse(model));
-  KILN_ASSIGN_OR_RETURN(const bool changed, onnx::LoadExternalData(proto, read));
-  if (changed) model = proto.SerializeAsString();
-  return model;
 }
 
 std::vector<std::string> SupportedOnnxOperators() {

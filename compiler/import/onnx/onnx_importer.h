@@ -15,14 +15,12 @@ namespace kiln {
 // Whether the bytes start as an ONNX model does. A truncated model still counts.
 bool LooksLikeOnnx(std::string_view model);
 
+absl::StatusOr<Graph> ImportOnnx(const SharedBytes& model, const ImportOptions& options);
 absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& options);
 
 // Without the inputs that have an initializer, which are constants.
 absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model);
 absl::StatusOr<std::vector<ModelInput>> ListOnnxOutputs(std::string_view model);
-
-// A model without external data comes back as it is.
-absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const SiblingReader& read);
 
 // In alphabetical order.
 std::vector<std::string> SupportedOnnxOperators();

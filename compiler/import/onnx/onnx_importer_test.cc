@@ -5,8 +5,10 @@
 #include <limits>
 #include <random>
 
+#include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/test_model.h"
 #include "compiler/passes/simplify.h"
+#include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln::onnx {
@@ -76,34 +78,67 @@ TestModel WithExternalWeights(const std::string& offset) {
   return model;
 }
 
-absl::StatusOr<SiblingFile> ReadWeights(const std::string& path) {
+absl::StatusOr<SharedBytes> ReadWeights(const std::string& path) {
   if (path != "weights.bin") return absl::NotFoundError("no such file");
   const Tensor weights = FloatTensor({3}, {1, 2, 3});
-  const std::string bytes(weights.bytes.begin(), weights.bytes.end());
-  return SiblingFile{bytes.size(), [bytes](uint64_t offset, uint64_t length) {
-                       return bytes.substr(offset, length);
-                     }};
+  return SharedBytes(std::string(weights.bytes.begin(), weights.bytes.end()));
+}
+
+absl::StatusOr<std::string> Inlined(const std::string& model, const SiblingReader& read) {
+  KILN_ASSIGN_OR_RETURN(const auto source, InlineExternalData(SharedBytes(model), read));
+  if (!source) return model;
+  std::string whole;
+  KILN_RETURN_IF_ERROR((*source)(AppendingTo(whole)));
+  return whole;
+}
+
+// Their digest is a stored key.
+TEST(OnnxExternalData, GivesTheBytesThatProtobufWrites) {
+  TestModel model = WithExternalWeights("4");
+  model.Raw("long", {5000}, kBoolElement, std::vector<uint8_t>(5000, 1));
+  model.Raw("short", {1}, kBoolElement, {1}).Floats("floats", {300}, std::vector<float>(300, 2));
+  TensorProto& weights = *model.proto().mutable_graph()->mutable_initializer(0);
+  // A doc_string, and a group that holds what looks like raw_data.
+  *weights.mutable_unknown_fields() = "\x62\x02hi\xa3\x01\x4a\x01x\xa4\x01";
+  const std::string file = model.Bytes();
+  weights.set_raw_data(std::string(ReadWeights("weights.bin")->view().substr(4)));
+  weights.clear_external_data();
+  weights.clear_is_external();
+  EXPECT_EQ(Inlined(file, ReadWeights).value_or(""), model.Bytes());
+}
+
+TEST(OnnxWeights, AreViewsOfTheFileInEitherField) {
+  const std::vector<float> values(100 * 100, 3);
+  const Tensor raw = FloatTensor({100, 100}, values);
+  for (TestModel model : {TestModel().Floats("w", raw.shape, values),
+                          TestModel().Raw("w", raw.shape, kFloatElement, raw.bytes)}) {
+    const SharedBytes file(model.Node("Identity", {"w"}, {"y"}).Bytes());
+    ASSERT_OK_AND_ASSIGN(const Graph graph, ImportOnnx(file, {}));
+    const PackedTensor* weights = PackedValue(graph[graph.outputs()[0].node]);
+    ASSERT_NE(weights, nullptr);
+    const size_t offset = file.view().find(std::string(raw.bytes.begin(), raw.bytes.end()));
+    EXPECT_EQ(static_cast<const void*>(weights->storage().data()), file.view().data() + offset);
+    EXPECT_TRUE(weights->Unpack(DataType::kFloat32) == raw);
+  }
 }
 
 TEST(OnnxExternalData, IsMovedInsideAndOtherFieldsSurvive) {
   const std::string file = "\x08\x07" + WithExternalWeights("4").Bytes();
   EXPECT_ERROR(ImportOnnx(file, {}), "tensor 'w': its external data");
-  ASSERT_OK_AND_ASSIGN(const std::string whole, InlineOnnxExternalData(file, ReadWeights));
+  ASSERT_OK_AND_ASSIGN(const std::string whole, Inlined(file, ReadWeights));
   EXPECT_TRUE(LooksLikeOnnx(whole));
   TestModel model;
   ASSERT_TRUE(model.proto().ParseFromString(whole));
   ExpectResult(model, {}, FloatTensor({2}, {-2, -3}));
-  EXPECT_EQ(InlineOnnxExternalData(whole, nullptr).value_or(""), whole);
+  EXPECT_EQ(Inlined(whole, nullptr).value_or(""), whole);
 }
 
 TEST(OnnxExternalData, FaultsNameTheFile) {
-  EXPECT_ERROR(InlineOnnxExternalData(WithExternalWeights("8").Bytes(), ReadWeights),
+  EXPECT_ERROR(Inlined(WithExternalWeights("8").Bytes(), ReadWeights),
                "'weights.bin' of tensor 'w': the file has only 12 bytes");
-  EXPECT_ERROR(InlineOnnxExternalData(WithExternalWeights("-1").Bytes(), ReadWeights),
-               "not a number");
+  EXPECT_ERROR(Inlined(WithExternalWeights("-1").Bytes(), ReadWeights), "not a number");
   const auto missing = [](const std::string&) { return ReadWeights(""); };
-  EXPECT_ERROR(InlineOnnxExternalData(WithExternalWeights("0").Bytes(), missing),
-               "'weights.bin': no such file");
+  EXPECT_ERROR(Inlined(WithExternalWeights("0").Bytes(), missing), "'weights.bin': no such file");
 }
 
 TEST(OnnxRefusals, ListEveryUnsupportedOperator) {

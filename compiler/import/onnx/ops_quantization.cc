@@ -88,7 +88,7 @@ NodeId Centered(GraphBuilder& b, Call& call, int input, int zero_point, int64_t 
 
 // The most that the sizes of one result's weights add up to.
 double LargestWeightSum(GraphBuilder& b, NodeId weights, const Ints& summed_axes) {
-  const NodeId sums = Sum(b, Cast(b, Abs(b, weights), ValueType::kInt), summed_axes);
+  const NodeId sums = Sum(b, Abs(b, weights), summed_axes);
   const NodeId largest = b.Reduce(ScalarOp::kMax, sums, AxisRange(0, b.rank(sums)));
   double terms = 1;
   for (const int64_t axis : summed_axes) terms *= static_cast<double>(b.extent(weights, axis));

@@ -14,20 +14,11 @@ void Scope::DefineInitializers(const GraphProto& graph) {
   }
 }
 
-void Scope::TakeInitializers(GraphProto& graph) {
-  DefineInitializers(graph);
-  for (TensorProto& tensor : *graph.mutable_initializer()) bindings_[tensor.name()] = &tensor;
-}
-
 absl::StatusOr<Value> Scope::AddInitializer(GraphBuilder& b, const Binding& binding) {
-  if (auto* const* owned = std::get_if<TensorProto*>(&binding)) {
-    const TensorProto taken = std::move(**owned);
-    return ConstantValue(b, taken);
-  }
   if (const auto* const* dense = std::get_if<const TensorProto*>(&binding)) {
     return ConstantValue(b, **dense);
   }
-  return ConstantValue(b, DecodeTensor(*std::get<const SparseTensorProto*>(binding)));
+  return ConstantValue(b, DecodeTensor(*std::get<const SparseTensorProto*>(binding), b.file()));
 }
 
 std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {

@@ -27,8 +27,6 @@ class Scope {
   void Define(const std::string& name, std::optional<Value> value);
   // They are decoded when first used, so the graph must outlive the scope.
   void DefineInitializers(const GraphProto& graph);
-  // Also frees each one's bytes once it is decoded, so that weights are not held twice.
-  void TakeInitializers(GraphProto& graph);
 
   // An unknown name is an error of the builder. The empty name has no value.
   std::optional<Value> Find(GraphBuilder& b, const std::string& name);
@@ -37,8 +35,7 @@ class Scope {
   Attributes AttributesOf(const NodeProto& node) const;
 
  private:
-  using Binding = std::variant<std::optional<Value>, const TensorProto*, TensorProto*,
-                               const SparseTensorProto*>;
+  using Binding = std::variant<std::optional<Value>, const TensorProto*, const SparseTensorProto*>;
 
   static absl::StatusOr<Value> AddInitializer(GraphBuilder& b, const Binding& binding);
 

@@ -42,11 +42,20 @@ std::vector<uint8_t> Pack(const google::protobuf::RepeatedField<T>& numbers, siz
   return bytes;
 }
 
-std::vector<uint8_t> ElementBytes(const TensorProto& proto, DataType type) {
-  if (const std::string& raw = proto.raw_data(); !raw.empty()) {
-    const auto* first = reinterpret_cast<const uint8_t*>(raw.data());
-    return {first, first + raw.size()};
+// Empty if the elements are in another field.
+std::span<const uint8_t> RawBytes(const TensorProto& proto, DataType type,
+                                  const SharedBytes& file) {
+  const TensorProto::FileRange& range = proto.data_in_file();
+  std::string_view raw = proto.raw_data();
+  if (raw.empty() && (type == kFloat32 || !range.is_float_data())) {
+    raw = file.Slice(range.offset(), range.size()).view();
   }
+  return {reinterpret_cast<const uint8_t*>(raw.data()), raw.size()};
+}
+
+std::vector<uint8_t> ElementBytes(const TensorProto& proto, DataType type,
+                                  const SharedBytes& file) {
+  if (const auto raw = RawBytes(proto, type, file); !raw.empty()) return {raw.begin(), raw.end()};
   const size_t size = SizeOf(type);
   if (type == kFloat32) return Pack(proto.float_data(), size);
   if (type == kFloat64) return Pack(proto.double_data(), size);
@@ -55,9 +64,9 @@ std::vector<uint8_t> ElementBytes(const TensorProto& proto, DataType type) {
   return Pack(proto.int32_data(), size);
 }
 
-absl::StatusOr<Shape> ShapeOfData(const TensorProto& proto) {
+absl::StatusOr<Shape> ShapeOfData(const TensorProto& proto, int64_t max_elements) {
   Shape shape(proto.dims().begin(), proto.dims().end());
-  KILN_RETURN_IF_ERROR(CheckShape(shape));
+  KILN_RETURN_IF_ERROR(CheckShape(shape, kMaxRank, max_elements));
   if (proto.is_external()) {
     return absl::InvalidArgumentError("its external data did not come with the model");
   }
@@ -100,30 +109,41 @@ std::optional<Encoding> NarrowEncoding(int64_t element_type) {
   return std::nullopt;
 }
 
-absl::StatusOr<PackedTensor> DecodeNarrowTensor(const TensorProto& proto, Encoding encoding) {
-  KILN_ASSIGN_OR_RETURN(Shape shape, ShapeOfData(proto));
-  // An entry of int32_data holds one bfloat16, or one byte of packed integers.
-  std::vector<uint8_t> bytes =
-      ElementBytes(proto, IsInteger(encoding) ? DataType::kUint8 : DataType::kUint16);
-  if (std::ssize(bytes) != PackedBytes(encoding, ElementCount(shape))) {
-    return WrongSize(Name(encoding), shape, bytes.size());
-  }
-  return PackedTensor::Owning(encoding, std::move(shape), std::move(bytes));
+std::optional<Encoding> WeightEncoding(int64_t element_type) {
+  const absl::StatusOr<DataType> type = DecodeDataType(element_type);
+  return type.ok() ? EncodingOf(*type) : NarrowEncoding(element_type);
 }
 
-absl::StatusOr<Tensor> DecodeTensor(const TensorProto& proto) {
+absl::StatusOr<PackedTensor> DecodeWeights(const TensorProto& proto, Encoding encoding,
+                                           const SharedBytes& file) {
+  const bool are_floats = encoding == Encoding::kFloat32;
+  KILN_ASSIGN_OR_RETURN(const Shape shape,
+                        ShapeOfData(proto, are_floats ? kMaxElements : kMaxWeights));
+  // An entry of int32_data holds one number of 16 bits, or one byte of integers.
+  const DataType entry = are_floats ? kFloat32 : IsInteger(encoding) ? kUint8 : kUint16;
+  const PackedTensor weights =
+      proto.has_data_in_file() && proto.raw_data().empty()
+          ? PackedTensor(encoding, shape, RawBytes(proto, entry, file), file.owner())
+          : PackedTensor::Owning(encoding, shape, ElementBytes(proto, entry, file));
+  if (std::ssize(weights.storage()) != PackedBytes(encoding, ElementCount(shape))) {
+    return WrongSize(Name(encoding), shape, weights.storage().size());
+  }
+  return weights;
+}
+
+absl::StatusOr<Tensor> DecodeTensor(const TensorProto& proto, const SharedBytes& file) {
   KILN_ASSIGN_OR_RETURN(const DataType type, DecodeDataType(proto.data_type()));
-  KILN_ASSIGN_OR_RETURN(const Shape shape, ShapeOfData(proto));
-  Tensor tensor{type, shape, ElementBytes(proto, type)};
+  KILN_ASSIGN_OR_RETURN(const Shape shape, ShapeOfData(proto, kMaxElements));
+  Tensor tensor{type, shape, ElementBytes(proto, type, file)};
   if (std::ssize(tensor.bytes) != ElementCount(shape) * SizeOf(type)) {
     return WrongSize(Name(type), shape, tensor.bytes.size());
   }
   return tensor;
 }
 
-absl::StatusOr<Tensor> DecodeTensor(const SparseTensorProto& proto) {
-  KILN_ASSIGN_OR_RETURN(const Tensor values, DecodeTensor(proto.values()));
-  KILN_ASSIGN_OR_RETURN(Tensor indices, DecodeTensor(proto.indices()));
+absl::StatusOr<Tensor> DecodeTensor(const SparseTensorProto& proto, const SharedBytes& file) {
+  KILN_ASSIGN_OR_RETURN(const Tensor values, DecodeTensor(proto.values(), file));
+  KILN_ASSIGN_OR_RETURN(Tensor indices, DecodeTensor(proto.indices(), file));
   KILN_ASSIGN_OR_RETURN(indices, Convert(indices, kInt64));
   const Shape shape(proto.dims().begin(), proto.dims().end());
   KILN_RETURN_IF_ERROR(CheckShape(shape));
@@ -146,12 +166,12 @@ absl::StatusOr<Tensor> DecodeTensor(const SparseTensorProto& proto) {
   return dense;
 }
 
-absl::StatusOr<Tensor> DecodeTensor(const AttributeProto& proto) {
+absl::StatusOr<Tensor> DecodeTensor(const AttributeProto& proto, const SharedBytes& file) {
   switch (proto.kind()) {
     case AttributeProto::TENSOR:
-      return DecodeTensor(proto.t());
+      return DecodeTensor(proto.t(), file);
     case AttributeProto::SPARSE_TENSOR:
-      return DecodeTensor(proto.sparse_tensor());
+      return DecodeTensor(proto.sparse_tensor(), file);
     case AttributeProto::INTS:
       return Tensor{kInt64, {proto.ints_size()}, Pack(proto.ints(), SizeOf(kInt64))};
     case AttributeProto::INT: {

@@ -14,13 +14,14 @@ absl::StatusOr<Value> ConstantValue(GraphBuilder& b, absl::StatusOr<Tensor> tens
 }
 
 absl::StatusOr<Value> ConstantValue(GraphBuilder& b, const TensorProto& proto) {
-  const std::optional<Encoding> encoding = NarrowEncoding(proto.data_type());
-  if (!encoding) return ConstantValue(b, DecodeTensor(proto));
-  KILN_ASSIGN_OR_RETURN(PackedTensor tensor, DecodeNarrowTensor(proto, *encoding));
+  const std::optional<Encoding> encoding = WeightEncoding(proto.data_type());
+  if (!encoding) return ConstantValue(b, DecodeTensor(proto, b.file()));
+  KILN_ASSIGN_OR_RETURN(PackedTensor tensor, DecodeWeights(proto, *encoding, b.file()));
   const DataType integers = LeastOf(*encoding) < 0 ? DataType::kInt8 : DataType::kUint8;
+  const DataType nearest = IsInteger(*encoding) ? integers : DataType::kFloat32;
   return Value{.node = b.Constant(std::move(tensor)),
-               .type = IsInteger(*encoding) ? integers : DataType::kFloat32,
-               .narrow_type = encoding};
+               .type = DecodeDataType(proto.data_type()).value_or(nearest),
+               .narrow_type = NarrowEncoding(proto.data_type())};
 }
 
 Value ValueOrFail(GraphBuilder& b, const absl::StatusOr<Value>& value) {

@@ -57,32 +57,32 @@ bool IsNarrow(fb::TensorType type) {
   return StoredBits(type) < kByteBits * SizeOf(ElementType(type));
 }
 
+bool IsStoredPacked(const TensorInfo& tensor) {
+  return StoredEncoding(tensor.type).value_or(Encoding::kFloat32) != Encoding::kFloat32 &&
+         !tensor.data.empty() && tensor.table->sparsity() == nullptr;
+}
+
 const fb::BlockScheme* BlocksOf(const TensorInfo& tensor) {
   const fb::Quantization* quantization = tensor.table->quantization();
   return quantization == nullptr ? nullptr : quantization->scheme_as_BlockScheme();
 }
 
 int64_t HeldBytes(const TensorInfo& tensor) {
-  const std::optional<Encoding> encoding = StoredEncoding(tensor.type);
   const int64_t count = ElementCount(tensor.shape);
-  if (encoding && tensor.table->sparsity() == nullptr) return PackedBytes(*encoding, count);
+  if (IsStoredPacked(tensor)) return PackedBytes(*StoredEncoding(tensor.type), count);
   return count * static_cast<int64_t>(sizeof(float));
 }
 
-absl::StatusOr<NodeId> AddStoredConstant(GraphBuilder& b, const TensorInfo& tensor,
-                                         const std::shared_ptr<const void>& file_owner) {
+absl::StatusOr<NodeId> AddStoredConstant(GraphBuilder& b, const TensorInfo& tensor) {
   if (tensor.table->sparsity() != nullptr) {
     KILN_ASSIGN_OR_RETURN(Tensor dense, ReadSparse(tensor));
     return b.Constant(std::move(dense));
   }
   KILN_ASSIGN_OR_RETURN(const auto bytes, FindBytes(tensor, ElementCount(tensor.shape)));
-  const std::optional<Encoding> encoding = StoredEncoding(tensor.type);
-  if (encoding && file_owner) {
-    return b.Constant(PackedTensor(*encoding, tensor.shape, bytes, file_owner));
+  if (const std::optional<Encoding> encoding = StoredEncoding(tensor.type)) {
+    return b.Constant(PackedTensor(*encoding, tensor.shape, bytes, b.file().owner()));
   }
-  std::vector<uint8_t> copy(bytes.begin(), bytes.end());
-  if (encoding) return b.Constant(PackedTensor::Owning(*encoding, tensor.shape, std::move(copy)));
-  return b.Constant(Tensor{ElementType(tensor.type), tensor.shape, std::move(copy)});
+  return b.Constant(Tensor{ElementType(tensor.type), tensor.shape, {bytes.begin(), bytes.end()}});
 }
 
 }  // namespace kiln::tflite

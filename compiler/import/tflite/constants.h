@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/builder.h"
@@ -12,6 +11,9 @@ namespace kiln::tflite {
 // Whether an element takes fewer bits in the file than in its DataType. Only constants can.
 bool IsNarrow(fb::TensorType type);
 
+// Whether the tensor is dense, and has data of fewer than 32 bits to an element.
+bool IsStoredPacked(const TensorInfo& tensor);
+
 // Null unless the tensor is quantised in blocks.
 const fb::BlockScheme* BlocksOf(const TensorInfo& tensor);
 
@@ -19,9 +21,7 @@ const fb::BlockScheme* BlocksOf(const TensorInfo& tensor);
 
 // What its node holds.
 int64_t HeldBytes(const TensorInfo& tensor);
-// Its stored numbers, dense and not dequantised. Packed ones are a view of the file if `file_owner`
-// keeps that alive, and a copy if it is null.
-absl::StatusOr<NodeId> AddStoredConstant(GraphBuilder& b, const TensorInfo& tensor,
-                                         const std::shared_ptr<const void>& file_owner);
+// Its stored numbers, dense and not dequantised. The tensor is in the builder's file.
+absl::StatusOr<NodeId> AddStoredConstant(GraphBuilder& b, const TensorInfo& tensor);
 
 }  // namespace kiln::tflite

@@ -234,8 +234,10 @@ class Reader {
 absl::StatusOr<Model> ReadModel(std::string_view file) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(file.size()));
   constexpr int kMaxDepth = 16;
-  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()), file.size(),
-                                 kMaxDepth, kMaxTables);
+  // A larger file has its data after the FlatBuffer.
+  const size_t size = std::min<size_t>(file.size(), FLATBUFFERS_MAX_BUFFER_SIZE - 1);
+  flatbuffers::Verifier verifier(reinterpret_cast<const uint8_t*>(file.data()), size, kMaxDepth,
+                                 kMaxTables);
   if (!fb::VerifyModelBuffer(verifier)) {
     return absl::InvalidArgumentError("the .tflite file is truncated or damaged");
   }

@@ -4,14 +4,16 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/graph/constants.h"
 #include "compiler/lowering/math.h"
 
 namespace kiln::tflite {
 namespace {
 
-bool IsZeros(const Tensor* constant) {
-  return constant != nullptr &&
-         std::ranges::count(constant->bytes, 0) == std::ssize(constant->bytes);
+bool IsZeros(const Node& node) {
+  return node.Is<op::Constant>() && AllParts(node, [](const Tensor& part) {
+           return std::ranges::count(part.bytes, 0) == std::ssize(part.bytes);
+         });
 }
 
 }  // namespace
@@ -50,7 +52,7 @@ void Resources::Assign(NodeId handle, NodeId value) {
   if (initializing_) {
     const std::vector<int> callees = *initializing_;
     // A state starts as zeros by itself.
-    if (is_new && IsZeros(b_.ConstantValue(value)) && ComesFirstEverywhere(callees)) return;
+    if (is_new && IsZeros(b_.node(value)) && ComesFirstEverywhere(callees)) return;
     value = Select(b_, HasRun(callees), variable->value, value);
   }
   variable->value = value;

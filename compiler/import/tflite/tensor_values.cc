@@ -16,6 +16,11 @@ namespace {
 constexpr int64_t kMaxConstantGrowth = 256;
 constexpr int64_t kFreeConstantBytes = int64_t{1} << 26;
 
+int64_t MaxConstantBytes(int64_t file_bytes) {
+  return std::clamp(file_bytes * kMaxConstantGrowth, kFreeConstantBytes, kMaxFoldedBytes) +
+         file_bytes;
+}
+
 NodeId FailAt(GraphBuilder& b, const TensorInfo& tensor, const absl::Status& status) {
   return b.Fail(absl::StrCat("tensor '", Printable(tensor.name), "': ", status.message()),
                 status.code());
@@ -32,15 +37,12 @@ Quantization ToNodes(GraphBuilder& b, const AffineScale& scale) {
 
 }  // namespace
 
-TensorValues::TensorValues(const Model& model, size_t file_bytes, GraphBuilder& builder,
-                           std::shared_ptr<const void> file_owner)
+TensorValues::TensorValues(const Model& model, GraphBuilder& builder)
     : model_(model),
       b_(builder),
-      file_owner_(std::move(file_owner)),
       values_(model.tensors.size()),
       states_(model.tensors.size()),
-      max_constant_bytes_(std::clamp(static_cast<int64_t>(file_bytes) * kMaxConstantGrowth,
-                                     kFreeConstantBytes, kMaxFoldedBytes)) {}
+      max_constant_bytes_(MaxConstantBytes(std::ssize(builder.file()))) {}
 
 NodeId TensorValues::Get(TensorId id) {
   std::optional<NodeId>& value = values_[id];
@@ -68,7 +70,8 @@ void TensorValues::Set(TensorId id, NodeId value) {
            absl::InvalidArgumentError(absl::StrCat("it is declared ", Name(tensor.type),
                                                    ", but its values are ", Name(b_.type(value)))));
   }
-  if (const absl::Status rank = CheckShape(b_.shape(value), kMaxModelRank); !rank.ok()) {
+  if (const absl::Status rank = CheckShape(b_.shape(value), kMaxModelRank, kMaxWeights);
+      !rank.ok()) {
     FailAt(b_, tensor, rank);
   }
   values_[id] = value;
@@ -94,7 +97,8 @@ void TensorValues::UpdateVariable(TensorId id, NodeId value) {
 
 NodeId TensorValues::MakeSource(TensorId id) {
   const TensorInfo& tensor = model_.tensors[id];
-  if (const absl::Status shape = CheckShape(tensor.shape, kMaxModelRank); !shape.ok()) {
+  const int64_t most = IsStoredPacked(tensor) ? kMaxWeights : kMaxElements;
+  if (const absl::Status shape = CheckShape(tensor.shape, kMaxModelRank, most); !shape.ok()) {
     return FailAt(b_, tensor, shape);
   }
   if (tensor.table->is_variable()) {
@@ -122,7 +126,7 @@ NodeId TensorValues::MakeConstant(TensorId id) {
         absl::ResourceExhaustedError(absl::StrCat("the constants unpack to more than the limit of ",
                                                   max_constant_bytes_, " bytes")));
   }
-  const absl::StatusOr<NodeId> stored = AddStoredConstant(b_, tensor, file_owner_);
+  const absl::StatusOr<NodeId> stored = AddStoredConstant(b_, tensor);
   if (!stored.ok()) return FailAt(b_, tensor, stored.status());
   if (const auto* blocks = BlocksOf(tensor)) return DequantizeBlocks(id, *stored, *blocks);
   return tensor.quantization ? Dequantize(b_, *stored, ToNodes(b_, *tensor.quantization)) : *stored;

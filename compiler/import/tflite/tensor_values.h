@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <optional>
 #include <vector>
 
@@ -15,10 +14,8 @@ namespace kiln::tflite {
 // builder.
 class TensorValues {
  public:
-  // `file_bytes` bounds how much the constants may unpack to. With a `file_owner`, which keeps the
-  // file's bytes alive, packed constants are views of them.
-  TensorValues(const Model& model, size_t file_bytes, GraphBuilder& builder,
-               std::shared_ptr<const void> file_owner = nullptr);
+  // The model is read from the builder's file.
+  TensorValues(const Model& model, GraphBuilder& builder);
 
   // Constants and variables get their node on first use.
   NodeId Get(TensorId id);
@@ -44,7 +41,6 @@ class TensorValues {
 
   const Model& model_;
   GraphBuilder& b_;
-  const std::shared_ptr<const void> file_owner_;
   std::vector<std::optional<NodeId>> values_;
   // The op::State node of each variable.
   std::vector<std::optional<NodeId>> states_;

@@ -20,11 +20,10 @@ namespace kiln {
 namespace tflite {
 namespace {
 
-// FlatBuffers reads numbers in place. Returns `file`, or a copy in `storage` if that is misaligned.
-std::string_view Aligned(std::string_view file, std::vector<char>& storage) {
-  if (reinterpret_cast<uintptr_t>(file.data()) % alignof(uint64_t) == 0) return file;
-  storage.assign(file.begin(), file.end());
-  return {storage.data(), storage.size()};
+// FlatBuffers reads numbers in place. Returns `file`, or a copy if that is misaligned.
+SharedBytes Aligned(const SharedBytes& file) {
+  const bool is_aligned = reinterpret_cast<uintptr_t>(file.view().data()) % alignof(uint64_t) == 0;
+  return is_aligned ? file : SharedBytes(std::string(file.view()));
 }
 
 absl::StatusOr<DataType> PortType(const TensorInfo& tensor) {
@@ -141,8 +140,8 @@ absl::Status AddInputs(const Model& model, const Subgraph& graph, const ImportOp
   return b.status();
 }
 
-absl::StatusOr<Graph> Import(std::string_view file, const ImportOptions& options) {
-  KILN_ASSIGN_OR_RETURN(const Model model, ReadModel(file));
+absl::StatusOr<Graph> Import(const SharedBytes& file, const ImportOptions& options) {
+  KILN_ASSIGN_OR_RETURN(const Model model, ReadModel(file.view()));
   KILN_ASSIGN_OR_RETURN(const int subgraph, SubgraphOf(model, options.signature));
   KILN_ASSIGN_OR_RETURN(const std::vector<TensorId> outputs,
                         ChooseOutputs(model, subgraph, options.outputs));
@@ -151,8 +150,8 @@ absl::StatusOr<Graph> Import(std::string_view file, const ImportOptions& options
                                               : OperatorsBehind(model, subgraph, outputs);
   KILN_RETURN_IF_ERROR(CheckSupported(model, positions));
 
-  GraphBuilder b;
-  TensorValues values(model, file.size(), b);
+  GraphBuilder b(file);
+  TensorValues values(model, b);
   KILN_RETURN_IF_ERROR(AddInputs(model, model.subgraphs[subgraph], options, values, b));
   Lowering(model, subgraph, values, b).Lower(positions);
   KILN_RETURN_IF_ERROR(b.status());
@@ -174,28 +173,28 @@ bool LooksLikeTflite(std::string_view file) {
 }
 
 absl::StatusOr<Graph> ImportTflite(std::string_view file, const ImportOptions& options) {
-  std::vector<char> storage;
-  return tflite::Import(tflite::Aligned(file, storage), options);
+  return ImportTflite(SharedBytes(std::string(file)), options);
+}
+
+absl::StatusOr<Graph> ImportTflite(const SharedBytes& file, const ImportOptions& options) {
+  return tflite::Import(tflite::Aligned(file), options);
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListTfliteInputs(std::string_view file) {
-  std::vector<char> storage;
-  KILN_ASSIGN_OR_RETURN(const tflite::Model model,
-                        tflite::ReadModel(tflite::Aligned(file, storage)));
+  const SharedBytes aligned = tflite::Aligned({nullptr, file});
+  KILN_ASSIGN_OR_RETURN(const tflite::Model model, tflite::ReadModel(aligned.view()));
   return tflite::DeclaredInputs(model, model.subgraphs[0]);
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListTfliteOutputs(std::string_view file) {
-  std::vector<char> storage;
-  KILN_ASSIGN_OR_RETURN(const tflite::Model model,
-                        tflite::ReadModel(tflite::Aligned(file, storage)));
+  const SharedBytes aligned = tflite::Aligned({nullptr, file});
+  KILN_ASSIGN_OR_RETURN(const tflite::Model model, tflite::ReadModel(aligned.view()));
   return tflite::DeclaredPorts(model, model.subgraphs[0].outputs);
 }
 
 absl::StatusOr<std::vector<ModelSignature>> ListTfliteSignatures(std::string_view file) {
-  std::vector<char> storage;
-  KILN_ASSIGN_OR_RETURN(const tflite::Model model,
-                        tflite::ReadModel(tflite::Aligned(file, storage)));
+  const SharedBytes aligned = tflite::Aligned({nullptr, file});
+  KILN_ASSIGN_OR_RETURN(const tflite::Model model, tflite::ReadModel(aligned.view()));
   std::vector<ModelSignature> signatures;
   for (const tflite::EntryPoint& entry : model.entry_points) {
     signatures.push_back(signatures.size() < kMostSignatures

@@ -15,6 +15,7 @@ namespace kiln {
 // Whether the file has the format's identifier. It may still be damaged.
 bool LooksLikeTflite(std::string_view file);
 
+absl::StatusOr<Graph> ImportTflite(const SharedBytes& file, const ImportOptions& options);
 absl::StatusOr<Graph> ImportTflite(std::string_view file, const ImportOptions& options);
 absl::StatusOr<std::vector<ModelInput>> ListTfliteInputs(std::string_view file);
 absl::StatusOr<std::vector<ModelInput>> ListTfliteOutputs(std::string_view file);

@@ -37,18 +37,17 @@ TEST_F(ConstantTest, NarrowTypesWiden) {
   Check();
 }
 
-TEST(TensorValuesTest, PackedConstantsAreViewsOfAFileThatHasAnOwner) {
+TEST(TensorValuesTest, PackedConstantsAreViewsOfTheFile) {
   ModelWriter writer;
   const int codes = writer.Constant(fb::TensorType::INT4, {16, 32}, std::vector<uint8_t>(256, 7));
-  const auto file = std::make_shared<const std::string>(writer.Finish({codes}));
-  ASSERT_OK_AND_ASSIGN(const Model model, ReadModel(*file));
-  GraphBuilder b;
-  const NodeId transposed =
-      b.Transpose(TensorValues(model, file->size(), b, file).Get(codes), {1, 0});
+  const SharedBytes file(writer.Finish({codes}));
+  ASSERT_OK_AND_ASSIGN(const Model model, ReadModel(file.view()));
+  GraphBuilder b(file);
+  const NodeId transposed = b.Transpose(TensorValues(model, b).Get(codes), {1, 0});
   const PackedTensor* packed = PackedValue(b.node(transposed));
   ASSERT_NE(packed, nullptr);
   EXPECT_EQ(static_cast<const void*>(packed->storage().data()), model.tensors[codes].data.data());
-  EXPECT_GT(file.use_count(), 1);
+  EXPECT_GT(file.owner().use_count(), 2);
 }
 
 class BlockwiseTest : public ImportedModelTest {
@@ -259,7 +258,7 @@ TEST(DamagedFileTest, AnyChangedByteGivesAGraphOrAMessage) {
 
 TEST(DamagedFileTest, TheBytesNeedNotBeAligned) {
   const std::string shifted = ' ' + SmallNetwork();
-  EXPECT_OK(ImportTflite(std::string_view(shifted).substr(1), {}));
+  EXPECT_OK(ImportTflite(SharedBytes(nullptr, std::string_view(shifted).substr(1)), {}));
 }
 
 TEST(DamagedFileTest, AnyOperatorNamesItselfWhenItsOperandsAreNonsense) {
