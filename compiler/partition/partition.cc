@@ -7,7 +7,7 @@
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/index.h"
 #include "compiler/partition/images.h"
-#include "compiler/partition/inlining.h"
+#include "compiler/partition/inline_code.h"
 #include "compiler/partition/node_traits.h"
 #include "compiler/partition/storage.h"
 
@@ -15,7 +15,7 @@ namespace kiln {
 namespace {
 
 // These keep a kernel's source small, and its arguments within OpenCL's 1,024 bytes.
-constexpr int kMaxFusionCost = 400;
+constexpr double kMaxFusionCost = 100 * kOneLoad.Cost();
 constexpr size_t kMaxMembers = 48;
 constexpr size_t kMaxAssemblingStores = 16;
 constexpr size_t kMaxReductions = 4;
@@ -54,7 +54,7 @@ class Partitioner {
   struct Draft {
     Fusion fusion;
     std::vector<NodeId> members;
-    int cost = 0;
+    double cost = 0;
     // Once something outside relies on its level, it cannot be put off.
     bool has_dependents = false;
   };
@@ -65,8 +65,8 @@ class Partitioner {
     std::optional<SlotId> slot;
     // Without a home: the level after which it can be read.
     int ready = 0;
-    // Of reading an element.
-    int cost = kLoadCost;
+    // Of reading a vector.
+    double cost = kOneLoad.Cost();
   };
 
   Fate& FateOf(NodeId id) { return fates_[id.index]; }
@@ -178,8 +178,8 @@ class Partitioner {
     return level;
   }
 
-  int CostOf(const Node& node, std::optional<int> inside = {}) {
-    int cost = OwnCost(graph_, node);
+  double CostOf(const Node& node, std::optional<int> inside = {}) {
+    double cost = OwnCode(graph_, node).Cost();
     for (const NodeId operand : std::set(node.operands.begin(), node.operands.end())) {
       if (!inside || FateOf(operand).home != inside) cost += FateOf(operand).cost;
     }
@@ -257,7 +257,7 @@ class Partitioner {
 
   void FloatOrStore(NodeId id) {
     const Node& node = graph_[id];
-    const int cost = CostOf(node);
+    const double cost = CostOf(node);
     // Storing dequantised weights would undo their packing.
     if (cost <= readers_[id.index].allowance || node.Is<op::Dequantize>()) {
       DependOnOperands(id);

@@ -8,9 +8,8 @@ namespace kiln {
 namespace {
 
 constexpr double kLineBytes = 128;
-// Finding a tile's places, a load's address, and whether a tap is inside the image.
+// Finding a tile's places, and whether a tap is inside the image.
 constexpr double kPlaceInstructions = 20;
-constexpr double kLoadInstructions = 2;
 constexpr double kBoundsInstructions = 8;
 
 double Real(int64_t count) { return static_cast<double>(count); }
@@ -24,12 +23,12 @@ double CoalescedAccesses(const GpuTraits& traits, double bytes_per_thread) {
 
 void AddInline(const InlineCode& code, double times, const GpuTraits& traits,
                ThreadEffort& effort) {
-  effort.instructions += times * (code.instructions + code.loads * kLoadInstructions);
+  effort.instructions += times * code.Instructions();
   effort.cache_accesses += times * code.loads * CoalescedAccesses(traits, kVectorBytes);
 }
 
 void AddResults(const Workload& work, double cells, const GpuTraits& traits, ThreadEffort& effort) {
-  AddInline({work.tail.loads + 1, work.tail.instructions + kPlaceInstructions}, cells, traits,
+  AddInline({work.tail.loads + 1, work.tail.arithmetic + kPlaceInstructions}, cells, traits,
             effort);
   effort.round_trips += 1;
 }
@@ -54,9 +53,9 @@ ThreadEffort ContractEffort(const Workload& work, const Geometry& geometry, Tile
                             int64_t per_group, const GpuTraits& traits) {
   const int64_t steps_per_tap = DivideUp(DivideUp(work.depth, kLanes), tile.split);
   const double steps = Real(work.taps * steps_per_tap);
-  const double input = work.prologue.instructions + work.prologue.loads * kLoadInstructions +
+  const double input = work.prologue.Instructions() +
                        (work.taps > 1 ? kBoundsInstructions / Real(steps_per_tap) + kLanes : 0);
-  const double weights = kLanes * (kLoadInstructions + (work.weight_bytes == 2 ? kLanes : 0));
+  const double weights = kLanes * (kOneLoad.Instructions() + (work.weight_bytes == 2 ? kLanes : 0));
 
   // A warp spans so many columns and rows of tiles, and parts of the split.
   const double warp = traits.warp;
@@ -84,15 +83,16 @@ ThreadEffort MatrixEffort(const Workload& work, Tile tile) {
   constexpr double kPackInstructions = 6;
   const int64_t steps =
       work.taps * DivideUp(work.depth, int64_t{kLanes} * kQuadMembers * tile.split);
-  const double input = work.prologue.instructions + work.prologue.loads * kLoadInstructions +
-                       kPackInstructions + (work.taps > 1 ? kBoundsInstructions + kLanes : 0);
+  const double input = work.prologue.Instructions() + kPackInstructions +
+                       (work.taps > 1 ? kBoundsInstructions + kLanes : 0);
   const double weight_loads = 2.0 * tile.columns;
-  return {.instructions = Real(steps) * (tile.rows * (input + tile.columns * kProductInstructions) +
-                                         weight_loads * (kLoadInstructions + kPackInstructions)),
-          .cache_accesses = Real(steps) * (tile.rows * work.prologue.loads * kQuads +
-                                           weight_loads * kQuadMembers),
-          .round_trips = Real(DivideUp(steps, UnrolledSteps(tile.rows + 2 * tile.columns))),
-          .loop_iterations = Real(steps + 1)};
+  return {
+      .instructions = Real(steps) * (tile.rows * (input + tile.columns * kProductInstructions) +
+                                     weight_loads * (kOneLoad.Instructions() + kPackInstructions)),
+      .cache_accesses =
+          Real(steps) * (tile.rows * work.prologue.loads * kQuads + weight_loads * kQuadMembers),
+      .round_trips = Real(DivideUp(steps, UnrolledSteps(tile.rows + 2 * tile.columns))),
+      .loop_iterations = Real(steps + 1)};
 }
 
 ThreadEffort RowEffort(const Workload& work, const Geometry& geometry, Tile tile,
@@ -101,7 +101,7 @@ ThreadEffort RowEffort(const Workload& work, const Geometry& geometry, Tile tile
   const int passes = work.reductions + 1;
   ThreadEffort effort = {.round_trips = Real(passes * DivideUp(steps, UnrolledSteps(kLanes))),
                          .loop_iterations = Real(passes * (steps + 1) + tile.split)};
-  AddInline({work.prologue.loads, work.prologue.instructions + kPlaceInstructions},
+  AddInline({work.prologue.loads, work.prologue.arithmetic + kPlaceInstructions},
             Real(passes * steps), traits, effort);
   if (work.family == Family::kScan) AddInline({1, kLanes}, tile.split - 1, traits, effort);
   for (int left = tile.split; left > 1; left /= 8) {

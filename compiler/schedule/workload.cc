@@ -6,7 +6,6 @@
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/matrix_core.h"
 #include "compiler/kernels/geometry.h"
-#include "compiler/partition/inlining.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -14,27 +13,6 @@ namespace {
 
 constexpr int kWidestRowSplit = 1024;
 constexpr int kWidestDepthSplit = 64;
-
-// From `pending` down to the fusion's reads and anchors.
-InlineCode MeasureInline(const Graph& graph, const Fusion& fusion, std::vector<NodeId> pending) {
-  InlineCode code;
-  std::set<NodeId> seen(fusion.anchors.begin(), fusion.anchors.end());
-  while (!pending.empty()) {
-    const NodeId id = pending.back();
-    pending.pop_back();
-    const Node& node = graph[id];
-    if (!seen.insert(id).second) continue;
-    for (const NodeId operand : fusion.reads.contains(id) ? std::vector<NodeId>() : node.operands) {
-      if (fusion.reads.contains(operand)) ++code.loads;
-      pending.push_back(operand);
-    }
-    if (!fusion.reads.contains(id) && !IsLiteral(node)) {
-      code.instructions += kLanes * OwnCost(graph, node);
-    }
-  }
-  code.loads = std::max(code.loads, 1.0);
-  return code;
-}
 
 // For each power of two, the least split that takes as few steps.
 std::vector<int> DepthSplits(int64_t blocks) {

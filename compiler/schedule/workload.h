@@ -4,16 +4,10 @@
 #include <vector>
 
 #include "compiler/kernels/config.h"
-#include "compiler/partition/partition.h"
+#include "compiler/partition/inline_code.h"
 #include "compiler/target/gpu_traits.h"
 
 namespace kiln {
-
-// Code that is inlined for each vector.
-struct InlineCode {
-  double loads = 0;
-  double instructions = 0;
-};
 
 // What the cost model knows of a fusion. None of it depends on the box that is computed.
 struct Workload {
