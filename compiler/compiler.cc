@@ -44,31 +44,10 @@ struct Partitioned {
 
 // One entry point, simplified. Each storage type has a partition of its own, which is made when it
 // is first needed.
-class EntryGraph {
- public:
-  EntryGraph(Graph graph, PartitionOptions options, const GpuInfo& gpu, CutPolicy cuts,
-             KeptBytes& kept)
-      : graph_(std::move(graph)),
-        options_(std::move(options)),
-        gpu_(gpu),
-        cuts_(cuts),
-        kept_(kept) {}
-
-  const Partitioned& With(StorageType type) const {
-    const std::lock_guard lock(mutex_);
-    PartitionOptions chosen = options_;
-    chosen.storage = type;
-    return made_.try_emplace(type, graph_, chosen, gpu_, cuts_, kept_).first->second;
-  }
-
- private:
-  const Graph graph_;
-  const PartitionOptions options_;
-  const GpuInfo& gpu_;
-  const CutPolicy cuts_;
-  KeptBytes& kept_;
-  mutable std::mutex mutex_;
-  mutable std::map<StorageType, Partitioned> made_;
+struct EntryGraph {
+  Graph graph;
+  PartitionOptions options;
+  mutable std::map<StorageType, Partitioned> made;
 };
 
 void AddAliases(const EntryPointRequest& request, Plan& plan) {
@@ -122,8 +101,15 @@ class Compilation::Partitions {
     return absl::OkStatus();
   }
 
+  const Partitioned& With(const EntryGraph& entry, StorageType type) const {
+    const std::lock_guard lock(mutex_);
+    PartitionOptions options = entry.options;
+    options.storage = type;
+    return entry.made.try_emplace(type, entry.graph, options, gpu, cuts_, kept_).first->second;
+  }
+
   std::string StorageKey() const {
-    return "storage-" + graphs.front().With(storage_types[0]).scheduler.digest();
+    return "storage-" + With(graphs.front(), storage_types[0]).scheduler.digest();
   }
 
   // One for each graph.
@@ -134,7 +120,7 @@ class Compilation::Partitions {
       if (record != records.end() && record->second.config == Name(type)) chosen = type;
     }
     std::vector<const Partitioned*> models;
-    for (const EntryGraph& graph : graphs) models.push_back(&graph.With(chosen));
+    for (const EntryGraph& graph : graphs) models.push_back(&With(graph, chosen));
     return models;
   }
 
@@ -171,12 +157,13 @@ class Compilation::Partitions {
                                 .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic};
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
-    graphs.emplace_back(std::move(graph), std::move(options), gpu, cuts_, kept_);
+    graphs.push_back({std::move(graph), std::move(options)});
     return absl::OkStatus();
   }
 
   CutPolicy cuts_ = CutPolicy::kLeastTime;
-  KeptBytes kept_;
+  mutable KeptBytes kept_;
+  mutable std::mutex mutex_;
   std::vector<EntryPointRequest> requests_;
 };
 
@@ -267,7 +254,7 @@ TuningTask Compilation::StorageTask() const {
   for (const StorageType type : partitions_->storage_types) {
     const auto has_moved = [&](const Slot& slot) { return !slot.is_callers && slot.type == type; };
     const auto differs = [&](const EntryGraph& graph) {
-      return std::ranges::any_of(graph.With(type).partition.slots, has_moved);
+      return std::ranges::any_of(partitions_->With(graph, type).partition.slots, has_moved);
     };
     if (task.configs.empty() || std::ranges::any_of(partitions_->graphs, differs)) {
       task.configs.push_back(Name(type));
@@ -286,16 +273,8 @@ std::string Compilation::CutsKey(const TuningRecords& records, size_t graph) con
 
 std::vector<TuningTask> Compilation::KernelTasks(const TuningRecords& records) const {
   std::vector<TuningTask> tasks;
-  std::map<std::string, size_t> positions;
   for (const Partitioned* model : partitions_->Choose(records)) {
-    for (TuningTask& task : model->scheduler.KernelTasks(records)) {
-      const auto [known, is_new] = positions.try_emplace(task.key, tasks.size());
-      if (is_new) {
-        tasks.push_back(std::move(task));
-      } else {
-        tasks[known->second].estimated_us += task.estimated_us;
-      }
-    }
+    model->scheduler.AddKernelTasks(records, tasks);
   }
   std::ranges::stable_sort(tasks, std::greater(), &TuningTask::estimated_us);
   return tasks;

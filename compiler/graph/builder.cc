@@ -235,7 +235,7 @@ NodeId GraphBuilder::Adopt(Node node) {
   return ShouldFold(node) ? Copy(node, node.operands) : Append(std::move(node));
 }
 
-NodeId GraphBuilder::Emit(Node node, double steps_per_element) {
+NodeId GraphBuilder::Emit(Node node) {
   const bool folds = ShouldFold(node);
   int64_t most = kMaxElements;
   for (const NodeId operand : node.operands) {
@@ -243,7 +243,7 @@ NodeId GraphBuilder::Emit(Node node, double steps_per_element) {
   }
   if (!Check(CheckShape(node.shape, kMaxRank, most))) return kPlaceholder;
   if (ElementCount(node.shape) == 0) return Append(ZerosNode(node.type, node.shape));
-  return folds ? Fold(node, steps_per_element) : Append(std::move(node));
+  return folds ? Fold(node) : Append(std::move(node));
 }
 
 bool GraphBuilder::ShouldFold(const Node& node) const {
@@ -277,7 +277,7 @@ bool GraphBuilder::CountFolding(double bytes, double steps) {
   return ok();
 }
 
-NodeId GraphBuilder::Fold(const Node& node, double steps_per_element) {
+NodeId GraphBuilder::Fold(const Node& node) {
   double weights = 0;
   for (const NodeId id : node.operands) {
     if (IsReadOnDemand(graph_[id])) weights += static_cast<double>(ElementCount(shape(id)));
@@ -288,8 +288,8 @@ NodeId GraphBuilder::Fold(const Node& node, double steps_per_element) {
     return Append({graph_[node.operands[0]].primitive, {}, node.type, node.shape});
   }
   const auto elements = static_cast<double>(ElementCount(node.shape));
-  if (!CountFolding(elements * SizeOf(HostTypeOf(node.type)),
-                    elements * steps_per_element + weights)) {
+  const auto terms = static_cast<double>(node.Is<op::Scan>() ? 1 : TermsOf(graph_, node));
+  if (!CountFolding(elements * SizeOf(HostTypeOf(node.type)), elements * terms + weights)) {
     return kPlaceholder;
   }
   std::vector<const Tensor*> operands;

@@ -88,6 +88,8 @@ class GraphBuilder {
   NodeId Dequantize(NodeId codes, NodeId scales, NodeId zero_points, Ints block);
   // A constant as one that has a ConstantValue.
   NodeId Unpacked(NodeId constant);
+  // A constant whose elements are all equal as one of them, of the same rank. Any other as it is.
+  NodeId ShrinkIfUniform(NodeId constant);
   // A Gather from a constant that is folded however much it grows. There is at least one index.
   NodeId Pick(NodeId constant, int axis, const Ints& indices);
   NodeId Floats(const std::vector<float>& values, Shape shape);
@@ -142,11 +144,10 @@ class GraphBuilder {
   // Fills in the defaults of `window` and returns the result's shape.
   Shape SlideWindow(const Shape& input, Window& window, int64_t channels);
 
-  // Adds a node that passed its checks, or the constant that it comes to. `steps_per_element` is
-  // what folding it would cost.
-  NodeId Emit(Node node, double steps_per_element = 1);
+  // Adds a node that passed its checks, or the constant that it comes to.
+  NodeId Emit(Node node);
   bool ShouldFold(const Node& node) const;
-  NodeId Fold(const Node& node, double steps_per_element);
+  NodeId Fold(const Node& node);
   // For a node with an operand that IsReadOnDemand. Unset if its value has to be in memory.
   std::optional<NodeId> FoldWeights(const Node& node);
   // These add to what the limits bound, and return ok().

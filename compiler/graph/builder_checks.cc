@@ -21,8 +21,8 @@ NodeId GraphBuilder::Any(NodeId condition) {
 void GraphBuilder::FailRunIf(NodeId condition, const std::string& message) {
   if (!ok() || ElementCount(node(condition).shape) == 0) return;
   NodeId verdict = Any(condition);
-  if (const Tensor* known = ConstantValue(verdict)) {
-    if (FirstElement(*known) == 0) return;
+  if (const std::optional<double> known = SoleValue(node(verdict))) {
+    if (*known == 0) return;
     if (!guard_) Fail(message);
   }
   if (guard_) verdict = Map(ScalarOp::kAnd, {verdict, Map(ScalarOp::kToInt, {*guard_})});

@@ -134,10 +134,8 @@ NodeId GraphBuilder::Conv(NodeId x, NodeId weights, Window window, int64_t group
   }
   Shape result = SlideWindow(input, window, filter.back());
   if (ElementCount(input) == 0) return Filled(0, ValueType::kFloat, std::move(result));
-  const int64_t depth = ElementCount(taps) * filter[filter.size() - 2];
   return Emit(
-      {op::Conv{std::move(window), groups}, {x, weights}, ValueType::kFloat, std::move(result)},
-      static_cast<double>(depth));
+      {op::Conv{std::move(window), groups}, {x, weights}, ValueType::kFloat, std::move(result)});
 }
 
 NodeId GraphBuilder::MatMul(NodeId a, NodeId b) {
@@ -161,8 +159,7 @@ NodeId GraphBuilder::MatMul(NodeId a, NodeId b) {
   if (!left_is_vector) without_vector_axes.push_back(extent(a, -2));
   if (!right_is_vector) without_vector_axes.push_back(extent(b, -1));
   if (depth == 0) return Filled(0, ValueType::kFloat, std::move(without_vector_axes));
-  const NodeId product = Emit({op::MatMul{}, {a, b}, ValueType::kFloat, std::move(result)},
-                              static_cast<double>(depth));
+  const NodeId product = Emit({op::MatMul{}, {a, b}, ValueType::kFloat, std::move(result)});
   return Reshape(product, std::move(without_vector_axes));
 }
 
@@ -181,8 +178,7 @@ NodeId GraphBuilder::Reduce(ScalarOp op, NodeId x, Ints axes) {
   }
   if (reduced.empty()) return x;
   if (depth == 0) return Filled(Identity(op, type(x)), type(x), std::move(result));
-  return Emit({op::Reduce{op, std::move(reduced)}, {x}, type(x), std::move(result)},
-              static_cast<double>(depth));
+  return Emit({op::Reduce{op, std::move(reduced)}, {x}, type(x), std::move(result)});
 }
 
 NodeId GraphBuilder::Pool(ScalarOp op, NodeId x, Window window) {
@@ -193,8 +189,7 @@ NodeId GraphBuilder::Pool(ScalarOp op, NodeId x, Window window) {
   Shape result = SlideWindow(input, window, input.back());
   if (!ok()) return kPlaceholder;
   if (ElementCount(input) == 0) return Filled(Identity(op, type(x)), type(x), std::move(result));
-  const auto taps = static_cast<double>(ElementCount(window.size));
-  return Emit({op::Pool{op, std::move(window)}, {x}, type(x), std::move(result)}, taps);
+  return Emit({op::Pool{op, std::move(window)}, {x}, type(x), std::move(result)});
 }
 
 NodeId GraphBuilder::Scan(ScalarOp op, NodeId x, int64_t axis) {

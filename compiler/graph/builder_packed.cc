@@ -95,6 +95,12 @@ NodeId GraphBuilder::AppendWeights(Node constant) {
   return is_kept ? Unpacked(id) : id;
 }
 
+NodeId GraphBuilder::ShrinkIfUniform(NodeId constant) {
+  if (IsPacked(node(constant)) || !IsUniform(node(constant))) return constant;
+  const Ints ones(rank(constant), 1);
+  return Slice(constant, Ints(ones.size(), 0), ones, ones);
+}
+
 NodeId GraphBuilder::Pick(NodeId constant, int axis, const Ints& indices) {
   Shape result = shape(constant);
   if (!CountFolding(0, static_cast<double>(indices.size()))) return kPlaceholder;
@@ -102,7 +108,7 @@ NodeId GraphBuilder::Pick(NodeId constant, int axis, const Ints& indices) {
   result[axis] = std::ssize(indices);
   const NodeId picks = Integers(indices, {result[axis]});
   if (!Check(CheckShape(result, kMaxRank, MaxElementsOfView(constant)))) return kPlaceholder;
-  return Fold({op::Gather{axis}, {constant, picks}, type(constant), std::move(result)}, 1);
+  return Fold({op::Gather{axis}, {constant, picks}, type(constant), std::move(result)});
 }
 
 NodeId GraphBuilder::BlockParameter(NodeId parameter, const Shape& grid) {
@@ -115,9 +121,7 @@ NodeId GraphBuilder::BlockParameter(NodeId parameter, const Shape& grid) {
     return Fail(absl::StrCat("the quantisation parameters ", ToString(shape(parameter)),
                              " do not fit the blocks ", ToString(grid)));
   }
-  if (IsPacked(node(parameter)) || !IsUniform(node(parameter))) return parameter;
-  const Ints ones(grid.size(), 1);
-  return Slice(parameter, Ints(grid.size(), 0), ones, ones);
+  return ShrinkIfUniform(parameter);
 }
 
 NodeId GraphBuilder::Dequantize(NodeId codes, NodeId scales, NodeId zero_points, Ints block) {
@@ -140,10 +144,7 @@ NodeId GraphBuilder::Dequantize(NodeId codes, NodeId scales, NodeId zero_points,
   for (int axis = 0; axis < std::ssize(result); ++axis) {
     if (extent(scales, axis) == 1 && extent(zero_points, axis) == 1) block[axis] = result[axis];
   }
-  const auto is_only = [&](NodeId id, double value) {
-    return ElementCount(node(id).shape) == 1 && FirstElement(*ConstantValue(id)) == value;
-  };
-  if (is_only(scales, 1) && is_only(zero_points, 0)) return codes;
+  if (SoleValue(node(scales)) == 1 && SoleValue(node(zero_points)) == 0) return codes;
   return Emit(
       {op::Dequantize{std::move(block)}, {codes, scales, zero_points}, ValueType::kFloat, result});
 }

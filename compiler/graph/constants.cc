@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
+#include <iterator>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
 #include "compiler/graph/evaluate.h"
+#include "compiler/graph/interval.h"
 #include "compiler/graph/rows.h"
 
 namespace kiln {
@@ -45,16 +47,21 @@ Hull HullOf(std::span<const int64_t> shape, Ints positions) {
 // Reads from `x` as if it had that shape.
 Tensor ReadReshaped(Encoding encoding, const Node& x, const Shape& shape,
                     const Selection& selection) {
-  // Each group of axes that holds the same elements in both shapes is one axis of `picks`.
-  Selection source(x.rank());
+  // Each group of axes is one axis of `picks`. Extents of 1 go with the next group, or the last.
+  Selection source;
   Selection picks;
   Shape extents;
-  for (const auto& [from, to] : MatchAxes(x.shape, shape)) {
+  const std::vector<AxisGroup> groups = GroupAxes(x.shape, shape);
+  Interval to;
+  for (const AxisGroup& group : groups) {
+    const bool is_last = &group == &groups.back();
+    const auto from = std::span(x.shape).first(is_last ? x.rank() : group.from.back() + 1);
+    to = {to.end, is_last ? std::ssize(shape) : group.to.back() + 1};
     const Ints strides = BroadcastStrides({shape.begin() + to.begin, shape.begin() + to.end});
-    Hull hull = HullOf(std::span(x.shape).subspan(from.begin, from.size()),
+    Hull hull = HullOf(from.subspan(source.size()),
                        OffsetsOf(std::span(selection).subspan(to.begin, to.size()), strides));
     extents.push_back(ElementCount(ShapeOf(hull.selection)));
-    std::ranges::move(hull.selection, source.begin() + from.begin);
+    std::ranges::move(hull.selection, std::back_inserter(source));
     picks.push_back(std::move(hull.positions));
   }
   const Shape wanted = ShapeOf(selection);

@@ -30,16 +30,12 @@ float Slope(ScalarOp op, bool along_second, float x, float y, float result) {
 }
 
 // Exchanges the last two axes of consecutive matrices.
-std::vector<float> Transposed(Floats values, int64_t rows, int64_t columns) {
-  std::vector<float> result(values.size());
-  for (int64_t first = 0; first < std::ssize(values); first += rows * columns) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        result[first + column * rows + row] = values[first + row * columns + column];
-      }
-    }
-  }
-  return result;
+Tensor Transposed(Floats values, int64_t rows, int64_t columns) {
+  const Shape shape = {std::ssize(values) / rows / columns, rows, columns};
+  const std::span bytes(reinterpret_cast<const uint8_t*>(values.data()), values.size_bytes());
+  return PackedTensor(Encoding::kFloat32, shape, bytes, nullptr)
+      .Transposed(Ints{0, 2, 1})
+      .Unpack(DataType::kFloat32);
 }
 
 // matrix += left * right, as a column times a row.
@@ -106,14 +102,15 @@ class Backward {
     const int64_t outputs = shape_.back();
     const int64_t group_channels = channels / conv.groups;
     const int64_t group_outputs = outputs / conv.groups;
-    const std::vector<float> weights = Transposed(ValueOf(1), group_channels, outputs);
+    const Tensor weights = Transposed(ValueOf(1), group_channels, outputs);
     const auto add_tap = [&](Floats gradient, const Tap& tap) {
       const int64_t first_weight = tap.index * group_channels * outputs;
       for (int64_t group = 0; group < conv.groups; ++group) {
         const Floats own = gradient.subspan(group * group_outputs, group_outputs);
         const int64_t first = tap.input_pixel * channels + group * group_channels;
         if (!sums_[0].empty()) {
-          AddProduct(own, &weights[first_weight + group * group_outputs * group_channels],
+          AddProduct(own,
+                     &weights.As<float>()[first_weight + group * group_outputs * group_channels],
                      group_channels, sums_[0].subspan(first, group_channels));
         }
         if (sums_[1].empty()) continue;
@@ -129,7 +126,7 @@ class Backward {
   void operator()(const op::MatMul& /*matmul*/) const {
     const int64_t depth = OperandShape(0).back();
     const int64_t columns = shape_.back();
-    const std::vector<float> right = Transposed(ValueOf(1), depth, columns);
+    const Tensor right = Transposed(ValueOf(1), depth, columns);
     const Shape rows(shape_.begin(), shape_.end() - 1);
     std::array strides = {StridesOf(0), StridesOf(1), BroadcastStrides(shape_)};
     strides[1][rows.size() - 1] = 0;
@@ -137,7 +134,8 @@ class Backward {
       for (int64_t i = 0; i < row.count; ++i) {
         const Floats own = gradient_.subspan(row.Index(2, i), columns);
         if (!sums_[0].empty()) {
-          AddProduct(own, &right[row.Index(1, i)], depth, sums_[0].subspan(row.Index(0, i), depth));
+          AddProduct(own, &right.As<float>()[row.Index(1, i)], depth,
+                     sums_[0].subspan(row.Index(0, i), depth));
         }
         if (sums_[1].empty()) continue;
         AddOuterProduct(ValueOf(0).subspan(row.Index(0, i), depth), own, &sums_[1][row.Index(1, i)],

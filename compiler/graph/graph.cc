@@ -49,9 +49,7 @@ std::string Describe(const Node& node) {
   std::string text =
       absl::StrCat(Name(node.type), ToString(node.shape), " ", ToString(node.primitive));
   for (const NodeId operand : node.operands) absl::StrAppend(&text, " %", operand.index);
-  if (const auto* constant = node.As<op::Constant>(); constant && ElementCount(node.shape) == 1) {
-    absl::StrAppend(&text, " ", FirstElement(*constant->tensor));
-  }
+  if (const std::optional<double> value = SoleValue(node)) absl::StrAppend(&text, " ", *value);
   if (EncodingOf(node) != Encoding::kFloat32) absl::StrAppend(&text, " ", Name(EncodingOf(node)));
   if (!node.origin.empty()) absl::StrAppend(&text, "  # ", node.origin);
   return text;
@@ -88,10 +86,35 @@ DataType HostTypeOf(ValueType type) {
   return kHostTypes[static_cast<size_t>(type)];
 }
 
-double FirstElement(const Tensor& tensor) {
+bool Applies(const Node& node, std::initializer_list<ScalarOp> ops) {
+  return node.Is<op::Map>() && IsAmong(node.As<op::Map>()->op, ops);
+}
+
+std::optional<double> SoleValue(const Node& node) {
+  if (!node.Is<op::Constant>() || ElementCount(node.shape) != 1) return std::nullopt;
+  const Tensor& tensor = *node.As<op::Constant>()->tensor;
   double value = 0;
   Convert(tensor.type, tensor.bytes.data(), DataType::kFloat64, &value, 1).IgnoreError();
   return value;
+}
+
+int64_t TermsOf(const Graph& graph, const Node& node) {
+  if (const auto* pool = node.As<op::Pool>()) return ElementCount(pool->window.size);
+  if (const auto* scan = node.As<op::Scan>()) return node.shape[scan->axis];
+  if (node.Is<op::MatMul>()) return graph[node.operands[0]].shape.back();
+  if (!node.Is<op::Conv, op::Reduce>()) return 1;
+  return ElementCount(graph[node.operands.back()].shape) /
+         (node.Is<op::Conv>() ? node.shape.back() : ElementCount(node.shape));
+}
+
+std::vector<int> FindLastUses(const Graph& graph) {
+  std::vector<int> last_uses(graph.size());
+  for (int i = 0; i < graph.size(); ++i) {
+    last_uses[i] = i;
+    for (const NodeId operand : graph.nodes()[i].operands) last_uses[operand.index] = i;
+  }
+  for (const NodeId result : graph.Results()) last_uses[result.index] = graph.size();
+  return last_uses;
 }
 
 const PackedTensor* PackedValue(const Node& node) {

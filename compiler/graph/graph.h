@@ -206,8 +206,15 @@ class Graph {
 ValueType ValueTypeOf(DataType type);
 // The type of the tensors that hold a node's value on the host. See op::Constant.
 DataType HostTypeOf(ValueType type);
-// The first element of such a tensor. A long beyond 2^53 is rounded.
-double FirstElement(const Tensor& tensor);
+
+// Whether the node is a Map of one of those ops.
+bool Applies(const Node& node, std::initializer_list<ScalarOp> ops);
+// Set if the node is a constant of one element. A long beyond 2^53 is rounded.
+std::optional<double> SoleValue(const Node& node);
+// The most values, or products, that are combined into one element of the node.
+int64_t TermsOf(const Graph& graph, const Node& node);
+// By node: the index of its last user, or the graph's size if it is a result.
+std::vector<int> FindLastUses(const Graph& graph);
 
 // Null unless the node is an op::Constant in that form.
 const PackedTensor* PackedValue(const Node& node);

@@ -63,11 +63,7 @@ std::shared_ptr<const Tensor> EvaluateConstant(const Graph& graph, const Node& n
   return std::get<op::Constant>(node.primitive).tensor;
 }
 
-Interpreter::Interpreter(const Graph& graph) : graph_(graph), last_use_(graph.size()) {
-  for (int i = 0; i < graph.size(); ++i) {
-    for (const NodeId operand : graph.nodes()[i].operands) last_use_[operand.index] = i;
-  }
-  for (const NodeId result : graph.Results()) last_use_[result.index] = graph.size();
+Interpreter::Interpreter(const Graph& graph) : graph_(graph), last_use_(FindLastUses(graph)) {
   for (const StateUpdate& state : graph.states()) {
     const Node& node = graph[state.current];
     states_.push_back(std::make_shared<Tensor>(Tensor::Zeros(HostTypeOf(node.type), node.shape)));

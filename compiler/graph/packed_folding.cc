@@ -29,11 +29,6 @@ std::optional<Quantized> TakeApart(const GraphBuilder& b, NodeId id) {
   return Quantized{node.operands[0], {node.operands[1], node.operands[2]}, dequantize->block};
 }
 
-std::optional<double> SoleValue(const GraphBuilder& b, NodeId id) {
-  if (ElementCount(b.node(id).shape) != 1) return std::nullopt;
-  return FirstElement(*b.ConstantValue(id));
-}
-
 Ints ClampedIndices(const GraphBuilder& b, const Node& gather) {
   const int64_t extent = b.node(gather.operands[0]).shape[gather.As<op::Gather>()->axis];
   Ints indices;
@@ -54,26 +49,20 @@ Ints SourceBlocks(int64_t extent, int64_t block, int64_t old_block, int64_t star
 // Blocks of `to` that each lie within one block of `from`.
 Ints BlockAfterReshape(const Shape& from, const Ints& block, const Shape& to) {
   Ints result(to.size(), 1);
-  for (auto [old_axes, new_axes] : MatchAxes(from, to)) {
-    const auto trim = [](Interval& axes, const Shape& shape) {
-      while (shape[axes.begin] == 1) ++axes.begin;
-      while (shape[axes.end - 1] == 1) --axes.end;
-    };
-    trim(old_axes, from);
-    trim(new_axes, to);
-    if (old_axes.size() == 1 && new_axes.size() == 1) {
-      result[new_axes.begin] = block[old_axes.begin];
+  for (const AxisGroup& group : GroupAxes(from, to)) {
+    if (group.from.size() == 1 && group.to.size() == 1) {
+      result[group.to[0]] = block[group.from[0]];
       continue;
     }
     // Their elements share a block in runs of this length.
     int64_t run = 1;
-    for (int64_t axis = old_axes.end; axis-- > old_axes.begin;) {
-      run *= std::gcd(block[axis], from[axis]);
-      if (block[axis] < from[axis]) break;
+    for (auto axis = group.from.rbegin(); axis != group.from.rend(); ++axis) {
+      run *= std::gcd(block[*axis], from[*axis]);
+      if (block[*axis] < from[*axis]) break;
     }
-    for (int64_t axis = new_axes.end; axis-- > new_axes.begin; run /= to[axis]) {
-      result[axis] = std::gcd(run, to[axis]);
-      if (result[axis] < to[axis]) break;
+    for (auto axis = group.to.rbegin(); axis != group.to.rend(); run /= to[*axis++]) {
+      result[*axis] = std::gcd(run, to[*axis]);
+      if (result[*axis] < to[*axis]) break;
     }
   }
   return result;
@@ -88,7 +77,7 @@ std::optional<NodeId> ReshapeQuantized(GraphBuilder& b, Quantized x, const Shape
   Ints corner_strides = BroadcastStrides(to);
   for (size_t axis = 0; axis < to.size(); ++axis) corner_strides[axis] *= block[axis];
   for (NodeId& parameter : x.parameters) {
-    if (SoleValue(b, parameter)) {
+    if (SoleValue(b.node(parameter))) {
       parameter = b.Reshape(parameter, {});
       continue;
     }
@@ -132,7 +121,7 @@ std::optional<NodeId> SliceQuantized(GraphBuilder& b, Quantized x, const op::Sli
                                      const Shape& shape) {
   const Shape from = b.shape(x.codes);
   // Padding is the code that stands for 0 under every scale.
-  const std::optional<double> zero_point = SoleValue(b, x.parameters[1]);
+  const std::optional<double> zero_point = SoleValue(b.node(x.parameters[1]));
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     const int64_t start = slice.start[axis];
     const int64_t step = slice.step[axis];
@@ -190,7 +179,7 @@ std::optional<NodeId> ConcatQuantized(GraphBuilder& b, const Node& concat) {
 // Packed integers, or their difference from zero points.
 std::optional<Quantized> AsUnscaled(GraphBuilder& b, NodeId id) {
   if (const std::optional<Quantized> x = TakeApart(b, id)) {
-    return SoleValue(b, x->parameters[0]) == 1 ? x : std::nullopt;
+    return SoleValue(b.node(x->parameters[0])) == 1 ? x : std::nullopt;
   }
   if (!IsInteger(EncodingOf(b.node(id)))) return std::nullopt;
   return Quantized{id, {b.Scalar(1), b.Scalar(0)}, b.shape(id)};

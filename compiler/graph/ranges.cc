@@ -76,9 +76,9 @@ ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueR
     return IsReal(first.type) ? ValueRange() : OfMap(map->op, x, y);
   }
   if (const auto* slice = node.As<op::Slice>()) return Union(x, {slice->fill, slice->fill});
-  if (const auto* scan = node.As<op::Scan>()) return OfTerms(scan->op, x, node.shape[scan->axis]);
+  if (const auto* scan = node.As<op::Scan>()) return OfTerms(scan->op, x, TermsOf(graph, node));
   if (const auto* reduce = node.As<op::Reduce>()) {
-    return OfTerms(reduce->op, x, ElementCount(first.shape) / ElementCount(node.shape));
+    return OfTerms(reduce->op, x, TermsOf(graph, node));
   }
   if (node.Is<op::Concat>()) {
     for (const NodeId part : node.operands) x = Union(x, ranges[part.index]);

@@ -24,24 +24,22 @@ Shape ShapeOf(const Selection& selection) {
   return shape;
 }
 
-std::vector<MatchedAxes> MatchAxes(const Shape& from, const Shape& to) {
-  std::vector<MatchedAxes> matches;
-  MatchedAxes match;
+std::vector<AxisGroup> GroupAxes(const Shape& from, const Shape& to) {
+  std::vector<AxisGroup> groups;
   int64_t from_elements = 1;
   int64_t to_elements = 1;
-  for (const int64_t extent : from) {
-    ++match.from.end;
-    from_elements *= extent;
-    while (to_elements < from_elements) to_elements *= to[match.to.end++];
-    if (extent == 1 || to_elements != from_elements) continue;
-    matches.push_back(match);
-    match = {{match.from.end, match.from.end}, {match.to.end, match.to.end}};
+  int to_axis = 0;
+  for (int axis = 0; axis < std::ssize(from); ++axis) {
+    if (from[axis] == 1) continue;
+    if (from_elements == to_elements) groups.emplace_back();
+    groups.back().from.push_back(axis);
+    from_elements *= from[axis];
+    for (; to_elements < from_elements; ++to_axis) {
+      if (to[to_axis] != 1) groups.back().to.push_back(to_axis);
+      to_elements *= to[to_axis];
+    }
   }
-  if (!matches.empty()) {
-    matches.back().from.end = std::ssize(from);
-    matches.back().to.end = std::ssize(to);
-  }
-  return matches;
+  return groups;
 }
 
 Ints OffsetsOf(std::span<const Ints> selection, std::span<const int64_t> strides) {

@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "absl/functional/function_ref.h"
-#include "compiler/graph/interval.h"
 #include "plan_format/plan/tensor.h"
 
 // Parts of a tensor, by which weights of any size are read in little memory.
@@ -26,14 +25,12 @@ Ints Consecutive(int64_t first, int64_t count);
 Selection SelectAll(const Shape& shape);
 Shape ShapeOf(const Selection& selection);
 
-// Axes of two shapes that hold the same elements.
-struct MatchedAxes {
-  Interval from, to;
+// Axes before and after a reshape that hold the same elements.
+struct AxisGroup {
+  Ints from, to;
 };
-
-// Cuts two shapes of equally many elements into as many such pairs as it can. An extent of 1 goes
-// with the axes after it, or else with the last. One element gives none.
-std::vector<MatchedAxes> MatchAxes(const Shape& from, const Shape& to);
+// The smallest such groups, in order, for shapes that are not empty. Extents of 1 are left out.
+std::vector<AxisGroup> GroupAxes(const Shape& from, const Shape& to);
 
 // Where each selected element lies under these strides, one for each axis.
 Ints OffsetsOf(std::span<const Ints> selection, std::span<const int64_t> strides);

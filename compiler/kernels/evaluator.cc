@@ -38,9 +38,8 @@ uint64_t Evaluator::Normalise(NodeId id, Place& place) const {
 
 Expr Evaluator::Value(NodeId id, Place place) {
   const Node& node = graph_[id];
-  if (IsLiteral(node)) {
-    return builder_.Literal(FirstElement(*node.As<op::Constant>()->tensor), node.type);
-  }
+  if (const std::optional<double> value = SoleValue(node))
+    return builder_.Literal(*value, node.type);
   return builder_.Remember(Normalise(id, place), [&] { return Compute(id, place); });
 }
 
@@ -115,9 +114,7 @@ Expr Evaluator::ComputeDequantize(const Node& node, const Place& place) {
   Expr value = Value(node.operands[0], place);
   for (const auto& [op, parameter] :
        {std::pair(ScalarOp::kSub, node.operands[2]), std::pair(ScalarOp::kMul, node.operands[1])}) {
-    const Node& known = graph_[parameter];
-    const double neutral = op == ScalarOp::kMul ? 1 : 0;
-    if (IsLiteral(known) && FirstElement(*known.As<op::Constant>()->tensor) == neutral) continue;
+    if (SoleValue(graph_[parameter]) == (op == ScalarOp::kMul ? 1 : 0)) continue;
     value = builder_.Apply(op, {value, BlockParameter(parameter, node, place)});
   }
   return value;

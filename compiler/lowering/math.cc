@@ -85,9 +85,8 @@ NodeId IntegerPower(GraphBuilder& b, NodeId base, NodeId exponent) {
   NodeId factor = base;
   for (int bit = 0; bit < bits; ++bit) {
     const NodeId is_set = Cast(b, Binary(b, kAnd, count, 1 << bit), ValueType::kBool);
-    const Tensor* known = b.ConstantValue(is_set);
     // A square takes no more products than it needs.
-    if (known == nullptr || ElementCount(known->shape) != 1 || FirstElement(*known) != 0) {
+    if (SoleValue(b.node(is_set)) != 0) {
       power = Mul(b, power, Select(b, is_set, factor, 1));
     }
     factor = Square(b, factor);

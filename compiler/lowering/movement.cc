@@ -210,8 +210,8 @@ NodeId Pad(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, Pad
 
 NodeId PadWith(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, NodeId fill) {
   fill = b.Reshape(fill, {});
-  if (const Tensor* known = b.ConstantValue(fill); known != nullptr && b.type(fill) == b.type(x)) {
-    const double value = FirstElement(*known);
+  if (const auto known = SoleValue(b.node(fill)); known && b.type(fill) == b.type(x)) {
+    const double value = *known;
     if (b.type(x) != ValueType::kLong || std::abs(value) < 0x1p53) {
       return Pad(b, x, before, after, PadMode::kConstant, value);
     }

@@ -24,11 +24,6 @@ std::span<const NodeId> PassedOn(const Node& node) {
   return std::span(node.operands).first(node.Is<op::Gather>() ? 1 : node.operands.size());
 }
 
-bool Applies(const Node& node, std::initializer_list<ScalarOp> ops) {
-  const auto* map = node.As<op::Map>();
-  return map != nullptr && std::ranges::count(ops, map->op) > 0;
-}
-
 // By node: squares, powers and masks made from a huge number, with their copies and sums. They
 // often leave the range of halves.
 std::vector<bool> FindExtremeValues(const Graph& graph) {
@@ -36,8 +31,8 @@ std::vector<bool> FindExtremeValues(const Graph& graph) {
   std::vector<bool> is_extreme(graph.size());
   const auto is_known = [&](NodeId id) -> bool { return is_extreme[id.index]; };
   const auto is_huge = [&](NodeId id) {
-    if (!IsLiteral(graph[id]) || graph[id].type != ValueType::kFloat) return false;
-    return std::abs(graph[id].As<op::Constant>()->tensor->As<float>()[0]) > kLargestHalf;
+    return graph[id].type == ValueType::kFloat &&
+           std::abs(SoleValue(graph[id]).value_or(0)) > kLargestHalf;
   };
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes()[index];

@@ -48,12 +48,8 @@ bool IsAffordable(const Graph& graph, const std::vector<bool>& is_streamed) {
     if (IsReadOnDemand(node) && !is_streamed[i]) held_weights += count;
     if (node.Is<op::Dequantize>()) continue;
     elements += node.Is<op::Constant>() ? count / 2 : count;
-    int64_t depth = 0;
-    if (node.Is<op::MatMul>()) depth = graph[node.operands[0]].shape.back();
-    if (node.Is<op::Conv>())
-      depth = ElementCount(graph[node.operands[1]].shape) / node.shape.back();
-    if (const auto* pool = node.As<op::Pool>()) depth = ElementCount(pool->window.size);
-    steps += count * static_cast<double>(depth);
+    if (node.Is<op::Conv, op::MatMul, op::Pool>())
+      steps += count * static_cast<double>(TermsOf(graph, node));
   }
   return steps <= kMostSteps && elements <= kMostElements && held_weights <= kMostHeldWeights;
 }

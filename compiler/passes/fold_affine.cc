@@ -26,8 +26,7 @@ struct Affine {
 
 // Whether the site is `x op c`, for an x that only it reads and one constant per channel.
 bool IsPerChannel(const GraphBuilder& b, const Site& site, ScalarOp op) {
-  const auto* map = site.node.As<op::Map>();
-  if (map == nullptr || map->op != op || !site.Owns(0)) return false;
+  if (!Applies(site.node, {op}) || !site.Owns(0)) return false;
   const Node& constant = b.node(site.operands[1]);
   return b.ConstantValue(site.operands[1]) != nullptr && constant.rank() > 0 &&
          ElementCount(constant.shape) == constant.shape.back() &&

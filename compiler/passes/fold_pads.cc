@@ -17,7 +17,7 @@ struct WindowedInput {
 // may lie before a transpose, as it does at a channels-first input.
 std::optional<WindowedInput> WithoutPad(GraphBuilder& b, NodeId x, Window window, double neutral) {
   const auto* transpose = b.node(x).As<op::Transpose>();
-  const Ints axes = transpose != nullptr ? transpose->permutation : AllAxes(b.rank(x));
+  const Ints axes = transpose != nullptr ? transpose->permutation : Consecutive(0, b.rank(x));
   const Node& padded = b.node(transpose != nullptr ? b.node(x).operands[0] : x);
   const auto* pad = padded.As<op::Slice>();
   if (pad == nullptr || pad->fill != neutral) return std::nullopt;

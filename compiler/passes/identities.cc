@@ -14,29 +14,18 @@ namespace {
 
 using enum ScalarOp;
 
-bool IsMap(const Node& node, ScalarOp op) {
-  return node.Is<op::Map>() && node.As<op::Map>()->op == op;
-}
-
 // For each node, whether an error in its last bit can change a later result by a whole step, as in
 // floor(x / 41). The search ends at sums of many terms, which are not exact anyway.
 std::vector<bool> FindExactNodes(const Graph& graph) {
   std::vector<bool> exact(graph.size());
   for (int i = graph.size() - 1; i >= 0; --i) {
     const Node& node = graph.nodes()[i];
-    const auto* map = node.As<op::Map>();
-    const bool steps = map != nullptr && IsAmong(map->op, {kFloor, kCeil, kRound, kToInt, kRem,
-                                                           kLess, kLessEqual, kEqual});
+    const bool steps =
+        Applies(node, {kFloor, kCeil, kRound, kToInt, kRem, kLess, kLessEqual, kEqual});
     if (!steps && (!exact[i] || node.Is<op::Conv, op::MatMul>())) continue;
     for (const NodeId operand : node.operands) exact[operand.index] = true;
   }
   return exact;
-}
-
-std::optional<double> ScalarValue(const GraphBuilder& b, NodeId x) {
-  const Tensor* known = b.ConstantValue(x);
-  if (known == nullptr || ElementCount(known->shape) != 1) return std::nullopt;
-  return FirstElement(*known);
 }
 
 // Whether `x op value` is x.
@@ -93,9 +82,9 @@ class Identities {
  private:
   // The smallest node at hand that broadcasts to `x`.
   NodeId WithoutBroadcast(GraphBuilder& b, NodeId x) {
-    if (b.IsConstant(x) && !IsPacked(b.node(x))) {
+    if (b.IsConstant(x)) {
       const auto [known, is_new] = shrunk_.try_emplace(x.index);
-      if (is_new) known->second = ShrinkIfUniform(b, x);
+      if (is_new) known->second = b.ShrinkIfUniform(x);
       return known->second;
     }
     const Node& node = b.node(x);
@@ -110,26 +99,20 @@ class Identities {
     return node.operands[0];
   }
 
-  static NodeId ShrinkIfUniform(GraphBuilder& b, NodeId constant) {
-    if (!IsUniform(b.node(constant))) return constant;
-    const Ints ones(b.rank(constant), 1);
-    return b.Slice(constant, Ints(ones.size(), 0), ones, ones);
-  }
-
   static std::optional<NodeId> Cheaper(GraphBuilder& b, ScalarOp op,
                                        const std::vector<NodeId>& operands, bool exact) {
     const NodeId x = operands.front();
     const NodeId y = operands.back();
-    if (IsAmong(op, {kNeg, kNot}) && IsMap(b.node(x), op)) return b.node(x).operands[0];
+    if (IsAmong(op, {kNeg, kNot}) && Applies(b.node(x), {op})) return b.node(x).operands[0];
     if (op == kSelect) {
-      const std::optional<double> condition = ScalarValue(b, x);
+      const std::optional<double> condition = SoleValue(b.node(x));
       if (condition) return *condition != 0 ? operands[1] : y;
     }
     if (operands.size() != 2) return std::nullopt;
-    if (op == kDiv && !exact && ScalarValue(b, x) == 1 && IsMap(b.node(y), kSqrt)) {
+    if (op == kDiv && !exact && SoleValue(b.node(x)) == 1 && Applies(b.node(y), {kSqrt})) {
       return Rsqrt(b, b.node(y).operands[0]);
     }
-    if (const std::optional<double> value = ScalarValue(b, y)) {
+    if (const std::optional<double> value = SoleValue(b.node(y))) {
       if (IsNeutral(op, b.type(y), *value)) return x;
       if (op == kPow) return CheaperPower(b, x, *value);
     }

@@ -15,7 +15,7 @@ absl::StatusOr<Graph> ScaleSumsOfQuantizedWeights(Graph graph) {
     const NodeId scales = weights.operands[1];
     const int64_t count = ElementCount(b.shape(scales));
     if (count != b.extent(scales, -1)) return std::nullopt;
-    if (count == 1 && FirstElement(*b.ConstantValue(scales)) == 1) return std::nullopt;
+    if (SoleValue(b.node(scales)) == 1) return std::nullopt;
 
     // Even one scale becomes a vector: a literal would give each layer a kernel of its own.
     Ints blocks(weights.shape.back());

@@ -20,7 +20,7 @@ struct Transposed {
 
 Transposed AsTransposed(const GraphBuilder& b, NodeId x) {
   const auto* transpose = b.node(x).As<op::Transpose>();
-  if (transpose == nullptr) return {x, AllAxes(b.rank(x))};
+  if (transpose == nullptr) return {x, Consecutive(0, b.rank(x))};
   return {b.node(x).operands[0], transpose->permutation};
 }
 
@@ -129,7 +129,8 @@ std::optional<NodeId> SinkIntoWeights(GraphBuilder& b, const Site& site) {
   const Shape image = b.shape(b.node(flat).operands[0]);
   const Transposed x = AsTransposed(b, b.node(flat).operands[0]);
   const int64_t first_moved =
-      std::ranges::mismatch(x.permutation, AllAxes(image.size())).in1 - x.permutation.begin();
+      std::ranges::mismatch(x.permutation, Consecutive(0, std::ssize(image))).in1 -
+      x.permutation.begin();
   const Shape moved(image.begin() + first_moved, image.end());
   if (moved.empty() || std::ssize(moved) + 2 > kMaxRank ||
       b.extent(flat, -1) % ElementCount(moved) != 0) {
@@ -138,7 +139,7 @@ std::optional<NodeId> SinkIntoWeights(GraphBuilder& b, const Site& site) {
   Shape rows = {-1};
   rows.insert(rows.end(), moved.begin(), moved.end());
   rows.push_back(b.extent(weights, -1));
-  Ints permutation = AllAxes(rows.size());
+  Ints permutation = Consecutive(0, std::ssize(rows));
   for (int i = 0; i < std::ssize(moved); ++i) {
     permutation[x.permutation[first_moved + i] - first_moved + 1] = i + 1;
   }

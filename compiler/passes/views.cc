@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 #include <optional>
 
 #include "compiler/graph/interval.h"
@@ -43,12 +42,6 @@ std::optional<op::Slice> Compose(const op::Slice& inner, const op::Slice& outer,
 
 }  // namespace
 
-Ints AllAxes(size_t rank) {
-  Ints axes(rank);
-  std::iota(axes.begin(), axes.end(), 0);
-  return axes;
-}
-
 Ints Permute(const Ints& values, const Ints& permutation) {
   Ints result;
   result.reserve(permutation.size());
@@ -60,24 +53,6 @@ Ints Invert(const Ints& permutation) {
   Ints inverse(permutation.size());
   for (int i = 0; i < std::ssize(permutation); ++i) inverse[permutation[i]] = i;
   return inverse;
-}
-
-std::vector<AxisGroup> GroupAxes(const Shape& from, const Shape& to) {
-  std::vector<AxisGroup> groups;
-  int64_t from_elements = 1;
-  int64_t to_elements = 1;
-  int to_axis = 0;
-  for (int axis = 0; axis < std::ssize(from); ++axis) {
-    if (from[axis] == 1) continue;
-    if (from_elements == to_elements) groups.emplace_back();
-    groups.back().from.push_back(axis);
-    from_elements *= from[axis];
-    for (; to_elements < from_elements; ++to_axis) {
-      if (to[to_axis] != 1) groups.back().to.push_back(to_axis);
-      to_elements *= to[to_axis];
-    }
-  }
-  return groups;
 }
 
 NodeId JoinedReshape(GraphBuilder& b, NodeId x, const Shape& shape) {

@@ -120,11 +120,10 @@ class Narrower {
     };
     if (node.operands.empty() || !fits(id) || !std::ranges::all_of(node.operands, fits))
       return false;
-    const auto* map = node.As<op::Map>();
-    if (map != nullptr && IsAmong(map->op, {kShiftLeft, kShiftRight})) {
+    if (Applies(node, {kShiftLeft, kShiftRight})) {
       return ranges_[node.operands[1].index].IsWithin(0, 31);
     }
-    return map == nullptr || map->op != kToLong;
+    return !Applies(node, {kToLong});
   }
 
   Pair ComputePair(const Node& node) {
@@ -139,13 +138,8 @@ class Narrower {
       if (map->op != kToLong) return longs_.Apply(map->op, PairOf(first), last);
       return graph_[first].type == kFloat ? longs_.Truncate(last.low) : longs_.Extend(last.low);
     }
-    if (node.Is<op::Reduce, op::Scan>()) {
-      const auto* scan = node.As<op::Scan>();
-      const int64_t terms = scan != nullptr
-                                ? node.shape[scan->axis]
-                                : ElementCount(graph_[first].shape) / ElementCount(node.shape);
-      return longs_.Combine(node, PairOf(first), terms);
-    }
+    if (node.Is<op::Reduce, op::Scan>())
+      return longs_.Combine(node, PairOf(first), TermsOf(graph_, node));
     return MovePair(node);
   }
 
@@ -185,7 +179,7 @@ class Narrower {
     if (op == kToDouble) return ToDouble(first);
     if (op == kToFloat) return {Of(first).node};
     if (op == kToLong) return From(longs_.Truncate(Exact(first)));
-    if (!is_rounded && node.Is<op::Map>() && IsAmong(*op, {kAdd, kSub, kMul, kDiv, kSqrt})) {
+    if (!is_rounded && Applies(node, {kAdd, kSub, kMul, kDiv, kSqrt})) {
       return {.node = b_.Copy(node, Operands(node)), .is_rounded = true};
     }
     const bool commutes = !op || IsAmong(*op, {kSelect, kNeg, kAbs, kMin, kMax, kIsNan});

@@ -138,25 +138,12 @@ ElementSampler::Values ElementSampler::AtOr(NodeId id, const Positions& position
 ElementSampler::Values ElementSampler::Compute(NodeId id, Batch& batch) {
   const Node& node = graph_[id];
   Positions positions = batch.positions;
-  if (const auto* constant = node.As<op::Constant>()) {
-    Values values(positions.size());
-    if (constant->recipe) {
-      const Tensor numbers = ReadPositions(node, positions);
-      for (size_t i = 0; i < values.size(); ++i) values[i] = ElementOf(numbers, i);
-      return values;
-    }
-    std::ranges::transform(positions, values.begin(), [&](int64_t position) {
-      return constant->packed ? constant->packed->At(position)
-                              : ElementOf(*constant->tensor, position);
-    });
-    return values;
-  }
+  if (node.Is<op::Constant, op::Dequantize>()) return ReadWeights(node, positions);
   if (node.operands.empty()) {
     status_.Update(absl::InternalError("a kernel reads a tensor that its check does not fill"));
     return Values(positions.size());
   }
   if (node.Is<op::Map>()) return ComputeMap(node, batch);
-  if (node.Is<op::Dequantize>()) return ComputeDequantize(node, positions);
   if (node.Is<op::Concat>()) return ComputeConcat(node, positions);
   if (node.Is<op::Gather>()) return ComputeGather(node, positions);
   const Shape& from = graph_[node.operands[0]].shape;
@@ -202,24 +189,16 @@ ElementSampler::Values ElementSampler::ComputeMap(const Node& node, Batch& batch
   return Folded(builder, builder.Map(node.As<op::Map>()->op, operands), batch.positions.size());
 }
 
-ElementSampler::Values ElementSampler::ComputeDequantize(const Node& node,
-                                                         const Positions& positions) {
-  const Ints& block = node.As<op::Dequantize>()->block;
-  const auto by_block = [&](NodeId parameter) {
-    const Shape& grid = graph_[parameter].shape;
-    Positions blocks = positions;
-    for (int64_t& position : blocks) {
-      position = MoveEachAxis(position, node.shape, grid, [&](size_t axis, int64_t at) {
-        return at / block[axis] % grid[axis];
-      });
-    }
-    return AtOr(parameter, blocks, 0);
-  };
-  Values values = AtOr(node.operands[0], positions, 0);
-  const Values scales = by_block(node.operands[1]);
-  const Values zero_points = by_block(node.operands[2]);
+ElementSampler::Values ElementSampler::ReadWeights(const Node& node, const Positions& positions) {
+  work_ += std::ssize(positions) * std::ssize(node.operands);
+  const Node constant = AsConstant(graph_, node);
+  const auto& [tensor, packed, recipe] = *constant.As<op::Constant>();
+  const Tensor computed = recipe ? ReadPositions(constant, positions) : Tensor();
+  Values values(positions.size());
   for (size_t i = 0; i < values.size(); ++i) {
-    values[i] = static_cast<float>(values[i] - zero_points[i]) * static_cast<float>(scales[i]);
+    values[i] = recipe   ? ElementOf(computed, i)
+                : packed ? packed->At(positions[i])
+                         : ElementOf(*tensor, positions[i]);
   }
   return values;
 }
@@ -280,7 +259,7 @@ ElementSampler::Values ElementSampler::Combine(const Node& node, const Positions
     const int64_t outputs = shape.back();
     const int64_t depth = input.back() / conv->groups;
     return SumProducts(
-        node, positions, ElementCount(conv->window.size) * depth,
+        node, positions,
         [&](int64_t position, int64_t term) {
           const int64_t group = position % outputs / (outputs / conv->groups);
           return TapPosition(conv->window, shape, input, position, term / depth,
@@ -296,35 +275,33 @@ ElementSampler::Values ElementSampler::Combine(const Node& node, const Positions
     };
     const Shape& right = graph_[node.operands[1]].shape;
     return SumProducts(
-        node, positions, input.back(),
+        node, positions,
         [&](int64_t at, int64_t term) { return along(input, shape.size() - 1, at, term); },
         [&](int64_t at, int64_t term) { return along(right, shape.size() - 2, at, term); });
   }
   if (const auto* pool = node.As<op::Pool>()) {
-    return Fold(node, pool->op, positions, ElementCount(pool->window.size),
-                [&](int64_t position, int64_t tap) {
-                  return TapPosition(pool->window, shape, input, position, tap,
-                                     position % shape.back());
-                });
+    return Fold(node, pool->op, positions, [&](int64_t position, int64_t tap) {
+      return TapPosition(pool->window, shape, input, position, tap, position % shape.back());
+    });
   }
   if (const auto* scan = node.As<op::Scan>()) {
     const int64_t stride = ElementsAfter(shape, scan->axis);
     const int64_t extent = shape[scan->axis];
-    return Fold(node, scan->op, positions, extent, [&](int64_t position, int64_t term) {
+    return Fold(node, scan->op, positions, [&](int64_t position, int64_t term) {
       const int64_t at = position / stride % extent;
       return term > at ? kOutside : position + (term - at) * stride;
     });
   }
-  return Fold(node, node.As<op::Reduce>()->op, positions, ElementCount(input) / ElementCount(shape),
-              [&](int64_t position, int64_t term) {
-                return MoveEachAxis(position, shape, input, [&](size_t axis, int64_t at) {
-                  return shape[axis] == input[axis] ? at : TakeCoordinate(term, input[axis]);
-                });
-              });
+  return Fold(node, node.As<op::Reduce>()->op, positions, [&](int64_t position, int64_t term) {
+    return MoveEachAxis(position, shape, input, [&](size_t axis, int64_t at) {
+      return shape[axis] == input[axis] ? at : TakeCoordinate(term, input[axis]);
+    });
+  });
 }
 
 ElementSampler::Values ElementSampler::SumProducts(const Node& node, const Positions& positions,
-                                                   int64_t terms, Locate left, Locate right) {
+                                                   Locate left, Locate right) {
+  const int64_t terms = TermsOf(graph_, node);
   Values sums(positions.size());
   ForEachPart(std::ssize(positions), terms, [&](Interval elements, Interval part) {
     const Positions lefts = LocateAll(positions, elements, part, left);
@@ -339,8 +316,8 @@ ElementSampler::Values ElementSampler::SumProducts(const Node& node, const Posit
 }
 
 ElementSampler::Values ElementSampler::Fold(const Node& node, ScalarOp op,
-                                            const Positions& positions, int64_t terms,
-                                            Locate term) {
+                                            const Positions& positions, Locate term) {
+  const int64_t terms = TermsOf(graph_, node);
   const double identity = Identity(op, node.type);
   Values totals(positions.size(), identity);
   ForEachPart(std::ssize(positions), terms, [&](Interval elements, Interval part) {

@@ -48,16 +48,14 @@ class ElementSampler {
   Values AtOr(NodeId id, const Positions& positions, double fill);
   Values Compute(NodeId id, Batch& batch);
   Values ComputeMap(const Node& node, Batch& batch);
-  Values ComputeDequantize(const Node& node, const Positions& positions);
+  Values ReadWeights(const Node& node, const Positions& positions);
   Values ComputeConcat(const Node& node, const Positions& positions);
   Values ComputeGather(const Node& node, const Positions& positions);
   // For nodes that combine many terms. Each element is computed once.
   Values Recall(NodeId id, const Positions& positions);
   Values Combine(const Node& node, const Positions& positions);
-  Values SumProducts(const Node& node, const Positions& positions, int64_t terms, Locate left,
-                     Locate right);
-  Values Fold(const Node& node, ScalarOp op, const Positions& positions, int64_t terms,
-              Locate term);
+  Values SumProducts(const Node& node, const Positions& positions, Locate left, Locate right);
+  Values Fold(const Node& node, ScalarOp op, const Positions& positions, Locate term);
   // The result of a node that a builder has folded.
   Values Folded(const GraphBuilder& builder, NodeId id, size_t count);
 

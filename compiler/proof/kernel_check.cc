@@ -55,8 +55,7 @@ int64_t PositionAfterViews(const Graph& graph, const Store& store, int64_t posit
     if (const auto* transpose = view.As<op::Transpose>()) {
       for (size_t axis = 0; axis < to.size(); ++axis) to[axis] = from[transpose->permutation[axis]];
     } else {
-      const int axis = view.As<op::Concat>()->axis;
-      for (int i = 0; i < operand; ++i) to[axis] += graph[view.operands[i]].shape[axis];
+      to[view.As<op::Concat>()->axis] += ConcatOffset(graph, {id, operand});
     }
     position = PositionOf(to, view.shape);
   }

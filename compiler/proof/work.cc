@@ -21,17 +21,9 @@ double WorkOf(const Graph& graph, const Node& node) {
   const auto elements = static_cast<double>(ElementCount(node.shape));
   if (elements == 0 || IsLargeWeights(node)) return 0;
   double each = kWorkPerElement;
-  if (node.Is<op::Conv>()) {
-    const Shape& weights = graph[node.operands[1]].shape;
-    each += static_cast<double>(ElementCount({weights.begin(), weights.end() - 1}));
-  } else if (node.Is<op::MatMul>()) {
-    each += static_cast<double>(graph[node.operands[0]].shape.back());
-  } else if (const auto* pool = node.As<op::Pool>()) {
-    each += kWorkPerTerm * static_cast<double>(ElementCount(pool->window.size));
-  } else if (node.Is<op::Reduce>()) {
-    each +=
-        kWorkPerTerm * static_cast<double>(ElementCount(graph[node.operands[0]].shape)) / elements;
-  }
+  const auto terms = static_cast<double>(TermsOf(graph, node));
+  if (node.Is<op::Conv, op::MatMul>()) each += terms;
+  if (node.Is<op::Pool, op::Reduce>()) each += kWorkPerTerm * terms;
   double unpacked = 0;
   for (const NodeId operand : node.operands) {
     if (!IsLargeWeights(graph[operand])) continue;
@@ -44,11 +36,7 @@ double WorkOf(const Graph& graph, const Node& node) {
 // Constants count, since a run perturbs copies of them. Large weights count only while a node
 // needs them whole.
 int64_t PeakLiveElements(const Graph& graph) {
-  std::vector<int> last_use(graph.size(), graph.size());
-  for (int i = 0; i < graph.size(); ++i) {
-    for (const NodeId operand : graph.nodes()[i].operands) last_use[operand.index] = i;
-  }
-  for (const Port& port : graph.outputs()) last_use[port.node.index] = graph.size();
+  const std::vector<int> last_use = FindLastUses(graph);
   std::vector<int64_t> freed_after(graph.size() + 1);
   int64_t live = 0;
   int64_t peak = 0;

@@ -7,6 +7,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
+#include "compiler/schedule/signature.h"
 
 namespace kiln {
 namespace {
@@ -130,6 +131,7 @@ std::vector<CutBody> MakeBodies(const PricingFacts& facts, Pricer& pricer,
       chains = chains.subspan(1);
     }
     next.body = MakeBody(facts, next.range);
+    next.key = TuningKey(facts.partition, next.body);
     bodies.push_back(std::move(next));
   }
   AssignLevels(facts, bodies);

@@ -17,7 +17,7 @@ struct CutBody {
   Candidate favourite;
   // It reads only what lower levels write, so the bodies of a level may share a launch.
   int level = 0;
-  // See TuningKey. The scheduler sets it.
+  // See TuningKey.
   std::string key;
 };
 

@@ -42,9 +42,9 @@ TuningTask Scheduler::CutsTask(const TuningRecords& records) const {
   return task;
 }
 
-std::vector<TuningTask> Scheduler::KernelTasks(const TuningRecords& records) const {
-  std::vector<TuningTask> tasks;
+void Scheduler::AddKernelTasks(const TuningRecords& records, std::vector<TuningTask>& tasks) const {
   std::map<std::string, size_t> task_of;
+  for (const TuningTask& task : tasks) task_of.emplace(task.key, task_of.size());
   for (const CutBody& cut : ChooseCuts(records)) {
     const auto [known, is_new] = task_of.try_emplace(cut.key, tasks.size());
     if (is_new) {
@@ -55,8 +55,6 @@ std::vector<TuningTask> Scheduler::KernelTasks(const TuningRecords& records) con
     }
     tasks[known->second].estimated_us += cut.favourite.microseconds;
   }
-  std::ranges::stable_sort(tasks, std::greater(), &TuningTask::estimated_us);
-  return tasks;
 }
 
 absl::StatusOr<std::vector<ScheduledBody>> Scheduler::ListTrialBodies(
@@ -94,21 +92,14 @@ const Scheduler::Cuts& Scheduler::ChooseCuts(const TuningRecords& records) const
 const Scheduler::Cuts& Scheduler::AtPrice(double launch_us) const {
   const std::lock_guard lock(mutex_);
   const auto cut = policy_ == CutPolicy::kLeastMemory ? CutInLeastMemory : CutAtPrice;
-  if (!by_price_.contains(launch_us))
-    by_price_.emplace(launch_us, WithKeys(cut(facts_, launch_us)));
+  if (!by_price_.contains(launch_us)) by_price_.emplace(launch_us, cut(facts_, launch_us));
   return by_price_.at(launch_us);
 }
 
 const Scheduler::Cuts& Scheduler::WithChains(const std::vector<FusionRange>& chains) const {
   const std::lock_guard lock(mutex_);
-  if (!by_chains_.contains(chains))
-    by_chains_.emplace(chains, WithKeys(CutAroundChains(facts_, chains)));
+  if (!by_chains_.contains(chains)) by_chains_.emplace(chains, CutAroundChains(facts_, chains));
   return by_chains_.at(chains);
-}
-
-Scheduler::Cuts Scheduler::WithKeys(Cuts cuts) const {
-  for (CutBody& cut : cuts) cut.key = TuningKey(facts_.partition, cut.body);
-  return cuts;
 }
 
 std::vector<std::string> Scheduler::ConfigsToTry(const CutBody& cut) const {

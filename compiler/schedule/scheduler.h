@@ -49,7 +49,8 @@ class Scheduler {
   // Compilation has the contracts of these.
   std::string CutsKey() const { return "cuts-" + digest(); }
   TuningTask CutsTask(const TuningRecords& records) const;
-  std::vector<TuningTask> KernelTasks(const TuningRecords& records) const;
+  // A kernel that `tasks` has already adds its time there.
+  void AddKernelTasks(const TuningRecords& records, std::vector<TuningTask>& tasks) const;
   absl::StatusOr<std::vector<ScheduledBody>> ListTrialBodies(const std::string& key,
                                                              std::span<const std::string> configs,
                                                              const TuningRecords& records) const;
@@ -61,7 +62,6 @@ class Scheduler {
   const Cuts& ChooseCuts(const TuningRecords& records) const;
   const Cuts& AtPrice(double launch_us) const;
   const Cuts& WithChains(const std::vector<FusionRange>& chains) const;
-  Cuts WithKeys(Cuts cuts) const;
   std::vector<std::string> ConfigsToTry(const CutBody& cut) const;
   // The body under a config that came from outside, if that is legal.
   std::optional<ScheduledBody> Configure(const CutBody& cut, const std::string& text) const;

@@ -34,7 +34,7 @@ class InProcessCompiler : public RequestCompiler {
   absl::StatusOr<std::string> BuildCheck(const TuningRecords& records) override {
     KILN_ASSIGN_OR_RETURN(const bool is_whole, CanInterpretWhole());
     return is_whole ? ComputeSelfCheck(model_.view(), options_)
-                    : ComputeKernelCheck(compilation_, records);
+                    : compilation_.BuildKernelCheck(records);
   }
 
   absl::StatusOr<std::vector<TuningTask>> Propose(const TuningRecords& records,

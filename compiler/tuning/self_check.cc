@@ -64,11 +64,6 @@ absl::StatusOr<std::string> ComputeSelfCheck(std::string_view model, const PlanO
   return JoinSelfChecks(first, others);
 }
 
-absl::StatusOr<std::string> ComputeKernelCheck(const Compilation& compilation,
-                                               const TuningRecords& records) {
-  return compilation.BuildKernelCheck(records);
-}
-
 absl::Status JudgeGivenCheck(std::string_view model, const PlanOptions& options,
                              std::string_view check) {
   KILN_ASSIGN_OR_RETURN(const auto requests,

@@ -21,10 +21,6 @@ absl::StatusOr<bool> CanInterpretWhole(std::string_view model, const PlanOptions
 // that may take very long.
 absl::StatusOr<std::string> ComputeSelfCheck(std::string_view model, const PlanOptions& options);
 
-// For the plan that the records give.
-absl::StatusOr<std::string> ComputeKernelCheck(const Compilation& compilation,
-                                               const TuningRecords& records);
-
 // Runs the model's first entry point on the inputs of a publisher's check. DataLoss if that expects
 // other outputs. A model that is too dear to interpret passes, and is left to the devices.
 absl::Status JudgeGivenCheck(std::string_view model, const PlanOptions& options,

@@ -60,7 +60,7 @@ NodeId LowerRange(GraphBuilder& b, Call& call) {
   const NodeId backwards = Sub(b, from, wide(limit));
   const Ints count = b.ConstantInts(Neg(b, FloorDiv(b, backwards, wide(delta))), "the range");
   if (!b.ok()) return start;
-  if (FirstElement(*b.ConstantValue(delta)) == 0) return b.Fail("the delta must not be 0");
+  if (SoleValue(b.node(delta)) == 0) return b.Fail("the delta must not be 0");
   const NodeId steps = Cast(b, Iota(b, std::max<int64_t>(count[0], 0)), b.type(start));
   return Add(b, Mul(b, steps, delta), start);
 }

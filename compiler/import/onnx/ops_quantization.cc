@@ -92,8 +92,8 @@ double LargestWeightSum(GraphBuilder& b, NodeId weights, const Ints& summed_axes
   const NodeId largest = b.Reduce(ScalarOp::kMax, sums, AxisRange(0, b.rank(sums)));
   double terms = 1;
   for (const int64_t axis : summed_axes) terms *= static_cast<double>(b.extent(weights, axis));
-  const Tensor* known = b.ConstantValue(largest);
-  return known != nullptr && terms < 0x1p23 ? FirstElement(*known) : 255 * terms;
+  const std::optional<double> known = SoleValue(b.node(largest));
+  return known && terms < 0x1p23 ? *known : 255 * terms;
 }
 
 // Kernels multiply floats, whose sums are exact up to 2^24. Where a sum could be larger, `x` is cut

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <numeric>
 #include <utility>
 
+#include "compiler/graph/selection.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::tflite {
@@ -39,8 +39,7 @@ absl::StatusOr<std::vector<BlockedAxis>> LevelAxes(const fb::Sparsity& sparsity,
                                                    const Shape& shape) {
   const Ints order = ToInts(sparsity.level_axes());
   const Ints blocked = ToInts(sparsity.blocked_axes());
-  Ints all(shape.size() + blocked.size());
-  std::iota(all.begin(), all.end(), 0);
+  const Ints all = Consecutive(0, std::ssize(shape) + std::ssize(blocked));
   if (sparsity.levels() == nullptr || sparsity.levels()->size() != all.size() ||
       blocked.size() > shape.size() || !std::ranges::is_permutation(order, all)) {
     return Inconsistent("levels");
