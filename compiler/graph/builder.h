@@ -25,7 +25,8 @@ namespace kiln {
 // most else that is folded from them becomes a Recipe.
 class GraphBuilder {
  public:
-  explicit GraphBuilder(SharedBytes file = {});
+  GraphBuilder() : GraphBuilder(SharedBytes()) {}
+  explicit GraphBuilder(SharedBytes file);
 
   // What the graph is imported from, if anything.
   const SharedBytes& file() const { return file_; }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "compiler/graph/constants.h"
 #include "compiler/graph/large_weights.h"
 
 namespace kiln {
@@ -27,8 +28,11 @@ double WorkOf(const Graph& graph, const Node& node) {
   double unpacked = 0;
   for (const NodeId operand : node.operands) {
     if (!IsLargeWeights(graph[operand])) continue;
-    unpacked +=
-        node.Is<op::Gather>() ? elements : static_cast<double>(ElementCount(graph[operand].shape));
+    const Node weights = AsConstant(graph, graph[operand]);
+    const Recipe* recipe = weights.As<op::Constant>()->recipe.get();
+    const double read =
+        node.Is<op::Gather>() ? elements : static_cast<double>(ElementCount(weights.shape));
+    unpacked += read * (recipe == nullptr ? 1 : recipe->steps);
   }
   return elements * each + unpacked * kWorkPerElement;
 }

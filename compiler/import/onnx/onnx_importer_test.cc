@@ -7,6 +7,7 @@
 
 #include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/test_model.h"
+#include "compiler/import/onnx/wire_format.h"
 #include "compiler/passes/simplify.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
@@ -105,6 +106,21 @@ TEST(OnnxExternalData, GivesTheBytesThatProtobufWrites) {
   weights.clear_external_data();
   weights.clear_is_external();
   EXPECT_EQ(Inlined(file, ReadWeights).value_or(""), model.Bytes());
+}
+
+TEST(OnnxWeights, AreParsedAroundInJustTheFilesThatProtobufTakes) {
+  TestModel model = TestModel().Input("x", {2}).Node("Gemm", {"x", "w"}, {"y"}, {{"alpha", 2.0F}});
+  const std::string file = model.Raw("w", {1024}, kBoolElement, std::vector<uint8_t>(1024)).Bytes();
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 5000; ++trial) {
+    std::string damaged = file;
+    // The weights lie between the two ends.
+    const size_t distance = random() % 60;
+    damaged[trial % 2 == 0 ? distance : file.size() - 1 - distance] = static_cast<char>(random());
+    ModelProto whole;
+    ASSERT_EQ(ParseAroundWeights(damaged).ok(), whole.ParseFromString(damaged) && whole.has_graph())
+        << trial;
+  }
 }
 
 TEST(OnnxWeights, AreViewsOfTheFileInEitherField) {
