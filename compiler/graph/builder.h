@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -33,6 +34,8 @@ class GraphBuilder {
               absl::StatusCode code = absl::StatusCode::kInvalidArgument);
   bool ok() const { return status_.ok(); }
   const absl::Status& status() const { return status_; }
+  // Forgets the error, so that an importer can look for more. It must not Finish after that.
+  absl::Status TakeError() { return std::exchange(status_, absl::OkStatus()); }
 
   // References stay valid only until the next node is added.
   const Node& node(NodeId id) const { return graph_[id]; }

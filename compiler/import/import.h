@@ -12,8 +12,8 @@
 // Reads .tflite and .onnx files, told apart by their contents.
 namespace kiln {
 
-// Unsupported operators are one Unimplemented error that lists them all with their nodes, one
-// operator per line. A damaged or foreign file is InvalidArgument.
+// One error names every cause of a refusal: see Refusal. A damaged or foreign file is
+// InvalidArgument.
 absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& options);
 
 // The entry points, of which the first is the one that runs unless another is named. A model

@@ -7,9 +7,9 @@
 #include "compiler/graph/limits.h"
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/onnx/onnx_importer.h"
+#include "compiler/import/refusal.h"
 #include "compiler/import/tflite/model_writer.h"
 #include "compiler/import/tflite/tflite_importer.h"
-#include "compiler/import/unsupported.h"
 #include "plan_format/support/status_matchers.h"
 
 namespace kiln {
@@ -41,19 +41,25 @@ TEST(BindInputShapesTest, InputsGoByNameOrPositionAndTheBatchIsOneByDefault) {
   const std::vector<ModelInput> inputs = {{.name = "a", .shape = {-1, 2}},
                                           {.name = "b", .shape = {1, -1}}};
   for (const char* key : {"b", "1"}) {
-    ASSERT_OK_AND_ASSIGN(const std::vector<Shape> shapes, BindInputShapes(inputs, {{key, {1, 5}}}));
-    EXPECT_EQ(shapes, (std::vector<Shape>{{1, 2}, {1, 5}}));
+    ASSERT_OK_AND_ASSIGN(const BoundShapes bound, BindInputShapes(inputs, {{key, {1, 5}}}));
+    EXPECT_OK(bound.unbound);
+    EXPECT_EQ(bound.shapes, (std::vector<Shape>{{1, 2}, {1, 5}}));
   }
-  EXPECT_ERROR(BindInputShapes(inputs, {}), "input 'b' has the dynamic shape [1, ?]; pass --shape");
+  ASSERT_OK_AND_ASSIGN(const BoundShapes open, BindInputShapes(inputs, {}));
+  EXPECT_ERROR(open.unbound, "input 'b' has the dynamic shape [1, ?]; pass --shape");
   EXPECT_ERROR(BindInputShapes(inputs, {{"c", {1}}}), "the model has only 'a', 'b'");
   EXPECT_ERROR(BindInputShapes(inputs, {{"b", {1, 5}}, {"1", {1, 6}}}), "two different shapes");
 }
 
-TEST(UnsupportedOperatorsTest, ALongListOfNodesIsCounted) {
-  UnsupportedOperators unsupported;
-  EXPECT_OK(unsupported.ToStatus());
-  for (int node = 0; node < 11; ++node) unsupported.Add("Loop", std::to_string(node));
-  EXPECT_ERROR(unsupported.ToStatus(), "Loop: nodes 0, 1, 2, 3, 4, 5, 6, 7 and 3 more");
+TEST(RefusalTest, LongListsAreCounted) {
+  Refusal refusal;
+  EXPECT_OK(refusal.ToStatus());
+  for (int node = 0; node < 11; ++node) {
+    refusal.AddOperator("Unique", std::to_string(node));
+    refusal.Add(absl::UnimplementedError(std::to_string(node)));
+  }
+  EXPECT_ERROR(refusal.ToStatus(), "Unique: nodes 0, 1, 2, 3, 4, 5, 6, 7 and 3 more");
+  EXPECT_ERROR(refusal.ToStatus(), "\n7\nand 3 more nodes\n");
 }
 
 // What the tables under a heading of docs/operators.md have in backquotes, in order.

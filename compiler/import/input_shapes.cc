@@ -43,20 +43,40 @@ absl::Status CheckFits(const ModelInput& input, const Shape& shape) {
                                                  DeclaredShape(input)));
 }
 
-absl::StatusOr<Shape> WithBatchOfOne(const ModelInput& input) {
-  Shape shape = input.shape;
-  if (!shape.empty() && shape[0] < 0) shape[0] = 1;
-  if (std::ranges::all_of(shape, [](int64_t extent) { return extent >= 0; })) return shape;
-  return absl::InvalidArgumentError(absl::StrCat("input '", input.name, "' has the dynamic shape ",
-                                                 DeclaredShape(input),
-                                                 "; pass --shape to bind it"));
+bool NeedsShape(const ModelInput& input) {
+  return !input.shape.empty() && std::any_of(input.shape.begin() + 1, input.shape.end(),
+                                             [](int64_t extent) { return extent < 0; });
+}
+
+Shape WithDefaultExtents(Shape shape) {
+  // Most models of text and of images take this.
+  constexpr int64_t kTrialExtent = 64;
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] < 0) shape[axis] = axis == 0 ? 1 : kTrialExtent;
+  }
+  return shape;
+}
+
+absl::Status AskForShapes(const std::vector<const ModelInput*>& inputs) {
+  constexpr size_t kMostShown = 8;
+  if (inputs.empty()) return absl::OkStatus();
+  std::vector<std::string> parts;
+  for (size_t i = 0; i < std::min(inputs.size(), kMostShown); ++i) {
+    parts.push_back(absl::StrCat("input '", inputs[i]->name, "' has the dynamic shape ",
+                                 DeclaredShape(*inputs[i])));
+  }
+  if (inputs.size() > kMostShown) {
+    parts.push_back(absl::StrCat("and so have ", inputs.size() - kMostShown, " more"));
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      absl::StrJoin(parts, ", "), "; pass --shape to bind ", inputs.size() == 1 ? "it" : "them"));
 }
 
 }  // namespace
 
-absl::StatusOr<std::vector<Shape>> BindInputShapes(const std::vector<ModelInput>& inputs,
-                                                   const std::map<std::string, Shape>& requested,
-                                                   const std::vector<Shape>& defaults) {
+absl::StatusOr<BoundShapes> BindInputShapes(const std::vector<ModelInput>& inputs,
+                                            const std::map<std::string, Shape>& requested,
+                                            const std::vector<Shape>& defaults) {
   std::vector<std::optional<Shape>> given(inputs.size());
   for (const auto& [key, shape] : requested) {
     KILN_ASSIGN_OR_RETURN(const size_t index, FindInput(inputs, key));
@@ -68,16 +88,16 @@ absl::StatusOr<std::vector<Shape>> BindInputShapes(const std::vector<ModelInput>
   }
 
   std::vector<Shape> shapes;
+  std::vector<const ModelInput*> unbound;
   for (size_t i = 0; i < inputs.size(); ++i) {
     std::optional<Shape>& shape = given[i];
     if (!shape && !defaults.empty()) shape = defaults[i];
-    if (!shape) {
-      KILN_ASSIGN_OR_RETURN(shape, WithBatchOfOne(inputs[i]));
-    }
+    if (!shape && NeedsShape(inputs[i])) unbound.push_back(&inputs[i]);
+    if (!shape) shape = WithDefaultExtents(inputs[i].shape);
     KILN_RETURN_IF_ERROR(CheckFits(inputs[i], *shape));
     shapes.push_back(*shape);
   }
-  return shapes;
+  return BoundShapes{std::move(shapes), AskForShapes(unbound)};
 }
 
 }  // namespace kiln

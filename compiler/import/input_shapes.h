@@ -9,13 +9,19 @@
 
 namespace kiln {
 
+struct BoundShapes {
+  // One for each input. Where `unbound` is an error, some have a trial extent.
+  std::vector<Shape> shapes;
+  // Names the inputs that need --shape, if any do.
+  absl::Status unbound;
+};
+
 // The static shape of each input. `requested` is ImportOptions::input_shapes.
 //
 // An input that is not requested takes its dynamic dimensions from `defaults`, which is empty or
-// has one shape per input. Without defaults a dynamic leading axis is 1, and any other is an error
-// that asks for --shape.
-absl::StatusOr<std::vector<Shape>> BindInputShapes(const std::vector<ModelInput>& inputs,
-                                                   const std::map<std::string, Shape>& requested,
-                                                   const std::vector<Shape>& defaults = {});
+// has one shape per input. Without defaults a dynamic leading axis is 1, and any other is unbound.
+absl::StatusOr<BoundShapes> BindInputShapes(const std::vector<ModelInput>& inputs,
+                                            const std::map<std::string, Shape>& requested,
+                                            const std::vector<Shape>& defaults = {});
 
 }  // namespace kiln

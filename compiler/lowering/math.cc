@@ -33,6 +33,19 @@ NodeId ArgExtreme(GraphBuilder& b, ScalarOp op, NodeId x, int64_t axis, Tie tie)
                   {axis});
 }
 
+NodeId Accumulate(GraphBuilder& b, ScalarOp op, NodeId x, int64_t axis, ScanOptions options) {
+  const int index = b.Axis(axis, b.rank(x));
+  if (!b.ok()) return x;
+  if (options.reverse) x = Reverse(b, x, {index});
+  if (options.exclusive) {
+    Ints start(b.rank(x), 0);
+    if (b.ok()) start[index] = -1;
+    x = b.Slice(x, start, Ints(b.rank(x), 1), b.shape(x), Identity(op, b.type(x)));
+  }
+  const NodeId results = b.Scan(op, x, index);
+  return options.reverse ? Reverse(b, results, {index}) : results;
+}
+
 }  // namespace
 
 ValueType Operand::TypeBeside(const GraphBuilder& b, const Operand& other) const {
@@ -208,7 +221,11 @@ NodeId Softmax(GraphBuilder& b, NodeId x, int64_t axis) {
 
 NodeId LogSoftmax(GraphBuilder& b, NodeId x, int64_t axis) {
   const NodeId shifted = SubtractMax(b, x, axis);
-  return Sub(b, shifted, Log(b, Sum(b, Exp(b, shifted), {axis})));
+  // The largest term is 1. The others are summed without it, which would swallow them.
+  const NodeId is_largest = Equal(b, shifted, 0);
+  const NodeId ties = Sub(b, Sum(b, Cast(b, is_largest, b.type(x)), {axis}), 1);
+  const NodeId smaller = Sum(b, Select(b, is_largest, 0, Exp(b, shifted)), {axis});
+  return Sub(b, shifted, Unary(b, kLog1p, Add(b, ties, smaller)));
 }
 
 NodeId L2Normalize(GraphBuilder& b, NodeId x, const Ints& axes, double epsilon) {
@@ -230,17 +247,12 @@ NodeId ArgMin(GraphBuilder& b, NodeId x, int64_t axis, Tie tie) {
   return ArgExtreme(b, kMin, x, axis, tie);
 }
 
-NodeId CumSum(GraphBuilder& b, NodeId x, int64_t axis, CumSumOptions options) {
-  const int index = b.Axis(axis, b.rank(x));
-  if (!b.ok()) return x;
-  if (options.reverse) x = Reverse(b, x, {index});
-  if (options.exclusive) {
-    Ints start(b.rank(x), 0);
-    if (b.ok()) start[index] = -1;
-    x = b.Slice(x, start, Ints(b.rank(x), 1), b.shape(x));
-  }
-  const NodeId sums = b.Scan(kAdd, x, index);
-  return options.reverse ? Reverse(b, sums, {index}) : sums;
+NodeId CumSum(GraphBuilder& b, NodeId x, int64_t axis, ScanOptions options) {
+  return Accumulate(b, kAdd, x, axis, options);
+}
+
+NodeId CumProd(GraphBuilder& b, NodeId x, int64_t axis, ScanOptions options) {
+  return Accumulate(b, kMul, x, axis, options);
 }
 
 NodeId OneHot(GraphBuilder& b, NodeId indices, int64_t depth, int64_t axis, Operand on,

@@ -105,11 +105,12 @@ enum class Tie : uint8_t { kFirst, kLast };
 NodeId ArgMax(GraphBuilder& b, NodeId x, int64_t axis, Tie tie = Tie::kFirst);
 NodeId ArgMin(GraphBuilder& b, NodeId x, int64_t axis, Tie tie = Tie::kFirst);
 
-struct CumSumOptions {
+struct ScanOptions {
   bool exclusive = false;
   bool reverse = false;
 };
-NodeId CumSum(GraphBuilder& b, NodeId x, int64_t axis, CumSumOptions options = {});
+NodeId CumSum(GraphBuilder& b, NodeId x, int64_t axis, ScanOptions options = {});
+NodeId CumProd(GraphBuilder& b, NodeId x, int64_t axis, ScanOptions options = {});
 
 // Inserts an axis of extent `depth` that is `on` at the int index and `off` elsewhere. An index
 // outside [0, depth) gives `off` throughout. `axis` counts in the result.

@@ -60,6 +60,18 @@ TEST(Math, ArgMaxBreaksTies) {
   EXPECT_ERROR(b.status(), "an empty axis");
 }
 
+TEST(Math, ALogSoftmaxNearZeroKeepsItsDigits) {
+  GraphBuilder b;
+  EXPECT_FLOAT_EQ(FloatsOf(b, LogSoftmax(b, b.Floats({0, -30}, {2}), 0))[0], -std::exp(-30.0F));
+  EXPECT_THAT(FloatsOf(b, LogSoftmax(b, b.Floats({5, 5}, {2}), 0)), Near({-0.693147F, -0.693147F}));
+}
+
+TEST(Math, AnExclusiveProductStartsAtOne) {
+  GraphBuilder b;
+  EXPECT_EQ(FloatsOf(b, CumProd(b, Counting(b, {4}), 0, {.exclusive = true})),
+            (Floats{1, 1, 2, 6}));
+}
+
 TEST(Math, CumSumAndOneHot) {
   GraphBuilder b;
   const NodeId x = Counting(b, {3});

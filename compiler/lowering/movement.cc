@@ -171,6 +171,30 @@ NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int64_t
   return b.Slice(x, starts, steps, shape);
 }
 
+NodeId Take(GraphBuilder& b, NodeId x, int64_t axis, int64_t position) {
+  return Squeeze(b, SliceAxis(b, x, axis, position, 1), {axis});
+}
+
+NodeId Stack(GraphBuilder& b, std::vector<NodeId> parts, int64_t axis) {
+  for (NodeId& part : parts) part = Unsqueeze(b, part, {axis});
+  return b.Concat(std::move(parts), axis);
+}
+
+NodeId ReverseSequences(GraphBuilder& b, NodeId x, NodeId lengths, int64_t time_axis,
+                        int64_t batch_axis) {
+  const int64_t steps = b.extent(x, time_axis);
+  const int batch = b.Axis(batch_axis, b.rank(x));
+  if (!b.ok()) return x;
+  CheckWithin(b, lengths, 0, steps, "a length");
+  Shape along_batch(b.rank(x), 1);
+  along_batch[batch] = b.extent(x, batch);
+  lengths = b.Reshape(b.Map(kToInt, {lengths}), along_batch);
+  const NodeId time = Iota(b, steps, time_axis, b.rank(x));
+  const NodeId mirrored = b.Map(kSub, {b.Map(kSub, {lengths, Int(b, 1)}), time});
+  const NodeId sources = b.Map(kSelect, {b.Map(kLess, {time, lengths}), mirrored, time});
+  return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis, Indices::kClamped);
+}
+
 NodeId Reverse(GraphBuilder& b, NodeId x, const Ints& axes) {
   const Shape shape = b.shape(x);
   const std::vector<bool> reversed = AxisSet(b, axes, b.rank(x));
@@ -338,13 +362,22 @@ NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int6
   NodeId flat = BatchIndices(b, Part(shape, 0, batch_dims), outer_rank);
   for (int64_t i = 0; i < coordinates; ++i) {
     const int64_t extent = shape[batch_dims + i];
-    const NodeId coordinate = Squeeze(b, SliceAxis(b, indices, -1, i, 1), {-1});
+    const NodeId coordinate = Take(b, indices, -1, i);
     flat = AppendCoordinate(b, flat, extent, NormalizeIndices(b, coordinate, extent, kind));
   }
   flat = BroadcastTo(b, flat, Part(b.shape(indices), 0, outer_rank));
   const Shape rows =
       Join({ElementCount(Part(shape, 0, indexed))}, Part(shape, indexed, std::ssize(shape)));
   return b.Gather(b.Reshape(data, rows), flat, 0);
+}
+
+NodeId Overwrite(GraphBuilder& b, NodeId x, NodeId update, int64_t axis, NodeId sources) {
+  const int64_t count = b.extent(update, axis);
+  if (count == 0) return x;
+  const NodeId is_updated = b.Map(kEqual, {sources, ClampIndices(b, sources, count)});
+  const NodeId spread =
+      GatherElements(b, update, BroadcastTo(b, sources, b.shape(x)), axis, Indices::kClamped);
+  return b.Map(kSelect, {is_updated, spread, x});
 }
 
 NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "compiler/graph/builder.h"
 
@@ -19,6 +20,13 @@ NodeId MoveAxis(GraphBuilder& b, NodeId x, int64_t from, int64_t to);
 // `count` elements at start, start + step, ..., which must all lie inside the axis.
 NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int64_t count,
                  int64_t step = 1);
+// One position of an axis, which the result lacks.
+NodeId Take(GraphBuilder& b, NodeId x, int64_t axis, int64_t position);
+// Joins tensors of one shape along a new axis.
+NodeId Stack(GraphBuilder& b, std::vector<NodeId> parts, int64_t axis);
+// Reverses the first `lengths[i]` steps of each row i. A length outside the axis fails the run.
+NodeId ReverseSequences(GraphBuilder& b, NodeId x, NodeId lengths, int64_t time_axis,
+                        int64_t batch_axis);
 NodeId Reverse(GraphBuilder& b, NodeId x, const Ints& axes);
 
 // What two elements of padding in front of "abc" hold.
@@ -65,6 +73,10 @@ NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indice
 NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indices kind);
 // The last axis of the indices holds coordinates on the data's axes that follow the batch.
 NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int64_t batch_dims = 0);
+
+// `x`, but with the element of `update` at position `sources` of `axis` wherever that has one. The
+// ints `sources` broadcast to `x`, from which `update` differs only along the axis.
+NodeId Overwrite(GraphBuilder& b, NodeId x, NodeId update, int64_t axis, NodeId sources);
 
 // For each of `rows`, the last position in the vector `targets` that names it, or -1: what a gather
 // needs to stand in for a scatter. Targets should lie in [0, rows). Unless they are known when

@@ -31,8 +31,8 @@ absl::Status Run(const std::string& engine_name, Shard shard,
   for (const std::string& folder : folders) {
     KILN_ASSIGN_OR_RETURN(const Tally tally, RunSuite(folder, engine, shard, std::cout));
     std::cout << "== " << folder << " on " << engine.description << ": " << tally.passed
-              << " passed, " << tally.refused << " refused, " << tally.failures.size()
-              << " failed\n";
+              << " passed, " << tally.random << " random, " << tally.refused << " refused, "
+              << tally.failures.size() << " failed\n";
     failures += tally.failures.size();
   }
   return failures == 0 ? absl::OkStatus() : absl::InternalError("some cases failed");

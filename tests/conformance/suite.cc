@@ -35,8 +35,16 @@ absl::Status Compare(const Tensor& actual, const Tensor& expected) {
   return CheckAgreement(expected, actual, {.absolute = slack, .relative = kRelativeTolerance});
 }
 
-absl::Status RunCase(const std::filesystem::path& folder, const Engine& engine) {
+absl::Status CompareForms(const Tensor& actual, const Tensor& expected) {
+  if (actual.type == expected.type && actual.shape == expected.shape) return absl::OkStatus();
+  return absl::InternalError("it has another dtype or shape");
+}
+
+// Returns whether the values were compared. In ONNX, only a random operator has a state.
+absl::StatusOr<bool> RunCase(const std::filesystem::path& folder, const Engine& engine) {
   KILN_ASSIGN_OR_RETURN(const std::vector<Trial> trials, ImportCase(folder));
+  const bool is_random = !trials.front().graph.states().empty();
+  const auto compare = is_random ? CompareForms : Compare;
   for (const Trial& trial : trials) {
     KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, engine.run(trial.graph, trial.inputs));
     if (outputs.size() != trial.expected.size()) {
@@ -45,10 +53,10 @@ absl::Status RunCase(const std::filesystem::path& folder, const Engine& engine) 
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       KILN_RETURN_IF_ERROR(
-          Annotate(Compare(outputs[i], trial.expected[i]), absl::StrCat("output ", i)));
+          Annotate(compare(outputs[i], trial.expected[i]), absl::StrCat("output ", i)));
     }
   }
-  return absl::OkStatus();
+  return !is_random;
 }
 
 }  // namespace
@@ -61,9 +69,13 @@ absl::StatusOr<Tally> RunSuite(const std::filesystem::path& folder, const Engine
     // The name comes first, so that a crash can be traced.
     const std::string name = cases[i].filename().string();
     log << name << ": " << std::flush;
-    const absl::Status status = RunCase(cases[i], engine);
+    const absl::StatusOr<bool> compared = RunCase(cases[i], engine);
+    const absl::Status& status = compared.status();
     const std::string why = absl::StrReplaceAll(status.message(), {{"\n ", ""}});
-    if (status.ok()) {
+    if (compared.ok() && !*compared) {
+      ++tally.random;
+      log << "random\n";
+    } else if (status.ok()) {
       ++tally.passed;
       log << "passed\n";
     } else if (IsAllowedRefusal(status)) {

@@ -19,8 +19,10 @@ struct Shard {
 struct Tally {
   int passed = 0;
   // For an operator that Kiln lacks, a dtype, a number beyond 32 bits, a stated limit, a
-  // data-dependent shape or a random result.
+  // data-dependent shape or a training mode.
   int refused = 0;
+  // They ran and gave the right dtypes and shapes, but their values are random.
+  int random = 0;
   // "NAME: why" for each wrong answer and each other error.
   std::vector<std::string> failures;
 };

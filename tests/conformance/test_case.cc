@@ -5,6 +5,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/onnx_importer.h"
+#include "compiler/import/onnx/ports.h"
 #include "compiler/import/onnx/tensors.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
@@ -23,11 +24,40 @@ std::vector<fs::path> Numbered(const fs::path& prefix, const std::string& suffix
   return paths;
 }
 
-absl::StatusOr<TensorProto> ReadTensor(const fs::path& path) {
+// The tensor that stands for a sequence at a port. Its elements have their data as raw bytes.
+absl::StatusOr<TensorProto> Stacked(const onnx::SequenceProto& sequence) {
+  const auto& elements = sequence.tensor_values();
+  const auto is_unlike = [&](const TensorProto& element) {
+    return !std::ranges::equal(element.dims(), elements[0].dims());
+  };
+  if (elements.empty() || std::ranges::any_of(elements, is_unlike)) {
+    return absl::UnimplementedError("no tensor has the dtype of an empty or ragged sequence");
+  }
+  TensorProto stacked;
+  stacked.set_data_type(elements[0].data_type());
+  stacked.add_dims(elements.size());
+  stacked.mutable_dims()->MergeFrom(elements[0].dims());
+  for (const TensorProto& element : elements) *stacked.mutable_raw_data() += element.raw_data();
+  return stacked;
+}
+
+template <typename Message>
+absl::StatusOr<Message> ReadMessage(const fs::path& path) {
   KILN_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(path));
-  TensorProto proto;
-  if (!proto.ParseFromString(bytes)) return absl::DataLossError(path.string() + " is no tensor");
-  return proto;
+  Message message;
+  if (!message.ParseFromString(bytes)) return absl::DataLossError(path.string() + " is damaged");
+  return message;
+}
+
+absl::StatusOr<TensorProto> ReadPort(const fs::path& path, const onnx::ValueInfoProto& port) {
+  if (port.type().has_sequence_type()) {
+    KILN_ASSIGN_OR_RETURN(const auto sequence, ReadMessage<onnx::SequenceProto>(path));
+    return Stacked(sequence);
+  }
+  if (!port.type().has_optional_type()) return ReadMessage<TensorProto>(path);
+  KILN_ASSIGN_OR_RETURN(const auto optional, ReadMessage<onnx::OptionalProto>(path));
+  if (optional.has_tensor_value()) return optional.tensor_value();
+  return Stacked(optional.sequence_value());
 }
 
 // A model, and values for its inputs that can each be made a constant.
@@ -35,15 +65,15 @@ class Binding {
  public:
   explicit Binding(std::string model) : model_(std::move(model)) {}
 
-  void AddInput(const std::string& name, TensorProto value) {
-    value.set_name(name);
-    inputs_.push_back({std::move(value)});
+  void AddInput(const onnx::ValueInfoProto& port, TensorProto value) {
+    value.set_name(port.name());
+    inputs_.push_back({std::move(value), onnx::IsSequence(port)});
   }
 
   absl::StatusOr<Graph> Import() const {
     onnx::ModelProto constants;
     ImportOptions options;
-    for (const auto& [value, is_constant] : inputs_) {
+    for (const auto& [value, is_sequence, is_constant] : inputs_) {
       if (is_constant) {
         *constants.mutable_graph()->add_initializer() = value;
       } else {
@@ -57,7 +87,7 @@ class Binding {
   absl::StatusOr<Graph> ImportWithFewestConstants() {
     absl::StatusOr<Graph> graph = Import();
     if (!absl::StrContains(graph.status().message(), "known when compiling")) return graph;
-    for (Input& input : inputs_) input.is_constant = true;
+    for (Input& input : inputs_) input.is_constant = !input.is_sequence;
     KILN_RETURN_IF_ERROR(Import().status());
     for (Input& input : inputs_) {
       input.is_constant = false;
@@ -78,6 +108,8 @@ class Binding {
  private:
   struct Input {
     TensorProto value;
+    // No initializer can stand for one.
+    bool is_sequence = false;
     bool is_constant = false;
   };
 
@@ -87,17 +119,22 @@ class Binding {
 
 absl::StatusOr<Trial> ImportTrial(const std::string& model, const fs::path& data_set) {
   KILN_ASSIGN_OR_RETURN(const std::vector<ModelInput> declared, ListOnnxInputs(model));
+  onnx::ModelProto proto;
+  proto.ParseFromString(model);
   Binding binding(model);
   for (size_t i = 0; i < declared.size(); ++i) {
+    const onnx::ValueInfoProto& port =
+        *std::ranges::find(proto.graph().input(), declared[i].name, &onnx::ValueInfoProto::name);
     KILN_ASSIGN_OR_RETURN(TensorProto value,
-                          ReadTensor(data_set / absl::StrCat("input_", i, ".pb")));
-    binding.AddInput(declared[i].name, std::move(value));
+                          ReadPort(data_set / absl::StrCat("input_", i, ".pb"), port));
+    binding.AddInput(port, std::move(value));
   }
   Trial trial;
   KILN_ASSIGN_OR_RETURN(trial.graph, binding.ImportWithFewestConstants());
   KILN_ASSIGN_OR_RETURN(trial.inputs, binding.RemainingInputs());
-  for (const fs::path& path : Numbered(data_set / "output_", ".pb")) {
-    KILN_ASSIGN_OR_RETURN(const TensorProto value, ReadTensor(path));
+  for (int i = 0; i < proto.graph().output_size(); ++i) {
+    const fs::path path = data_set / absl::StrCat("output_", i, ".pb");
+    KILN_ASSIGN_OR_RETURN(const TensorProto value, ReadPort(path, proto.graph().output(i)));
     KILN_ASSIGN_OR_RETURN(trial.expected.emplace_back(), onnx::DecodeTensor(value));
   }
   return trial;

@@ -8,19 +8,24 @@ import argparse
 import pathlib
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx.backend.test.case import node
 
 
-def write_tensors(prefix: pathlib.Path, values: Sequence[object]) -> None:
-    """Leaves out sequences and optionals, whose models Kiln refuses before it reads any data."""
-    for index, value in enumerate(values):
-        if isinstance(value, (np.ndarray, np.generic)):
+def write_values(
+    prefix: pathlib.Path, values: Sequence[Any], ports: Sequence[onnx.ValueInfoProto]
+) -> None:
+    for index, (value, port) in enumerate(zip(values, ports)):
+        if port.type.HasField("optional_type"):
+            value = onnx.numpy_helper.from_optional(value)
+        elif port.type.HasField("sequence_type"):
+            value = onnx.numpy_helper.from_list(value)
+        elif not isinstance(value, onnx.TensorProto):
             value = onnx.numpy_helper.from_array(np.asarray(value))
-        if isinstance(value, onnx.TensorProto):
-            onnx.save_tensor(value, f"{prefix}_{index}.pb")
+        pathlib.Path(f"{prefix}_{index}.pb").write_bytes(value.SerializeToString())
 
 
 def main() -> None:
@@ -35,8 +40,8 @@ def main() -> None:
         for index, (inputs, outputs) in enumerate(case.data_sets):
             data_set = folder / case.name / f"test_data_set_{index}"
             data_set.mkdir(parents=True, exist_ok=True)
-            write_tensors(data_set / "input", inputs)
-            write_tensors(data_set / "output", outputs)
+            write_values(data_set / "input", inputs, case.model.graph.input)
+            write_values(data_set / "output", outputs, case.model.graph.output)
         onnx.save(case.model, folder / case.name / "model.onnx")
 
 

@@ -56,9 +56,9 @@ absl::StatusOr<std::vector<Shape>> ApplyShapeFlags(std::span<const DeclaredInput
     declared.push_back({name, type, shape});
     std::ranges::replace(defaults.emplace_back(shape), -1, kOpen);
   }
-  KILN_ASSIGN_OR_RETURN(std::vector<Shape> shapes, BindInputShapes(declared, requested, defaults));
-  for (Shape& shape : shapes) std::ranges::replace(shape, kOpen, -1);
-  return shapes;
+  KILN_ASSIGN_OR_RETURN(BoundShapes bound, BindInputShapes(declared, requested, defaults));
+  for (Shape& shape : bound.shapes) std::ranges::replace(shape, kOpen, -1);
+  return bound.shapes;
 }
 
 std::map<std::string, Shape> RequestedShapes(std::span<const DeclaredInput> inputs,

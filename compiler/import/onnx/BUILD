@@ -27,7 +27,7 @@ cc_library(
 
 kiln_library(
     name = "onnx",
-    exclude = ["test_model.*"],
+    exclude = ["test_model.*", "testing.h"],
     deps = [
         ":proto",
         "//compiler/graph",
@@ -47,5 +47,6 @@ kiln_library(
 
 kiln_test(
     name = "onnx_test",
+    helpers = ["testing.h"],
     deps = [":test_model", "//compiler/passes"],
 )

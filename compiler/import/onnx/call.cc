@@ -1,5 +1,7 @@
 #include "compiler/import/onnx/call.h"
 
+#include <algorithm>
+
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/onnx.pb.h"
 #include "compiler/import/onnx/tensors.h"
@@ -27,10 +29,22 @@ Call::Call(GraphBuilder& b, int64_t opset, Values inputs, Attributes attributes,
       wanted_(std::move(wanted)),
       outputs_(wanted_.size()) {}
 
-Value Call::Read(int input) {
+Value Call::AnyInput(int input) {
   if (!Has(input)) return {b_.Fail(absl::StrCat("input ", input, " is missing"))};
   read_inputs_.insert(input);
   return inputs_[input].value_or(Value{});
+}
+
+Value Call::Read(int input) {
+  const Value value = AnyInput(input);
+  return value.is_tensor() ? value : RequireTensor(b_, value, absl::StrCat("input ", input));
+}
+
+Value Call::Sequence(int input) {
+  Value value = AnyInput(input);
+  if (value.elements) return value;
+  b_.Fail(absl::StrCat("input ", input, " must be a sequence"));
+  return SequenceValue({}, value.type);
 }
 
 DataType Call::type(int input) { return Read(input).type; }
@@ -190,27 +204,49 @@ NodeId Call::Typed(NodeId node, DataType type, std::optional<Encoding> narrow) {
   return node;
 }
 
-void Call::RefuseUnread() {
+NodeId Call::Result(Value value) { return result_.emplace(std::move(value)).node; }
+
+NodeId Call::WithInputs(Values inputs, absl::FunctionRef<NodeId()> lower) {
+  Values own_inputs = std::exchange(inputs_, std::move(inputs));
+  std::set<int> own_read_inputs = std::exchange(read_inputs_, {});
+  const NodeId result = lower();
+  RefuseUnreadInputs();
+  inputs_ = std::move(own_inputs);
+  read_inputs_ = std::move(own_read_inputs);
+  return result;
+}
+
+void Call::RefuseUnreadInputs() {
   for (int input = 0; input < input_count(); ++input) {
     if (Has(input) && !read_inputs_.contains(input)) Refuse(b_, absl::StrCat("input ", input));
   }
+}
+
+Values Call::TakeOutputs() {
+  RefuseUnreadInputs();
   for (const auto& [name, attribute] : attributes_) {
     if (!read_attributes_.contains(name) && !HasNoMeaning(name)) {
       Refuse(b_, "the attribute '" + name + "'");
     }
   }
-}
-
-Values Call::Finish(NodeId result) && {
-  SetOutput(0, result, result_type_);
-  if (result_narrow_type_ && Wants(0)) {
-    if (std::optional<Value>& value = outputs_[0]) value->narrow_type = result_narrow_type_;
-  }
-  RefuseUnread();
   for (int output = 0; output < output_count(); ++output) {
     if (Wants(output) && !outputs_[output]) Refuse(b_, absl::StrCat("output ", output));
   }
   return std::move(outputs_);
+}
+
+Values Call::Finish(NodeId result) && {
+  if (result_) return std::move(*this).Finish(std::vector{*result_});
+  SetOutput(0, result, result_type_);
+  if (result_narrow_type_ && Wants(0)) {
+    if (std::optional<Value>& value = outputs_[0]) value->narrow_type = result_narrow_type_;
+  }
+  return TakeOutputs();
+}
+
+Values Call::Finish(const std::vector<Value>& results) && {
+  std::copy_n(results.begin(), std::min(results.size(), outputs_.size()), outputs_.begin());
+  return TakeOutputs();
 }
 
 }  // namespace kiln::onnx

@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "compiler/graph/builder.h"
 #include "compiler/import/onnx/value.h"
 
@@ -42,6 +43,10 @@ class Call {
   NodeId Input(int input);
   NodeId InputOfRank(int input, int least_rank, int most_rank);
   std::optional<NodeId> OptionalInput(int input);
+  // The other getters take only tensors.
+  Value AnyInput(int input);
+  // Its `elements` are set, even after an error.
+  Value Sequence(int input);
   // An input of which only the shape matters, or nothing.
   Shape InputShape(int input);
   void IgnoreInput(int input);
@@ -91,8 +96,15 @@ class Call {
   // Gives the first output a type, and returns `node`.
   NodeId Typed(NodeId node, DataType type, std::optional<Encoding> narrow = {});
 
+  // Makes a value of any kind the first output, and returns what the lowering should.
+  NodeId Result(Value value);
+
+  // Runs `lower` as if the call had these inputs. So a fused operator is written in a standard one.
+  NodeId WithInputs(Values inputs, absl::FunctionRef<NodeId()> lower);
+
   // Takes the lowering's result as the first output, and returns them all.
   Values Finish(NodeId result) &&;
+  Values Finish(const std::vector<Value>& results) &&;
 
  private:
   // A placeholder if the input is left out.
@@ -100,7 +112,8 @@ class Call {
   // Null if the attribute is absent or of another kind.
   const AttributeProto* Find(const std::string& name, int kind, bool required = false);
   NodeId SingleElement(int input, const std::string& what);
-  void RefuseUnread();
+  void RefuseUnreadInputs();
+  Values TakeOutputs();
 
   GraphBuilder& b_;
   int64_t opset_;
@@ -109,6 +122,7 @@ class Call {
   std::vector<bool> wanted_;
   std::set<int> read_inputs_;
   std::set<std::string> read_attributes_;
+  std::optional<Value> result_;
   std::optional<DataType> result_type_;
   std::optional<Encoding> result_narrow_type_;
   Values outputs_;

@@ -1,13 +1,12 @@
 #include "compiler/import/onnx/graph_lowering.h"
 
 #include <algorithm>
-#include <set>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
+#include "compiler/import/onnx/control.h"
 #include "compiler/import/onnx/operators.h"
-#include "compiler/import/unsupported.h"
-#include "compiler/lowering/math.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::onnx {
@@ -19,13 +18,19 @@ constexpr size_t kLongestShownName = 200;
 
 bool IsStandard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
-bool IsStandardOperator(const NodeProto& node) {
-  return IsStandard(node.domain()) &&
-         (node.op_type() == kIfOperator || Operators().contains(node.op_type()));
-}
-
 std::string OperatorName(const NodeProto& node) {
   return IsStandard(node.domain()) ? node.op_type() : node.domain() + "." + node.op_type();
+}
+
+bool HasLowering(const NodeProto& node) {
+  const std::string name = OperatorName(node);
+  return Operators().contains(name) || ControlOperators().contains(name);
+}
+
+std::vector<int> AllIndices(const Nodes& nodes) {
+  std::vector<int> indices(nodes.size());
+  std::iota(indices.begin(), indices.end(), 0);
+  return indices;
 }
 
 // "12 (boxes)"
@@ -45,8 +50,56 @@ int64_t StandardOpset(const google::protobuf::RepeatedPtrField<OperatorSetProto>
   return version;
 }
 
-GraphLowering::GraphLowering(GraphBuilder& b, const ModelProto& model)
-    : b_(b), model_opset_(StandardOpset(model.opset_import())) {
+class GraphLowering::NodeSubgraphs : public Subgraphs {
+ public:
+  NodeSubgraphs(GraphLowering& lowering, const std::string& origin, Scope& outer)
+      : lowering_(lowering), b_(lowering.b_), origin_(origin), outer_(outer) {}
+
+  std::vector<Value> Lower(const GraphProto& graph, const std::vector<Value>& inputs) override {
+    if (std::ssize(inputs) != graph.input_size()) {
+      b_.Fail(
+          absl::StrCat("a subgraph takes ", graph.input_size(), " inputs, not ", inputs.size()));
+    }
+    Scope scope(&Constants(graph));
+    for (int i = 0; i < graph.input_size() && b_.ok(); ++i) {
+      scope.Define(graph.input(i).name(), inputs[i]);
+    }
+    std::vector<std::string> names;
+    for (const ValueInfoProto& output : graph.output()) names.push_back(output.name());
+    lowering_.CountNodes(1 + graph.input_size() + graph.output_size());
+    Values values = lowering_.LowerNodes(graph.node(), names, scope);
+    b_.SetOrigin(origin_);
+    values.resize(names.size());
+    std::vector<Value> results;
+    for (const std::optional<Value>& value : values) {
+      results.push_back(value ? *value : Value{b_.Fail("a subgraph leaves an output out")});
+    }
+    return results;
+  }
+
+  bool has_lowered() const { return !constants_.empty(); }
+
+ private:
+  // The passes through a graph share its initializers. Each after the first repeats its nodes.
+  Scope& Constants(const GraphProto& graph) {
+    const auto [entry, is_new] = constants_.try_emplace(&graph, &outer_);
+    if (is_new) {
+      entry->second.DefineInitializers(graph);
+    } else {
+      for (const NodeProto& node : graph.node()) lowering_.CountInlinedBytes(node.ByteSizeLong());
+    }
+    return entry->second;
+  }
+
+  GraphLowering& lowering_;
+  GraphBuilder& b_;
+  const std::string& origin_;
+  Scope& outer_;
+  std::map<const GraphProto*, Scope> constants_;
+};
+
+GraphLowering::GraphLowering(GraphBuilder& b, const ModelProto& model, Refusal& refusal)
+    : b_(b), refusal_(refusal), model_opset_(StandardOpset(model.opset_import())) {
   for (const FunctionProto& function : model.functions()) {
     functions_[{function.domain(), function.name(), function.overload()}] = &function;
   }
@@ -57,49 +110,70 @@ const FunctionProto* GraphLowering::FindFunction(const NodeProto& node) const {
   return found == functions_.end() ? nullptr : found->second;
 }
 
-absl::Status GraphLowering::CheckSupported(const Nodes& nodes,
-                                           const std::vector<int>& schedule) const {
-  UnsupportedOperators unsupported;
+void GraphLowering::NoteUnsupported(const Nodes& nodes, const std::vector<int>& indices) {
   std::vector<const FunctionProto*> called;
-  std::set<const FunctionProto*> seen;
-  const auto check = [&](const NodeProto& node, int index, const std::string& place) {
+  const auto note = [&](const NodeProto& node, int index, const std::string& place) {
     if (const FunctionProto* function = FindFunction(node)) {
-      if (seen.insert(function).second) called.push_back(function);
-    } else if (!IsStandardOperator(node)) {
-      unsupported.Add(OperatorName(node), NodeLabel(node, index) + place);
+      if (noted_functions_.insert(function).second) called.push_back(function);
+    } else if (!HasLowering(node) && noted_nodes_.insert(&node).second) {
+      refusal_.AddOperator(OperatorName(node), NodeLabel(node, index) + place);
     }
   };
-  for (const int index : schedule) check(nodes[index], index, "");
-  // The check of the main graph covers every function that it can reach.
-  while (depth_ == 0 && !called.empty()) {
+  for (const int index : indices) note(nodes[index], index, "");
+  while (!called.empty()) {
     const FunctionProto& function = *called.back();
     called.pop_back();
     for (int i = 0; i < function.node_size(); ++i) {
-      check(function.node(i), i, " of function " + function.name());
+      note(function.node(i), i, " of function " + function.name());
     }
   }
-  return unsupported.ToStatus();
+}
+
+void GraphLowering::NoteUnsupportedWithin(const NodeProto& node) {
+  for (const AttributeProto& attribute : node.attribute()) {
+    const Nodes& nodes = attribute.g().node();
+    NoteUnsupported(nodes, AllIndices(nodes));
+    for (const NodeProto& inner : nodes) NoteUnsupportedWithin(inner);
+  }
+}
+
+bool GraphLowering::CountNodes(int64_t count) {
+  nodes_visited_ += count;
+  if (depth_ >= kMaxNesting || nodes_visited_ > kMaxNodes) {
+    b_.Fail(absl::StrCat("the model is over the limit of ", kMaxNodes, " nodes or ", kMaxNesting,
+                         " nested functions and subgraphs"),
+            absl::StatusCode::kResourceExhausted);
+  }
+  return b_.ok();
+}
+
+bool GraphLowering::CountInlinedBytes(uint64_t bytes) {
+  inlined_bytes_ += bytes;
+  if (const absl::Status size = CheckModelBytes(inlined_bytes_); !size.ok()) {
+    Fail(b_, Annotate(size, "with its functions, loops and sequences written out"));
+  }
+  return b_.ok();
 }
 
 Values GraphLowering::LowerNodes(const Nodes& nodes, const std::vector<std::string>& results,
                                  Scope& scope) {
-  nodes_visited_ += nodes.size();
-  if (depth_ >= kMaxNesting || nodes_visited_ > kMaxNodes) {
-    b_.Fail(absl::StrCat("the model is over the limit of ", kMaxNodes, " nodes or ", kMaxNesting,
-                         " nested functions and branches"),
-            absl::StatusCode::kResourceExhausted);
-  }
-  if (!b_.ok()) return {};
+  if (!CountNodes(nodes.size())) return {};
   const absl::StatusOr<std::vector<int>> schedule = Schedule(nodes, results);
-  const absl::Status status = schedule.ok() ? CheckSupported(nodes, *schedule) : schedule.status();
-  if (!status.ok()) {
-    Fail(b_, status);
+  if (!schedule.ok()) {
+    Fail(b_, schedule.status());
     return {};
   }
+  NoteUnsupported(nodes, *schedule);
   ++depth_;
   for (auto index = schedule->begin(); index != schedule->end() && b_.ok(); ++index) {
     const NodeProto& node = nodes[*index];
-    LowerNode(node, OperatorName(node) + " " + NodeLabel(node, *index), scope);
+    Values outputs = LowerNode(node, OperatorName(node) + " " + NodeLabel(node, *index), scope);
+    outputs.resize(node.output_size());
+    for (int i = 0; i < node.output_size(); ++i) scope.Define(node.output(i), outputs[i]);
+    if (b_.ok()) continue;
+    const bool may_go_on = refusal_.Recover(b_);
+    for (const std::string& name : node.output()) scope.DefineRefused(name);
+    if (!may_go_on) FailForEarlierCause(b_);
   }
   --depth_;
   b_.SetOrigin("");
@@ -108,39 +182,53 @@ Values GraphLowering::LowerNodes(const Nodes& nodes, const std::vector<std::stri
   return values;
 }
 
-void GraphLowering::LowerNode(const NodeProto& node, const std::string& origin, Scope& scope) {
+Values GraphLowering::LowerNode(const NodeProto& node, const std::string& origin, Scope& scope) {
   b_.SetOrigin(origin);
+  const FunctionProto* function = FindFunction(node);
+  if (function == nullptr && !HasLowering(node)) FailForEarlierCause(b_);
   Values inputs;
   for (const std::string& name : node.input()) inputs.push_back(scope.Find(b_, name));
-  if (!b_.ok()) return;
+  if (!b_.ok()) {
+    NoteUnsupportedWithin(node);
+    return {};
+  }
+  if (function != nullptr) return LowerFunction(*function, inputs, scope.AttributesOf(node));
 
-  Values outputs;
-  if (const FunctionProto* function = FindFunction(node)) {
-    outputs = LowerFunction(*function, inputs, scope.AttributesOf(node));
-  } else if (scope.opset() < 1) {
+  Values outputs = LowerOperator(node, origin, std::move(inputs), scope);
+  for (const std::optional<Value>& output : outputs) {
+    if (output && output->elements) CountInlinedBytes(output->elements->size() * sizeof(NodeId));
+  }
+  return outputs;
+}
+
+Values GraphLowering::LowerOperator(const NodeProto& node, const std::string& origin, Values inputs,
+                                    Scope& scope) {
+  if (scope.opset() < 1 && IsStandard(node.domain())) {
     b_.Fail("the model does not say which opset it uses");
-  } else if (scope.opset() > kNewestOpset) {
+    return {};
+  }
+  if (scope.opset() > kNewestOpset) {
     b_.SetOrigin("");
     Refuse(b_, absl::StrCat("opset ", scope.opset(), ", newer than ", kNewestOpset, ","));
-  } else {
-    std::vector<bool> wanted;
-    for (const std::string& name : node.output()) wanted.push_back(!name.empty());
-    Call call(b_, scope.opset(), std::move(inputs), scope.AttributesOf(node), std::move(wanted));
-    const NodeId result = node.op_type() == kIfOperator ? LowerIf(call, origin, scope)
-                                                        : Operators().at(node.op_type())(b_, call);
-    outputs = std::move(call).Finish(result);
+    return {};
   }
-  outputs.resize(node.output_size());
-  for (int i = 0; i < node.output_size(); ++i) scope.Define(node.output(i), outputs[i]);
+  std::vector<bool> wanted;
+  for (const std::string& name : node.output()) wanted.push_back(!name.empty());
+  Call call(b_, scope.opset(), std::move(inputs), scope.AttributesOf(node), std::move(wanted));
+  const std::string name = OperatorName(node);
+  if (const auto control = ControlOperators().find(name); control != ControlOperators().end()) {
+    NodeSubgraphs subgraphs(*this, origin, scope);
+    const std::vector<Value> results = control->second(b_, call, subgraphs);
+    if (!b_.ok() && !subgraphs.has_lowered()) NoteUnsupportedWithin(node);
+    return std::move(call).Finish(results);
+  }
+  const NodeId result = Operators().at(name)(b_, call);
+  return std::move(call).Finish(result);
 }
 
 Values GraphLowering::LowerFunction(const FunctionProto& function, const Values& inputs,
                                     Attributes attributes) {
-  inlined_bytes_ += function.ByteSizeLong();
-  if (const absl::Status size = CheckModelBytes(inlined_bytes_); !size.ok()) {
-    Fail(b_, Annotate(size, "with its functions inlined"));
-    return {};
-  }
+  if (!CountInlinedBytes(function.ByteSizeLong())) return {};
   for (const AttributeProto& fallback : function.attribute_default()) {
     attributes.emplace(fallback.name(), &fallback);
   }
@@ -150,54 +238,6 @@ Values GraphLowering::LowerFunction(const FunctionProto& function, const Values&
     scope.Define(function.input(i), i < inputs.size() ? inputs[i] : std::nullopt);
   }
   return LowerNodes(function.node(), {function.output().begin(), function.output().end()}, scope);
-}
-
-std::vector<Value> GraphLowering::LowerBranch(const GraphProto& branch, Scope& outer) {
-  Scope scope(&outer);
-  scope.DefineInitializers(branch);
-  std::vector<std::string> names;
-  for (const ValueInfoProto& output : branch.output()) names.push_back(output.name());
-  std::vector<Value> results;
-  for (const std::optional<Value>& value : LowerNodes(branch.node(), names, scope)) {
-    results.push_back(value ? *value : Value{b_.Fail("a branch leaves an output out")});
-  }
-  return results;
-}
-
-// A condition that is known takes one branch. Otherwise both run and the results are selected, and
-// only the chosen one can fail the run.
-NodeId GraphLowering::LowerIf(Call& call, const std::string& origin, Scope& scope) {
-  const NodeId condition = b_.Reshape(call.Input(0), {});
-  const GraphProto* taken = &call.Subgraph("then_branch");
-  const GraphProto* other = &call.Subgraph("else_branch");
-  const bool is_known = b_.ConstantValue(condition) != nullptr;
-  if (is_known && call.ConstantInt(0, "the condition") == 0) std::swap(taken, other);
-  std::vector<Value> results;
-  std::vector<Value> others;
-  if (is_known) {
-    others = results = LowerBranch(*taken, scope);
-  } else {
-    const NodeId opposite = Not(b_, condition);
-    b_.Conditionally(condition, [&] { results = LowerBranch(*taken, scope); });
-    b_.Conditionally(opposite, [&] { others = LowerBranch(*other, scope); });
-  }
-  b_.SetOrigin(origin);
-  if (results.empty() || results.size() != others.size()) {
-    return b_.Fail("the branches must have the same outputs");
-  }
-  NodeId first;
-  for (int i = 0; i < results.size(); ++i) {
-    NodeId result = results[i].node;
-    if (b_.shape(result) != b_.shape(others[i].node)) {
-      return b_.Fail(
-          "the shapes of the branches differ, so the condition must be known when compiling",
-          absl::StatusCode::kUnimplemented);
-    }
-    if (!is_known) result = Select(b_, condition, result, others[i].node);
-    call.SetOutput(i, result, results[i].type);
-    if (i == 0) first = call.Typed(result, results[i].type);
-  }
-  return first;
 }
 
 }  // namespace kiln::onnx

@@ -7,9 +7,11 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
 #include "compiler/import/input_shapes.h"
+#include "compiler/import/onnx/control.h"
 #include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/graph_lowering.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/ports.h"
 #include "compiler/import/onnx/tensors.h"
 #include "plan_format/support/status_macros.h"
 
@@ -31,10 +33,10 @@ absl::StatusOr<ModelProto> Parse(std::string_view bytes) {
 }
 
 absl::StatusOr<DataType> DeclaredType(const ValueInfoProto& port, const std::string& role) {
+  const auto tensor = onnx::TensorTypeOf(port);
   const absl::StatusOr<DataType> type =
-      port.type().has_tensor_type()
-          ? onnx::DecodeDataType(port.type().tensor_type().elem_type())
-          : absl::UnimplementedError("a sequence, map or optional dtype is not supported");
+      tensor ? onnx::DecodeDataType(tensor->elem_type())
+             : absl::UnimplementedError("a map, sparse or nested dtype is not supported");
   KILN_RETURN_IF_ERROR(Annotate(type.status(), role + " '" + port.name() + "'"));
   return *type;
 }
@@ -50,14 +52,18 @@ Declarations FedInputs(const GraphProto& graph) {
   return inputs;
 }
 
-const auto& DimensionsOf(const ValueInfoProto& port) {
-  return port.type().tensor_type().shape().dim();
+// For a port of a dtype that Kiln lacks, that of a scalar.
+onnx::TypeProto::TensorType FormOf(const ValueInfoProto& port) {
+  return onnx::TensorTypeOf(port).value_or(onnx::TypeProto::TensorType());
 }
 
-absl::StatusOr<std::vector<ModelInput>> Describe(const Declarations& declarations) {
+auto DimensionsOf(const ValueInfoProto& port) { return FormOf(port).shape().dim(); }
+
+// A dtype that Kiln lacks is given as float32.
+std::vector<ModelInput> Describe(const Declarations& declarations) {
   std::vector<ModelInput> inputs;
   for (const ValueInfoProto* declared : declarations) {
-    KILN_ASSIGN_OR_RETURN(const DataType type, DeclaredType(*declared, "input"));
+    const DataType type = DeclaredType(*declared, "input").value_or(DataType::kFloat32);
     Shape shape;
     for (const auto& dimension : DimensionsOf(*declared)) {
       shape.push_back(dimension.has_dim_value() ? std::max<int64_t>(dimension.dim_value(), -1)
@@ -82,43 +88,53 @@ void ApplyRequestedShapes(const Declarations& declarations,
       unrequested.push_back(i);
       continue;
     }
-    if (!declarations[i]->type().tensor_type().has_shape()) inputs[i].shape = given->second;
-    const auto& dimensions = DimensionsOf(*declarations[i]);
+    if (!FormOf(*declarations[i]).has_shape()) inputs[i].shape = given->second;
+    const auto dimensions = DimensionsOf(*declarations[i]);
     for (int axis = 0; axis < dimensions.size() && axis < given->second.size(); ++axis) {
       named_extents[dimensions[axis].dim_param()] = given->second[axis];
     }
   }
   named_extents.erase("");
   for (const size_t i : unrequested) {
+    const auto dimensions = DimensionsOf(*declarations[i]);
     for (int axis = 0; axis < inputs[i].shape.size(); ++axis) {
-      const auto known = named_extents.find(DimensionsOf(*declarations[i])[axis].dim_param());
+      const auto known = named_extents.find(dimensions[axis].dim_param());
       if (known != named_extents.end()) inputs[i].shape[axis] = known->second;
     }
   }
 }
 
+// An input of a dtype that Kiln lacks is refused. One with an unbound shape is refused too, but
+// gets a trial shape, with which the import can look for other causes.
 absl::Status DefineInputs(GraphBuilder& b, const GraphProto& graph, const ImportOptions& options,
-                          onnx::Scope& scope) {
+                          onnx::Scope& scope, Refusal& refusal) {
   const Declarations declarations = FedInputs(graph);
-  KILN_ASSIGN_OR_RETURN(std::vector<ModelInput> inputs, Describe(declarations));
+  std::vector<ModelInput> inputs = Describe(declarations);
   ApplyRequestedShapes(declarations, options.input_shapes, inputs);
-  KILN_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
-                        BindInputShapes(inputs, options.input_shapes));
+  KILN_ASSIGN_OR_RETURN(const BoundShapes bound, BindInputShapes(inputs, options.input_shapes));
+  refusal.Add(bound.unbound);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [name, type, declared_shape] = inputs[i];
     b.SetOrigin("input '" + name + "'");
-    scope.Define(name, onnx::Value{b.Input(name, type, shapes[i]), type});
+    const onnx::Value tensor = {b.Input(name, type, bound.shapes[i]), type};
+    scope.Define(name, onnx::FromPort(b, *declarations[i], tensor));
+    if (const absl::Status lacking = DeclaredType(*declarations[i], "input").status();
+        !lacking.ok()) {
+      refusal.Add(lacking);
+      scope.DefineRefused(name);
+    }
   }
   b.SetOrigin("");
   return b.status();
 }
 
 absl::StatusOr<std::vector<std::string>> OutputNames(const GraphProto& graph,
-                                                     const ImportOptions& options) {
+                                                     const ImportOptions& options,
+                                                     Refusal& refusal) {
   if (!options.outputs.empty()) return options.outputs;
   std::vector<std::string> names;
   for (const ValueInfoProto& output : graph.output()) {
-    if (output.has_type()) KILN_RETURN_IF_ERROR(DeclaredType(output, "output").status());
+    if (output.has_type()) refusal.Add(DeclaredType(output, "output").status());
     names.push_back(output.name());
   }
   if (names.empty()) return absl::InvalidArgumentError("the model has no outputs");
@@ -140,15 +156,19 @@ absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& op
   GraphProto& graph = *proto.mutable_graph();
   GraphBuilder b;
   onnx::Scope scope(onnx::StandardOpset(proto.opset_import()));
-  KILN_RETURN_IF_ERROR(DefineInputs(b, graph, options, scope));
+  Refusal refusal;
+  KILN_RETURN_IF_ERROR(DefineInputs(b, graph, options, scope, refusal));
   scope.TakeInitializers(graph);
 
-  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> names, OutputNames(graph, options));
-  const onnx::Values outputs = onnx::GraphLowering(b, proto).LowerNodes(graph.node(), names, scope);
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> names, OutputNames(graph, options, refusal));
+  const onnx::Values outputs =
+      onnx::GraphLowering(b, proto, refusal).LowerNodes(graph.node(), names, scope);
+  refusal.Recover(b);
+  KILN_RETURN_IF_ERROR(refusal.ToStatus());
   for (size_t i = 0; i < outputs.size(); ++i) {
     b.SetOrigin("output '" + names[i] + "'");
     if (const std::optional<onnx::Value>& output = outputs[i]) {
-      b.Output(names[i], output->type, output->node);
+      b.Output(names[i], output->type, onnx::ToPort(b, *output));
     } else {
       b.Fail("nothing computes it");
     }
@@ -158,7 +178,11 @@ absl::StatusOr<Graph> ImportOnnx(std::string_view model, const ImportOptions& op
 
 absl::StatusOr<std::vector<ModelInput>> ListOnnxInputs(std::string_view model) {
   KILN_ASSIGN_OR_RETURN(const ModelProto proto, Parse(model));
-  return Describe(FedInputs(proto.graph()));
+  const Declarations inputs = FedInputs(proto.graph());
+  for (const ValueInfoProto* input : inputs) {
+    KILN_RETURN_IF_ERROR(DeclaredType(*input, "input").status());
+  }
+  return Describe(inputs);
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListOnnxOutputs(std::string_view model) {
@@ -180,7 +204,8 @@ absl::StatusOr<std::string> InlineOnnxExternalData(std::string model, const Sibl
 }
 
 std::vector<std::string> SupportedOnnxOperators() {
-  std::vector<std::string> names = {onnx::kIfOperator};
+  std::vector<std::string> names;
+  for (const auto& [name, lowering] : onnx::ControlOperators()) names.push_back(name);
   for (const auto& [name, lowering] : onnx::Operators()) names.push_back(name);
   std::ranges::sort(names);
   return names;

@@ -5,7 +5,7 @@
 #include <limits>
 #include <random>
 
-#include "compiler/import/onnx/test_model.h"
+#include "compiler/import/onnx/testing.h"
 #include "compiler/passes/simplify.h"
 #include "plan_format/support/status_matchers.h"
 
@@ -257,6 +257,32 @@ TEST(OnnxOperators, EinsumBroadcastsTakesDiagonalsAndChains) {
       FloatTensor({2}, {17, 68}));
 }
 
+TEST(OnnxOperators, ADeterminantSwapsRowsAndMayBeZero) {
+  TestModel model;
+  model.Floats("x", {2, 3, 3}, {0, 2, 0, 4, 1, 0, 2, 7, 3, 0, 1, 2, 0, 3, 4, 0, 5, 6});
+  ExpectValues(model.Node("Det", {"x"}, {"y"}), "y", {2}, {-24, 0});
+}
+
+TEST(OnnxOperators, ALossIgnoresATargetWhateverItsScore) {
+  constexpr float kNever = -std::numeric_limits<float>::infinity();
+  TestModel model = TestModel().Input("x", {3, 2}).Input("targets", {3}, kInt64Element);
+  model.Floats("weights", {2}, {1, 3});
+  model.Node("NegativeLogLikelihoodLoss", {"x", "targets", "weights"}, {"y"},
+             {{"ignore_index", -100}});
+  const Tensor x = FloatTensor({3, 2}, {-2, -9, kNever, kNever, -9, -6});
+  ExpectResult(model, {x, Int64Tensor({3}, {0, -100, 1})}, FloatTensor({}, {5}));
+  EXPECT_ERROR(model.Run({x, Int64Tensor({3}, {0, 2, 1})}), "an index is outside");
+}
+
+TEST(OnnxOperators, TensorScatterWrapsAroundACircularCache) {
+  TestModel model = TestModel(24).Input("cache", {2, 3}).Floats("new", {2, 2}, {7, 8, 9, 10});
+  model.Int64s("starts", {2}, {0, 5});
+  model.Node("TensorScatter", {"cache", "new", "starts"}, {"y"},
+             {{"axis", 1}, {"mode", "circular"}});
+  ExpectResult(model, {FloatTensor({2, 3}, {1, 2, 3, 4, 5, 6})},
+               FloatTensor({2, 3}, {7, 8, 3, 10, 5, 9}));
+}
+
 TEST(OnnxOperators, IntegerPowersAreExact) {
   TestModel model = TestModel().Input("a", {5}, kInt64Element).Input("b", {5}, kInt64Element);
   ExpectResult(model.Node("Pow", {"a", "b"}, {"y"}),
@@ -330,7 +356,7 @@ TestModel RandomNode(const std::string& op, std::mt19937& random) {
   };
   TestModel model(1 + below(29));
   Names inputs;
-  for (int count = below(6); count > 0; --count) {
+  for (int count = below(below(4) == 0 ? 13 : 6); count > 0; --count) {
     const std::string& name = inputs.emplace_back("x" + std::to_string(count));
     const Shape shape = numbers(below(5), below(4) == 0 ? 0 : 1);
     if (below(3) == 0) {
@@ -342,6 +368,11 @@ TestModel RandomNode(const std::string& op, std::mt19937& random) {
   std::vector<TestAttribute> attributes;
   for (const char* name : {"axis", "blocksize", "group", "size", "num_groups", "to"}) {
     if (below(8) == 0) attributes.push_back({name, below(7) - 2});
+  }
+  if (op.starts_with("com.microsoft")) {
+    for (const char* name : {"num_heads", "kv_num_heads", "K", "N", "block_size"}) {
+      if (below(4) != 0) attributes.push_back({name, below(5) - 1});
+    }
   }
   for (const char* name : {"axes", "kernel_shape", "pads", "strides"}) {
     if (below(8) == 0) attributes.push_back({name, numbers(below(5), below(3) - 1)});

@@ -5,7 +5,8 @@
 
 #include "compiler/import/onnx/call.h"
 
-// The table of standard operators. Each ops_*.cc file holds a family's lowerings and its rows.
+// The table of operators, without those of control.h. Each ops_*.cc file holds a family's lowerings
+// and its rows. An operator that is not standard has its domain and a dot before its name.
 namespace kiln::onnx {
 
 // Returns the first output, and gives any others to the call.
@@ -14,23 +15,31 @@ using OperatorTable = std::map<std::string, Lowering>;
 
 const OperatorTable& Operators();
 
-// Not in the table: it holds graphs, so GraphLowering lowers it.
-inline constexpr char kIfOperator[] = "If";
+// Lowers the operator `name` of the table on other inputs, with the call's attributes and outputs.
+NodeId LowerAs(GraphBuilder& b, Call& call, const std::string& name, Values inputs);
 
 OperatorTable ActivationOperators();
 OperatorTable ArithmeticOperators();
 OperatorTable AttentionOperators();
 OperatorTable ConstantOperators();
 OperatorTable ConvolutionOperators();
+OperatorTable FusedOperators();
+OperatorTable FusedAttentionOperators();
+OperatorTable FusedQuantizedOperators();
 OperatorTable IndexingOperators();
+OperatorTable LossOperators();
 OperatorTable MatrixOperators();
 OperatorTable MovementOperators();
 OperatorTable NormalizationOperators();
 OperatorTable PoolingOperators();
 OperatorTable QuantizationOperators();
+OperatorTable RandomOperators();
 OperatorTable RecurrentOperators();
 OperatorTable ReductionOperators();
+OperatorTable RegionOperators();
 OperatorTable ResamplingOperators();
+OperatorTable SequenceOperators();
+OperatorTable SignalOperators();
 OperatorTable UnaryOperators();
 
 // The lowering of an operator that is a function of its one input.

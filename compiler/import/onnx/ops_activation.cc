@@ -7,12 +7,6 @@
 
 namespace kiln::onnx {
 
-NodeId Softsign(GraphBuilder& b, NodeId x) { return Div(b, x, Add(b, Abs(b, x), 1)); }
-
-NodeId ThresholdedRelu(GraphBuilder& b, NodeId x, double threshold) {
-  return Select(b, Greater(b, x, threshold), x, 0);
-}
-
 namespace {
 
 NodeId Mish(GraphBuilder& b, NodeId x) { return Mul(b, x, Tanh(b, Softplus(b, x))); }
@@ -38,8 +32,8 @@ NodeId LowerElu(GraphBuilder& b, Call& call) {
 }
 
 NodeId LowerSelu(GraphBuilder& b, Call& call) {
-  const NodeId elu = Elu(b, call.Input(0), call.Float("alpha", 1.67326324F));
-  return Mul(b, elu, call.Float("gamma", 1.05070099F));
+  const NodeId elu = Elu(b, call.Input(0), call.Float("alpha", kSeluAlpha));
+  return Mul(b, elu, call.Float("gamma", kSeluGamma));
 }
 
 NodeId LowerGelu(GraphBuilder& b, Call& call) {

@@ -1,8 +1,7 @@
 // Attention and RotaryEmbedding.
 #include <cmath>
-#include <limits>
 
-#include "absl/strings/str_cat.h"
+#include "compiler/import/onnx/attention.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
@@ -12,36 +11,25 @@ namespace {
 
 enum AttentionInput : uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
-
 // [batch, heads, sequence, features], from that or from [batch, sequence, heads * features].
-NodeId SplitHeads(GraphBuilder& b, Call& call, int input, const std::string& head_count) {
+NodeId HeadsInput(GraphBuilder& b, Call& call, int input, const std::string& head_count) {
   const NodeId x = call.InputOfRank(input, 3, 4);
   call.IgnoreAttribute(head_count);
-  if (b.rank(x) != 3) return x;
-  return MoveAxis(b, b.Reshape(x, {b.extent(x, 0), b.extent(x, 1), call.Int(head_count), -1}), 2,
-                  1);
+  return b.rank(x) == 3 ? SplitHeads(b, x, call.Int(head_count)) : x;
 }
 
 // Back to the form that the first input has.
-NodeId MergeHeads(GraphBuilder& b, Call& call, NodeId x) {
-  if (call.InputShape(0).size() != 3) return x;
-  return b.Reshape(MoveAxis(b, x, 1, 2), {b.extent(x, 0), b.extent(x, 2), -1});
+NodeId HeadsResult(GraphBuilder& b, Call& call, NodeId x) {
+  return call.InputShape(0).size() == 3 ? MergeHeads(b, x) : x;
 }
 
 // The keys or values of earlier runs and this one, with a head for each of the query's.
 NodeId WithPast(GraphBuilder& b, Call& call, AttentionInput input, AttentionInput past,
                 int64_t heads) {
-  NodeId x = SplitHeads(b, call, input, "kv_num_heads");
+  NodeId x = HeadsInput(b, call, input, "kv_num_heads");
   if (call.Has(past)) x = b.Concat({call.Input(past), x}, 2);
   call.SetOutput(input, x, call.type(input));
-  const int64_t own_heads = b.extent(x, 1);
-  if (own_heads == heads) return x;
-  if (own_heads == 0 || heads % own_heads != 0) {
-    return b.Fail(absl::StrCat(heads, " query heads cannot share ", own_heads));
-  }
-  const int64_t sharers = heads / own_heads;
-  return b.Gather(x, Div(b, Iota(b, heads), static_cast<double>(sharers)), 1);
+  return RepeatHeads(b, x, heads);
 }
 
 NodeId BiasOf(GraphBuilder& b, NodeId is_visible) { return Select(b, is_visible, 0, kMasked); }
@@ -82,13 +70,12 @@ std::optional<NodeId> ScoreBias(GraphBuilder& b, Call& call, int64_t queries, in
 
 NodeId LowerAttention(GraphBuilder& b, Call& call) {
   call.IgnoreAttribute("softmax_precision");
-  const NodeId query = SplitHeads(b, call, kQuery, "q_num_heads");
+  const NodeId query = HeadsInput(b, call, kQuery, "q_num_heads");
   const NodeId key = WithPast(b, call, kKey, kPastKey, b.extent(query, 1));
   const NodeId value = WithPast(b, call, kValue, kPastValue, b.extent(query, 1));
   const float scale = call.Float("scale", 1 / std::sqrt(static_cast<float>(b.extent(query, 3))));
   const NodeId scores = Mul(b, b.MatMul(query, MoveAxis(b, key, 2, 3)), scale);
-  const double cap = call.Float("softcap", 0);
-  const NodeId capped = cap > 0 ? Mul(b, Tanh(b, Mul(b, scores, 1 / cap)), cap) : scores;
+  const NodeId capped = SoftCap(b, scores, call.Float("softcap", 0));
   const std::optional<NodeId> bias = ScoreBias(b, call, b.extent(query, 2), b.extent(key, 2));
   const NodeId biased = bias ? Add(b, capped, *bias) : capped;
   NodeId weights = Softmax(b, biased, -1);
@@ -101,36 +88,21 @@ NodeId LowerAttention(GraphBuilder& b, Call& call) {
   if (shown < 0 || shown >= std::ssize(stages))
     return b.Fail("qk_matmul_output_mode must be 0 to 3");
   call.SetOutput(3, stages[shown]);
-  return MergeHeads(b, call, b.MatMul(weights, value));
+  return HeadsResult(b, call, b.MatMul(weights, value));
 }
 
 // Turns pairs of each head's first features by the angles of their position.
 NodeId LowerRotaryEmbedding(GraphBuilder& b, Call& call) {
-  const NodeId x = SplitHeads(b, call, 0, "num_heads");
+  const NodeId x = HeadsInput(b, call, 0, "num_heads");
   const auto table = [&](int input) {
     const NodeId cache = call.Input(input);
-    return Unsqueeze(
-        b, call.Has(3) ? Gather(b, cache, call.Input(3), 0, Indices::kFromStart) : cache, {1});
+    return call.Has(3) ? Gather(b, cache, call.Input(3), 0, Indices::kFromStart) : cache;
   };
   const NodeId cos = table(1);
   const NodeId sin = table(2);
-  const int64_t features = b.extent(x, 3);
   const int64_t stated = call.Int("rotary_embedding_dim", 0);
-  const int64_t pairs = (stated == 0 ? features : stated) / 2;
-  const bool interleaved = call.Flag("interleaved");
-  const NodeId real = SliceAxis(b, x, 3, 0, pairs, interleaved ? 2 : 1);
-  const NodeId imaginary = SliceAxis(b, x, 3, interleaved ? 1 : pairs, pairs, interleaved ? 2 : 1);
-  const auto turn = [&](ScalarOp op, NodeId first, NodeId second) {
-    const NodeId sum = b.Map(op, {Mul(b, first, cos), Mul(b, second, sin)});
-    return Unsqueeze(b, sum, {interleaved ? 4 : 3});
-  };
-  const NodeId turned =
-      b.Concat({turn(ScalarOp::kSub, real, imaginary), turn(ScalarOp::kAdd, imaginary, real)},
-               interleaved ? 4 : 3);
-  const NodeId merged =
-      b.Reshape(turned, {b.extent(x, 0), b.extent(x, 1), b.extent(x, 2), 2 * pairs});
-  const NodeId rest = SliceAxis(b, x, 3, 2 * pairs, features - 2 * pairs);
-  return MergeHeads(b, call, b.Concat({merged, rest}, 3));
+  const int64_t pairs = (stated == 0 ? b.extent(x, 3) : stated) / 2;
+  return HeadsResult(b, call, RotatePairs(b, x, cos, sin, pairs, call.Flag("interleaved")));
 }
 
 }  // namespace

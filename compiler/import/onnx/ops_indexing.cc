@@ -51,15 +51,27 @@ NodeId LowerTrilu(GraphBuilder& b, Call& call) {
 
 NodeId LowerReverseSequence(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
+  const NodeId lengths = call.InputOfRank(1, 1, 1);
   const int64_t time_axis = call.Int("time_axis", 0);
-  const NodeId given = call.InputOfRank(1, 1, 1);
-  CheckWithin(b, given, 0, b.extent(x, time_axis), "a length");
-  const NodeId lengths =
-      AlignWithAxis(b, Cast(b, given, ValueType::kInt), x, call.Int("batch_axis", 1));
-  const NodeId time = Iota(b, b.extent(x, time_axis), time_axis, b.rank(x));
-  const NodeId mirrored = Sub(b, Sub(b, lengths, 1), time);
-  const NodeId sources = Select(b, Less(b, time, lengths), mirrored, time);
-  return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis, Indices::kClamped);
+  return ReverseSequences(b, x, lengths, time_axis, call.Int("batch_axis", 1));
+}
+
+// Each row of the batch writes its update from its own position on.
+NodeId LowerTensorScatter(GraphBuilder& b, Call& call) {
+  const NodeId cache = call.Input(0);
+  const NodeId update = call.Input(1);
+  const int64_t axis = call.Int("axis", -2);
+  const bool wraps = call.Choice<bool>("mode", {{"linear", false}, {"circular", true}});
+  const int64_t room = b.extent(cache, axis);
+  NodeId starts = call.Has(2) ? call.InputOfRank(2, 1, 1) : b.Integers({0}, {1});
+  if (wraps) {
+    starts = FloorMod(b, starts, static_cast<double>(room));
+  } else {
+    CheckWithin(b, starts, 0, room - b.extent(update, axis), "a position");
+  }
+  const NodeId first = AlignWithAxis(b, Cast(b, starts, ValueType::kInt), cache, 0);
+  const NodeId offsets = Sub(b, Iota(b, room, axis, b.rank(cache)), first);
+  return Overwrite(b, cache, update, axis, wraps ? WrapNegative(b, offsets, room) : offsets);
 }
 
 // For each of `rows`, the rows of `updates` whose targets name it, combined.
@@ -133,6 +145,7 @@ OperatorTable IndexingOperators() {
       {"Scatter", LowerScatterElements},
       {"ScatterElements", LowerScatterElements},
       {"ScatterND", LowerScatterNd},
+      {"TensorScatter", LowerTensorScatter},
       {"Trilu", LowerTrilu},
   };
 }

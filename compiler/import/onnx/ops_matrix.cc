@@ -1,4 +1,4 @@
-// Matrix products and Einsum.
+// Matrix products, determinants and Einsum.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -7,6 +7,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "compiler/graph/limits.h"
+#include "compiler/import/control_flow.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
@@ -53,6 +54,34 @@ NodeId LowerGemm(GraphBuilder& b, Call& call) {
     result = Add(b, result, Cast(b, scaled, type));
   }
   return Cast(b, result, b.type(x));
+}
+
+// Gaussian elimination, in which the row with the largest first element is the pivot.
+NodeId LowerDet(GraphBuilder& b, Call& call) {
+  NodeId x = call.InputOfRank(0, 2, kMaxModelRank);
+  Shape shape = b.shape(x);
+  const int64_t size = b.extent(x, -1);
+  if (!b.ok() || b.extent(x, -2) != size) return b.Fail("the matrices must be square");
+  shape.resize(shape.size() - 2);
+  x = b.Reshape(x, {ElementCount(shape), size, size});
+  NodeId determinant = b.Filled(1, b.type(x), {ElementCount(shape), 1, 1});
+  for (int64_t rest = size - 1; rest >= 0 && CheckPasses(b, size); --rest) {
+    const NodeId chosen = ArgMax(b, Abs(b, SliceAxis(b, x, 2, 0, 1)), 1);
+    const NodeId pivot_row = Gather(b, x, Squeeze(b, chosen, {2}), 1, Indices::kClamped, 1);
+    const NodeId pivot = SliceAxis(b, pivot_row, 2, 0, 1);
+    const NodeId negated = Neg(b, pivot);
+    determinant = Mul(b, determinant, Select(b, Equal(b, chosen, 0), pivot, negated));
+
+    // The first row takes the pivot row's place.
+    const NodeId is_swapped = Equal(b, Add(b, Iota(b, rest, 1, 3), 1), chosen);
+    const NodeId rows = b.Map(ScalarOp::kSelect,
+                              {is_swapped, SliceAxis(b, x, 1, 0, 1), SliceAxis(b, x, 1, 1, rest)});
+    const NodeId divisor = Select(b, Equal(b, pivot, 0), 1, pivot);
+    const NodeId factors = Div(b, SliceAxis(b, rows, 2, 0, 1), divisor);
+    const NodeId multiples = Mul(b, factors, SliceAxis(b, pivot_row, 2, 1, rest));
+    x = Sub(b, SliceAxis(b, rows, 2, 1, rest), multiples);
+  }
+  return b.Reshape(determinant, shape);
 }
 
 // An operand of Einsum, with a label for each axis. The axes of an ellipsis are labelled with
@@ -224,6 +253,7 @@ NodeId LowerEinsum(GraphBuilder& b, Call& call) {
 
 OperatorTable MatrixOperators() {
   return {
+      {"Det", LowerDet},
       {"Einsum", LowerEinsum},
       {"Gemm", LowerGemm},
       {"MatMul", LowerMatMul},

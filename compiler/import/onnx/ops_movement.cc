@@ -10,7 +10,7 @@
 namespace kiln::onnx {
 namespace {
 
-NodeId LowerIdentity(GraphBuilder& /*b*/, Call& call) { return call.Input(0); }
+NodeId LowerIdentity(GraphBuilder& /*b*/, Call& call) { return call.Result(call.AnyInput(0)); }
 
 NodeId LowerDropout(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);

@@ -166,6 +166,8 @@ OperatorTable NormalizationOperators() {
       {"LpNormalization", LowerLpNormalization},
       {"MeanVarianceNormalization", LowerMeanVarianceNormalization},
       {"RMSNormalization", LowerRmsNormalization},
+      // ONNX Runtime's name for it, which it writes without a domain.
+      {"SimplifiedLayerNormalization", LowerRmsNormalization},
   };
 }
 

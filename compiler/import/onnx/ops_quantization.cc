@@ -3,16 +3,13 @@
 #include "compiler/import/onnx/convolution.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/quantized.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/lowering/quantization.h"
 
 namespace kiln::onnx {
 namespace {
-
-NodeId ZeroPoint(GraphBuilder& b, Call& call, int input) {
-  return call.Has(input) ? call.Input(input) : b.Scalar(0, ValueType::kInt);
-}
 
 // Inputs 1 and 2, per tensor, per axis or per block along an axis.
 Quantization ReadQuantization(GraphBuilder& b, Call& call, NodeId x) {
@@ -64,26 +61,12 @@ NodeId LowerDequantizeLinear(GraphBuilder& b, Call& call) {
   return call.Typed(Dequantize(b, q, ReadQuantization(b, call, q)), type);
 }
 
-// The range of the input, widened to hold 0, is spread over that of uint8.
 NodeId LowerDynamicQuantizeLinear(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
-  const Ints axes = AxisRange(0, b.rank(x));
-  const NodeId low = Min(b, b.Reshape(b.Reduce(ScalarOp::kMin, x, axes), {}), 0);
-  const NodeId high = Max(b, b.Reshape(b.Reduce(ScalarOp::kMax, x, axes), {}), 0);
-  const NodeId step = Div(b, Sub(b, high, low), 255);
-  const NodeId scale = Select(b, Equal(b, step, 0), 1, step);
-  const QuantizedRange range = RangeOf(DataType::kUint8);
-  const Quantization unshifted = {scale, b.Scalar(0, ValueType::kInt)};
-  const NodeId zero_point = Quantize(b, Neg(b, low), unshifted, range);
-  call.SetOutput(1, scale);
-  call.SetOutput(2, zero_point, DataType::kUint8);
-  return call.Typed(Quantize(b, x, {scale, zero_point}, range), DataType::kUint8);
-}
-
-// An 8-bit operand less its zero point, as floats.
-NodeId Centered(GraphBuilder& b, Call& call, int input, int zero_point, int64_t axis) {
-  if (SizeOf(call.type(input)) != 1) return Refuse(b, "the dtype " + Name(call.type(input)));
-  return Dequantize(b, call.Input(input), {b.Scalar(1), ZeroPoint(b, call, zero_point), axis});
+  const Quantization quantization = DynamicQuantization(b, x);
+  call.SetOutput(1, quantization.scale);
+  call.SetOutput(2, quantization.zero_point, DataType::kUint8);
+  return call.Typed(Quantize(b, x, quantization, RangeOf(DataType::kUint8)), DataType::kUint8);
 }
 
 // The most that the sizes of one result's weights add up to.
@@ -176,6 +159,8 @@ OperatorTable QuantizationOperators() {
       {"QLinearConv", LowerQLinearConv},
       {"QLinearMatMul", LowerQLinearMatMul},
       {"QuantizeLinear", LowerQuantizeLinear},
+      {"com.microsoft.DequantizeLinear", LowerDequantizeLinear},
+      {"com.microsoft.QuantizeLinear", LowerQuantizeLinear},
   };
 }
 

@@ -1,8 +1,6 @@
 // RNN, GRU and LSTM, unrolled over time.
 #include <algorithm>
-#include <functional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/activations.h"
 #include "compiler/import/onnx/operators.h"
@@ -14,43 +12,6 @@ namespace {
 
 // The inputs of all three operators. The initial states are the hidden one and LSTM's cell.
 enum RecurrentInput : uint8_t { kX, kW, kR, kBias, kLengths, kInitialStates, kPeepholes = 7 };
-
-using Activation = std::function<NodeId(NodeId)>;
-
-// Hands out the numbers of activation_alpha or activation_beta to the activations that take one.
-class ParameterList {
- public:
-  explicit ParameterList(std::vector<float> values) : values_(std::move(values)) {}
-
-  double Next(double fallback) { return next_ < values_.size() ? values_[next_++] : fallback; }
-
- private:
-  std::vector<float> values_;
-  size_t next_ = 0;
-};
-
-Activation MakeActivation(GraphBuilder& b, const std::string& written, ParameterList& alphas,
-                          ParameterList& betas) {
-  const std::string name = absl::AsciiStrToLower(written);
-  if (name == "relu") return [&b](NodeId x) { return Relu(b, x); };
-  if (name == "tanh") return [&b](NodeId x) { return Tanh(b, x); };
-  if (name == "sigmoid") return [&b](NodeId x) { return Sigmoid(b, x); };
-  if (name == "softsign") return [&b](NodeId x) { return Softsign(b, x); };
-  if (name == "softplus") return [&b](NodeId x) { return Softplus(b, x); };
-  const bool is_hard_sigmoid = name == "hardsigmoid";
-  const double alpha = alphas.Next(is_hard_sigmoid ? 0.2 : (name == "leakyrelu" ? 0.01 : 1));
-  if (name == "elu") return [&b, alpha](NodeId x) { return Elu(b, x, alpha); };
-  if (name == "leakyrelu") return [&b, alpha](NodeId x) { return LeakyRelu(b, x, alpha); };
-  if (name == "thresholdedrelu")
-    return [&b, alpha](NodeId x) { return ThresholdedRelu(b, x, alpha); };
-  const double beta = betas.Next(is_hard_sigmoid ? 0.5 : (name == "affine" ? 0 : 1));
-  if (is_hard_sigmoid)
-    return [&b, alpha, beta](NodeId x) { return HardSigmoid(b, x, alpha, beta); };
-  if (name == "affine")
-    return [&b, alpha, beta](NodeId x) { return Add(b, Mul(b, x, alpha), beta); };
-  if (name != "scaledtanh") Refuse(b, "the activation '" + written + "'");
-  return [&b, alpha, beta](NodeId x) { return Mul(b, Tanh(b, Mul(b, x, beta)), alpha); };
-}
 
 // What one direction's steps share.
 struct Cell {
@@ -125,15 +86,6 @@ struct CellKind {
   std::vector<std::string> default_activations;
 };
 
-NodeId Take(GraphBuilder& b, NodeId x, int64_t index, int64_t axis = 0) {
-  return Squeeze(b, SliceAxis(b, x, axis, index, 1), {axis});
-}
-
-NodeId Stack(GraphBuilder& b, std::vector<NodeId> parts, int64_t axis) {
-  for (NodeId& part : parts) part = Unsqueeze(b, part, {axis});
-  return b.Concat(std::move(parts), axis);
-}
-
 class Recurrence {
  public:
   Recurrence(GraphBuilder& b, Call& call, CellKind kind)
@@ -174,7 +126,7 @@ class Recurrence {
   // One direction's part of an input, which must have this shape. An absent input is zeros.
   NodeId Parameter(int input, int direction, const Shape& shape, int64_t axis = 0) {
     if (!call_.Has(input)) return b_.Filled(0, ValueType::kFloat, shape);
-    const NodeId part = Take(b_, call_.Input(input), direction, axis);
+    const NodeId part = Take(b_, call_.Input(input), axis, direction);
     if (b_.shape(part) == shape) return part;
     return b_.Fail(absl::StrCat("input ", input, " must hold ", ToString(shape), " per direction"));
   }
@@ -220,17 +172,17 @@ class Recurrence {
   // Advances `states` over the whole sequence, and returns [time, batch, hidden].
   NodeId Run(int direction, bool backwards, States& states) {
     const NodeId biases = b_.Reshape(Parameter(kBias, direction, {2 * width()}), {2, width()});
-    const Cell cell = MakeCell(direction, Take(b_, biases, 1));
+    const Cell cell = MakeCell(direction, Take(b_, biases, 0, 1));
     const NodeId weights = Parameter(kW, direction, {width(), b_.extent(x_, 2)});
     const NodeId products = b_.MatMul(x_, b_.Transpose(weights, {1, 0}));
-    const NodeId projected = Add(b_, products, Take(b_, biases, 0));
+    const NodeId projected = Add(b_, products, Take(b_, biases, 0, 0));
     const int64_t steps = b_.extent(x_, 0);
     if (call_.Has(kLengths)) CheckWithin(b_, call_.Input(kLengths), 0, steps, "a length");
     std::vector<NodeId> outputs;
     for (int64_t i = 0; i < steps && b_.ok(); ++i) {
       const int64_t time = backwards ? steps - 1 - i : i;
       outputs.push_back(
-          Advance(time, kind_.step(b_, cell, Take(b_, projected, time), states), states));
+          Advance(time, kind_.step(b_, cell, Take(b_, projected, 0, time), states), states));
     }
     if (backwards) std::ranges::reverse(outputs);
     return Stack(b_, outputs, 0);

@@ -103,10 +103,11 @@ NodeId LowerTopK(GraphBuilder& b, Call& call) {
   return MoveAxis(b, GatherElements(b, x, indices, -1, Indices::kClamped), -1, axis);
 }
 
-NodeId LowerCumSum(GraphBuilder& b, Call& call) {
+template <NodeId (*kScan)(GraphBuilder&, NodeId, int64_t, ScanOptions)>
+NodeId LowerCumulative(GraphBuilder& b, Call& call) {
   const int64_t axis = call.ConstantInt(1, "the axis");
-  const CumSumOptions options = {call.Flag("exclusive"), call.Flag("reverse")};
-  return CumSum(b, call.Input(0), axis, options);
+  const ScanOptions options = {call.Flag("exclusive"), call.Flag("reverse")};
+  return kScan(b, call.Input(0), axis, options);
 }
 
 }  // namespace
@@ -115,7 +116,8 @@ OperatorTable ReductionOperators() {
   return {
       {"ArgMax", LowerArgExtreme<ArgMax>},
       {"ArgMin", LowerArgExtreme<ArgMin>},
-      {"CumSum", LowerCumSum},
+      {"CumProd", LowerCumulative<CumProd>},
+      {"CumSum", LowerCumulative<CumSum>},
       {"ReduceL1", LowerReduce<SumOfSizes>},
       {"ReduceL2", LowerReduce<Norm>},
       {"ReduceLogSum", LowerReduce<LogSum>},

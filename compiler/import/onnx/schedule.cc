@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/schedule.h"
 
 #include <algorithm>
+#include <set>
 #include <string_view>
 #include <unordered_map>
 
@@ -24,17 +25,35 @@ absl::StatusOr<Writers> FindWriters(const Nodes& nodes) {
   return writers;
 }
 
-void AppendWriter(const Writers& writers, const std::string& name, std::vector<int>& list) {
+void AppendWriter(const Writers& writers, std::string_view name, std::vector<int>& list) {
   if (const auto found = writers.find(name); found != writers.end()) list.push_back(found->second);
 }
 
-// Subgraphs read the tensors around them without listing them as inputs.
+using NameSet = std::set<std::string_view>;
+
+// What a subgraph reads of the tensors around it, which its node does not list as inputs. A name
+// that it defines is its own, even if a tensor outside has it too.
+NameSet OuterNames(const GraphProto& graph) {
+  NameSet names;
+  for (const ValueInfoProto& output : graph.output()) names.insert(output.name());
+  for (const NodeProto& node : graph.node()) {
+    names.insert(node.input().begin(), node.input().end());
+    for (const AttributeProto& attribute : node.attribute()) names.merge(OuterNames(attribute.g()));
+  }
+  for (const ValueInfoProto& input : graph.input()) names.erase(input.name());
+  for (const TensorProto& tensor : graph.initializer()) names.erase(tensor.name());
+  for (const auto& tensor : graph.sparse_initializer()) names.erase(tensor.values().name());
+  for (const NodeProto& node : graph.node()) {
+    for (const std::string& name : node.output()) names.erase(name);
+  }
+  return names;
+}
+
 void AppendSources(const Writers& writers, const NodeProto& node, std::vector<int>& sources) {
   for (const std::string& name : node.input()) AppendWriter(writers, name, sources);
   for (const AttributeProto& attribute : node.attribute()) {
-    for (const NodeProto& inner : attribute.g().node()) AppendSources(writers, inner, sources);
-    for (const ValueInfoProto& output : attribute.g().output()) {
-      AppendWriter(writers, output.name(), sources);
+    for (const std::string_view name : OuterNames(attribute.g())) {
+      AppendWriter(writers, name, sources);
     }
   }
 }

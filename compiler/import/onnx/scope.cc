@@ -1,11 +1,14 @@
 #include "compiler/import/onnx/scope.h"
 
 #include "compiler/import/onnx/tensors.h"
+#include "compiler/import/refusal.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::onnx {
 
 void Scope::Define(const std::string& name, std::optional<Value> value) { bindings_[name] = value; }
+
+void Scope::DefineRefused(const std::string& name) { bindings_[name] = Refused{}; }
 
 void Scope::DefineInitializers(const GraphProto& graph) {
   for (const TensorProto& tensor : graph.initializer()) bindings_[tensor.name()] = &tensor;
@@ -38,10 +41,15 @@ std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {
     return Value{b.Fail("the model has no tensor named '" + name + "'")};
   }
   Binding& binding = found->second;
+  if (std::holds_alternative<Refused>(binding)) return Value{FailForEarlierCause(b)};
   if (!std::holds_alternative<std::optional<Value>>(binding)) {
+    // The builder would give only a placeholder, which must not be kept for later nodes.
+    if (!b.ok()) return Value{Fail(b, b.status())};
     absl::StatusOr<Value> value = AddInitializer(b, binding);
     if (!value.ok()) value = Annotate(value.status(), "tensor '" + name + "'");
-    binding = ValueOrFail(b, value);
+    const Value added = ValueOrFail(b, value);
+    binding = b.ok() ? Binding(added) : Binding(Refused{});
+    return added;
   }
   return std::get<std::optional<Value>>(binding);
 }

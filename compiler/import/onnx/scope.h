@@ -17,7 +17,7 @@ class Scope {
   // with, and `opset` is the version of the standard operators.
   explicit Scope(int64_t opset, Attributes arguments = {})
       : opset_(opset), arguments_(std::move(arguments)) {}
-  // For a branch, which sees the names around it.
+  // For a subgraph, which sees the names around it.
   explicit Scope(Scope* outer)
       : outer_(outer), opset_(outer->opset_), arguments_(outer->arguments_) {}
 
@@ -25,6 +25,8 @@ class Scope {
 
   // No value stands for an optional input that a function was not given.
   void Define(const std::string& name, std::optional<Value> value);
+  // For the output of a node that was refused. Finding it is FailForEarlierCause.
+  void DefineRefused(const std::string& name);
   // They are decoded when first used, so the graph must outlive the scope.
   void DefineInitializers(const GraphProto& graph);
   // Also frees each one's bytes once it is decoded, so that weights are not held twice.
@@ -37,7 +39,8 @@ class Scope {
   Attributes AttributesOf(const NodeProto& node) const;
 
  private:
-  using Binding = std::variant<std::optional<Value>, const TensorProto*, TensorProto*,
+  struct Refused {};
+  using Binding = std::variant<std::optional<Value>, Refused, const TensorProto*, TensorProto*,
                                const SparseTensorProto*>;
 
   static absl::StatusOr<Value> AddInitializer(GraphBuilder& b, const Binding& binding);

@@ -1,6 +1,7 @@
 #include "compiler/import/onnx/test_model.h"
 
 #include <algorithm>
+#include <random>
 
 #include "compiler/graph/interpreter.h"
 #include "compiler/import/onnx/onnx_importer.h"
@@ -29,6 +30,11 @@ void Store(AttributeProto& attribute, const Ints& value) {
   attribute.mutable_ints()->Add(value.begin(), value.end());
 }
 
+void Store(AttributeProto& attribute, const std::vector<float>& value) {
+  attribute.set_kind(AttributeProto::FLOATS);
+  attribute.mutable_floats()->Add(value.begin(), value.end());
+}
+
 void Store(AttributeProto& attribute, const GraphProto& value) {
   attribute.set_kind(AttributeProto::GRAPH);
   *attribute.mutable_g() = value;
@@ -45,7 +51,9 @@ Tensor MakeTensor(DataType type, Shape shape, const std::vector<T>& values) {
 NodeProto MakeNode(const std::string& op, const Names& inputs, const Names& outputs,
                    const std::vector<TestAttribute>& attributes) {
   NodeProto node;
-  node.set_op_type(op);
+  const size_t dot = op.rfind('.');
+  if (dot != std::string::npos) node.set_domain(op.substr(0, dot));
+  node.set_op_type(dot == std::string::npos ? op : op.substr(dot + 1));
   for (const std::string& name : inputs) node.add_input(name);
   for (const std::string& name : outputs) node.add_output(name);
   for (const auto& [name, value] : attributes) {
@@ -99,6 +107,13 @@ TestModel& TestModel::Floats(const std::string& name, const Shape& shape,
       .mutable_float_data()
       ->Add(values.begin(), values.end());
   return *this;
+}
+
+TestModel& TestModel::Noise(const std::string& name, const Shape& shape) {
+  std::mt19937 random(proto_.graph().initializer_size());
+  std::vector<float> values(ElementCount(shape));
+  for (float& value : values) value = static_cast<float>(random() % 2001) / 1000 - 1;
+  return Floats(name, shape, values);
 }
 
 TestModel& TestModel::Int64s(const std::string& name, const Shape& shape, const Ints& values) {

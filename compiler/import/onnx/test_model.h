@@ -20,9 +20,10 @@ using Names = std::vector<std::string>;
 
 struct TestAttribute {
   std::string name;
-  std::variant<int, float, std::string, Ints, GraphProto> value;
+  std::variant<int, float, std::string, Ints, std::vector<float>, GraphProto> value;
 };
 
+// What `op` has before its last dot is the domain.
 NodeProto MakeNode(const std::string& op, const Names& inputs, const Names& outputs,
                    const std::vector<TestAttribute>& attributes = {});
 
@@ -37,6 +38,8 @@ class TestModel {
   // An extent of -1 is the named dimension "n".
   TestModel& Input(const std::string& name, const Shape& shape, int element = kFloatElement);
   TestModel& Floats(const std::string& name, const Shape& shape, const std::vector<float>& values);
+  // Floats between -1 and 1, which depend only on how many initializers came before.
+  TestModel& Noise(const std::string& name, const Shape& shape);
   TestModel& Int64s(const std::string& name, const Shape& shape, const Ints& values);
   // An initializer of any element type, from its raw data.
   TestModel& Raw(const std::string& name, const Shape& shape, int element,

@@ -7,6 +7,17 @@
 
 namespace kiln::onnx {
 
+Value SequenceValue(std::vector<NodeId> elements, DataType type) {
+  return {.type = type,
+          .kind = Value::Kind::kSequence,
+          .elements = std::make_shared<const std::vector<NodeId>>(std::move(elements))};
+}
+
+Value RequireTensor(GraphBuilder& b, const std::optional<Value>& value, const std::string& what) {
+  if (!value) return {b.Fail(what + " is missing")};
+  return value->is_tensor() ? *value : Value{b.Fail(what + " must be a tensor")};
+}
+
 absl::StatusOr<Value> ConstantValue(GraphBuilder& b, absl::StatusOr<Tensor> tensor) {
   KILN_RETURN_IF_ERROR(tensor.status());
   const DataType type = tensor->type;

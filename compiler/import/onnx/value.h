@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "absl/status/statusor.h"
 #include "compiler/graph/builder.h"
@@ -16,15 +18,28 @@ struct IndexSource {
   Shape input_shape;
 };
 
-// A tensor of the model.
+// What a name of the model stands for. An optional that holds a value is just that value.
 struct Value {
+  enum class Kind : uint8_t { kTensor, kSequence, kEmptyOptional };
+
+  // Set for a tensor.
   NodeId node;
+  // Of a tensor, or of the elements of a sequence.
   DataType type = DataType::kFloat32;
   // Null unless the value is a MaxPool's row-major indices.
   std::shared_ptr<const IndexSource> index_source = nullptr;
   // The model's own type, where `type` is only the nearest that holds it.
   std::optional<Encoding> narrow_type;
+  Kind kind = Kind::kTensor;
+  // Set for a sequence, whose length is known when compiling.
+  std::shared_ptr<const std::vector<NodeId>> elements = nullptr;
+
+  bool is_tensor() const { return kind == Kind::kTensor; }
 };
+
+Value SequenceValue(std::vector<NodeId> elements, DataType type);
+// The value if it is a tensor. Otherwise an error about `what`, and a placeholder.
+Value RequireTensor(GraphBuilder& b, const std::optional<Value>& value, const std::string& what);
 
 absl::StatusOr<Value> ConstantValue(GraphBuilder& b, absl::StatusOr<Tensor> tensor);
 absl::StatusOr<Value> ConstantValue(GraphBuilder& b, const TensorProto& proto);

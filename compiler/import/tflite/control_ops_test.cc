@@ -94,6 +94,28 @@ TEST_F(ControlTest, BranchesAndCompositesAreInlined) {
   Check();
 }
 
+TEST_F(ControlTest, OnlyTheBranchThatTheDataChoosesCanFailTheRun) {
+  const int keep = w.EndSubgraph({w.Input({}, Type::INT32)});
+  const int divisor = w.Input({}, Type::INT32);
+  const int divide = w.EndSubgraph({Typed(w.Apply("DIV", {w.Vector({8}), divisor}), Type::INT32)});
+  for (const float value : {0.0F, 2.0F}) {
+    const int x = Input({1}, {value}, Type::INT32);
+    const int is_zero = Typed(w.Apply("EQUAL", {x, w.Vector({0})}), Type::BOOL);
+    const int y = w.Apply("IF", {is_zero, x}, fb::CreateIfOptions(buffer, keep, divide));
+    Expect(Typed(y, Type::INT32), {1}, {2 * value});
+  }
+  Check();
+}
+
+TEST_F(ControlTest, ABranchOnDataMustNotAssign) {
+  const int value = w.Input({});
+  Assign("a", value);
+  const int branch = w.EndSubgraph({value});
+  const int y = w.Apply("IF", {w.Input({}, Type::BOOL), w.Input({1})},
+                        fb::CreateIfOptions(buffer, branch, branch));
+  EXPECT_ERROR(ImportStatus(y), "a branch that changes a variable");
+}
+
 TEST_F(ControlTest, UnsupportedOperatorsAreFoundInSubgraphs) {
   const auto options = fb::CreateCompositeOptionsDirect(buffer, "any", UnarySubgraph("WHERE"));
   EXPECT_ERROR(ImportStatus(w.Apply("STABLEHLO_COMPOSITE", {w.Input({1})}, options)),

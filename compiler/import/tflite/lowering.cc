@@ -24,20 +24,52 @@ bool Rescales(const Model& model, const OperatorInfo& op) {
 
 }  // namespace
 
-void Lowering::Lower(const std::vector<Position>& positions) {
-  for (auto position = positions.begin(); position != positions.end() && b_.ok(); ++position) {
-    LowerOperator(*position);
+void Lowering::Lower(const std::vector<Position>& positions, Refusal& refusal) {
+  std::set<TensorId> refused;
+  const auto is_refused = [&](TensorId id) { return refused.contains(id); };
+  for (const Position position : positions) {
+    const OperatorInfo& info = model_.subgraphs[position.subgraph].operators[position.index];
+    if (std::ranges::any_of(info.inputs, is_refused)) {
+      FailForEarlierCause(b_);
+    } else {
+      LowerOperator(position);
+    }
+    if (!b_.ok()) refused.insert(info.outputs.begin(), info.outputs.end());
+    if (!refusal.Recover(b_)) return;
   }
+}
+
+std::vector<NodeId> Lowering::Apply(const OperatorRule& rule, const OperatorInfo& info) {
+  Outputs results = rule.lower(b_, Operator(info, *this, Part::kReal));
+  if (info.outputs.empty() || !IsComplex(model_.tensors[info.outputs[0]]) || !b_.ok()) {
+    return results;
+  }
+  Outputs imaginary;
+  if (rule.complex == ComplexUse::kGives) {
+    imaginary = {results.back()};
+    results.pop_back();
+  } else {
+    imaginary = rule.lower(b_, Operator(info, *this, Part::kImaginary));
+  }
+  for (size_t i = 0; i < std::min(imaginary.size(), info.outputs.size()); ++i) {
+    imaginary_parts_[info.outputs[i]] = imaginary[i];
+  }
+  return results;
 }
 
 void Lowering::LowerOperator(Position position) {
   const OperatorInfo& info = model_.subgraphs[position.subgraph].operators[position.index];
+  if (FindObstacle(model_, info)) {
+    FailForEarlierCause(b_);
+    return;
+  }
   const OperatorRule& rule = Rules().at(info.name);
   SetOrigin(absl::StrCat(info.name, " node ", NodeLabel(model_, position)));
   if (info.outputs.empty() && rule.results != Results::kNone) b_.Fail("it has no output");
+  if (rule.results == Results::kNone) MayChangeState();
   if (!CountWork(1 + info.inputs.size() + info.outputs.size())) return;
 
-  const Outputs results = rule.lower(b_, Operator(info, *this));
+  const Outputs results = Apply(rule, info);
   if (results.size() != info.outputs.size()) {
     b_.Fail(absl::StrCat("it has ", info.outputs.size(), " outputs, not ", results.size()));
   }
@@ -57,15 +89,16 @@ std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& argu
     b_.Fail(absl::StrCat("subgraph ", subgraph, " takes ", callee.inputs.size(), " inputs, not ",
                          arguments.size()));
   }
-  if (!running_subgraphs_.insert(subgraph).second || running_subgraphs_.size() > kMaxNesting) {
+  if (running_subgraphs_.contains(subgraph) || running_subgraphs_.size() >= kMaxNesting) {
     b_.Fail(absl::StrCat("subgraphs must not recurse, or nest over the limit of ", kMaxNesting),
             absl::StatusCode::kResourceExhausted);
   }
   if (!CountWork(1 + callee.inputs.size() + callee.outputs.size())) return {};
 
+  running_subgraphs_.insert(subgraph);
   const std::string caller = origin_;
   for (size_t i = 0; i < arguments.size(); ++i) values_.Set(callee.inputs[i], arguments[i]);
-  Lower(AllOperators(model_, subgraph));
+  for (size_t i = 0; i < callee.operators.size() && b_.ok(); ++i) LowerOperator({subgraph, i});
   SetOrigin(caller);
   running_subgraphs_.erase(subgraph);
   std::vector<NodeId> results;
@@ -77,6 +110,27 @@ NodeId Lowering::Transposed(NodeId x, const Ints& permutation) {
   const auto [entry, is_new] = transposed_.try_emplace({x, permutation});
   if (is_new) entry->second = b_.Transpose(x, permutation);
   return entry->second;
+}
+
+std::optional<NodeId> Lowering::ImaginaryPartOf(TensorId id) {
+  if (!IsComplex(model_.tensors[id])) return std::nullopt;
+  const auto found = imaginary_parts_.find(id);
+  return found != imaginary_parts_.end() ? found->second
+                                         : b_.Fail("no operator computes its complex input");
+}
+
+void Lowering::Conditionally(NodeId condition, absl::FunctionRef<void()> build) {
+  const bool was_conditional = std::exchange(is_conditional_, true);
+  b_.Conditionally(condition, build);
+  is_conditional_ = was_conditional;
+}
+
+bool Lowering::MayChangeState() {
+  if (is_conditional_) {
+    b_.Fail("the condition of a branch that changes a variable must be known when compiling",
+            absl::StatusCode::kUnimplemented);
+  }
+  return b_.ok();
 }
 
 void Lowering::SetOrigin(std::string origin) {

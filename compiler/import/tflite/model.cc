@@ -48,11 +48,14 @@ std::vector<int> Callees(const fb::Operator& op) {
 
 // Early dynamic-range models label signed weights UINT8, and TFLite reads them as INT8.
 void RelabelSignedWeights(const OperatorInfo& op, std::vector<TensorInfo>& tensors) {
-  constexpr std::string_view kHybrid[] = {"CONV_2D",
+  constexpr std::string_view kHybrid[] = {"BIDIRECTIONAL_SEQUENCE_LSTM",
+                                          "BIDIRECTIONAL_SEQUENCE_RNN",
+                                          "CONV_2D",
                                           "EMBEDDING_LOOKUP",
                                           "FULLY_CONNECTED",
                                           "LSTM",
                                           "RNN",
+                                          "SVDF",
                                           "UNIDIRECTIONAL_SEQUENCE_LSTM",
                                           "UNIDIRECTIONAL_SEQUENCE_RNN"};
   if (std::ranges::count(kHybrid, op.name) == 0 || op.outputs.empty() ||
@@ -204,7 +207,9 @@ class Reader {
       return Damaged("it refers to operator code ", table.code_index(), " of ",
                      Length(root_.codes()));
     }
-    OperatorInfo op = {.name = OperatorName(*root_.codes()->Get(table.code_index())),
+    const fb::OperatorCode& code = *root_.codes()->Get(table.code_index());
+    OperatorInfo op = {.name = OperatorName(code),
+                       .version = code.version(),
                        .callees = Callees(table),
                        .table = &table};
     for (const int callee : op.callees) {

@@ -41,6 +41,7 @@ struct TensorInfo {
 struct OperatorInfo {
   // "CONV_2D", or "custom:Resampler".
   std::string name;
+  int version = 1;
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   // The subgraphs that it calls, in the order of its options.

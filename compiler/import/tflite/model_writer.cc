@@ -21,9 +21,15 @@ fb::Builtin BuiltinNamed(const std::string& name) {
 
 }  // namespace
 
-ModelWriter::Options ModelWriter::Options::Custom(std::vector<int32_t> values) {
+ModelWriter::Options ModelWriter::Options::Custom(const std::vector<int32_t>& values) {
+  const auto* bytes = reinterpret_cast<const uint8_t*>(values.data());
+  return CustomBytes({bytes, bytes + values.size() * sizeof(int32_t)}, 1);
+}
+
+ModelWriter::Options ModelWriter::Options::CustomBytes(std::vector<uint8_t> bytes, int version) {
   Options options;
-  options.custom = std::move(values);
+  options.custom = std::move(bytes);
+  options.version = version;
   return options;
 }
 
@@ -63,14 +69,13 @@ void ModelWriter::AddOperator(const std::string& name, const std::vector<int32_t
   const auto short_code =
       static_cast<int8_t>(std::min(code, fb::Builtin::PLACEHOLDER_FOR_GREATER_OP_CODES));
   const char* custom_name = code == fb::Builtin::CUSTOM ? &name[kCustomPrefix.size()] : nullptr;
-  const auto* bytes = reinterpret_cast<const uint8_t*>(options.custom.data());
-  const std::vector<uint8_t> custom(bytes, bytes + options.custom.size() * sizeof(int32_t));
   const auto more =
       options.composite.IsNull() ? fb::MoreOptions::NONE : fb::MoreOptions::CompositeOptions;
   operators_.push_back(fb::CreateOperatorDirect(buffer_, codes_.size(), &inputs, &outputs,
-                                                options.type, options.table, &custom, 0, 0, more,
-                                                options.composite.Union()));
-  codes_.push_back(fb::CreateOperatorCodeDirect(buffer_, short_code, custom_name, 1, code));
+                                                options.type, options.table, &options.custom, 0, 0,
+                                                more, options.composite.Union()));
+  codes_.push_back(
+      fb::CreateOperatorCodeDirect(buffer_, short_code, custom_name, options.version, code));
 }
 
 int ModelWriter::Apply(const std::string& name, const std::vector<int32_t>& inputs,

@@ -18,7 +18,7 @@ namespace kiln::tflite {
 //   const std::string file = writer.Finish({sum});
 class ModelWriter {
  public:
-  // An operator's options: a table made in buffer(), a custom operator's ints, or none.
+  // An operator's options: a table made in buffer(), a custom operator's own, or none.
   struct Options {
     Options() = default;
     template <typename T>
@@ -26,12 +26,14 @@ class ModelWriter {
         : type(fb::OptionsTraits<T>::enum_value), table(made.Union()) {}
     Options(flatbuffers::Offset<fb::CompositeOptions> made)  // NOLINT(google-explicit-constructor)
         : composite(made) {}
-    static Options Custom(std::vector<int32_t> values);
+    static Options Custom(const std::vector<int32_t>& values);
+    static Options CustomBytes(std::vector<uint8_t> bytes, int version);
 
     fb::Options type = fb::Options::NONE;
     flatbuffers::Offset<void> table;
     flatbuffers::Offset<fb::CompositeOptions> composite;
-    std::vector<int32_t> custom;
+    std::vector<uint8_t> custom;
+    int version = 1;
   };
 
   struct TensorEntry {

@@ -8,12 +8,13 @@
 
 namespace kiln::tflite {
 
-Operator::Operator(const OperatorInfo& info, Lowering& lowering)
+Operator::Operator(const OperatorInfo& info, Lowering& lowering, Part part)
     : model_(lowering.model()),
       info_(info),
       lowering_(lowering),
       values_(lowering.values()),
-      b_(lowering.builder()) {
+      b_(lowering.builder()),
+      part_(part) {
   for (const TensorId id : info.inputs) {
     if (id != kOmitted) values_.Get(id);
   }
@@ -25,12 +26,20 @@ bool Operator::Require(int index) const {
 }
 
 NodeId Operator::Input(int index) const {
-  return Require(index) ? values_.Get(info_.inputs[index]) : b_.Scalar(0);
+  const std::optional<NodeId> input = OptionalInput(index);
+  return Require(index) && input ? *input : b_.Scalar(0);
+}
+
+Complex Operator::ComplexInput(int index) const {
+  const NodeId real = Input(index);
+  return {real, b_.ok() ? lowering_.ImaginaryPartOf(info_.inputs[index]) : std::nullopt};
 }
 
 std::optional<NodeId> Operator::OptionalInput(int index) const {
   if (index >= input_count() || info_.inputs[index] == kOmitted) return std::nullopt;
-  return values_.Get(info_.inputs[index]);
+  const TensorId id = info_.inputs[index];
+  const NodeId real = values_.Get(id);
+  return part_ == Part::kReal ? real : lowering_.ImaginaryPartOf(id).value_or(real);
 }
 
 std::vector<NodeId> Operator::Inputs() const {
@@ -61,12 +70,20 @@ Ints Operator::ConstantInts(int index, const std::string& what, int64_t count) c
 }
 
 void Operator::UpdateVariable(int index, NodeId value) const {
-  if (Require(index)) values_.UpdateVariable(info_.inputs[index], value);
+  if (Require(index) && lowering_.MayChangeState())
+    values_.UpdateVariable(info_.inputs[index], value);
 }
 
 Outputs Operator::Call(size_t callee, const std::vector<NodeId>& arguments) const {
   if (callee >= info_.callees.size()) b_.Fail("its options name no subgraph");
   return b_.ok() ? lowering_.Call(info_.callees[callee], arguments) : Outputs{};
+}
+
+Outputs Operator::CallIf(NodeId condition, size_t callee,
+                         const std::vector<NodeId>& arguments) const {
+  Outputs results;
+  lowering_.Conditionally(condition, [&] { results = Call(callee, arguments); });
+  return results;
 }
 
 Resources& Operator::resources() const { return lowering_.resources(); }
@@ -92,7 +109,8 @@ const std::map<std::string, OperatorRule>& Rules() {
   static const auto kTable = [] {
     std::map<std::string, OperatorRule> table;
     for (const auto section : {ControlRules(), DenseRules(), ElementwiseRules(), ImageRules(),
-                               IndexingRules(), RecurrentRules(), ReductionRules(), ShapeRules()}) {
+                               IndexingRules(), RandomRules(), RecurrentRules(), ReductionRules(),
+                               ShapeRules(), SignalRules(), TransformRules()}) {
       for (const OperatorRule& rule : section) table.emplace(rule.name, rule);
     }
     return table;

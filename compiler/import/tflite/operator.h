@@ -8,9 +8,11 @@
 #include <vector>
 
 #include "compiler/graph/builder.h"
+#include "compiler/import/tflite/flex_options.h"
 #include "compiler/import/tflite/model.h"
 #include "compiler/import/tflite/resources.h"
 #include "compiler/import/tflite/tensor_values.h"
+#include "compiler/lowering/fourier.h"
 
 namespace kiln::tflite {
 
@@ -19,12 +21,16 @@ class Lowering;
 // One node per output of an operator or subgraph.
 using Outputs = std::vector<NodeId>;
 
+// Which part of a complex tensor an operator's Input gives.
+enum class Part : uint8_t { kReal, kImaginary };
+
 // One node of the model, as its lowering sees it. Errors are left in the builder.
 class Operator {
  public:
   // Makes the nodes of all inputs, so that their order does not depend on the lowering's.
-  Operator(const OperatorInfo& info, Lowering& lowering);
+  Operator(const OperatorInfo& info, Lowering& lowering, Part part);
 
+  int version() const { return info_.version; }
   int input_count() const { return static_cast<int>(info_.inputs.size()); }
   int output_count() const { return static_cast<int>(info_.outputs.size()); }
 
@@ -32,6 +38,7 @@ class Operator {
   NodeId Input(int index) const;
   std::optional<NodeId> OptionalInput(int index) const;
   std::vector<NodeId> Inputs() const;
+  Complex ComplexInput(int index) const;
   // Each pass through a loop gets the same node, and so shares one copy of its weights.
   NodeId TransposedInput(int index, const Ints& permutation) const;
   // The integers of a tensor, whether or not it is quantised.
@@ -45,6 +52,8 @@ class Operator {
 
   // Lowers the subgraph that the options name in this place.
   Outputs Call(size_t callee, const std::vector<NodeId>& arguments) const;
+  // As Call, for one that counts only in the runs in which the bool scalar `condition` holds.
+  Outputs CallIf(NodeId condition, size_t callee, const std::vector<NodeId>& arguments) const;
   const std::vector<int>& callees() const { return info_.callees; }
   Resources& resources() const;
 
@@ -64,6 +73,7 @@ class Operator {
   }
   // The first `count` ints of the C structure that MediaPipe's operators store as their options.
   Ints CustomOptions(int count) const;
+  FlexOptions NamedOptions() const { return {b_, info_.custom_options}; }
 
  private:
   static const void* EmptyTable();
@@ -75,6 +85,7 @@ class Operator {
   Lowering& lowering_;
   TensorValues& values_;
   GraphBuilder& b_;
+  const Part part_;
 };
 
 // A fused activation.
@@ -88,8 +99,19 @@ enum class Results : uint8_t {
   kComputed,
   // They are copies of input values, or zeros, and need rounding only where the scale changes.
   kMoved,
-  // The operator has no output. All others have at least one.
+  // The operator has no output, and is there to change a variable. All others have at least one.
   kNone,
+};
+
+// What an operator does with complex64 tensors, each of which is held as two of floats.
+enum class ComplexUse : uint8_t {
+  kNone,
+  // It only moves them, so it is lowered once for each Part.
+  kMoves,
+  // Its inputs may be complex.
+  kTakes,
+  // Its one output is complex, and its lowering returns the two parts.
+  kGives,
 };
 
 // A row of the table of operators.
@@ -97,6 +119,7 @@ struct OperatorRule {
   const char* name;
   Outputs (*lower)(GraphBuilder& b, const Operator& op);
   Results results = Results::kComputed;
+  ComplexUse complex = ComplexUse::kNone;
 };
 
 // The table, by name.
@@ -108,8 +131,11 @@ std::span<const OperatorRule> DenseRules();
 std::span<const OperatorRule> ElementwiseRules();
 std::span<const OperatorRule> ImageRules();
 std::span<const OperatorRule> IndexingRules();
+std::span<const OperatorRule> RandomRules();
 std::span<const OperatorRule> RecurrentRules();
 std::span<const OperatorRule> ReductionRules();
 std::span<const OperatorRule> ShapeRules();
+std::span<const OperatorRule> SignalRules();
+std::span<const OperatorRule> TransformRules();
 
 }  // namespace kiln::tflite

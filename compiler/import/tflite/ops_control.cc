@@ -1,12 +1,11 @@
 // Calls of subgraphs, and resource variables. Keras writes its recurrent layers with these.
 
-#include "absl/strings/str_cat.h"
+#include "compiler/import/control_flow.h"
 #include "compiler/import/tflite/operator.h"
+#include "compiler/lowering/math.h"
 
 namespace kiln::tflite {
 namespace {
-
-constexpr int kMaxPasses = 4096;
 
 // False after an error.
 bool Holds(GraphBuilder& b, NodeId condition) {
@@ -16,21 +15,30 @@ bool Holds(GraphBuilder& b, NodeId condition) {
 // The loop is unrolled, so its condition must follow from constants and shapes.
 Outputs While(GraphBuilder& b, const Operator& op) {
   Outputs values = op.Inputs();
-  for (int pass = 0; pass <= kMaxPasses; ++pass) {
+  for (int64_t passes = 0; CheckPasses(b, passes); ++passes) {
     const Outputs condition = op.Call(0, values);
     if (condition.size() != 1) return {b.Fail("the condition must be a single output")};
     if (!Holds(b, condition[0])) return values;
     values = op.Call(1, values);
   }
-  return {b.Fail(absl::StrCat("the loop is over the limit of ", kMaxPasses, " passes"),
-                 absl::StatusCode::kResourceExhausted)};
+  return {};
 }
 
+// A condition that is known takes one branch. Otherwise both run and the results are selected.
 Outputs If(GraphBuilder& b, const Operator& op) {
-  const bool holds = Holds(b, op.Input(0));
+  const NodeId condition = b.Reshape(op.Input(0), {});
   if (!b.ok()) return {};
-  const std::vector<NodeId> inputs = op.Inputs();
-  return op.Call(holds ? 0 : 1, {inputs.begin() + 1, inputs.end()});
+  std::vector<NodeId> arguments = op.Inputs();
+  arguments.erase(arguments.begin());
+  if (b.IsConstant(condition)) return op.Call(Holds(b, condition) ? 0 : 1, arguments);
+
+  Outputs results = op.CallIf(condition, 0, arguments);
+  const Outputs others = op.CallIf(Not(b, condition), 1, arguments);
+  if (results.size() != others.size()) return {b.Fail("the branches must have the same outputs")};
+  for (size_t i = 0; i < results.size(); ++i) {
+    results[i] = SelectBranch(b, condition, results[i], others[i]);
+  }
+  return results;
 }
 
 // A named operation that brings its own definition.

@@ -11,11 +11,6 @@
 namespace kiln::tflite {
 namespace {
 
-// One element of a vector of positions, as a scalar.
-NodeId Entry(GraphBuilder& b, NodeId positions, int64_t index) {
-  return b.Reshape(SliceAxis(b, positions, 0, index, 1), {});
-}
-
 // A size of -1 reaches to the end. With fixed sizes, the start may be known only at run time.
 Outputs SliceBySizes(GraphBuilder& b, const Operator& op) {
   NodeId x = op.Input(0);
@@ -29,7 +24,7 @@ Outputs SliceBySizes(GraphBuilder& b, const Operator& op) {
     b.FailRunIf(Or(b, is_past, Less(b, starts, 0)), "the slice does not lie inside the tensor");
     for (int axis = 0; axis < rank; ++axis) {
       if (sizes[axis] != b.extent(x, axis)) {
-        const NodeId start = Cast(b, Entry(b, starts, axis), ValueType::kInt);
+        const NodeId start = Cast(b, Take(b, starts, 0, axis), ValueType::kInt);
         x = b.Gather(x, Add(b, Iota(b, sizes[axis]), start), axis);
       }
     }
@@ -121,7 +116,7 @@ Outputs DynamicUpdateSlice(GraphBuilder& b, const Operator& op) {
     if (size > extent) return {b.Fail("the update is larger than the tensor")};
     if (size == 0) return {x};
     if (size == extent) continue;
-    const NodeId asked = Entry(b, op.StoredInput(2), axis);
+    const NodeId asked = Take(b, op.StoredInput(2), 0, axis);
     const NodeId start =
         Cast(b, Clamp(b, asked, 0, static_cast<double>(extent - size)), ValueType::kInt);
     const NodeId source = Sub(b, Iota(b, extent, axis, rank), start);
@@ -153,14 +148,65 @@ Outputs MarkIndices(GraphBuilder& b, const Operator& op) {
   return {OneHot(b, op.StoredInput(0), depth, op.Options<fb::OneHotOptions>().axis(), on, off)};
 }
 
+Outputs ReverseRows(GraphBuilder& b, const Operator& op) {
+  const auto& options = op.Options<fb::ReverseSequenceOptions>();
+  return {ReverseSequences(b, op.Input(0), op.StoredInput(1), options.time_axis(),
+                           options.batch_axis())};
+}
+
+// Matrices of this size, with the rows of `diagonals` on their diagonals and `rest` elsewhere.
+NodeId WithDiagonals(GraphBuilder& b, NodeId diagonals, int64_t rows, int64_t columns,
+                     Operand rest) {
+  Shape shape = b.shape(diagonals);
+  if (b.extent(diagonals, -1) != std::min(rows, columns) || !b.ok()) {
+    return b.Fail("the diagonals do not suit the matrices");
+  }
+  shape.back() = columns;
+  const NodeId padded = b.Slice(diagonals, Ints(shape.size(), 0), Ints(shape.size(), 1), shape);
+  const NodeId is_diagonal = b.Map(ScalarOp::kEqual, {Iota(b, rows, 0, 2), Iota(b, columns)});
+  return Select(b, is_diagonal, Unsqueeze(b, padded, {-2}), rest);
+}
+
+Outputs MatrixDiag(GraphBuilder& b, const Operator& op) {
+  const int64_t size = b.extent(op.Input(0), -1);
+  return {WithDiagonals(b, op.Input(0), size, size, 0)};
+}
+
+Outputs MatrixSetDiag(GraphBuilder& b, const Operator& op) {
+  const NodeId x = op.Input(0);
+  return {WithDiagonals(b, op.Input(1), b.extent(x, -2), b.extent(x, -1), x)};
+}
+
+// How many of the sorted boundaries are not above each value, by binary search.
+Outputs Bucketize(GraphBuilder& b, const Operator& op) {
+  const auto* list = op.Options<fb::BucketizeOptions>().boundaries();
+  std::vector<float> sorted;
+  if (list != nullptr) sorted.assign(list->begin(), list->end());
+  if (!std::ranges::is_sorted(sorted)) return {b.Fail("the boundaries must be sorted")};
+  const NodeId boundaries = b.Floats(sorted, {std::ssize(sorted)});
+  const NodeId x = Cast(b, op.Input(0), ValueType::kFloat);
+  NodeId count = b.Filled(0, ValueType::kInt, b.shape(x));
+  for (size_t step = std::bit_floor(sorted.size()); step > 0; step /= 2) {
+    const NodeId more =
+        Min(b, Add(b, count, static_cast<double>(step)), static_cast<double>(sorted.size()));
+    const NodeId is_below = Less(b, x, b.Gather(boundaries, Sub(b, more, 1), 0));
+    count = Select(b, is_below, count, more);
+  }
+  return {count};
+}
+
 constexpr OperatorRule kIndexingRules[] = {
+    {"BUCKETIZE", Bucketize},
     {"DYNAMIC_UPDATE_SLICE", DynamicUpdateSlice, Results::kMoved},
     {"EMBEDDING_LOOKUP", EmbeddingLookup, Results::kMoved},
-    {"GATHER", GatherAlongAxis, Results::kMoved},
+    {"GATHER", GatherAlongAxis, Results::kMoved, ComplexUse::kMoves},
     {"GATHER_ND", GatherByCoordinates, Results::kMoved},
+    {"MATRIX_DIAG", MatrixDiag, Results::kMoved},
+    {"MATRIX_SET_DIAG", MatrixSetDiag, Results::kMoved},
     {"ONE_HOT", MarkIndices, Results::kMoved},
-    {"SLICE", SliceBySizes, Results::kMoved},
-    {"STRIDED_SLICE", StridedSlice, Results::kMoved},
+    {"REVERSE_SEQUENCE", ReverseRows, Results::kMoved},
+    {"SLICE", SliceBySizes, Results::kMoved, ComplexUse::kMoves},
+    {"STRIDED_SLICE", StridedSlice, Results::kMoved, ComplexUse::kMoves},
 };
 
 }  // namespace

@@ -29,32 +29,81 @@ NodeId Unroll(GraphBuilder& b, NodeId sequence, bool time_major, Step step) {
   const int axis = time_major ? 0 : 1;
   std::vector<NodeId> results;
   for (int64_t time = 0; b.ok() && time < b.extent(sequence, axis); ++time) {
-    const NodeId now = Squeeze(b, SliceAxis(b, sequence, axis, time, 1), {axis});
-    results.push_back(Unsqueeze(b, step(now), {axis}));
+    results.push_back(step(Take(b, sequence, axis, time)));
   }
-  return b.Concat(results, axis);
+  return Stack(b, results, axis);
 }
 
-NodeId SimpleRnn(GraphBuilder& b, const Operator& op, fb::Activation activation, bool time_major) {
-  enum : uint8_t { kInput, kWeights, kRecurrentWeights, kBias, kState };
-  const NodeId driven = Add(b, Project(b, op.Input(kInput), op.Input(kWeights)), op.Input(kBias));
-  const NodeId recurrent = b.Transpose(op.Input(kRecurrentWeights), {1, 0});
-  NodeId state = op.Input(kState);
+// The operands from `first` on are the weights, the recurrent weights, the bias and the state.
+NodeId SimpleRnn(GraphBuilder& b, const Operator& op, NodeId sequence, fb::Activation activation,
+                 bool time_major, int first = 1) {
+  const NodeId driven = Add(b, Project(b, sequence, op.Input(first)), op.Input(first + 2));
+  const NodeId recurrent = b.Transpose(op.Input(first + 1), {1, 0});
+  NodeId state = op.Input(first + 3);
   const NodeId result = Unroll(b, driven, time_major, [&](NodeId now) {
     state = Activate(b, Add(b, b.MatMul(state, recurrent), now), activation);
     return state;
   });
-  op.UpdateVariable(kState, state);
+  op.UpdateVariable(first + 3, state);
   return result;
 }
 
 Outputs RnnStep(GraphBuilder& b, const Operator& op) {
-  return {SimpleRnn(b, op, op.Options<fb::RNNOptions>().activation(), true)};
+  return {SimpleRnn(b, op, op.Input(0), op.Options<fb::RNNOptions>().activation(), true)};
 }
 
 Outputs RnnSequence(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::SequenceRNNOptions>();
-  return {SimpleRnn(b, op, options.activation(), options.time_major())};
+  return {SimpleRnn(b, op, op.Input(0), options.activation(), options.time_major())};
+}
+
+// `run` takes a sequence and whether it is the backward one. Each direction has its own output,
+// unless they are merged. The auxiliary input is there for the backward direction alone.
+template <typename Options, typename Run>
+Outputs BothWays(GraphBuilder& b, const Operator& op, int auxiliary, Run run) {
+  const auto& options = op.Options<Options>();
+  for (int input = auxiliary + 1; input < op.input_count(); ++input) {
+    const std::optional<NodeId> weights = op.OptionalInput(input);
+    if (weights && ElementCount(b.shape(*weights)) > 0) {
+      return {b.Fail("auxiliary weights are not supported", absl::StatusCode::kUnimplemented)};
+    }
+  }
+  const std::optional<NodeId> second = op.OptionalInput(auxiliary);
+  const bool has_second = second && ElementCount(b.shape(*second)) > 0;
+  RequireRank(b, op.Input(0), 3, "the input");
+  const Ints time = {options.time_major() ? 0 : 1};
+  const NodeId forward = run(op.Input(0), false);
+  const NodeId backward =
+      Reverse(b, run(Reverse(b, has_second ? *second : op.Input(0), time), true), time);
+  if (options.merge_outputs()) return {b.Concat({forward, backward}, -1)};
+  return {forward, backward};
+}
+
+Outputs RnnBothWays(GraphBuilder& b, const Operator& op) {
+  using Options = fb::BidirectionalSequenceRNNOptions;
+  const auto& options = op.Options<Options>();
+  return BothWays<Options>(b, op, 9, [&](NodeId sequence, bool is_backward) {
+    return SimpleRnn(b, op, sequence, options.activation(), options.time_major(),
+                     is_backward ? 5 : 1);
+  });
+}
+
+// Each filter keeps its latest responses, and weighs them over time. A unit sums `rank` filters.
+Outputs Svdf(GraphBuilder& b, const Operator& op) {
+  enum : uint8_t { kInput, kFeatureWeights, kTimeWeights, kBias, kState };
+  const auto& options = op.Options<fb::SVDFOptions>();
+  const int64_t batch = b.extent(op.Input(kInput), 0);
+  const int64_t filters = b.extent(op.Input(kTimeWeights), 0);
+  const int64_t memory = b.extent(op.Input(kTimeWeights), 1);
+  const NodeId latest = Unsqueeze(b, Project(b, op.Input(kInput), op.Input(kFeatureWeights)), {2});
+  const NodeId earlier = b.Reshape(op.Input(kState), {batch, filters, memory});
+  op.UpdateVariable(kState, b.Concat({SliceAxis(b, earlier, 2, 1, memory - 1), latest}, 2));
+  const NodeId responses = b.Reshape(op.Input(kState), {batch, filters, memory});
+  const NodeId terms = Mul(b, responses, op.Input(kTimeWeights));
+  NodeId sums =
+      Squeeze(b, Sum(b, b.Reshape(terms, {batch, -1, options.rank() * memory}), {2}), {2});
+  if (const std::optional<NodeId> bias = op.OptionalInput(kBias)) sums = Add(b, sums, *bias);
+  return {Activate(b, sums, options.activation())};
 }
 
 struct LstmOptions {
@@ -64,6 +113,11 @@ struct LstmOptions {
   bool time_major = true;
   // The recurrent weights are vectors: the diagonals of their matrices.
   bool diagonal_recurrence = false;
+  // Where the operator has the layer's operands: what is added to the numbers of the weights and
+  // biases, the first of the two states, and the weights of a normalisation.
+  int shift = 0;
+  int states = 18;
+  std::optional<int> norm_weights = 20;
 };
 
 // The full LSTM, with optional peepholes, layer normalisation and projection. One product serves
@@ -74,23 +128,23 @@ class Lstm {
       : b_(b),
         op_(op),
         options_(options),
-        first_gate_(op.OptionalInput(kInputWeights) ? kInputGate : kForgetGate),
-        cells_(b.extent(op.Input(kInputWeights + kForgetGate), 0)) {}
+        first_gate_(OptionalWeights(kInputWeights) ? kInputGate : kForgetGate),
+        cells_(b.extent(Weights(kInputWeights + kForgetGate), 0)) {}
 
-  NodeId Run() {
-    NodeId driven = Project(b_, op_.Input(0), JoinGates(kInputWeights));
+  NodeId Run(NodeId sequence) {
+    NodeId driven = Project(b_, sequence, JoinGates(kInputWeights));
     if (!IsNormalized()) driven = Add(b_, driven, JoinGates(kBiases));
     recurrent_ = JoinGates(kRecurrentWeights);
     if (!options_.diagonal_recurrence) recurrent_ = b_.Transpose(recurrent_, {1, 0});
-    if (const auto weights = op_.OptionalInput(kProjectionWeights)) {
+    if (const auto weights = OptionalWeights(kProjectionWeights)) {
       projection_ = b_.Transpose(*weights, {1, 0});
     }
-    cell_ = b_.Reshape(op_.Input(kCellState), {-1, cells_});
-    output_ = b_.Reshape(op_.Input(kOutputState), {b_.extent(cell_, 0), -1});
+    cell_ = b_.Reshape(op_.Input(options_.states + 1), {-1, cells_});
+    output_ = b_.Reshape(op_.Input(options_.states), {b_.extent(cell_, 0), -1});
     const NodeId result =
         Unroll(b_, driven, options_.time_major, [&](NodeId now) { return Step(now); });
-    op_.UpdateVariable(kOutputState, output_);
-    op_.UpdateVariable(kCellState, cell_);
+    op_.UpdateVariable(options_.states, output_);
+    op_.UpdateVariable(options_.states + 1, cell_);
     return result;
   }
 
@@ -108,18 +162,21 @@ class Lstm {
   static constexpr int kBiases = 12;
   static constexpr int kProjectionWeights = 16;
   static constexpr int kProjectionBias = 17;
-  static constexpr int kOutputState = 18;
-  static constexpr int kCellState = 19;
-  static constexpr int kNormWeights = 20;
 
   static constexpr double kNormEpsilon = 1e-8;
 
-  bool IsNormalized() const { return op_.OptionalInput(kNormWeights + kForgetGate).has_value(); }
+  NodeId Weights(int operand) const { return op_.Input(operand + options_.shift); }
+  std::optional<NodeId> OptionalWeights(int operand) const {
+    return op_.OptionalInput(operand + options_.shift);
+  }
+  bool IsNormalized() const {
+    return options_.norm_weights && op_.OptionalInput(*options_.norm_weights + kForgetGate);
+  }
 
   NodeId JoinGates(int operand) {
     std::vector<NodeId> parts;
     for (int gate = first_gate_; gate <= kOutputGate; ++gate)
-      parts.push_back(op_.Input(operand + gate));
+      parts.push_back(Weights(operand + gate));
     return b_.Concat(parts, 0);
   }
 
@@ -127,12 +184,13 @@ class Lstm {
   NodeId Gate(NodeId sums, int gate) {
     NodeId x = SliceAxis(b_, sums, 1, (gate - first_gate_) * cells_, cells_);
     // The cell gate has no peephole, so the output gate's takes its place.
-    const auto peephole = op_.OptionalInput(kPeepholes + std::min(gate, kCellGate));
+    const auto peephole = OptionalWeights(kPeepholes + std::min(gate, kCellGate));
     if (peephole && gate != kCellGate) x = Add(b_, x, Mul(b_, cell_, *peephole));
     if (!IsNormalized()) return x;
     x = Sub(b_, x, Mean(b_, x, {1}));
     x = Mul(b_, x, Rsqrt(b_, Add(b_, Mean(b_, Square(b_, x), {1}), kNormEpsilon)));
-    return Add(b_, Mul(b_, x, op_.Input(kNormWeights + gate)), op_.Input(kBiases + gate));
+    return Add(b_, Mul(b_, x, op_.Input(options_.norm_weights.value_or(0) + gate)),
+               Weights(kBiases + gate));
   }
 
   NodeId Feedback() {
@@ -151,7 +209,7 @@ class Lstm {
     output_ = Mul(b_, emit, Activate(b_, cell_, options_.activation));
     if (projection_) {
       output_ = b_.MatMul(output_, *projection_);
-      if (const auto bias = op_.OptionalInput(kProjectionBias)) output_ = Add(b_, output_, *bias);
+      if (const auto bias = OptionalWeights(kProjectionBias)) output_ = Add(b_, output_, *bias);
       output_ = Clip(b_, output_, options_.projection_clip);
     }
     return output_;
@@ -189,8 +247,8 @@ Outputs BasicLstm(GraphBuilder& b, const Operator& op) {
 Outputs LstmStep(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::LSTMOptions>();
   if (options.is_basic()) return BasicLstm(b, op);
-  return {
-      Lstm(b, op, {options.activation(), options.cell_clip(), options.projection_clip()}).Run()};
+  return {Lstm(b, op, {options.activation(), options.cell_clip(), options.projection_clip()})
+              .Run(op.Input(0))};
 }
 
 Outputs LstmSequence(GraphBuilder& b, const Operator& op) {
@@ -198,12 +256,31 @@ Outputs LstmSequence(GraphBuilder& b, const Operator& op) {
   return {Lstm(b, op,
                {options.activation(), options.cell_clip(), options.projection_clip(),
                 options.time_major(), options.diagonal_recurrence()})
-              .Run()};
+              .Run(op.Input(0))};
+}
+
+// The operands are both directions' weights and biases, and then both directions' states.
+Outputs LstmBothWays(GraphBuilder& b, const Operator& op) {
+  using Options = fb::BidirectionalSequenceLSTMOptions;
+  const auto& options = op.Options<Options>();
+  return BothWays<Options>(b, op, 39, [&](NodeId sequence, bool is_backward) {
+    const LstmOptions layer = {.activation = options.activation(),
+                               .cell_clip = options.cell_clip(),
+                               .projection_clip = options.projection_clip(),
+                               .time_major = options.time_major(),
+                               .shift = is_backward ? 17 : 0,
+                               .states = is_backward ? 37 : 35,
+                               .norm_weights = std::nullopt};
+    return Lstm(b, op, layer).Run(sequence);
+  });
 }
 
 constexpr OperatorRule kRecurrentRules[] = {
+    {"BIDIRECTIONAL_SEQUENCE_LSTM", LstmBothWays},
+    {"BIDIRECTIONAL_SEQUENCE_RNN", RnnBothWays},
     {"LSTM", LstmStep},
     {"RNN", RnnStep},
+    {"SVDF", Svdf},
     {"UNIDIRECTIONAL_SEQUENCE_LSTM", LstmSequence},
     {"UNIDIRECTIONAL_SEQUENCE_RNN", RnnSequence},
 };

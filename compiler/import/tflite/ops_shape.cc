@@ -61,10 +61,7 @@ Outputs Concatenation(GraphBuilder& b, const Operator& op) {
 }
 
 Outputs Pack(GraphBuilder& b, const Operator& op) {
-  const int64_t axis = op.Options<fb::PackOptions>().axis();
-  std::vector<NodeId> parts = op.Inputs();
-  for (NodeId& part : parts) part = Unsqueeze(b, part, {axis});
-  return {b.Concat(parts, axis)};
+  return {Stack(b, op.Inputs(), op.Options<fb::PackOptions>().axis())};
 }
 
 Outputs SplitInto(GraphBuilder& b, NodeId x, int64_t axis, const Ints& sizes) {
@@ -238,27 +235,27 @@ constexpr OperatorRule kShapeRules[] = {
     {"BATCH_TO_SPACE_ND", BatchToSpace, Results::kMoved},
     {"BROADCAST_ARGS", BroadcastShapes},
     {"BROADCAST_TO", Broadcast, Results::kMoved},
-    {"CONCATENATION", Concatenation, Results::kMoved},
+    {"CONCATENATION", Concatenation, Results::kMoved, ComplexUse::kMoves},
     {"DEPTH_TO_SPACE", SpreadDepth, Results::kMoved},
-    {"EXPAND_DIMS", ExpandDims, Results::kMoved},
+    {"EXPAND_DIMS", ExpandDims, Results::kMoved, ComplexUse::kMoves},
     {"FILL", Fill, Results::kMoved},
     {"MIRROR_PAD", MirrorPad, Results::kMoved},
-    {"PACK", Pack, Results::kMoved},
+    {"PACK", Pack, Results::kMoved, ComplexUse::kMoves},
     {"PAD", PadWithConstant, Results::kMoved},
     {"PADV2", PadWithConstant, Results::kMoved},
     {"RANGE", Range},
     {"RANK", RankOf},
-    {"RESHAPE", Reshape, Results::kMoved},
+    {"RESHAPE", Reshape, Results::kMoved, ComplexUse::kMoves},
     {"REVERSE_V2", ReverseAxes, Results::kMoved},
-    {"SHAPE", ShapeOf},
+    {"SHAPE", ShapeOf, Results::kComputed, ComplexUse::kTakes},
     {"SPACE_TO_BATCH_ND", SpaceToBatch, Results::kMoved},
     {"SPACE_TO_DEPTH", GatherDepth, Results::kMoved},
-    {"SPLIT", SplitEvenly, Results::kMoved},
-    {"SPLIT_V", SplitBySizes, Results::kMoved},
-    {"SQUEEZE", SqueezeAxes, Results::kMoved},
+    {"SPLIT", SplitEvenly, Results::kMoved, ComplexUse::kMoves},
+    {"SPLIT_V", SplitBySizes, Results::kMoved, ComplexUse::kMoves},
+    {"SQUEEZE", SqueezeAxes, Results::kMoved, ComplexUse::kMoves},
     {"TILE", Repeat, Results::kMoved},
-    {"TRANSPOSE", Transpose, Results::kMoved},
-    {"UNPACK", Unpack, Results::kMoved},
+    {"TRANSPOSE", Transpose, Results::kMoved, ComplexUse::kMoves},
+    {"UNPACK", Unpack, Results::kMoved, ComplexUse::kMoves},
     {"ZEROS_LIKE", ZerosLike, Results::kMoved},
 };
 

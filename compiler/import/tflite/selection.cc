@@ -6,17 +6,28 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/import/tflite/constants.h"
 #include "compiler/import/tflite/operator.h"
-#include "compiler/import/unsupported.h"
 
 namespace kiln::tflite {
 namespace {
 
-// The operator's name, and what else Kiln lacks to run it. Unset if it lacks nothing.
-std::optional<std::string> Obstacle(const Model& model, const OperatorInfo& op) {
-  if (!Rules().contains(op.name)) return op.name;
+// Only a complex tensor that an operator computes can be held.
+bool IsHeldAsParts(const TensorInfo& tensor) {
+  return IsComplex(tensor) && tensor.data.empty() && !tensor.table->is_variable() &&
+         tensor.table->sparsity() == nullptr;
+}
+
+}  // namespace
+
+std::optional<std::string> FindObstacle(const Model& model, const OperatorInfo& op) {
+  const auto rule = Rules().find(op.name);
+  if (rule == Rules().end()) return op.name;
+  const ComplexUse use = rule->second.complex;
   for (const std::vector<TensorId>* ids : {&op.inputs, &op.outputs}) {
+    const bool allows_complex =
+        use == ComplexUse::kMoves ||
+        use == (ids == &op.inputs ? ComplexUse::kTakes : ComplexUse::kGives);
     for (const TensorId id : *ids) {
-      if (id == kOmitted) continue;
+      if (id == kOmitted || (allows_complex && IsHeldAsParts(model.tensors[id]))) continue;
       if (const std::optional<std::string> lacking = UnsupportedStorage(model.tensors[id])) {
         return absl::StrCat(op.name, " on ", *lacking);
       }
@@ -24,8 +35,6 @@ std::optional<std::string> Obstacle(const Model& model, const OperatorInfo& op) 
   }
   return std::nullopt;
 }
-
-}  // namespace
 
 std::vector<Position> AllOperators(const Model& model, int subgraph) {
   std::vector<Position> positions;
@@ -61,16 +70,15 @@ std::vector<Position> OperatorsBehind(const Model& model, int subgraph,
   return positions;
 }
 
-absl::Status CheckSupported(const Model& model, std::vector<Position> positions) {
-  UnsupportedOperators unsupported;
+void NoteUnsupported(const Model& model, std::vector<Position> positions, Refusal& refusal) {
   std::set<int> reached;
   if (!positions.empty()) reached.insert(positions.front().subgraph);
   // The list grows as calls are found.
   for (size_t i = 0; i < positions.size(); ++i) {
     const Position position = positions[i];
     const OperatorInfo& op = model.subgraphs[position.subgraph].operators[position.index];
-    if (const std::optional<std::string> obstacle = Obstacle(model, op)) {
-      unsupported.Add(*obstacle, NodeLabel(model, position));
+    if (const std::optional<std::string> obstacle = FindObstacle(model, op)) {
+      refusal.AddOperator(*obstacle, NodeLabel(model, position));
     }
     for (const int callee : op.callees) {
       if (!reached.insert(callee).second) continue;
@@ -78,7 +86,6 @@ absl::Status CheckSupported(const Model& model, std::vector<Position> positions)
       positions.insert(positions.end(), called.begin(), called.end());
     }
   }
-  return unsupported.ToStatus();
 }
 
 std::optional<std::string> UnsupportedStorage(const TensorInfo& tensor) {

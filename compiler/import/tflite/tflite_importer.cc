@@ -132,11 +132,11 @@ absl::Status AddInputs(const Model& model, const Subgraph& graph, const ImportOp
     if (!inputs[i].shape.empty() && !defaults[i].empty() && inputs[i].shape[0] < 0)
       defaults[i][0] = 1;
   }
-  KILN_ASSIGN_OR_RETURN(const std::vector<Shape> shapes,
+  KILN_ASSIGN_OR_RETURN(const BoundShapes bound,
                         BindInputShapes(inputs, options.input_shapes, defaults));
   for (size_t i = 0; i < inputs.size(); ++i) {
     b.SetOrigin(absl::StrCat("input '", Printable(inputs[i].name), "'"));
-    values.Set(graph.inputs[i], b.Input(inputs[i].name, inputs[i].type, shapes[i]));
+    values.Set(graph.inputs[i], b.Input(inputs[i].name, inputs[i].type, bound.shapes[i]));
   }
   return b.status();
 }
@@ -149,13 +149,16 @@ absl::StatusOr<Graph> Import(std::string_view file, const ImportOptions& options
   const std::vector<Position> positions = options.outputs.empty()
                                               ? AllOperators(model, subgraph)
                                               : OperatorsBehind(model, subgraph, outputs);
-  KILN_RETURN_IF_ERROR(CheckSupported(model, positions));
+  Refusal refusal;
+  NoteUnsupported(model, positions, refusal);
+  for (const TensorId id : outputs) refusal.Add(PortType(model.tensors[id]).status());
 
   GraphBuilder b;
   TensorValues values(model, file.size(), b);
-  KILN_RETURN_IF_ERROR(AddInputs(model, model.subgraphs[subgraph], options, values, b));
-  Lowering(model, subgraph, values, b).Lower(positions);
-  KILN_RETURN_IF_ERROR(b.status());
+  const absl::Status inputs = AddInputs(model, model.subgraphs[subgraph], options, values, b);
+  refusal.Add(inputs);
+  if (inputs.ok()) Lowering(model, subgraph, values, b).Lower(positions, refusal);
+  KILN_RETURN_IF_ERROR(refusal.ToStatus());
   for (const TensorId id : outputs) {
     const TensorInfo& tensor = model.tensors[id];
     KILN_ASSIGN_OR_RETURN(const DataType type, PortType(tensor));

@@ -200,16 +200,20 @@ TEST_F(OptionsTest, ACutAtAnUnknownTensorIsRefused) {
 
 using BadModelTest = ImportedModelTest;
 
-TEST_F(BadModelTest, EveryUnsupportedOperatorIsListedWithItsNodes) {
+TEST_F(BadModelTest, EveryCauseIsListedWithItsNodes) {
   int x = w.Input({4});
   for (const char* name : {"WHERE", "ABS", "custom:ADD", "WHERE", "OF_THE_FUTURE"})
     x = w.Apply(name, {x});
-  const absl::Status status = ImportStatus(Typed(w.Apply("CAST", {x}), Type::COMPLEX64));
-  EXPECT_EQ(status, absl::UnimplementedError("the model has unsupported operators:\n"
-                                             "  CAST on COMPLEX64: node 5 (t6)\n"
-                                             "  WHERE: nodes 0 (t1), 3 (t4)\n"
-                                             "  builtin 210: node 4 (t5)\n"
-                                             "  custom:ADD: node 2 (t3)"));
+  Typed(w.Apply("CAST", {x}), Type::COMPLEX64);
+  const int range = w.Apply("RANGE", {w.Input({}), w.Input({}), w.Input({})});
+  const absl::Status status = ImportStatus(w.Apply("ABS", {range}));
+  EXPECT_EQ(status,
+            absl::UnimplementedError("RANGE node 6 (t10): the range must be known when compiling\n"
+                                     "the model has unsupported operators:\n"
+                                     "  CAST on COMPLEX64: node 5 (t6)\n"
+                                     "  WHERE: nodes 0 (t1), 3 (t4)\n"
+                                     "  builtin 210: node 4 (t5)\n"
+                                     "  custom:ADD: node 2 (t3)"));
 }
 
 TEST_F(BadModelTest, ATensorThatNothingWritesIsNamed) {
