@@ -70,7 +70,7 @@ TEST(Builder, NamesWhatIsWrong) {
       {"must be known when compiling", [](auto& b, NodeId x) { b.ConstantInts(x, "the axes"); }},
       {"only a state", [](auto& b, NodeId x) { b.UpdateState(x, x); }},
       {"declared int32", [](auto& b, NodeId x) { b.Output("y", DataType::kInt32, x); }},
-      {"over the limit of 6", [](auto& b, NodeId) { FloatInput(b, Shape(7, 1)); }},
+      {"over the limit of 8", [](auto& b, NodeId) { FloatInput(b, Shape(9, 1)); }},
       {"elements",
        [](auto& b, NodeId) {
          FloatInput(b, {kMaxElements, 0, kMaxElements});

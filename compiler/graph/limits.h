@@ -11,8 +11,8 @@ namespace kiln {
 
 inline constexpr int64_t kMaxModelBytes = int64_t{1} << 30;
 // The rank of a model's tensors, and of those that lowerings make on the way.
-inline constexpr int kMaxModelRank = 6;
-inline constexpr int kMaxRank = 8;
+inline constexpr int kMaxModelRank = 8;
+inline constexpr int kMaxRank = 10;
 // A tensor's four-byte elements stay below 2 GiB. Also bounds each number of a window.
 inline constexpr int64_t kMaxElements = (int64_t{1} << 29) - 1;
 #ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION

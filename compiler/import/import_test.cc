@@ -84,7 +84,11 @@ std::vector<std::string> Sorted(std::vector<std::string> names) {
 TEST(OperatorsPageTest, ListsExactlyTheImportersTables) {
   EXPECT_THAT(Sorted(QuotedInTables("## TFLite")),
               testing::ContainerEq(SupportedTfliteOperators()));
-  EXPECT_THAT(Sorted(QuotedInTables("## ONNX")), testing::ContainerEq(SupportedOnnxOperators()));
+  std::vector<std::string> onnx = QuotedInTables("## ONNX");
+  for (const std::string& name : QuotedInTables("### ONNX Runtime's operators")) {
+    onnx.push_back("com.microsoft." + name);
+  }
+  EXPECT_THAT(Sorted(onnx), testing::ContainerEq(SupportedOnnxOperators()));
 }
 
 TEST(OperatorsPageTest, StatesTheCompilersLimits) {

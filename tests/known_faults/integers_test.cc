@@ -6,6 +6,7 @@
 #include "compiler/import/tflite/model_writer.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/random.h"
 #include "tests/known_faults/on_device.h"
 
 namespace kiln {
@@ -35,6 +36,19 @@ TEST_P(Integers, HashOfTokensHas64Bits) {
     ASSERT_OK_AND_ASSIGN(const auto got, model->Infer({{Int64Tensor({3}, {3000, -3000, large})}}));
     EXPECT_THAT(ElementsOf<int64_t>(got[0]), ElementsAre(463, 9544, large * 1000003 % 10007));
     EXPECT_THAT(ElementsOf<int64_t>(got[1]), ElementsAre(3000009000, -3000009000, large * 1000003));
+  }
+}
+
+TEST_P(Integers, RandomNumbersAreTheInterpretersInEveryRun) {
+  GraphBuilder b;
+  b.Output("y", DataType::kFloat32, RandomUniform(b, {5, 7}, /*seed=*/3));
+  ASSERT_OK_AND_ASSIGN(const Graph graph, std::move(b).Finish());
+  ASSERT_OK_AND_ASSIGN(const auto model, Load(graph));
+  Interpreter interpreter(graph);
+  for (int run = 0; run < 3; ++run) {
+    ASSERT_OK_AND_ASSIGN(const auto expected, interpreter.Run({}));
+    ASSERT_OK_AND_ASSIGN(const auto got, model->Infer({}));
+    EXPECT_EQ(got, expected);
   }
 }
 

@@ -55,15 +55,17 @@ Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& 
          sizes + Report{{"compile_ms", ready.ok() ? ready->fetch_ms : 0}};
 }
 
-// A row for each line of each distinct refusal. A message of several lines is a heading and a list.
+// A row for each line of each distinct refusal. A line that ends in a colon heads the rest.
 Table DescribeBlockers(const std::map<std::string, std::vector<std::string>>& targets_by_refusal,
                        size_t target_count) {
   Table table;
   for (const auto& [refusal, targets] : targets_by_refusal) {
-    std::vector<std::string> lines = absl::StrSplit(refusal, '\n');
-    const std::string heading = lines.size() > 1 ? lines.front() + " " : "";
-    if (!heading.empty()) lines.erase(lines.begin());
-    for (const std::string& line : lines) {
+    std::string heading;
+    for (const std::string& line : std::vector<std::string>(absl::StrSplit(refusal, '\n'))) {
+      if (line.ends_with(':')) {
+        heading = line + " ";
+        continue;
+      }
       table.push_back(
           {{"profiles", targets.size() == target_count ? std::vector<std::string>{"all"} : targets},
            {"blocker", absl::StrCat(heading, absl::StripAsciiWhitespace(line))}});
