@@ -4,20 +4,22 @@
 #include <cmath>
 
 #include "absl/strings/str_cat.h"
+#include "plan_format/plan/expected_output.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 
 Magnitudes MagnitudesOf(const Tensor& tensor) {
-  const Tensor doubles = Convert(tensor, DataType::kFloat64).value();
   Magnitudes magnitudes;
   double count = 0;
-  for (const double value : doubles.As<double>()) {
-    if (!std::isfinite(value)) continue;
-    magnitudes.mean += std::fabs(value);
-    magnitudes.largest = std::max(magnitudes.largest, std::fabs(value));
-    ++count;
-  }
+  ReadAsDoubles(tensor, [&](std::span<const double> values) {
+    for (const double value : values) {
+      if (!std::isfinite(value)) continue;
+      magnitudes.mean += std::fabs(value);
+      magnitudes.largest = std::max(magnitudes.largest, std::fabs(value));
+      ++count;
+    }
+  });
   magnitudes.mean /= std::max(count, 1.0);
   return magnitudes;
 }

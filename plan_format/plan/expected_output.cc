@@ -68,13 +68,19 @@ double ElementOf(const Tensor& tensor, uint64_t position) {
   return element;
 }
 
-Totals TotalsOf(const Tensor& tensor) {
-  Totals totals;
-  double squares = 0;
+void ReadAsDoubles(const Tensor& tensor, absl::FunctionRef<void(std::span<const double>)> take) {
   std::array<double, 1024> block{};
   for (uint64_t first = 0; first < CountOf(tensor); first += block.size()) {
     const std::span<double> elements(block.data(), std::min(block.size(), CountOf(tensor) - first));
     ReadElements(tensor, first, elements);
+    take(elements);
+  }
+}
+
+Totals TotalsOf(const Tensor& tensor) {
+  Totals totals;
+  double squares = 0;
+  ReadAsDoubles(tensor, [&](std::span<const double> elements) {
     for (const double element : elements) {
       if (std::isfinite(element)) {
         squares += element * element;
@@ -82,7 +88,7 @@ Totals TotalsOf(const Tensor& tensor) {
         ++totals.non_finite_count;
       }
     }
-  }
+  });
   totals.norm = std::sqrt(squares);
   return totals;
 }

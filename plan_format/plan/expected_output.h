@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "plan_format/plan/plan.h"
 
@@ -42,6 +43,8 @@ std::vector<uint32_t> SamplePositions(uint64_t size, uint64_t count);
 ExpectedOutput Summarize(const Tensor& tensor, uint64_t sample_count);
 
 double ElementOf(const Tensor& tensor, uint64_t position);
+// Shows all the elements, some at a time, so that no tensor is copied whole.
+void ReadAsDoubles(const Tensor& tensor, absl::FunctionRef<void(std::span<const double>)> take);
 Totals TotalsOf(const Tensor& tensor);
 // Whether both are finite, both NaN or the same infinity.
 bool AreOfOneKind(double a, double b);

@@ -176,8 +176,9 @@ class FleetTest(unittest.TestCase):
     def stored_plan(self, model: Path) -> bytes:
         """The same as a server stores it, without its check inside."""
         self.true_plan(model)
-        (plan,) = model.with_suffix(".cache").glob("local/plans/*.kplan")
-        return plan.read_bytes()
+        files = [path.read_bytes() for path in model.with_suffix(".cache").glob("local/files/*")]
+        (plan,) = [file for file in files if file[4:8] == b"KPLN"]
+        return plan
 
     def assert_serves(self, name: str, model: Path) -> None:
         device = "new" + os.urandom(4).hex()

@@ -111,7 +111,7 @@ TEST_F(FaultTest, TheLocalSourceKeepsAndRepairsTheServersPlan) {
   };
   EXPECT_EQ(origin(), PlanOrigin::kCompiled);
   EXPECT_EQ(origin(), PlanOrigin::kLocalCache);
-  FlipLastByte(FilesUnder(CacheOf("b")).at(0));
+  FlipLastByte(FilesUnder(CacheOf("b") / "local/files").at(0));
   EXPECT_EQ(origin(), PlanOrigin::kCompiled);
 }
 

@@ -75,7 +75,7 @@ TEST_F(ProofTest, AFirstLoadWaitsForItsCheck) {
 
 TEST_F(ProofTest, AFileThatAServerCompilesIsProvenToo) {
   Boot();
-  const auto load = [](std::string_view, std::string_view check, std::string_view) {
+  const auto load = [](const PlanFile&, std::string_view check, std::string_view) {
     return check.empty() ? absl::OkStatus() : absl::DataLossError("output 0 is wrong");
   };
   EXPECT_ERROR(loader_->Load(request_, Freshness::kLatest, load), "output 0 is wrong");
@@ -115,7 +115,8 @@ TEST_F(ProofTest, AKeptPlanWithoutACheckBorrowsOneOrWaitsForTheServer) {
 
 TEST_F(ProofTest, APlanStoredBeforeKernelChecksRunsUntilTheServerIsReached) {
   Release(0);
-  Plan plan = BootAndLoad().plan.file.Decode().value();
+  const PlanFile file = BootAndLoad().plan.file;
+  Plan plan = file.Decode().value();
   plan.compiler_version = "2";
   StopServer();
   for (const PlanQuery& query : {query_, ConservativeQuery(query_)}) {

@@ -126,7 +126,7 @@ TEST_P(TuningTest, TheLaunchCostComesFirstThenTheStorageTheCutsAndTheirKernels) 
   EXPECT_ERROR(session_->GetTrial(cuts.key, cuts.configs), "one config");
   ASSERT_OK_AND_ASSIGN(const SharedBytes file, session_->GetTrial(cuts.key, {&cuts.configs[1], 1}));
   EXPECT_EQ(ReportSecondConfig(*session_, cuts), cuts.configs[1]);
-  EXPECT_EQ(Served(), Digest::Of(file));
+  EXPECT_EQ(Served(), Digest::Of(file.view()));
 
   std::set<std::string> keys;
   ASSERT_OK_AND_ASSIGN(const Plan plan, DecodePlan(file.view()));
@@ -201,7 +201,7 @@ TEST(LocalTuningTest, ExportedRecordsGiveTheTunedPlanElsewhere) {
   const ScratchFolder there;
   const PlanRequest request = RequestFor(SmallModel());
   ASSERT_OK(LocalSource::Open(there.path()).value()->GetPlan(request));
-  const std::unique_ptr<PlanSource> source = LocalSource::Open(here.path()).value();
+  const auto source = LocalSource::Open(here.path()).value();
   ASSERT_OK_AND_ASSIGN(const auto session, source->StartTuning(request));
   ReportSecondConfigs(*session);
 
@@ -211,7 +211,7 @@ TEST(LocalTuningTest, ExportedRecordsGiveTheTunedPlanElsewhere) {
 }
 
 TEST_F(ServiceTest, AServerImportsAndExportsWhatALocalCacheDoes) {
-  const std::unique_ptr<PlanSource> source = LocalSource::Open(CacheOf("local")).value();
+  const auto source = LocalSource::Open(CacheOf("local")).value();
   ASSERT_OK_AND_ASSIGN(const auto session, source->StartTuning(request_));
   ReportSecondConfigs(*session);
   ASSERT_OK_AND_ASSIGN(const std::string text, ExportRecords(CacheOf("local")));

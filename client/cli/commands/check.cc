@@ -11,6 +11,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/import/import.h"
 #include "compiler/tuning/request.h"
+#include "plan_format/plan/agreement.h"
 #include "plan_format/plan/verifier.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/half.h"
@@ -78,15 +79,6 @@ Table DescribeBlockers(const std::map<std::string, std::vector<std::string>>& ta
   return table;
 }
 
-// Infinities are left out: f16 holds them, and masks use them on purpose.
-float LargestFiniteMagnitude(const Tensor& tensor) {
-  float largest = 0;
-  for (const float value : tensor.As<float>()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return largest;
-}
-
 // The layers in which a value exceeds the largest half, in the order of their computation.
 absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   const PlanRequest request = job.Request({});
@@ -96,7 +88,8 @@ absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   std::map<std::string, double> largest;
   const auto observe = [&](const Node& node, const Tensor& value) {
     if (node.type != ValueType::kFloat) return;
-    const double magnitude = LargestFiniteMagnitude(value);
+    // That leaves out infinities, which f16 holds and masks use on purpose.
+    const double magnitude = MagnitudesOf(value).largest;
     if (magnitude <= kLargestHalf) return;
     const char* source = node.Is<op::Input>() ? "(an input)" : "(a constant)";
     const std::string layer = node.origin.empty() ? source : node.origin;
