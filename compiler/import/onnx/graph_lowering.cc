@@ -13,6 +13,8 @@ namespace kiln::onnx {
 namespace {
 
 constexpr int kMaxNesting = 64;
+// So many elements of a sequence take about the memory of a node, and count as one.
+constexpr int64_t kElementsPerNode = 64;
 // Every primitive that a node is lowered to keeps a copy of its name.
 constexpr size_t kLongestShownName = 200;
 
@@ -150,7 +152,7 @@ bool GraphLowering::CountNodes(int64_t count) {
 bool GraphLowering::CountInlinedBytes(uint64_t bytes) {
   inlined_bytes_ += bytes;
   if (const absl::Status size = CheckModelBytes(inlined_bytes_); !size.ok()) {
-    Fail(b_, Annotate(size, "with its functions, loops and sequences written out"));
+    Fail(b_, Annotate(size, "with its functions and loops written out"));
   }
   return b_.ok();
 }
@@ -196,7 +198,7 @@ Values GraphLowering::LowerNode(const NodeProto& node, const std::string& origin
 
   Values outputs = LowerOperator(node, origin, std::move(inputs), scope);
   for (const std::optional<Value>& output : outputs) {
-    if (output && output->elements) CountInlinedBytes(output->elements->size() * sizeof(NodeId));
+    if (output && output->elements) CountNodes(std::ssize(*output->elements) / kElementsPerNode);
   }
   return outputs;
 }

@@ -29,8 +29,6 @@ class Scope {
   void DefineRefused(const std::string& name);
   // They are decoded when first used, so the graph must outlive the scope.
   void DefineInitializers(const GraphProto& graph);
-  // Also frees each one's bytes once it is decoded, so that weights are not held twice.
-  void TakeInitializers(GraphProto& graph);
 
   // An unknown name is an error of the builder. The empty name has no value.
   std::optional<Value> Find(GraphBuilder& b, const std::string& name);
@@ -40,8 +38,8 @@ class Scope {
 
  private:
   struct Refused {};
-  using Binding = std::variant<std::optional<Value>, Refused, const TensorProto*, TensorProto*,
-                               const SparseTensorProto*>;
+  using Binding =
+      std::variant<std::optional<Value>, Refused, const TensorProto*, const SparseTensorProto*>;
 
   static absl::StatusOr<Value> AddInitializer(GraphBuilder& b, const Binding& binding);
 
