@@ -87,9 +87,13 @@ absl::StatusOr<Graph> ImportEntryPoint(const SharedBytes& model, const EntryPoin
 
 absl::StatusOr<std::vector<ModelInput>> ListModelInputs(std::string_view model) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
-  if (LooksLikeTflite(model)) return ListTfliteInputs(model);
-  if (LooksLikeOnnx(model)) return ListOnnxInputs(model);
-  return Foreign(model);
+  if (!LooksLikeTflite(model) && !LooksLikeOnnx(model)) return Foreign(model);
+  auto inputs = LooksLikeTflite(model) ? ListTfliteInputs(model) : ListOnnxInputs(model);
+  // A caller stops here, so this refusal has to name the other causes too.
+  if (absl::IsUnimplemented(inputs.status())) {
+    KILN_RETURN_IF_ERROR(ImportModel(SharedBytes(nullptr, model), {}).status());
+  }
+  return inputs;
 }
 
 absl::StatusOr<std::vector<ModelInput>> ListModelOutputs(std::string_view model) {

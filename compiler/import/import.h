@@ -13,8 +13,8 @@
 // Reads .tflite and .onnx files, told apart by their contents.
 namespace kiln {
 
-// Unsupported operators are one Unimplemented error that lists them all with their nodes, one
-// operator per line. A damaged or foreign file is InvalidArgument.
+// One error names every cause of a refusal: see Refusal. A damaged or foreign file is
+// InvalidArgument.
 // The graph's weights are views of the model's bytes.
 absl::StatusOr<Graph> ImportModel(const SharedBytes& model, const ImportOptions& options);
 // The same from a copy of them.

@@ -11,6 +11,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/import/import.h"
 #include "compiler/tuning/request.h"
+#include "plan_format/plan/agreement.h"
 #include "plan_format/plan/verifier.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/half.h"
@@ -61,30 +62,23 @@ Report DescribeVerdict(const NamedGpu& target, const absl::StatusOr<ReadyPlan>& 
          sizes + Report{{"compile_ms", ready.ok() ? ready->fetch_ms : 0}};
 }
 
-// A row for each line of each distinct refusal. A message of several lines is a heading and a list.
+// A row for each line of each distinct refusal. A line that ends in a colon heads the rest.
 Table DescribeBlockers(const std::map<std::string, std::vector<std::string>>& targets_by_refusal,
                        size_t target_count) {
   Table table;
   for (const auto& [refusal, targets] : targets_by_refusal) {
-    std::vector<std::string> lines = absl::StrSplit(refusal, '\n');
-    const std::string heading = lines.size() > 1 ? lines.front() + " " : "";
-    if (!heading.empty()) lines.erase(lines.begin());
-    for (const std::string& line : lines) {
+    std::string heading;
+    for (const std::string& line : std::vector<std::string>(absl::StrSplit(refusal, '\n'))) {
+      if (line.ends_with(':')) {
+        heading = line + " ";
+        continue;
+      }
       table.push_back(
           {{"profiles", targets.size() == target_count ? std::vector<std::string>{"all"} : targets},
            {"blocker", absl::StrCat(heading, absl::StripAsciiWhitespace(line))}});
     }
   }
   return table;
-}
-
-// Infinities are left out: f16 holds them, and masks use them on purpose.
-float LargestFiniteMagnitude(const Tensor& tensor) {
-  float largest = 0;
-  for (const float value : tensor.As<float>()) {
-    if (std::isfinite(value)) largest = std::max(largest, std::abs(value));
-  }
-  return largest;
 }
 
 // The layers in which a value exceeds the largest half, in the order of their computation.
@@ -96,7 +90,8 @@ absl::StatusOr<Table> FindHalfOverflows(const Job& job) {
   std::map<std::string, double> largest;
   const auto observe = [&](const Node& node, const Tensor& value) {
     if (node.type != ValueType::kFloat) return;
-    const double magnitude = LargestFiniteMagnitude(value);
+    // That leaves out infinities, which f16 holds and masks use on purpose.
+    const double magnitude = MagnitudesOf(value).largest;
     if (magnitude <= kLargestHalf) return;
     const char* source = node.Is<op::Input>() ? "(an input)" : "(a constant)";
     const std::string layer = node.origin.empty() ? source : node.origin;
