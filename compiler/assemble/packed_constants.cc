@@ -40,33 +40,37 @@ absl::Status PackConstant(const Slot& slot, const Node& node, const ByteSink& si
   if (const auto ready = FindReadyBytes(slot, node)) return sink(*ready);
   const int bits = slot.element_bits();
   const size_t codes_in_unit = 8 * SizeOf(slot.storage) / bits;
+  // Codes that are being padded, or are left over from a part that ended inside a unit.
   std::vector<uint32_t> pending;
   std::string bytes;
-  const auto write_whole_units = [&] {
-    const size_t count = pending.size() / codes_in_unit * codes_in_unit;
+  const auto write_whole_units = [&](std::span<const uint32_t> codes) {
+    const size_t count = codes.size() / codes_in_unit * codes_in_unit;
     bytes.resize(count * bits / 8);
-    PackCodes(std::span(pending).first(count), bits, reinterpret_cast<uint8_t*>(bytes.data()));
-    pending.erase(pending.begin(), pending.begin() + static_cast<int64_t>(count));
+    PackCodes(codes.first(count), bits, reinterpret_cast<uint8_t*>(bytes.data()));
+    pending = std::vector(codes.begin() + static_cast<int64_t>(count), codes.end());
     return sink(bytes);
   };
   absl::Status status;
   ForEachPart(node.shape, kElementsInPart, [&](const Selection& part) {
     Tensor tensor = ReadCodes(node, part);
-    const std::span<uint32_t> codes = tensor.As<uint32_t>();
+    std::span<uint32_t> codes = tensor.As<uint32_t>();
     ToStoredCodes(slot, node, codes);
     const bool ends_rows = part.back().back() + 1 == node.shape.back();
     const int64_t padding = ends_rows ? slot.extents.back() - node.shape.back() : 0;
-    const int64_t run = padding == 0 ? std::ssize(codes) : std::ssize(part.back());
-    for (auto row = codes.begin(); row != codes.end(); row += run) {
-      pending.insert(pending.end(), row, row + run);
-      pending.resize(pending.size() + padding);
+    if (padding > 0 || !pending.empty()) {
+      const int64_t width = std::ssize(part.back());
+      for (auto row = codes.begin(); row != codes.end(); row += width) {
+        pending.insert(pending.end(), row, row + width);
+        pending.resize(pending.size() + padding);
+      }
+      codes = pending;
     }
-    status = write_whole_units();
+    status = write_whole_units(codes);
     return status.ok();
   });
   if (!status.ok() || pending.empty()) return status;
   pending.resize(codes_in_unit);
-  return write_whole_units();
+  return write_whole_units(pending);
 }
 
 }  // namespace

@@ -123,8 +123,13 @@ void PackCodes(std::span<const uint32_t> codes, int bits, uint8_t* to) {
       std::fill_n(to, (codes.size() * kBits + 7) / 8, 0);
       for (size_t i = 0; i < codes.size(); ++i) to[i * kBits / 8] |= codes[i] << i * kBits % 8;
     } else {
-      for (size_t i = 0; i < codes.size(); ++i)
-        std::memcpy(to + i * kBits / 8, &codes[i], kBits / 8);
+      using Unit = std::conditional_t<kBits == 8, uint8_t,
+                                      std::conditional_t<kBits == 16, uint16_t, uint32_t>>;
+      uint8_t* next = to;
+      for (const Unit code : codes) {
+        std::memcpy(next, &code, sizeof(code));
+        next += sizeof(code);
+      }
     }
   });
 }

@@ -123,9 +123,11 @@ absl::StatusOr<WireMessage> EditMessage(std::string_view bytes, MessageKind kind
 bool WireField::Is(int wanted) const { return wire_type == kDelimited && number == wanted; }
 
 void WireMessage::AddNumber(uint64_t number) {
-  std::string bytes;
-  for (; number >= 0x80; number >>= 7) bytes += static_cast<char>(number | 0x80);
-  AddBytes(bytes + static_cast<char>(number));
+  std::array<char, 10> bytes{};
+  size_t count = 0;
+  for (; number >= 0x80; number >>= 7) bytes[count++] = static_cast<char>(number | 0x80);
+  bytes[count++] = static_cast<char>(number);
+  AddBytes({bytes.data(), count});
 }
 
 void WireMessage::AddBytes(std::string_view bytes) {
