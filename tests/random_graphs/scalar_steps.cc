@@ -108,7 +108,7 @@ void Comparison(Draft& d) {
   d.Keep({Binary(d.b, d.random.Among({kLess, kLessEqual, kEqual}), x.id, y.id)});
 }
 
-void Selection(Draft& d) {
+void Choice(Draft& d) {
   const Value x = d.Any();
   const ValueType type = d.b.type(x.id);
   const NodeId condition = d.Beside(x, kBool).id;
@@ -132,7 +132,7 @@ void Conversion(Draft& d) {
 std::vector<Step> ScalarSteps() {
   return {SmoothFunction,  SmoothFunction,  Arithmetic,    Arithmetic, Arithmetic,
           QuotientOrPower, JumpingFunction, IntArithmetic, Logic,      Comparison,
-          Selection,       Conversion,      WideArithmetic};
+          Choice,       Conversion,      WideArithmetic};
 }
 
 }  // namespace kiln

@@ -8,6 +8,7 @@
 #include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/testing.h"
 #include "compiler/import/onnx/wire_format.h"
+#include "compiler/passes/simplify.h"
 #include "plan_format/support/status_macros.h"
 #include "plan_format/support/status_matchers.h"
 
