@@ -224,8 +224,8 @@ TEST_F(BadModelTest, AnIndexPastTheTensorsIsRefused) {
   EXPECT_ERROR(ImportStatus(w.Apply("ABS", {7})), "it refers to tensor 7 of 1");
 }
 
-TEST_F(BadModelTest, RankSevenIsRefused) {
-  EXPECT_EQ(ImportStatus(w.Input(Shape(7, 1))).code(), absl::StatusCode::kResourceExhausted);
+TEST_F(BadModelTest, RankNineIsRefused) {
+  EXPECT_EQ(ImportStatus(w.Input(Shape(9, 1))).code(), absl::StatusCode::kResourceExhausted);
 }
 
 std::string SmallNetwork() {
