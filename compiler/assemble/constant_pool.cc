@@ -1,6 +1,6 @@
 #include "compiler/assemble/constant_pool.h"
 
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 
 namespace kiln {
 

@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/assemble/constant_pool.h"
 #include "compiler/assemble/image_planner.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 #include "compiler/partition/arena_planner.h"
 #include "plan_format/plan/verifier.h"
 
@@ -30,6 +30,7 @@ class Assembler {
     if (outline_.is_whole_model && partition_.verdicts) {
       plan_.checks = {regions_[*partition_.verdicts], partition_.graph.checks()->messages};
     }
+    if (outline_.is_whole_model) DefineDimensions();
     for (Step& step : outline_.steps) AddOperation(step);
 
     const uint64_t limit = plan_.target.limits.buffer_bytes;
@@ -129,6 +130,19 @@ class Assembler {
             .layout = exposed.form.layout,
             .object = exposed.form.object,
             .high_words = has_high_words ? regions_[high_words->second] : Region()};
+  }
+
+  // The last ports hold lengths, and are no inputs or outputs to the caller.
+  void DefineDimensions() {
+    const GraphDimensions& dimensions = partition_.graph.dimensions();
+    for (const auto& [name, bound, is_input, port] : dimensions.list) {
+      const Region length = (is_input ? plan_.inputs : plan_.outputs)[port].region;
+      plan_.dimensions.push_back({name, static_cast<uint32_t>(bound), length, is_input});
+    }
+    plan_.inputs.resize(plan_.inputs.size() - dimensions.CountPorts(/*of_inputs=*/true));
+    plan_.outputs.resize(plan_.outputs.size() - dimensions.CountPorts(/*of_inputs=*/false));
+    for (const auto& [port, axes] : dimensions.inputs) plan_.inputs[port].bounded_axes = axes;
+    for (const auto& [port, axes] : dimensions.outputs) plan_.outputs[port].bounded_axes = axes;
   }
 
   void AddOperation(Step& step) {

@@ -235,6 +235,7 @@ Formula GlslFloatFormula(ScalarOp op) {
     case kErf: return {"error_function($0)", false, &kErrorFunction};
     case kRoundToHalf: return {"nearest_half($0)", false, &kNearestHalf};
     case kPow: return {"power($0, $1)", false, &kPower};
+    case kFloatBits: return {"floatBitsToInt($0)"};
     case kIsNan: return {"(floatBitsToUint($0) & 0x7fffffffu) > 0x7f800000u ? 1 : 0"};
     case kToInt: return {"saturate_to_int($0)", false, &kSaturate};
     case kSub: return {"$0 - opaque($1)", true};

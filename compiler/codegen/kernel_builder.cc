@@ -146,6 +146,22 @@ Index KernelBuilder::ToIndex(const Expr& value) {
   return Index::Variable(value.text, kLeastInt, kGreatestInt);
 }
 
+Expr KernelBuilder::FromIndex(const Index& index) { return Let(ValueType::kInt, 1, Print(index)); }
+
+Condition KernelBuilder::ToCondition(const Expr& value) {
+  return Condition::Less(0, ToIndex(value));
+}
+
+PrivateArray KernelBuilder::Private(ValueType type, int64_t count) {
+  PrivateArray array = {NewName("a"), type};
+  Line(absl::StrCat(dialect_.TypeName(type, 1), " ", array.name, "[", count, "];"));
+  return array;
+}
+
+Expr KernelBuilder::At(const PrivateArray& array, const Index& position) {
+  return {absl::StrCat(array.name, "[", Print(position), "]"), array.type};
+}
+
 Expr KernelBuilder::Variable(const Expr& initial, int lanes) {
   return Let(initial.type, lanes, Print(initial, lanes));
 }
@@ -179,6 +195,16 @@ Expr KernelBuilder::Remember(uint64_t key, absl::FunctionRef<Expr()> compute) {
 }
 
 void KernelBuilder::For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll) {
+  Count(count, "", body, unroll);
+}
+
+void KernelBuilder::While(const Expr& goes_on, int64_t count,
+                          absl::FunctionRef<void(const Index&)> body) {
+  Count(count, absl::StrCat(" && ", goes_on.text, " != 0"), body, 1);
+}
+
+void KernelBuilder::Count(int64_t count, const std::string& condition,
+                          absl::FunctionRef<void(const Index&)> body, int64_t unroll) {
   if (count == 1) body(0);
   if (count <= 1) return;
   if (!style_.unrolls) unroll = 1;
@@ -188,7 +214,7 @@ void KernelBuilder::For(int64_t count, absl::FunctionRef<void(const Index&)> bod
   const double outer_repeats = repeats_;
   loop_iterations_ += repeats_ * static_cast<double>(count + 1);
   repeats_ *= static_cast<double>(count);
-  Block(absl::Substitute("for (int $0 = 0; $0 < $1; ++$0)", counter, count),
+  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, count, condition),
         [&] { body(Index::Variable(counter, 0, count - 1)); });
   repeats_ = outer_repeats;
 }

@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 
 namespace kiln {
 
@@ -39,6 +39,12 @@ struct SharedArray {
   int64_t offset = 0;
 };
 
+// Scalars that each thread has for itself.
+struct PrivateArray {
+  std::string name;
+  ValueType type = ValueType::kFloat;
+};
+
 // Writes one kernel, statement by statement, in either dialect. Every call may add statements, so
 // no two belong in the arguments of one function: their order would depend on the host's compiler.
 class KernelBuilder {
@@ -58,6 +64,9 @@ class KernelBuilder {
   static Expr Lane(const Expr& vector, int lane);
   // An int scalar, which may have any value.
   static Index ToIndex(const Expr& value);
+  Expr FromIndex(const Index& index);
+  // A bool scalar.
+  static Condition ToCondition(const Expr& value);
 
   // A value that Assign and MultiplyAdd may change.
   Expr Variable(const Expr& initial, int lanes);
@@ -67,11 +76,18 @@ class KernelBuilder {
   Expr ToHalves(const Expr& value);
   void AddHalves(const Expr& variable, const Expr& halves);
 
+  // Its elements are variables, which start as anything.
+  PrivateArray Private(ValueType type, int64_t count);
+  Expr At(const PrivateArray& array, const Index& position);
+
   // The result of an earlier call with this key if it is still in scope, or else of `compute`.
   Expr Remember(uint64_t key, absl::FunctionRef<Expr()> compute);
 
   // Counts from 0. `unroll` is a hint; 0 leaves it to the driver.
   void For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll = 0);
+  // As For, but ends early once the bool variable is false. If the body holds barriers, the whole
+  // group must agree on it.
+  void While(const Expr& goes_on, int64_t count, absl::FunctionRef<void(const Index&)> body);
   void If(const Condition& condition, absl::FunctionRef<void()> body);
   // For a condition on which the whole group agrees. Only this body may hold barriers.
   void IfGroup(const Condition& condition, absl::FunctionRef<void()> body);
@@ -117,6 +133,8 @@ class KernelBuilder {
   std::vector<std::string> Print(const Condition& condition);
   std::string Print(const SharedArray& array, const Index& position);
 
+  void Count(int64_t count, const std::string& condition,
+             absl::FunctionRef<void(const Index&)> body, int64_t unroll);
   void Block(const std::string& header, absl::FunctionRef<void()> body);
   std::string NewName(const char* prefix);
 

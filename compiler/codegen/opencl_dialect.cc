@@ -39,6 +39,7 @@ Formula FloatFormula(ScalarOp op) {
     case kErf: return {"erf($0)", true};
     case kRoundToHalf: return {kRoundToHalfText};
     case kIsNan: return {"isnan($0)"};
+    case kFloatBits: return {"as_int($0)"};
     case kToInt: return {"isnan($0) ? 0 : convert_int_sat($0)"};
     case kRem: return {"fmod($0, $1)"};
     case kMin: return {"select($0, $1, ($1 < $0) | ($1 != $1))", true};

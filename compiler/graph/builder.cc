@@ -1,6 +1,6 @@
 // The builder's errors, sources, folding and Finish. Views are in builder_views.cc, the
-// primitives that compute in builder_compute.cc, weights in builder_packed.cc, and checks
-// in builder_checks.cc.
+// primitives that compute in builder_compute.cc, weights in builder_packed.cc, sizes in
+// builder_sizes.cc, and checks in builder_checks.cc.
 #include "compiler/graph/builder.h"
 
 #include <algorithm>
@@ -69,9 +69,7 @@ const Tensor* GraphBuilder::ConstantValue(NodeId id) const {
 }
 
 Ints GraphBuilder::ConstantInts(NodeId id, const std::string& what) {
-  if (!IsConstant(id)) {
-    Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
-  }
+  if (!IsConstant(id)) RefuseUnknown(what);
   const NodeId converted = Map(ScalarOp::kToDouble, {id});
   if (!ok()) return {};
   Ints values;
@@ -82,9 +80,7 @@ Ints GraphBuilder::ConstantInts(NodeId id, const std::string& what) {
 }
 
 std::vector<float> GraphBuilder::ConstantFloats(NodeId id, const std::string& what) {
-  if (!IsConstant(id)) {
-    Fail(what + " must be known when compiling", absl::StatusCode::kUnimplemented);
-  }
+  if (!IsConstant(id)) RefuseUnknown(what);
   const NodeId converted = Unpacked(Map(ScalarOp::kToFloat, {id}));
   if (!ok()) return {};
   const auto values = ConstantValue(converted)->As<float>();
@@ -116,7 +112,10 @@ void GraphBuilder::Output(std::string name, DataType type, NodeId value) {
     Fail(absl::StrCat("output '", name, "' is declared ", Name(type), " but its values are ",
                       Name(node(value).type)));
   }
-  Output({std::move(name), type, value});
+  if (IsBounded(value)) {
+    graph_.dimensions_.outputs[graph_.outputs_.size()] = ExposeSizes(name, sizes(value));
+  }
+  Output({std::move(name), type, AtBounds(value)});
 }
 
 void GraphBuilder::Output(Port port) {
@@ -135,6 +134,8 @@ void GraphBuilder::UpdateState(NodeId state, NodeId next) {
   const auto update = std::ranges::lower_bound(graph_.states_, state, {}, &StateUpdate::current);
   if (update == graph_.states_.end() || update->current != state) {
     Fail("only a state can be updated");
+  } else if (IsBounded(next)) {
+    RefuseUnknown("the shape of a state");
   } else if (type(state) != type(next) || shape(state) != shape(next)) {
     Fail(absl::StrCat("a state of ", Name(type(state)), ToString(shape(state)), " cannot become ",
                       Name(type(next)), ToString(shape(next))));
@@ -227,6 +228,8 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   if (const auto* reduce = node.As<op::Reduce>()) return Reduce(reduce->op, x, reduce->axes);
   if (const auto* pool = node.As<op::Pool>()) return Pool(pool->op, x, pool->window);
   if (const auto* scan = node.As<op::Scan>()) return Scan(scan->op, x, scan->axis);
+  if (const auto* search = node.As<op::Search>()) return Search(x, y, search->is_exact);
+  if (node.Is<op::Suppress>()) return Suppress(std::move(operands), node.shape.back());
   return node.Is<op::MatMul>() ? MatMul(x, y) : Reshape(x, node.shape);
 }
 
@@ -243,7 +246,10 @@ NodeId GraphBuilder::Emit(Node node) {
   }
   if (!Check(CheckShape(node.shape, kMaxRank, most))) return kPlaceholder;
   if (ElementCount(node.shape) == 0) return Append(ZerosNode(node.type, node.shape));
-  return folds ? Fold(node) : Append(std::move(node));
+  if (folds) return Fold(node);
+  const bool computes_sizes = tracker_.Reaches(graph_, node);
+  const NodeId id = Append(std::move(node));
+  return computes_sizes ? FoldSizes(id) : id;
 }
 
 bool GraphBuilder::ShouldFold(const Node& node) const {
@@ -303,6 +309,7 @@ NodeId GraphBuilder::Append(Node node) {
     Fail(absl::StrCat("the graph is over the limit of ", kMaxNodes, " nodes"),
          absl::StatusCode::kResourceExhausted);
   }
+  if (AnyIsBounded(node.operands)) RefuseUnknown("the shape of each operand");
   if (!ok()) return kPlaceholder;
   if (node.origin.empty()) node.origin = origin_;
   graph_.nodes_.push_back(std::move(node));
@@ -357,6 +364,7 @@ void GraphBuilder::DropUnneededNodes() {
 
 absl::StatusOr<Graph> GraphBuilder::Finish() && {
   if (!ok()) return status_;
+  AddLengthOutputs();
   FreezeUnchangingStates();
   GatherChecks();
   if (!ok()) return status_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <optional>
 #include <string>
 #include <utility>
@@ -8,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
+#include "compiler/graph/sizes.h"
 #include "plan_format/support/shared_bytes.h"
 
 namespace kiln {
@@ -24,6 +26,12 @@ namespace kiln {
 //
 // Weights are never copied. They stay packed through views, casts to float and dequantisation, and
 // most else that is folded from them becomes a Recipe.
+//
+// A value is bounded if some of its axes have a live size that is known only when running. Its
+// shape holds the bounds, and the elements past a live size may be anything. The primitives follow
+// sizes and keep dead elements out of live results, as graph/bounded.h does it, so the finished
+// graph has only static shapes. A lowering that reads a bounded value's shape, and not its sizes,
+// is wrong; the importers list those that are right.
 class GraphBuilder {
  public:
   GraphBuilder() : GraphBuilder(SharedBytes()) {}
@@ -62,7 +70,39 @@ class GraphBuilder {
   Ints ConstantInts(NodeId id, const std::string& what);
   std::vector<float> ConstantFloats(NodeId id, const std::string& what);
 
+  bool IsBounded(NodeId id) const { return live_sizes_.contains(id); }
+  // Like shape and extent, but live.
+  Sizes sizes(NodeId id) const;
+  Size size(NodeId id, int64_t axis);
+  // The same elements, all taken as live.
+  NodeId AtBounds(NodeId x) const;
+  // The same elements in the same places, cropped or padded to the ShapeFor other sizes.
+  NodeId WithSizes(NodeId x, const Sizes& sizes);
+  NodeId WithSize(NodeId x, int64_t axis, const Size& size);
+  // With `fill` in the elements that are dead along those axes.
+  NodeId Masked(NodeId x, const Ints& axes, double fill);
+  // An Unimplemented error saying that `what` must be known when compiling.
+  NodeId RefuseUnknown(const std::string& what);
+
+  // The elements of a small tensor, as SizeTracker::Of gives them.
+  std::optional<Sizes> TrackedSizes(NodeId id);
+  // The same, or else as ConstantInts.
+  Sizes SizesOf(NodeId id, const std::string& what);
+  // An int scalar, and an int vector.
+  NodeId ValueOf(const Size& size);
+  NodeId ValuesOf(const Sizes& sizes);
+  // What a Map of two ints gives.
+  Size Compute(ScalarOp op, const Size& x, const Size& y);
+  // These fail a run in which it does not hold, or now if it never does. The second requires equal
+  // sizes, and gives the one that is better known.
+  void RequireAtMost(const Size& x, const Size& y, const std::string& message);
+  Size Agree(const Size& x, const Size& y);
+
   NodeId Input(std::string name, DataType type, Shape shape);
+  // A length from 1 to `bound` that the caller sets. No other input may follow.
+  Size AddDimension(const std::string& name, int64_t bound);
+  // The input of that number as a bounded value. Each size is its extent or a dimension.
+  NodeId BoundInput(size_t input, const Sizes& sizes);
   void Output(std::string name, DataType type, NodeId value);
   // For Simplify, which keeps a port's type while it narrows the values.
   NodeId Input(std::string name, DataType type, ValueType narrowed, Shape shape);
@@ -80,6 +120,8 @@ class GraphBuilder {
   void Conditionally(NodeId condition, absl::FunctionRef<void()> build);
   // For a pass, in place of FailRunIf.
   void AdoptChecks(GraphChecks checks);
+  // For a pass that keeps all ports.
+  void AdoptDimensions(GraphDimensions dimensions) { graph_.dimensions_ = std::move(dimensions); }
 
   // Of any DataType. A uint64 of 2^63 or more is an error. A type with a narrow Encoding is
   // packed.
@@ -123,9 +165,13 @@ class GraphBuilder {
   NodeId Reduce(ScalarOp op, NodeId x, Ints axes);
   NodeId Pool(ScalarOp op, NodeId x, Window window);
   NodeId Scan(ScalarOp op, NodeId x, int64_t axis);
+  // See op::Search. The queries may lack leading axes.
+  NodeId Search(NodeId sorted, NodeId queries, bool is_exact = false);
+  // See op::Suppress.
+  NodeId Suppress(std::vector<NodeId> operands, int64_t most_picks);
 
-  // What `node` of another graph computes, on other operands. Only Reshape and Slice use the node's
-  // shape. Not for inputs and states.
+  // What `node` of another graph computes, on other operands. Only Reshape, Slice and Suppress use
+  // the node's shape. Not for inputs and states.
   NodeId Copy(const Node& node, std::vector<NodeId> operands);
   // As Copy, but without checks or allocation: the node's operands are already nodes of this
   // builder, with the types and shapes that they had. It keeps its origin.
@@ -167,6 +213,14 @@ class GraphBuilder {
   // A node without an origin gets the current one.
   NodeId Append(Node node);
 
+  bool AnyIsBounded(const std::vector<NodeId>& ids) const;
+  // The constant that a node's tracked sizes come to, or else the node.
+  NodeId FoldSizes(NodeId id);
+  NodeId ValueOf(const Index::Atom& atom);
+  // Adds the dimensions that are new.
+  std::vector<BoundedAxis> ExposeSizes(const std::string& port, const Sizes& sizes);
+  void AddLengthOutputs();
+
   // An int vector of one element: whether any element of the bool is true.
   NodeId Any(NodeId condition);
   void FreezeUnchangingStates();
@@ -184,6 +238,11 @@ class GraphBuilder {
   std::vector<NodeId> verdicts_;
   std::vector<std::string> messages_;
   std::optional<NodeId> guard_;
+  // By bounded value.
+  std::map<NodeId, Sizes> live_sizes_;
+  // One for each of the graph's dimensions.
+  Sizes dimension_sizes_;
+  SizeTracker tracker_;
   absl::Status status_;
   std::string origin_;
 };

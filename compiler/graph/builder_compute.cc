@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/graph/bounded.h"
 #include "compiler/graph/builder.h"
 #include "compiler/graph/limits.h"
 
@@ -67,6 +68,7 @@ void GraphBuilder::Promote(std::vector<NodeId>& operands) {
 }
 
 NodeId GraphBuilder::Map(ScalarOp op, std::vector<NodeId> operands) {
+  if (AnyIsBounded(operands)) return bounded::Map(*this, op, std::move(operands));
   Promote(operands);
   if (!ok()) return kPlaceholder;
   std::vector<ValueType> types;
@@ -120,6 +122,7 @@ NodeId GraphBuilder::Conv(NodeId x, NodeId weights, Window window, int64_t group
   Check(CheckFloat("a convolution", type(x)));
   Check(CheckFloat("a convolution", type(weights)));
   if (!Check(CheckImage(input))) return kPlaceholder;
+  if (IsBounded(x)) return bounded::Conv(*this, x, weights, window, groups);
   if (filter.size() != input.size() || groups < 1 || input.back() % groups != 0 ||
       filter.back() % groups != 0 || filter[filter.size() - 2] != input.back() / groups) {
     return Fail(absl::StrCat("weights ", ToString(filter), " in ", groups,
@@ -141,6 +144,7 @@ NodeId GraphBuilder::Conv(NodeId x, NodeId weights, Window window, int64_t group
 NodeId GraphBuilder::MatMul(NodeId a, NodeId b) {
   Check(CheckFloat("a matrix product", type(a)));
   Check(CheckFloat("a matrix product", type(b)));
+  if (AnyIsBounded({a, b})) return bounded::MatMul(*this, a, b);
   const bool left_is_vector = rank(a) == 1;
   const bool right_is_vector = rank(b) == 1;
   if (rank(a) == 0 || rank(b) == 0 || extent(a, -1) != extent(b, right_is_vector ? -1 : -2)) {
@@ -168,6 +172,7 @@ NodeId GraphBuilder::Reduce(ScalarOp op, NodeId x, Ints axes) {
   Check(CheckCombiner("a reduction", op, type(x), {kAdd, kMul, kMin, kMax}));
   for (int64_t& axis : axes) axis = Axis(axis, rank(x));
   if (!ok()) return kPlaceholder;
+  if (IsBounded(x)) return bounded::Reduce(*this, op, x, axes);
   Shape result = shape(x);
   Ints reduced;
   int64_t depth = 1;
@@ -186,6 +191,7 @@ NodeId GraphBuilder::Pool(ScalarOp op, NodeId x, Window window) {
   Check(CheckFloat("pooling", type(x)));
   Check(CheckCombiner("pooling", op, type(x), {ScalarOp::kAdd, ScalarOp::kMax}));
   if (!Check(CheckImage(input))) return kPlaceholder;
+  if (IsBounded(x)) return bounded::Pool(*this, op, x, window);
   Shape result = SlideWindow(input, window, input.back());
   if (!ok()) return kPlaceholder;
   if (ElementCount(input) == 0) return Filled(Identity(op, type(x)), type(x), std::move(result));
@@ -196,8 +202,42 @@ NodeId GraphBuilder::Scan(ScalarOp op, NodeId x, int64_t axis) {
   Check(CheckCombiner("a scan", op, type(x), {ScalarOp::kAdd, ScalarOp::kMul}));
   const int index = Axis(axis, rank(x));
   if (!ok()) return kPlaceholder;
+  // Dead elements come after all the live ones.
+  if (IsBounded(x)) return WithSizes(Scan(op, AtBounds(x), axis), sizes(x));
   if (node(x).shape[index] == 1) return x;
   return Emit({op::Scan{op, index}, {x}, type(x), shape(x)});
+}
+
+NodeId GraphBuilder::Search(NodeId sorted, NodeId queries, bool is_exact) {
+  queries = RaiseRank(queries, rank(sorted));
+  if (type(sorted) != ValueType::kInt || type(queries) != ValueType::kInt || rank(sorted) == 0 ||
+      rank(queries) != rank(sorted)) {
+    return Fail("a search needs rows of ints");
+  }
+  Shape rows = shape(sorted);
+  const int64_t length = std::exchange(rows.back(), 1);
+  Shape result = Broadcast(rows, shape(queries));
+  if (length == 0) return Filled(is_exact ? kNotFound : 0, ValueType::kInt, std::move(result));
+  return Emit({op::Search{is_exact}, {sorted, queries}, ValueType::kInt, std::move(result)});
+}
+
+NodeId GraphBuilder::Suppress(std::vector<NodeId> operands, int64_t most_picks) {
+  for (size_t i = 0; i < operands.size(); ++i) {
+    Check(CheckFloat("suppression", type(operands[i])));
+    if (i > 1) operands[i] = Reshape(operands[i], {});
+  }
+  const Shape scores = shape(operands[1]);
+  if (scores.size() != 3 || shape(operands[0]) != Shape{scores[0], scores[2], 4}) {
+    return Fail(absl::StrCat("boxes ", ToString(shape(operands[0])), " do not suit the scores ",
+                             ToString(scores)));
+  }
+  if (scores[2] > kMaxSuppressedBoxes) {
+    return Fail(absl::StrCat(scores[2], " boxes are over the limit of ", kMaxSuppressedBoxes),
+                absl::StatusCode::kResourceExhausted);
+  }
+  Shape result = {scores[0], scores[1], most_picks};
+  if (scores[2] == 0) return Filled(-1, ValueType::kInt, std::move(result));
+  return Emit({op::Suppress{}, std::move(operands), ValueType::kInt, std::move(result)});
 }
 
 }  // namespace kiln

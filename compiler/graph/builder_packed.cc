@@ -169,7 +169,8 @@ std::optional<NodeId> GraphBuilder::FoldWeights(const Node& node) {
   } else if (const std::optional<NodeId> moved = MoveQuantized(*this, node)) {
     return moved;
   }
-  if (node.Is<op::Conv, op::MatMul, op::Pool, op::Scan>()) return std::nullopt;
+  if (node.Is<op::Conv, op::MatMul, op::Pool, op::Scan, op::Search, op::Suppress>())
+    return std::nullopt;
   Node constant = AsConstant(graph_, node);
   if (node.type != ValueType::kFloat && !IsPacked(constant)) return std::nullopt;
   if (!node.Is<op::Reduce>()) return AppendWeights(std::move(constant));

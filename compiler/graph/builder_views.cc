@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "compiler/graph/bounded.h"
 #include "compiler/graph/builder.h"
 #include "compiler/graph/limits.h"
 
@@ -32,6 +33,7 @@ NodeId GraphBuilder::RaiseRank(NodeId x, int new_rank) {
 }
 
 NodeId GraphBuilder::Reshape(NodeId x, Shape shape) {
+  if (IsBounded(x)) return bounded::Reshape(*this, x, std::move(shape));
   const int64_t elements = ElementCount(node(x).shape);
   Shape result = shape;
   const auto inferred = std::ranges::find(result, -1);
@@ -48,6 +50,7 @@ NodeId GraphBuilder::Reshape(NodeId x, Shape shape) {
 }
 
 NodeId GraphBuilder::Transpose(NodeId x, Ints permutation) {
+  if (IsBounded(x)) return bounded::Transpose(*this, x, permutation);
   for (int64_t& axis : permutation) axis = Axis(axis, rank(x));
   Ints sorted = permutation;
   std::ranges::sort(sorted);
@@ -68,6 +71,8 @@ NodeId GraphBuilder::Slice(NodeId x, Ints start, Ints step, Shape shape, double 
     Fail(absl::StrCat("a slice of ", ToString(source), " needs a start, step and extent per axis"));
   }
   if (!Check(CheckShape(shape, kMaxRank, MaxElementsOfView(x)))) return kPlaceholder;
+  if (IsBounded(x))
+    return bounded::Slice(*this, x, {std::move(start), std::move(step), fill}, shape);
   if (ElementCount(shape) == 0) return Emit({op::Slice{}, {x}, type(x), std::move(shape)});
   if (ElementCount(source) == 0) return Filled(fill, type(x), std::move(shape));
 
@@ -90,6 +95,7 @@ NodeId GraphBuilder::Slice(NodeId x, Ints start, Ints step, Shape shape, double 
 
 NodeId GraphBuilder::Concat(std::vector<NodeId> parts, int64_t axis) {
   if (parts.empty()) return Fail("there is nothing to concatenate");
+  if (AnyIsBounded(parts)) return bounded::Concat(*this, std::move(parts), axis);
   Promote(parts);
   const NodeId first = parts.front();
   const int index = Axis(axis, rank(first));
@@ -112,6 +118,7 @@ NodeId GraphBuilder::Concat(std::vector<NodeId> parts, int64_t axis) {
 }
 
 NodeId GraphBuilder::Gather(NodeId data, NodeId indices, int64_t axis) {
+  if (AnyIsBounded({data, indices})) return bounded::Gather(*this, data, indices, axis);
   const int index = Axis(axis, rank(data));
   if (type(indices) == ValueType::kLong) indices = Map(ScalarOp::kToInt, {indices});
   if (type(indices) != ValueType::kInt) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdint>
 #include <span>
@@ -49,6 +51,37 @@ using Wrapping = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
 // An op that takes floats and gives one. `y` counts only if it has two operands.
 double RealFunction(ScalarOp op, double x, double y);
 
+// The binary search of an op::Search, for one query.
+class SearchProgress {
+ public:
+  SearchProgress(int64_t length, int32_t query)
+      : length_(length),
+        query_(query),
+        step_(static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(length)))) {}
+
+  bool is_done() const { return step_ == 0; }
+  // The position whose value See takes.
+  int64_t next() const { return std::min(count_ + step_, length_) - 1; }
+  void See(int32_t value) {
+    if (value <= query_) {
+      count_ = next() + 1;
+      is_found_ = value == query_;
+    }
+    step_ /= 2;
+  }
+  int32_t ResultOf(const op::Search& search) const {
+    if (!search.is_exact) return static_cast<int32_t>(count_);
+    return is_found_ ? static_cast<int32_t>(count_ - 1) : kNotFound;
+  }
+
+ private:
+  int64_t length_;
+  int32_t query_;
+  int64_t step_;
+  int64_t count_ = 0;
+  bool is_found_ = false;
+};
+
 using Arguments = std::span<const Argument>;
 
 void Evaluate(const op::Map& map, Arguments arguments, Tensor& result);
@@ -65,5 +98,8 @@ void Evaluate(const op::MatMul& matmul, Arguments arguments, Tensor& result);
 void Evaluate(const op::Reduce& reduce, Arguments arguments, Tensor& result);
 void Evaluate(const op::Pool& pool, Arguments arguments, Tensor& result);
 void Evaluate(const op::Scan& scan, Arguments arguments, Tensor& result);
+
+void Evaluate(const op::Search& search, Arguments arguments, Tensor& result);
+void Evaluate(const op::Suppress& suppress, Arguments arguments, Tensor& result);
 
 }  // namespace kiln

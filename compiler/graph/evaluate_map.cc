@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstdlib>
 
@@ -75,6 +76,7 @@ void MapReals(ScalarOp op, const RowMapper<T>& map) {
     case kAbs: return map.Apply([](T x, T) { return std::abs(x); });
     case kDiv: return map.Apply([](T x, T y) { return x / y; });
     case kIsNan: return map.Test([](T x, T) { return std::isnan(x); });
+    case kFloatBits: return map.template Apply<int32_t>([](float x, T) { return std::bit_cast<int32_t>(x); });
     case kToInt: return map.template Apply<int32_t>([](T x, T) { return SaturateToInt(x); });
     case kToLong: return map.template Apply<int64_t>([](T x, T) { return SaturateToLong(x); });
     default: return map.Apply([op](T x, T y) { return RealFunction(op, x, y); });

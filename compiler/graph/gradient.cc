@@ -67,6 +67,10 @@ class Backward {
   // The operands are the form in which weights are stored, so the way back ends here.
   void operator()(const op::Dequantize& /*dequantize*/) const {}
 
+  // Positions have no gradient.
+  void operator()(const op::Search& /*search*/) const {}
+  void operator()(const op::Suppress& /*suppress*/) const {}
+
   // The same view of the elements' numbers says where each came from.
   template <typename View>
   void operator()(const View& view) const {

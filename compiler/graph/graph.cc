@@ -1,6 +1,7 @@
 #include "compiler/graph/graph.h"
 
 #include <array>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -44,6 +45,8 @@ std::string Describe(const op::Pool& pool) {
 std::string Describe(const op::Scan& scan) {
   return absl::StrCat("scan ", Name(scan.op), " axis=", scan.axis);
 }
+std::string Describe(const op::Search& search) { return search.is_exact ? "find" : "search"; }
+std::string Describe(const op::Suppress& /*suppress*/) { return "suppress"; }
 
 std::string Describe(const Node& node) {
   std::string text =
@@ -102,6 +105,10 @@ int64_t TermsOf(const Graph& graph, const Node& node) {
   if (const auto* pool = node.As<op::Pool>()) return ElementCount(pool->window.size);
   if (const auto* scan = node.As<op::Scan>()) return node.shape[scan->axis];
   if (node.Is<op::MatMul>()) return graph[node.operands[0]].shape.back();
+  if (node.Is<op::Suppress>()) return graph[node.operands[1]].shape.back();
+  if (node.Is<op::Search>()) {
+    return std::bit_width(static_cast<uint64_t>(graph[node.operands[0]].shape.back()));
+  }
   if (!node.Is<op::Conv, op::Reduce>()) return 1;
   return ElementCount(graph[node.operands.back()].shape) /
          (node.Is<op::Conv>() ? node.shape.back() : ElementCount(node.shape));

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -10,6 +13,7 @@
 
 #include "compiler/graph/packed_tensor.h"
 #include "compiler/graph/scalar_op.h"
+#include "plan_format/plan/plan.h"
 #include "plan_format/plan/tensor.h"
 
 // A model as a few primitives over static shapes of any rank. Only GraphBuilder makes graphs, so
@@ -114,11 +118,34 @@ struct Scan {
   int axis;
 };
 
+// Operands: ints [batch..., N] that ascend along the last axis, and int queries [batch..., M], of
+// equal rank; a batch extent of 1 broadcasts. The result is [batch..., M]: how many of the N are
+// not above the query. SearchProgress defines it for ints that do not ascend.
+struct Search {
+  // If so, the result is the last position that holds the query, or kNotFound.
+  bool is_exact = false;
+};
+
+// Non-maximum suppression. Operands: boxes [images, N, 4] as their low and high corners, scores
+// [images, classes, N], and one or two scalars: a threshold and a decay. The result is ints
+// [images, classes, K]: the boxes in the order in which they are picked, and then -1.
+//
+// Each pick is the first candidate with the highest score. A box is a candidate while its score is
+// above kNoCandidate, until it is picked or its overlap with a pick is above the threshold. Each
+// pick multiplies the scores by exp(decay * overlap^2). An overlap is the intersection over the
+// union, or 0 unless both areas are positive.
+struct Suppress {};
+
 }  // namespace op
 
-using Primitive = std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape,
-                               op::Transpose, op::Slice, op::Concat, op::Gather, op::Conv,
-                               op::MatMul, op::Reduce, op::Pool, op::Scan, op::Dequantize>;
+// It stays negative when a position is added.
+inline constexpr int32_t kNotFound = -(1 << 30);
+inline constexpr float kNoCandidate = std::numeric_limits<float>::lowest();
+
+using Primitive =
+    std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape, op::Transpose, op::Slice,
+                 op::Concat, op::Gather, op::Conv, op::MatMul, op::Reduce, op::Pool, op::Scan,
+                 op::Search, op::Suppress, op::Dequantize>;
 
 struct Node {
   Primitive primitive;
@@ -169,6 +196,26 @@ struct GraphChecks {
   std::vector<std::string> messages;
 };
 
+// The axes of ports on which only the first so many elements are live. Each length is an int32
+// scalar in a port of its own. Those follow the caller's ports.
+struct GraphDimensions {
+  struct Entry {
+    std::string name;
+    int64_t bound = 0;
+    bool is_input = false;
+    // Among the inputs or the outputs.
+    size_t port = 0;
+  };
+
+  std::vector<Entry> list;
+  // By the number of a port that has any.
+  std::map<size_t, std::vector<BoundedAxis>> inputs, outputs;
+
+  size_t CountPorts(bool of_inputs) const {
+    return std::ranges::count(list, of_inputs, &Entry::is_input);
+  }
+};
+
 // After a run, the op::State node `current` takes the value of `next`.
 struct StateUpdate {
   NodeId current;
@@ -186,6 +233,7 @@ class Graph {
   const std::vector<Port>& outputs() const { return outputs_; }
   const std::vector<StateUpdate>& states() const { return states_; }
   const std::optional<GraphChecks>& checks() const { return checks_; }
+  const GraphDimensions& dimensions() const { return dimensions_; }
   // The nodes whose values leave a run: outputs, next states and the checks' verdicts.
   std::vector<NodeId> Results() const;
 
@@ -200,6 +248,7 @@ class Graph {
   std::vector<Port> outputs_;
   std::vector<StateUpdate> states_;
   std::optional<GraphChecks> checks_;
+  GraphDimensions dimensions_;
 };
 
 // How the values of a port are computed.
@@ -211,7 +260,7 @@ DataType HostTypeOf(ValueType type);
 bool Applies(const Node& node, std::initializer_list<ScalarOp> ops);
 // Set if the node is a constant of one element. A long beyond 2^53 is rounded.
 std::optional<double> SoleValue(const Node& node);
-// The most values, or products, that are combined into one element of the node.
+// The most values, or products, that are combined into one element of the node, or tried for it.
 int64_t TermsOf(const Graph& graph, const Node& node);
 // By node: the index of its last user, or the graph's size if it is a result.
 std::vector<int> FindLastUses(const Graph& graph);

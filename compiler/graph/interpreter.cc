@@ -7,6 +7,7 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/large_weights.h"
+#include "compiler/graph/live_tensors.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -41,13 +42,17 @@ Tensor JoinWords(const Tensor& low, const Tensor& high) {
 }  // namespace
 
 Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor* const> operands) {
-  Tensor result = Tensor::Zeros(HostTypeOf(node.type), node.shape);
   std::vector<Argument> arguments;
   arguments.reserve(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     const Node& operand = graph[node.operands[i]];
     arguments.push_back({operand.type, operand.shape, operands[i]->bytes.data()});
   }
+  return EvaluateNode(node, arguments);
+}
+
+Tensor EvaluateNode(const Node& node, Arguments arguments) {
+  Tensor result = Tensor::Zeros(HostTypeOf(node.type), node.shape);
   std::visit(
       [&](const auto& primitive) {
         if constexpr (requires { Evaluate(primitive, arguments, result); }) {
@@ -123,6 +128,15 @@ void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const 
 
 absl::StatusOr<std::vector<Tensor>> Interpreter::Run(std::span<const Tensor> inputs,
                                                      const Observer& observer) {
+  if (graph_.dimensions().list.empty()) return RunAtBounds(inputs, observer);
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> padded, PadInputs(graph_, inputs));
+  KILN_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, RunAtBounds(padded, observer));
+  CropOutputs(graph_, padded, outputs);
+  return outputs;
+}
+
+absl::StatusOr<std::vector<Tensor>> Interpreter::RunAtBounds(std::span<const Tensor> inputs,
+                                                             const Observer& observer) {
   const std::vector<StateUpdate>& updates = graph_.states();
   Values values(graph_.size());
   KILN_RETURN_IF_ERROR(BindInputs(inputs, values));

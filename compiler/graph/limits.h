@@ -17,6 +17,8 @@ inline constexpr int kMaxRank = 10;
 inline constexpr int64_t kMaxElements = (int64_t{1} << 29) - 1;
 // Weights of fewer bits may have more. Padding at most doubles them.
 inline constexpr int64_t kMaxWeights = int64_t{1} << 30;
+// The candidates of one class in a non-maximum suppression, which one work group holds.
+inline constexpr int64_t kMaxSuppressedBoxes = int64_t{1} << 18;
 #ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
 // Primitives in a graph, constants included.
 inline constexpr int64_t kMaxNodes = int64_t{1} << 20;

@@ -18,31 +18,7 @@ ValueRange Product(ValueRange x, ValueRange y) {
   return Spanning({x.low * y.low, x.low * y.high, x.high * y.low, x.high * y.high});
 }
 
-double Size(ValueRange x) { return std::max(-x.low, x.high); }
-
-// `x` is the first operand and `y` the last. The result may not have been wrapped.
-ValueRange OfMap(ScalarOp op, ValueRange x, ValueRange y) {
-  // clang-format off
-  switch (op) {
-    case kToInt: case kToLong: return x;
-    case kNeg: return {-x.high, -x.low};
-    case kAbs: return {0, Size(x)};
-    case kSign: return {-1, 1};
-    case kNot: return {-x.high - 1, -x.low - 1};
-    case kAdd: return {x.low + y.low, x.high + y.high};
-    case kSub: return {x.low - y.high, x.high - y.low};
-    case kMul: return Product(x, y);
-    case kMin: return {std::min(x.low, y.low), std::min(x.high, y.high)};
-    case kMax: return {std::max(x.low, y.low), std::max(x.high, y.high)};
-    case kDiv: return {x.low >= 0 && y.low >= 0 ? 0 : -Size(x), Size(x)};
-    case kRem: return {x.low >= 0 ? 0 : -Size(y), Size(y)};
-    case kShiftRight: return Union(x, {0, 0});
-    case kAnd: if (x.low >= 0) return {0, x.high}; return y.low >= 0 ? ValueRange{0, y.high} : ValueRange();
-    case kOr: case kXor: return x.low >= 0 && y.low >= 0 ? ValueRange{0, x.high + y.high} : ValueRange();
-    default: return {};
-  }
-  // clang-format on
-}
+double Magnitude(ValueRange x) { return std::max(-x.low, x.high); }
 
 ValueRange OfTerms(ScalarOp op, ValueRange x, int64_t terms) {
   if (op == kAdd) return Product(x, {1, static_cast<double>(terms)});
@@ -73,8 +49,12 @@ ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueR
   const ValueRange y = ranges[node.operands.back().index];
   if (const auto* map = node.As<op::Map>()) {
     if (map->op == kSelect) return Union(ranges[node.operands[1].index], y);
-    return IsReal(first.type) ? ValueRange() : OfMap(map->op, x, y);
+    return IsReal(first.type) ? ValueRange() : RangeOfMap(map->op, x, y);
   }
+  if (const auto* search = node.As<op::Search>()) {
+    return {search->is_exact ? kNotFound : 0.0, static_cast<double>(first.shape.back())};
+  }
+  if (node.Is<op::Suppress>()) return {-1, static_cast<double>(first.shape[1])};
   if (const auto* slice = node.As<op::Slice>()) return Union(x, {slice->fill, slice->fill});
   if (const auto* scan = node.As<op::Scan>()) return OfTerms(scan->op, x, TermsOf(graph, node));
   if (const auto* reduce = node.As<op::Reduce>()) {
@@ -94,13 +74,45 @@ ValueRange Wrapped(ValueRange range, ValueType type) {
 
 }  // namespace
 
+ValueRange RangeOfMap(ScalarOp op, ValueRange x, ValueRange y) {
+  // clang-format off
+  switch (op) {
+    case kToInt: case kToLong: return x;
+    case kNeg: return {-x.high, -x.low};
+    case kAbs: return {0, Magnitude(x)};
+    case kSign: return {-1, 1};
+    case kNot: return {-x.high - 1, -x.low - 1};
+    case kAdd: return {x.low + y.low, x.high + y.high};
+    case kSub: return {x.low - y.high, x.high - y.low};
+    case kMul: return Product(x, y);
+    case kMin: return {std::min(x.low, y.low), std::min(x.high, y.high)};
+    case kMax: return {std::max(x.low, y.low), std::max(x.high, y.high)};
+    case kDiv: return {x.low >= 0 && y.low >= 0 ? 0 : -Magnitude(x), Magnitude(x)};
+    case kRem: return {x.low >= 0 ? 0 : -Magnitude(y), Magnitude(y)};
+    case kShiftRight: return Union(x, {0, 0});
+    case kAnd: if (x.low >= 0) return {0, x.high}; return y.low >= 0 ? ValueRange{0, y.high} : ValueRange();
+    case kOr: case kXor: return x.low >= 0 && y.low >= 0 ? ValueRange{0, x.high + y.high} : ValueRange();
+    default: return {};
+  }
+  // clang-format on
+}
+
 std::vector<ValueRange> FindValueRanges(const Graph& graph) {
-  std::vector<ValueRange> ranges(graph.size());
+  std::vector<ValueRange> ranges;
+  ExtendValueRanges(graph, ranges);
+  return ranges;
+}
+
+void ExtendValueRanges(const Graph& graph, std::vector<ValueRange>& ranges) {
+  const int first = static_cast<int>(ranges.size());
+  ranges.resize(graph.size());
   for (const Port& input : graph.inputs()) {
     const double count = std::ldexp(1.0, 8 * SizeOf(input.type));
-    if (input.type != DataType::kInt64) ranges[input.node.index] = {-count / 2, count};
+    if (input.type != DataType::kInt64 && input.node.index >= first) {
+      ranges[input.node.index] = {-count / 2, count};
+    }
   }
-  for (int i = 0; i < graph.size(); ++i) {
+  for (int i = first; i < graph.size(); ++i) {
     const Node& node = graph.nodes()[i];
     if (node.type == ValueType::kBool) {
       ranges[i] = {0, 1};
@@ -109,7 +121,6 @@ std::vector<ValueRange> FindValueRanges(const Graph& graph) {
       ranges[i] = Wrapped(range, node.type);
     }
   }
-  return ranges;
 }
 
 }  // namespace kiln

@@ -17,5 +17,10 @@ struct ValueRange {
 
 // By node, for any inputs. What it gives for a float or a double means nothing.
 std::vector<ValueRange> FindValueRanges(const Graph& graph);
+// Adds those of the nodes that the graph has gained.
+void ExtendValueRanges(const Graph& graph, std::vector<ValueRange>& ranges);
+
+// Of a Map of integers, before it wraps. `x` is the first operand and `y` the last.
+ValueRange RangeOfMap(ScalarOp op, ValueRange x, ValueRange y);
 
 }  // namespace kiln

@@ -51,6 +51,7 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {kErf, "erf", 1, kFloats},
     {kRoundToHalf, "round_to_half", 1, Bit(ValueType::kFloat)},
     {kIsNan, "is_nan", 1, kFloats, ValueType::kBool},
+    {kFloatBits, "float_bits", 1, Bit(ValueType::kFloat), ValueType::kInt},
     {kToFloat, "to_float", 1, kAny, ValueType::kFloat},
     {kToInt, "to_int", 1, kAny, ValueType::kInt},
     {kToBool, "to_bool", 1, kAny, ValueType::kBool},

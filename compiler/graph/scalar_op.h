@@ -51,6 +51,8 @@ enum class ScalarOp : uint8_t {
   kRoundToHalf,
   // One float, giving a bool.
   kIsNan,
+  // One float, giving the int that has its bits.
+  kFloatBits,
   // One value of any type. A float becomes an integer by truncating and saturating, and NaN gives
   // 0. A long becomes an int by wrapping. kToBool is x != 0.
   kToFloat,

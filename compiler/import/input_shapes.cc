@@ -6,6 +6,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "compiler/graph/limits.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -35,7 +36,7 @@ absl::StatusOr<size_t> FindInput(const std::vector<ModelInput>& inputs, const st
 
 absl::Status CheckFits(const ModelInput& input, const Shape& shape) {
   const auto fits = [](int64_t declared, int64_t given) {
-    return declared < 0 ? given >= 0 : given == declared;
+    return declared < 0 ? given != -1 : given == declared;
   };
   if (std::ranges::equal(input.shape, shape, fits)) return absl::OkStatus();
   return absl::InvalidArgumentError(absl::StrCat("input '", input.name, "' has shape ",
@@ -45,14 +46,14 @@ absl::Status CheckFits(const ModelInput& input, const Shape& shape) {
 
 bool NeedsShape(const ModelInput& input) {
   return !input.shape.empty() && std::any_of(input.shape.begin() + 1, input.shape.end(),
-                                             [](int64_t extent) { return extent < 0; });
+                                             [](int64_t extent) { return extent == -1; });
 }
 
 Shape WithDefaultExtents(Shape shape) {
   // Most models of text and of images take this.
   constexpr int64_t kTrialExtent = 64;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
-    if (shape[axis] < 0) shape[axis] = axis == 0 ? 1 : kTrialExtent;
+    if (shape[axis] == -1) shape[axis] = axis == 0 ? 1 : kTrialExtent;
   }
   return shape;
 }
@@ -98,6 +99,36 @@ absl::StatusOr<BoundShapes> BindInputShapes(const std::vector<ModelInput>& input
     shapes.push_back(*shape);
   }
   return BoundShapes{std::move(shapes), AskForShapes(unbound)};
+}
+
+std::vector<NodeId> AddGraphInputs(GraphBuilder& b, const std::vector<ModelInput>& inputs,
+                                   const std::vector<Shape>& shapes,
+                                   const std::vector<std::vector<std::string>>& names) {
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Shape bounds = shapes[i];
+    for (int64_t& extent : bounds) extent = std::abs(std::max(extent, -kMaxWeights));
+    b.SetOrigin(absl::StrCat("input '", inputs[i].name, "'"));
+    b.Input(inputs[i].name, inputs[i].type, std::move(bounds));
+  }
+  std::map<std::pair<std::string, int64_t>, Size> named;
+  std::vector<NodeId> values;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Sizes sizes = ToSizes(shapes[i]);
+    for (size_t axis = 0; axis < sizes.size() && b.ok(); ++axis) {
+      const int64_t bound = -shapes[i][axis];
+      if (bound <= 0) continue;
+      // Some exporters give all dynamic axes one name.
+      const bool has_name = !names.empty() && axis < names[i].size() && !names[i][axis].empty() &&
+                            std::ranges::count(names[i], names[i][axis]) == 1;
+      const std::string name =
+          has_name ? names[i][axis] : absl::StrCat(inputs[i].name, "[", axis, "]");
+      const auto [dimension, is_new] = named.try_emplace({name, bound});
+      if (is_new) dimension->second = b.AddDimension(name, bound);
+      sizes[axis] = dimension->second;
+    }
+    values.push_back(b.BoundInput(i, sizes));
+  }
+  return values;
 }
 
 }  // namespace kiln

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 #include "compiler/kernels/geometry.h"
 #include "compiler/partition/arena_planner.h"
 

@@ -73,6 +73,7 @@ Expr Evaluator::Compute(NodeId id, const Place& place) {
     return builder_.Apply(map->op, operands);
   }
   if (node.Is<op::Dequantize>()) return ComputeDequantize(node, place);
+  if (node.Is<op::Search>()) return ComputeSearch(node, place);
   if (place.is_vector && !ReadsVectors(id)) {
     std::array<Expr, kLanes> lanes;
     for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = Value(id, place.Lane(lane, node.shape));
@@ -181,6 +182,39 @@ Expr Evaluator::ComputeGather(const Node& node, const Place& place) {
   source.at.push_back(Clamp(chosen, 0, graph_[data].shape[axis] - 1));
   source.at.insert(source.at.end(), end, place.at.end());
   return Value(data, source);
+}
+
+// The steps of SearchProgress. The lanes share one loop, so that their loads overlap.
+Expr Evaluator::ComputeSearch(const Node& node, const Place& place) {
+  using enum ScalarOp;
+  KernelBuilder& k = builder_;
+  const auto number = [&](int64_t value) {
+    return k.Literal(static_cast<double>(value), ValueType::kInt);
+  };
+  const NodeId sorted = node.operands[0];
+  const int64_t length = graph_[sorted].shape.back();
+  const int64_t steps = TermsOf(graph_, node);
+  const Expr query = Value(node.operands[1], place);
+  const Expr count = k.Variable(number(0), place.lanes());
+  const Expr is_found = k.Variable(k.Literal(0, ValueType::kBool), place.lanes());
+  const auto take_step = [&](const Index& taken) {
+    const Expr step = k.Apply(kShiftRight, {number(int64_t{1} << (steps - 1)), k.FromIndex(taken)});
+    const Expr more = k.Apply(kMin, {k.Apply(kAdd, {count, step}), number(length)});
+    std::array<Expr, kLanes> lanes;
+    for (int lane = 0; lane < place.lanes(); ++lane) {
+      Place source = {place.at};
+      const Index end = KernelBuilder::ToIndex(KernelBuilder::Lane(more, lane));
+      source.at.back() = Clamp(end - 1, 0, length - 1);
+      lanes[lane] = Value(sorted, source);
+    }
+    const Expr value = place.is_vector ? k.Pack(lanes) : lanes[0];
+    const Expr is_passed = k.Apply(kLessEqual, {value, query});
+    k.Assign(count, k.Apply(kSelect, {is_passed, more, count}));
+    k.Assign(is_found, k.Apply(kSelect, {is_passed, k.Apply(kEqual, {value, query}), is_found}));
+  };
+  k.For(steps, take_step, 1);
+  if (!node.As<op::Search>()->is_exact) return count;
+  return k.Apply(kSelect, {is_found, k.Apply(kSub, {count, number(1)}), number(kNotFound)});
 }
 
 }  // namespace kiln

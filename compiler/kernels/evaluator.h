@@ -35,6 +35,7 @@ class Evaluator {
   Expr ComputeSlice(const Node& node, const Place& place);
   Expr ComputeConcat(NodeId id, const Place& place);
   Expr ComputeGather(const Node& node, const Place& place);
+  Expr ComputeSearch(const Node& node, const Place& place);
 
   const Graph& graph_;
   const Fusion& fusion_;

@@ -12,6 +12,7 @@ namespace kiln {
 void EmitTiles(Stage& stage);
 void EmitRow(Stage& stage);
 void EmitScan(Stage& stage);
+void EmitSuppress(Stage& stage);
 
 // The anchor's values at a tile's cells, which come row by row. Of a contraction that is split,
 // the share of thread `part`.

@@ -9,8 +9,6 @@
 namespace kiln {
 namespace {
 
-bool WorksOnRows(Family family) { return family == Family::kRow || family == Family::kScan; }
-
 // Whether a tile's rows must stay on the axis before the innermost: to share the cells under a
 // window, or the one matrix of their batch.
 bool RunsAlongOneAxis(const Graph& graph, const Fusion& fusion) {
@@ -39,6 +37,9 @@ RowAxes SplitRowAxes(const Graph& graph, const Fusion& fusion, const Shape& exte
 
 Geometry MeasureBox(const Graph& graph, const Fusion& fusion, const Shape& extents) {
   if (extents.empty()) return {};
+  if (fusion.family == Family::kSuppress) {
+    return {.outer = extents[0] * extents[1], .run = TermsOf(graph, graph[fusion.anchors[0]])};
+  }
   if (WorksOnRows(fusion.family)) {
     const RowAxes axes = SplitRowAxes(graph, fusion, extents);
     return {.outer = ElementCount(axes.across), .run = ElementCount(axes.along)};
@@ -63,8 +64,11 @@ Distribution Distribute(Family family, const Geometry& geometry, Tile tile, int 
     const auto [along_run, along_vectors] = CountTiles(geometry, tile);
     items *= along_run * along_vectors;
   }
-  const int64_t per_group =
-      std::min<int64_t>(threads / ThreadsFor(tile) * (ThreadsFor(tile) / tile.split), items);
+  // A suppression ends when its row has no candidate left, and its whole group must.
+  const int64_t room = family == Family::kSuppress
+                           ? 1
+                           : threads / ThreadsFor(tile) * (ThreadsFor(tile) / tile.split);
+  const int64_t per_group = std::min(room, items);
   const int64_t scratch = tile.split == 1 ? 0 : per_group * tile.split * tile.rows * tile.columns;
   return {items, per_group, DivideUp(items, per_group), scratch};
 }

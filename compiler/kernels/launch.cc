@@ -75,6 +75,8 @@ class LaunchEmitter {
       EmitRow(stage);
     } else if (stage.fusion.family == Family::kScan) {
       EmitScan(stage);
+    } else if (stage.fusion.family == Family::kSuppress) {
+      EmitSuppress(stage);
     } else {
       EmitTiles(stage);
     }

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 
 namespace kiln {
 namespace {

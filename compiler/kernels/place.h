@@ -1,7 +1,7 @@
 #pragma once
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 #include "plan_format/plan/tensor.h"
 
 namespace kiln {

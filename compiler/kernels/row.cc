@@ -3,12 +3,10 @@
 #include <algorithm>
 
 #include "compiler/kernels/families.h"
+#include "compiler/kernels/team.h"
 
 namespace kiln {
 namespace {
-
-// How many partial results a thread combines between two barriers.
-constexpr int kRadix = 8;
 
 class RowThread {
  public:
@@ -18,18 +16,10 @@ class RowThread {
         axes_(SplitRowAxes(stage.graph, stage.fusion, stage.box.extents)),
         split_(stage.tile.split),
         length_(stage.geometry.run),
-        steps_(DivideUp(length_, split_)) {
-    // Neighbouring threads take neighbouring memory.
-    const int64_t rows = stage.work.items_per_group;
-    const Index thread = Clamp(k_.Thread(), 0, rows * split_ - 1);
-    const Index own_row = axes_.combines_innermost ? thread / split_ : thread % rows;
-    part_ = axes_.combines_innermost ? thread % split_ : thread / rows;
-    part_stride_ = axes_.combines_innermost ? 1 : rows;
-    first_part_ = axes_.combines_innermost ? own_row * split_ : own_row;
-    const Index row = stage.group * rows + own_row;
-    has_row_ = Condition::Less(k_.Thread(), rows * split_) & Condition::Less(row, stage.work.items);
-    across_ = Unflatten(Clamp(row, 0, stage.work.items - 1), axes_.across);
-  }
+        steps_(DivideUp(length_, split_)),
+        // Neighbouring threads take neighbouring memory.
+        team_(stage, axes_.combines_innermost),
+        across_(Unflatten(team_.row(), axes_.across)) {}
 
   void Reduce() {
     Place result = CellAt(0).place;
@@ -38,15 +28,17 @@ class RowThread {
       const Node& node = stage_.graph[anchor];
       const ScalarOp op = std::get<op::Reduce>(node.primitive).op;
       const Expr own = Accumulate(node, op, [&](const Index& step) { return Interleaved(step); });
-      stage_.evaluator.Bind(anchor, result, CombineParts(op, own));
+      const auto combine = [&](const Expr& a, const Expr& b) { return k_.Apply(op, {a, b}); };
+      stage_.evaluator.Bind(anchor, result,
+                            team_.Combine(own, combine, stage_.fusion.anchors.size() > 1));
     }
 
     const Shape& reduced = stage_.anchor().shape;
     const auto is_reduced = [&](const Store& store) {
       return stage_.graph[store.value].shape == reduced;
     };
-    k_.If(has_row_, [&] {
-      const Cell first_thread = {result, Condition::Less(part_, 1)};
+    k_.If(team_.has_row(), [&] {
+      const Cell first_thread = {result, Condition::Less(team_.part(), 1)};
       if (std::ranges::any_of(stage_.fusion.stores, is_reduced)) {
         stage_.WriteResults({&first_thread, 1}, reduced);
       }
@@ -62,16 +54,16 @@ class RowThread {
   void Scan() {
     const Node& node = stage_.anchor();
     const ScalarOp op = std::get<op::Scan>(node.primitive).op;
-    const auto in_stretch = [&](const Index& step) { return CellAt(part_ * steps_ + step); };
+    const auto in_stretch = [&](const Index& step) { return CellAt(team_.part() * steps_ + step); };
     const Expr running = k_.Variable(IdentityOf(op, node.type), axes_.lanes);
     if (split_ > 1) {
-      const SharedArray totals = Publish(Accumulate(node, op, in_stretch));
+      const SharedArray totals = team_.Publish(Accumulate(node, op, in_stretch));
       k_.For(split_ - 1, [&](const Index& other) {
-        k_.If(Condition::Less(other, part_),
-              [&] { Combine(op, running, k_.Load(totals, PositionOf(other), axes_.lanes)); });
+        k_.If(Condition::Less(other, team_.part()),
+              [&] { Combine(op, running, k_.Load(totals, team_.PositionOf(other), axes_.lanes)); });
       });
     }
-    k_.If(has_row_, [&] {
+    k_.If(team_.has_row(), [&] {
       k_.For(steps_, [&](const Index& step) {
         const Cell cell = in_stretch(step);
         Combine(op, running, stage_.evaluator.Value(node.operands[0], cell.place));
@@ -88,9 +80,7 @@ class RowThread {
     return {stage_.PlaceAt(std::move(local), axes_.lanes), Condition::Less(position, length_)};
   }
 
-  Cell Interleaved(const Index& step) const { return CellAt(step * split_ + part_); }
-
-  Index PositionOf(const Index& part) const { return first_part_ + part * part_stride_; }
+  Cell Interleaved(const Index& step) const { return CellAt(step * split_ + team_.part()); }
 
   Expr IdentityOf(ScalarOp op, ValueType type) const {
     return k_.Literal(Identity(op, type), type);
@@ -119,7 +109,7 @@ class RowThread {
       }
       Combine(op, total, k_.Select(cell.is_valid, term, identity));
     };
-    k_.If(has_row_, [&] { k_.For(steps_, add_step, UnrolledSteps(kLanes)); });
+    k_.If(team_.has_row(), [&] { k_.For(steps_, add_step, UnrolledSteps(kLanes)); });
     if (!folds_lanes) return total;
     Expr folded = KernelBuilder::Lane(total, 0);
     for (int lane = 1; lane < kLanes; ++lane) {
@@ -128,49 +118,14 @@ class RowThread {
     return folded;
   }
 
-  SharedArray Publish(const Expr& own) {
-    const SharedArray parts = k_.Shared(own.type, stage_.scratch_offset, stage_.work.scratch);
-    k_.If(has_row_, [&] { k_.Store(parts, PositionOf(part_), own); });
-    k_.Barrier();
-    return parts;
-  }
-
-  // Gives every thread of the row the combination of all their values.
-  Expr CombineParts(ScalarOp op, const Expr& own) {
-    if (split_ == 1) return own;
-    const SharedArray parts = Publish(own);
-    const auto gather = [&](const Index& first, int count, int stride) {
-      Expr total = k_.Load(parts, PositionOf(first), own.lanes);
-      for (int i = 1; i < count; ++i) {
-        const Expr term = k_.Load(parts, PositionOf(first + i * stride), own.lanes);
-        total = k_.Apply(op, {total, term});
-      }
-      return total;
-    };
-    int left = split_;
-    for (; left > kRadix; left /= kRadix) {
-      k_.If(has_row_ & Condition::Less(part_, left / kRadix),
-            [&] { k_.Store(parts, PositionOf(part_), gather(part_, kRadix, left / kRadix)); });
-      k_.Barrier();
-    }
-    Expr total = gather(0, left, 1);
-    // The next reduction writes the same memory.
-    if (stage_.fusion.anchors.size() > 1) k_.Barrier();
-    return total;
-  }
-
   Stage& stage_;
   KernelBuilder& k_;
   const RowAxes axes_;
   const int split_;
   const int64_t length_;
   const int64_t steps_;
-  Condition has_row_;
-  Coordinates across_;
-  // Which of the row's threads this is, and where their values lie in shared memory.
-  Index part_;
-  Index first_part_;
-  int64_t part_stride_ = 1;
+  Team team_;
+  const Coordinates across_;
 };
 
 }  // namespace

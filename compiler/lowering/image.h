@@ -17,6 +17,9 @@ enum class OddPadding : uint8_t { kAfter, kBefore };
 // size must be set; an empty stride or dilation means ones.
 Window WithSamePadding(GraphBuilder& b, NodeId x, Window window,
                        OddPadding odd = OddPadding::kAfter);
+// A convolution under that padding, which may also depend on the live size of a bounded axis.
+NodeId ConvWithSamePadding(GraphBuilder& b, NodeId x, NodeId weights, Window window, int64_t groups,
+                           OddPadding odd = OddPadding::kAfter);
 
 struct AveragePoolOptions {
   // Whether cells of the padding count towards the divisor.
@@ -58,12 +61,16 @@ enum class NearestRounding : uint8_t { kHalfDown, kHalfUp, kFloor, kCeil };
 struct ResizeAxis {
   int64_t axis = 0;
   int64_t extent = 1;
-  // The result's extent over the input's, if the model states it apart from the extents.
+  // The result's extent over the input's, if the model states it apart from the extents. A bounded
+  // axis needs one that is whole, or one over a power of two.
   std::optional<double> scale;
   // For kCropAndResize, as fractions of the axis.
   double crop_start = 0;
   double crop_end = 1;
 };
+
+// A bounded axis can only become a multiple of itself, and a run in which `size` is none fails.
+ResizeAxis ResizeAxisTo(GraphBuilder& b, NodeId x, int64_t axis, const Size& size);
 
 struct ResizeOptions {
   Interpolation interpolation = Interpolation::kNearest;

@@ -28,6 +28,8 @@ struct AxisFilter {
   std::vector<Tap> taps;
   // 1 where the position lies inside the input.
   Ints inside;
+  // Of the axis, before and after.
+  Size from, to;
 };
 
 // Maps positions of the result to positions of the input, along one axis.
@@ -127,6 +129,26 @@ bool AllAre(const std::vector<T>& values, int value) {
   return std::ranges::all_of(values, [&](T element) { return element == static_cast<T>(value); });
 }
 
+// The table for a bounded axis is that of its bound, so positions must not depend on its size.
+Size ResizedSize(GraphBuilder& b, const Size& size, const ResizeAxis& axis,
+                 const ResizeOptions& options) {
+  using enum CoordinateMode;
+  if (size.is_constant()) return axis.extent;
+  const double scale = axis.scale.value_or(0);
+  const CoordinateMode mode = options.coordinates;
+  const bool grows = scale >= 1 && scale == std::trunc(scale);
+  int exponent = 0;
+  const bool halves = scale < 1 && std::frexp(scale, &exponent) == 0.5;
+  const bool ignores_size = mode == kAsymmetric || mode == kHalfPixel ||
+                            mode == kHalfPixelForNearest ||
+                            (mode == kPytorchHalfPixel && scale > 1);
+  if (!(grows || halves) || !ignores_size || options.exclude_outside) {
+    b.RefuseUnknown("an extent that is resized in this way");
+    return 1;
+  }
+  return grows ? size * SaturateToInt(scale) : size / SaturateToInt(1 / scale);
+}
+
 AxisFilter MakeFilter(GraphBuilder& b, NodeId x, const ResizeAxis& axis,
                       const ResizeOptions& options) {
   const int64_t extent = b.extent(x, axis.axis);
@@ -143,7 +165,8 @@ AxisFilter MakeFilter(GraphBuilder& b, NodeId x, const ResizeAxis& axis,
     return {};
   }
 
-  AxisFilter filter = {.axis = b.Axis(axis.axis, b.rank(x))};
+  AxisFilter filter = {.axis = b.Axis(axis.axis, b.rank(x)), .from = b.size(x, axis.axis)};
+  filter.to = ResizedSize(b, filter.from, axis, options);
   filter.taps.resize(static_cast<size_t>(tap_count));
   const auto last_cell = static_cast<double>(extent - 1);
   for (int64_t i = 0; i < axis.extent; ++i) {
@@ -169,11 +192,16 @@ Shape TableShape(const GraphBuilder& b, NodeId x, int axis, size_t entries) {
   return shape;
 }
 
-NodeId GatherCells(GraphBuilder& b, NodeId x, int axis, const Ints& cells) {
+// The table stops at the live end of a bounded axis.
+NodeId GatherCells(GraphBuilder& b, NodeId x, const AxisFilter& filter, NodeId cells) {
+  if (!filter.from.is_constant()) cells = Min(b, cells, b.ValueOf(filter.from - 1));
+  return b.Gather(x, cells, filter.axis);
+}
+
+bool IsIdentity(const Ints& cells, const Size& size) {
   Ints identity(cells.size());
   std::iota(identity.begin(), identity.end(), 0);
-  if (cells == identity && std::ssize(cells) == b.extent(x, axis)) return x;
-  return b.Gather(x, b.Integers(cells, {std::ssize(cells)}), axis);
+  return cells == identity && size == std::ssize(cells);
 }
 
 // Gathers every corner from `x` before any arithmetic, so that all of it fits one kernel.
@@ -182,7 +210,11 @@ NodeId BlendCorners(GraphBuilder& b, NodeId x, std::span<const AxisFilter> filte
   const AxisFilter& filter = filters.front();
   std::optional<NodeId> sum;
   for (const Tap& tap : filter.taps) {
-    NodeId term = BlendCorners(b, GatherCells(b, x, filter.axis, tap.cells), filters.subspan(1));
+    const NodeId corner =
+        IsIdentity(tap.cells, filter.from)
+            ? x
+            : GatherCells(b, x, filter, b.Integers(tap.cells, {std::ssize(tap.cells)}));
+    NodeId term = BlendCorners(b, corner, filters.subspan(1));
     if (!AllAre(tap.weights, 1)) {
       term = Mul(b, term, b.Floats(tap.weights, TableShape(b, x, filter.axis, tap.weights.size())));
     }
@@ -202,12 +234,21 @@ NodeId ReduceTaps(GraphBuilder& b, NodeId x, const AxisFilter& filter) {
   Shape table = TableShape(b, x, filter.axis, filter.inside.size());
   table.insert(table.begin() + filter.axis, taps);
   const NodeId cells = b.Integers(all.cells, {taps, std::ssize(filter.inside)});
-  const NodeId gathered = b.Gather(x, cells, filter.axis);
+  const NodeId gathered = GatherCells(b, x, filter, cells);
   const NodeId terms = Mul(b, gathered, b.Floats(all.weights, table));
   return Squeeze(b, Sum(b, terms, {filter.axis}), {filter.axis});
 }
 
 }  // namespace
+
+ResizeAxis ResizeAxisTo(GraphBuilder& b, NodeId x, int64_t axis, const Size& size) {
+  const Size own = b.size(x, axis);
+  if (own.is_constant() != size.is_constant()) b.RefuseUnknown("the factor of a resize");
+  if (own.is_constant() || !b.ok()) return {axis, size.constant()};
+  const int64_t factor = std::max<int64_t>((size.max() + own.max() / 2) / own.max(), 1);
+  b.Agree(size, own * factor);
+  return {axis, ExtentFor(own) * factor, static_cast<double>(factor)};
+}
 
 NodeId Resize(GraphBuilder& b, NodeId x, const std::vector<ResizeAxis>& axes,
               const ResizeOptions& options) {
@@ -229,6 +270,7 @@ NodeId Resize(GraphBuilder& b, NodeId x, const std::vector<ResizeAxis>& axes,
     for (const AxisFilter& filter : filters) x = ReduceTaps(b, x, filter);
   }
 
+  for (const AxisFilter& filter : filters) x = b.WithSize(x, filter.axis, filter.to);
   if (options.coordinates != CoordinateMode::kCropAndResize) return x;
   for (const AxisFilter& filter : filters) {
     if (AllAre(filter.inside, 1)) continue;

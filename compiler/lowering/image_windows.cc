@@ -1,6 +1,7 @@
 // The operators of image.h that slide a window.
 
 #include <algorithm>
+#include <array>
 #include <numeric>
 #include <utility>
 
@@ -9,6 +10,7 @@
 #include "compiler/lowering/image.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln {
 namespace {
@@ -36,6 +38,28 @@ bool CompleteWindow(GraphBuilder& b, NodeId x, Window& window) {
   complete(window.pad_before, 0, -kMaxElements, "padding");
   complete(window.pad_after, 0, -kMaxElements, "padding");
   return b.ok();
+}
+
+// Before and after an axis of that size.
+std::array<Size, 2> SamePadding(GraphBuilder& b, const Size& size, const Window& window,
+                                size_t axis, OddPadding odd) {
+  const int64_t stride = window.stride[axis];
+  const Size unreached = (size + (stride - 1)) % stride;
+  const Size total = b.Compute(ScalarOp::kMax, Size(Span(window, axis) - 1) - unreached, 0);
+  const Size before = (total + (odd == OddPadding::kAfter ? 0 : 1)) / 2;
+  return {before, total - before};
+}
+
+// How many taps count at each position of a bounded image: a pool of ones.
+NodeId CountLiveTaps(GraphBuilder& b, NodeId x, Window window, const AveragePoolOptions& options) {
+  Sizes sizes = b.sizes(x);
+  sizes.front() = sizes.back() = 1;
+  for (size_t i = 0; options.count_padding && i < window.size.size(); ++i) {
+    const int64_t overhang = i < options.overhang.size() ? options.overhang[i] : 0;
+    sizes[i + 1] = sizes[i + 1] + std::exchange(window.pad_before[i], 0) +
+                   (std::exchange(window.pad_after[i], overhang) - overhang);
+  }
+  return Max(b, b.Pool(ScalarOp::kAdd, BroadcastToSizes(b, b.Scalar(1), sizes), window), 1);
 }
 
 // How many taps lie in [low, high) at each of the `positions` along a spatial axis, shaped to
@@ -170,21 +194,49 @@ PhasePlan PlanPhases(const Shape& input, const Window& window, int64_t channels)
 
 Window WithSamePadding(GraphBuilder& b, NodeId x, Window window, OddPadding odd) {
   if (!CompleteWindow(b, x, window)) return window;
-  const Shape shape = b.shape(x);
   for (size_t i = 0; i < window.size.size(); ++i) {
-    const int64_t extent = shape[i + 1];
-    const int64_t last_start = (CeilDiv(extent, window.stride[i]) - 1) * window.stride[i];
-    const int64_t total = std::max<int64_t>(last_start + Span(window, i) - extent, 0);
-    window.pad_before[i] = odd == OddPadding::kAfter ? total / 2 : total - total / 2;
-    window.pad_after[i] = total - window.pad_before[i];
+    const Size size = b.size(x, static_cast<int64_t>(i) + 1);
+    const auto [before, after] = SamePadding(b, size, window, i, odd);
+    if (!before.is_constant()) b.RefuseUnknown("an extent that decides the padding in front of it");
+    window.pad_before[i] = before.constant();
+    // A smaller amount only drops what no window reaches.
+    window.pad_after[i] =
+        size.is_constant() ? after.constant() : Span(window, i) - 1 - before.constant();
   }
   return window;
+}
+
+NodeId ConvWithSamePadding(GraphBuilder& b, NodeId x, NodeId weights, Window window, int64_t groups,
+                           OddPadding odd) {
+  if (!CompleteWindow(b, x, window)) return x;
+  Sizes extra(b.rank(x));
+  for (size_t i = 0; i < window.size.size(); ++i) {
+    const Size size = b.size(x, static_cast<int64_t>(i) + 1);
+    const auto [before, after] = SamePadding(b, size, window, i, odd);
+    window.pad_before[i] = before.min();
+    extra[i + 1] = before - before.min();
+    window.pad_after[i] =
+        size.is_constant() ? after.constant() : Span(window, i) - 1 - before.min();
+  }
+  // Zeros in front make up the rest, and the positions that they add at the end are dropped.
+  const NodeId shifted =
+      PadBySizes(b, x, extra, Sizes(extra.size()), PadMode::kConstant, b.Scalar(0));
+  NodeId result = b.Conv(shifted, weights, window, groups);
+  for (int axis = 1; axis + 1 < b.rank(x); ++axis) {
+    const int64_t stride = window.stride[axis - 1];
+    result = b.WithSize(result, axis, (b.size(x, axis) + (stride - 1)) / stride);
+  }
+  return result;
 }
 
 NodeId AveragePool(GraphBuilder& b, NodeId x, Window window, const AveragePoolOptions& options) {
   if (!CompleteWindow(b, x, window)) return x;
   const Shape shape = b.shape(x);
   const size_t axes = window.size.size();
+  if (b.IsBounded(x)) {
+    const NodeId sum = b.Pool(ScalarOp::kAdd, x, window);
+    return Div(b, sum, CountLiveTaps(b, x, window, options));
+  }
   if (CoversWholeImage(window, shape)) {
     Ints spatial(axes);
     std::iota(spatial.begin(), spatial.end(), 1);

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln {
 namespace {
@@ -27,7 +28,7 @@ NodeId ArgExtreme(GraphBuilder& b, ScalarOp op, NodeId x, int64_t axis, Tie tie)
   const int64_t extent = b.extent(x, axis);
   if (extent == 0) return b.Fail("an empty axis has no largest or smallest element");
   const NodeId is_extreme = IsSame(b, x, b.Reduce(op, x, {axis}));
-  const NodeId positions = Iota(b, extent, axis, b.rank(x));
+  const NodeId positions = Iota(b, b.size(x, axis), axis, b.rank(x));
   const double far_end = tie == Tie::kFirst ? static_cast<double>(extent - 1) : 0;
   return b.Reduce(tie == Tie::kFirst ? kMin : kMax, Select(b, is_extreme, positions, far_end),
                   {axis});
@@ -208,6 +209,14 @@ NodeId Sum(GraphBuilder& b, NodeId x, const Ints& axes) { return b.Reduce(kAdd, 
 
 NodeId Mean(GraphBuilder& b, NodeId x, const Ints& axes) {
   const NodeId sum = Sum(b, x, axes);
+  if (b.IsBounded(x) && b.ok()) {
+    Sizes reduced;
+    for (int axis = 0; axis < b.rank(x); ++axis) {
+      if (b.size(sum, axis) == 1) reduced.push_back(b.size(x, axis));
+    }
+    if (!AsConstants(reduced))
+      return Div(b, sum, Cast(b, b.ValueOf(ProductOf(b, reduced)), b.type(x)));
+  }
   const int64_t terms = ElementCount(b.shape(x)) / std::max<int64_t>(ElementCount(b.shape(sum)), 1);
   const auto count = static_cast<double>(terms);
   return b.type(x) == ValueType::kFloat ? Mul(b, sum, 1 / count) : Div(b, sum, count);

@@ -40,47 +40,59 @@ std::vector<bool> AxisSet(GraphBuilder& b, const Ints& axes, int rank) {
   return listed;
 }
 
-NodeId ClampIndices(GraphBuilder& b, NodeId indices, int64_t extent) {
-  return b.Map(kMin, {b.Map(kMax, {indices, Int(b, 0)}), Int(b, extent - 1)});
+NodeId ClampIndices(GraphBuilder& b, NodeId indices, const Size& extent) {
+  return b.Map(kMin, {b.Map(kMax, {indices, Int(b, 0)}), b.ValueOf(extent - 1)});
 }
 
 // The element of an axis that each of `count` positions from `first` shows, inside it or outside.
 // Computed in the graph, where a short list folds and a long one takes no memory.
-NodeId PaddingSources(GraphBuilder& b, PadMode mode, int64_t first, int64_t count, int64_t extent) {
-  const auto positions_from = [&](int64_t start) {
-    return b.Map(kAdd, {Iota(b, count), Int(b, start)});
+NodeId PaddingSources(GraphBuilder& b, PadMode mode, const Size& first, const Size& count,
+                      const Size& extent) {
+  const auto positions_from = [&](const Size& start) {
+    return b.Map(kAdd, {Iota(b, count), b.ValueOf(start)});
   };
-  const auto within = [&](int64_t period) {
-    return b.Map(kRem, {positions_from((first % period + period) % period), Int(b, period)});
+  const auto within = [&](const Size& period) {
+    return b.Map(kRem,
+                 {positions_from(b.Compute(kRem, first, period) + period), b.ValueOf(period)});
   };
   if (mode == PadMode::kEdge || extent == 1) return ClampIndices(b, positions_from(first), extent);
   if (mode == PadMode::kWrap) return within(extent);
-  const int64_t mirror = mode == PadMode::kReflect ? 2 * extent - 2 : 2 * extent - 1;
+  const Size mirror = extent * 2 - (mode == PadMode::kReflect ? 2 : 1);
   const NodeId folded = within(mode == PadMode::kReflect ? mirror : mirror + 1);
-  return b.Map(kMin, {folded, b.Map(kSub, {Int(b, mirror), folded})});
+  return b.Map(kMin, {folded, b.Map(kSub, {b.ValueOf(mirror), folded})});
 }
 
-NodeId PadAxisFromItself(GraphBuilder& b, NodeId x, int axis, int64_t before, int64_t count,
-                         PadMode mode) {
-  const int64_t extent = b.extent(x, axis);
-  if (extent == 0) return b.Fail("an empty axis can only be padded with a constant");
-  return b.Gather(x, PaddingSources(b, mode, -before, count, extent), axis);
+// As SliceAxis, unchecked.
+NodeId Stretch(GraphBuilder& b, NodeId x, int axis, const Size& start, const Size& count,
+               int64_t step) {
+  if (!b.ok()) return x;
+  if (!start.is_constant()) {
+    const NodeId offsets = b.Map(kMul, {Iota(b, count), Int(b, step)});
+    return b.Gather(x, b.Map(kAdd, {offsets, b.ValueOf(start)}), axis);
+  }
+  Sizes sizes = b.sizes(x);
+  Ints starts(sizes.size(), 0);
+  Ints steps(sizes.size(), 1);
+  starts[axis] = start.constant();
+  steps[axis] = count.max() > 1 ? step : 1;
+  sizes[axis] = count;
+  return b.WithSizes(b.Slice(b.AtBounds(x), starts, steps, ShapeFor(sizes)), sizes);
 }
 
 // Ints, which lie in [0, extent) unless they are clamped or the run fails.
-NodeId ResolveIndices(GraphBuilder& b, NodeId indices, int64_t extent, Indices kind) {
+NodeId ResolveIndices(GraphBuilder& b, NodeId indices, const Size& extent, Indices kind) {
   if (!IsInteger(b.type(indices))) {
     return b.Fail(absl::StrCat("indices must be int, not ", Name(b.type(indices))));
   }
   const bool wraps = kind == Indices::kFromEitherEnd;
   if (kind != Indices::kClamped)
-    CheckWithin(b, indices, wraps ? -extent : 0, extent - 1, "an index");
+    CheckWithin(b, indices, wraps ? extent * -1 : 0, extent - 1, "an index");
   indices = b.Map(kToInt, {indices});
   return wraps ? WrapNegative(b, indices, extent) : indices;
 }
 
 // Brings indices into [0, extent), so that they can be combined into a flat one.
-NodeId NormalizeIndices(GraphBuilder& b, NodeId indices, int64_t extent, Indices kind) {
+NodeId NormalizeIndices(GraphBuilder& b, NodeId indices, const Size& extent, Indices kind) {
   return ClampIndices(b, ResolveIndices(b, indices, extent, kind), extent);
 }
 
@@ -117,8 +129,12 @@ bool CheckBlocks(GraphBuilder& b, const Shape& image, int64_t block) {
 }  // namespace
 
 NodeId Squeeze(GraphBuilder& b, NodeId x, const Ints& axes) {
-  const Shape shape = b.shape(x);
   const std::vector<bool> removed = AxisSet(b, axes, b.rank(x));
+  for (const int64_t axis : axes) {
+    if (!b.size(x, axis).is_constant()) x = b.WithSize(x, axis, b.Agree(b.size(x, axis), 1));
+  }
+  if (!b.ok()) return x;
+  const Shape shape = b.shape(x);
   Shape result;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (!removed[axis]) {
@@ -128,6 +144,16 @@ NodeId Squeeze(GraphBuilder& b, NodeId x, const Ints& axes) {
     }
   }
   return b.Reshape(x, result);
+}
+
+NodeId SqueezeAll(GraphBuilder& b, NodeId x) {
+  for (const Size& size : b.sizes(x)) {
+    if (size.is_constant()) continue;
+    b.FailRunIf(b.Map(kEqual, {b.ValueOf(size), Int(b, 1)}), "a length of 1 would change the rank");
+  }
+  Shape shape = b.shape(x);
+  std::erase(shape, 1);
+  return b.Reshape(x, shape);
 }
 
 NodeId Unsqueeze(GraphBuilder& b, NodeId x, const Ints& axes) {
@@ -151,24 +177,36 @@ NodeId MoveAxis(GraphBuilder& b, NodeId x, int64_t from, int64_t to) {
   return b.Transpose(x, permutation);
 }
 
-NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int64_t count,
+NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, const Size& count,
                  int64_t step) {
   const int index = b.Axis(axis, b.rank(x));
-  if (!b.ok()) return x;
-  Shape shape = b.shape(x);
-  const double last =
-      static_cast<double>(start) + (static_cast<double>(count) - 1) * static_cast<double>(step);
-  if (count > 0 && (start < 0 || start >= shape[index] || last < 0 ||
-                    last >= static_cast<double>(shape[index]))) {
-    return b.Fail(absl::StrCat(count, " elements from ", start, " by ", step,
-                               " do not lie inside axis ", index, " of ", ToString(shape)));
+  const Size extent = b.size(x, index);
+  if (const std::optional<Ints> known = AsConstants({start, count, extent})) {
+    const auto [first, length] = std::pair<double, double>((*known)[0], (*known)[1]);
+    const auto [low, high] = std::minmax({first, first + (length - 1) * static_cast<double>(step)});
+    if (length > 0 && (low < 0 || high >= static_cast<double>(extent.constant()))) {
+      return b.Fail(absl::StrCat(count.constant(), " elements from ", start.constant(), " by ",
+                                 step, " do not lie inside axis ", index, " of ",
+                                 ToString(b.shape(x))));
+    }
+    return Stretch(b, x, index, start, count, step);
   }
-  Ints starts(shape.size(), 0);
-  Ints steps(shape.size(), 1);
-  starts[index] = start;
-  steps[index] = step;
-  shape[index] = count;
-  return b.Slice(x, starts, steps, shape);
+  const std::string message = "the slice does not lie inside the tensor";
+  b.RequireAtMost(0, count, message);
+  b.RequireAtMost(count, extent, message);
+  const Size length = Clamp(count, 0, extent.max());
+  const Size reach = (length - 1) * step;
+  b.RequireAtMost(step > 0 ? 0 : reach * -1, start, message);
+  b.RequireAtMost(start, extent - 1 - (step > 0 ? reach : 0), message);
+  return Stretch(b, x, index, start, length, step);
+}
+
+NodeId SliceBetween(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, const Size& stop,
+                    int64_t step) {
+  if (step == 0) return b.Fail("a step must not be 0");
+  const Size distance = Clamp(step > 0 ? stop - start : start - stop, 0, b.extent(x, axis));
+  const Size count = (distance + (std::abs(step) - 1)) / std::abs(step);
+  return Stretch(b, x, b.Axis(axis, b.rank(x)), start, count, step);
 }
 
 NodeId Take(GraphBuilder& b, NodeId x, int64_t axis, int64_t position) {
@@ -198,6 +236,10 @@ NodeId ReverseSequences(GraphBuilder& b, NodeId x, NodeId lengths, int64_t time_
 NodeId Reverse(GraphBuilder& b, NodeId x, const Ints& axes) {
   const Shape shape = b.shape(x);
   const std::vector<bool> reversed = AxisSet(b, axes, b.rank(x));
+  if (b.IsBounded(x)) {
+    for (const int64_t axis : axes) x = SliceBetween(b, x, axis, b.size(x, axis) - 1, -1, -1);
+    return x;
+  }
   Ints start;
   Ints step;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
@@ -226,10 +268,19 @@ NodeId Pad(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, Pad
   }
   for (int axis = 0; b.ok() && axis < std::ssize(shape); ++axis) {
     const bool only_crops = before[axis] <= 0 && after[axis] <= 0;
-    x = only_crops ? SliceAxis(b, x, axis, start[axis], shape[axis])
-                   : PadAxisFromItself(b, x, axis, before[axis], shape[axis], mode);
+    const Size count = b.size(x, axis) + before[axis] + after[axis];
+    x = only_crops ? SliceAxis(b, x, axis, start[axis], count)
+                   : PadAxisFromItself(b, x, axis, before[axis], count, mode);
   }
   return x;
+}
+
+NodeId PadAxisFromItself(GraphBuilder& b, NodeId x, int axis, const Size& before, const Size& count,
+                         PadMode mode) {
+  const Size extent = b.size(x, axis);
+  b.RequireAtMost(1, extent, "an empty axis can only be padded with a constant");
+  if (!b.ok()) return x;
+  return b.Gather(x, PaddingSources(b, mode, before * -1, count, extent), axis);
 }
 
 NodeId PadWith(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, NodeId fill) {
@@ -240,7 +291,8 @@ NodeId PadWith(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after,
       return Pad(b, x, before, after, PadMode::kConstant, value);
     }
   }
-  const NodeId inside = Pad(b, b.Filled(1, ValueType::kBool, b.shape(x)), before, after);
+  const NodeId all = b.WithSizes(b.Filled(1, ValueType::kBool, b.shape(x)), b.sizes(x));
+  const NodeId inside = Pad(b, all, before, after);
   return b.Map(kSelect, {inside, Pad(b, x, before, after), fill});
 }
 
@@ -274,41 +326,29 @@ NodeId Tile(GraphBuilder& b, NodeId x, const Ints& repeats) {
   return x;
 }
 
-NodeId Iota(GraphBuilder& b, int64_t count, int64_t axis, int rank) {
-  const int index = b.Axis(axis, rank);
-  if (const absl::Status size = CheckShape({count}); !size.ok() || !b.ok()) {
-    return b.Fail(std::string(size.message()), size.code());
-  }
-  Shape shape(rank, 1);
-  shape[index] = count;
-  // A long one is computed from two short ones, so that a small model cannot ask for gigabytes.
-  constexpr int64_t kLongestStored = int64_t{1} << 20;
-  if (count > kLongestStored) {
-    const NodeId rows = Iota(b, (count - 1) / kLongestStored + 1, 0, 2);
-    const NodeId grid = AppendCoordinate(b, rows, kLongestStored, Iota(b, kLongestStored));
-    return b.Reshape(SliceAxis(b, b.Reshape(grid, {-1}), 0, 0, count), shape);
-  }
-  Tensor values = Tensor::Zeros(DataType::kInt32, shape);
-  std::iota(values.As<int32_t>().begin(), values.As<int32_t>().end(), 0);
-  return b.Constant(std::move(values));
+NodeId WrapNegative(GraphBuilder& b, NodeId indices, const Size& extent) {
+  return b.Map(kSelect, {b.Map(kLess, {indices, Int(b, 0)}),
+                         b.Map(kAdd, {indices, b.ValueOf(extent)}), indices});
 }
 
-NodeId WrapNegative(GraphBuilder& b, NodeId indices, int64_t extent) {
-  return b.Map(kSelect, {b.Map(kLess, {indices, Int(b, 0)}), b.Map(kAdd, {indices, Int(b, extent)}),
-                         indices});
-}
-
-void CheckWithin(GraphBuilder& b, NodeId x, int64_t low, int64_t high, const std::string& what) {
+void CheckWithin(GraphBuilder& b, NodeId x, const Size& low, const Size& high,
+                 const std::string& what) {
   const NodeId is_outside =
-      b.Map(kOr, {b.Map(kLess, {x, Int(b, low)}), b.Map(kLess, {Int(b, high), x})});
-  b.FailRunIf(is_outside, absl::StrCat(what, " is outside the range from ", low, " to ", high));
+      b.Map(kOr, {b.Map(kLess, {x, b.ValueOf(low)}), b.Map(kLess, {b.ValueOf(high), x})});
+  b.FailRunIf(is_outside, AsConstants({low, high})
+                              ? absl::StrCat(what, " is outside the range from ", low.constant(),
+                                             " to ", high.constant())
+                              : what + " is outside its axis");
 }
 
 NodeId Gather(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis, Indices kind,
               int64_t batch_dims) {
   const int index = b.Axis(axis, b.rank(data));
+  if (batch_dims == 0) {
+    return b.Gather(data, ResolveIndices(b, indices, b.size(data, index), kind), index);
+  }
+  if (b.IsBounded(data) || b.IsBounded(indices)) return b.RefuseUnknown("the shape of a batch");
   const int64_t extent = b.extent(data, index);
-  if (batch_dims == 0) return b.Gather(data, ResolveIndices(b, indices, extent, kind), index);
 
   const Shape shape = b.shape(data);
   const Shape index_shape = b.shape(indices);
@@ -336,18 +376,19 @@ NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis
   // The part of the flat index that does not depend on the indices' values is summed first.
   NodeId others = Int(b, 0);
   for (int i = 0; b.ok() && i < rank; ++i) {
-    if (b.rank(indices) != rank || (i != index && index_shape[i] > shape[i])) {
+    if (b.rank(indices) != rank || (i != index && b.size(indices, i).min() > shape[i])) {
       return b.Fail(absl::StrCat("indices ", ToString(index_shape), " do not suit the data ",
                                  ToString(shape)));
     }
-    others =
-        AppendCoordinate(b, others, shape[i], Iota(b, i == index ? 1 : index_shape[i], i, rank));
+    const Size count = i == index ? 1 : b.size(indices, i);
+    if (i != index) b.RequireAtMost(count, b.size(data, i), "the indices do not suit the data");
+    others = AppendCoordinate(b, others, shape[i], Iota(b, count, i, rank));
   }
   if (!b.ok()) return data;
   const int64_t stride = ElementCount(Part(shape, index + 1, rank));
   const NodeId flat =
-      AppendCoordinate(b, NormalizeIndices(b, indices, shape[index], kind), stride, others);
-  return b.Gather(b.Reshape(data, {ElementCount(shape)}), flat, 0);
+      AppendCoordinate(b, NormalizeIndices(b, indices, b.size(data, index), kind), stride, others);
+  return b.Gather(b.Reshape(b.AtBounds(data), {ElementCount(shape)}), flat, 0);
 }
 
 NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int64_t batch_dims) {
@@ -359,16 +400,22 @@ NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int6
   if (indexed > std::ssize(shape)) {
     return b.Fail(absl::StrCat(coordinates, " coordinates are too many for ", ToString(shape)));
   }
-  NodeId flat = BatchIndices(b, Part(shape, 0, batch_dims), outer_rank);
-  for (int64_t i = 0; i < coordinates; ++i) {
-    const int64_t extent = shape[batch_dims + i];
-    const NodeId coordinate = Take(b, indices, -1, i);
-    flat = AppendCoordinate(b, flat, extent, NormalizeIndices(b, coordinate, extent, kind));
+  const Sizes sizes = b.sizes(data);
+  Sizes result = b.sizes(indices);
+  if (!result.back().is_constant() || !AsConstants({sizes.begin(), sizes.begin() + batch_dims})) {
+    return b.RefuseUnknown("the batch and the number of coordinates");
   }
-  flat = BroadcastTo(b, flat, Part(b.shape(indices), 0, outer_rank));
+  result.pop_back();
+  NodeId flat = BatchIndices(b, Part(shape, 0, batch_dims), outer_rank);
+  for (int64_t i = batch_dims; i < indexed; ++i) {
+    const NodeId coordinate = Take(b, indices, -1, i - batch_dims);
+    flat = AppendCoordinate(b, flat, shape[i], NormalizeIndices(b, coordinate, sizes[i], kind));
+  }
+  flat = BroadcastTo(b, b.AtBounds(flat), ShapeFor(result));
   const Shape rows =
       Join({ElementCount(Part(shape, 0, indexed))}, Part(shape, indexed, std::ssize(shape)));
-  return b.Gather(b.Reshape(data, rows), flat, 0);
+  result.insert(result.end(), sizes.begin() + indexed, sizes.end());
+  return b.WithSizes(b.Gather(b.Reshape(b.AtBounds(data), rows), flat, 0), result);
 }
 
 NodeId Overwrite(GraphBuilder& b, NodeId x, NodeId update, int64_t axis, NodeId sources) {
@@ -378,26 +425,6 @@ NodeId Overwrite(GraphBuilder& b, NodeId x, NodeId update, int64_t axis, NodeId 
   const NodeId spread =
       GatherElements(b, update, BroadcastTo(b, sources, b.shape(x)), axis, Indices::kClamped);
   return b.Map(kSelect, {is_updated, spread, x});
-}
-
-NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows) {
-  if (b.ConstantValue(targets) == nullptr) {
-    const int64_t count = b.extent(targets, 0);
-    if (rows * count > kMaxElements) {
-      return b.Fail(absl::StrCat("placing ", count, " values among ", rows,
-                                 " by indices computed at run time takes more than ", kMaxElements,
-                                 " comparisons"),
-                    absl::StatusCode::kResourceExhausted);
-    }
-    const NodeId hits = b.Map(kEqual, {targets, Iota(b, rows, 0, 2)});
-    const NodeId writers = b.Map(kSelect, {hits, Iota(b, count), Int(b, -1)});
-    return b.Reshape(b.Reduce(kMax, writers, {1}), {rows});
-  }
-  const Ints known = b.ConstantInts(ClampIndices(b, targets, rows), "the indices");
-  Tensor writers = Tensor::Zeros(DataType::kInt32, {rows});
-  std::ranges::fill(writers.As<int32_t>(), -1);
-  for (int32_t i = 0; i < std::ssize(known); ++i) writers.As<int32_t>()[known[i]] = i;
-  return b.Constant(std::move(writers));
 }
 
 NodeId DepthToSpace(GraphBuilder& b, NodeId x, int64_t block, DepthOrder order) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/graph/builder.h"
+#include "compiler/graph/iota.h"
 
 // Data movement that the importers share, written in primitives. Axes may be negative. Arguments
 // are checked, and errors are left in the builder.
@@ -12,14 +13,19 @@ namespace kiln {
 
 // Removes `axes`, whose extents must be 1. No axes means no change.
 NodeId Squeeze(GraphBuilder& b, NodeId x, const Ints& axes);
+// Removes every axis of extent 1. A bounded axis stays, and a run in which it is 1 fails.
+NodeId SqueezeAll(GraphBuilder& b, NodeId x);
 // Inserts extents of 1. The axes count in the result.
 NodeId Unsqueeze(GraphBuilder& b, NodeId x, const Ints& axes);
 // Takes the axis `from` out and puts it back so that it is the axis `to`.
 NodeId MoveAxis(GraphBuilder& b, NodeId x, int64_t from, int64_t to);
 
 // `count` elements at start, start + step, ..., which must all lie inside the axis.
-NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int64_t count,
+NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, const Size& count,
                  int64_t step = 1);
+// From `start` up to `stop`, or down to it, which lie inside the axis or next to it.
+NodeId SliceBetween(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, const Size& stop,
+                    int64_t step);
 // One position of an axis, which the result lacks.
 NodeId Take(GraphBuilder& b, NodeId x, int64_t axis, int64_t position);
 // Joins tensors of one shape along a new axis.
@@ -40,6 +46,9 @@ enum class PadMode : uint8_t {
 // One amount per axis. A negative amount crops.
 NodeId Pad(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after,
            PadMode mode = PadMode::kConstant, double fill = 0);
+// `count` elements of one axis, from `before` in front of it, in any mode but kConstant.
+NodeId PadAxisFromItself(GraphBuilder& b, NodeId x, int axis, const Size& before, const Size& count,
+                         PadMode mode);
 // Constant padding with a single value that need not be known when compiling.
 NodeId PadWith(GraphBuilder& b, NodeId x, const Ints& before, const Ints& after, NodeId fill);
 
@@ -48,11 +57,8 @@ NodeId BroadcastTo(GraphBuilder& b, NodeId x, const Shape& shape);
 // One count per axis.
 NodeId Tile(GraphBuilder& b, NodeId x, const Ints& repeats);
 
-// The ints 0 to count - 1 along `axis` of a tensor whose other extents are 1.
-NodeId Iota(GraphBuilder& b, int64_t count, int64_t axis = 0, int rank = 1);
-
 // Adds `extent` to the negative integers.
-NodeId WrapNegative(GraphBuilder& b, NodeId indices, int64_t extent);
+NodeId WrapNegative(GraphBuilder& b, NodeId indices, const Size& extent);
 
 // What a gather makes of its indices.
 enum class Indices : uint8_t {
@@ -62,7 +68,8 @@ enum class Indices : uint8_t {
 };
 
 // Fails the run unless every integer lies from `low` to `high`. `what` names one in the message.
-void CheckWithin(GraphBuilder& b, NodeId x, int64_t low, int64_t high, const std::string& what);
+void CheckWithin(GraphBuilder& b, NodeId x, const Size& low, const Size& high,
+                 const std::string& what);
 
 // In the gathers, the first `batch_dims` axes are common to the data and the indices.
 
@@ -77,11 +84,6 @@ NodeId GatherNd(GraphBuilder& b, NodeId data, NodeId indices, Indices kind, int6
 // `x`, but with the element of `update` at position `sources` of `axis` wherever that has one. The
 // ints `sources` broadcast to `x`, from which `update` differs only along the axis.
 NodeId Overwrite(GraphBuilder& b, NodeId x, NodeId update, int64_t axis, NodeId sources);
-
-// For each of `rows`, the last position in the vector `targets` that names it, or -1: what a gather
-// needs to stand in for a scatter. Targets should lie in [0, rows). Unless they are known when
-// compiling, every row is compared with every target.
-NodeId LastWriters(GraphBuilder& b, NodeId targets, int64_t rows);
 
 // How the deep tensor's channels are ordered.
 enum class DepthOrder : uint8_t {

@@ -103,12 +103,14 @@ std::vector<bool> FindNormalisedValues(const Graph& graph) {
   return is_normalised;
 }
 
-// By node: what becomes a gather's indices, such as sampling coordinates, and the operands of the
-// product that makes them. Halves are a pixel apart from 1,024 on.
+// By node: what becomes a gather's indices, such as sampling coordinates and scores that are
+// ranked, and the operands of the product that makes them. Halves are a pixel apart from 1,024 on.
 std::vector<bool> FindCoordinates(const Graph& graph) {
   std::vector<bool> is_coordinate(graph.size());
   for (const Node& node : graph.nodes()) {
     if (node.Is<op::Gather>()) is_coordinate[node.operands[1].index] = true;
+    if (!node.Is<op::Suppress>() && !Applies(node, {ScalarOp::kFloatBits})) continue;
+    for (const NodeId ranked : node.operands) is_coordinate[ranked.index] = true;
   }
   MarkSources(graph, is_coordinate);
   for (int index = 0; index < graph.size(); ++index) {

@@ -84,6 +84,12 @@ class Probe {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       DrawInput(graph_.inputs()[i].node, ports.inputs[i].type);
     }
+    for (const GraphDimensions::Entry& dimension : graph_.dimensions().list) {
+      if (!dimension.is_input) continue;
+      Tensor length = Tensor::Zeros(DataType::kInt32, {});
+      length.As<int32_t>()[0] = static_cast<int32_t>(dimension.bound);
+      values_[graph_.inputs()[dimension.port].node.index] = std::make_shared<Tensor>(length);
+    }
     for (int index = 0; index < graph_.size(); ++index) Evaluate({index});
     for (const Port& output : graph_.outputs()) SeedGradient(output.node);
     for (int index = graph_.size() - 1; index >= 0; --index) StepBack({index});

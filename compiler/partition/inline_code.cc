@@ -29,9 +29,10 @@ double ArithmeticOf(ScalarOp op) {
   return is_long ? 8 * kLanes : kLanes;
 }
 
-double Allowance(const Node& reader, const Node& operand) {
+double Allowance(const Graph& graph, const Node& reader, const Node& operand) {
   if (const auto* conv = reader.As<op::Conv>()) return IsPointwise(*conv) ? kReadAgain : kReadOften;
-  if (reader.Is<op::Pool>()) return kReadOften;
+  if (reader.Is<op::Pool, op::Suppress>()) return kReadOften;
+  if (reader.Is<op::Search>() && &graph[reader.operands[0]] == &operand) return kReadOften;
   if (reader.Is<op::MatMul>()) return kReadAgain;
   if (reader.Is<op::Concat>()) return kReadOnce;
   constexpr int kRepeatsThatCount = 4;
@@ -44,6 +45,8 @@ double Allowance(const Node& reader, const Node& operand) {
 InlineCode OwnCode(const Graph& graph, const Node& node) {
   if (const auto* map = node.As<op::Map>()) return {0, ArithmeticOf(map->op)};
   if (node.Is<op::Dequantize>()) return {0, 2 * kLanes};
+  // A loop, which is never worth repeating.
+  if (node.Is<op::Search>()) return {0, 4 * kReadAgain};
   const auto* transpose = node.As<op::Transpose>();
   const bool scatters_lanes = transpose != nullptr &&
                               transpose->permutation.back() != node.rank() - 1 &&
@@ -59,6 +62,7 @@ InlineCode MeasureInline(const Graph& graph, const Fusion& fusion, std::vector<N
     pending.pop_back();
     if (!seen.insert(id).second || fusion.reads.contains(id) || IsLiteral(graph[id])) continue;
     code.arithmetic += OwnCode(graph, graph[id]).arithmetic;
+    if (graph[id].Is<op::Search>()) code.loads += static_cast<double>(TermsOf(graph, graph[id]));
     for (const NodeId operand : graph[id].operands) {
       if (fusion.reads.contains(operand)) ++code.loads;
       pending.push_back(operand);
@@ -74,7 +78,7 @@ std::vector<Readers> FindReaders(const Graph& graph) {
     const Node& reader = graph.nodes()[index];
     for (const NodeId operand : reader.operands) {
       Readers& found = readers[operand.index];
-      found.allowance = std::min(found.allowance, Allowance(reader, graph[operand]));
+      found.allowance = std::min(found.allowance, Allowance(graph, reader, graph[operand]));
       if (found.last.index != index) ++found.count;
       found.last = {index};
     }

@@ -48,6 +48,7 @@ Family FamilyOf(const Graph& graph, const Node& node) {
   if (node.Is<op::MatMul>()) return Family::kContract;
   if (node.Is<op::Pool>()) return Family::kWindow;
   if (node.Is<op::Reduce>()) return Family::kRow;
+  if (node.Is<op::Suppress>()) return Family::kSuppress;
   return node.Is<op::Scan>() ? Family::kScan : Family::kMap;
 }
 

@@ -22,6 +22,16 @@ int64_t ConcatOffset(const Graph& graph, ViewStep step);
 // Whether a Conv reads only the input position under each output position.
 bool IsPointwise(const op::Conv& conv);
 
+// Whether a team of threads takes each row, where in the others a thread takes a tile.
+inline bool WorksOnRows(Family family) {
+  return family == Family::kRow || family == Family::kScan || family == Family::kSuppress;
+}
+
+// Whether it may write single lanes of vectors. Such a fusion is no stage of a chain either.
+inline bool WritesLanes(Family family) {
+  return family == Family::kScan || family == Family::kSuppress;
+}
+
 // The family of the kernel that a node anchors, or kMap if it can be computed in place.
 Family FamilyOf(const Graph& graph, const Node& node);
 

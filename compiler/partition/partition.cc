@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/inline_code.h"
 #include "compiler/partition/node_traits.h"
@@ -302,7 +302,7 @@ class Partitioner {
     if (fate.home) drafts_[*fate.home].has_dependents = true;
     const bool home_has_room =
         fate.home && drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores &&
-        !IsCopied(slot) && !(needs_vectors && drafts_[*fate.home].fusion.family == Family::kScan);
+        !IsCopied(slot) && !(needs_vectors && WritesLanes(drafts_[*fate.home].fusion.family));
     const int writer =
         home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, ReadyAfter({id}) + 1);
     drafts_[writer].fusion.stores.push_back({id, path, slot});

@@ -66,14 +66,14 @@ struct Store {
   SlotId slot;
 };
 
-enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract };
+enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract, kSuppress };
 
 // What one kernel body computes: its stores, from its reads. Every node between them is computed in
 // place, so the same cheap node may be part of several fusions.
 struct Fusion {
   Family family = Family::kMap;
-  // The nodes that combine many values: one Conv, MatMul, Pool or Scan, Reduces over the same axes,
-  // or none. Only Maps lie between an anchor and a store.
+  // The nodes that combine many values: one Conv, MatMul, Pool, Scan or Suppress, Reduces over the
+  // same axes, or none. Only Maps lie between an anchor and a store.
   std::vector<NodeId> anchors;
   // The shape of the stored values. A row's stores may also have its anchors' shape.
   Shape domain;

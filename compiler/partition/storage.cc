@@ -72,7 +72,7 @@ std::vector<bool> FindLaneWrites(const Partition& partition) {
   const auto keeps_vectors = [&](ViewStep step) { return KeepsVectors(partition.graph, step); };
   for (const Fusion& fusion : partition.fusions) {
     for (const Store& store : fusion.stores) {
-      if (fusion.family == Family::kScan || !HasVectors(partition.graph[store.value].shape) ||
+      if (WritesLanes(fusion.family) || !HasVectors(partition.graph[store.value].shape) ||
           !std::ranges::all_of(store.path, keeps_vectors)) {
         has_lane_writes[store.slot.index] = true;
       }

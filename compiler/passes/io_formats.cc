@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
@@ -18,7 +19,7 @@ std::string Label(const char* noun, const Port& port) {
   return absl::StrCat(noun, " '", port.name, "'");
 }
 
-absl::StatusOr<size_t> FindPort(const char* noun, const std::vector<Port>& ports,
+absl::StatusOr<size_t> FindPort(const char* noun, std::span<const Port> ports,
                                 const std::string& key) {
   const auto named = std::ranges::find(ports, key, &Port::name);
   if (named != ports.end()) return named - ports.begin();
@@ -58,10 +59,15 @@ absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph
                                                    const std::vector<Port>& ports,
                                                    const std::map<std::string, IoFormat>& given,
                                                    Backend backend) {
+  const GraphDimensions& dimensions = graph.dimensions();
+  const bool are_inputs = &ports == &graph.inputs();
+  const auto& bounded = are_inputs ? dimensions.inputs : dimensions.outputs;
+  const std::span callers =
+      std::span(ports).first(ports.size() - dimensions.CountPorts(are_inputs));
   std::vector<IoFormat> formats(ports.size());
   std::set<size_t> matched;
   for (const auto& [key, format] : given) {
-    KILN_ASSIGN_OR_RETURN(const size_t index, FindPort(noun, ports, key));
+    KILN_ASSIGN_OR_RETURN(const size_t index, FindPort(noun, callers, key));
     if (!matched.insert(index).second) {
       return absl::InvalidArgumentError(Label(noun, ports[index]) + " is given two formats");
     }
@@ -69,6 +75,12 @@ absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph
   }
   for (size_t i = 0; i < ports.size(); ++i) {
     formats[i].type = formats[i].type.value_or(ports[i].type);
+    const bool is_dense = formats[i].object == ObjectType::kCpuMemory &&
+                          formats[i].layout == Layout::kBhwc && !formats[i].channels_first;
+    if (bounded.contains(i) && !is_dense) {
+      return absl::UnimplementedError(
+          Label(noun, ports[i]) + " has a bounded axis, so it must keep its layout in CPU memory");
+    }
     KILN_RETURN_IF_ERROR(Annotate(CheckFormat(formats[i], graph[ports[i].node].shape, backend),
                                   Label(noun, ports[i])));
   }

@@ -34,6 +34,7 @@ class Narrower {
     if (const std::optional<GraphChecks>& checks = graph_.checks()) {
       b_.AdoptChecks({Of(checks->failed).node, checks->messages});
     }
+    b_.AdoptDimensions(graph_.dimensions());
     return std::move(b_).Finish();
   }
 

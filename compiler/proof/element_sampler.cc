@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <iterator>
+#include <numeric>
 
 #include "compiler/graph/constants.h"
+#include "compiler/graph/evaluate.h"
 #include "compiler/graph/interval.h"
 #include "plan_format/support/status_macros.h"
 
@@ -146,6 +148,7 @@ ElementSampler::Values ElementSampler::Compute(NodeId id, Batch& batch) {
   if (node.Is<op::Map>()) return ComputeMap(node, batch);
   if (node.Is<op::Concat>()) return ComputeConcat(node, positions);
   if (node.Is<op::Gather>()) return ComputeGather(node, positions);
+  if (node.Is<op::Search>()) return ComputeSearch(node, positions);
   const Shape& from = graph_[node.operands[0]].shape;
   double fill = 0;
   if (const auto* transpose = node.As<op::Transpose>()) {
@@ -238,6 +241,63 @@ ElementSampler::Values ElementSampler::ComputeGather(const Node& node, const Pos
   return AtOr(node.operands[0], sources, 0);
 }
 
+ElementSampler::Values ElementSampler::ComputeSearch(const Node& node, const Positions& positions) {
+  const auto broadcast = [&](const Shape& to) {
+    Positions moved = positions;
+    for (int64_t& position : moved) {
+      position = MoveEachAxis(position, node.shape, to,
+                              [&](size_t axis, int64_t at) { return at % to[axis]; });
+    }
+    return moved;
+  };
+  Shape row_shape = graph_[node.operands[0]].shape;
+  const int64_t length = std::exchange(row_shape.back(), 1);
+  const Positions rows = broadcast(row_shape);
+  std::vector<SearchProgress> searches;
+  for (const double query : AtOr(node.operands[1], broadcast(graph_[node.operands[1]].shape), 0)) {
+    searches.emplace_back(length, SaturateToInt(query));
+  }
+  while (!searches.front().is_done()) {
+    Positions next = rows;
+    for (size_t i = 0; i < next.size(); ++i) next[i] = next[i] * length + searches[i].next();
+    const Values seen = AtOr(node.operands[0], next, 0);
+    for (size_t i = 0; i < next.size(); ++i) searches[i].See(SaturateToInt(seen[i]));
+  }
+  Values values;
+  for (const SearchProgress& search : searches) {
+    values.push_back(search.ResultOf(*node.As<op::Search>()));
+  }
+  return values;
+}
+
+// A pick depends on all the boxes and scores of its row.
+ElementSampler::Values ElementSampler::ComputeSuppress(const Node& node,
+                                                       const Positions& positions) {
+  const int64_t count = TermsOf(graph_, node);
+  const int64_t most = node.shape.back();
+  std::map<int64_t, Values> picks_by_row;
+  Values values;
+  for (const int64_t position : positions) {
+    const int64_t row = position / most;
+    const auto [picks, is_new] = picks_by_row.try_emplace(row);
+    if (is_new) {
+      GraphBuilder builder;
+      const auto read = [&](size_t operand, int64_t block, const Shape& shape) {
+        Positions all(ElementCount(shape));
+        std::iota(all.begin(), all.end(), block * std::ssize(all));
+        return ConstantOf(builder, AtOr(node.operands[operand], all, 0), ValueType::kFloat, shape);
+      };
+      std::vector operands = {read(0, row / node.shape[1], {1, count, 4}),
+                              read(1, row, {1, 1, count})};
+      while (operands.size() < node.operands.size())
+        operands.push_back(read(operands.size(), 0, {}));
+      picks->second = Folded(builder, builder.Suppress(operands, most), most);
+    }
+    values.push_back(picks->second[position % most]);
+  }
+  return values;
+}
+
 ElementSampler::Values ElementSampler::Recall(NodeId id, const Positions& positions) {
   std::unordered_map<int64_t, double>& known = combined_[id];
   Positions missing;
@@ -253,6 +313,7 @@ ElementSampler::Values ElementSampler::Recall(NodeId id, const Positions& positi
 }
 
 ElementSampler::Values ElementSampler::Combine(const Node& node, const Positions& positions) {
+  if (node.Is<op::Suppress>()) return ComputeSuppress(node, positions);
   const Shape& shape = node.shape;
   const Shape& input = graph_[node.operands[0]].shape;
   if (const auto* conv = node.As<op::Conv>()) {

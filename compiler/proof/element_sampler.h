@@ -51,6 +51,8 @@ class ElementSampler {
   Values ReadWeights(const Node& node, const Positions& positions);
   Values ComputeConcat(const Node& node, const Positions& positions);
   Values ComputeGather(const Node& node, const Positions& positions);
+  Values ComputeSearch(const Node& node, const Positions& positions);
+  Values ComputeSuppress(const Node& node, const Positions& positions);
   // For nodes that combine many terms. Each element is computed once.
   Values Recall(NodeId id, const Positions& positions);
   Values Combine(const Node& node, const Positions& positions);

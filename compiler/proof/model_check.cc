@@ -75,6 +75,11 @@ bool ChoosesByFloats(const Graph& graph) {
 }  // namespace
 
 bool SuitsModelCheck(const Graph& graph, const PortForms& forms, Precision precision) {
+  // One run would show only one of the sizes.
+  if (!graph.dimensions().list.empty()) return false;
+  // Seeded inputs give a detector boxes that all but tie, and one other pick changes all the rest.
+  const auto suppresses = [](const Node& node) { return node.Is<op::Suppress>(); };
+  if (std::ranges::any_of(graph.nodes(), suppresses)) return false;
   return IsCheapToInterpret(graph) && (precision == Precision::kF32 || !ChoosesByFloats(graph)) &&
          (!graph.checks() || ChooseCheckInputs(graph, forms).ok());
 }

@@ -24,7 +24,7 @@ double WorkOf(const Graph& graph, const Node& node) {
   double each = kWorkPerElement;
   const auto terms = static_cast<double>(TermsOf(graph, node));
   if (node.Is<op::Conv, op::MatMul>()) each += terms;
-  if (node.Is<op::Pool, op::Reduce>()) each += kWorkPerTerm * terms;
+  if (node.Is<op::Pool, op::Reduce, op::Search, op::Suppress>()) each += kWorkPerTerm * terms;
   double unpacked = 0;
   for (const NodeId operand : node.operands) {
     if (!IsLargeWeights(graph[operand])) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/matrix_core.h"
+#include "compiler/partition/node_traits.h"
 
 namespace kiln {
 namespace {
@@ -104,6 +105,7 @@ ThreadEffort RowEffort(const Workload& work, const Geometry& geometry, Tile tile
   AddInline({work.prologue.loads, work.prologue.arithmetic + kPlaceInstructions},
             Real(passes * steps), traits, effort);
   if (work.family == Family::kScan) AddInline({1, kLanes}, tile.split - 1, traits, effort);
+  if (work.family == Family::kSuppress) effort.loop_iterations += 3.0 * passes;
   for (int left = tile.split; left > 1; left /= 8) {
     effort.barriers += work.reductions;
     AddInline({1, kLanes}, work.reductions * std::min(left, 8) * 0.5, traits, effort);
@@ -113,7 +115,7 @@ ThreadEffort RowEffort(const Workload& work, const Geometry& geometry, Tile tile
 
 // The bytes that `items` neighbouring items fetch and write, each counted once.
 double Bytes(const Workload& work, const Geometry& geometry, Tile tile, double items) {
-  if (work.family == Family::kRow || work.family == Family::kScan) {
+  if (WorksOnRows(work.family)) {
     return items * Real(geometry.run) * work.prologue.loads * kVectorBytes;
   }
   const double across =
@@ -136,7 +138,7 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
     effort = tile.on_matrix_cores ? MatrixEffort(work, tile)
                                   : ContractEffort(work, geometry, tile, items, traits);
   }
-  if (work.family == Family::kRow || work.family == Family::kScan) {
+  if (WorksOnRows(work.family)) {
     effort = RowEffort(work, geometry, tile, traits);
   }
 

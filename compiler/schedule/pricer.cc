@@ -7,6 +7,7 @@
 
 #include "compiler/codegen/kernel_builder.h"
 #include "compiler/partition/images.h"
+#include "compiler/partition/node_traits.h"
 #include "compiler/schedule/signature.h"
 
 namespace kiln {
@@ -60,7 +61,7 @@ bool CanChain(const PricingFacts& facts, int position, int last) {
   const Graph& graph = facts.partition.graph;
   const bool reduces_ints = std::ranges::any_of(
       fusion.anchors, [&](NodeId anchor) { return graph[anchor].type != ValueType::kFloat; });
-  if (fusion.family == Family::kScan || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
+  if (WritesLanes(fusion.family) || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
       WritesState(facts.partition, fusion)) {
     return false;
   }

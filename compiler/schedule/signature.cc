@@ -86,6 +86,7 @@ std::string Describe(const Graph& graph, const Fusion& fusion) {
   const Node& anchor = graph[fusion.anchors[0]];
   if (anchor.Is<op::Reduce>()) return "reduce " + Dimensions(domain);
   if (anchor.Is<op::Scan>()) return "scan " + Dimensions(domain);
+  if (anchor.Is<op::Suppress>()) return "suppress " + Dimensions(graph[anchor.operands[1]].shape);
   std::string what;
   if (const auto* pool = anchor.As<op::Pool>()) {
     what = "pool " + Dimensions(pool->window.size);

@@ -13,6 +13,7 @@ namespace {
 
 constexpr int kWidestRowSplit = 1024;
 constexpr int kWidestDepthSplit = 64;
+constexpr int64_t kFewestSuppressingThreads = 32;
 
 // For each power of two, the least split that takes as few steps.
 std::vector<int> DepthSplits(int64_t blocks) {
@@ -37,9 +38,11 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
                             const GpuTraits& traits) {
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
   std::vector<Tile> tiles;
-  if (fusion.family == Family::kRow || fusion.family == Family::kScan) {
+  if (WorksOnRows(fusion.family)) {
     for (int split = 1; split <= kWidestRowSplit && split < 2 * geometry.run; split *= 2) {
-      tiles.push_back({split});
+      // A suppression's threads hold its row between them.
+      const bool is_enough = split >= std::min(geometry.run, kFewestSuppressingThreads);
+      if (fusion.family != Family::kSuppress || is_enough) tiles.push_back({split});
     }
     return tiles;
   }
@@ -84,6 +87,11 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
   work.reductions = static_cast<int>(fusion.anchors.size());
   work.prologue = MeasureInline(graph, fusion, {anchor.operands[0]});
+  if (anchor.Is<op::Suppress>()) {
+    constexpr double kOverlapInstructions = 40;
+    work.reductions = static_cast<int>(anchor.shape.back());
+    work.prologue.arithmetic += kOverlapInstructions;
+  }
   work.flops = ElementCount(fusion.domain) * work.taps * work.depth * work.reductions *
                (work.weight_bytes > 0 ? 2 : 1);
 }

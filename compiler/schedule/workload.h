@@ -22,6 +22,7 @@ struct Workload {
   int weight_bytes = 0;
   // Whether a Window gathers its input lane by lane.
   bool gathers_lanes = false;
+  // Of a row: its anchors, or the rounds of a suppression.
   int reductions = 0;
   // Before the anchor and after it.
   InlineCode prologue, tail;

@@ -68,6 +68,8 @@ std::optional<NodeId> Call::OptionalInput(int input) {
 
 Shape Call::InputShape(int input) { return b_.shape(Read(input).node); }
 
+Sizes Call::InputSizes(int input) { return b_.sizes(Read(input).node); }
+
 void Call::IgnoreInput(int input) { read_inputs_.insert(input); }
 
 const IndexSource* Call::IndexSourceOf(int input) { return Read(input).index_source.get(); }
@@ -101,6 +103,11 @@ Ints Call::RequiredList(const std::string& name, int input) {
   const std::optional<Ints> list = List(name, input);
   if (!list) b_.Fail("'" + name + "' is missing");
   return list.value_or(Ints{});
+}
+
+Sizes Call::RequiredSizes(const std::string& name, int input) {
+  if (Has(name) || !Has(input)) return ToSizes(RequiredList(name, input));
+  return b_.SizesOf(Read(input).node, "the input '" + name + "'");
 }
 
 const AttributeProto* Call::Find(const std::string& name, int kind, bool required) {

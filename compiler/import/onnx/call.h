@@ -49,6 +49,7 @@ class Call {
   Value Sequence(int input);
   // An input of which only the shape matters, or nothing.
   Shape InputShape(int input);
+  Sizes InputSizes(int input);
   void IgnoreInput(int input);
   // Null unless the input is a MaxPool's indices, unchanged.
   const IndexSource* IndexSourceOf(int input);
@@ -60,6 +61,8 @@ class Call {
   // beyond 32 bits are saturated.
   std::optional<Ints> List(const std::string& name, int input);
   Ints RequiredList(const std::string& name, int input);
+  // The same, but the input may be known only when running.
+  Sizes RequiredSizes(const std::string& name, int input);
 
   bool Has(const std::string& attribute) const { return attributes_.contains(attribute); }
   // An attribute without a fallback is required.

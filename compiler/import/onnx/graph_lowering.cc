@@ -216,8 +216,15 @@ Values GraphLowering::LowerOperator(const NodeProto& node, const std::string& or
   }
   std::vector<bool> wanted;
   for (const std::string& name : node.output()) wanted.push_back(!name.empty());
-  Call call(b_, scope.opset(), std::move(inputs), scope.AttributesOf(node), std::move(wanted));
   const std::string name = OperatorName(node);
+  const auto is_bounded = [&](const std::optional<Value>& input) {
+    return input && input->is_tensor() && b_.IsBounded(input->node);
+  };
+  if (std::ranges::any_of(inputs, is_bounded) && !BoundedOperators().contains(name)) {
+    b_.RefuseUnknown("the shape of each input");
+    return {};
+  }
+  Call call(b_, scope.opset(), std::move(inputs), scope.AttributesOf(node), std::move(wanted));
   if (const auto control = ControlOperators().find(name); control != ControlOperators().end()) {
     NodeSubgraphs subgraphs(*this, origin, scope);
     const std::vector<Value> results = control->second(b_, call, subgraphs);

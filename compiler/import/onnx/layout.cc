@@ -7,6 +7,7 @@
 #include "compiler/graph/limits.h"
 #include "compiler/lowering/image.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -52,10 +53,10 @@ NodeId AlignWithAxis(GraphBuilder& b, NodeId x, NodeId target, int64_t axis) {
 }
 
 NodeId Flatten(GraphBuilder& b, NodeId x, int64_t axis) {
-  const Shape shape = b.shape(x);
-  const auto split = shape.begin() + (axis == b.rank(x) ? axis : b.Axis(axis, b.rank(x)));
-  return b.Reshape(
-      x, {ElementCount(Shape(shape.begin(), split)), ElementCount(Shape(split, shape.end()))});
+  const Sizes sizes = b.sizes(x);
+  const size_t split = axis == b.rank(x) ? axis : b.Axis(axis, b.rank(x));
+  const Size rows = ProductOf(b, std::span(sizes).first(split));
+  return ReshapeToSizes(b, x, {rows, ProductOf(b, std::span(sizes).subspan(split))});
 }
 
 AutoPad ReadAutoPad(Call& call) {
@@ -83,10 +84,14 @@ Window ReadExplicitWindow(GraphBuilder& b, Call& call, NodeId image, Ints size) 
 
 Window ReadWindow(GraphBuilder& b, Call& call, NodeId image, Ints size) {
   Window window = ReadExplicitWindow(b, call, image, std::move(size));
+  const std::optional<OddPadding> odd = ReadSamePadding(call);
+  return odd ? WithSamePadding(b, image, window, *odd) : window;
+}
+
+std::optional<OddPadding> ReadSamePadding(Call& call) {
   const AutoPad mode = ReadAutoPad(call);
-  if (mode != AutoPad::kSameUpper && mode != AutoPad::kSameLower) return window;
-  return WithSamePadding(b, image, window,
-                         mode == AutoPad::kSameUpper ? OddPadding::kAfter : OddPadding::kBefore);
+  if (mode != AutoPad::kSameUpper && mode != AutoPad::kSameLower) return std::nullopt;
+  return mode == AutoPad::kSameUpper ? OddPadding::kAfter : OddPadding::kBefore;
 }
 
 int64_t WindowSpan(const Window& window, size_t axis) {

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "compiler/import/onnx/call.h"
+#include "compiler/lowering/image.h"
 
 // Axes and windows as ONNX states them.
 namespace kiln::onnx {
@@ -27,6 +28,8 @@ NodeId Flatten(GraphBuilder& b, NodeId x, int64_t axis);
 
 enum class AutoPad : uint8_t { kExplicit, kValid, kSameUpper, kSameLower };
 AutoPad ReadAutoPad(Call& call);
+// Unset unless auto_pad asks for that.
+std::optional<OddPadding> ReadSamePadding(Call& call);
 
 // The attributes kernel_shape, strides, dilations and pads. `size` stands in for an absent
 // kernel_shape. Unless there is an error, each list has one number in range per spatial axis.

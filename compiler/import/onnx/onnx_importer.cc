@@ -103,10 +103,16 @@ absl::Status DefineInputs(GraphBuilder& b, const GraphProto& graph, const Import
   ApplyRequestedShapes(declarations, options.input_shapes, inputs);
   KILN_ASSIGN_OR_RETURN(const BoundShapes bound, BindInputShapes(inputs, options.input_shapes));
   refusal.Add(bound.unbound);
+  std::vector<std::vector<std::string>> axis_names(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    for (const auto& axis : DimensionsOf(*declarations[i]))
+      axis_names[i].push_back(axis.dim_param());
+  }
+  const std::vector<NodeId> values = AddGraphInputs(b, inputs, bound.shapes, axis_names);
   for (size_t i = 0; i < inputs.size(); ++i) {
     const auto& [name, type, declared_shape] = inputs[i];
     b.SetOrigin("input '" + name + "'");
-    const onnx::Value tensor = {b.Input(name, type, bound.shapes[i]), type};
+    const onnx::Value tensor = {values[i], type};
     scope.Define(name, onnx::FromPort(b, *declarations[i], tensor));
     if (const absl::Status lacking = DeclaredType(*declarations[i], "input").status();
         !lacking.ok()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 
 #include "compiler/import/onnx/call.h"
@@ -14,6 +15,9 @@ using Lowering = NodeId (*)(GraphBuilder& b, Call& call);
 using OperatorTable = std::map<std::string, Lowering>;
 
 const OperatorTable& Operators();
+
+// The operators whose lowerings are right for bounded inputs.
+const std::set<std::string>& BoundedOperators();
 
 // Lowers the operator `name` of the table on other inputs, with the call's attributes and outputs.
 NodeId LowerAs(GraphBuilder& b, Call& call, const std::string& name, Values inputs);
@@ -38,6 +42,7 @@ OperatorTable RecurrentOperators();
 OperatorTable ReductionOperators();
 OperatorTable RegionOperators();
 OperatorTable ResamplingOperators();
+OperatorTable SelectionOperators();
 OperatorTable SequenceOperators();
 OperatorTable SignalOperators();
 OperatorTable UnaryOperators();

@@ -4,6 +4,7 @@
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 
@@ -86,7 +87,7 @@ NodeId LowerThresholdedRelu(GraphBuilder& b, Call& call) {
 
 NodeId Hardmax(GraphBuilder& b, NodeId x, int64_t axis) {
   const NodeId winner = ArgMax(b, x, axis);
-  return Cast(b, Equal(b, winner, Iota(b, b.extent(x, axis), axis, b.rank(x))), ValueType::kFloat);
+  return Cast(b, Equal(b, winner, Iota(b, b.size(x, axis), axis, b.rank(x))), ValueType::kFloat);
 }
 
 // Before opset 13, all the axes from `axis` on count as one.
@@ -95,10 +96,11 @@ NodeId LowerAlongAxis(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   if (call.opset() >= 13) return kFunction(b, x, call.Int("axis", -1));
   const int64_t axis = call.Int("axis", 1);
-  const NodeId rows = Flatten(b, x, axis);
-  if (b.extent(rows, 1) == b.extent(x, axis)) return kFunction(b, x, axis);
-  const NodeId result = kFunction(b, rows, 1);
-  return b.Reshape(result, b.shape(x));
+  const Shape shape = b.shape(x);
+  const int first = b.Axis(axis, b.rank(x));
+  if (!b.ok() || ElementCount({shape.begin() + first + 1, shape.end()}) == 1)
+    return kFunction(b, x, axis);
+  return ReshapeToSizes(b, kFunction(b, Flatten(b, x, axis), 1), b.sizes(x));
 }
 
 }  // namespace

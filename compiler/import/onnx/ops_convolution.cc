@@ -40,6 +40,7 @@ Window ReadTransposedWindow(GraphBuilder& b, Call& call, NodeId x, const Ints& s
   const Shape input = SpatialShape(b, x);
   Window window = ReadExplicitWindow(b, call, x, size);
   const Shape extents = RequestedExtents(call, input, window);
+  if (b.IsBounded(x) && call.Has("output_shape")) b.RefuseUnknown("the shape of its input");
   Ints extra = call.IntList("output_padding");
   if (extra.empty()) extra.assign(input.size(), 0);
   if (extra.size() != input.size() || (!extents.empty() && extents.size() != input.size())) {
@@ -185,9 +186,12 @@ NodeId LowerCol2Im(GraphBuilder& b, Call& call) {
 
 NodeId Convolve(GraphBuilder& b, Call& call, NodeId x, NodeId weights, std::optional<NodeId> bias) {
   x = ToChannelsLast(b, x);
-  const Window window = ReadWindow(b, call, x, KernelShape(b, weights));
+  const Window window = ReadExplicitWindow(b, call, x, KernelShape(b, weights));
   const int64_t groups = call.Int("group", 1);
-  NodeId result = b.Conv(x, WindowFirst(b, weights, {1, 0}), window, groups);
+  const std::optional<OddPadding> odd = ReadSamePadding(call);
+  weights = WindowFirst(b, weights, {1, 0});
+  NodeId result = odd ? ConvWithSamePadding(b, x, weights, window, groups, *odd)
+                      : b.Conv(x, weights, window, groups);
   if (bias) result = Add(b, result, b.Reshape(*bias, {b.extent(result, -1)}));
   return ToChannelsFirst(b, result);
 }

@@ -5,6 +5,7 @@
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -105,14 +106,14 @@ NodeId LowerEmbedLayerNormalization(GraphBuilder& b, Call& call) {
   };
   const NodeId ids = call.InputOfRank(kIds, 2, 2);
   NodeId sum = embed(kWords, ids);
-  const NodeId places = call.Has(kPlaces) ? call.Input(kPlaces) : Iota(b, b.extent(ids, 1));
+  const NodeId places = call.Has(kPlaces) ? call.Input(kPlaces) : Iota(b, b.size(ids, 1));
   sum = Add(b, sum, embed(kPositions, places));
   if (call.Has(kSegments)) sum = Add(b, sum, embed(kSegments, call.Input(kSegmentIds)));
   call.SetOutput(2, sum, call.type(kWords));
 
   call.IgnoreAttribute("mask_index_type");
-  const NodeId shown = call.Has(kShown) ? Equal(b, call.Input(kShown), 1)
-                                        : b.Filled(0, ValueType::kBool, b.shape(ids));
+  const NodeId shown =
+      call.Has(kShown) ? Equal(b, call.Input(kShown), 1) : FilledLike(b, ids, 0, ValueType::kBool);
   const NodeId counts = Sum(b, Cast(b, shown, ValueType::kInt), {1});
   call.SetOutput(1, Squeeze(b, counts, {1}), DataType::kInt32);
   const NodeId normalized = NormalizeFeatures(b, call, sum, true, kGamma);

@@ -3,6 +3,8 @@
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/scatter.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -43,8 +45,8 @@ NodeId LowerOneHot(GraphBuilder& b, Call& call) {
 NodeId LowerTrilu(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   const NodeId k = call.Has(1) ? b.Reshape(call.Input(1), {}) : b.Scalar(0, ValueType::kInt);
-  const NodeId rows = Iota(b, b.extent(x, -2), 0, 2);
-  const NodeId diagonals = Sub(b, Iota(b, b.extent(x, -1)), rows);
+  const NodeId rows = Iota(b, b.size(x, -2), 0, 2);
+  const NodeId diagonals = Sub(b, Iota(b, b.size(x, -1)), rows);
   const bool upper = call.Flag("upper", true);
   return Select(b, upper ? GreaterEqual(b, diagonals, k) : LessEqual(b, diagonals, k), x, 0);
 }
@@ -74,63 +76,54 @@ NodeId LowerTensorScatter(GraphBuilder& b, Call& call) {
   return Overwrite(b, cache, update, axis, wraps ? WrapNegative(b, offsets, room) : offsets);
 }
 
-// For each of `rows`, the rows of `updates` whose targets name it, combined.
-NodeId CombineUpdates(GraphBuilder& b, ScalarOp op, NodeId targets, NodeId updates, int64_t rows) {
-  const NodeId own = Iota(b, rows, 0, 3);
-  const NodeId hits = Equal(b, Unsqueeze(b, targets, {1}), own);
-  const NodeId terms = Select(b, hits, updates, Identity(op, b.type(updates)));
-  return Squeeze(b, b.Reduce(op, terms, {1}), {1});
-}
-
-// Writes row i of `updates` to row targets[i] of the matrix `data`, or combines the two. There is
-// no primitive that scatters, so each row looks for its updates.
-NodeId ScatterRows(GraphBuilder& b, Call& call, NodeId data, NodeId targets, NodeId updates) {
+// Writes each item of input 2 to the item of `data` that its target names, or combines the two. The
+// first `indexed` axes of `data` hold its items.
+NodeId ScatterItems(GraphBuilder& b, Call& call, NodeId data, int64_t indexed, NodeId targets) {
   const auto op = call.Choice<std::optional<ScalarOp>>(
       "reduction",
       {{"none", {}}, {"add", kAdd}, {"mul", kMul}, {"max", kMax}, {"min", kMin}, {"mean", kAdd}});
-  const int64_t rows = b.extent(data, 0);
-  targets = b.Reshape(targets, {ElementCount(b.shape(targets))});
-  updates = b.Reshape(updates, {b.extent(targets, 0), b.extent(data, 1)});
+  const Sizes sizes = b.sizes(data);
+  Sizes given = b.sizes(targets);
+  given.insert(given.end(), sizes.begin() + indexed, sizes.end());
+  const NodeId flat = FlattenTargets(b, targets);
+  const NodeId old = Flatten(b, b.AtBounds(data), indexed);
+  const NodeId updates = b.Reshape(b.AtBounds(ReshapeToSizes(b, call.Input(2), given)),
+                                   {b.extent(flat, 0), b.extent(old, 1)});
   if (!b.ok() || ElementCount(b.shape(updates)) == 0) return data;
+  const int64_t rows = b.extent(old, 0);
+  const ValueType type = b.type(data);
+  NodeId result;
   if (op) {
-    NodeId result = Binary(b, *op, data, CombineUpdates(b, *op, targets, updates, rows));
+    result = Binary(b, *op, old, CombineByTarget(b, *op, flat, updates, rows, Identity(*op, type)));
     if (call.String("reduction") == "mean") {
-      const NodeId one = b.Scalar(1, b.type(data));
-      const NodeId count = Add(b, CombineUpdates(b, kAdd, targets, one, rows), one);
-      result = IsReal(b.type(data)) ? Div(b, result, count) : FloorDiv(b, result, count);
+      const NodeId ones = b.Filled(1, type, {b.extent(flat, 0), 1});
+      const NodeId count = Add(b, CombineByTarget(b, kAdd, flat, ones, rows, 0), 1);
+      result = IsReal(type) ? Div(b, result, count) : FloorDiv(b, result, count);
     }
-    return Cast(b, result, call.type(0));
+    result = Cast(b, result, call.type(0));
+  } else {
+    const NodeId writers = LastWriters(b, flat, rows);
+    const NodeId is_kept = Unsqueeze(b, Less(b, writers, 0), {1});
+    result = Select(b, is_kept, old, b.Gather(updates, writers, 0));
   }
-  const NodeId writers = LastWriters(b, targets, rows);
-  const NodeId is_kept = Unsqueeze(b, Less(b, writers, 0), {1});
-  return Select(b, is_kept, data, b.Gather(updates, writers, 0));
-}
-
-// Each element holds its own flat index, so a gather from it says where a scatter writes.
-NodeId FlatIndices(GraphBuilder& b, const Shape& shape) {
-  return b.Reshape(Iota(b, ElementCount(shape)), shape);
+  return b.WithSizes(b.Reshape(result, ShapeFor(sizes)), sizes);
 }
 
 NodeId LowerScatterElements(GraphBuilder& b, Call& call) {
   const NodeId data = call.Input(0);
-  const Shape shape = b.shape(data);
+  const NodeId positions = FlatPositions(b, b.sizes(data));
   const NodeId indices = call.Input(1);
-  const NodeId targets =
-      GatherElements(b, FlatIndices(b, shape), indices, call.Int("axis", 0), kIndices);
-  const NodeId column = Flatten(b, data, b.rank(data));
-  return b.Reshape(ScatterRows(b, call, column, targets, call.Input(2)), shape);
+  const NodeId targets = GatherElements(b, positions, indices, call.Int("axis", 0), kIndices);
+  return ScatterItems(b, call, data, b.rank(data), targets);
 }
 
 NodeId LowerScatterNd(GraphBuilder& b, Call& call) {
   const NodeId data = call.Input(0);
-  const Shape shape = b.shape(data);
   const NodeId indices = call.Input(1);
-  const int64_t coordinates = b.extent(indices, -1);
-  const NodeId rows = Flatten(b, data, coordinates);
-  if (!b.ok()) return data;
-  const Shape indexed(shape.begin(), shape.begin() + coordinates);
-  const NodeId targets = GatherNd(b, FlatIndices(b, indexed), indices, kIndices);
-  return b.Reshape(ScatterRows(b, call, rows, targets, call.Input(2)), shape);
+  Sizes indexed = b.sizes(data);
+  indexed.resize(std::min<int64_t>(b.extent(indices, -1), b.rank(data)));
+  const NodeId targets = GatherNd(b, FlatPositions(b, indexed), indices, kIndices);
+  return ScatterItems(b, call, data, std::ssize(indexed), targets);
 }
 
 }  // namespace

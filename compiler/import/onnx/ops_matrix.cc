@@ -18,7 +18,7 @@ namespace {
 // As numpy.matmul. Ints are multiplied and summed elementwise, which keeps them exact.
 NodeId Product(GraphBuilder& b, NodeId x, NodeId y) {
   if (IsReal(b.type(x)) || b.rank(x) == 0 || b.rank(y) == 0) return b.MatMul(x, y);
-  if (b.extent(x, -1) != b.extent(y, b.rank(y) == 1 ? -1 : -2)) {
+  if (ApplyExactly(ScalarOp::kEqual, b.size(x, -1), b.size(y, b.rank(y) == 1 ? -1 : -2)) == 0) {
     return b.Fail(
         absl::StrCat("cannot multiply ", ToString(b.shape(x)), " by ", ToString(b.shape(y))));
   }

@@ -1,4 +1,4 @@
-// Operators that rearrange a tensor in a way that is known when compiling.
+// Operators that rearrange a tensor.
 #include <algorithm>
 #include <numeric>
 
@@ -6,6 +6,7 @@
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -20,18 +21,19 @@ NodeId LowerDropout(GraphBuilder& b, Call& call) {
   if (is_training && (!call.Has(1) || call.ConstantFloat(1, "the ratio") != 0)) {
     return Refuse(b, "training mode, which is random,");
   }
-  call.SetOutput(1, b.Filled(1, call.opset() < 10 ? b.type(x) : ValueType::kBool, b.shape(x)));
+  call.SetOutput(1, FilledLike(b, x, 1, call.opset() < 10 ? b.type(x) : ValueType::kBool));
   return x;
 }
 
 NodeId LowerReshape(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
-  Shape shape = call.RequiredList("shape", 1);
+  Sizes shape = call.Has(1) ? ReadShape(b, call.Input(1), "the input 'shape'")
+                            : call.RequiredSizes("shape", 1);
   const bool zero_copies = !call.Flag("allowzero");
   for (int axis = 0; zero_copies && axis < std::ssize(shape); ++axis) {
-    if (shape[axis] == 0) shape[axis] = b.extent(x, axis);
+    if (shape[axis] == 0) shape[axis] = b.size(x, axis);
   }
-  return b.Reshape(x, shape);
+  return ReshapeToSizes(b, x, shape);
 }
 
 NodeId LowerFlatten(GraphBuilder& b, Call& call) {
@@ -42,9 +44,7 @@ NodeId LowerSqueeze(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   const Ints axes = call.List("axes", 1).value_or(Ints{});
   if (!axes.empty()) return Squeeze(b, x, axes);
-  Shape shape = b.shape(x);
-  std::erase(shape, 1);
-  return b.Reshape(x, shape);
+  return SqueezeAll(b, x);
 }
 
 NodeId LowerUnsqueeze(GraphBuilder& b, Call& call) {
@@ -71,11 +71,11 @@ NodeId LowerConcat(GraphBuilder& b, Call& call) {
 }
 
 // Parts of one size, but for a smaller last one.
-Ints EvenSplit(int64_t extent, int64_t parts) {
-  Ints sizes(parts, (extent + parts - 1) / parts);
-  for (int64_t& size : sizes) {
-    size = std::min(size, extent);
-    extent -= size;
+Sizes EvenSplit(GraphBuilder& b, Size extent, int64_t parts) {
+  Sizes sizes(parts, (extent + (parts - 1)) / parts);
+  for (Size& size : sizes) {
+    size = b.Compute(ScalarOp::kMin, size, extent);
+    extent = extent - size;
   }
   return sizes;
 }
@@ -83,39 +83,40 @@ Ints EvenSplit(int64_t extent, int64_t parts) {
 NodeId LowerSplit(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   const int64_t axis = call.Int("axis", 0);
-  const int64_t extent = b.extent(x, axis);
+  const Size extent = b.size(x, axis);
   const int64_t parts = call.output_count();
-  Ints sizes = call.List("split", 1).value_or(Ints{});
-  if (sizes.empty()) sizes = EvenSplit(extent, parts);
+  Sizes sizes = call.Has(1) ? ReadShape(b, call.Input(1), "the input 'split'")
+                            : ToSizes(call.IntList("split"));
+  if (sizes.empty()) sizes = EvenSplit(b, extent, parts);
+  const Size total = std::reduce(sizes.begin(), sizes.end());
   if (std::ssize(sizes) != parts || call.Int("num_outputs", parts) != parts ||
-      std::reduce(sizes.begin(), sizes.end()) != extent) {
-    return b.Fail(absl::StrCat("cannot split an extent of ", extent, " into ", parts,
-                               " outputs of sizes ", ToString(sizes)));
+      ApplyExactly(ScalarOp::kEqual, total, extent) == 0) {
+    return b.Fail(absl::StrCat("cannot split an extent of ", extent.max(), " into ", parts,
+                               " outputs of sizes ", ToString(ShapeFor(sizes))));
   }
-  int64_t start = sizes[0];
-  for (int i = 1; i < parts; start += sizes[i++]) {
+  b.Agree(total, extent);
+  Size start = sizes[0];
+  for (int i = 1; i < parts; start = start + sizes[i++]) {
     call.SetOutput(i, SliceAxis(b, x, axis, start, sizes[i]));
   }
   return SliceAxis(b, x, axis, 0, sizes[0]);
 }
 
 // x[start:end:step] along one axis, with the bounds cut to it.
-NodeId SliceBetween(GraphBuilder& b, NodeId x, int64_t axis, int64_t start, int64_t end,
-                    int64_t step) {
-  if (step == 0) return b.Fail("a step must not be 0");
-  const int64_t extent = b.extent(x, axis);
-  if (extent == 0) return x;
-  const int64_t highest = step > 0 ? extent : extent - 1;
-  start = std::clamp<int64_t>(start < 0 ? start + extent : start, 0, highest);
-  end = std::clamp<int64_t>(end < 0 ? end + extent : end, step > 0 ? 0 : -1, highest);
-  const int64_t distance = std::max<int64_t>(step > 0 ? end - start : start - end, 0);
-  return SliceAxis(b, x, axis, start, (distance + std::abs(step) - 1) / std::abs(step), step);
+NodeId SliceWithin(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, const Size& end,
+                   int64_t step) {
+  const Size size = b.size(x, axis);
+  if (size == 0 && step != 0) return x;
+  const Size highest = step > 0 ? size : size - 1;
+  const Size first = ResolvePosition(b, start, size, 0, highest);
+  return SliceBetween(b, x, axis, first, ResolvePosition(b, end, size, step > 0 ? 0 : -1, highest),
+                      step);
 }
 
 NodeId LowerSlice(GraphBuilder& b, Call& call) {
   NodeId x = call.Input(0);
-  const Ints starts = call.RequiredList("starts", 1);
-  const Ints ends = call.RequiredList("ends", 2);
+  const Sizes starts = call.RequiredSizes("starts", 1);
+  const Sizes ends = call.RequiredSizes("ends", 2);
   const Ints axes = call.List("axes", 3).value_or(AxisRange(0, std::ssize(starts)));
   const Ints steps = call.List("steps", 4).value_or(Ints(starts.size(), 1));
   if (ends.size() != starts.size() || axes.size() != starts.size() ||
@@ -123,14 +124,14 @@ NodeId LowerSlice(GraphBuilder& b, Call& call) {
     return b.Fail("starts, ends, axes and steps must be of one length");
   }
   for (size_t i = 0; i < starts.size() && b.ok(); ++i) {
-    x = SliceBetween(b, x, axes[i], starts[i], ends[i], steps[i]);
+    x = SliceWithin(b, x, axes[i], starts[i], ends[i], steps[i]);
   }
   return x;
 }
 
 // One amount per axis of `x`, from those of the listed axes.
-Ints Spread(GraphBuilder& b, NodeId x, const Ints& axes, std::span<const int64_t> amounts) {
-  Ints all(b.rank(x), 0);
+Sizes Spread(GraphBuilder& b, NodeId x, const Ints& axes, std::span<const Size> amounts) {
+  Sizes all(b.rank(x));
   for (size_t i = 0; i < axes.size(); ++i) {
     const int axis = b.Axis(axes[i], b.rank(x));
     if (b.ok()) all[axis] = amounts[i];
@@ -138,37 +139,32 @@ Ints Spread(GraphBuilder& b, NodeId x, const Ints& axes, std::span<const int64_t
   return all;
 }
 
-// What negative amounts remove does not come back as padding on the other side.
-NodeId CropThenPad(GraphBuilder& b, NodeId x, Ints before, Ints after, PadMode mode, double fill) {
-  if (mode != PadMode::kConstant) {
-    const auto take_crops = [](Ints& amounts) {
-      Ints crops;
-      for (int64_t& amount : amounts) {
-        crops.push_back(std::min<int64_t>(amount, 0));
-        amount -= crops.back();
-      }
-      return crops;
-    };
-    x = Pad(b, x, take_crops(before), take_crops(after));
+// Leaves the amounts that add something, and returns those that are known to crop.
+Ints TakeCrops(Sizes& amounts) {
+  Ints crops;
+  for (Size& amount : amounts) {
+    crops.push_back(amount.is_constant() ? std::min<int64_t>(amount.constant(), 0) : 0);
+    amount = amount - crops.back();
   }
-  return Pad(b, x, before, after, mode, fill);
+  return crops;
 }
 
 NodeId LowerPad(GraphBuilder& b, Call& call) {
   using enum PadMode;
-  const NodeId x = call.Input(0);
-  const Ints pads = call.RequiredList("pads", 1);
+  NodeId x = call.Input(0);
+  const Sizes pads = call.RequiredSizes("pads", 1);
   const Ints axes = call.List("axes", 3).value_or(AxisRange(0, b.rank(x)));
   if (pads.size() != 2 * axes.size()) {
-    return b.Fail(absl::StrCat("pads ", ToString(pads), " must be two numbers per axis"));
+    return b.Fail(absl::StrCat("pads ", ToString(ShapeFor(pads)), " must be two numbers per axis"));
   }
-  const Ints before = Spread(b, x, axes, pads);
-  const Ints after = Spread(b, x, axes, std::span(pads).subspan(axes.size()));
+  Sizes before = Spread(b, x, axes, pads);
+  Sizes after = Spread(b, x, axes, std::span(pads).subspan(axes.size()));
   const auto mode = call.Choice<PadMode>(
       "mode", {{"constant", kConstant}, {"reflect", kReflect}, {"edge", kEdge}, {"wrap", kWrap}});
-  const std::optional<NodeId> fill = call.OptionalInput(2);
-  if (fill && mode == kConstant) return PadWith(b, x, before, after, *fill);
-  return CropThenPad(b, x, before, after, mode, call.Float("value", 0));
+  // What is cropped does not come back as padding on the other side.
+  if (mode != kConstant) x = Pad(b, x, TakeCrops(before), TakeCrops(after));
+  const NodeId fill = call.Has(2) ? call.Input(2) : b.Scalar(call.Float("value", 0), b.type(x));
+  return b.ok() ? PadBySizes(b, x, before, after, mode, fill) : x;
 }
 
 NodeId LowerCenterCropPad(GraphBuilder& b, Call& call) {
@@ -176,31 +172,31 @@ NodeId LowerCenterCropPad(GraphBuilder& b, Call& call) {
   const Shape shape = call.ConstantInts(1, "the shape");
   const Ints axes = call.Has("axes") ? call.IntList("axes") : AxisRange(0, b.rank(x));
   if (shape.size() != axes.size()) return b.Fail("the shape must have one extent per axis");
-  Ints before;
-  Ints after;
+  Sizes before;
+  Sizes after;
   for (size_t i = 0; i < axes.size(); ++i) {
     const int64_t growth = shape[i] - b.extent(x, axes[i]);
-    before.push_back(growth / 2);
-    after.push_back(growth - growth / 2);
+    before.emplace_back(growth / 2);
+    after.emplace_back(growth - growth / 2);
   }
   before = Spread(b, x, axes, before);
-  return Pad(b, x, before, Spread(b, x, axes, after));
+  return Pad(b, x, ShapeFor(before), ShapeFor(Spread(b, x, axes, after)));
 }
 
 // The tensor and the shape broadcast to each other.
 NodeId LowerExpand(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
-  Shape shape = call.ConstantInts(1, "the shape");
+  Sizes shape = ReadShape(b, call.Input(1), "the shape");
   if (std::ssize(shape) < b.rank(x)) shape.insert(shape.begin(), b.rank(x) - shape.size(), 1);
   for (int axis = -b.rank(x); axis < 0; ++axis) {
-    if (shape.end()[axis] == 1) shape.end()[axis] = b.extent(x, axis);
+    if (shape.end()[axis] == 1) shape.end()[axis] = b.size(x, axis);
   }
-  return BroadcastTo(b, x, shape);
+  return BroadcastToSizes(b, x, shape);
 }
 
 NodeId LowerTile(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
-  return Tile(b, x, call.ConstantInts(1, "the repeats"));
+  return TileBySizes(b, x, ReadShape(b, call.Input(1), "the repeats"));
 }
 
 DepthOrder ReadDepthOrder(Call& call) {

@@ -79,6 +79,7 @@ NodeId LowerGroupNormalization(GraphBuilder& b, Call& call) {
   const NodeId x = call.InputOfRank(0, 2, kMaxModelRank);
   const int64_t groups = call.Int("num_groups");
   const int64_t channels = b.extent(x, 1);
+  if (!b.size(x, 1).is_constant()) return b.RefuseUnknown("the number of channels");
   if (!b.ok() || groups < 1 || channels % groups != 0) {
     return b.Fail(absl::StrCat(channels, " channels do not divide into ", groups, " groups"));
   }

@@ -7,6 +7,7 @@
 #include "compiler/lowering/image.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/scatter.h"
 
 namespace kiln::onnx {
 namespace {
@@ -31,7 +32,10 @@ PoolWindow ReadPoolWindow(GraphBuilder& b, Call& call, NodeId image) {
     const int64_t room = input_end + window.pad_after[i] - WindowSpan(window, i);
     int64_t last_start = (room + stride - 1) / stride * stride;
     if (last_start >= input_end) last_start -= stride;
-    pool.overhang[i] = std::max<int64_t>(last_start - room, 0);
+    // This amount gives the same positions at every size of a bounded axis.
+    const int64_t most = std::min(stride, WindowSpan(window, i) - window.pad_after[i]) - 1;
+    const bool is_static = b.size(image, static_cast<int64_t>(i) + 1).is_constant();
+    pool.overhang[i] = std::max<int64_t>(is_static ? last_start - room : most, 0);
     window.pad_after[i] += pool.overhang[i];
   }
   return pool;
@@ -145,6 +149,7 @@ NodeId LowerMaxPool(GraphBuilder& b, Call& call) {
   const Window window = ReadPoolWindow(b, call, x).window;
   const NodeId pooled = b.Pool(kMax, x, window);
   call.IgnoreAttribute("storage_order");
+  if (call.Wants(1) && b.IsBounded(x)) b.RefuseUnknown("the shape that its indices count in");
   if (call.Wants(1) && b.ok()) {
     call.SetOutput(1, MaxPoolIndices(b, call, x, pooled, window), DataType::kInt64);
     if (!call.Flag("storage_order")) call.SetIndexSource(1, {window, call.InputShape(0)});

@@ -24,7 +24,7 @@ NodeId DrawUniform(GraphBuilder& b, Call& call, const Shape& shape) {
 
 NodeId DrawBernoulli(GraphBuilder& b, Call& call, const Shape& shape) {
   const NodeId uniform = RandomUniform(b, shape, ReadSeed(call));
-  return Less(b, uniform, Cast(b, call.Input(0), ValueType::kFloat));
+  return Less(b, uniform, Cast(b, b.AtBounds(call.Input(0)), ValueType::kFloat));
 }
 
 using Draw = NodeId (*)(GraphBuilder&, Call&, const Shape&);
@@ -42,7 +42,8 @@ NodeId LowerRandom(GraphBuilder& b, Call& call) {
 
 template <Draw kDraw>
 NodeId LowerRandomLike(GraphBuilder& b, Call& call) {
-  return WithDtype(b, call, kDraw(b, call, call.InputShape(0)), call.type(0));
+  const NodeId drawn = b.WithSizes(kDraw(b, call, call.InputShape(0)), call.InputSizes(0));
+  return WithDtype(b, call, drawn, call.type(0));
 }
 
 NodeId LowerMultinomial(GraphBuilder& b, Call& call) {

@@ -1,4 +1,4 @@
-// Operators that combine or rank the elements along some axes.
+// Operators that combine the elements along some axes.
 #include <limits>
 
 #include "compiler/import/onnx/layout.h"
@@ -72,37 +72,6 @@ NodeId LowerArgExtreme(GraphBuilder& b, Call& call) {
   return call.Typed(DropUnlessKept(b, call, positions, {axis}), DataType::kInt64);
 }
 
-// NaN comes after every number.
-NodeId SortsBefore(GraphBuilder& b, NodeId x, NodeId y) {
-  const NodeId is_less = Less(b, x, y);
-  if (!IsReal(b.type(x))) return is_less;
-  const NodeId is_number = Not(b, Unary(b, kIsNan, x));
-  return Or(b, is_less, And(b, is_number, Unary(b, kIsNan, y)));
-}
-
-// An element's place in the order is the number of those that beat it, which takes a comparison of
-// every pair. Of equal elements the earlier wins.
-NodeId LowerTopK(GraphBuilder& b, Call& call) {
-  const int64_t axis = call.Int("axis", -1);
-  const int64_t k = call.Has("k") ? call.Int("k") : call.ConstantInt(1, "k");
-  call.IgnoreAttribute("sorted");
-  const NodeId x = MoveAxis(b, call.Input(0), axis, -1);
-  const int64_t extent = b.extent(x, -1);
-  if (k > extent) return b.Fail("k is larger than the axis");
-  const NodeId own = Unsqueeze(b, x, {-1});
-  const NodeId rival = Unsqueeze(b, x, {-2});
-  const NodeId positions = Iota(b, extent);
-  const NodeId is_earlier = Less(b, positions, Iota(b, extent, 0, 2));
-  const NodeId is_better =
-      call.Flag("largest", true) ? SortsBefore(b, own, rival) : SortsBefore(b, rival, own);
-  const NodeId beats = Or(b, is_better, And(b, IsSame(b, own, rival), is_earlier));
-  const NodeId places = MoveAxis(b, Sum(b, Cast(b, beats, ValueType::kInt), {-1}), -1, -2);
-  const NodeId matches = Select(b, Equal(b, places, Iota(b, k, 0, 2)), positions, 0);
-  const NodeId indices = Squeeze(b, b.Reduce(kMax, matches, {-1}), {-1});
-  call.SetOutput(1, MoveAxis(b, indices, -1, axis), DataType::kInt64);
-  return MoveAxis(b, GatherElements(b, x, indices, -1, Indices::kClamped), -1, axis);
-}
-
 template <NodeId (*kScan)(GraphBuilder&, NodeId, int64_t, ScanOptions)>
 NodeId LowerCumulative(GraphBuilder& b, Call& call) {
   const int64_t axis = call.ConstantInt(1, "the axis");
@@ -114,21 +83,13 @@ NodeId LowerCumulative(GraphBuilder& b, Call& call) {
 
 OperatorTable ReductionOperators() {
   return {
-      {"ArgMax", LowerArgExtreme<ArgMax>},
-      {"ArgMin", LowerArgExtreme<ArgMin>},
-      {"CumProd", LowerCumulative<CumProd>},
-      {"CumSum", LowerCumulative<CumSum>},
-      {"ReduceL1", LowerReduce<SumOfSizes>},
-      {"ReduceL2", LowerReduce<Norm>},
-      {"ReduceLogSum", LowerReduce<LogSum>},
-      {"ReduceLogSumExp", LowerReduce<LogSumExp>},
-      {"ReduceMax", LowerReduce<Extreme<kMax>>},
-      {"ReduceMean", LowerReduce<Mean>},
-      {"ReduceMin", LowerReduce<Extreme<kMin>>},
-      {"ReduceProd", LowerReduce<ProductAlong>},
-      {"ReduceSum", LowerReduce<Sum>},
-      {"ReduceSumSquare", LowerReduce<SumOfSquares>},
-      {"TopK", LowerTopK},
+      {"ArgMax", LowerArgExtreme<ArgMax>},       {"ArgMin", LowerArgExtreme<ArgMin>},
+      {"CumProd", LowerCumulative<CumProd>},     {"CumSum", LowerCumulative<CumSum>},
+      {"ReduceL1", LowerReduce<SumOfSizes>},     {"ReduceL2", LowerReduce<Norm>},
+      {"ReduceLogSum", LowerReduce<LogSum>},     {"ReduceLogSumExp", LowerReduce<LogSumExp>},
+      {"ReduceMax", LowerReduce<Extreme<kMax>>}, {"ReduceMean", LowerReduce<Mean>},
+      {"ReduceMin", LowerReduce<Extreme<kMin>>}, {"ReduceProd", LowerReduce<ProductAlong>},
+      {"ReduceSum", LowerReduce<Sum>},           {"ReduceSumSquare", LowerReduce<SumOfSquares>},
   };
 }
 

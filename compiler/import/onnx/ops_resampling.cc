@@ -9,6 +9,7 @@
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/lowering/quantization.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -32,7 +33,8 @@ ResizeAxes AxesByScales(GraphBuilder& b, NodeId x, const Ints& axes,
   return resized;
 }
 
-ResizeAxes AxesBySizes(GraphBuilder& b, Call& call, NodeId x, const Ints& axes, const Ints& sizes) {
+ResizeAxes AxesBySizes(GraphBuilder& b, Call& call, NodeId x, const Ints& axes,
+                       const Sizes& sizes) {
   enum class Aspect : uint8_t { kStretch, kNotLarger, kNotSmaller };
   const auto policy =
       call.Choice<Aspect>("keep_aspect_ratio_policy", {{"stretch", Aspect::kStretch},
@@ -42,10 +44,12 @@ ResizeAxes AxesBySizes(GraphBuilder& b, Call& call, NodeId x, const Ints& axes, 
   ResizeAxes resized;
   std::vector<double> scales;
   for (size_t i = 0; i < axes.size() && b.ok(); ++i) {
-    resized.push_back({axes[i], sizes[i]});
-    scales.push_back(static_cast<double>(sizes[i]) / static_cast<double>(b.extent(x, axes[i])));
+    resized.push_back(ResizeAxisTo(b, x, axes[i], sizes[i]));
+    scales.push_back(static_cast<double>(resized.back().extent) /
+                     static_cast<double>(b.extent(x, axes[i])));
   }
   if (policy == Aspect::kStretch || scales.empty()) return resized;
+  if (b.IsBounded(x)) b.RefuseUnknown("an extent whose aspect ratio is kept");
   const double scale =
       policy == Aspect::kNotLarger ? std::ranges::min(scales) : std::ranges::max(scales);
   for (ResizeAxis& axis : resized) {
@@ -141,7 +145,7 @@ NodeId LowerResize(GraphBuilder& b, Call& call) {
   call.IgnoreAttribute("keep_aspect_ratio_policy");
   ResizeAxes axes = by_scales
                         ? AxesByScales(b, x, listed, b.ConstantFloats(call.Input(2), "the scales"))
-                        : AxesBySizes(b, call, x, listed, call.ConstantInts(3, "the sizes"));
+                        : AxesBySizes(b, call, x, listed, ReadShape(b, call.Input(3), "the sizes"));
   if (HasElements(call, 1) && options.coordinates == CoordinateMode::kCropAndResize) {
     ReadCrops(b, call, axes);
   }

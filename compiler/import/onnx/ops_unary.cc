@@ -4,6 +4,7 @@
 
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 namespace {
@@ -63,7 +64,7 @@ NodeId LowerErf(GraphBuilder& b, Call& call) {
 NodeId LowerIsInf(GraphBuilder& b, Call& call) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const NodeId x = call.Input(0);
-  NodeId result = b.Filled(0, ValueType::kBool, b.shape(x));
+  NodeId result = FilledLike(b, x, 0, ValueType::kBool);
   if (call.Flag("detect_positive", true)) result = Equal(b, x, kInfinity);
   if (call.Flag("detect_negative", true)) result = Or(b, result, Equal(b, x, -kInfinity));
   return result;

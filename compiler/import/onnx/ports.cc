@@ -30,6 +30,7 @@ std::optional<TypeProto::TensorType> TensorTypeOf(const ValueInfoProto& port) {
 
 Value FromPort(GraphBuilder& b, const ValueInfoProto& port, const Value& tensor) {
   if (!IsSequence(port)) return tensor;
+  if (b.IsBounded(tensor.node)) b.RefuseUnknown("the shape of a sequence");
   std::vector<NodeId> elements;
   for (int64_t i = 0; i < b.extent(tensor.node, 0) && b.ok(); ++i) {
     elements.push_back(Take(b, tensor.node, 0, i));

@@ -40,7 +40,14 @@ void Lowering::Lower(const std::vector<Position>& positions, Refusal& refusal) {
 }
 
 std::vector<NodeId> Lowering::Apply(const OperatorRule& rule, const OperatorInfo& info) {
-  Outputs results = rule.lower(b_, Operator(info, *this, Part::kReal));
+  const Operator op(info, *this, Part::kReal);
+  const auto is_bounded = [&](TensorId id) {
+    return id != kOmitted && b_.IsBounded(values_.Get(id));
+  };
+  if (std::ranges::any_of(info.inputs, is_bounded) && !BoundedOperators().contains(info.name)) {
+    return {b_.RefuseUnknown("the shape of each input")};
+  }
+  Outputs results = rule.lower(b_, op);
   if (info.outputs.empty() || !IsComplex(model_.tensors[info.outputs[0]]) || !b_.ok()) {
     return results;
   }

@@ -61,7 +61,12 @@ Ints Operator::ConstantInts(int index, const std::string& what) const {
 }
 
 Ints Operator::ConstantInts(int index, const std::string& what, int64_t count) const {
-  Ints values = ConstantInts(index, what);
+  if (!b_.IsConstant(StoredInput(index))) b_.RefuseUnknown(what);
+  return ShapeFor(SizesOf(index, what, count));
+}
+
+Sizes Operator::SizesOf(int index, const std::string& what, int64_t count) const {
+  Sizes values = b_.SizesOf(StoredInput(index), what);
   if (std::ssize(values) != count) {
     b_.Fail(absl::StrCat(what, " must be ", count, " numbers, not ", values.size()));
   }
@@ -108,9 +113,10 @@ const void* Operator::EmptyTable() {
 const std::map<std::string, OperatorRule>& Rules() {
   static const auto kTable = [] {
     std::map<std::string, OperatorRule> table;
-    for (const auto section : {ControlRules(), DenseRules(), ElementwiseRules(), ImageRules(),
-                               IndexingRules(), RandomRules(), RecurrentRules(), ReductionRules(),
-                               ShapeRules(), SignalRules(), TransformRules()}) {
+    for (const auto section :
+         {ControlRules(), DenseRules(), DetectionRules(), ElementwiseRules(), ImageRules(),
+          IndexingRules(), RandomRules(), RecurrentRules(), ReductionRules(), SelectionRules(),
+          ShapeRules(), SignalRules(), TransformRules()}) {
       for (const OperatorRule& rule : section) table.emplace(rule.name, rule);
     }
     return table;
@@ -142,6 +148,30 @@ bool RequireRank(GraphBuilder& b, NodeId x, int rank, const std::string& what) {
     b.Fail(absl::StrCat(what, " must have rank ", rank, ", not shape ", ToString(b.shape(x))));
   }
   return b.ok();
+}
+
+const std::set<std::string>& BoundedOperators() {
+  // clang-format off
+  static const auto* const kNames = new std::set<std::string>{
+      "ABS", "ADD", "ADD_N", "ARG_MAX", "ARG_MIN", "ATAN2", "AVERAGE_POOL_2D", "BATCH_MATMUL",
+      "BITWISE_XOR", "BROADCAST_TO", "CAST", "CEIL", "CONCATENATION", "CONV_2D", "CONV_3D", "COS",
+      "CUMSUM", "DEPTHWISE_CONV_2D", "DEPTH_TO_SPACE", "DEQUANTIZE", "DIV", "ELU",
+      "EMBEDDING_LOOKUP", "EQUAL", "EXP", "EXPAND_DIMS", "FAKE_QUANT", "FLOOR", "FLOOR_DIV",
+      "FLOOR_MOD", "FULLY_CONNECTED", "GATHER", "GATHER_ND", "GELU", "GREATER", "GREATER_EQUAL",
+      "HARD_SWISH", "L2_NORMALIZATION", "L2_POOL_2D", "LEAKY_RELU", "LESS", "LESS_EQUAL", "LOG",
+      "LOGICAL_AND", "LOGICAL_NOT", "LOGICAL_OR", "LOGISTIC", "LOG_SOFTMAX", "MAXIMUM",
+      "MAX_POOL_2D", "MEAN", "MINIMUM", "MIRROR_PAD", "MUL", "NEG", "NON_MAX_SUPPRESSION_V4",
+      "NON_MAX_SUPPRESSION_V5", "NOT_EQUAL", "ONE_HOT", "PACK", "PAD", "PADV2", "POW", "PRELU",
+      "QUANTIZE", "RANK", "REDUCE_ALL", "REDUCE_ANY", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_PROD",
+      "RELU", "RELU6", "RELU_0_TO_1", "RELU_N1_TO_1", "RESHAPE", "RESIZE_BILINEAR",
+      "RESIZE_NEAREST_NEIGHBOR", "REVERSE_V2", "RIGHT_SHIFT", "ROUND", "RSQRT", "SCATTER_ND",
+      "SELECT", "SELECT_V2", "SHAPE", "SIGN", "SIN", "SLICE", "SOFTMAX", "SPLIT", "SPLIT_V", "SQRT",
+      "SQUARE", "SQUARED_DIFFERENCE", "SQUEEZE", "STRIDED_SLICE", "SUB", "SUM", "TANH", "TILE",
+      "TOPK_V2", "TRANSPOSE", "UNPACK", "UNSORTED_SEGMENT_MAX", "UNSORTED_SEGMENT_MIN",
+      "UNSORTED_SEGMENT_PROD", "UNSORTED_SEGMENT_SUM", "WHERE", "ZEROS_LIKE",
+  };
+  // clang-format on
+  return *kNames;
 }
 
 }  // namespace kiln::tflite

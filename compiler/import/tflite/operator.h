@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -47,6 +48,8 @@ class Operator {
   Ints ConstantInts(int index, const std::string& what) const;
   // As above, and there must be `count`. There are, even after an error.
   Ints ConstantInts(int index, const std::string& what, int64_t count) const;
+  // The same, but the input may be known only when running.
+  Sizes SizesOf(int index, const std::string& what, int64_t count) const;
   // See TensorValues::UpdateVariable.
   void UpdateVariable(int index, NodeId value) const;
 
@@ -124,16 +127,20 @@ struct OperatorRule {
 
 // The table, by name.
 const std::map<std::string, OperatorRule>& Rules();
+// The operators whose lowerings are right for bounded inputs.
+const std::set<std::string>& BoundedOperators();
 
 // Its sections, each beside its lowerings in the ops_*.cc of that name.
 std::span<const OperatorRule> ControlRules();
 std::span<const OperatorRule> DenseRules();
+std::span<const OperatorRule> DetectionRules();
 std::span<const OperatorRule> ElementwiseRules();
 std::span<const OperatorRule> ImageRules();
 std::span<const OperatorRule> IndexingRules();
 std::span<const OperatorRule> RandomRules();
 std::span<const OperatorRule> RecurrentRules();
 std::span<const OperatorRule> ReductionRules();
+std::span<const OperatorRule> SelectionRules();
 std::span<const OperatorRule> ShapeRules();
 std::span<const OperatorRule> SignalRules();
 std::span<const OperatorRule> TransformRules();

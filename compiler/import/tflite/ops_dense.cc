@@ -9,6 +9,7 @@
 #include "compiler/lowering/image.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::tflite {
 namespace {
@@ -67,7 +68,9 @@ Outputs Convolve(GraphBuilder& b, const Operator& op, NodeId weights, Window win
   if (!b.ok()) return {x};
   window.size = b.shape(weights);
   window.size.resize(window.size.size() - 2);
-  const NodeId sums = b.Conv(x, weights, Padded(b, x, window, options.padding()), groups);
+  const NodeId sums = options.padding() == fb::Padding::SAME
+                          ? ConvWithSamePadding(b, x, weights, window, groups)
+                          : b.Conv(x, weights, Padded(b, x, window, options.padding()), groups);
   return {Activate(b, AddBias(b, op, sums), options.activation())};
 }
 
@@ -173,8 +176,9 @@ Outputs FullyConnected(GraphBuilder& b, const Operator& op) {
   }
   RequireRank(b, op.Input(1), 2, "the weights");
   const NodeId weights = op.TransposedInput(1, {1, 0});
-  const NodeId rows =
-      options.keep_num_dims() ? op.Input(0) : b.Reshape(op.Input(0), {-1, b.extent(weights, 0)});
+  const NodeId rows = options.keep_num_dims()
+                          ? op.Input(0)
+                          : ReshapeToSizes(b, op.Input(0), {-1, b.size(weights, 0)});
   return {Activate(b, AddBias(b, op, b.MatMul(rows, weights)), options.activation())};
 }
 

@@ -154,11 +154,11 @@ Outputs MaxUnpool(GraphBuilder& b, const Operator& op) {
 }
 
 NodeId ResizeImage(GraphBuilder& b, const Operator& op, ResizeOptions options) {
-  const Ints size = op.ConstantInts(1, "the new size", 2);
+  const Sizes size = op.SizesOf(1, "the new size", 2);
   RequireRank(b, op.Input(0), 4, "the input");
   options.single_precision_step = true;
-  return Resize(b, op.Input(0), {{.axis = 1, .extent = size[0]}, {.axis = 2, .extent = size[1]}},
-                options);
+  const NodeId x = op.Input(0);
+  return Resize(b, x, {ResizeAxisTo(b, x, 1, size[0]), ResizeAxisTo(b, x, 2, size[1])}, options);
 }
 
 Outputs ResizeBilinear(GraphBuilder& b, const Operator& op) {

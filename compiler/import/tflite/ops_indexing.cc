@@ -7,32 +7,21 @@
 #include "compiler/import/tflite/operator.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::tflite {
 namespace {
 
-// A size of -1 reaches to the end. With fixed sizes, the start may be known only at run time.
+// A size of -1 reaches to the end.
 Outputs SliceBySizes(GraphBuilder& b, const Operator& op) {
   NodeId x = op.Input(0);
   const int rank = b.rank(x);
-  const Ints sizes = op.ConstantInts(2, "the sizes", rank);
-  if (b.ConstantValue(op.Input(1)) == nullptr && std::ranges::count(sizes, -1) == 0) {
-    const NodeId starts = op.StoredInput(1);
-    Ints room = b.shape(x);
-    for (int axis = 0; axis < rank; ++axis) room[axis] -= sizes[axis];
-    const NodeId is_past = Greater(b, starts, b.Integers(room, {rank}));
-    b.FailRunIf(Or(b, is_past, Less(b, starts, 0)), "the slice does not lie inside the tensor");
-    for (int axis = 0; axis < rank; ++axis) {
-      if (sizes[axis] != b.extent(x, axis)) {
-        const NodeId start = Cast(b, Take(b, starts, 0, axis), ValueType::kInt);
-        x = b.Gather(x, Add(b, Iota(b, sizes[axis]), start), axis);
-      }
-    }
-    return {x};
-  }
-  const Ints starts = op.ConstantInts(1, "the start", rank);
+  const Sizes starts = op.SizesOf(1, "the start", rank);
+  const Sizes sizes = op.SizesOf(2, "the sizes", rank);
   for (int axis = 0; axis < rank; ++axis) {
-    const int64_t size = sizes[axis] == -1 ? b.extent(x, axis) - starts[axis] : sizes[axis];
+    const Size reaches_end = b.Compute(ScalarOp::kEqual, sizes[axis], -1);
+    const Size rest = b.size(x, axis) - Clamp(starts[axis], 0, kMaxElements);
+    const Size size = sizes[axis] + b.Compute(ScalarOp::kMul, reaches_end, rest + 1);
     x = SliceAxis(b, x, axis, starts[axis], size);
   }
   return {x};
@@ -40,8 +29,8 @@ Outputs SliceBySizes(GraphBuilder& b, const Operator& op) {
 
 // start:stop:step of one axis, as in Python. An open end is the axis's own.
 struct Stride {
-  int64_t start = 0;
-  int64_t stop = 0;
+  Size start;
+  Size stop;
   int64_t step = 1;
   bool open_start = false;
   bool open_stop = false;
@@ -51,28 +40,25 @@ struct Stride {
 
 NodeId SliceAsPython(GraphBuilder& b, NodeId x, int axis, const Stride& stride) {
   if (stride.step == 0) return b.Fail("a stride is 0");
-  const int64_t extent = b.extent(x, axis);
+  const Size size = b.size(x, axis);
   const bool forwards = stride.step > 0;
-  const int64_t low = forwards ? 0 : -1;
-  const int64_t high = low + extent;
-  const auto resolve = [&](int64_t position) {
-    return std::clamp(position < 0 ? position + extent : position, low, high);
-  };
-  int64_t start = forwards ? low : high;
-  int64_t stop = forwards ? high : low;
-  if (!stride.open_start) start = resolve(stride.start);
-  if (!stride.open_stop) stop = resolve(stride.stop + (stride.stop_is_offset ? start : 0));
-  const int64_t distance = std::max<int64_t>(forwards ? stop - start : start - stop, 0);
-  const int64_t length = std::abs(stride.step);
-  return SliceAxis(b, x, axis, start, (distance + length - 1) / length, stride.step);
+  const Size low = forwards ? 0 : -1;
+  const Size high = low + size;
+  Size start = forwards ? low : high;
+  Size stop = forwards ? high : low;
+  if (!stride.open_start) start = ResolvePosition(b, stride.start, size, low, high);
+  if (!stride.open_stop) {
+    stop = ResolvePosition(b, stride.stop + (stride.stop_is_offset ? start : 0), size, low, high);
+  }
+  return SliceBetween(b, x, axis, start, stop, stride.step);
 }
 
 // NumPy's basic indexing. The masks say, bit by bit, what kind of index each entry is.
 Outputs StridedSlice(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::StridedSliceOptions>();
-  const Ints starts = op.ConstantInts(1, "the start");
+  const Sizes starts = b.SizesOf(op.StoredInput(1), "the start");
   const auto entries = static_cast<int>(std::min<int64_t>(std::ssize(starts), 2 * kMaxRank));
-  const Ints stops = op.ConstantInts(2, "the end", entries);
+  const Sizes stops = op.SizesOf(2, "the end", entries);
   const Ints steps = op.ConstantInts(3, "the strides", entries);
   const uint32_t unindexed = options.ellipsis_mask() | options.new_axis_mask();
   const int indexed = entries - std::popcount(unindexed & ((1U << entries) - 1));
@@ -87,9 +73,10 @@ Outputs StridedSlice(GraphBuilder& b, const Operator& op) {
     } else if (is_set(options.new_axis_mask())) {
       x = Unsqueeze(b, x, {axis++});
     } else if (is_set(options.shrink_axis_mask())) {
-      const int64_t index = is_set(options.begin_mask()) ? 0 : starts[i];
-      x = Squeeze(b, SliceAxis(b, x, axis, index < 0 ? index + b.extent(x, axis) : index, 1),
-                  {axis});
+      const Size size = b.size(x, axis);
+      const Size index = is_set(options.begin_mask()) ? 0 : starts[i];
+      // One that lies outside stays outside, for the slice to refuse.
+      x = Squeeze(b, SliceAxis(b, x, axis, ResolvePosition(b, index, size, -1, size), 1), {axis});
     } else {
       const Stride stride = {starts[i],
                              stops[i],

@@ -8,6 +8,7 @@
 #include "compiler/import/tflite/operator.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::tflite {
 namespace {
@@ -15,21 +16,19 @@ namespace {
 // The new shape is the second input if that is a vector, and else an option.
 Outputs Reshape(GraphBuilder& b, const Operator& op) {
   const std::optional<NodeId> given = op.OptionalInput(1);
-  if (given && b.rank(*given) == 1)
-    return {b.Reshape(op.Input(0), op.ConstantInts(1, "the new shape"))};
+  if (given && b.rank(*given) == 1) {
+    return {ReshapeToSizes(b, op.Input(0), ReadShape(b, *given, "the new shape"))};
+  }
   Shape shape = ToInts(op.Options<fb::ReshapeOptions>().new_shape());
   // Early converters write a scalar's shape this way.
   if (shape == Shape{0}) shape.clear();
-  return {b.Reshape(op.Input(0), shape)};
+  return {ReshapeToSizes(b, op.Input(0), ToSizes(shape))};
 }
 
 // Without a list, every axis of extent 1 goes.
 Outputs SqueezeAxes(GraphBuilder& b, const Operator& op) {
   const Ints axes = ToInts(op.Options<fb::SqueezeOptions>().axes());
-  if (!axes.empty()) return {Squeeze(b, op.Input(0), axes)};
-  Shape shape = b.shape(op.Input(0));
-  std::erase(shape, 1);
-  return {b.Reshape(op.Input(0), shape)};
+  return {axes.empty() ? SqueezeAll(b, op.Input(0)) : Squeeze(b, op.Input(0), axes)};
 }
 
 Outputs ExpandDims(GraphBuilder& b, const Operator& op) {
@@ -45,11 +44,11 @@ Outputs ReverseAxes(GraphBuilder& b, const Operator& op) {
 }
 
 Outputs Repeat(GraphBuilder& b, const Operator& op) {
-  return {Tile(b, op.Input(0), op.ConstantInts(1, "the multiples"))};
+  return {TileBySizes(b, op.Input(0), ReadShape(b, op.Input(1), "the multiples"))};
 }
 
 Outputs Broadcast(GraphBuilder& b, const Operator& op) {
-  return {BroadcastTo(b, op.Input(0), op.ConstantInts(1, "the new shape"))};
+  return {BroadcastToSizes(b, op.Input(0), ReadShape(b, op.Input(1), "the new shape"))};
 }
 
 Outputs Concatenation(GraphBuilder& b, const Operator& op) {
@@ -64,50 +63,52 @@ Outputs Pack(GraphBuilder& b, const Operator& op) {
   return {Stack(b, op.Inputs(), op.Options<fb::PackOptions>().axis())};
 }
 
-Outputs SplitInto(GraphBuilder& b, NodeId x, int64_t axis, const Ints& sizes) {
-  if (std::reduce(sizes.begin(), sizes.end()) != b.extent(x, axis)) {
+Outputs SplitInto(GraphBuilder& b, NodeId x, int64_t axis, const Sizes& sizes) {
+  const Size total = std::reduce(sizes.begin(), sizes.end());
+  if (ApplyExactly(ScalarOp::kEqual, total, b.size(x, axis)) == 0) {
     return {b.Fail(absl::StrCat("cannot split axis ", axis, " of ", ToString(b.shape(x)), " into ",
-                                ToString(sizes)))};
+                                ToString(ShapeFor(sizes))))};
   }
+  b.Agree(total, b.size(x, axis));
   Outputs parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
+  Size start;
+  for (const Size& size : sizes) {
     parts.push_back(SliceAxis(b, x, axis, start, size));
-    start += size;
+    start = start + size;
   }
   return parts;
 }
 
 Outputs Unpack(GraphBuilder& b, const Operator& op) {
   const int64_t axis = op.Options<fb::UnpackOptions>().axis();
-  Outputs parts = SplitInto(b, op.Input(0), axis, Ints(op.output_count(), 1));
+  Outputs parts = SplitInto(b, op.Input(0), axis, Sizes(op.output_count(), 1));
   for (NodeId& part : parts) part = Squeeze(b, part, {axis});
   return parts;
 }
 
 Outputs SplitEvenly(GraphBuilder& b, const Operator& op) {
   const int64_t axis = op.ConstantInts(0, "the axis", 1)[0];
-  const int64_t size = b.extent(op.Input(1), axis) / op.output_count();
-  return SplitInto(b, op.Input(1), axis, Ints(op.output_count(), size));
+  const Size size = b.size(op.Input(1), axis) / op.output_count();
+  return SplitInto(b, op.Input(1), axis, Sizes(op.output_count(), size));
 }
 
 // A size of -1 takes what the others leave.
 Outputs SplitBySizes(GraphBuilder& b, const Operator& op) {
-  Ints sizes = op.ConstantInts(1, "the sizes", op.output_count());
+  Sizes sizes = op.SizesOf(1, "the sizes", op.output_count());
   const int64_t axis = op.ConstantInts(2, "the axis", 1)[0];
   if (const auto rest = std::ranges::find(sizes, -1); rest != sizes.end()) {
-    *rest += b.extent(op.Input(0), axis) - std::reduce(sizes.begin(), sizes.end());
+    *rest = *rest + b.size(op.Input(0), axis) - std::reduce(sizes.begin(), sizes.end());
   }
   return SplitInto(b, op.Input(0), axis, sizes);
 }
 
 struct Margins {
-  Ints before, after;
+  Sizes before, after;
 };
 
 // An input that has a pair of amounts for each of `axes` axes.
 Margins ReadMargins(const Operator& op, int index, int64_t axes) {
-  const Ints pairs = op.ConstantInts(index, "the margins", 2 * axes);
+  const Sizes pairs = op.SizesOf(index, "the margins", 2 * axes);
   Margins margins;
   for (size_t i = 0; i < pairs.size(); i += 2) {
     margins.before.push_back(pairs[i]);
@@ -116,19 +117,22 @@ Margins ReadMargins(const Operator& op, int index, int64_t axes) {
   return margins;
 }
 
+NodeId PadBy(GraphBuilder& b, NodeId x, const Margins& margins, PadMode mode = PadMode::kConstant,
+             std::optional<NodeId> fill = {}) {
+  if (!b.ok()) return x;
+  return PadBySizes(b, x, margins.before, margins.after, mode,
+                    fill ? *fill : b.Scalar(0, b.type(x)));
+}
+
 Outputs PadWithConstant(GraphBuilder& b, const Operator& op) {
   const NodeId x = op.Input(0);
-  const Margins margins = ReadMargins(op, 1, b.rank(x));
-  const std::optional<NodeId> fill = op.OptionalInput(2);
-  return {fill ? PadWith(b, x, margins.before, margins.after, *fill)
-               : Pad(b, x, margins.before, margins.after)};
+  return {PadBy(b, x, ReadMargins(op, 1, b.rank(x)), PadMode::kConstant, op.OptionalInput(2))};
 }
 
 Outputs MirrorPad(GraphBuilder& b, const Operator& op) {
   const Margins margins = ReadMargins(op, 1, b.rank(op.Input(0)));
   const bool symmetric = op.Options<fb::MirrorPadOptions>().symmetric();
-  return {Pad(b, op.Input(0), margins.before, margins.after,
-              symmetric ? PadMode::kSymmetric : PadMode::kReflect)};
+  return {PadBy(b, op.Input(0), margins, symmetric ? PadMode::kSymmetric : PadMode::kReflect)};
 }
 
 Outputs SpreadDepth(GraphBuilder& b, const Operator& op) {
@@ -153,8 +157,9 @@ Blocking ReadBlocking(GraphBuilder& b, const Operator& op) {
                         ToString(b.shape(op.Input(0)))));
     return {};
   }
-  Margins margins = ReadMargins(op, 2, std::ssize(blocks));
-  const auto extend = [&](Ints list, int64_t neutral) {
+  if (!b.IsConstant(op.Input(2))) b.RefuseUnknown("the margins");
+  const Margins margins = ReadMargins(op, 2, std::ssize(blocks));
+  const auto extend = [&](auto list, int64_t neutral) {
     list.insert(list.begin(), neutral);
     list.resize(rank, neutral);
     return list;
@@ -165,7 +170,7 @@ Blocking ReadBlocking(GraphBuilder& b, const Operator& op) {
 // The batch becomes [place in the block..., batch], so the last axis is moved there first.
 Outputs SpaceToBatch(GraphBuilder& b, const Operator& op) {
   const auto [blocks, margins] = ReadBlocking(b, op);
-  NodeId x = Pad(b, op.Input(0), margins.before, margins.after);
+  NodeId x = PadBy(b, op.Input(0), margins);
   for (int axis = b.rank(x) - 1; axis > 0 && b.ok(); --axis) {
     Shape shape = b.shape(x);
     shape[axis] /= blocks[axis];
@@ -187,15 +192,13 @@ Outputs BatchToSpace(GraphBuilder& b, const Operator& op) {
     split.insert(split.begin(), blocks[axis]);
     shape[axis] *= blocks[axis];
     if (blocks[axis] > 1) x = b.Reshape(MoveAxis(b, b.Reshape(x, split), 0, axis + 1), shape);
-    margins.before[axis] *= -1;
-    margins.after[axis] *= -1;
+    margins.before[axis] = margins.before[axis] * -1;
+    margins.after[axis] = margins.after[axis] * -1;
   }
-  return {Pad(b, x, margins.before, margins.after)};
+  return {PadBy(b, x, margins)};
 }
 
-Outputs ShapeOf(GraphBuilder& b, const Operator& op) {
-  return {b.Integers(b.shape(op.Input(0)), {b.rank(op.Input(0))})};
-}
+Outputs ShapeOf(GraphBuilder& b, const Operator& op) { return {b.ValuesOf(b.sizes(op.Input(0)))}; }
 
 Outputs RankOf(GraphBuilder& b, const Operator& op) {
   return {b.Integers({b.rank(op.Input(0))}, {})};
@@ -212,23 +215,21 @@ Outputs BroadcastShapes(GraphBuilder& b, const Operator& op) {
 }
 
 Outputs Fill(GraphBuilder& b, const Operator& op) {
-  const Shape shape = op.ConstantInts(0, "the shape");
-  return {BroadcastTo(b, b.Reshape(op.Input(1), {}), shape)};
+  const Sizes shape = ReadShape(b, op.Input(0), "the shape");
+  return {BroadcastToSizes(b, b.Reshape(op.Input(1), {}), shape)};
 }
 
 Outputs ZerosLike(GraphBuilder& b, const Operator& op) {
-  return {b.Filled(0, b.type(op.Input(0)), b.shape(op.Input(0)))};
+  return {FilledLike(b, op.Input(0), 0, b.type(op.Input(0)))};
 }
 
 Outputs Range(GraphBuilder& b, const Operator& op) {
   const NodeId start = b.Reshape(op.Input(0), {});
-  const NodeId length = Sub(b, b.Reshape(op.Input(1), {}), start);
+  const NodeId limit = b.Reshape(op.Input(1), {});
   const NodeId step = b.Reshape(op.Input(2), {});
-  const Ints count = b.ConstantInts(Neg(b, FloorDiv(b, Neg(b, length), step)), "the range");
-  const std::vector<float> step_value = b.ConstantFloats(step, "the step");
-  if (!b.ok()) return {};
-  if (step_value[0] == 0 || count[0] < 0) return {b.Fail("the step does not lead to the limit")};
-  return {Add(b, start, Mul(b, Cast(b, Iota(b, count[0]), b.type(step)), step))};
+  const Size count = CountSteps(b, start, limit, step);
+  if (count.max() < 0) return {b.Fail("the step does not lead to the limit")};
+  return {Add(b, start, Mul(b, Cast(b, Iota(b, count), b.type(step)), step))};
 }
 
 constexpr OperatorRule kShapeRules[] = {

@@ -133,9 +133,10 @@ absl::Status AddInputs(const Model& model, const Subgraph& graph, const ImportOp
   }
   KILN_ASSIGN_OR_RETURN(const BoundShapes bound,
                         BindInputShapes(inputs, options.input_shapes, defaults));
+  const std::vector<NodeId> nodes = AddGraphInputs(b, inputs, bound.shapes);
   for (size_t i = 0; i < inputs.size(); ++i) {
     b.SetOrigin(absl::StrCat("input '", Printable(inputs[i].name), "'"));
-    values.Set(graph.inputs[i], b.Input(inputs[i].name, inputs[i].type, bound.shapes[i]));
+    values.Set(graph.inputs[i], nodes[i]);
   }
   return b.status();
 }

@@ -1,4 +1,4 @@
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 
 #include <algorithm>
 #include <array>

@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
-// Index arithmetic that simplifies itself. Shapes are known when compiling, so most divisions,
-// clamps and bounds checks of a chain of views vanish here and never reach a kernel.
+// Index arithmetic that simplifies itself. Bounds are known when compiling, so most divisions,
+// clamps and bounds checks of a chain of views vanish here and never reach a kernel. Sizes that are
+// known only when running are the same kind of number.
 namespace kiln {
 
 constexpr int64_t DivideUp(int64_t value, int64_t divisor) {
@@ -17,7 +18,7 @@ constexpr int64_t RoundUp(int64_t value, int64_t multiple) {
   return DivideUp(value, multiple) * multiple;
 }
 
-// An integer of a kernel: a constant plus multiples of atoms, each with known bounds.
+// An integer: a constant plus multiples of atoms, each with known bounds.
 class Index {
  public:
   struct Atom;
@@ -27,11 +28,12 @@ class Index {
   };
 
   Index(int64_t constant = 0) : constant_(constant) {}  // NOLINT(google-explicit-constructor)
-  // `name` is an int expression of the kernel, with a value from `min` to `max`.
+  // It has a value from `min` to `max`. In a kernel, `name` is an int expression.
   static Index Variable(const std::string& name, int64_t min, int64_t max);
 
   const std::vector<Term>& terms() const { return terms_; }
   int64_t constant() const { return constant_; }
+  bool is_constant() const { return terms_.empty(); }
   int64_t min() const;
   int64_t max() const;
   // Equal for indices of the same form, on every host.
@@ -44,6 +46,11 @@ class Index {
   friend Index operator/(const Index& a, int64_t divisor);
   friend Index operator%(const Index& a, int64_t divisor);
   friend Index Clamp(const Index& a, int64_t low, int64_t high);
+  // Whether they have the same form, and so always the same value.
+  friend bool operator==(const Index& a, const Index& b) {
+    const Index difference = a - b;
+    return difference.is_constant() && difference.constant_ == 0;
+  }
 
   // The same value, with each (x / d) * d + x % d put back together as x.
   Index Recombined() const;
