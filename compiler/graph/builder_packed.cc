@@ -15,9 +15,8 @@ namespace {
 constexpr int64_t kFewestPacked = 128;
 // A shorter vector is a bias or its like, which passes merge with others.
 constexpr int64_t kShortestPackedVector = 8192;
-// The same two for floats, which stay in their file only to save the compiler's memory.
+// Floats stay in their file only to save the compiler's memory.
 constexpr int64_t kFewestFloatsOnDemand = 8192;
-constexpr int64_t kShortestFloatVectorOnDemand = int64_t{1} << 20;
 // Every read takes these steps again, so the result of a longer recipe is kept.
 constexpr int kMostRecipeSteps = 24;
 
@@ -51,9 +50,8 @@ NodeId GraphBuilder::Constant(PackedTensor tensor) {
                 absl::StatusCode::kResourceExhausted);
   }
   Node constant = PackedNode(std::move(tensor), type);
-  const int64_t shortest =
-      IsPacked(constant) ? kShortestPackedVector : kShortestFloatVectorOnDemand;
-  if (IsFew(constant) || (count < shortest && std::ranges::count(constant.shape, count) > 0)) {
+  const bool is_vector = std::ranges::count(constant.shape, count) > 0;
+  if (IsFew(constant) || (is_vector && count < kShortestPackedVector)) {
     return Constant(PackedValue(constant)->Unpack(HostTypeOf(type)));
   }
   return AppendGiven(std::move(constant));

@@ -92,6 +92,13 @@ TEST(Recipes, GiveWhatFoldingInMemoryGivesForAnySelection) {
   EXPECT_GT(recipes, 30);
 }
 
+// Models store the scales of blocks so.
+TEST(Weights, ALongVectorStaysInItsFile) {
+  GraphBuilder b;
+  const NodeId scales = b.Transpose(b.Reshape(FloatsInFile(b, {10000}), {100, 100}), {1, 0});
+  EXPECT_NE(PackedValue(b.node(scales)), nullptr);
+}
+
 TEST(Recipes, AreReadAtPositionsThatShareNoRowOrColumn) {
   GraphBuilder b;
   const NodeId x = b.Map(ScalarOp::kNeg, {FloatsInFile(b, {600, 601})});

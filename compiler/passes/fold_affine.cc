@@ -1,10 +1,9 @@
 // Batch normalisation and its like. The scales are merged first, so that weights are scaled once
 // however many follow them.
-#include <algorithm>
-#include <cmath>
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "compiler/graph/constants.h"
 #include "compiler/lowering/math.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
@@ -28,16 +27,15 @@ struct Affine {
 bool IsPerChannel(const GraphBuilder& b, const Site& site, ScalarOp op) {
   if (!Applies(site.node, {op}) || !site.Owns(0)) return false;
   const Node& constant = b.node(site.operands[1]);
-  return b.ConstantValue(site.operands[1]) != nullptr && constant.rank() > 0 &&
+  return constant.Is<op::Constant>() && !IsPacked(constant) && constant.rank() > 0 &&
          ElementCount(constant.shape) == constant.shape.back() &&
          b.node(site.operands[0]).shape == site.node.shape;
 }
 
 bool IsModerateScale(const GraphBuilder& b, const Site& site) {
   if (site.node.type != ValueType::kFloat || !IsPerChannel(b, site, kMul)) return false;
-  const auto scales = b.ConstantValue(site.operands[1])->As<float>();
-  return std::ranges::all_of(scales, [](float x) { return std::fabs(x) <= kLargestScale; }) &&
-         std::ranges::any_of(scales, [](float x) { return std::fabs(x) >= 1 / kLargestScale; });
+  const float largest = LargestMagnitude(b.node(site.operands[1]));
+  return largest >= 1 / kLargestScale && largest <= kLargestScale;
 }
 
 }  // namespace
