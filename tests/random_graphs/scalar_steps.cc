@@ -132,7 +132,7 @@ void Conversion(Draft& d) {
 std::vector<Step> ScalarSteps() {
   return {SmoothFunction,  SmoothFunction,  Arithmetic,    Arithmetic, Arithmetic,
           QuotientOrPower, JumpingFunction, IntArithmetic, Logic,      Comparison,
-          Choice,       Conversion,      WideArithmetic};
+          Choice,          Conversion,      WideArithmetic};
 }
 
 }  // namespace kiln
