@@ -121,15 +121,6 @@ TEST_P(FeatureRunTest, AnEntryPointWaitsForTheRunThatAnotherStarted) {
 
 TEST_P(FeatureRunTest, WhatTheLibraryDoesNotRunIsRefusedByName) {
   Plan plan = TwoEntryPoints(GetParam());
-  const std::vector<Dimension> dimensions = {{"n", 4, {0, 0, 4}, /*is_set_by_caller=*/true}};
-  plan.other_entry_points[0].dimensions = dimensions;
-  ASSERT_OK_AND_ASSIGN(const auto count, OpenAndLoad(plan));
-  EXPECT_EQ(FirstResult(*count, 3), 6);
-  EXPECT_ERROR(count->OpenEntryPoint("scale"), "the feature 'bounded-dimensions'");
-  plan.dimensions = dimensions;
-  EXPECT_ERROR(OpenAndLoad(plan), "the feature 'bounded-dimensions'");
-
-  plan = TwoEntryPoints(GetParam());
   plan.kernels[0] = {.name = "add", .binary = "\x03\x02\x23\x07" + std::string(16, '\0')};
   EXPECT_ERROR(OpenAndLoad(plan), "the feature 'binary-kernels'");
 }

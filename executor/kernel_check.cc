@@ -26,6 +26,9 @@ Plan WithOperandsAsPorts(Plan plan, std::span<const OperationCheck> checks) {
   plan.inputs.clear();
   plan.outputs.clear();
   plan.checks = {};
+  // A check seeds the lengths like any other operand.
+  plan.dimensions.clear();
+  for (GPUOperation& operation : plan.operations) operation.bounded_grid.clear();
   for (const OperationCheck& check : checks) {
     const GPUOperation& operation = plan.operations[check.operation];
     for (const SeededRead& read : check.reads)

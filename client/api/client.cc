@@ -14,6 +14,7 @@
 #include "client/api/load_options.h"
 #include "client/loading/plan_loader.h"
 #include "executor/api/boundary.h"
+#include "plan_format/protocol/input_shapes.h"
 #include "plan_format/support/fork_guard.h"
 
 // The executor is reached only through its C API, so that a process has one copy of it.
@@ -93,6 +94,36 @@ absl::StatusOr<kiln::CallOptions> ReadCallOptions(const kiln_load_options& given
   return call;
 }
 
+// A load that asks for fixed shapes may get a name's bounded plan, which then starts at those.
+absl::Status StartAtRequestedShapes(kiln_model* model,
+                                    const std::map<std::string, kiln::Shape>& requested) {
+  std::vector<const kiln_tensor*> inputs;
+  while (const kiln_tensor* input = kiln_model_tensor(model, KILN_INPUT, inputs.size())) {
+    inputs.push_back(input);
+  }
+  std::map<std::string, int64_t> lengths;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    auto asked = requested.find(inputs[i]->name);
+    if (asked == requested.end()) asked = requested.find(std::to_string(i));
+    if (asked == requested.end()) continue;
+    if (kiln::HasBound(asked->second)) return absl::OkStatus();
+    for (size_t axis = 0; axis < std::min(inputs[i]->rank, asked->second.size()); ++axis) {
+      lengths[inputs[i]->dimensions[axis]] = asked->second[axis];
+    }
+  }
+  lengths.erase("");
+  for (size_t i = 0; i < inputs.size() && !lengths.empty(); ++i) {
+    kiln::Shape shape(inputs[i]->shape, inputs[i]->shape + inputs[i]->rank);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      const auto length = lengths.find(inputs[i]->dimensions[axis]);
+      if (length != lengths.end()) shape[axis] = length->second;
+    }
+    KILN_RETURN_IF_ERROR(
+        TakeError(kiln_model_set_input_shape(model, i, shape.data(), shape.size())));
+  }
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 kiln_error* kiln_client_open(const kiln_client_options* options, kiln_client** client) {
@@ -143,6 +174,7 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     OwnedModel loaded(nullptr, kiln_model_free);
     const auto load = std::bind_front(LoadFile, device, std::ref(loaded));
     KILN_RETURN_IF_ERROR(client->loader.Load(request, freshness, load).status());
+    KILN_RETURN_IF_ERROR(StartAtRequestedShapes(loaded.get(), request.options.input_shapes));
     *model = loaded.release();
     return absl::OkStatus();
   });

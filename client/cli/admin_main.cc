@@ -103,6 +103,9 @@ class CommandLine {
     many.add_option("MODELS", release_.models, "MEMBER=FILE for each")->required();
     for (CLI::App* app : {&one, &many}) {
       AddChange(*app);
+      AddRepeated(*app, "--shape", release_.shapes,
+                  "The shape that devices load, with ..N for every length up to N; repeatable")
+          ->type_name(app == &one ? "[INPUT=]1,..512" : "MEMBER=[INPUT=]1,..512");
       const char* type = app == &one ? "FILE.npy" : "MEMBER=FILE.npy";
       AddRepeated(*app, "--check-input", release_.check_inputs,
                   "Your own self-check: each input, in order")

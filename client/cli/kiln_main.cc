@@ -104,7 +104,8 @@ void AddModelFlags(CLI::App& app, Flags& flags) {
                  "(default: the first subgraph)")
       ->type_name("NAME")
       ->check(NotEmpty);
-  AddRepeated(app, "--shape", flags.shapes, "Bind an input's dynamic dimensions; repeatable")
+  AddRepeated(app, "--shape", flags.shapes,
+              "Bind an input's dynamic dimensions, with ..N for every length up to N; repeatable")
       ->type_name("[INPUT=]1,3,224,224")
       ->check([](const std::string& text) {
         return std::string(ParseShapeFlag(text).status().message());

@@ -90,6 +90,7 @@ absl::StatusOr<PlanRequest> RequestForMember(PlanRequest request, const ModelNam
   KILN_ASSIGN_OR_RETURN(const v1::Member member, FindMember(version, name));
   KILN_ASSIGN_OR_RETURN(const Digest model, Digest::FromHex(member.model()));
   request.model = ModelRef::FromDigest(model);
+  request.options = OptionsForMember(member, std::move(request.options));
   request.given_check = GivenCheckFor(member, request.options);
   return request;
 }

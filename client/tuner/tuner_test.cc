@@ -40,6 +40,12 @@ class FakeModel : public Model {
   absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& /*name*/) override {
     return absl::UnimplementedError("");
   }
+  absl::Status SetInputShape(int, std::span<const int64_t>) override {
+    return absl::UnimplementedError("");
+  }
+  absl::Status GetOutputShape(int, std::span<int64_t>) override {
+    return absl::UnimplementedError("");
+  }
   MemoryUse memory() const override { return {}; }
   absl::Status BindInput(int, const TensorObject&) override { return absl::UnimplementedError(""); }
   absl::Status BindOutput(int, const TensorObject&) override {

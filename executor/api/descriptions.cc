@@ -5,8 +5,12 @@
 namespace kiln {
 
 TensorDescriptions::TensorDescriptions(const EntryPoint& entry) {
-  for (const IoDefinition& input : entry.inputs) sides_[KILN_INPUT].push_back(Describe(input));
-  for (const IoDefinition& output : entry.outputs) sides_[KILN_OUTPUT].push_back(Describe(output));
+  for (const IoDefinition& input : entry.inputs) {
+    sides_[KILN_INPUT].push_back(Describe(input, entry.dimensions));
+  }
+  for (const IoDefinition& output : entry.outputs) {
+    sides_[KILN_OUTPUT].push_back(Describe(output, entry.dimensions));
+  }
 }
 
 const kiln_tensor* TensorDescriptions::Find(int32_t side, size_t index) const {
@@ -14,7 +18,12 @@ const kiln_tensor* TensorDescriptions::Find(int32_t side, size_t index) const {
   return exists ? &sides_[side][index] : nullptr;
 }
 
-kiln_tensor TensorDescriptions::Describe(const IoDefinition& io) {
+kiln_tensor TensorDescriptions::Describe(const IoDefinition& io,
+                                         const std::vector<Dimension>& dimensions) {
+  std::vector<const char*>& axes = axis_names_.emplace_back(io.shape.size(), "");
+  for (const auto [axis, dimension] : io.bounded_axes) {
+    axes[axis] = names_.emplace_back(dimensions[dimension].name).c_str();
+  }
   const Shape& shape = shapes_.emplace_back(io.shape);
   const Shape& laid_out = shapes_.emplace_back(io.laid_out_shape());
   kiln_tensor tensor = {.name = names_.emplace_back(io.name).c_str(),
@@ -26,7 +35,8 @@ kiln_tensor TensorDescriptions::Describe(const IoDefinition& io) {
                         .object_rank = laid_out.size(),
                         .object_shape = laid_out.data(),
                         .bytes = static_cast<size_t>(ElementCount(laid_out) * SizeOf(io.type)),
-                        .alias = names_.emplace_back(io.alias).c_str()};
+                        .alias = names_.emplace_back(io.alias).c_str(),
+                        .dimensions = axes.data()};
   if (io.object == ObjectType::kGlBuffer) tensor.bytes = InWholeWords(tensor.bytes);
   if (StorageTypeOf(io.object) == StorageType::kTexture) {
     tensor.width = TextureWidth(io.shape, io.layout);

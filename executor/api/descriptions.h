@@ -21,10 +21,11 @@ class TensorDescriptions {
   const kiln_tensor* Find(int32_t side, size_t index) const;
 
  private:
-  kiln_tensor Describe(const IoDefinition& io);
+  kiln_tensor Describe(const IoDefinition& io, const std::vector<Dimension>& dimensions);
 
   std::deque<std::string> names_;
   std::deque<Shape> shapes_;
+  std::deque<std::vector<const char*>> axis_names_;
   std::array<std::vector<kiln_tensor>, 2> sides_;
 };
 

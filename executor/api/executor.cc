@@ -53,6 +53,14 @@ std::string_view View(kiln_bytes bytes) {
   return {static_cast<const char*>(bytes.data), bytes.data == nullptr ? 0 : bytes.size};
 }
 
+int ReadIndex(size_t index) { return static_cast<int>(std::min<size_t>(index, INT_MAX)); }
+
+// That of a scalar may be null.
+template <typename T>
+std::span<T> ReadShape(T* shape, size_t rank) {
+  return {shape, shape == nullptr ? 0 : rank};
+}
+
 absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
   switch (object.type) {
     case KILN_CPU_MEMORY:
@@ -213,9 +221,22 @@ kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_
     KILN_ASSIGN_OR_RETURN(const kiln::Side which,
                           kiln::ReadEnum("side", side, kiln::Side::kOutput));
     KILN_ASSIGN_OR_RETURN(const kiln::TensorObject bound, ReadObject(object));
-    const auto position = static_cast<int>(std::min<size_t>(index, INT_MAX));
+    const int position = ReadIndex(index);
     return which == kiln::Side::kInput ? model->model->BindInput(position, bound)
                                        : model->model->BindOutput(position, bound);
+  });
+}
+
+kiln_error* kiln_model_set_input_shape(kiln_model* model, size_t index, const int64_t* shape,
+                                       size_t rank) {
+  return WithDriver({model}, [&] {
+    return model->model->SetInputShape(ReadIndex(index), ReadShape(shape, rank));
+  });
+}
+
+kiln_error* kiln_model_output_shape(kiln_model* model, size_t index, int64_t* shape, size_t rank) {
+  return WithDriver({model}, [&] {
+    return model->model->GetOutputShape(ReadIndex(index), ReadShape(shape, rank));
   });
 }
 

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -12,8 +14,18 @@ namespace kiln {
 // One input or output of a loaded model, and the app's object that is bound to it. Errors name it.
 class IoPort {
  public:
-  // `executable` must outlive it. `noun` is "input" or "output".
-  IoPort(Executable& executable, const char* noun, int index, IoDefinition definition);
+  // `executable` and the entry point's `dimensions` must outlive it. `noun` is "input" or "output".
+  IoPort(Executable& executable, const char* noun, int index, IoDefinition definition,
+         std::span<const Dimension> dimensions);
+
+  const std::string& label() const { return label_; }
+  const std::vector<BoundedAxis>& bounded_axes() const { return definition_.bounded_axes; }
+  // The definition's, with the lengths that its bounded axes have now. They start at their bounds.
+  const Shape& shape() const { return shape_; }
+  // For an input.
+  absl::Status SetShape(std::span<const int64_t> shape);
+  // For an output.
+  void SetExtent(uint32_t axis, int64_t extent) { shape_[axis] = extent; }
 
   absl::Status Bind(const TensorObject& object);
   // After another port of the same definition has used the device's side.
@@ -37,17 +49,30 @@ class IoPort {
  private:
   absl::Status Named(const absl::Status& status) const;
   absl::Status CheckTakes(ObjectType type) const;
+  // Whether the caller's tensor holds only the live elements.
+  bool is_cropped() const;
+  // Of the caller's tensor.
+  size_t CallersElements() const;
+  absl::Status CheckShape(std::span<const int64_t> shape) const;
+  absl::Status CheckMemorySize() const;
   absl::Status BindCpuMemory(CpuMemory memory);
   absl::Status CopyIn(const void* from, Copying copying);
   absl::Status CopyOut(void* to);
   absl::Status CopyWordsIn(const void* from, Copying copying);
   absl::Status CopyWordsOut(void* to);
+  // Between a region and as many elements as the caller's tensor has, in an array as large as the
+  // region. The array's order does not last.
+  absl::Status WriteLive(Region region, void* elements, Copying copying);
+  absl::Status ReadLive(Region region, void* elements);
 
   Executable& executable_;
   std::string label_;
   IoDefinition definition_;
+  std::span<const Dimension> dimensions_;
+  Shape shape_;
+  // On the device.
   size_t elements_;
-  // For the elements in the device's type, where that is not the caller's.
+  // For the elements in the device's type and order, where those are not the caller's.
   std::vector<uint8_t> converted_;
   // For a port with high words.
   std::vector<int64_t> numbers_;
@@ -55,6 +80,7 @@ class IoPort {
   // Whether those on the device are zeros, as after loading. Most inputs never need others.
   bool has_zero_high_words_ = true;
   void* memory_ = nullptr;
+  size_t memory_size_ = 0;
   ObjectHandle gpu_object_ = 0;
   bool was_set_ = false;
 };

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "executor/runtime/buffer_contents.h"
 #include "executor/runtime/io_port.h"
+#include "executor/runtime/lengths.h"
 #include "executor/runtime/run_queue.h"
 #include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/features.h"
@@ -90,11 +91,12 @@ class LoadedModel final : public Model {
         entry_point_(shared_->entry_points[index]),
         entry_(shared_->entries[index]),
         queue_(executable_, entry_.offset, entry_point_),
+        lengths_(executable_, entry_point_.dimensions),
         verdicts_(entry_point_.checks.messages.size()) {
     for (int i = 0; i < inputs().size(); ++i)
-      input_ports_.emplace_back(executable_, "input", i, inputs()[i]);
+      input_ports_.emplace_back(executable_, "input", i, inputs()[i], entry_point_.dimensions);
     for (int i = 0; i < outputs().size(); ++i)
-      output_ports_.emplace_back(executable_, "output", i, outputs()[i]);
+      output_ports_.emplace_back(executable_, "output", i, outputs()[i], entry_point_.dimensions);
   }
 
   // The device may still be reading memory that the caller is about to free.
@@ -131,6 +133,24 @@ class LoadedModel final : public Model {
   absl::Status BindOutput(int index, const TensorObject& object) override {
     KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs().size()));
     return Guarded([&] { return Bind(output_ports_[index], object); });
+  }
+
+  absl::Status SetInputShape(int index, std::span<const int64_t> shape) override {
+    KILN_RETURN_IF_ERROR(CheckIndex("input", index, inputs().size()));
+    return Guarded([&] { return input_ports_[index].SetShape(shape); });
+  }
+
+  absl::Status GetOutputShape(int index, std::span<int64_t> shape) override {
+    KILN_RETURN_IF_ERROR(CheckIndex("output", index, outputs().size()));
+    if (shape.size() != outputs()[index].shape.size()) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("output ", index, " has rank ", outputs()[index].shape.size()));
+    }
+    return Guarded([&] {
+      KILN_RETURN_IF_ERROR(Complete(Deadline(absl::InfiniteDuration())));
+      std::ranges::copy(output_ports_[index].shape(), shape.begin());
+      return FailedCheck();
+    });
   }
 
   absl::Status SetInput(int index, const Tensor& tensor) override {
@@ -192,6 +212,7 @@ class LoadedModel final : public Model {
   absl::Status Poison() override {
     return WhenIdle([&] {
       for (IoPort& input : input_ports_) input.Unset();
+      lengths_.ForgetUploads();
       return shared_->contents.Poison();
     });
   }
@@ -201,6 +222,7 @@ class LoadedModel final : public Model {
     if (repeats < 1) return absl::InvalidArgumentError("timing needs at least one repeat");
     return WhenIdle([&]() -> absl::StatusOr<absl::Duration> {
       KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
+      KILN_RETURN_IF_ERROR(lengths_.Upload(input_ports_));
       return executable_.Time(static_cast<int>(entry_.offset) + index, repeats);
     });
   }
@@ -234,7 +256,7 @@ class LoadedModel final : public Model {
         return absl::DeadlineExceededError("the run of another signature has not finished in time");
       }
     }
-    shared_->current = this;
+    if (std::exchange(shared_->current, this) != this) lengths_.ForgetUploads();
     if (entry_.user != this && std::exchange(entry_.was_used, true)) {
       entry_.user = nullptr;
       for (IoPort& port : input_ports_) KILN_RETURN_IF_ERROR(port.Reclaim());
@@ -273,7 +295,7 @@ class LoadedModel final : public Model {
   }
 
   absl::Status UploadInputs() {
-    absl::Status status;
+    absl::Status status = lengths_.Upload(input_ports_);
     for (IoPort& input : input_ports_) {
       if (status.ok()) status = input.Upload();
     }
@@ -306,6 +328,7 @@ class LoadedModel final : public Model {
       KILN_RETURN_IF_ERROR(executable_.Read(entry_point_.checks.region, verdicts_.data()));
       KILN_RETURN_IF_ERROR(FailedCheck());
     }
+    KILN_RETURN_IF_ERROR(lengths_.Download(output_ports_));
     for (IoPort& output : output_ports_) KILN_RETURN_IF_ERROR(output.Download());
     return true;
   }
@@ -328,6 +351,7 @@ class LoadedModel final : public Model {
   const EntryPoint& entry_point_;
   SharedPlan::Entry& entry_;
   RunQueue queue_;
+  Lengths lengths_;
   std::vector<IoPort> input_ports_;
   std::vector<IoPort> output_ports_;
   std::vector<int32_t> verdicts_;

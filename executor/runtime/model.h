@@ -63,8 +63,17 @@ class Model {
   virtual absl::Status BindInput(int index, const TensorObject& object) = 0;
   virtual absl::Status BindOutput(int index, const TensorObject& object) = 0;
 
+  // For a tensor with bounded axes. An input has this shape in every later run, in which inputs
+  // that share a dimension must agree. Until it is given one, it has its bounds. CPU memory in the
+  // layout kBhwc holds a dense tensor of the true shape, and each run checks its size. Any other
+  // object has the layout of the bounds, and what lies past a length in it means nothing.
+  virtual absl::Status SetInputShape(int index, std::span<const int64_t> shape) = 0;
+  // That of the last run, for which it waits. `shape` has the output's rank.
+  virtual absl::Status GetOutputShape(int index, std::span<int64_t> shape) = 0;
+
   // Instead of binding CPU memory: copy once. A tensor has the definition's type and laid-out
-  // shape. A uint64 of 2^63 or more is OutOfRange.
+  // shape. A dense one has its true shape, and so gives that to an input. A uint64 of 2^63 or more
+  // is OutOfRange.
   virtual absl::Status SetInput(int index, const Tensor& tensor) = 0;
   virtual absl::StatusOr<Tensor> GetOutput(int index) = 0;
 

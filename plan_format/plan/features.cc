@@ -18,7 +18,7 @@ struct FeatureRow {
 constexpr FeatureRow kInt64Outputs = {"int64-outputs", "0.2.0"};
 constexpr FeatureRow kEntryPoints = {"entry-points", "0.2.0"};
 constexpr FeatureRow kLoops = {"loops", "0.2.0"};
-constexpr FeatureRow kBoundedDimensions = {"bounded-dimensions", ""};
+constexpr FeatureRow kBoundedDimensions = {"bounded-dimensions", "0.2.0"};
 constexpr FeatureRow kBinaryKernels = {"binary-kernels", ""};
 constexpr std::array kFeatureRows = {kInt64Outputs, kEntryPoints, kLoops, kBoundedDimensions,
                                      kBinaryKernels};

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "plan_format/device/flat_file.h"
 #include "plan_format/plan/expected_output_table.h"
@@ -35,11 +36,13 @@ OutputTolerance SharedTolerance(double of_check, DataType type) {
 }
 
 std::string Encode(std::span<const Tensor> inputs, std::span<const ExpectedOutput> outputs,
-                   double tolerance, const std::map<std::string, std::string>& others = {}) {
+                   double tolerance, const std::map<std::string, std::string>& others = {},
+                   InputShapes shapes = InputShapes::kOfThePlan) {
   flatbuffers::FlatBufferBuilder builder;
   std::vector<flatbuffers::Offset<fb::GivenInput>> given;
   for (const Tensor& input : inputs) {
-    given.push_back(fb::CreateGivenInputDirect(builder, &input.bytes));
+    given.push_back(fb::CreateGivenInputDirect(
+        builder, &input.bytes, shapes == InputShapes::kRecorded ? &input.shape : nullptr));
   }
   std::vector<flatbuffers::Offset<fb::ExpectedOutput>> expected;
   for (const ExpectedOutput& output : outputs) expected.push_back(Pack(builder, output));
@@ -85,13 +88,14 @@ std::string EncodeMeasuredCheck(std::span<const Tensor> inputs,
 }
 
 absl::StatusOr<std::string> EncodeSelfCheck(std::span<const Tensor> inputs,
-                                            std::span<const Tensor> outputs, double tolerance) {
+                                            std::span<const Tensor> outputs, double tolerance,
+                                            InputShapes shapes) {
   std::vector<ExpectedOutput> expected;
   for (const Tensor& output : outputs) {
     expected.push_back(Summarize(output, ElementCount(output.shape)));
     expected.back().tolerance = {-1, -1};
   }
-  return Encode(inputs, expected, tolerance);
+  return Encode(inputs, expected, tolerance, {}, shapes);
 }
 
 absl::StatusOr<std::string> JoinSelfChecks(std::string_view first,
@@ -141,7 +145,14 @@ absl::StatusOr<std::vector<Tensor>> SelfCheckInputs(std::string_view check, cons
   for (size_t i = 0; i < given.size(); ++i) {
     const auto& bytes = *given[i]->bytes();
     const IoDefinition& input = plan.inputs[i];
-    const Shape shape = input.laid_out_shape();
+    Shape shape = input.laid_out_shape();
+    if (const auto* own = given[i]->shape(); own != nullptr && !input.bounded_axes.empty()) {
+      const Shape bounds = std::exchange(shape, Shape(own->begin(), own->end()));
+      const auto fits = [](int64_t length, int64_t bound) {
+        return length >= 0 && length <= bound;
+      };
+      if (!std::ranges::equal(shape, bounds, fits)) return ForeignCheckError();
+    }
     if (bytes.size() != ElementCount(shape) * SizeOf(input.type)) return ForeignCheckError();
     tensors.push_back({input.type, shape, {bytes.begin(), bytes.end()}});
   }

@@ -24,10 +24,14 @@ absl::StatusOr<std::vector<Tensor>> SeededInputs(std::span<const IoDefinition> i
 std::string EncodeMeasuredCheck(std::span<const Tensor> inputs,
                                 std::span<const ExpectedOutput> outputs);
 
+// A check for a plan with bounded axes records the shapes of its inputs.
+enum class InputShapes : uint8_t { kOfThePlan, kRecorded };
+
 // A publisher's check, which has every value of the outputs. `tolerance` is the largest ErrorOf of
 // each; 0 leaves it to the plan's precision.
 absl::StatusOr<std::string> EncodeSelfCheck(std::span<const Tensor> inputs,
-                                            std::span<const Tensor> outputs, double tolerance);
+                                            std::span<const Tensor> outputs, double tolerance,
+                                            InputShapes shapes = InputShapes::kOfThePlan);
 
 // The check of a plan's first entry point, with those of others added under their names.
 absl::StatusOr<std::string> JoinSelfChecks(std::string_view first,

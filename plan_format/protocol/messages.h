@@ -42,7 +42,7 @@ struct DeclaredSignature {
 struct PlanOptions {
   InferenceOptions inference;
   // By name, or by position as a decimal number. They are part of the request's identity, so give
-  // them only for inputs with dynamic dimensions.
+  // them only for inputs with dynamic dimensions. An extent may be a bound: see input_shapes.h.
   std::map<std::string, Shape> input_shapes;
   // Tensors to return in place of the model's outputs.
   std::vector<std::string> outputs;

@@ -1,6 +1,7 @@
 #include "plan_format/protocol/rollout.h"
 
 #include "absl/strings/str_cat.h"
+#include "plan_format/protocol/input_shapes.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/digest.h"
 
@@ -25,6 +26,28 @@ absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelNam
       absl::StrCat("no model is published as ", name.ToString(), "; the release has", others));
 }
 
+std::map<std::string, Shape> PublishedShapes(const v1::Member& member) {
+  std::map<std::string, Shape> shapes;
+  for (const v1::InputShape& entry : member.input_shapes()) {
+    shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
+  }
+  return shapes;
+}
+
+PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options) {
+  if (member.input_shapes().empty()) return options;
+  // The first entry point's options may come under its name, and then they are all that it has.
+  if (!member.signatures().empty()) {
+    const auto first = options.inference.signatures.find(member.signatures(0).name());
+    if (first != options.inference.signatures.end() && first->second != SignatureOptions()) {
+      return options;
+    }
+  }
+  const auto inputs = ListFromWire<DeclaredInput>(member.inputs());
+  if (!inputs.ok()) return options;
+  return WithPublishedShapes(std::move(options), *inputs, PublishedShapes(member));
+}
+
 std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options) {
   // A publisher's check is of the first entry point, whatever is asked of the others.
   PlanOptions of_first = OptionsOfResults(options);
@@ -34,7 +57,10 @@ std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options) 
   const std::string wanted = CanonicalForm(of_first);
   for (const v1::GivenCheck& check : member.checks()) {
     const absl::StatusOr<PlanOptions> served = FromWire(check.options());
-    if (served.ok() && CanonicalForm(OptionsOfResults(*served)) == wanted) return check.file();
+    if (!served.ok()) continue;
+    for (const PlanOptions& form : {*served, OptionsForMember(member, *served)}) {
+      if (CanonicalForm(OptionsOfResults(form)) == wanted) return check.file();
+    }
   }
   return "";
 }

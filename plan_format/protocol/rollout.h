@@ -20,4 +20,8 @@ absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelNam
 // does.
 std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options);
 
+std::map<std::string, Shape> PublishedShapes(const v1::Member& member);
+// What a load of the member asks for: see WithPublishedShapes.
+PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options);
+
 }  // namespace kiln

@@ -7,6 +7,7 @@
 #include "absl/strings/escaping.h"
 #include "absl/time/clock.h"
 #include "compiler/compiler.h"
+#include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
 #include "server/catalog/releases.h"
 #include "server/catalog/requests.h"
@@ -119,6 +120,19 @@ void ListReports(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& l
   }
 }
 
+// What devices will ask of a member, given options that they have used. Those may have had the
+// published shapes of another version.
+std::vector<v1::PlanOptions> OptionsToPrepare(const v1::Member& member,
+                                              const v1::PlanOptions& used) {
+  absl::StatusOr<PlanOptions> options = FromWire(used);
+  if (!options.ok() || member.input_shapes().empty()) return {used};
+  const PlanOptions own = OptionsForMember(member, *options);
+  options->input_shapes.clear();
+  const PlanOptions usual = OptionsForMember(member, *options);
+  if (own.input_shapes == usual.input_shapes) return {ToWire(own)};
+  return {ToWire(own), ToWire(usual)};
+}
+
 }  // namespace
 
 v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu) {
@@ -229,9 +243,11 @@ absl::StatusOr<v1::ListTargetsResponse> ListTargets(Sql& sql,
       for (const v1::PlanOptions& options :
            request.has_options() ? std::vector{request.options()}
                                  : UsedOptions(sql, name.release, member.name(), gpu)) {
-        v1::PlanQuery& query = *list.add_queries() = ToWire(PlanQuery{.gpu = gpu});
-        query.set_model(member.model());
-        *query.mutable_options() = options;
+        for (v1::PlanOptions& asked : OptionsToPrepare(member, options)) {
+          v1::PlanQuery& query = *list.add_queries() = ToWire(PlanQuery{.gpu = gpu});
+          query.set_model(member.model());
+          *query.mutable_options() = std::move(asked);
+        }
       }
     }
   }

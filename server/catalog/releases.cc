@@ -135,6 +135,8 @@ using Contents = std::map<std::string, std::set<std::string>>;
 
 void AddContents(const v1::Member& member, Contents& contents) {
   contents[member.name()].insert(member.model());
+  for (const v1::InputShape& shape : member.input_shapes())
+    contents[member.name()].insert("shape " + shape.SerializeAsString());
   for (const v1::GivenCheck& check : member.checks())
     contents[member.name()].insert(check.SerializeAsString());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
 #include "server/catalog/fleet.h"
@@ -61,9 +62,12 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
                         }));
   described.member.set_name(member.name());
   described.member.set_model(model.Hex());
-  if (member.self_check().empty()) {
-    KILN_RETURN_IF_ERROR(CheckCompilableInWorker(replica.workers, replica.files, model));
-  } else {
+  *described.member.mutable_input_shapes() = member.input_shapes();
+  if (member.self_check().empty() || !member.input_shapes().empty()) {
+    const PlanQuery query = {.model = model, .options = OptionsForMember(described.member, {})};
+    KILN_RETURN_IF_ERROR(CheckCompilableInWorker(replica.workers, replica.files, query));
+  }
+  if (!member.self_check().empty()) {
     KILN_ASSIGN_OR_RETURN(*described.member.add_checks(),
                           ExamineGivenCheck(replica, model, member));
   }
@@ -73,6 +77,7 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
 // So that the first device need not wait. Only it knows dynamic dimensions other than the
 // batch.
 void RequestUsualCheck(const Replica& replica, const v1::Member& member) {
+  if (!member.input_shapes().empty()) return;
   for (const v1::DeclaredInput& input : member.inputs()) {
     if (input.shape_size() > 1 &&
         std::count(input.shape().begin() + 1, input.shape().end(), -1) > 0)

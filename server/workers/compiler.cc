@@ -118,10 +118,11 @@ absl::StatusOr<std::string> BuildCheckInWorker(WorkerPool& workers, FileStore& f
   return RunAlone(workers, files, query, job, watch);
 }
 
-absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files, const Digest& model) {
+absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files,
+                                     const PlanQuery& query) {
   jobs::Job job;
   job.mutable_check_compilable();
-  return RunAlone(workers, files, {model}, job).status();
+  return RunAlone(workers, files, query, job).status();
 }
 
 absl::Status ExamineGivenCheckInWorker(WorkerPool& workers, FileStore& files, const Digest& model,

@@ -19,6 +19,8 @@ struct NewRelease {
   std::vector<std::string> models;
   bool has_members = false;
   v1::TagChange change;
+  // As the flags of `kiln`, each after its MEMBER= if the release has members.
+  std::vector<std::string> shapes;
   // .npy files, as [MEMBER=]FILE.
   std::vector<std::string> check_inputs;
   std::vector<std::string> check_outputs;

@@ -9,6 +9,7 @@
 #include "client/cli/model_file.h"
 #include "compiler/tuning/compilable.h"
 #include "compiler/tuning/request.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/self_check.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/files.h"
@@ -31,9 +32,9 @@ absl::StatusOr<std::pair<std::string, std::string>> Split(const NewRelease& rele
   return std::pair(text.substr(0, equals), text.substr(equals + 1));
 }
 
-absl::StatusOr<std::vector<std::string>> PathsOf(const NewRelease& release,
-                                                 const std::string& member,
-                                                 const std::vector<std::string>& flags) {
+absl::StatusOr<std::vector<std::string>> ValuesOf(const NewRelease& release,
+                                                  const std::string& member,
+                                                  const std::vector<std::string>& flags) {
   std::vector<std::string> paths;
   for (const std::string& text : flags) {
     KILN_ASSIGN_OR_RETURN(const auto split, Split(release, text));
@@ -76,15 +77,29 @@ absl::StatusOr<std::vector<Tensor>> ReadOutputs(const std::vector<std::string>& 
   }
   std::vector<DeclaredInput> declared;
   for (const IoDefinition& output : plan.outputs)
-    declared.push_back({output.name, output.type, output.laid_out_shape()});
+    declared.push_back({output.name, output.type, WithOpenAxes(output)});
   return ReadInputs(paths, declared);
+}
+
+// A dimension that inputs share is given once, and the plan says where else it lies.
+absl::Status AddShapes(const NewRelease& release, v1::NewMember& member, std::string_view model) {
+  KILN_ASSIGN_OR_RETURN(const auto flags, ValuesOf(release, member.name(), release.shapes));
+  if (flags.empty()) return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared, DescribeModelInputs(model));
+  KILN_ASSIGN_OR_RETURN(std::vector<Shape> given, ApplyShapeFlags(declared, flags));
+  PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(given))};
+  KILN_ASSIGN_OR_RETURN(const Plan plan, CompileForLargestDevice(model, options));
+  KILN_RETURN_IF_ERROR(CheckRuns(EntryPointsOf(plan).front()));
+  options.input_shapes = RequestedShapes(declared, WithPlansBounds(plan.inputs));
+  *member.mutable_input_shapes() = ToWire(options).input_shapes();
+  return absl::OkStatus();
 }
 
 absl::Status AddSelfCheck(const NewRelease& release, v1::NewMember& member, MemberFiles& files) {
   KILN_ASSIGN_OR_RETURN(const auto input_paths,
-                        PathsOf(release, member.name(), release.check_inputs));
+                        ValuesOf(release, member.name(), release.check_inputs));
   KILN_ASSIGN_OR_RETURN(const auto output_paths,
-                        PathsOf(release, member.name(), release.check_outputs));
+                        ValuesOf(release, member.name(), release.check_outputs));
   if (input_paths.empty() && output_paths.empty()) return absl::OkStatus();
   KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared,
                         DescribeModelInputs(files.model.view()));
@@ -94,7 +109,10 @@ absl::Status AddSelfCheck(const NewRelease& release, v1::NewMember& member, Memb
   const PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(shapes))};
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
                         ReadOutputs(output_paths, files.model.view(), options));
-  KILN_ASSIGN_OR_RETURN(files.self_check, EncodeSelfCheck(inputs, outputs, release.tolerance));
+  KILN_ASSIGN_OR_RETURN(files.self_check,
+                        EncodeSelfCheck(inputs, outputs, release.tolerance,
+                                        member.input_shapes().empty() ? InputShapes::kOfThePlan
+                                                                      : InputShapes::kRecorded));
   member.set_self_check(Digest::Of(files.self_check).Hex());
   *member.mutable_check_options() = ToWire(options);
   return absl::OkStatus();
@@ -115,6 +133,8 @@ absl::StatusOr<Report> PublishCommand(const Connection& server, const NewRelease
     v1::NewMember& member = *request.add_members();
     member.set_name(split.first);
     member.set_model(Digest::Of(files.back().model.view()).Hex());
+    KILN_RETURN_IF_ERROR(
+        Annotate(AddShapes(release, member, files.back().model.view()), split.second));
     KILN_RETURN_IF_ERROR(
         Annotate(AddSelfCheck(release, member, files.back()), "the self-check of " + split.second));
   }

@@ -17,6 +17,7 @@
 #include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
 #include "plan_format/plan/self_check.h"
+#include "plan_format/protocol/input_shapes.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 
@@ -41,8 +42,15 @@ void Warn(const absl::Status& warning) {
 
 // No value is zero, since some hardware is faster on zeros. Wide integers are usually indices or
 // masks, for which 1 is valid.
-absl::StatusOr<Tensor> Noise(const IoDefinition& input, std::mt19937& random) {
-  Tensor tensor = Tensor::Zeros(DataType::kFloat32, input.laid_out_shape());
+absl::StatusOr<Tensor> Noise(const IoDefinition& input, const std::map<uint32_t, int64_t>& lengths,
+                             std::mt19937& random) {
+  Shape shape = input.laid_out_shape();
+  for (const auto [axis, dimension] : input.bounded_axes) {
+    if (input.layout == Layout::kBhwc && lengths.contains(dimension)) {
+      shape[axis] = lengths.at(dimension);
+    }
+  }
+  Tensor tensor = Tensor::Zeros(DataType::kFloat32, shape);
   for (float& value : tensor.As<float>()) {
     const auto level = static_cast<float>(1 + random() % 127);
     value = SizeOf(input.type) == 1 ? level : 1;
@@ -100,6 +108,7 @@ absl::StatusOr<Job> Job::Open(const Flags& flags) {
         "the plan");
   }
   if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(job.ReadInputs(flags, shapes));
+  if (flags.inference.input_formats.empty()) job.shapes_ = shapes;
   job.SetOptions(flags, std::move(shapes), *is_later_signature);
   return job;
 }
@@ -181,7 +190,7 @@ absl::Status Job::OpenPlanFile(const SharedBytes& file, const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(entries, signature_));
   if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(CheckRuns(entries[index]));
   for (const IoDefinition& input : entries[index].inputs) {
-    declared_inputs_.push_back({input.name, input.type, input.laid_out_shape()});
+    declared_inputs_.push_back({input.name, input.type, WithOpenAxes(input)});
   }
   KILN_ASSIGN_OR_RETURN(PlanFile split, PlanFile::Split(file));
   given_plan_ = {std::move(split), std::move(plan), PlanOrigin::kLocalCache,
@@ -191,13 +200,17 @@ absl::Status Job::OpenPlanFile(const SharedBytes& file, const Flags& flags) {
 
 absl::Status Job::ReadInputs(const Flags& flags, std::vector<Shape>& shapes) {
   if (flags.inputs.size() != declared_inputs_.size()) return WrongInputCount(flags.inputs.size());
+  // Then one plan serves every file. The run checks their lengths, and names the dimension.
+  const bool has_bounds = std::ranges::any_of(shapes, HasBound);
   for (size_t i = 0; i < flags.inputs.size(); ++i) {
     const DeclaredInput& input = declared_inputs_[i];
+    Shape open = shapes[i];
+    std::ranges::replace_if(open, IsBound, -1);
     KILN_ASSIGN_OR_RETURN(const std::string file, ReadFile(flags.inputs[i]));
-    auto tensor = DecodeInputFile(file, input.type, shapes[i], flags.normalization);
+    auto tensor = DecodeInputFile(file, input.type, open, flags.normalization);
     KILN_RETURN_IF_ERROR(
         Annotate(tensor.status(), absl::StrCat(flags.inputs[i], ", for input '", input.name, "'")));
-    shapes[i] = tensor->shape;
+    if (!has_bounds) shapes[i] = tensor->shape;
     inputs_.push_back(*std::move(tensor));
   }
   return absl::OkStatus();
@@ -210,10 +223,22 @@ absl::Status Job::RequireInputs() const {
 
 absl::StatusOr<std::vector<Tensor>> Job::InputsOrNoise(const Plan& plan) const {
   if (!inputs_.empty()) return inputs_;
+  // A bounded dimension has the length that --shape gives it, or else its bound.
+  std::map<uint32_t, int64_t> lengths;
+  for (size_t i = 0; i < std::min(shapes_.size(), plan.inputs.size()); ++i) {
+    for (const auto [axis, dimension] : plan.inputs[i].bounded_axes) {
+      const int64_t length = axis < shapes_[i].size() ? shapes_[i][axis] : -1;
+      if (length > plan.dimensions[dimension].bound) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "--shape is past the bound of the dimension '", plan.dimensions[dimension].name, "'"));
+      }
+      if (length >= 0) lengths[dimension] = length;
+    }
+  }
   std::mt19937 random(1);
   std::vector<Tensor> tensors;
   for (const IoDefinition& input : plan.inputs) {
-    KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), Noise(input, random));
+    KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), Noise(input, lengths, random));
   }
   return tensors;
 }

@@ -117,6 +117,8 @@ class Job {
   PlanOptions options_;
   ImportOptions import_options_;
   std::vector<DeclaredInput> declared_inputs_;
+  // What the flags say of those, unless formats may reorder their axes.
+  std::vector<Shape> shapes_;
   std::vector<Tensor> inputs_;
 };
 

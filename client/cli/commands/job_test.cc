@@ -27,6 +27,15 @@ TEST(ShapesTest, FlagsWithoutNamesGoInOrderAndLeaveTheRestOpen) {
             (std::map<std::string, Shape>{{"1", {1, 5}}, {"0", {2, 3}}}));
 }
 
+TEST(ShapesTest, ABoundReachesTheRequest) {
+  ASSERT_OK_AND_ASSIGN(const std::vector<Shape> shapes,
+                       ApplyShapeFlags(kInputs, ShapeFlags{"..4,..1", "0=..8x3"}));
+  EXPECT_EQ(RequestedShapes(kInputs, shapes),
+            (std::map<std::string, Shape>{{"1", {-4, 1}}, {"0", {-8, 3}}}));
+  EXPECT_ERROR(ApplyShapeFlags(kInputs, ShapeFlags{"fixed=..2"}), "takes no bound");
+  EXPECT_ERROR(ApplyShapeFlags(kInputs, ShapeFlags{"1,..0"}), "not a shape");
+}
+
 TEST(ShapesTest, RefusesFlagsThatDoNotFit) {
   EXPECT_ERROR(ApplyShapeFlags(kInputs, ShapeFlags{"4,5", "1=4,6"}), "twice");
   EXPECT_ERROR(ApplyShapeFlags(kInputs, ShapeFlags{"fixed=3"}), "expects [2]");

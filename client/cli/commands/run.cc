@@ -37,7 +37,9 @@ absl::Status RunCommand(const Flags& flags) {
   Table outputs;
   for (size_t i = 0; i < tensors.size(); ++i) {
     KILN_ASSIGN_OR_RETURN(const std::vector<std::string> files, WriteOutput(tensors[i], i, flags));
-    outputs.push_back(Describe(loaded.model->outputs()[i]) + Report{{"files", files}});
+    IoDefinition output = loaded.model->outputs()[i];
+    KILN_RETURN_IF_ERROR(loaded.model->GetOutputShape(static_cast<int>(i), output.shape));
+    outputs.push_back(Describe(output) + Report{{"files", files}});
   }
   std::cout << Format(Describe(loaded) + Report{{"run_ms", run_ms}, {"outputs", outputs}},
                       flags.json);

@@ -5,7 +5,9 @@
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "compiler/import/input_shapes.h"
+#include "plan_format/protocol/input_shapes.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -20,6 +22,13 @@ std::string KeyOf(std::span<const DeclaredInput> inputs, size_t index) {
   return has_own_name ? inputs[index].name : std::to_string(index);
 }
 
+std::map<std::string, Shape> AtTheirBounds(std::map<std::string, Shape> shapes) {
+  for (auto& [key, shape] : shapes) {
+    for (int64_t& extent : shape) extent = std::abs(extent);
+  }
+  return shapes;
+}
+
 }  // namespace
 
 absl::StatusOr<ShapeFlag> ParseShapeFlag(const std::string& text) {
@@ -29,11 +38,14 @@ absl::StatusOr<ShapeFlag> ParseShapeFlag(const std::string& text) {
     flag.input = text.substr(0, equals);
     extents = text.substr(equals + 1);
   }
-  for (const absl::string_view number : absl::StrSplit(extents, absl::ByAnyChar(",x"))) {
-    if (!absl::SimpleAtoi(number, &flag.shape.emplace_back()) || flag.shape.back() < 0) {
-      return absl::InvalidArgumentError(
-          absl::StrCat("'", text, "' is not a shape such as 1,3,224,224 or NAME=1,128"));
+  for (absl::string_view number : absl::StrSplit(extents, absl::ByAnyChar(",x"))) {
+    const bool is_bound = absl::ConsumePrefix(&number, "..");
+    int64_t extent = 0;
+    if (!absl::SimpleAtoi(number, &extent) || extent < (is_bound ? 1 : 0)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "'", text, "' is not a shape such as 1,3,224,224, NAME=1,128 or NAME=1,..512"));
     }
+    flag.shape.push_back(is_bound ? UpTo(extent) : extent);
   }
   return flag;
 }
@@ -56,8 +68,19 @@ absl::StatusOr<std::vector<Shape>> ApplyShapeFlags(std::span<const DeclaredInput
     declared.push_back({name, type, shape});
     std::ranges::replace(defaults.emplace_back(shape), -1, kOpen);
   }
-  KILN_ASSIGN_OR_RETURN(BoundShapes bound, BindInputShapes(declared, requested, defaults));
+  KILN_ASSIGN_OR_RETURN(BoundShapes bound,
+                        BindInputShapes(declared, AtTheirBounds(requested), defaults));
   for (Shape& shape : bound.shapes) std::ranges::replace(shape, kOpen, -1);
+  for (const auto& [key, shape] : requested) {
+    const size_t index = FindInput(inputs, key).value_or(0);
+    for (size_t axis = 0; axis < shape.size(); ++axis) {
+      if (IsBound(shape[axis]) && inputs[index].shape[axis] >= 0) {
+        return absl::InvalidArgumentError(absl::StrCat(
+            "axis ", axis, " of input '", inputs[index].name, "' is fixed, so it takes no bound"));
+      }
+    }
+    bound.shapes[index] = shape;
+  }
   return bound.shapes;
 }
 
@@ -66,13 +89,31 @@ std::map<std::string, Shape> RequestedShapes(std::span<const DeclaredInput> inpu
   std::map<std::string, Shape> requested;
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (!IsDynamic(inputs[i].shape)) continue;
-    if (shapes[i][0] < 0) shapes[i][0] = 1;
+    if (shapes[i][0] == -1) shapes[i][0] = 1;
     Shape unbound = inputs[i].shape;
     if (unbound[0] < 0) unbound[0] = 1;
     if (!IsDynamic(shapes[i]) && shapes[i] != unbound)
       requested[KeyOf(inputs, i)] = std::move(shapes[i]);
   }
   return requested;
+}
+
+Shape WithOpenAxes(const IoDefinition& io) {
+  Shape shape = io.laid_out_shape();
+  if (io.layout != Layout::kBhwc) return shape;
+  for (const BoundedAxis& bounded : io.bounded_axes) shape[bounded.axis] = -1;
+  return shape;
+}
+
+std::vector<Shape> WithPlansBounds(std::span<const IoDefinition> inputs) {
+  std::vector<Shape> shapes;
+  for (const IoDefinition& input : inputs) {
+    Shape& shape = shapes.emplace_back(input.shape);
+    for (const BoundedAxis& bounded : input.bounded_axes) {
+      shape[bounded.axis] = UpTo(shape[bounded.axis]);
+    }
+  }
+  return shapes;
 }
 
 }  // namespace kiln

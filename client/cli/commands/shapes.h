@@ -17,7 +17,7 @@ struct ShapeFlag {
   Shape shape;
 };
 
-// "[INPUT=]1,3,224,224", or with 'x' between the extents.
+// "[INPUT=]1,3,224,224", or with 'x' between the extents. "..512" is UpTo(512).
 absl::StatusOr<ShapeFlag> ParseShapeFlag(const std::string& text);
 
 // The shape of each input once the flags are applied. Dimensions that they leave dynamic stay -1.
@@ -29,5 +29,10 @@ absl::StatusOr<std::vector<Shape>> ApplyShapeFlags(std::span<const DeclaredInput
 // is left out, as it is by an app that gives no shapes.
 std::map<std::string, Shape> RequestedShapes(std::span<const DeclaredInput> inputs,
                                              std::vector<Shape> shapes);
+
+// The shape of a plan's tensor as a file must have it, with -1 where any length will do.
+Shape WithOpenAxes(const IoDefinition& io);
+// The shapes of a plan's inputs as a request gives them.
+std::vector<Shape> WithPlansBounds(std::span<const IoDefinition> inputs);
 
 }  // namespace kiln

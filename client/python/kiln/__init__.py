@@ -5,7 +5,7 @@ model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:
 """
 
 from kiln._cancellation import Cancellation
-from kiln._client import Client, Format, Release
+from kiln._client import Client, Format, Release, up_to
 from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor, load
 from kiln._library import Code, Error
 
@@ -23,4 +23,5 @@ __all__ = [
     "Signature",
     "Tensor",
     "load",
+    "up_to",
 ]

@@ -97,13 +97,20 @@ class _LoadOptions(ctypes.Structure):
     )
 
 
+def up_to(bound: int) -> int:
+    """An extent of `Format.shape`, for a plan that takes every length from 1 to `bound`."""
+    if bound < 1:
+        raise ValueError("a bound must be positive")
+    return -bound if bound > 1 else 1
+
+
 @dataclasses.dataclass(frozen=True)
 class Format:
     """The form in which to pass an input or receive an output; by default the model's own.
 
     Values become `value * scale + offset`, with one number or one per channel. `channels_first`
     says that the model's tensor has its channels second, while the array has them last. `shape`
-    binds an input's dynamic dimensions.
+    binds an input's dynamic dimensions, each to an extent or to `up_to(bound)`.
     """
 
     dtype: npt.DTypeLike | None = None

@@ -3,6 +3,7 @@
 import ctypes
 import dataclasses
 import itertools
+import math
 import os
 import threading
 import weakref
@@ -40,6 +41,7 @@ class _Tensor(ctypes.Structure):
         ("width", c_uint32),
         ("height", c_uint32),
         ("alias", c_char_p),
+        ("dimensions", POINTER(c_char_p)),
     )
 
 
@@ -77,7 +79,8 @@ class _Operation(ctypes.Structure):
 class Tensor:
     """An input or output. `shape` is that of its array, in its layout.
 
-    `alias` is what the model's signature calls it, if anything.
+    `alias` is what the model's signature calls it, if anything. `bounded_axes` gives the name of
+    the dimension on each axis whose length may be less than `shape` says.
     """
 
     name: str
@@ -85,6 +88,7 @@ class Tensor:
     shape: tuple[int, ...]
     layout: str
     alias: str = dataclasses.field(default="", compare=False)
+    bounded_axes: dict[int, str] = dataclasses.field(default_factory=dict, compare=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -119,6 +123,12 @@ class Operation:
 def _listed(function: str, item: Any, *arguments: Any) -> list[Any]:
     found = (call(function, POINTER(item), *arguments, c_size_t(i)) for i in itertools.count())
     return [pointer.contents for pointer in itertools.takewhile(bool, found)]
+
+
+def _bounded_axes(tensor: _Tensor) -> dict[int, str]:
+    """An array in slices of four always has the shape of its bounds."""
+    names = tensor.dimensions[: tensor.rank] if LAYOUTS[tensor.layout] == "bhwc" else []
+    return {axis: text(name) for axis, name in enumerate(names) if name}
 
 
 class Device(Handle):
@@ -171,10 +181,15 @@ class Model(Handle):
             check("model_wait", self._pointer, seconds(timeout), ctypes.byref(has_finished))
             if not has_finished:
                 raise Error("an earlier run has still not finished", Code.DEADLINE_EXCEEDED)
+            for index, array in enumerate(arrays):
+                if self.inputs[index].bounded_axes:
+                    shape = (ctypes.c_int64 * array.ndim)(*array.shape)
+                    rank = c_size_t(array.ndim)
+                    check("model_set_input_shape", self._pointer, c_size_t(index), shape, rank)
             self._bind(INPUT, arrays)
             self._bind(OUTPUT, results)
             check("model_run", self._pointer, seconds(timeout))
-        return results
+            return [self._cropped(index, result) for index, result in enumerate(results)]
 
     def reset_state(self) -> None:
         """Zeroes the values that a recurrent model carries from run to run, for all signatures."""
@@ -197,6 +212,14 @@ class Model(Handle):
                 for each in _listed("model_operation", _Operation, self._pointer)
             ]
 
+    def _cropped(self, index: int, result: Array) -> Array:
+        """An output of its true shape, from the start of the array that has room for its bounds."""
+        if not self.outputs[index].bounded_axes:
+            return result
+        shape = (ctypes.c_int64 * result.ndim)()
+        check("model_output_shape", self._pointer, c_size_t(index), shape, c_size_t(result.ndim))
+        return result.reshape(-1)[: math.prod(shape)].reshape(tuple(shape)).copy()
+
     def _tensors(self, side: int) -> list[Tensor]:
         return [
             Tensor(
@@ -205,6 +228,7 @@ class Model(Handle):
                 tuple(each.object_shape[: each.object_rank]),
                 LAYOUTS[each.layout],
                 text(each.alias),
+                _bounded_axes(each),
             )
             for each in _listed("model_tensor", _Tensor, self._pointer, side)
         ]
@@ -230,7 +254,8 @@ os.register_at_fork(after_in_child=_renew_locks)
 
 def _convert(given: npt.ArrayLike, wanted: Tensor) -> Array:
     array = np.asarray(given)
-    if array.shape != wanted.shape:
+    # The library checks a shape that may vary.
+    if array.shape != wanted.shape and not wanted.bounded_axes:
         raise ValueError(f"input {wanted.name!r} has shape {wanted.shape}, not {array.shape}")
     kinds = {array.dtype.kind, wanted.dtype.kind}
     if len(kinds) > 1 and kinds != {"i", "u"}:

@@ -96,12 +96,17 @@ typedef struct kiln_format {
   size_t scale_count;
   const float* offset;
   size_t offset_count;
-  // Binds an input's dynamic dimensions, in the model's own order.
+  // Binds an input's dynamic dimensions, in the model's own order. With KILN_UP_TO(n), one plan
+  // takes every length from 1 to n: see kiln_model_set_input_shape. A name's published shapes
+  // serve a load that gives none, or only ones that they hold.
   const int64_t* shape;
   size_t rank;
   // The signature that has the tensor. NULL means the model's first entry point.
   const char* signature;
 } kiln_format;
+
+// An extent of kiln_format.shape.
+#define KILN_UP_TO(bound) ((bound) > 1 ? -(int64_t)(bound) : (int64_t)(bound))
 
 typedef struct kiln_load_options {
   size_t struct_size;

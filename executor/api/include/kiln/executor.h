@@ -105,6 +105,9 @@ typedef struct kiln_tensor {
   uint32_t width, height;
   // What the model's signature calls it. Empty if there is none.
   const char* alias;
+  // For each axis of `shape`: the name of its bounded dimension, or an empty string if it is fixed.
+  // A bounded axis has its bound in the fields above, and a length in each run.
+  const char* const* dimensions;
 } kiln_tensor;
 
 // Memory of the app's.
@@ -208,6 +211,16 @@ kiln_error* kiln_model_open_signature(kiln_model* model, const char* name, kiln_
 // nowhere else. CPU memory is copied by each run, and is Kiln's until that is seen to have
 // finished; an output in CPU memory may be left unbound. A failure leaves the earlier object bound.
 kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_object object);
+
+// Gives an input its shape for every later run. A bounded axis has a length from 1 to its bound,
+// and the bound until it is given another. Inputs that share a dimension must agree when a run
+// starts. CPU memory in the layout KILN_BHWC holds a dense tensor of the true shape, and each run
+// checks its size. Any other object keeps the layout of the bounds, and what lies past a length in
+// it means nothing.
+kiln_error* kiln_model_set_input_shape(kiln_model* model, size_t index, const int64_t* shape,
+                                       size_t rank);
+// Writes the shape that an output had in the last run, for which it waits. A length may be 0.
+kiln_error* kiln_model_output_shape(kiln_model* model, size_t index, int64_t* shape, size_t rank);
 
 // Timeouts are in seconds, and a negative one never ends.
 #define KILN_FOREVER (-1.0)

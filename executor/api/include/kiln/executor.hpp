@@ -153,6 +153,17 @@ class Model {
     internal::Check(kiln_model_bind(get(), KILN_OUTPUT, index, object));
   }
 
+  void SetInputShape(size_t index, const std::vector<int64_t>& shape) {
+    internal::Check(kiln_model_set_input_shape(get(), index, shape.data(), shape.size()));
+  }
+  // That of the last run.
+  std::vector<int64_t> OutputShape(size_t index) {
+    const kiln_tensor* output = kiln_model_tensor(get(), KILN_OUTPUT, index);
+    std::vector<int64_t> shape(output == nullptr ? 0 : output->rank);
+    internal::Check(kiln_model_output_shape(get(), index, shape.data(), shape.size()));
+    return shape;
+  }
+
   void Run(Timeout timeout = {}) {
     internal::Check(kiln_model_run(get(), internal::Seconds(timeout)));
   }
