@@ -1,7 +1,7 @@
 # shellcheck shell=bash disable=SC2154
 # How ./dev installs and packages Kiln. It needs common.sh, which sets $root, $cache and $venv.
 
-version=0.2.0
+version=$(sed -n 's/.*kVersion\[\] = "\(.*\)";/\1/p' "$root/plan_format/plan/version.h")
 libraries=(executor/api/libkiln_executor.so.1 client/api/libkiln_client.so.1)
 
 # Copies files of deploy/package into the folder $1, with their @VARIABLES@ filled in.

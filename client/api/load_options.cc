@@ -1,5 +1,6 @@
 #include "client/api/load_options.h"
 
+#include <algorithm>
 #include <utility>
 #include <vector>
 
@@ -77,6 +78,10 @@ absl::StatusOr<PlanOptions> ReadPlanOptions(const kiln_load_options& given) {
   inference.input_formats = std::move(first.input_formats);
   inference.output_formats = std::move(first.output_formats);
   std::erase_if(signatures, [](const auto& each) { return each.second == SignatureOptions(); });
+  KILN_ASSIGN_OR_RETURN(const auto outputs, ReadList(given.outputs, given.output_count));
+  if (std::ranges::count(outputs, nullptr) > 0)
+    return absl::InvalidArgumentError("an output has no name");
+  options.outputs.assign(outputs.begin(), outputs.end());
   KILN_RETURN_IF_ERROR(Validate(inference));
   return options;
 }

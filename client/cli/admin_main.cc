@@ -18,7 +18,7 @@ class CommandLine {
  public:
   CommandLine() {
     app_.require_subcommand(1)->fallthrough();
-    AddServerFlags(app_, flags_)->required();
+    AddServerFlags(app_, flags_)->envname(kServerVariable)->required();
     app_.add_flag("--json", json_, "Print JSON");
     AddPublishing();
     AddTags();
@@ -106,6 +106,8 @@ class CommandLine {
       AddRepeated(*app, "--shape", release_.shapes,
                   "The shape that devices load, with ..N for every length up to N; repeatable")
           ->type_name(app == &one ? "[INPUT=]1,..512" : "MEMBER=[INPUT=]1,..512");
+      AddRepeated(*app, "--outputs", release_.outputs, "The tensors at which devices cut the graph")
+          ->type_name(app == &one ? "NAME,..." : "MEMBER=NAME,...");
       const char* type = app == &one ? "FILE.npy" : "MEMBER=FILE.npy";
       AddRepeated(*app, "--check-input", release_.check_inputs,
                   "Your own self-check: each input, in order")

@@ -150,7 +150,10 @@ class CommandLine {
   }
 
   int Run(int argc, char** argv) {
-    return RunProgram(app_, argc, argv, [&] { return command_(flags_); });
+    return RunProgram(app_, argc, argv, [&] {
+      UseServerOfEnvironment();
+      return command_(flags_);
+    });
   }
 
  private:
@@ -191,6 +194,16 @@ class CommandLine {
         ->check(Between(1, 1e7));
     app.add_option("--warmup", flags_.timing.warmup, "Runs before (default: 50, or about 1 second)")
         ->check(Between(0, 1e7));
+  }
+
+  // A model's file is not sent anywhere unless --server says so.
+  void UseServerOfEnvironment() {
+    std::error_code ignored;
+    const bool has_name = !flags_.model.empty() && !std::filesystem::exists(flags_.model, ignored);
+    const char* server = std::getenv(kServerVariable);
+    if (server != nullptr && !flags_.is_remote() && (has_name || command_ == AgentCommand)) {
+      flags_.remote.server = server;
+    }
   }
 
   void AddProfile() {

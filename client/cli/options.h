@@ -66,13 +66,15 @@ inline void AddPrecisionFlag(CLI::App& app, std::optional<Precision>& precision,
             help);
 }
 
+inline constexpr char kServerVariable[] = "KILN_SERVER";
+
 // Returns --server.
 inline CLI::Option* AddServerFlags(CLI::App& app, ServerFlags& flags) {
   const auto add = [&](const char* name, std::string& value, const char* type, const char* help) {
     return app.add_option(name, value, help)->type_name(type)->check(NotEmpty)->group("Server");
   };
-  CLI::Option* server =
-      add("--server", flags.server, "HOST:PORT[,...]", "The server, or several replicas");
+  CLI::Option* server = add("--server", flags.server, "HOST:PORT[,...]",
+                            "The server, or several replicas (default: $KILN_SERVER)");
   add("--token-file", flags.token_file, "FILE", "The token to show (default: $KILN_TOKEN)");
   add("--ca", flags.authority_file, "FILE",
       "Use TLS, and trust this authority in place of the system's");

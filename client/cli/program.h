@@ -9,6 +9,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_split.h"
 #include "client/cli/report/report.h"
+#include "plan_format/plan/version.h"
 
 // How `kiln` and `kiln-admin` start and end. CLI11 is slow to compile, so only their main files
 // include this.
@@ -23,6 +24,7 @@ template <typename Run>
 int RunProgram(CLI::App& app, int argc, char** argv, const Run& run) {
   absl::Status status;
   try {
+    app.set_version_flag("--version", app.get_name() + " " + kVersion);
     app.parse(argc, argv);
     status = run();
   } catch (const CLI::Success& help) {

@@ -54,13 +54,14 @@ absl::StatusOr<Plan> CompileForLargestDevice(std::string_view model, const PlanO
   return absl::IsResourceExhausted(plan.status()) ? compile(Precision::kF16) : plan;
 }
 
-absl::Status CheckCompilable(std::string_view model) {
+absl::Status CheckCompilable(std::string_view model, const PlanOptions& given) {
   KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> inputs, DescribeModelInputs(model));
-  absl::Status failure = CompileForLargestDevice(model, {}).status();
-  if (failure.ok()) return failure;
+  absl::Status failure = CompileForLargestDevice(model, given).status();
+  if (failure.ok() || !given.input_shapes.empty()) return failure;
   const bool is_open = std::ranges::any_of(inputs, HasOpenShape);
   for (const int64_t extent : kTrialExtents) {
-    const PlanOptions options = WithDynamicExtents(inputs, extent);
+    PlanOptions options = WithDynamicExtents(inputs, extent);
+    options.outputs = given.outputs;
     if (options.input_shapes.empty()) break;
     const absl::Status trial = CompileForLargestDevice(model, options).status();
     if (trial.ok()) return trial;

@@ -14,6 +14,7 @@ absl::StatusOr<Plan> CompileForLargestDevice(std::string_view model, const PlanO
 
 // Says why no device can get a plan of the model. Dynamic dimensions are the devices' to choose, so
 // a model that has some passes unless it fails for a reason other than their sizes.
-absl::Status CheckCompilable(std::string_view model);
+// If `given` has shapes, it must compile for those.
+absl::Status CheckCompilable(std::string_view model, const PlanOptions& given = {});
 
 }  // namespace kiln

@@ -11,6 +11,7 @@
 #include "executor/device.h"
 #include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
+#include "plan_format/plan/version.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/fork_guard.h"
 
@@ -61,6 +62,21 @@ std::span<T> ReadShape(T* shape, size_t rank) {
   return {shape, shape == nullptr ? 0 : rank};
 }
 
+absl::StatusOr<size_t> FindTensor(const std::vector<kiln::IoDefinition>& tensors, const char* noun,
+                                  const std::string& name) {
+  auto found = std::ranges::find(tensors, name, &kiln::IoDefinition::name);
+  if (found == tensors.end() && !name.empty()) {
+    found = std::ranges::find(tensors, name, &kiln::IoDefinition::alias);
+  }
+  if (found != tensors.end()) return found - tensors.begin();
+  std::string known;
+  for (const kiln::IoDefinition& tensor : tensors) {
+    absl::StrAppend(&known, known.empty() ? "only '" : ", '", tensor.name, "'");
+  }
+  return absl::NotFoundError(absl::StrCat("there is no ", noun, " '", name, "': the model has ",
+                                          known.empty() ? "none" : known));
+}
+
 absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
   switch (object.type) {
     case KILN_CPU_MEMORY:
@@ -102,6 +118,8 @@ kiln_model* NewModel(std::unique_ptr<kiln::Model> model,
 }
 
 }  // namespace
+
+const char* kiln_version() { return kiln::kVersion; }
 
 kiln_error* kiln_plan_open(const char* path, kiln_plan** plan) {
   return AtBoundary({path, plan}, [&] {
@@ -200,6 +218,19 @@ void kiln_model_free(kiln_model* model) {
 
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index) {
   return model->tensors.Find(side, index);
+}
+
+kiln_error* kiln_model_find_tensor(const kiln_model* model, int32_t side, const char* name,
+                                   size_t* index) {
+  return AtBoundary({model, name, index}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln::Side which,
+                          kiln::ReadEnum("side", side, kiln::Side::kOutput));
+    const bool is_input = which == kiln::Side::kInput;
+    KILN_ASSIGN_OR_RETURN(*index,
+                          FindTensor(is_input ? model->model->inputs() : model->model->outputs(),
+                                     is_input ? "input" : "output", name));
+    return absl::OkStatus();
+  });
 }
 
 const kiln_signature* kiln_model_signature(const kiln_model* model, size_t index) {

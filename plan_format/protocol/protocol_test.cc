@@ -119,7 +119,7 @@ TEST(WireTest, ImpossibleSegmentsAreRefused) {
   };
   EXPECT_OK(check({{0, 8}, {8, 0}, {64, 1}}));
   EXPECT_ERROR(check({{0, 8}, {7, 8}}), "overlap");
-  EXPECT_ERROR(check({{64, UINT64_MAX}}), "2 GiB");
+  EXPECT_ERROR(check({{64, UINT64_MAX}}), "10 GiB");
 }
 
 TEST(WireTest, ChunksAreCompressedOnlyWhenAllowedAndWorthIt) {

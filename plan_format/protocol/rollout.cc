@@ -6,6 +6,17 @@
 #include "plan_format/support/digest.h"
 
 namespace kiln {
+namespace {
+
+std::map<std::string, Shape> PublishedShapes(const v1::Member& member) {
+  std::map<std::string, Shape> shapes;
+  for (const v1::InputShape& entry : member.input_shapes()) {
+    shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
+  }
+  return shapes;
+}
+
+}  // namespace
 
 const v1::Version& VersionFor(const v1::Mapping& mapping, const std::string& device_id) {
   if (!mapping.has_candidate() || device_id.empty()) return mapping.current();
@@ -26,16 +37,12 @@ absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelNam
       absl::StrCat("no model is published as ", name.ToString(), "; the release has", others));
 }
 
-std::map<std::string, Shape> PublishedShapes(const v1::Member& member) {
-  std::map<std::string, Shape> shapes;
-  for (const v1::InputShape& entry : member.input_shapes()) {
-    shapes[entry.input()] = {entry.shape().begin(), entry.shape().end()};
-  }
-  return shapes;
+bool HasPublishedOptions(const v1::Member& member) {
+  return !member.input_shapes().empty() || !member.outputs().empty();
 }
 
 PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options) {
-  if (member.input_shapes().empty()) return options;
+  if (!HasPublishedOptions(member)) return options;
   // The first entry point's options may come under its name, and then they are all that it has.
   if (!member.signatures().empty()) {
     const auto first = options.inference.signatures.find(member.signatures(0).name());
@@ -43,6 +50,7 @@ PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options) {
       return options;
     }
   }
+  if (options.outputs.empty()) options.outputs = {member.outputs().begin(), member.outputs().end()};
   const auto inputs = ListFromWire<DeclaredInput>(member.inputs());
   if (!inputs.ok()) return options;
   return WithPublishedShapes(std::move(options), *inputs, PublishedShapes(member));

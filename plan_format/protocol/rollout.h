@@ -20,8 +20,10 @@ absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelNam
 // does.
 std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options);
 
-std::map<std::string, Shape> PublishedShapes(const v1::Member& member);
-// What a load of the member asks for: see WithPublishedShapes.
+// Whether it was published with shapes or outputs.
+bool HasPublishedOptions(const v1::Member& member);
+// What a load of the member asks for: its outputs unless the options name any, and its shapes as
+// WithPublishedShapes decides.
 PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options);
 
 }  // namespace kiln

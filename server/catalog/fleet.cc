@@ -121,15 +121,16 @@ void ListReports(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& l
 }
 
 // What devices will ask of a member, given options that they have used. Those may have had the
-// published shapes of another version.
+// published shapes and outputs of another version.
 std::vector<v1::PlanOptions> OptionsToPrepare(const v1::Member& member,
                                               const v1::PlanOptions& used) {
   absl::StatusOr<PlanOptions> options = FromWire(used);
-  if (!options.ok() || member.input_shapes().empty()) return {used};
+  if (!options.ok() || !HasPublishedOptions(member)) return {used};
   const PlanOptions own = OptionsForMember(member, *options);
-  options->input_shapes.clear();
+  if (!member.input_shapes().empty()) options->input_shapes.clear();
+  if (!member.outputs().empty()) options->outputs.clear();
   const PlanOptions usual = OptionsForMember(member, *options);
-  if (own.input_shapes == usual.input_shapes) return {ToWire(own)};
+  if (CanonicalForm(own) == CanonicalForm(usual)) return {ToWire(own)};
   return {ToWire(own), ToWire(usual)};
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "plan_format/protocol/rollout.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/sequence.h"
 
@@ -135,8 +136,7 @@ using Contents = std::map<std::string, std::set<std::string>>;
 
 void AddContents(const v1::Member& member, Contents& contents) {
   contents[member.name()].insert(member.model());
-  for (const v1::InputShape& shape : member.input_shapes())
-    contents[member.name()].insert("shape " + shape.SerializeAsString());
+  contents[member.name()].insert(CanonicalForm(OptionsForMember(member, {})));
   for (const v1::GivenCheck& check : member.checks())
     contents[member.name()].insert(check.SerializeAsString());
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "absl/strings/escaping.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
@@ -63,7 +64,11 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
   described.member.set_name(member.name());
   described.member.set_model(model.Hex());
   *described.member.mutable_input_shapes() = member.input_shapes();
-  if (member.self_check().empty() || !member.input_shapes().empty()) {
+  *described.member.mutable_outputs() = member.outputs();
+  for (const std::string& output : member.outputs()) {
+    absl::StrAppend(&described.signature, "cut at '", absl::CHexEscape(output), "'\n");
+  }
+  if (member.self_check().empty() || HasPublishedOptions(described.member)) {
     const PlanQuery query = {.model = model, .options = OptionsForMember(described.member, {})};
     KILN_RETURN_IF_ERROR(CheckCompilableInWorker(replica.workers, replica.files, query));
   }
@@ -77,7 +82,7 @@ absl::StatusOr<DescribedModel> Describe(const Replica& replica, const v1::NewMem
 // So that the first device need not wait. Only it knows dynamic dimensions other than the
 // batch.
 void RequestUsualCheck(const Replica& replica, const v1::Member& member) {
-  if (!member.input_shapes().empty()) return;
+  if (HasPublishedOptions(member)) return;
   for (const v1::DeclaredInput& input : member.inputs()) {
     if (input.shape_size() > 1 &&
         std::count(input.shape().begin() + 1, input.shape().end(), -1) > 0)

@@ -25,7 +25,6 @@ absl::StatusOr<std::string> BuildCheckInWorker(WorkerPool& workers, FileStore& f
                                                const PlanQuery& query, const TuningRecords& records,
                                                WorkerPool::Watch watch);
 
-// If the query gives shapes, the model must compile for those.
 absl::Status CheckCompilableInWorker(WorkerPool& workers, FileStore& files, const PlanQuery& query);
 
 // Refuses a publisher's self-check unless the model compiles at its shapes, takes its inputs and

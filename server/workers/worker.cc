@@ -60,11 +60,8 @@ class Worker {
       ListToWire(signatures, result.mutable_signatures());
       return Give(DescribeSignature(model), output);
     }
-    if (job.has_check_compilable() && job.query().options().input_shapes().empty()) {
-      return CheckCompilable(model);
-    }
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(job.query()));
-    if (job.has_check_compilable()) return CompileForLargestDevice(model, query.options).status();
+    if (job.has_check_compilable()) return CheckCompilable(model, query.options);
     if (job.has_self_check()) return Give(ComputeSelfCheck(model, query.options), output);
     if (job.has_check_fit()) return CheckFit(model, query.options, job.check_fit());
     if (job.has_judge()) return JudgeGivenCheck(model, query.options, job.judge());

@@ -2,6 +2,7 @@
 
 #include "client/cli/io/image.h"
 #include "client/cli/io/npy.h"
+#include "plan_format/plan/version.h"
 #include "tests/end_to_end/models.h"
 #include "tests/end_to_end/programs.h"
 
@@ -37,6 +38,17 @@ TEST_F(CommandsTest, InputsBindDynamicDimensionsAsShapeFlagsDo) {
         Succeed("kiln bench --runs 1 --json --shape " + shape + " model.tflite");
     EXPECT_EQ(JsonField(report, "plan_source"), "local_cache") << shape;
   }
+}
+
+TEST_F(CommandsTest, AnInputMayBeNamed) {
+  WriteModel(IncrementModel({2}), {2});
+  Succeed("kiln run model.tflite --input x=input.npy --output-dir out");
+  ExpectFailure("kiln run model.tflite --input y=input.npy --output-dir out", {"y=input.npy"});
+}
+
+TEST_F(CommandsTest, BothProgramsTellTheirVersion) {
+  EXPECT_EQ(Succeed("kiln --version"), std::string("kiln ") + kVersion + "\n");
+  EXPECT_EQ(Succeed("kiln-admin --version"), std::string("kiln-admin ") + kVersion + "\n");
 }
 
 TEST_F(CommandsTest, ConvertsFloat64) {

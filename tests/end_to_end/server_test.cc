@@ -1,5 +1,6 @@
 // `kiln` and `kiln-admin` against a real kiln-server.
 
+#include "client/cli/io/npy.h"
 #include "tests/end_to_end/models.h"
 #include "tests/end_to_end/programs.h"
 
@@ -80,6 +81,33 @@ TEST_F(ServerTest, PublishesListsAndRemoves) {
   ExpectFailure("kiln bench model --server $SERVER", {"model:latest"});
   ExpectFailure("kiln-admin --server $SERVER rm model", {"model:latest"});
   ExpectFailure("kiln-admin --server $SERVER plans rm ''", {"no plan"});
+}
+
+TEST_F(ServerTest, APublishedCutServesEveryLoadAndIsPartOfTheVersion) {
+  Write("odd.tflite", UnsupportedModel());
+  EXPECT_EQ(JsonField(Admin("publish odd.tflite --outputs magnitude --json"), "version"), "1");
+  EXPECT_EQ(JsonField(Admin("publish odd.tflite --outputs magnitude --json"), "version"), "1");
+  Write("x.npy", EncodeNpy(Noise({4})));
+  EXPECT_THAT(Succeed("kiln run odd --server $SERVER --input x.npy --output-dir out"),
+              HasSubstr("magnitude"));
+  ExpectFailure("kiln-admin --server $SERVER publish odd.tflite --outputs typo", {"'typo'"});
+  ExpectFailure("kiln-admin --server $SERVER publish odd.tflite --outputs t0",
+                {"--allow-signature-change"});
+}
+
+TEST_F(ServerTest, APublishedShapeServesALoadThatGivesNone) {
+  Write("open.tflite", IncrementModel({-1, -1}));
+  Admin("publish open.tflite --shape 3,5");
+  Succeed("kiln compile open --server $SERVER --backend gl -o open.kplan");
+  EXPECT_THAT(Succeed("kiln inspect open.kplan"), HasSubstr("3, 5"));
+  EXPECT_EQ(JsonField(Admin("publish open.tflite --shape 3,6 --json"), "version"), "2");
+}
+
+TEST_F(ServerTest, TheEnvironmentNamesTheServerForAllButFiles) {
+  Succeed("KILN_SERVER=$SERVER kiln-admin publish model.tflite net");
+  RunAndCompare("KILN_SERVER=$SERVER kiln run net");
+  StopServer();
+  RunAndCompare("KILN_SERVER=$SERVER kiln run model.tflite --cache-dir other");
 }
 
 TEST_F(ServerTest, RelaysWhyAModelIsRefused) {

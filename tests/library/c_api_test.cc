@@ -47,6 +47,14 @@ TEST_F(CApiTest, APlanDescribesItsObjects) {
   EXPECT_EQ(CodeOf([&] { sdk::Plan(file.data(), file.size() - 1); }), KILN_DATA_LOSS);
 }
 
+TEST_F(CApiTest, ATensorIsFoundByItsName) {
+  const std::string file = Build({});
+  const sdk::Model model(sdk::Plan(file.data(), file.size()), &device_);
+  EXPECT_EQ(model.InputIndex("picture"), 0);
+  EXPECT_EQ(CodeOf([&] { model.OutputIndex("picture"); }), KILN_NOT_FOUND);
+  EXPECT_EQ(CodeOf([&] { model.InputIndex(""); }), KILN_NOT_FOUND);
+}
+
 TEST_F(CApiTest, AModelOutlivesItsPlanAndRuns) {
   auto file = std::make_unique<std::string>(Build({}));
   sdk::Model model(sdk::Plan(file->data(), file->size()), &device_);

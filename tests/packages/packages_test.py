@@ -113,6 +113,14 @@ class PackagesTest(unittest.TestCase):
         del model
         self.assert_is_mask(opened.run(self.picture)[0])
 
+    def test_python_takes_and_gives_tensors_by_name(self) -> None:
+        model = kiln.Client(cache_dir="python-by-name").load("selfie:v1")
+        results = model.run_by_name({model.inputs[0].name: self.picture})
+        self.assert_is_mask(results[model.outputs[0].name])
+        self.assertRaisesRegex(kiln.Error, "no input 'x'", model.run_by_name, {"x": self.picture})
+        self.assertRaisesRegex(ValueError, "missing", model.run_by_name, {})
+        self.assertRegex(kiln.__version__, r"^\d+\.\d+\.\d+$")
+
     def test_python_client(self):
         client = kiln.Client(SERVER, "python")
         progress = []

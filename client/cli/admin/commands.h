@@ -21,6 +21,7 @@ struct NewRelease {
   v1::TagChange change;
   // As the flags of `kiln`, each after its MEMBER= if the release has members.
   std::vector<std::string> shapes;
+  std::vector<std::string> outputs;
   // .npy files, as [MEMBER=]FILE.
   std::vector<std::string> check_inputs;
   std::vector<std::string> check_outputs;

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "client/cli/admin/commands.h"
 #include "client/cli/commands/shapes.h"
 #include "client/cli/io/input_file.h"
@@ -81,13 +82,23 @@ absl::StatusOr<std::vector<Tensor>> ReadOutputs(const std::vector<std::string>& 
   return ReadInputs(paths, declared);
 }
 
+absl::Status AddOutputs(const NewRelease& release, v1::NewMember& member) {
+  KILN_ASSIGN_OR_RETURN(const auto lists, ValuesOf(release, member.name(), release.outputs));
+  for (const std::string& list : lists) {
+    for (const absl::string_view name : absl::StrSplit(list, ','))
+      member.add_outputs(std::string(name));
+  }
+  return absl::OkStatus();
+}
+
 // A dimension that inputs share is given once, and the plan says where else it lies.
 absl::Status AddShapes(const NewRelease& release, v1::NewMember& member, std::string_view model) {
   KILN_ASSIGN_OR_RETURN(const auto flags, ValuesOf(release, member.name(), release.shapes));
   if (flags.empty()) return absl::OkStatus();
   KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared, DescribeModelInputs(model));
   KILN_ASSIGN_OR_RETURN(std::vector<Shape> given, ApplyShapeFlags(declared, flags));
-  PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(given))};
+  PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(given)),
+                         .outputs = {member.outputs().begin(), member.outputs().end()}};
   KILN_ASSIGN_OR_RETURN(const Plan plan, CompileForLargestDevice(model, options));
   KILN_RETURN_IF_ERROR(CheckRuns(EntryPointsOf(plan).front()));
   options.input_shapes = RequestedShapes(declared, WithPlansBounds(plan.inputs));
@@ -106,7 +117,8 @@ absl::Status AddSelfCheck(const NewRelease& release, v1::NewMember& member, Memb
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, ReadInputs(input_paths, declared));
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
-  const PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(shapes))};
+  const PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(shapes)),
+                               .outputs = {member.outputs().begin(), member.outputs().end()}};
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
                         ReadOutputs(output_paths, files.model.view(), options));
   KILN_ASSIGN_OR_RETURN(files.self_check,
@@ -132,6 +144,7 @@ absl::StatusOr<Report> PublishCommand(const Connection& server, const NewRelease
     KILN_ASSIGN_OR_RETURN(files.emplace_back().model, ReadModelFile(split.second));
     v1::NewMember& member = *request.add_members();
     member.set_name(split.first);
+    KILN_RETURN_IF_ERROR(AddOutputs(release, member));
     member.set_model(Digest::Of(files.back().model.view()).Hex());
     KILN_RETURN_IF_ERROR(
         Annotate(AddShapes(release, member, files.back().model.view()), split.second));

@@ -59,6 +59,31 @@ absl::StatusOr<Tensor> Noise(const IoDefinition& input, const std::map<uint32_t,
   return Convert(tensor, input.type);
 }
 
+// The files of --input in the order of the inputs, which are as many. Those without NAME= in front
+// go to the inputs that are left.
+absl::StatusOr<std::vector<std::string>> FilesInOrder(const std::vector<std::string>& flags,
+                                                      std::span<const DeclaredInput> inputs) {
+  std::vector<std::string> files(inputs.size());
+  std::vector<std::string> unnamed;
+  for (const std::string& flag : flags) {
+    const auto named = std::ranges::find_if(
+        inputs, [&](const DeclaredInput& input) { return flag.starts_with(input.name + "="); });
+    std::error_code ignored;
+    if (named == inputs.end() || std::filesystem::exists(flag, ignored)) {
+      unnamed.push_back(flag);
+      continue;
+    }
+    std::string& file = files[named - inputs.begin()];
+    if (!file.empty()) {
+      return absl::InvalidArgumentError("--input names input '" + named->name + "' twice");
+    }
+    file = flag.substr(named->name.size() + 1);
+    if (file.empty()) return absl::InvalidArgumentError("'" + flag + "' names no file");
+  }
+  for (const std::string& flag : unnamed) *std::ranges::find(files, "") = flag;
+  return files;
+}
+
 absl::Status CheckFlagsSuit(const Plan& plan, const Flags& flags) {
   InferenceOptions others = flags.inference;
   if (std::exchange(others.precision, std::nullopt).value_or(plan.precision) != plan.precision) {
@@ -200,16 +225,18 @@ absl::Status Job::OpenPlanFile(const SharedBytes& file, const Flags& flags) {
 
 absl::Status Job::ReadInputs(const Flags& flags, std::vector<Shape>& shapes) {
   if (flags.inputs.size() != declared_inputs_.size()) return WrongInputCount(flags.inputs.size());
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> paths,
+                        FilesInOrder(flags.inputs, declared_inputs_));
   // Then one plan serves every file. The run checks their lengths, and names the dimension.
   const bool has_bounds = std::ranges::any_of(shapes, HasBound);
   for (size_t i = 0; i < flags.inputs.size(); ++i) {
     const DeclaredInput& input = declared_inputs_[i];
     Shape open = shapes[i];
     std::ranges::replace_if(open, IsBound, -1);
-    KILN_ASSIGN_OR_RETURN(const std::string file, ReadFile(flags.inputs[i]));
+    KILN_ASSIGN_OR_RETURN(const std::string file, ReadFile(paths[i]));
     auto tensor = DecodeInputFile(file, input.type, open, flags.normalization);
     KILN_RETURN_IF_ERROR(
-        Annotate(tensor.status(), absl::StrCat(flags.inputs[i], ", for input '", input.name, "'")));
+        Annotate(tensor.status(), absl::StrCat(paths[i], ", for input '", input.name, "'")));
     if (!has_bounds) shapes[i] = tensor->shape;
     inputs_.push_back(*std::move(tensor));
   }

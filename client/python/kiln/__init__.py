@@ -7,7 +7,10 @@ model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:
 from kiln._cancellation import Cancellation
 from kiln._client import Client, Format, Release, up_to
 from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor, load
+from kiln._executor import version as _version
 from kiln._library import Code, Error
+
+__version__ = _version()
 
 __all__ = [
     "Cancellation",

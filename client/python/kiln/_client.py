@@ -94,6 +94,8 @@ class _LoadOptions(ctypes.Structure):
         ("cancel", c_void_p),
         ("on_progress", _Progress),
         ("progress_context", c_void_p),
+        ("outputs", POINTER(c_char_p)),
+        ("output_count", c_size_t),
     )
 
 
@@ -165,7 +167,8 @@ def _text(given: Path | None) -> bytes | None:
 class Client(Handle):
     """Gets plans from the server at HOST:PORT, and keeps them where the `kiln` program does.
 
-    The options are those of kiln_client_options.
+    The options are those of kiln_client_options. Without a bundle, the server is by default that
+    of the environment variable KILN_SERVER.
     """
 
     def __init__(
@@ -189,6 +192,8 @@ class Client(Handle):
     ) -> None:
         if pinned_keys is not None and not isinstance(pinned_keys, str):
             pinned_keys = ",".join(pinned_keys)
+        if server is None and bundle is None:
+            server = os.environ.get("KILN_SERVER")
         options = _ClientOptions(
             struct_size=ctypes.sizeof(_ClientOptions),
             server=_text(server),
@@ -220,6 +225,7 @@ class Client(Handle):
         storage: str = "auto",
         inputs: Mapping[Any, Format] | None = None,
         outputs: Mapping[Any, Format] | None = None,
+        output_names: Sequence[str] = (),
         latest: bool = False,
         attempts: int = 0,
         timeout: float | None = None,
@@ -230,8 +236,8 @@ class Client(Handle):
 
         A cached plan is used at once and refreshed in the background, unless `latest` is set.
         `inputs` and `outputs` are keyed by name or position for the first entry point, and by a
-        pair such as ("decode", 0) for a signature. Ctrl-C, or an exception from `on_progress`,
-        cancels the load and is raised.
+        pair such as ("decode", 0) for a signature. `output_names` cuts the graph at those tensors.
+        Ctrl-C, or an exception from `on_progress`, cancels the load and is raised.
         """
         ranked = priorities.split(",") if isinstance(priorities, str) else priorities
         if len(ranked) > 3:
@@ -241,6 +247,7 @@ class Client(Handle):
             for side, forms in ((INPUT, inputs), (OUTPUT, outputs))
             for tensor, form in (forms or {}).items()
         ]
+        cuts = [output_names] if isinstance(output_names, str) else output_names
         options = _LoadOptions(
             struct_size=ctypes.sizeof(_LoadOptions),
             usage=number_of("usage", usage, USAGES),
@@ -249,6 +256,8 @@ class Client(Handle):
             storage=number_of("storage type", storage, STORAGE_TYPES),
             formats=(_Format * len(formats))(*formats),
             format_count=len(formats),
+            outputs=(c_char_p * len(cuts))(*(cut.encode() for cut in cuts)),
+            output_count=len(cuts),
             wants_latest=latest,
             attempts=attempts,
             # Zero would mean no end.

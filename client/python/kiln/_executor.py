@@ -7,6 +7,7 @@ import math
 import os
 import threading
 import weakref
+from collections.abc import Mapping
 from ctypes import POINTER, c_char_p, c_double, c_int32, c_size_t, c_uint32, c_uint64, c_void_p
 from typing import Any
 
@@ -191,6 +192,21 @@ class Model(Handle):
             check("model_run", self._pointer, seconds(timeout))
             return [self._cropped(index, result) for index, result in enumerate(results)]
 
+    def run_by_name(
+        self, inputs: Mapping[str, npt.ArrayLike], timeout: float | None = None
+    ) -> dict[str, Array]:
+        """As `run`. An input goes by its name or its alias, and an output by either."""
+        given = {self._input_index(name): array for name, array in inputs.items()}
+        if len(given) < len(inputs):
+            raise ValueError("an input is given by both its name and its alias")
+        missing = [each.name for index, each in enumerate(self.inputs) if index not in given]
+        if missing:
+            raise ValueError(f"the inputs {missing} are missing")
+        results = self.run(*(given[index] for index in range(len(given))), timeout=timeout)
+        pairs = list(zip(self.outputs, results, strict=True))
+        by_alias = {output.alias: result for output, result in pairs if output.alias}
+        return by_alias | {output.name: result for output, result in pairs}
+
     def reset_state(self) -> None:
         """Zeroes the values that a recurrent model carries from run to run, for all signatures."""
         check("model_reset_state", self._pointer)
@@ -211,6 +227,11 @@ class Model(Handle):
                 )
                 for each in _listed("model_operation", _Operation, self._pointer)
             ]
+
+    def _input_index(self, name: str) -> int:
+        index = c_size_t()
+        check("model_find_tensor", self._pointer, INPUT, name.encode(), ctypes.byref(index))
+        return index.value
 
     def _cropped(self, index: int, result: Array) -> Array:
         """An output of its true shape, from the start of the array that has room for its bounds."""
@@ -264,6 +285,10 @@ def _convert(given: npt.ArrayLike, wanted: Tensor) -> Array:
     if "f" not in kinds and array.dtype != wanted.dtype and not np.array_equal(array, converted):
         raise ValueError(f"input {wanted.name!r} has values that {wanted.dtype} cannot hold")
     return converted
+
+
+def version() -> str:
+    return text(call("version", c_char_p))
 
 
 def load(path: Path, device: Device | None = None) -> Model:

@@ -134,6 +134,12 @@ typedef struct kiln_load_options {
   // Called on the loading thread as bytes arrive.
   void (*on_progress)(void* context, uint64_t done, uint64_t total);
   void* progress_context;
+
+  // The names of tensors to return in place of the first entry point's outputs. What they do not
+  // need is cut away, and need not be supported. By default, those that the name was published
+  // with.
+  const char* const* outputs;
+  size_t output_count;
 } kiln_load_options;
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and

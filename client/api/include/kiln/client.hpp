@@ -24,13 +24,14 @@ class Cancellation {
 };
 
 struct LoadOptions {
-  // Load fills in the sizes, the formats and the callback.
+  // Load fills in the sizes, the formats, the outputs and the callback.
   kiln_load_options settings{};
   std::vector<kiln_format> formats;
   // It must not throw.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
   // Null means the best there is.
   const Device* device = nullptr;
+  std::vector<std::string> outputs;
 };
 
 class Client {
@@ -55,6 +56,11 @@ class Client {
     for (kiln_format& format : options.formats) format.struct_size = sizeof(format);
     settings.formats = options.formats.data();
     settings.format_count = options.formats.size();
+    std::vector<const char*> outputs;
+    outputs.reserve(options.outputs.size());
+    for (const std::string& output : options.outputs) outputs.push_back(output.c_str());
+    settings.outputs = outputs.data();
+    settings.output_count = outputs.size();
     settings.progress_context = &options;
     settings.on_progress = [](void* context, uint64_t done, uint64_t total) noexcept {
       if (const auto& report = static_cast<LoadOptions*>(context)->on_progress) report(done, total);

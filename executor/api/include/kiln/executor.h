@@ -21,6 +21,9 @@
 extern "C" {
 #endif
 
+// That of the library, such as "0.2.0".
+const char* kiln_version(void);
+
 // Errors
 
 typedef struct kiln_error kiln_error;
@@ -188,6 +191,11 @@ kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
 // Waits for the device.
 void kiln_model_free(kiln_model* model);
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index);
+
+// Sets `index` to that of the first tensor with this name, or else with this alias. KILN_NOT_FOUND
+// lists the names.
+kiln_error* kiln_model_find_tensor(const kiln_model* model, int32_t side, const char* name,
+                                   size_t* index);
 
 // A plan has an entry point for each signature of a .tflite file. A load gives the model of the
 // first: the file's first subgraph. The inputs, outputs and operations of a model are those of its

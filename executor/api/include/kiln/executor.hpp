@@ -146,6 +146,14 @@ class Model {
   kiln_memory memory() const { return *kiln_model_memory(get()); }
   kiln_model* get() const { return model_.get(); }
 
+  // By a tensor's name or alias.
+  size_t InputIndex(const std::string& name) const {
+    return internal::Get<size_t>(kiln_model_find_tensor, get(), KILN_INPUT, name.c_str());
+  }
+  size_t OutputIndex(const std::string& name) const {
+    return internal::Get<size_t>(kiln_model_find_tensor, get(), KILN_OUTPUT, name.c_str());
+  }
+
   void BindInput(size_t index, kiln_object object) {
     internal::Check(kiln_model_bind(get(), KILN_INPUT, index, object));
   }
