@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "absl/strings/str_split.h"
 #include "client/cli/admin/commands.h"
 #include "client/cli/commands/shapes.h"
 #include "client/cli/io/input_file.h"
@@ -9,6 +10,7 @@
 #include "client/cli/model_file.h"
 #include "compiler/tuning/compilable.h"
 #include "compiler/tuning/request.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/self_check.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/files.h"
@@ -31,9 +33,9 @@ absl::StatusOr<std::pair<std::string, std::string>> Split(const NewRelease& rele
   return std::pair(text.substr(0, equals), text.substr(equals + 1));
 }
 
-absl::StatusOr<std::vector<std::string>> PathsOf(const NewRelease& release,
-                                                 const std::string& member,
-                                                 const std::vector<std::string>& flags) {
+absl::StatusOr<std::vector<std::string>> ValuesOf(const NewRelease& release,
+                                                  const std::string& member,
+                                                  const std::vector<std::string>& flags) {
   std::vector<std::string> paths;
   for (const std::string& text : flags) {
     KILN_ASSIGN_OR_RETURN(const auto split, Split(release, text));
@@ -76,25 +78,53 @@ absl::StatusOr<std::vector<Tensor>> ReadOutputs(const std::vector<std::string>& 
   }
   std::vector<DeclaredInput> declared;
   for (const IoDefinition& output : plan.outputs)
-    declared.push_back({output.name, output.type, output.laid_out_shape()});
+    declared.push_back({output.name, output.type, WithOpenAxes(output)});
   return ReadInputs(paths, declared);
+}
+
+absl::Status AddOutputs(const NewRelease& release, v1::NewMember& member) {
+  KILN_ASSIGN_OR_RETURN(const auto lists, ValuesOf(release, member.name(), release.outputs));
+  for (const std::string& list : lists) {
+    for (const absl::string_view name : absl::StrSplit(list, ','))
+      member.add_outputs(std::string(name));
+  }
+  return absl::OkStatus();
+}
+
+// A dimension that inputs share is given once, and the plan says where else it lies.
+absl::Status AddShapes(const NewRelease& release, v1::NewMember& member, std::string_view model) {
+  KILN_ASSIGN_OR_RETURN(const auto flags, ValuesOf(release, member.name(), release.shapes));
+  if (flags.empty()) return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared, DescribeModelInputs(model));
+  KILN_ASSIGN_OR_RETURN(std::vector<Shape> given, ApplyShapeFlags(declared, flags));
+  PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(given)),
+                         .outputs = {member.outputs().begin(), member.outputs().end()}};
+  KILN_ASSIGN_OR_RETURN(const Plan plan, CompileForLargestDevice(model, options));
+  KILN_RETURN_IF_ERROR(CheckRuns(EntryPointsOf(plan).front()));
+  options.input_shapes = RequestedShapes(declared, WithPlansBounds(plan.inputs));
+  *member.mutable_input_shapes() = ToWire(options).input_shapes();
+  return absl::OkStatus();
 }
 
 absl::Status AddSelfCheck(const NewRelease& release, v1::NewMember& member, MemberFiles& files) {
   KILN_ASSIGN_OR_RETURN(const auto input_paths,
-                        PathsOf(release, member.name(), release.check_inputs));
+                        ValuesOf(release, member.name(), release.check_inputs));
   KILN_ASSIGN_OR_RETURN(const auto output_paths,
-                        PathsOf(release, member.name(), release.check_outputs));
+                        ValuesOf(release, member.name(), release.check_outputs));
   if (input_paths.empty() && output_paths.empty()) return absl::OkStatus();
   KILN_ASSIGN_OR_RETURN(const std::vector<DeclaredInput> declared,
                         DescribeModelInputs(files.model.view()));
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, ReadInputs(input_paths, declared));
   std::vector<Shape> shapes(inputs.size());
   std::ranges::transform(inputs, shapes.begin(), &Tensor::shape);
-  const PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(shapes))};
+  const PlanOptions options = {.input_shapes = RequestedShapes(declared, std::move(shapes)),
+                               .outputs = {member.outputs().begin(), member.outputs().end()}};
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs,
                         ReadOutputs(output_paths, files.model.view(), options));
-  KILN_ASSIGN_OR_RETURN(files.self_check, EncodeSelfCheck(inputs, outputs, release.tolerance));
+  KILN_ASSIGN_OR_RETURN(files.self_check,
+                        EncodeSelfCheck(inputs, outputs, release.tolerance,
+                                        member.input_shapes().empty() ? InputShapes::kOfThePlan
+                                                                      : InputShapes::kRecorded));
   member.set_self_check(Digest::Of(files.self_check).Hex());
   *member.mutable_check_options() = ToWire(options);
   return absl::OkStatus();
@@ -114,7 +144,10 @@ absl::StatusOr<Report> PublishCommand(const Connection& server, const NewRelease
     KILN_ASSIGN_OR_RETURN(files.emplace_back().model, ReadModelFile(split.second));
     v1::NewMember& member = *request.add_members();
     member.set_name(split.first);
+    KILN_RETURN_IF_ERROR(AddOutputs(release, member));
     member.set_model(Digest::Of(files.back().model.view()).Hex());
+    KILN_RETURN_IF_ERROR(
+        Annotate(AddShapes(release, member, files.back().model.view()), split.second));
     KILN_RETURN_IF_ERROR(
         Annotate(AddSelfCheck(release, member, files.back()), "the self-check of " + split.second));
   }
