@@ -155,6 +155,7 @@ class Linker {
       }
     }
     entry.checks.region = Moved(move, entry.checks.region);
+    for (Loop& loop : entry.loops) loop.condition = Moved(move, loop.condition);
     for (size_t i = 0; i < entry.operations.size(); ++i) {
       MoveOperation(move, part.contents[i], entry.operations[i]);
     }

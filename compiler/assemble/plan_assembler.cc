@@ -22,6 +22,7 @@ class Assembler {
         constants_(partition, constants, plan_) {}
 
   absl::StatusOr<AssembledPlan> Assemble() {
+    if (outline_.is_whole_model) AddLoops();
     for (const BufferRole role : {BufferRole::kArena, BufferRole::kInputs, BufferRole::kOutputs}) {
       PlaceSlots(role);
     }
@@ -29,6 +30,10 @@ class Assembler {
     for (const ExposedSlot& output : outline_.outputs) plan_.outputs.push_back(Define(output));
     if (outline_.is_whole_model && partition_.verdicts) {
       plan_.checks = {regions_[*partition_.verdicts], partition_.graph.checks()->messages};
+    }
+    for (size_t i = 0; i < plan_.loops.size(); ++i) {
+      const std::optional<SlotId> condition = partition_.loops[i].condition;
+      if (condition) plan_.loops[i].condition = regions_[*condition];
     }
     for (Step& step : outline_.steps) AddOperation(step);
 
@@ -49,6 +54,33 @@ class Assembler {
   }
 
  private:
+  // One for each of the partition's, as yet without its condition.
+  void AddLoops() {
+    const auto first_step = [&](int section) {
+      const auto is_before = [&](const Step& step) {
+        return step.bodies[0]->stages[0]->section < section;
+      };
+      return static_cast<uint32_t>(std::ranges::partition_point(outline_.steps, is_before) -
+                                   outline_.steps.begin());
+    };
+    for (const SectionLoop& loop : partition_.loops) {
+      plan_.loops.push_back(
+          {first_step(loop.first), first_step(loop.end), static_cast<uint32_t>(loop.passes)});
+    }
+  }
+
+  // What is in use both inside a loop and outside it is in use in all of it.
+  void ExtendOverLoops(Lifetime& lifetime) const {
+    for (const Loop& loop : plan_.loops) {
+      const auto first = static_cast<int>(loop.first);
+      const auto last = static_cast<int>(loop.end) - 1;
+      const bool is_apart = lifetime.last < first || lifetime.first > last;
+      if (is_apart || (lifetime.first >= first && lifetime.last <= last)) continue;
+      lifetime.first = std::min(lifetime.first, first);
+      lifetime.last = std::max(lifetime.last, last);
+    }
+  }
+
   // What the caller sees, and what carries a state, is in use throughout.
   std::map<SlotId, Lifetime> FindLifetimes(BufferRole role) const {
     const int end = static_cast<int>(outline_.steps.size());
@@ -69,6 +101,7 @@ class Assembler {
     for (int step = 0; step < end; ++step) {
       for (const SlotId slot : outline_.steps[step].launch.slots) use(slot, step, step);
     }
+    for (auto& [slot, lifetime] : lifetimes) ExtendOverLoops(lifetime);
     return lifetimes;
   }
 

@@ -10,6 +10,7 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/large_weights.h"
 #include "compiler/graph/limits.h"
+#include "compiler/graph/loops.h"
 
 namespace kiln {
 namespace {
@@ -215,6 +216,7 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   if (operands.empty()) return Fail("inputs and states cannot be copied");
   const NodeId x = operands.front();
   const NodeId y = operands.back();
+  if (IsLoopPrimitive(node)) return Append({node.primitive, operands, type(x), node.shape});
   if (const auto* dequantize = node.As<op::Dequantize>()) {
     return Dequantize(x, operands[1], y, dequantize->block);
   }
@@ -247,6 +249,7 @@ NodeId GraphBuilder::Emit(Node node) {
 }
 
 bool GraphBuilder::ShouldFold(const Node& node) const {
+  if (IsLoopPrimitive(node)) return false;
   int64_t operand_elements = 0;
   for (const NodeId operand : node.operands) {
     if (!IsConstant(operand)) return false;

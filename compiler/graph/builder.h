@@ -12,6 +12,24 @@
 
 namespace kiln {
 
+// What one pass of a loop computes.
+struct PassValues {
+  // One for each carried value, of its type and shape.
+  std::vector<NodeId> next;
+  std::vector<NodeId> collected;
+  // A bool scalar: whether another pass follows. Unset if one always does.
+  std::optional<NodeId> goes_on;
+};
+
+struct LoopResults {
+  // The carried values after the last pass.
+  std::vector<NodeId> finals;
+  // With the passes along a new first axis.
+  std::vector<NodeId> collected;
+  // A bool scalar: whether the loop would have gone on after its most passes.
+  NodeId is_cut_short;
+};
+
 // Builds a Graph, and owns shape inference, type checks and the limits of graph/limits.h.
 //
 // The first error sticks: from then on every call returns a scalar placeholder and Finish returns
@@ -79,6 +97,21 @@ class GraphBuilder {
   void Conditionally(NodeId condition, absl::FunctionRef<void()> build);
   // For a pass, in place of FailRunIf.
   void AdoptChecks(GraphChecks checks);
+
+  // Gets the number of the pass, an int scalar, and the carried values.
+  using LoopBody = absl::FunctionRef<PassValues(NodeId, const std::vector<NodeId>&)>;
+  // A loop of at most `most_passes`, which is at least 1, and of none unless the bool scalar
+  // `begins` holds. `body` is called once, and nothing outside it may use what it computes from its
+  // arguments. Only a loop whose conditions follow from constants can collect values.
+  LoopResults Loop(int64_t most_passes, NodeId begins, const std::vector<NodeId>& initial,
+                   LoopBody body);
+  // Returns the error of `build`, and forgets it and the checks that came with it. Only a limit
+  // that was passed stays. After an error, nothing may use what `build` made.
+  absl::Status Attempt(absl::FunctionRef<void()> build);
+  // Makes what Attempt returned the builder's error after all.
+  void Restore(const absl::Status& error) { status_.Update(error); }
+  // If so, an error is not yet the model's, and nothing may be done that cannot be undone.
+  bool is_attempting() const { return is_attempting_; }
 
   // Of any DataType. A uint64 of 2^63 or more is an error. A type with a narrow Encoding is
   // packed.
@@ -166,6 +199,10 @@ class GraphBuilder {
   // A node without an origin gets the current one.
   NodeId Append(Node node);
 
+  NodeId Carry(NodeId initial, NodeId pass);
+  // `next` in the type of the carried value `current`. Another shape is an error.
+  NodeId AsNextOf(NodeId current, NodeId next);
+
   // An int vector of one element: whether any element of the bool is true.
   NodeId Any(NodeId condition);
   void FreezeUnchangingStates();
@@ -183,6 +220,9 @@ class GraphBuilder {
   std::vector<NodeId> verdicts_;
   std::vector<std::string> messages_;
   std::optional<NodeId> guard_;
+  // The op::Pass of the innermost loop that is being built.
+  std::optional<NodeId> open_pass_;
+  bool is_attempting_ = false;
   absl::Status status_;
   std::string origin_;
 };

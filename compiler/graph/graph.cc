@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "compiler/graph/loops.h"
 
 namespace kiln {
 namespace {
@@ -21,6 +22,11 @@ std::string Describe(const op::Dequantize& dequantize) {
   return absl::StrCat("dequantize block=", ToString(dequantize.block));
 }
 std::string Describe(const op::Map& map) { return Name(map.op); }
+std::string Describe(const op::Pass& pass) { return absl::StrCat("pass of ", pass.passes); }
+std::string Describe(const op::Carried& /*carried*/) { return "carried"; }
+std::string Describe(const op::LoopEnd& end) { return end.has_condition ? "end while" : "end for"; }
+std::string Describe(const op::Final& /*last*/) { return "final"; }
+std::string Describe(const op::Collected& /*collected*/) { return "collected"; }
 std::string Describe(const op::Reshape& /*reshape*/) { return "reshape"; }
 std::string Describe(const op::Transpose& transpose) {
   return absl::StrCat("transpose ", ToString(transpose.permutation));
@@ -114,6 +120,10 @@ std::vector<int> FindLastUses(const Graph& graph) {
     for (const NodeId operand : graph.nodes()[i].operands) last_uses[operand.index] = i;
   }
   for (const NodeId result : graph.Results()) last_uses[result.index] = graph.size();
+  const std::vector<bool> is_loop_value = FindLoopValues(graph);
+  for (int i = 0; i < graph.size(); ++i) {
+    if (is_loop_value[i]) last_uses[i] = graph.size();
+  }
   return last_uses;
 }
 

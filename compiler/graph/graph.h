@@ -66,6 +66,26 @@ struct Map {
   ScalarOp op;
 };
 
+// A loop; see graph/loops.h. It begins with the number of its pass, an int scalar. Operands: a zero
+// and, in another loop, that one's Pass.
+struct Pass {
+  // The most, if the loop has a condition. At least 1.
+  int64_t passes = 1;
+};
+// A value that each pass hands to the next. Operands: what it starts as, and the Pass.
+struct Carried {};
+// Follows all that a pass computes, and has no value. Operands: the Pass and then each Carried,
+// each followed by its value for the next pass.
+struct LoopEnd {
+  // Whether the last Carried is a bool scalar that must hold for a pass to begin.
+  bool has_condition = false;
+};
+// A Carried after the loop. Operands: the Carried, its next value, and the LoopEnd.
+struct Final {};
+// A value of each pass of a loop without a condition, along a new first axis. Operands: the value,
+// the Pass and the LoopEnd.
+struct Collected {};
+
 // Views: they move values and compute nothing.
 struct Reshape {};
 // Axis i of the result is axis permutation[i] of the operand.
@@ -116,9 +136,10 @@ struct Scan {
 
 }  // namespace op
 
-using Primitive = std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape,
-                               op::Transpose, op::Slice, op::Concat, op::Gather, op::Conv,
-                               op::MatMul, op::Reduce, op::Pool, op::Scan, op::Dequantize>;
+using Primitive =
+    std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape, op::Transpose, op::Slice,
+                 op::Concat, op::Gather, op::Conv, op::MatMul, op::Reduce, op::Pool, op::Scan,
+                 op::Dequantize, op::Pass, op::Carried, op::LoopEnd, op::Final, op::Collected>;
 
 struct Node {
   Primitive primitive;
@@ -213,7 +234,7 @@ bool Applies(const Node& node, std::initializer_list<ScalarOp> ops);
 std::optional<double> SoleValue(const Node& node);
 // The most values, or products, that are combined into one element of the node.
 int64_t TermsOf(const Graph& graph, const Node& node);
-// By node: the index of its last user, or the graph's size if it is a result.
+// By node: the index of its last user, or the graph's size if it is a result or a loop needs it.
 std::vector<int> FindLastUses(const Graph& graph);
 
 // Null unless the node is an op::Constant in that form.

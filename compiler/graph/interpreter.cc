@@ -7,6 +7,7 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/large_weights.h"
+#include "compiler/graph/loops.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -99,8 +100,9 @@ absl::Status Interpreter::BindInputs(std::span<const Tensor> inputs, Values& val
 
 void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const {
   std::vector<const Tensor*> operands;
-  for (int i = 0; i < graph_.size(); ++i) {
-    const Node& node = graph_.nodes()[i];
+  FollowRun(graph_, values, [&](NodeId id) {
+    const int i = id.index;
+    const Node& node = graph_[id];
     if (node.Is<op::Constant>() || IsLargeWeights(node)) {
       const bool is_result = last_use_[i] == graph_.size();
       if (is_result || !IsLargeWeights(node)) values[i] = EvaluateConstant(graph_, node);
@@ -118,7 +120,7 @@ void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const 
       observer(node, *seen);
       values[i] = std::move(seen);
     }
-  }
+  });
 }
 
 absl::StatusOr<std::vector<Tensor>> Interpreter::Run(std::span<const Tensor> inputs,

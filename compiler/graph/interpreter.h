@@ -28,7 +28,8 @@ class Interpreter {
 
   // Takes and returns tensors with the ports' types, and carries states over to the next call.
   // OutOfRange if a check fails. `observer`, if set, sees every node's value, and may change its
-  // elements. It sees large weights where they are used, in parts.
+  // elements. It sees large weights where they are used, in parts. It sees the nodes in a loop
+  // once for each pass, and not the loop's own primitives.
   absl::StatusOr<std::vector<Tensor>> Run(std::span<const Tensor> inputs,
                                           const Observer& observer = {});
 

@@ -67,7 +67,8 @@ ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueR
     return node.type == ValueType::kLong ? OfElements(tensor.As<int64_t>())
                                          : OfElements(tensor.As<int32_t>());
   }
-  if (node.operands.empty()) return {};
+  if (node.operands.empty() || node.Is<op::Carried>()) return {};
+  if (const auto* pass = node.As<op::Pass>()) return {0, static_cast<double>(pass->passes)};
   const Node& first = graph[node.operands[0]];
   ValueRange x = ranges[node.operands[0].index];
   const ValueRange y = ranges[node.operands.back().index];

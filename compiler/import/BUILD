@@ -5,7 +5,7 @@ package(default_visibility = ["//:compiler_users"])
 kiln_library(
     name = "common",
     exclude = ["import.*"],
-    deps = ["//compiler/graph", "//plan_format/plan"],
+    deps = ["//compiler/graph", "//compiler/lowering", "//plan_format/plan"],
 )
 
 kiln_library(

@@ -41,6 +41,7 @@ void Refusal::Add(const absl::Status& cause) {
 }
 
 bool Refusal::Recover(GraphBuilder& b) {
+  if (b.is_attempting()) return b.ok();
   Add(b.TakeError());
   return !is_over_limit_;
 }

@@ -6,10 +6,16 @@ namespace kiln {
 namespace {
 
 // Where a view puts an element, or a vector that it keeps whole.
-Place Follow(const Graph& graph, ViewStep step, const Place& place) {
+Place Follow(Stage& stage, ViewStep step, const Place& place) {
+  const Graph& graph = stage.graph;
   const Node& view = graph[step.view];
   if (view.Is<op::Reshape>()) return Reshaped(place, graph[view.operands[0]].shape, view.shape);
   Place moved = place;
+  if (view.Is<op::Collected>()) {
+    const Index pass = KernelBuilder::ToIndex(stage.evaluator.Value(view.operands[1], {}));
+    moved.at.insert(moved.at.begin(), Clamp(pass, 0, view.shape[0] - 1));
+    return moved;
+  }
   if (const auto* concat = view.As<op::Concat>()) {
     moved.at[concat->axis] = place.at[concat->axis] + ConcatOffset(graph, step);
     return moved;
@@ -28,7 +34,7 @@ void StoreAlong(Stage& stage, std::span<const ViewStep> path, SlotId slot, const
   const Graph& graph = stage.graph;
   const ViewStep step = path.front();
   if (!place.is_vector || KeepsVectors(graph, step)) {
-    StoreAlong(stage, path.subspan(1), slot, Follow(graph, step, place), value);
+    StoreAlong(stage, path.subspan(1), slot, Follow(stage, step, place), value);
     return;
   }
   const Shape& shape = graph[graph[step.view].operands[step.operand]].shape;

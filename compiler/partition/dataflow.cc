@@ -1,6 +1,7 @@
 #include "compiler/partition/dataflow.h"
 
 #include <algorithm>
+#include <map>
 #include <set>
 
 namespace kiln {
@@ -67,12 +68,16 @@ bool WritesState(const Partition& partition, const Fusion& fusion) {
 }
 
 Dataflow TraceDataflow(const Partition& partition) {
-  std::vector<const Fusion*> computing;
+  std::map<int, std::vector<const Fusion*>> sections;
   std::vector<const Fusion*> state_copies;
   for (const Fusion& fusion : partition.fusions) {
-    (WritesState(partition, fusion) ? state_copies : computing).push_back(&fusion);
+    (WritesState(partition, fusion) ? state_copies : sections[fusion.section]).push_back(&fusion);
   }
-  Dataflow dataflow = {.order = FollowProducers(partition, computing)};
+  Dataflow dataflow;
+  for (const auto& [section, fusions] : sections) {
+    const std::vector<const Fusion*> order = FollowProducers(partition, fusions);
+    dataflow.order.insert(dataflow.order.end(), order.begin(), order.end());
+  }
   dataflow.order.insert(dataflow.order.end(), state_copies.begin(), state_copies.end());
   dataflow.uses = FindUses(partition, dataflow.order);
   return dataflow;

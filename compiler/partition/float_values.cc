@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/loops.h"
 #include "compiler/partition/half_effects.h"
 #include "compiler/partition/node_traits.h"
 #include "plan_format/support/half.h"
@@ -158,6 +159,11 @@ std::vector<bool> FindFloatValues(const Partition& partition, const std::vector<
   }
   // Rounding would swallow the small steps of a running average.
   for (const StateUpdate& state : graph.states()) needs_floats[state.next.index] = true;
+  // The errors of a loop add up over its passes.
+  const std::vector<bool> is_loop_value = FindLoopValues(graph);
+  for (int index = 0; index < graph.size(); ++index) {
+    if (is_loop_value[index]) needs_floats[index] = true;
+  }
   if (const auto effects = MeasureHalfEffects(graph, partition.options.ports)) {
     KeepMeasuredValues(graph, *effects, may_round, needs_floats);
   }

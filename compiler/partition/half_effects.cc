@@ -8,6 +8,7 @@
 #include "compiler/graph/gradient.h"
 #include "compiler/graph/interpreter.h"
 #include "compiler/graph/large_weights.h"
+#include "compiler/graph/loops.h"
 #include "plan_format/support/half.h"
 
 namespace kiln {
@@ -30,15 +31,20 @@ std::vector<bool> FindStreamedWeights(const Graph& graph) {
       ++(IsUsedInStrips(graph, user, i) ? uses_in_strips : whole_uses)[user.operands[i].index];
     }
   }
+  const std::vector<bool> is_loop_value = FindLoopValues(graph);
   std::vector<bool> is_streamed(graph.size());
   for (int i = 0; i < graph.size(); ++i) {
-    is_streamed[i] =
-        IsReadOnDemand(graph.nodes()[i]) && whole_uses[i] == 0 && uses_in_strips[i] <= 1;
+    is_streamed[i] = IsReadOnDemand(graph.nodes()[i]) && whole_uses[i] == 0 &&
+                     uses_in_strips[i] <= 1 && !is_loop_value[i];
   }
   return is_streamed;
 }
 
 bool IsAffordable(const Graph& graph, const std::vector<bool>& is_streamed) {
+  // Computing a node anew, however small it is.
+  constexpr double kStepsPerRepeat = 2000;
+  if (HasConditionalLoop(graph)) return false;
+  const LoopNest nest(graph);
   double steps = 0;
   double elements = 0;
   double held_weights = 0;
@@ -49,7 +55,8 @@ bool IsAffordable(const Graph& graph, const std::vector<bool>& is_streamed) {
     if (node.Is<op::Dequantize>()) continue;
     elements += node.Is<op::Constant>() ? count / 2 : count;
     if (node.Is<op::Conv, op::MatMul, op::Pool>())
-      steps += count * static_cast<double>(TermsOf(graph, node));
+      steps += nest.Repeats({i}) * count * static_cast<double>(TermsOf(graph, node));
+    steps += (nest.Repeats({i}) - 1) * (kStepsPerRepeat + count);
   }
   return steps <= kMostSteps && elements <= kMostElements && held_weights <= kMostHeldWeights;
 }
@@ -84,7 +91,7 @@ class Probe {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       DrawInput(graph_.inputs()[i].node, ports.inputs[i].type);
     }
-    for (int index = 0; index < graph_.size(); ++index) Evaluate({index});
+    FollowRun(graph_, values_, [&](NodeId id) { Evaluate(id); });
     for (const Port& output : graph_.outputs()) SeedGradient(output.node);
     for (int index = graph_.size() - 1; index >= 0; --index) StepBack({index});
     return std::move(effects_);
@@ -113,7 +120,7 @@ class Probe {
   void Evaluate(NodeId id) {
     const Node& node = graph_[id];
     std::shared_ptr<const Tensor>& value = values_[id.index];
-    if (is_streamed_[id.index] || value) return;
+    if (is_streamed_[id.index] || (value && node.Is<op::Input>())) return;
     if (node.Is<op::Constant, op::Dequantize>()) {
       value = EvaluateConstant(graph_, node);
       return;
@@ -149,6 +156,7 @@ class Probe {
     const std::vector<float> gradient = std::move(gradients_[id.index]);
     AddEffect(value->As<float>(), gradient, effects_[id.index]);
     if (gradient.empty() || node.Is<op::Constant, op::Dequantize>()) return;
+    if (IsLoopPrimitive(node)) return PassBackThroughLoop(node, gradient);
     for (size_t i = 0; i < node.operands.size(); ++i) {
       if (is_streamed_[node.operands[i].index]) return PassBackInStrips(node, i, gradient);
     }
@@ -159,6 +167,12 @@ class Probe {
       sums.push_back(GradientOf(operand));
     }
     AddGradients({node.primitive, operands, node.shape, value->As<float>()}, gradient, sums);
+  }
+
+  // The last pass stands for all, which is enough to weigh what comes before the loop.
+  void PassBackThroughLoop(const Node& node, std::span<const float> gradient) {
+    const std::span<float> sums = GradientOf(node.operands[node.Is<op::Final>() ? 1 : 0]);
+    for (size_t i = 0; i < gradient.size(); ++i) sums[i % sums.size()] += gradient[i];
   }
 
   Argument ArgumentOf(NodeId id) const {

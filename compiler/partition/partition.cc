@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/index.h"
+#include "compiler/graph/loops.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/inline_code.h"
 #include "compiler/partition/node_traits.h"
@@ -36,12 +37,13 @@ class Partitioner {
       : partition_(partition),
         objects_(objects),
         graph_(partition.graph),
+        nest_(graph_),
         readers_(FindReaders(graph_)),
         fates_(graph_.size()) {}
 
   void Run() {
     AddSources();
-    for (int index = 0; index < graph_.size(); ++index) Place({index});
+    for (const NodeId id : nest_.outside()) Place(id);
     AddOutputs();
     const std::vector<SlotId> next_states = WriteNextStates();
     for (int draft = 0; draft < std::ssize(drafts_); ++draft) FindReads(draft);
@@ -150,7 +152,9 @@ class Partitioner {
   void Place(NodeId id) {
     const Node& node = graph_[id];
     if (IsLiteral(node)) FateOf(id).cost = 0;
-    if (node.operands.empty() || ElementCount(node.shape) == 0) return;
+    if (node.Is<op::LoopEnd>()) PlaceLoop(nest_.EndedBy(node));
+    if (node.Is<op::Final>()) FateOf(id).slot = FateOf(node.operands[0]).slot;
+    if (node.operands.empty() || IsLoopPrimitive(node) || ElementCount(node.shape) == 0) return;
     const Family family = FamilyOf(graph_, node);
     if (family == Family::kMap) {
       if (!node.Is<op::Map>() || !JoinAsTail(id)) FloatOrStore(id);
@@ -162,14 +166,55 @@ class Partitioner {
     }
   }
 
+  // Carried values change last and from copies, as states do.
+  void PlaceLoop(const GraphLoop& loop) {
+    for (const auto [current, next] : loop.carried) {
+      FateOf(current).slot = AddSlot(BufferRole::kArena, current);
+      Write(graph_[current].operands[0], {}, SlotOf(current));
+    }
+    BeginSection();
+    const size_t index = partition_.loops.size();
+    partition_.loops.push_back({.first = section_, .passes = loop.passes});
+    if (loop.condition) partition_.loops[index].condition = SlotOf(*loop.condition);
+    for (const NodeId id : loop.body) Place(id);
+    for (const NodeId id : loop.collected) {
+      FateOf(id).slot = AddSlot(BufferRole::kArena, id);
+      Write(graph_[id].operands[0], {{id}}, SlotOf(id));
+    }
+    std::vector<SlotId> copies;
+    for (const auto [current, next] : loop.carried) {
+      copies.push_back(AddSlot(BufferRole::kArena, next));
+      Write(next, {}, copies.back());
+    }
+    BeginSection();
+    ++closed_level_;
+    auto copy = copies.begin();
+    for (const auto [current, next] : loop.carried) {
+      AddCopy(next, *copy++, SlotOf(current), closed_level_);
+    }
+    BeginSection();
+    partition_.loops[index].end = section_;
+  }
+
+  void BeginSection() {
+    for (int draft = static_cast<int>(drafts_.size()) - 1; draft >= 0 && IsOpen(draft); --draft) {
+      closed_level_ = std::max(closed_level_, drafts_[draft].fusion.level);
+    }
+    ++section_;
+  }
+
+  // Whether the draft can still take nodes, and write for others.
+  bool IsOpen(int draft) const { return drafts_[draft].fusion.section == section_; }
+
   int AddDraft(Family family, const Shape& domain, int level) {
-    drafts_.push_back({.fusion = {.family = family, .domain = domain, .level = level}});
+    drafts_.push_back(
+        {.fusion = {.family = family, .domain = domain, .level = level, .section = section_}});
     return static_cast<int>(drafts_.size() - 1);
   }
 
   // The level after which the nodes can be read, leaving out the members of `inside`.
   int ReadyAfter(const std::vector<NodeId>& ids, std::optional<int> inside = {}) {
-    int level = 0;
+    int level = closed_level_;
     for (const NodeId id : ids) {
       const Fate& fate = FateOf(id);
       if (fate.home && fate.home == inside) continue;
@@ -206,7 +251,7 @@ class Partitioner {
   bool TryToJoin(NodeId id, int index) {
     Draft& draft = drafts_[index];
     const int level = std::max(draft.fusion.level, ReadyAfter(graph_[id].operands, index) + 1);
-    if ((level > draft.fusion.level && draft.has_dependents) ||
+    if (!IsOpen(index) || (level > draft.fusion.level && draft.has_dependents) ||
         draft.members.size() >= kMaxMembers ||
         draft.cost + CostOf(graph_[id], index) > kMaxFusionCost) {
       return false;
@@ -301,8 +346,9 @@ class Partitioner {
     }
     if (fate.home) drafts_[*fate.home].has_dependents = true;
     const bool home_has_room =
-        fate.home && drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores &&
-        !IsCopied(slot) && !(needs_vectors && drafts_[*fate.home].fusion.family == Family::kScan);
+        fate.home && IsOpen(*fate.home) &&
+        drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores && !IsCopied(slot) &&
+        !(needs_vectors && drafts_[*fate.home].fusion.family == Family::kScan);
     const int writer =
         home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, ReadyAfter({id}) + 1);
     drafts_[writer].fusion.stores.push_back({id, path, slot});
@@ -333,7 +379,8 @@ class Partitioner {
     partition_.fusions.push_back({.domain = graph_[id].shape,
                                   .reads = {{id, from}},
                                   .stores = {{.value = id, .slot = to}},
-                                  .level = level});
+                                  .level = level,
+                                  .section = section_});
   }
 
   // The slot of a node that does not float. A member gets one when it is first read from outside.
@@ -349,7 +396,13 @@ class Partitioner {
   void FindReads(int index) {
     Fusion& fusion = drafts_[index].fusion;
     std::vector<NodeId> pending = drafts_[index].members;
-    for (const Store& store : fusion.stores) pending.push_back(store.value);
+    for (const Store& store : fusion.stores) {
+      pending.push_back(store.value);
+      // The pass decides where a collected value goes.
+      if (!store.path.empty() && graph_[store.path.back().view].Is<op::Collected>()) {
+        pending.push_back(graph_[store.path.back().view].operands[1]);
+      }
+    }
     std::set<NodeId> computed;
     while (!pending.empty()) {
       const NodeId id = pending.back();
@@ -369,10 +422,14 @@ class Partitioner {
   Partition& partition_;
   const Objects objects_;
   const Graph& graph_;
+  const LoopNest nest_;
   const std::vector<Readers> readers_;
   std::vector<Fate> fates_;
   std::vector<Draft> drafts_;
   std::optional<int> latest_row_;
+  int section_ = 0;
+  // The highest level of the sections before that one.
+  int closed_level_ = 0;
 };
 
 }  // namespace
@@ -388,6 +445,15 @@ Buffer Slot::OwnObject() const {
   const int64_t row_bytes = width * kLanes * SizeOf(storage);
   return {buffer, static_cast<uint64_t>(RoundUp(bytes(), row_bytes)), type, storage,
           static_cast<uint32_t>(width)};
+}
+
+double RepeatsOf(const Partition& partition, const Fusion& fusion) {
+  double repeats = 1;
+  for (const SectionLoop& loop : partition.loops) {
+    if (loop.condition || fusion.section < loop.first || fusion.section >= loop.end) continue;
+    repeats *= static_cast<double>(loop.passes);
+  }
+  return repeats;
 }
 
 Partition PartitionGraph(const Graph& graph, const PartitionOptions& options) {

@@ -53,7 +53,7 @@ struct Slot {
   Buffer OwnObject() const;
 };
 
-// An operand's way into a Reshape, Transpose or Concat.
+// An operand's way into a Reshape, Transpose, Concat or Collected.
 struct ViewStep {
   NodeId view;
   int operand = 0;
@@ -87,6 +87,18 @@ struct Fusion {
   bool sums_runs_in_halves = false;
   // It reads only what lower levels write.
   int level = 0;
+  // A run is cut into sections where a loop begins, where it carries its values over, and where it
+  // ends. They run in order, and no launch has a part in two.
+  int section = 0;
+};
+
+// The sections from `first` up to `end`, repeated. The last of them copies the next value of all
+// that is carried into its slot.
+struct SectionLoop {
+  int first = 0;
+  int end = 0;
+  int64_t passes = 1;
+  std::optional<SlotId> condition;
 };
 
 struct PartitionOptions {
@@ -104,6 +116,8 @@ struct Partition {
   std::vector<Slot> slots;
   // By level.
   std::vector<Fusion> fusions;
+  // By their first section.
+  std::vector<SectionLoop> loops;
   // One for each of the graph's ports.
   std::vector<SlotId> inputs, outputs;
   // By the slot of a port that has them.
@@ -113,6 +127,9 @@ struct Partition {
 
   const Slot& operator[](SlotId id) const { return slots[id.index]; }
 };
+
+// How often a run launches the fusion. A loop with a condition counts as one pass.
+double RepeatsOf(const Partition& partition, const Fusion& fusion);
 
 // `graph` comes from Simplify.
 Partition PartitionGraph(const Graph& graph, const PartitionOptions& options);

@@ -3,6 +3,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
+#include "compiler/graph/loops.h"
 #include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
@@ -71,6 +72,8 @@ absl::StatusOr<Graph> MergeCommonSubexpressions(Graph graph) {
   ValueKeys keys;
   absl::flat_hash_map<std::string, NodeId> first_with_key(graph.size());
   return Rewrite(std::move(graph), [&](GraphBuilder&, const Site& site) -> std::optional<NodeId> {
+    // Carried values that start alike need not stay so.
+    if (IsLoopPrimitive(site.node)) return std::nullopt;
     std::string key = keys.Of(site.node);
     for (const NodeId operand : site.operands) absl::StrAppend(&key, "%", operand.index);
     const auto [first, is_new] = first_with_key.try_emplace(std::move(key), site.id);

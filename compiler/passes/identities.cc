@@ -20,8 +20,9 @@ std::vector<bool> FindExactNodes(const Graph& graph) {
   std::vector<bool> exact(graph.size());
   for (int i = graph.size() - 1; i >= 0; --i) {
     const Node& node = graph.nodes()[i];
-    const bool steps =
-        Applies(node, {kFloor, kCeil, kRound, kToInt, kRem, kLess, kLessEqual, kEqual});
+    // The next pass of a loop may do anything with what it is handed.
+    const bool steps = node.Is<op::LoopEnd>() || Applies(node, {kFloor, kCeil, kRound, kToInt, kRem,
+                                                                kLess, kLessEqual, kEqual});
     if (!steps && (!exact[i] || node.Is<op::Conv, op::MatMul>())) continue;
     for (const NodeId operand : node.operands) exact[operand.index] = true;
   }

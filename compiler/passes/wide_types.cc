@@ -72,6 +72,7 @@ class Narrower {
   Narrowed Narrow(NodeId id) {
     const Node& node = graph_[id];
     if (node.Is<op::Input, op::State>()) return AddSource(node);
+    if (node.Is<op::LoopEnd>()) return {EndLoop(node)};
     if (node.type == kDouble || HasOperand(node, kDouble)) return NarrowDouble(node);
     if (node.type != kLong && !HasOperand(node, kLong)) return {b_.Copy(node, Operands(node))};
     if (NeedsOnlyInts(id)) {
@@ -100,6 +101,19 @@ class Narrower {
     const NodeId input = b_.Input(port.name, port.type, type, node.shape);
     if (node.type == kLong) return From(longs_.FromWords(input, b_.InputHighWords()));
     return {.node = input, .is_rounded = node.type == kDouble};
+  }
+
+  // A long is carried as two ints.
+  NodeId EndLoop(const Node& end) {
+    std::vector<NodeId> pairs;
+    for (size_t i = 0; i < end.operands.size(); i += 2) {
+      const NodeId current = end.operands[i];
+      const NodeId next = end.operands[i + 1];
+      pairs.insert(pairs.end(), {Of(current).node, Exact(next)});
+      if (graph_[current].type == kLong)
+        pairs.insert(pairs.end(), {Of(current).high, Of(next).high});
+    }
+    return b_.Copy(end, std::move(pairs));
   }
 
   void AddOutput(Port port) {

@@ -45,11 +45,12 @@ int64_t PositionInOperand(const Graph& graph, const Slot& slot, const Buffer& bu
   return at / row * buffer.width * kTexelChannels + at % row;
 }
 
-// Where the views along the store's path move that element of its value.
+// Where the views along the store's path move that element of its value. A collected one stays
+// in the first pass.
 int64_t PositionAfterViews(const Graph& graph, const Store& store, int64_t position) {
   for (const auto [id, operand] : store.path) {
     const Node& view = graph[id];
-    if (view.Is<op::Reshape>()) continue;
+    if (view.Is<op::Reshape, op::Collected>()) continue;
     const Ints from = CoordinatesOf(position, graph[view.operands[operand]].shape);
     Ints to = from;
     if (const auto* transpose = view.As<op::Transpose>()) {
@@ -60,6 +61,16 @@ int64_t PositionAfterViews(const Graph& graph, const Store& store, int64_t posit
     position = PositionOf(to, view.shape);
   }
   return position;
+}
+
+// The elements that the passes before the seeded one have collected, if the store collects.
+absl::StatusOr<int64_t> CollectedBefore(const Graph& graph, const Store& store,
+                                        ElementSampler& sampler) {
+  if (store.path.empty() || !graph[store.path.back().view].Is<op::Collected>()) return 0;
+  const Node& whole = graph[store.path.back().view];
+  KILN_ASSIGN_OR_RETURN(const ElementSampler::Values pass, sampler.Sample(whole.operands[1], {0}));
+  return std::clamp<int64_t>(static_cast<int64_t>(pass[0]), 0, whole.shape[0] - 1) *
+         ElementCount(graph[whole.operands[0]].shape);
 }
 
 // As a slot of that type holds them.
@@ -122,7 +133,9 @@ class OperationChecker {
     const ValueType type = graph_[slot.node].type;
     SeededValues values = kSeededFloats;
     values.has_signs = true;
-    if (type == ValueType::kBool) {
+    if (const auto* pass = graph_[slot.node].As<op::Pass>()) {
+      values = {.most = pass->passes - 1};
+    } else if (type == ValueType::kBool) {
       values = {.most = 1};
     } else if (!IsFloat(slot.storage)) {
       // An earlier kernel may have limited what this one stores as bytes.
@@ -190,9 +203,10 @@ class OperationChecker {
       }
       const auto region = std::ranges::find(writes, store->slot) - writes.begin();
       const Buffer& buffer = plan_.buffers[plan_.operations[check.operation].writes[region].buffer];
+      KILN_ASSIGN_OR_RETURN(const int64_t before, CollectedBefore(graph_, *store, exact));
       for (uint32_t& at : expected.positions) {
         at = PositionInOperand(graph_, slot, buffer,
-                               PositionAfterViews(graph_, *store, positions[at]));
+                               before + PositionAfterViews(graph_, *store, positions[at]));
       }
       check.writes.push_back({static_cast<uint32_t>(region), slot.storage, std::move(expected)});
     }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/graph/interpreter.h"
+#include "compiler/graph/loops.h"
 #include "compiler/proof/check_inputs.h"
 #include "compiler/proof/layouts.h"
 #include "compiler/proof/sensitivity.h"
@@ -75,6 +76,8 @@ bool ChoosesByFloats(const Graph& graph) {
 }  // namespace
 
 bool SuitsModelCheck(const Graph& graph, const PortForms& forms, Precision precision) {
+  // Seeded inputs could keep such a loop going to its limit, at every load.
+  if (HasConditionalLoop(graph)) return false;
   return IsCheapToInterpret(graph) && (precision == Precision::kF32 || !ChoosesByFloats(graph)) &&
          (!graph.checks() || ChooseCheckInputs(graph, forms).ok());
 }

@@ -58,12 +58,28 @@ bool Rounds(const Node& node) {
 }
 
 std::vector<bool> FindInexactNodes(const Graph& graph) {
-  std::vector<bool> is_inexact(graph.size());
+  std::vector<std::vector<int>> followers(graph.size());
+  std::vector<int> pending;
   for (int i = 0; i < graph.size(); ++i) {
     const Node& node = graph.nodes()[i];
-    is_inexact[i] =
-        (IsFloat(HostTypeOf(node.type)) && !node.Is<op::Constant, op::Dequantize>()) ||
-        std::ranges::any_of(node.operands, [&](NodeId id) -> bool { return is_inexact[id.index]; });
+    if (node.Is<op::LoopEnd>()) {
+      for (size_t k = 0; k < node.operands.size(); k += 2) {
+        followers[node.operands[k + 1].index].push_back(node.operands[k].index);
+      }
+      continue;
+    }
+    for (const NodeId operand : node.operands) followers[operand.index].push_back(i);
+    if (IsFloat(HostTypeOf(node.type)) && !node.Is<op::Constant, op::Dequantize>()) {
+      pending.push_back(i);
+    }
+  }
+  std::vector<bool> is_inexact(graph.size());
+  while (!pending.empty()) {
+    const int i = pending.back();
+    pending.pop_back();
+    if (is_inexact[i]) continue;
+    is_inexact[i] = true;
+    pending.insert(pending.end(), followers[i].begin(), followers[i].end());
   }
   return is_inexact;
 }

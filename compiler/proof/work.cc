@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "compiler/graph/large_weights.h"
+#include "compiler/graph/loops.h"
 
 namespace kiln {
 namespace {
@@ -12,6 +13,9 @@ namespace {
 constexpr double kWorkPerElement = 16;
 // Of combining one more element into a reduction, which is not vectorised.
 constexpr double kWorkPerTerm = 8;
+
+// Of computing a node once more in a loop, however small it is.
+constexpr double kWorkPerRepeat = 2000;
 
 constexpr double kMostWork = 1e10;
 // 256 MiB, beside which a run holds a copy of one tensor.
@@ -63,7 +67,11 @@ int64_t PeakLiveElements(const Graph& graph) {
 
 double InterpreterWork(const Graph& graph) {
   double work = 0;
-  for (const Node& node : graph.nodes()) work += WorkOf(graph, node);
+  const LoopNest nest(graph);
+  for (NodeId id = {0}; id.index < graph.size(); ++id.index) {
+    const double repeats = nest.Repeats(id);
+    work += repeats * WorkOf(graph, graph[id]) + (repeats - 1) * kWorkPerRepeat;
+  }
   return work;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 #include <set>
+#include <utility>
 
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
@@ -35,10 +36,13 @@ std::vector<std::optional<int>> FindFollowers(const Dataflow& dataflow) {
   std::vector<std::optional<int>> follows(dataflow.order.size() + 1);
   std::set<int> producers;
   for (int position = 0; position < std::ssize(dataflow.order); ++position) {
+    const int section = dataflow.order[position]->section;
+    if (position > 0 && dataflow.order[position - 1]->section != section) producers.clear();
     int producer = -1;
     for (const auto& [node, slot] : dataflow.order[position]->reads) {
       for (const int writer : dataflow.uses[slot.index].writers) {
-        if (writer < position) producer = std::max(producer, writer);
+        if (writer < position && dataflow.order[writer]->section == section)
+          producer = std::max(producer, writer);
       }
     }
     if (!producers.insert(producer).second) follows[position] = producer;
@@ -96,6 +100,8 @@ std::vector<FusionRange> ChooseCuts(const PricingFacts& facts, Pricer& pricer,
 void AssignLevels(const PricingFacts& facts, std::vector<CutBody>& bodies) {
   std::vector<int> written_by(facts.partition.slots.size());
   int last_computing = 0;
+  int section = 0;
+  int first_of_section = 1;
   for (CutBody& cut : bodies) {
     const std::vector<const Fusion*>& stages = cut.body.stages;
     if (WritesState(facts.partition, *stages[0])) {
@@ -107,7 +113,10 @@ void AssignLevels(const PricingFacts& facts, std::vector<CutBody>& bodies) {
         cut.level = std::max(cut.level, written_by[slot.index] + 1);
       }
     }
-    cut.level = std::max(cut.level, 1);
+    if (std::exchange(section, stages[0]->section) != stages[0]->section) {
+      first_of_section = last_computing + 1;
+    }
+    cut.level = std::max(cut.level, first_of_section);
     last_computing = std::max(last_computing, cut.level);
     for (const Fusion* stage : stages) {
       for (const Store& store : stage->stores) {

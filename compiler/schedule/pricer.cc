@@ -66,6 +66,8 @@ bool CanChain(const PricingFacts& facts, int position, int last) {
   }
   return std::ranges::all_of(fusion.stores, [&](const Store& store) {
     const std::vector<int>& readers = facts.dataflow.uses[store.slot.index].readers;
+    // It carries a value over to a loop's next pass.
+    if (!readers.empty() && readers.front() < position) return false;
     return readers.empty() || readers.front() > last ||
            (store.path.empty() && graph[store.value].type == ValueType::kFloat);
   });
@@ -99,7 +101,7 @@ int FindChainStart(const PricingFacts& facts, int last, bool has_own_objects) {
     size += fusion.nodes.size() + fusion.reads.size() + fusion.stores.size();
     constant_bytes += facts.workloads[position].constant_bytes;
     if (size > kMaxChainSize || constant_bytes > facts.gpu.limits.buffer_bytes ||
-        !CanChain(facts, position, last) ||
+        fusion.section != facts.dataflow.order[last]->section || !CanChain(facts, position, last) ||
         (has_own_objects && !CanBind(facts, {position, last}))) {
       break;
     }
@@ -131,7 +133,7 @@ Body MakeBody(const PricingFacts& facts, FusionRange range) {
     body.stages.push_back(facts.dataflow.order[position]);
     for (const Store& store : body.stages.back()->stores) {
       const std::vector<int>& readers = facts.dataflow.uses[store.slot.index].readers;
-      if (!readers.empty() && readers.back() <= range.last &&
+      if (!readers.empty() && readers.back() > position && readers.back() <= range.last &&
           !facts.partition[store.slot].persists) {
         body.internal.insert(store.slot);
       }

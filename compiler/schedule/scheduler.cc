@@ -38,7 +38,8 @@ TuningTask Scheduler::CutsTask(const TuningRecords& records) const {
     if (std::ranges::count(task.configs, config) == 0) task.configs.push_back(std::move(config));
   }
   for (const CutBody& cut : AtPrice(launch))
-    task.estimated_us += cut.favourite.microseconds + launch;
+    task.estimated_us +=
+        (cut.favourite.microseconds + launch) * RepeatsOf(facts_.partition, *cut.body.stages[0]);
   return task;
 }
 
@@ -53,7 +54,8 @@ void Scheduler::AddKernelTasks(const TuningRecords& records, std::vector<TuningT
                        .configs = ConfigsToTry(cut),
                        .near_key = NearKey(facts_.partition, cut.body)});
     }
-    tasks[known->second].estimated_us += cut.favourite.microseconds;
+    tasks[known->second].estimated_us +=
+        cut.favourite.microseconds * RepeatsOf(facts_.partition, *cut.body.stages[0]);
   }
 }
 

@@ -6,7 +6,7 @@
 
 #include "compiler/import/onnx/call.h"
 
-// The operators that hold graphs. Their graphs are inlined, once for each time that they run.
+// The operators that hold graphs. Those are lowered in place.
 namespace kiln::onnx {
 
 // Lowers the graphs of one node, which see the names around it. Errors go to the builder.

@@ -31,14 +31,65 @@ TEST(OnnxLoops, EndAtTheTripCountOrWithTheCondition) {
   ExpectValues(Doubling("", "twenty"), "y", {}, {32});
   ExpectValues(Doubling("", "twenty"), "passes", {5}, {0, 1, 2, 3, 4});
   EXPECT_ERROR(Doubling("three", "data").Input("data", {}).Import(),
-               "Loop 0 (y): the condition must be known when compiling");
+               "Loop 0 (y): the number of passes, which decides a shape, must be known");
+}
+
+// Applies `op` to "x" and "step" while "x" is not "end".
+TestModel Stepping(const std::string& op, const std::string& trips) {
+  const GraphProto body =
+      Subgraph({"pass", "goes", "x"},
+               {MakeNode(op, {"x", "step"}, {"y"}), MakeNode("Equal", {"y", "end"}, {"ends"}),
+                MakeNode("Not", {"ends"}, {"goes on"})},
+               {"goes on", "y"});
+  TestModel model = TestModel().Input("x", {}).Floats("step", {}, {1}).Floats("end", {}, {20});
+  return model.Int64s("three", {}, {3}).Node("Loop", {trips, "", "x"}, {"y"}, {{"body", body}});
+}
+
+TEST(OnnxLoops, MayEndOnData) {
+  const auto scalar = [](float value) { return FloatTensor({}, {value}); };
+  EXPECT_EQ(Stepping("Add", "").Run({scalar(1)}).value(), scalar(20));
+  EXPECT_EQ(Stepping("Add", "three").Run({scalar(1)}).value(), scalar(4));
+  EXPECT_EQ(Stepping("Add", "three").Run({scalar(18)}).value(), scalar(20));
+  const TestModel counted = Stepping("Add", "trips").Input("trips", {}, kInt64Element);
+  EXPECT_EQ(counted.Run({scalar(1), Int64Tensor({}, {11})}).value(), scalar(12));
+  EXPECT_EQ(counted.Run({scalar(1), Int64Tensor({}, {0})}).value(), scalar(1));
+  EXPECT_ERROR(Stepping("Sub", "").Run({scalar(1)}),
+               "Loop 0 (y): the loop is over the limit of 65536 passes");
+}
+
+TEST(OnnxLoops, OneWhoseShapesChangeIsUnrolledOrRefused) {
+  const GraphProto body =
+      Subgraph({"pass", "goes", "x"}, {MakeNode("Concat", {"x", "one"}, {"y"}, {{"axis", 0}})},
+               {"goes", "y"});
+  TestModel model = TestModel().Input("x", {1}).Floats("one", {1}, {1});
+  model.Node("Loop", {"trips", "", "x"}, {"y"}, {{"body", body}});
+  EXPECT_EQ(TestModel(model).Int64s("trips", {}, {12}).Run({FloatTensor({1}, {1})}).value(),
+            FloatTensor({13}, std::vector<float>(13, 1)));
+  EXPECT_ERROR(model.Input("trips", {}, kInt64Element).Import(),
+               "Loop 0 (y): a pass turns a carried float[1] into a float[2]");
+}
+
+TEST(OnnxLoops, ALongScanStaysALoop) {
+  const GraphProto body =
+      Subgraph({"sum", "term"}, {MakeNode("Add", {"sum", "term"}, {"next"})}, {"next", "next"});
+  TestModel model = TestModel().Floats("zeros", {1}, {0}).Input("x", {1, 10});
+  model.Node("Scan", {"zeros", "x"}, {"last", "y"},
+             {{"body", body},
+              {"num_scan_inputs", 1},
+              {"scan_input_axes", Ints{1}},
+              {"scan_input_directions", Ints{1}},
+              {"scan_output_axes", Ints{-1}},
+              {"scan_output_directions", Ints{1}}});
+  EXPECT_THAT(ToString(model.Import().value()), testing::HasSubstr("pass of 10"));
+  EXPECT_EQ(model.Run({FloatTensor({1, 10}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10})}).value(),
+            FloatTensor({1, 10}, {55, 54, 52, 49, 45, 40, 34, 27, 19, 10}));
 }
 
 TEST(OnnxLoops, AnEndlessOneIsRefused) {
   const GraphProto body = Subgraph({"pass", "goes", "x"}, {}, {"goes", "x"});
   TestModel model =
       TestModel().Input("x", {1}).Node("Loop", {"", "", "x"}, {"y"}, {{"body", body}});
-  EXPECT_ERROR(model.Import(), "over the limit of 4096 passes");
+  EXPECT_ERROR(model.Import(), "over the limit of 65536 passes");
 }
 
 TEST(OnnxLoops, AScanFollowsItsAxesAndDirections) {

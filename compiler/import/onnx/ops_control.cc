@@ -1,5 +1,6 @@
-// If, and the loops, which are unrolled.
+// If, and the loops.
 #include <algorithm>
+#include <functional>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/control_flow.h"
@@ -7,6 +8,7 @@
 #include "compiler/import/onnx/onnx.pb.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/recurrence.h"
 
 namespace kiln::onnx {
 namespace {
@@ -72,6 +74,13 @@ class PassResults {
     }
   }
 
+  // Whether those of the latest pass are known when compiling.
+  bool AreConstant(const GraphBuilder& b) const {
+    return std::ranges::all_of(lists_, [&](const std::vector<NodeId>& list) {
+      return list.empty() || b.IsConstant(list.back());
+    });
+  }
+
   Value Sequence(size_t index) const { return SequenceValue(lists_[index], types_[index]); }
 
   Value Stacked(GraphBuilder& b, size_t index, int64_t axis = 0, bool reversed = false) const {
@@ -92,28 +101,117 @@ ValueList InputsBetween(Call& call, int begin, int end) {
   return inputs;
 }
 
+// What Loop and Scan have in common.
+struct Iteration {
+  // An integer scalar, if the passes are counted.
+  std::optional<NodeId> trips;
+  // A bool scalar.
+  NodeId begins;
+  ValueList initial;
+  // For each result that the passes stack: along which axis, and whether from the last pass.
+  Ints axes, reversed;
+  // Takes the number of the pass, an int scalar, and the carried values. Gives whether to go on,
+  // the next carried values, and the results to stack.
+  std::function<ValueList(NodeId, const ValueList&)> body;
+};
+
+NodeId TakeCondition(GraphBuilder& b, ValueList& outputs) {
+  const NodeId condition = b.Reshape(RequireTensor(b, outputs[0], "the condition").node, {});
+  outputs.erase(outputs.begin());
+  return condition;
+}
+
+ValueList UnrollIteration(GraphBuilder& b, const Iteration& loop, PassGate has_pass) {
+  const auto is_constant = [&](const Value& x) { return x.is_tensor() && b.IsConstant(x.node); };
+  ValueList carried = loop.initial;
+  PassResults results(std::ssize(loop.axes));
+  NodeId condition = loop.begins;
+  for (int64_t pass = 0;; ++pass) {
+    const NodeId number = b.Scalar(static_cast<double>(pass), ValueType::kInt);
+    // Either of the two ends the loop, whether or not the other is known.
+    if (loop.trips && SoleValue(b.node(condition)) != 0) {
+      const NodeId is_due = Greater(b, *loop.trips, number);
+      if (SoleValue(b.node(is_due)) != 1) condition = is_due;
+    }
+    if (!has_pass(pass, condition,
+                  std::ranges::all_of(carried, is_constant) && results.AreConstant(b))) {
+      break;
+    }
+    carried = loop.body(number, carried);
+    results.Take(b, carried);
+    condition = TakeCondition(b, carried);
+  }
+  for (size_t i = 0; i < loop.axes.size(); ++i) {
+    carried.push_back(results.Stacked(b, i, loop.axes[i], loop.reversed[i] != 0));
+  }
+  return carried;
+}
+
+ValueList RollIteration(GraphBuilder& b, const Iteration& loop) {
+  const auto node_of = [&](const Value& value) {
+    if (value.is_tensor()) return Cast(b, value.node, ValueTypeOf(value.type));
+    return Refuse(b, "a sequence or an optional in a loop that cannot be unrolled");
+  };
+  const auto with_nodes = [](ValueList values, const std::vector<NodeId>& nodes) {
+    for (size_t i = 0; i < values.size(); ++i) {
+      values[i].node = nodes[i];
+      values[i].index_source = nullptr;
+    }
+    return values;
+  };
+  std::vector<NodeId> initial;
+  for (const Value& value : loop.initial) initial.push_back(node_of(value));
+  if (!b.ok()) return {};
+
+  ValueList outputs;
+  const auto body = [&](NodeId pass, const std::vector<NodeId>& carried) {
+    outputs = loop.body(pass, with_nodes(loop.initial, carried));
+    PassValues values = {.goes_on = TakeCondition(b, outputs)};
+    for (size_t i = 0; i < outputs.size(); ++i) {
+      (i < initial.size() ? values.next : values.collected).push_back(node_of(outputs[i]));
+    }
+    return values;
+  };
+  LoopResults results = RollLoop(b, loop.trips, loop.begins, initial, body);
+  if (!b.ok()) return {};
+  for (size_t i = 0; i < loop.axes.size(); ++i) {
+    const NodeId stacked = results.collected[i];
+    results.finals.push_back(
+        MoveAxis(b, loop.reversed[i] != 0 ? Reverse(b, stacked, {0}) : stacked, 0, loop.axes[i]));
+  }
+  return with_nodes(outputs, results.finals);
+}
+
+// Returns the last carried values, and then the stacked results.
+ValueList Iterate(GraphBuilder& b, const Iteration& loop) {
+  ValueList outputs;
+  UnrollOrRoll(
+      b, [&](PassGate has_pass) { outputs = UnrollIteration(b, loop, has_pass); },
+      [&] { outputs = RollIteration(b, loop); });
+  return outputs;
+}
+
+Value TrueValue(GraphBuilder& b) { return {b.Scalar(1, ValueType::kBool), DataType::kBool}; }
+
 // The body takes the pass's number, the condition and the carried values.
 ValueList LowerLoop(GraphBuilder& b, Call& call, Subgraphs& subgraphs) {
   const GraphProto& body = call.Subgraph("body");
-  const int64_t most = call.Has(0) ? call.ConstantInt(0, "the trip count") : kMaxPasses + 1;
-  Value condition =
-      call.Has(1) ? call.AnyInput(1) : Value{b.Scalar(1, ValueType::kBool), DataType::kBool};
-  ValueList carried = InputsBetween(call, 2, call.input_count());
-  const int64_t stacked = body.output_size() - 1 - std::ssize(carried);
+  Iteration loop;
+  if (call.Has(0)) loop.trips = b.Reshape(call.Input(0), {});
+  const NodeId condition = call.Has(1) ? call.Input(1) : TrueValue(b).node;
+  loop.begins = b.Reshape(condition, {});
+  loop.initial = InputsBetween(call, 2, call.input_count());
+  const int64_t stacked = body.output_size() - 1 - std::ssize(loop.initial);
   if (stacked < 0) return {{b.Fail("the body has too few outputs")}};
-
-  PassResults results(stacked);
-  for (int64_t pass = 0; pass < most && IsKnownToHold(b, condition); ++pass) {
-    if (!CheckPasses(b, pass + 1)) return {};
-    const Value number = {b.Scalar(static_cast<double>(pass), ValueType::kLong), DataType::kInt64};
-    carried.insert(carried.begin(), {number, condition});
-    carried = subgraphs.Lower(body, carried);
-    results.Take(b, carried);
-    condition = carried.front();
-    carried.erase(carried.begin());
-  }
-  for (int64_t i = 0; i < stacked; ++i) carried.push_back(results.Stacked(b, i));
-  return carried;
+  loop.axes = loop.reversed = Ints(stacked);
+  // A pass begins only if the condition holds.
+  const Value holds = {b.Filled(1, ValueType::kBool, b.shape(condition)), DataType::kBool};
+  loop.body = [&](NodeId pass, const ValueList& carried) {
+    ValueList inputs = {{Cast(b, pass, ValueType::kLong), DataType::kInt64}, holds};
+    inputs.insert(inputs.end(), carried.begin(), carried.end());
+    return subgraphs.Lower(body, inputs);
+  };
+  return Iterate(b, loop);
 }
 
 // An attribute with a number for each of `count` tensors, which are 0 if it is absent.
@@ -143,23 +241,23 @@ ValueList ScanOnce(GraphBuilder& b, Call& call, Subgraphs& subgraphs, const Valu
     if (b.extent(inputs[states + i].node, axes[i]) != passes) b.Fail("the inputs differ in length");
   }
 
-  ValueList carried(inputs.begin(), inputs.begin() + states);
-  PassResults results(stacked);
-  for (int64_t pass = 0; pass < passes && CheckPasses(b, passes); ++pass) {
+  const auto scan = [&](NodeId pass, ValueList carried) {
     for (int64_t i = 0; i < scanned; ++i) {
       const Value& whole = inputs[states + i];
-      const int64_t position = backwards[i] != 0 ? passes - 1 - pass : pass;
-      carried.push_back({Take(b, whole.node, axes[i], position), whole.type});
+      const NodeId position =
+          backwards[i] != 0 ? Sub(b, static_cast<double>(passes - 1), pass) : pass;
+      carried.push_back({TakeAt(b, whole.node, axes[i], position), whole.type});
     }
-    carried = subgraphs.Lower(body, carried);
-    results.Take(b, carried);
-  }
-  const Ints result_axes = ScanList(b, call, "scan_output_axes", stacked);
-  const Ints reversed = ScanList(b, call, "scan_output_directions", stacked);
-  for (int64_t i = 0; i < stacked; ++i) {
-    carried.push_back(results.Stacked(b, i, result_axes[i], reversed[i] != 0));
-  }
-  return carried;
+    ValueList outputs = subgraphs.Lower(body, carried);
+    outputs.insert(outputs.begin(), TrueValue(b));
+    return outputs;
+  };
+  return Iterate(b, {.trips = b.Integers({passes}, {}),
+                     .begins = TrueValue(b).node,
+                     .initial = {inputs.begin(), inputs.begin() + states},
+                     .axes = ScanList(b, call, "scan_output_axes", stacked),
+                     .reversed = ScanList(b, call, "scan_output_directions", stacked),
+                     .body = scan});
 }
 
 // In opset 8, the first input holds optional lengths, and all others have a batch axis in front.

@@ -1,11 +1,12 @@
-// RNN, GRU and LSTM, unrolled over time.
-#include <algorithm>
+// RNN, GRU and LSTM.
+#include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/activations.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/recurrence.h"
 
 namespace kiln::onnx {
 namespace {
@@ -106,12 +107,16 @@ class Recurrence {
   NodeId Lower() {
     const auto backwards = call_.Choice<std::vector<bool>>(
         "direction", {{"forward", {false}}, {"reverse", {true}}, {"bidirectional", {false, true}}});
-    std::vector<NodeId> sequences;
-    std::vector<std::vector<NodeId>> final_states(kind_.states);
+    std::vector<Sweep> sweeps;
     for (int direction = 0; direction < backwards.size(); ++direction) {
-      States states = InitialStates(direction);
-      sequences.push_back(Run(direction, backwards[direction], states));
-      for (int i = 0; i < kind_.states; ++i) final_states[i].push_back(states[i]);
+      sweeps.push_back(MakeSweep(direction, backwards[direction]));
+    }
+    const int64_t steps = b_.extent(x_, 0);
+    if (call_.Has(kLengths)) CheckWithin(b_, call_.Input(kLengths), 0, steps, "a length");
+    const std::vector<NodeId> sequences = RunSweeps(b_, sweeps, steps, 0);
+    std::vector<std::vector<NodeId>> final_states(kind_.states);
+    for (const Sweep& sweep : sweeps) {
+      for (int i = 0; i < kind_.states; ++i) final_states[i].push_back(sweep.states[i]);
     }
     for (int i = 0; i < kind_.states; ++i) {
       call_.SetOutput(i + 1, Stack(b_, final_states[i], batch_first_ ? 1 : 0));
@@ -169,33 +174,28 @@ class Recurrence {
     return cell;
   }
 
-  // Advances `states` over the whole sequence, and returns [time, batch, hidden].
-  NodeId Run(int direction, bool backwards, States& states) {
+  // One product with the input serves all steps.
+  Sweep MakeSweep(int direction, bool backwards) {
+    States initial = InitialStates(direction);
     const NodeId biases = b_.Reshape(Parameter(kBias, direction, {2 * width()}), {2, width()});
     const Cell cell = MakeCell(direction, Take(b_, biases, 0, 1));
     const NodeId weights = Parameter(kW, direction, {width(), b_.extent(x_, 2)});
     const NodeId products = b_.MatMul(x_, b_.Transpose(weights, {1, 0}));
     const NodeId projected = Add(b_, products, Take(b_, biases, 0, 0));
-    const int64_t steps = b_.extent(x_, 0);
-    if (call_.Has(kLengths)) CheckWithin(b_, call_.Input(kLengths), 0, steps, "a length");
-    std::vector<NodeId> outputs;
-    for (int64_t i = 0; i < steps && b_.ok(); ++i) {
-      const int64_t time = backwards ? steps - 1 - i : i;
-      outputs.push_back(
-          Advance(time, kind_.step(b_, cell, Take(b_, projected, 0, time), states), states));
-    }
-    if (backwards) std::ranges::reverse(outputs);
-    return Stack(b_, outputs, 0);
+    const auto step = [this, cell, projected](NodeId time, States& states) {
+      return Advance(time, kind_.step(b_, cell, TakeAt(b_, projected, 0, time), states), states);
+    };
+    return {std::move(initial), step, backwards};
   }
 
   // Past the end of its sequence, a row keeps its states and its output is zero.
-  NodeId Advance(int64_t time, const States& next, States& states) {
+  NodeId Advance(NodeId time, const States& next, States& states) {
     if (!call_.Has(kLengths)) {
       states = next;
       return next[0];
     }
     const NodeId lengths = b_.Reshape(call_.Input(kLengths), {b_.extent(x_, 1), 1});
-    const NodeId is_active = Greater(b_, lengths, static_cast<double>(time));
+    const NodeId is_active = Greater(b_, lengths, time);
     for (int i = 0; i < kind_.states; ++i) states[i] = Select(b_, is_active, next[i], states[i]);
     return Select(b_, is_active, next[0], 0);
   }

@@ -39,7 +39,11 @@ std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {
     absl::StatusOr<Value> value = AddInitializer(b, binding);
     if (!value.ok()) value = Annotate(value.status(), "tensor '" + name + "'");
     const Value added = ValueOrFail(b, value);
-    binding = b.ok() ? Binding(added) : Binding(Refused{});
+    if (b.ok()) {
+      binding = added;
+    } else if (!b.is_attempting()) {
+      binding = Refused{};
+    }
     return added;
   }
   return std::get<std::optional<Value>>(binding);

@@ -66,17 +66,39 @@ TEST_F(ControlTest, ALoopsPassesShareTheirWeights) {
   EXPECT_EQ(std::ranges::count_if(graph.nodes(), &Node::Is<op::Constant>), 1);
 }
 
-TEST_F(ControlTest, ALoopThatDependsOnAnInputIsRefused) {
+TEST_F(ControlTest, ALongLoopIsCountedWhenCompiling) {
   const ModelWriter::Options options = Doubling();
-  const int limit = w.Input({1}, Type::INT32);
-  EXPECT_ERROR(ImportStatus(Loop(options, limit, w.Input({1, 2}))),
-               "WHILE node 0 (t2): the condition must be known when compiling");
+  const int y = Loop(options, w.Vector({20}), w.Input({1, 2}));
+  ASSERT_OK_AND_ASSIGN(const Graph graph, ImportTflite(w.Finish({y}), {}));
+  EXPECT_EQ(std::ranges::count_if(graph.nodes(), &Node::Is<op::MatMul>), 1);
+  EXPECT_THAT(ToString(graph), testing::HasSubstr("pass of 20"));
+  EXPECT_THAT(ToString(graph), testing::HasSubstr("end for"));
+}
+
+TEST_F(ControlTest, ALoopMayDependOnAnInput) {
+  const ModelWriter::Options options = Doubling();
+  const int x = Counting({1, 2});
+  Expect(Loop(options, Input({1}, {10}, Type::INT32), x), {1, 2}, {1024, 2048});
+  Expect(Loop(options, Input({1}, {0}, Type::INT32), x), {1, 2}, {1, 2});
+  Check();
+}
+
+TEST_F(ControlTest, ALoopThatAssignsIsUnrolled) {
+  const int condition = w.Apply("LESS", {w.Input({}, Type::INT32), w.Vector({12})});
+  const int is_short = w.EndSubgraph({Typed(condition, Type::BOOL)});
+  const int next = Typed(w.Apply("ADD", {w.Input({}, Type::INT32), w.Vector({1})}), Type::INT32);
+  Assign("a", w.Apply("ADD", {Read("a"), w.Floats({1}, {2})}));
+  const auto options = fb::CreateWhileOptions(buffer, is_short, w.EndSubgraph({next}));
+  Assign("a", Input({1}, {7}));
+  Expect(Typed(w.Apply("WHILE", {w.Vector({0})}, options), Type::INT32), {1}, {12});
+  Expect(Read("a"), {1}, {31});
+  Check();
 }
 
 TEST_F(ControlTest, AnEndlessLoopIsRefused) {
   const ModelWriter::Options options = Doubling();
   EXPECT_ERROR(ImportStatus(Loop(options, w.Vector({1 << 30}), w.Input({1, 2}))),
-               "over the limit of 4096 passes");
+               "over the limit of 65536 passes");
 }
 
 TEST_F(ControlTest, BranchesAndCompositesAreInlined) {

@@ -107,9 +107,12 @@ std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& argu
 }
 
 NodeId Lowering::Transposed(NodeId x, const Ints& permutation) {
-  const auto [entry, is_new] = transposed_.try_emplace({x, permutation});
-  if (is_new) entry->second = b_.Transpose(x, permutation);
-  return entry->second;
+  if (const auto known = transposed_.find({x, permutation}); known != transposed_.end()) {
+    return known->second;
+  }
+  const NodeId transposed = b_.Transpose(x, permutation);
+  if (b_.ok()) transposed_[{x, permutation}] = transposed;
+  return transposed;
 }
 
 std::optional<NodeId> Lowering::ImaginaryPartOf(TensorId id) {
@@ -128,6 +131,9 @@ void Lowering::Conditionally(NodeId condition, absl::FunctionRef<void()> build) 
 bool Lowering::MayChangeState() {
   if (is_conditional_) {
     b_.Fail("the condition of a branch that changes a variable must be known when compiling",
+            absl::StatusCode::kUnimplemented);
+  } else if (b_.is_attempting()) {
+    b_.Fail("the condition of a loop that changes a variable must be known when compiling",
             absl::StatusCode::kUnimplemented);
   }
   return b_.ok();

@@ -1,5 +1,7 @@
 // Calls of subgraphs, and resource variables. Keras writes its recurrent layers with these.
 
+#include <algorithm>
+
 #include "compiler/import/control_flow.h"
 #include "compiler/import/tflite/operator.h"
 #include "compiler/lowering/math.h"
@@ -12,16 +14,32 @@ bool Holds(GraphBuilder& b, NodeId condition) {
   return b.ConstantInts(b.Reshape(condition, {}), "the condition") == Ints{1};
 }
 
-// The loop is unrolled, so its condition must follow from constants and shapes.
+NodeId WhileCondition(GraphBuilder& b, const Operator& op, const Outputs& values) {
+  const Outputs condition = op.Call(0, values);
+  if (condition.size() != 1) return b.Fail("the condition must be a single output");
+  return b.Reshape(condition[0], {});
+}
+
 Outputs While(GraphBuilder& b, const Operator& op) {
-  Outputs values = op.Inputs();
-  for (int64_t passes = 0; CheckPasses(b, passes); ++passes) {
-    const Outputs condition = op.Call(0, values);
-    if (condition.size() != 1) return {b.Fail("the condition must be a single output")};
-    if (!Holds(b, condition[0])) return values;
-    values = op.Call(1, values);
-  }
-  return {};
+  const Outputs initial = op.Inputs();
+  Outputs values;
+  const auto unroll = [&](PassGate has_pass) {
+    const auto is_constant = [&](NodeId value) { return b.IsConstant(value); };
+    values = initial;
+    for (int64_t pass = 0;
+         has_pass(pass, WhileCondition(b, op, values), std::ranges::all_of(values, is_constant));
+         ++pass) {
+      values = op.Call(1, values);
+    }
+  };
+  const auto body = [&](NodeId /*pass*/, const Outputs& carried) {
+    const Outputs next = op.Call(1, carried);
+    return PassValues{.next = next, .goes_on = WhileCondition(b, op, next)};
+  };
+  UnrollOrRoll(b, unroll, [&] {
+    values = RollLoop(b, std::nullopt, WhileCondition(b, op, initial), initial, body).finals;
+  });
+  return values;
 }
 
 // A condition that is known takes one branch. Otherwise both run and the results are selected.

@@ -1,4 +1,4 @@
-// Recurrent layers. Sequences are unrolled, and the last state stays in the layer's variables.
+// Recurrent layers. The last state stays in the layer's variables.
 
 #include <algorithm>
 #include <vector>
@@ -6,6 +6,7 @@
 #include "compiler/import/tflite/operator.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/recurrence.h"
 
 namespace kiln::tflite {
 namespace {
@@ -20,18 +21,21 @@ NodeId Clip(GraphBuilder& b, NodeId x, float limit) {
   return limit > 0 ? Clamp(b, x, -limit, limit) : x;
 }
 
-// Calls `step` on each [batch, features] of a sequence and stacks the results. An input of rank 2
-// is a single step.
+// Calls step(input, states) on each [batch, features] of a sequence and stacks the results. An
+// input of rank 2 is a single step.
 template <typename Step>
-NodeId Unroll(GraphBuilder& b, NodeId sequence, bool time_major, Step step) {
-  if (b.rank(sequence) == 2) return step(sequence);
+NodeId OverTime(GraphBuilder& b, NodeId sequence, bool time_major, std::vector<NodeId>& states,
+                Step step) {
+  if (b.rank(sequence) == 2) return step(sequence, states);
   RequireRank(b, sequence, 3, "the input");
   const int axis = time_major ? 0 : 1;
-  std::vector<NodeId> results;
-  for (int64_t time = 0; b.ok() && time < b.extent(sequence, axis); ++time) {
-    results.push_back(step(Take(b, sequence, axis, time)));
-  }
-  return Stack(b, results, axis);
+  const auto step_at = [&](NodeId time, std::vector<NodeId>& now) {
+    return step(TakeAt(b, sequence, axis, time), now);
+  };
+  std::vector<Sweep> sweeps = {{states, step_at}};
+  const NodeId result = RunSweeps(b, sweeps, b.extent(sequence, axis), axis)[0];
+  states = sweeps[0].states;
+  return result;
 }
 
 // The operands from `first` on are the weights, the recurrent weights, the bias and the state.
@@ -39,12 +43,13 @@ NodeId SimpleRnn(GraphBuilder& b, const Operator& op, NodeId sequence, fb::Activ
                  bool time_major, int first = 1) {
   const NodeId driven = Add(b, Project(b, sequence, op.Input(first)), op.Input(first + 2));
   const NodeId recurrent = b.Transpose(op.Input(first + 1), {1, 0});
-  NodeId state = op.Input(first + 3);
-  const NodeId result = Unroll(b, driven, time_major, [&](NodeId now) {
-    state = Activate(b, Add(b, b.MatMul(state, recurrent), now), activation);
-    return state;
-  });
-  op.UpdateVariable(first + 3, state);
+  std::vector states = {op.Input(first + 3)};
+  const auto step = [&](NodeId now, std::vector<NodeId>& last) {
+    last[0] = Activate(b, Add(b, b.MatMul(last[0], recurrent), now), activation);
+    return last[0];
+  };
+  const NodeId result = OverTime(b, driven, time_major, states, step);
+  op.UpdateVariable(first + 3, states[0]);
   return result;
 }
 
@@ -141,10 +146,16 @@ class Lstm {
     }
     cell_ = b_.Reshape(op_.Input(options_.states + 1), {-1, cells_});
     output_ = b_.Reshape(op_.Input(options_.states), {b_.extent(cell_, 0), -1});
-    const NodeId result =
-        Unroll(b_, driven, options_.time_major, [&](NodeId now) { return Step(now); });
-    op_.UpdateVariable(options_.states, output_);
-    op_.UpdateVariable(options_.states + 1, cell_);
+    std::vector states = {output_, cell_};
+    const auto step = [&](NodeId now, std::vector<NodeId>& last) {
+      output_ = last[0];
+      cell_ = last[1];
+      last = {Step(now), cell_};
+      return output_;
+    };
+    const NodeId result = OverTime(b_, driven, options_.time_major, states, step);
+    op_.UpdateVariable(options_.states, states[0]);
+    op_.UpdateVariable(options_.states + 1, states[1]);
     return result;
   }
 

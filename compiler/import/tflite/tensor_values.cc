@@ -46,8 +46,11 @@ TensorValues::TensorValues(const Model& model, GraphBuilder& builder)
 
 NodeId TensorValues::Get(TensorId id) {
   std::optional<NodeId>& value = values_[id];
-  if (!value) value = MakeSource(id);
-  return *value;
+  if (value) return *value;
+  const NodeId source = MakeSource(id);
+  // An error may yet be forgotten, and its placeholder must be too.
+  if (b_.ok()) value = source;
+  return source;
 }
 
 NodeId TensorValues::GetStored(TensorId id) {

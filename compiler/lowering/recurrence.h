@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "compiler/graph/builder.h"
+
+// The steps of recurrent layers. Errors are left in the builder.
+namespace kiln {
+
+// A loop of at most so many passes, or a layer of so many steps, is written out.
+inline constexpr int64_t kFewPasses = 8;
+
+// As Take, for an int scalar that lies inside the axis and need not be known when compiling.
+NodeId TakeAt(GraphBuilder& b, NodeId x, int64_t axis, NodeId position);
+
+// One direction of a layer.
+struct Sweep {
+  std::vector<NodeId> states;
+  // Advances the states, and returns the output for `time`, an int scalar.
+  std::function<NodeId(NodeId time, std::vector<NodeId>& states)> step;
+  bool is_backward = false;
+};
+
+// Takes the sweeps side by side through `steps` times, and leaves each with its last states.
+// Returns each one's outputs, with time along `axis`. The nodes do not grow in number with `steps`.
+std::vector<NodeId> RunSweeps(GraphBuilder& b, std::vector<Sweep>& sweeps, int64_t steps,
+                              int64_t axis);
+
+}  // namespace kiln
