@@ -105,6 +105,7 @@ class GraphBuilder {
   // arguments. Only a loop whose conditions follow from constants can collect values.
   LoopResults Loop(int64_t most_passes, NodeId begins, const std::vector<NodeId>& initial,
                    LoopBody body);
+  bool is_in_loop() const { return open_pass_.has_value(); }
   // Returns the error of `build`, and forgets it and the checks that came with it. Only a limit
   // that was passed stays. After an error, nothing may use what `build` made.
   absl::Status Attempt(absl::FunctionRef<void()> build);

@@ -5,7 +5,7 @@
 
 #include "compiler/graph/builder.h"
 
-// The steps of recurrent layers. Errors are left in the builder.
+// What loops are written in, and the steps of recurrent layers. Errors are left in the builder.
 namespace kiln {
 
 // A loop of at most so many passes, or a layer of so many steps, is written out.
@@ -13,6 +13,12 @@ inline constexpr int64_t kFewPasses = 8;
 
 // As Take, for an int scalar that lies inside the axis and need not be known when compiling.
 NodeId TakeAt(GraphBuilder& b, NodeId x, int64_t axis, NodeId position);
+
+// Whether `row` has the shape of `x`, but for a first extent of 1.
+bool IsRowOf(const GraphBuilder& b, NodeId row, NodeId x);
+// `x`, with such a row at the one integer `position`. A loop that sets each row in turn this way
+// costs only a row for each pass.
+NodeId ReplaceRow(GraphBuilder& b, NodeId x, NodeId position, NodeId row);
 
 // One direction of a layer.
 struct Sweep {

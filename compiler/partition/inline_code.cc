@@ -33,7 +33,7 @@ double Allowance(const Node& reader, const Node& operand) {
   if (const auto* conv = reader.As<op::Conv>()) return IsPointwise(*conv) ? kReadAgain : kReadOften;
   if (reader.Is<op::Pool>()) return kReadOften;
   if (reader.Is<op::MatMul>()) return kReadAgain;
-  if (reader.Is<op::Concat>()) return kReadOnce;
+  if (reader.Is<op::Concat, op::Collected>()) return kReadOnce;
   constexpr int kRepeatsThatCount = 4;
   const bool repeats = ElementCount(reader.shape) > kRepeatsThatCount * ElementCount(operand.shape);
   return repeats ? 2 * kReadAgain : kReadOnce;

@@ -181,16 +181,17 @@ class Partitioner {
       FateOf(id).slot = AddSlot(BufferRole::kArena, id);
       Write(graph_[id].operands[0], {{id}}, SlotOf(id));
     }
-    std::vector<SlotId> copies;
-    for (const auto [current, next] : loop.carried) {
-      copies.push_back(AddSlot(BufferRole::kArena, next));
-      Write(next, {}, copies.back());
+    std::vector<std::pair<CarriedValue, SlotId>> copies;
+    for (const CarriedValue value : loop.carried) {
+      // Only its copy shows the assembler that the condition is in use.
+      if (value.next == value.current && value.current != loop.condition) continue;
+      copies.emplace_back(value, AddSlot(BufferRole::kArena, value.next));
+      Write(value.next, {}, copies.back().second);
     }
     BeginSection();
     ++closed_level_;
-    auto copy = copies.begin();
-    for (const auto [current, next] : loop.carried) {
-      AddCopy(next, *copy++, SlotOf(current), closed_level_);
+    for (const auto& [value, copy] : copies) {
+      AddCopy(value.next, copy, SlotOf(value.current), closed_level_);
     }
     BeginSection();
     partition_.loops[index].end = section_;

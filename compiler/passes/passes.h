@@ -7,8 +7,13 @@
 // may change how floats round, and the sign of a zero.
 namespace kiln {
 
+// For each loop that has no condition and does not nest: a value that counts passes becomes the
+// pass's number, a tensor whose rows are set in turn is collected, the input of a recurrent step is
+// multiplied once before the loop, and a light body is repeated within a pass. It takes wide types.
+absl::StatusOr<Graph> RebuildCountedLoops(Graph graph);
+
 // Computes longs in one int where their range allows, and else in two. Doubles become floats where
-// that changes no result; any other is Unimplemented. No other pass takes either type.
+// that changes no result; any other is Unimplemented. No later pass takes either type.
 absl::StatusOr<Graph> NarrowWideTypes(Graph graph);
 
 // Drops x + 0, x * 1 and the like, puts constants on the right, leaves broadcasting to the maps,

@@ -1,7 +1,11 @@
 // Loops and recurrent layers as models have them.
+#include <array>
+
+#include "compiler/graph/loops.h"
 #include "compiler/import/onnx/test_model.h"
 #include "compiler/import/tflite/model_writer.h"
 #include "compiler/import/tflite/tflite_importer.h"
+#include "compiler/passes/simplify.h"
 #include "tests/loops/beside_interpreter.h"
 
 namespace kiln {
@@ -56,6 +60,76 @@ TEST_P(LoopModels, AnRnnKeepsItsStateBetweenRuns) {
                         fb::CreateSequenceRNNOptions(w.buffer(), false, fb::Activation::TANH));
   const std::string file = w.Finish({y});
   ExpectAlike(ImportTflite(file, {}).value(), std::vector<Inputs>(2, {Waves({2, 12, 3})}));
+}
+
+// A WHILE over (i, rows, state, x) as TensorFlow's converter writes a Keras layer.
+std::string KerasLayer(int32_t steps, bool updates_in_place) {
+  using Type = fb::TensorType;
+  tflite::ModelWriter w;
+  const auto typed = [&](int tensor, Type type) {
+    w.tensor(tensor).type = type;
+    return tensor;
+  };
+  const auto inputs = [&] {
+    return std::array{w.Input({}, Type::INT32), w.Input({}), w.Input({}), w.Input({})};
+  };
+  const auto followed_by = [&](int index, int32_t rest) {
+    const int first = typed(w.Apply("RESHAPE", {index, w.Vector({1})}), Type::INT32);
+    return typed(w.Apply("CONCATENATION", {first, w.Vector({rest, rest})}), Type::INT32);
+  };
+  const int condition =
+      w.EndSubgraph({typed(w.Apply("LESS", {inputs()[0], w.Int32s({}, {steps})}), Type::BOOL)});
+
+  const auto [i, rows, state, x] = inputs();
+  const int next = typed(w.Apply("ADD", {i, w.Int32s({}, {1})}), Type::INT32);
+  const int driven =
+      w.Apply("FULLY_CONNECTED", {w.Apply("GATHER", {x, i}), w.RandomFloats({5, 3})});
+  const int fed_back = w.Apply("FULLY_CONNECTED", {state, w.RandomFloats({5, 5})});
+  const int output = w.Apply("TANH", {w.Apply("ADD", {driven, fed_back})});
+  const int row = w.Apply("RESHAPE", {output, w.Vector({1, 2, 5})});
+  const int updated =
+      updates_in_place
+          ? w.Apply("DYNAMIC_UPDATE_SLICE", {rows, row, followed_by(i, 0)})
+          : w.Apply("CONCATENATION",
+                    {w.Apply("SLICE", {rows, w.Vector({0, 0, 0}), followed_by(i, -1)}), row,
+                     w.Apply("SLICE", {rows, followed_by(next, 0), w.Vector({-1, -1, -1})})});
+  const int body = w.EndSubgraph({next, updated, output, x});
+
+  const std::vector results = {w.Add({.type = Type::INT32}), w.Add({}), w.Add({}), w.Add({})};
+  w.AddOperator("WHILE",
+                {w.Int32s({}, {0}), w.RandomFloats({steps, 2, 5}), w.RandomFloats({2, 5}),
+                 w.Input({steps, 2, 3})},
+                results, fb::CreateWhileOptions(w.buffer(), condition, body));
+  return w.Finish({results[1], results[0]});
+}
+
+TEST(KerasLoops, CarryNeitherTheirResultsNorTheProductOfTheirInput) {
+  for (const bool updates_in_place : {false, true}) {
+    const std::string file = KerasLayer(100, updates_in_place);
+    ASSERT_OK_AND_ASSIGN(const Graph graph, Simplify(ImportTflite(file, {}).value()));
+    const LoopNest nest(graph);
+    int products = 0;
+    for (NodeId id = {0}; id.index < graph.size(); ++id.index) {
+      if (graph[id].Is<op::Carried>()) EXPECT_LE(ElementCount(graph[id].shape), 10);
+      if (graph[id].Is<op::MatMul>()) products += static_cast<int>(nest.Repeats(id));
+    }
+    EXPECT_EQ(products, 101);
+    EXPECT_LT(graph.size(), 200);
+
+    const std::string unrolled = KerasLayer(7, updates_in_place);
+    const Tensor first = Interpreter(ImportTflite(unrolled, {}).value())
+                             .Run(std::vector{Waves({7, 2, 3})})
+                             .value()[0];
+    Tensor all = Interpreter(graph).Run(std::vector{Waves({100, 2, 3})}).value()[0];
+    all.shape = first.shape;
+    all.bytes.resize(first.bytes.size());
+    ExpectClose(all, first, 1e-5F);
+  }
+}
+
+TEST_P(LoopModels, AKerasLayer) {
+  const std::string file = KerasLayer(11, /*updates_in_place=*/false);
+  ExpectAlike(ImportTflite(file, {}).value(), {{Waves({11, 2, 3})}});
 }
 
 // The linker moves the arena's contents to make room for the states, the condition among them.

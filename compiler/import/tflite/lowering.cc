@@ -83,6 +83,24 @@ void Lowering::LowerOperator(Position position) {
   }
 }
 
+void Lowering::LowerSplice(Position position, RowSplice splice) {
+  const std::vector<OperatorInfo>& operators = model_.subgraphs[position.subgraph].operators;
+  const OperatorInfo& join = operators[position.index];
+  SetOrigin(absl::StrCat(join.name, " node ", NodeLabel(model_, position)));
+  if (const std::optional<NodeId> list = SpliceRow(b_, values_, operators[splice.before],
+                                                   join.inputs[1], operators[splice.after])) {
+    if (Rescales(model_, join)) {
+      values_.SetComputed(join.outputs[0], *list);
+    } else {
+      values_.Set(join.outputs[0], *list);
+    }
+    return;
+  }
+  for (const size_t index : {splice.before, splice.after, position.index}) {
+    LowerOperator({position.subgraph, index});
+  }
+}
+
 std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& arguments) {
   const Subgraph& callee = model_.subgraphs[subgraph];
   if (arguments.size() != callee.inputs.size()) {
@@ -98,7 +116,14 @@ std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& argu
   running_subgraphs_.insert(subgraph);
   const std::string caller = origin_;
   for (size_t i = 0; i < arguments.size(); ++i) values_.Set(callee.inputs[i], arguments[i]);
-  for (size_t i = 0; i < callee.operators.size() && b_.ok(); ++i) LowerOperator({subgraph, i});
+  const RowSplices splices = b_.is_in_loop() ? FindRowSplices(model_, callee) : RowSplices();
+  for (size_t i = 0; i < callee.operators.size() && b_.ok(); ++i) {
+    if (const auto join = splices.joins.find(i); join != splices.joins.end()) {
+      LowerSplice({subgraph, i}, join->second);
+    } else if (!splices.slices.contains(i)) {
+      LowerOperator({subgraph, i});
+    }
+  }
   SetOrigin(caller);
   running_subgraphs_.erase(subgraph);
   std::vector<NodeId> results;

@@ -12,6 +12,7 @@
 #include "compiler/import/refusal.h"
 #include "compiler/import/tflite/model.h"
 #include "compiler/import/tflite/resources.h"
+#include "compiler/import/tflite/row_splices.h"
 #include "compiler/import/tflite/tensor_values.h"
 
 namespace kiln::tflite {
@@ -52,6 +53,8 @@ class Lowering {
 
  private:
   void LowerOperator(Position position);
+  // The CONCATENATION at that position, with its slices.
+  void LowerSplice(Position position, RowSplice splice);
   // Returns the real parts, and keeps any imaginary ones.
   std::vector<NodeId> Apply(const OperatorRule& rule, const OperatorInfo& info);
   void SetOrigin(std::string origin);

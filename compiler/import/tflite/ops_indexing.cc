@@ -7,6 +7,7 @@
 #include "compiler/import/tflite/operator.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/recurrence.h"
 
 namespace kiln::tflite {
 namespace {
@@ -109,6 +110,11 @@ Outputs DynamicUpdateSlice(GraphBuilder& b, const Operator& op) {
   NodeId update = op.Input(1);
   const int rank = b.rank(x);
   RequireRank(b, update, rank, "the update");
+  // This is how a loop keeps a result of each pass.
+  if (b.is_in_loop() && IsRowOf(b, update, x) && b.extent(x, 0) > 0) {
+    const auto last = static_cast<double>(b.extent(x, 0) - 1);
+    return {ReplaceRow(b, x, Clamp(b, Take(b, op.StoredInput(2), 0, 0), 0, last), update)};
+  }
   NodeId inside = b.Scalar(1, ValueType::kBool);
   for (int axis = 0; axis < rank; ++axis) {
     const int64_t extent = b.extent(x, axis);
