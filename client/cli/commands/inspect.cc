@@ -33,6 +33,17 @@ Table DescribeOperations(const Plan& plan) {
   return table;
 }
 
+Table DescribeLoops(const Plan& plan) {
+  Table table;
+  for (const Loop& loop : plan.loops) {
+    table.push_back({{"first_operation", Count(loop.first)},
+                     {"last_operation", Count(loop.end - 1)},
+                     {"passes", Count(loop.passes)},
+                     {"ends_on_data", loop.condition.size > 0}});
+  }
+  return table;
+}
+
 // No rows for a model without signatures.
 Table DescribeSignatures(const Plan& plan) {
   Table table;
@@ -67,7 +78,8 @@ Report DescribePlan(const ReadyPlan& ready, const Plan& whole) {
                 {"signatures", DescribeSignatures(whole)},
                 {"inputs", DescribeEach(plan.inputs)},
                 {"outputs", DescribeEach(plan.outputs)},
-                {"operations", DescribeOperations(plan)}};
+                {"operations", DescribeOperations(plan)},
+                {"loops", DescribeLoops(plan)}};
 }
 
 std::string FormatSources(const Plan& plan, bool json) {
