@@ -37,6 +37,36 @@ void ExpectWholeSuites(const std::string& engine_name) {
 
 TEST(Conformance, Interpreter) { ExpectWholeSuites("interpreter"); }
 
+// Dead elements are huge on the interpreter, and NaN on a device.
+int CountBoundedPasses(const std::string& engine_name, const Bounds& bounds, Shard shard = {}) {
+  const Engine engine = OpenEngine(engine_name).value();
+  int passed = 0;
+  for (const std::string suite : {"node", "pytorch-converted", "pytorch-operator"}) {
+    std::ostringstream log;
+    const Tally tally = RunSuite(kTestData + suite, engine, shard, log, bounds).value();
+    EXPECT_THAT(tally.failures, testing::IsSubsetOf({kCubicDiffers, kLinearDiffers}))
+        << "axis " << bounds.axis.value_or(-1) << " from the last";
+    passed += tally.passed;
+  }
+  return passed;
+}
+
+TEST(Conformance, BoundedAxesGiveTheSameOrAreRefused) {
+  int passed = 0;
+  for (const bool is_of_first_input : {false, true}) {
+    passed += CountBoundedPasses("interpreter", {{}, is_of_first_input});
+    for (int axis = 0; axis < 4; ++axis) {
+      passed += CountBoundedPasses("interpreter", {axis, is_of_first_input});
+    }
+  }
+  EXPECT_GE(passed, 99999);
+}
+
+TEST(Conformance, BoundedAxesOnDevices) {
+  EXPECT_GE(CountBoundedPasses("gl", {}, {0, 5}), 9999);
+  EXPECT_GE(CountBoundedPasses("cl", {}, {1, 41}), 9999);
+}
+
 TEST(Conformance, OpenGl) { ExpectWholeSuites("gl"); }
 
 TEST(Conformance, OpenClSample) {

@@ -9,7 +9,6 @@
 #include "absl/strings/str_replace.h"
 #include "plan_format/plan/agreement.h"
 #include "plan_format/support/status_macros.h"
-#include "tests/conformance/test_case.h"
 
 namespace kiln::conformance {
 namespace {
@@ -41,8 +40,9 @@ absl::Status CompareForms(const Tensor& actual, const Tensor& expected) {
 }
 
 // Returns whether the values were compared. In ONNX, only a random operator has a state.
-absl::StatusOr<bool> RunCase(const std::filesystem::path& folder, const Engine& engine) {
-  KILN_ASSIGN_OR_RETURN(const std::vector<Trial> trials, ImportCase(folder));
+absl::StatusOr<bool> RunCase(const std::filesystem::path& folder, const Engine& engine,
+                             const std::optional<Bounds>& bounds) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<Trial> trials, ImportCase(folder, bounds));
   const bool is_random = !trials.front().graph.states().empty();
   const auto compare = is_random ? CompareForms : Compare;
   for (const Trial& trial : trials) {
@@ -62,14 +62,15 @@ absl::StatusOr<bool> RunCase(const std::filesystem::path& folder, const Engine& 
 }  // namespace
 
 absl::StatusOr<Tally> RunSuite(const std::filesystem::path& folder, const Engine& engine,
-                               Shard shard, std::ostream& log) {
+                               Shard shard, std::ostream& log,
+                               const std::optional<Bounds>& bounds) {
   KILN_ASSIGN_OR_RETURN(const std::vector<std::filesystem::path> cases, ListCases(folder));
   Tally tally;
   for (size_t i = shard.index; i < cases.size(); i += shard.count) {
     // The name comes first, so that a crash can be traced.
     const std::string name = cases[i].filename().string();
     log << name << ": " << std::flush;
-    const absl::StatusOr<bool> compared = RunCase(cases[i], engine);
+    const absl::StatusOr<bool> compared = RunCase(cases[i], engine, bounds);
     const absl::Status& status = compared.status();
     const std::string why = absl::StrReplaceAll(status.message(), {{"\n ", ""}});
     if (compared.ok() && !*compared) {

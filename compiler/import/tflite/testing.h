@@ -50,8 +50,11 @@ class ImportedModelTest : public testing::Test {
     expected_.emplace_back(std::move(shape), std::move(values));
   }
 
+  // It also checks that the model gives the same with bounds on its inputs' axes, unless it is
+  // refused then.
   void Check(int runs = 1, const ImportOptions& options = {}) {
-    ASSERT_OK_AND_ASSIGN(const Graph graph, ImportTflite(w.Finish(outputs_), options));
+    const std::string file = w.Finish(outputs_);
+    ASSERT_OK_AND_ASSIGN(const Graph graph, ImportTflite(file, options));
     std::vector<Tensor> inputs;
     for (const Port& port : graph.inputs()) {
       const Values& values = inputs_.at(inputs.size());
@@ -60,6 +63,45 @@ class ImportedModelTest : public testing::Test {
       std::ranges::copy(values, floats.As<float>().begin());
       ASSERT_OK_AND_ASSIGN(inputs.emplace_back(), Convert(floats, port.type));
     }
+    for (size_t input = 0; input < inputs.size(); ++input) {
+      for (size_t axis = 0; axis < inputs[input].shape.size(); ++axis) {
+        if (inputs[input].shape[axis] < 2) continue;
+        SCOPED_TRACE("axis " + std::to_string(axis) + " of input " + std::to_string(input));
+        const absl::StatusOr<Graph> bounded = ImportBounded(file, options, inputs, input, axis);
+        if (absl::IsUnimplemented(bounded.status())) continue;
+        ASSERT_OK(bounded.status());
+        RunAndCompare(*bounded, inputs, runs);
+      }
+    }
+    RunAndCompare(graph, inputs, runs);
+  }
+
+  absl::Status ImportStatus(int output, const ImportOptions& options = {}) {
+    return ImportTflite(w.Finish({output}), options).status();
+  }
+
+  ModelWriter w;
+  flatbuffers::FlatBufferBuilder& buffer = w.buffer();
+  // The outputs of Check's last run.
+  std::vector<Tensor> results;
+
+ private:
+  static absl::StatusOr<Graph> ImportBounded(std::string file, ImportOptions options,
+                                             std::span<const Tensor> inputs, size_t input,
+                                             size_t axis) {
+    const fb::Subgraph& main = *fb::GetModel(file.data())->subgraphs()->Get(0);
+    const auto* signature = main.tensors()->Get(main.inputs()->Get(input))->shape_signature();
+    const auto* extent = reinterpret_cast<const char*>(signature->data() + axis);
+    file.replace(extent - file.data(), sizeof(int32_t), sizeof(int32_t), '\xff');
+    options.input_shapes.clear();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      Shape& shape = options.input_shapes[std::to_string(i)] = inputs[i].shape;
+      if (i == input) shape[axis] = -(2 * shape[axis] + 1);
+    }
+    return ImportTflite(file, options);
+  }
+
+  void RunAndCompare(const Graph& graph, std::span<const Tensor> inputs, int runs) {
     Interpreter interpreter(graph);
     for (int run = 0; run < runs; ++run) {
       ASSERT_OK_AND_ASSIGN(results, interpreter.Run(inputs));
@@ -74,16 +116,6 @@ class ImportedModelTest : public testing::Test {
     }
   }
 
-  absl::Status ImportStatus(int output, const ImportOptions& options = {}) {
-    return ImportTflite(w.Finish({output}), options).status();
-  }
-
-  ModelWriter w;
-  flatbuffers::FlatBufferBuilder& buffer = w.buffer();
-  // The outputs of Check's last run.
-  std::vector<Tensor> results;
-
- private:
   std::vector<Values> inputs_;
   std::vector<int32_t> outputs_;
   std::vector<std::pair<Shape, Values>> expected_;
