@@ -48,7 +48,7 @@ TEST(RandomGraph, CoversEveryPrimitiveScalarOpAndRank) {
   }
   EXPECT_EQ(primitives.size(), std::variant_size_v<Primitive>);
   EXPECT_EQ(typed_ops.size(), CountTypedOps());
-  EXPECT_EQ(ranks, (std::set{0, 1, 2, 3, 4, 5, 6}));
+  EXPECT_EQ(ranks, (std::set{0, 1, 2, 3, 4, 5, 6, 7}));
 }
 
 absl::Status CheckSimplified(const Graph& graph) {
