@@ -96,12 +96,17 @@ typedef struct kiln_format {
   size_t scale_count;
   const float* offset;
   size_t offset_count;
-  // Binds an input's dynamic dimensions, in the model's own order.
+  // Binds an input's dynamic dimensions, in the model's own order. With KILN_UP_TO(n), one plan
+  // takes every length from 1 to n: see kiln_model_set_input_shape. A name's published shapes
+  // serve a load that gives none, or only ones that they hold.
   const int64_t* shape;
   size_t rank;
   // The signature that has the tensor. NULL means the model's first entry point.
   const char* signature;
 } kiln_format;
+
+// An extent of kiln_format.shape.
+#define KILN_UP_TO(bound) ((bound) > 1 ? -(int64_t)(bound) : (int64_t)(bound))
 
 typedef struct kiln_load_options {
   size_t struct_size;
@@ -129,6 +134,12 @@ typedef struct kiln_load_options {
   // Called on the loading thread as bytes arrive.
   void (*on_progress)(void* context, uint64_t done, uint64_t total);
   void* progress_context;
+
+  // The names of tensors to return in place of the first entry point's outputs. What they do not
+  // need is cut away, and need not be supported. By default, those that the name was published
+  // with.
+  const char* const* outputs;
+  size_t output_count;
 } kiln_load_options;
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and

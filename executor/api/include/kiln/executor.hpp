@@ -146,11 +146,30 @@ class Model {
   kiln_memory memory() const { return *kiln_model_memory(get()); }
   kiln_model* get() const { return model_.get(); }
 
+  // By a tensor's name or alias.
+  size_t InputIndex(const std::string& name) const {
+    return internal::Get<size_t>(kiln_model_find_tensor, get(), KILN_INPUT, name.c_str());
+  }
+  size_t OutputIndex(const std::string& name) const {
+    return internal::Get<size_t>(kiln_model_find_tensor, get(), KILN_OUTPUT, name.c_str());
+  }
+
   void BindInput(size_t index, kiln_object object) {
     internal::Check(kiln_model_bind(get(), KILN_INPUT, index, object));
   }
   void BindOutput(size_t index, kiln_object object) {
     internal::Check(kiln_model_bind(get(), KILN_OUTPUT, index, object));
+  }
+
+  void SetInputShape(size_t index, const std::vector<int64_t>& shape) {
+    internal::Check(kiln_model_set_input_shape(get(), index, shape.data(), shape.size()));
+  }
+  // That of the last run.
+  std::vector<int64_t> OutputShape(size_t index) {
+    const kiln_tensor* output = kiln_model_tensor(get(), KILN_OUTPUT, index);
+    std::vector<int64_t> shape(output == nullptr ? 0 : output->rank);
+    internal::Check(kiln_model_output_shape(get(), index, shape.data(), shape.size()));
+    return shape;
   }
 
   void Run(Timeout timeout = {}) {
