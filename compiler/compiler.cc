@@ -8,6 +8,7 @@
 
 #include "compiler/assemble/launches.h"
 #include "compiler/assemble/linker.h"
+#include "compiler/import/buckets.h"
 #include "compiler/import/import.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/proof/kernel_check.h"
@@ -137,7 +138,8 @@ class Compilation::Partitions {
       } else {
         assembled = NamingSignature(assembled.status(), request, entries.size());
       }
-      entries.push_back({request.signature.name, request.is_required, std::move(assembled)});
+      entries.push_back(
+          {request.signature.name, request.is_required, std::move(assembled), request.bucket_of});
     }
     return entries;
   }
@@ -178,8 +180,20 @@ absl::StatusOr<Compilation> Compilation::Create(SharedBytes model, const GpuInfo
                                                 const CompileOptions& options) {
   KILN_ASSIGN_OR_RETURN(const auto requests, ListEntryPointRequests(model.view(), options));
   KILN_ASSIGN_OR_RETURN(auto partitions, Partitions::Create(gpu, options.inference, std::nullopt));
-  for (const EntryPointRequest& request : requests) {
-    KILN_RETURN_IF_ERROR(partitions->Add(request, ImportEntryPoint(model, request)));
+  std::vector<std::pair<EntryPointRequest, Graph>> buckets;
+  for (uint32_t i = 0; i < requests.size(); ++i) {
+    const absl::StatusOr<Graph> whole = ImportEntryPoint(model, requests[i]);
+    KILN_RETURN_IF_ERROR(partitions->Add(requests[i], whole));
+    if (!partitions->HasGraph(i)) continue;
+    for (EntryPointRequest& request : ListBuckets(requests[i], *whole)) {
+      request.bucket_of = i;
+      absl::StatusOr<Graph> bucket = ImportEntryPoint(model, request);
+      if (bucket.ok() && CanStandIn(*bucket, *whole))
+        buckets.emplace_back(request, *std::move(bucket));
+    }
+  }
+  for (auto& [request, graph] : buckets) {
+    KILN_RETURN_IF_ERROR(partitions->Add(std::move(request), std::move(graph)));
   }
   return Compilation(std::move(partitions));
 }

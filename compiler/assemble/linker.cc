@@ -155,6 +155,7 @@ class Linker {
       }
     }
     entry.checks.region = Moved(move, entry.checks.region);
+    for (Dimension& dimension : entry.dimensions) dimension.length = Moved(move, dimension.length);
     for (Loop& loop : entry.loops) loop.condition = Moved(move, loop.condition);
     for (size_t i = 0; i < entry.operations.size(); ++i) {
       MoveOperation(move, part.contents[i], entry.operations[i]);
@@ -286,6 +287,7 @@ absl::StatusOr<LinkedPlan> LinkAccepted(std::span<const UnlinkedEntryPoint> entr
     linked.push_back(verdicts[i].ok()
                          ? linker.Add(name, *entries[i].assembled, std::move(state_offsets[i]))
                          : EntryPoint{name, std::string(verdicts[i].message())});
+    linked.back().bucket_of = entries[i].bucket_of;
   }
   return std::move(linker).Finish(std::move(linked));
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -15,6 +16,8 @@ struct UnlinkedEntryPoint {
   // Whether the whole plan fails with it. Any other is only refused.
   bool is_required = false;
   absl::StatusOr<AssembledPlan> assembled;
+  // See EntryPoint.
+  std::optional<uint32_t> bucket_of;
 };
 
 struct LinkedPlan {

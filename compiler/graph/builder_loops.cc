@@ -12,6 +12,7 @@ NodeId GraphBuilder::Carry(NodeId initial, NodeId pass) {
 }
 
 NodeId GraphBuilder::AsNextOf(NodeId current, NodeId next) {
+  if (IsBounded(next)) return RefuseUnknown("the shape of a value that a loop carries");
   if (type(current) == ValueType::kLong && type(next) == ValueType::kInt) {
     next = Map(ScalarOp::kToLong, {next});
   }

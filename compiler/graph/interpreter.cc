@@ -130,15 +130,11 @@ void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const 
 
 absl::StatusOr<std::vector<Tensor>> Interpreter::Run(std::span<const Tensor> inputs,
                                                      const Observer& observer) {
-  if (graph_.dimensions().list.empty()) return RunAtBounds(inputs, observer);
-  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> padded, PadInputs(graph_, inputs));
-  KILN_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, RunAtBounds(padded, observer));
-  CropOutputs(graph_, padded, outputs);
-  return outputs;
-}
-
-absl::StatusOr<std::vector<Tensor>> Interpreter::RunAtBounds(std::span<const Tensor> inputs,
-                                                             const Observer& observer) {
+  std::vector<Tensor> padded;
+  if (!graph_.dimensions().list.empty()) {
+    KILN_ASSIGN_OR_RETURN(padded, PadInputs(graph_, inputs));
+    inputs = padded;
+  }
   const std::vector<StateUpdate>& updates = graph_.states();
   Values values(graph_.size());
   KILN_RETURN_IF_ERROR(BindInputs(inputs, values));
@@ -155,10 +151,12 @@ absl::StatusOr<std::vector<Tensor>> Interpreter::RunAtBounds(std::span<const Ten
   std::vector<Tensor> outputs;
   for (const Port& port : graph_.outputs()) {
     const Tensor& value = *values[port.node.index];
-    KILN_ASSIGN_OR_RETURN(
-        Tensor output, port.high ? Convert(JoinWords(value, *values[port.high->index]), port.type)
-                                 : Convert(value, port.type));
-    outputs.push_back(WithShape(std::move(output), graph_[port.node].shape));
+    outputs.push_back(WithShape(port.high ? JoinWords(value, *values[port.high->index]) : value,
+                                graph_[port.node].shape));
+  }
+  CropOutputs(graph_, inputs, outputs);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    KILN_ASSIGN_OR_RETURN(outputs[i], Convert(outputs[i], graph_.outputs()[i].type));
   }
   return outputs;
 }

@@ -39,8 +39,6 @@ class Interpreter {
  private:
   using Values = std::vector<std::shared_ptr<const Tensor>>;
 
-  absl::StatusOr<std::vector<Tensor>> RunAtBounds(std::span<const Tensor> inputs,
-                                                  const Observer& observer);
   absl::Status BindInputs(std::span<const Tensor> inputs, Values& values) const;
   void EvaluateNodes(Values& values, const Observer& observer) const;
 

@@ -12,7 +12,9 @@ namespace {
 // What both shapes hold stays where it is.
 Tensor Resized(const Tensor& tensor, const Shape& shape) {
   Tensor result = Tensor::Zeros(tensor.type, shape);
-  std::ranges::fill(result.bytes, tensor.type == DataType::kBool ? 1 : 0x7f);
+  // A double must stay within the range of floats.
+  const uint8_t huge = tensor.type == DataType::kFloat64 ? 0x47 : 0x7f;
+  std::ranges::fill(result.bytes, tensor.type == DataType::kBool ? 1 : huge);
   Shape common = shape;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     common[axis] = std::min(shape[axis], tensor.shape[axis]);

@@ -4,14 +4,14 @@ package(default_visibility = ["//:compiler_users"])
 
 kiln_library(
     name = "common",
-    exclude = ["import.*"],
+    exclude = ["buckets.*", "import.*"],
     deps = ["//compiler/graph", "//compiler/lowering", "//plan_format/plan"],
 )
 
 kiln_library(
     name = "import",
-    srcs = ["import.cc"],
-    hdrs = ["import.h"],
+    srcs = ["buckets.cc", "import.cc"],
+    hdrs = ["buckets.h", "import.h"],
     deps = [
         ":common",
         "//compiler/graph",

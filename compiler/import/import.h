@@ -33,6 +33,8 @@ struct EntryPointRequest {
   bool is_required = false;
   // Not OK if it is refused without being imported.
   absl::Status status;
+  // See EntryPoint.
+  std::optional<uint32_t> bucket_of;
 };
 
 // One for each of ListSignatures.

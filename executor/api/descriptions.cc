@@ -45,8 +45,7 @@ kiln_tensor TensorDescriptions::Describe(const IoDefinition& io,
   return tensor;
 }
 
-SignatureDescriptions::SignatureDescriptions(const Plan& plan)
-    : entry_points_(EntryPointsOf(plan)) {
+SignatureDescriptions::SignatureDescriptions(const Plan& plan) : entry_points_(SignaturesOf(plan)) {
   for (const EntryPoint& entry : entry_points_) {
     signatures_.push_back({entry.name.c_str(), entry.refusal.c_str()});
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "executor/runtime/bucketed_model.h"
 #include "executor/runtime/buffer_contents.h"
 #include "executor/runtime/io_port.h"
 #include "executor/runtime/lengths.h"
@@ -122,7 +123,19 @@ class LoadedModel final : public Model {
   absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& name) override {
     KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(shared_->entry_points, name));
     KILN_RETURN_IF_ERROR(CheckRuns(shared_->entry_points[index]));
-    return std::make_unique<LoadedModel>(shared_, index);
+    return Open(shared_, index);
+  }
+
+  static std::unique_ptr<Model> Open(const std::shared_ptr<SharedPlan>& shared, size_t index) {
+    std::vector<std::unique_ptr<Model>> buckets;
+    for (size_t i = 0; i < shared->entry_points.size(); ++i) {
+      const EntryPoint& entry = shared->entry_points[i];
+      if (entry.bucket_of == index && entry.refusal.empty() &&
+          shared->entry_points[index].refusal.empty()) {
+        buckets.push_back(std::make_unique<LoadedModel>(shared, i));
+      }
+    }
+    return WithBuckets(std::make_unique<LoadedModel>(shared, index), std::move(buckets));
   }
 
   absl::Status BindInput(int index, const TensorObject& object) override {
@@ -382,12 +395,10 @@ absl::StatusOr<std::unique_ptr<Model>> LoadModel(const Plan& plan, std::shared_p
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable, context->UnlessLost([&] {
     return context->Load(joined, cache, binaries);
   }));
-  auto model = std::make_unique<LoadedModel>(
-      std::make_shared<SharedPlan>(joined, std::move(entries), std::move(context),
-                                   std::move(executable)),
-      0);
-  KILN_RETURN_IF_ERROR(model->Initialize(plan.constants));
-  return model;
+  const auto shared = std::make_shared<SharedPlan>(joined, std::move(entries), std::move(context),
+                                                   std::move(executable));
+  KILN_RETURN_IF_ERROR(LoadedModel(shared, 0).Initialize(plan.constants));
+  return LoadedModel::Open(shared, 0);
 }
 
 absl::StatusOr<std::vector<Tensor>> Model::Infer(std::span<const Tensor> tensors) {

@@ -15,6 +15,12 @@ std::vector<EntryPoint> EntryPointsOf(const Plan& plan) {
   return entries;
 }
 
+std::vector<EntryPoint> SignaturesOf(const Plan& plan) {
+  std::vector<EntryPoint> entries = EntryPointsOf(plan);
+  std::erase_if(entries, [](const EntryPoint& entry) { return entry.bucket_of.has_value(); });
+  return entries;
+}
+
 Plan WithEntryPoints(Plan plan, std::vector<EntryPoint> entries) {
   EntryPoint& first = entries.front();
   plan.name = std::move(first.name);
@@ -43,8 +49,10 @@ absl::StatusOr<size_t> FindEntryPoint(std::span<const std::string> names, const 
 
 absl::StatusOr<size_t> FindEntryPoint(std::span<const EntryPoint> entries,
                                       const std::string& name) {
-  std::vector<std::string> names(entries.size());
-  std::ranges::transform(entries, names.begin(), &EntryPoint::name);
+  std::vector<std::string> names;
+  for (const EntryPoint& entry : entries) {
+    names.push_back(entry.bucket_of && entry.name != name ? "" : entry.name);
+  }
   return FindEntryPoint(names, name);
 }
 
@@ -59,7 +67,11 @@ absl::StatusOr<Plan> SelectEntryPoint(const Plan& plan, const std::string& name)
   const std::vector<EntryPoint> entries = EntryPointsOf(plan);
   KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(entries, name));
   KILN_RETURN_IF_ERROR(CheckRuns(entries[index]));
-  return WithEntryPoints(plan, {entries[index]});
+  std::vector<EntryPoint> selected = {entries[index]};
+  for (const EntryPoint& entry : entries) {
+    if (entry.bucket_of == index) selected.emplace_back(entry).bucket_of = 0;
+  }
+  return WithEntryPoints(plan, std::move(selected));
 }
 
 Plan JoinEntryPoints(Plan plan) {

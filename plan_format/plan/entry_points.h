@@ -11,6 +11,8 @@
 namespace kiln {
 
 std::vector<EntryPoint> EntryPointsOf(const Plan& plan);
+// Those that are no buckets, which come first.
+std::vector<EntryPoint> SignaturesOf(const Plan& plan);
 
 // There must be at least one.
 Plan WithEntryPoints(Plan plan, std::vector<EntryPoint> entries);
@@ -23,7 +25,7 @@ absl::StatusOr<size_t> FindEntryPoint(std::span<const EntryPoint> entries, const
 // Unimplemented, with the reason, if it is refused.
 absl::Status CheckRuns(const EntryPoint& entry);
 
-// The plan with only the entry point of that name, which must be able to run.
+// The plan with only the entry point of that name, which must be able to run, and its buckets.
 absl::StatusOr<Plan> SelectEntryPoint(const Plan& plan, const std::string& name);
 
 // The inputs, outputs and operations of all entry points, in order, as those of a single one

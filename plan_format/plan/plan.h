@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -222,6 +223,9 @@ struct EntryPoint {
   std::vector<Dimension> dimensions;
   // By their first operation, the outer before the inner. They nest or lie apart.
   std::vector<Loop> loops;
+  // Set for a bucket: the index of the entry point that it computes with lower bounds, and stands
+  // in for when the inputs fit those. Buckets follow all the others, the largest first.
+  std::optional<uint32_t> bucket_of;
 
   bool operator==(const EntryPoint&) const = default;
 };

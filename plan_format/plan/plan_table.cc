@@ -161,7 +161,7 @@ Offset<fb::EntryPoint> Pack(Builder& builder, const EntryPoint& entry) {
   const auto loops = PackOptionalTables(builder, entry.loops);
   const auto features = PackOptionalTables(builder, FeaturesOf(entry));
   return fb::CreateEntryPoint(builder, name, refusal, inputs, outputs, operations, checks,
-                              dimensions, loops, features);
+                              dimensions, loops, features, entry.bucket_of);
 }
 
 // The items of a FlatBuffers vector, each passed through `unpack`.
@@ -280,8 +280,10 @@ absl::Status CheckReadable(const auto& table) {
 
 EntryPoint UnpackEntryPoint(const auto& table) {
   const std::string name = flatbuffers::GetString(table.name());
+  std::optional<uint32_t> bucket_of;
+  if constexpr (requires { table.bucket_of(); }) bucket_of = table.bucket_of();
   if (const absl::Status readable = CheckReadable(table); !readable.ok()) {
-    return {name, std::string(readable.message())};
+    return {.name = name, .refusal = std::string(readable.message()), .bucket_of = bucket_of};
   }
   return {.name = name,
           .refusal = flatbuffers::GetString(table.refusal()),
@@ -290,7 +292,8 @@ EntryPoint UnpackEntryPoint(const auto& table) {
           .operations = UnpackEach(*table.operations(), UnpackOperation),
           .checks = UnpackChecks(table.checks()),
           .dimensions = UnpackOptional(table.dimensions(), UnpackDimension),
-          .loops = UnpackOptional(table.loops(), UnpackLoop)};
+          .loops = UnpackOptional(table.loops(), UnpackLoop),
+          .bucket_of = bucket_of};
 }
 
 bool HasAlignedLists(const auto* table) {

@@ -394,7 +394,9 @@ absl::Status CheckLoops(const Plan& plan, const EntryPoint& entry) {
 
 // `plan` is joined, so that no entry point's tensor lies in the GPU object of another's.
 absl::Status CheckEntryPoint(const Plan& plan, const EntryPoint& entry) {
-  if (!entry.refusal.empty() && entry != EntryPoint{entry.name, entry.refusal}) {
+  if (!entry.refusal.empty() &&
+      entry !=
+          EntryPoint{.name = entry.name, .refusal = entry.refusal, .bucket_of = entry.bucket_of}) {
     return Invalid("a refused entry point has more than a name");
   }
   KILN_RETURN_IF_ERROR(CheckEach("input", entry.inputs, CheckIo, plan));
@@ -407,9 +409,32 @@ absl::Status CheckEntryPoint(const Plan& plan, const EntryPoint& entry) {
   return CheckLoops(plan, entry);
 }
 
+absl::Status CheckBucket(const EntryPoint& bucket, std::span<const EntryPoint> earlier) {
+  if (!bucket.bucket_of) {
+    return earlier.empty() || !earlier.back().bucket_of ? absl::OkStatus()
+                                                        : Invalid("a signature follows a bucket");
+  }
+  if (*bucket.bucket_of >= earlier.size() || earlier[*bucket.bucket_of].bucket_of) {
+    return Invalid("a bucket needs an earlier signature");
+  }
+  const EntryPoint& whole = earlier[*bucket.bucket_of];
+  const auto are_alike = [](const IoDefinition& a, const IoDefinition& b) {
+    return a.type == b.type && a.shape.size() == b.shape.size() &&
+           a.object == ObjectType::kCpuMemory && b.object == ObjectType::kCpuMemory;
+  };
+  const bool runs = bucket.refusal.empty() && whole.refusal.empty();
+  if (runs && !(std::ranges::equal(bucket.inputs, whole.inputs, are_alike) &&
+                std::ranges::equal(bucket.outputs, whole.outputs, are_alike))) {
+    return Invalid("a bucket has other tensors than its signature");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckEntryPoints(const Plan& plan, Plan joined) {
   std::set<std::string> names;
-  for (const EntryPoint& entry : EntryPointsOf(plan)) {
+  const std::vector<EntryPoint> entries = EntryPointsOf(plan);
+  for (const EntryPoint& entry : entries) {
+    KILN_RETURN_IF_ERROR(CheckBucket(entry, std::span(entries).first(names.size())));
     const bool is_first = names.empty();
     if (!names.insert(entry.name).second || (entry.name.empty() && !is_first)) {
       return Invalid("each entry point after the first needs a name of its own");

@@ -109,7 +109,10 @@ class Binding {
       }
     }
     if (!has_bound) return absl::UnimplementedError("all axes are known when compiling");
-    return ImportOnnx(model.SerializeAsString(), options);
+    absl::StatusOr<Graph> graph = ImportOnnx(model.SerializeAsString(), options);
+    if (graph.ok()) return graph;
+    // It was imported without bounds, so they are the cause, as on the channels of weights.
+    return absl::UnimplementedError("an extent must be known when compiling");
   }
 
   absl::StatusOr<Graph> ImportWithFewestConstants() {

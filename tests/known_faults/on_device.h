@@ -54,6 +54,8 @@ class OnDevice : public testing::TestWithParam<Backend> {
     return model->Infer(inputs);
   }
 
+  Device& device() { return *device_; }
+
  private:
   std::shared_ptr<Device> device_;
 };

@@ -47,8 +47,9 @@ Table DescribeLoops(const Plan& plan) {
 // No rows for a model without signatures.
 Table DescribeSignatures(const Plan& plan) {
   Table table;
-  if (plan.name.empty() && plan.other_entry_points.empty()) return table;
-  for (const EntryPoint& entry : EntryPointsOf(plan)) {
+  const std::vector<EntryPoint> signatures = SignaturesOf(plan);
+  if (plan.name.empty() && signatures.size() == 1) return table;
+  for (const EntryPoint& entry : signatures) {
     table.push_back({{"signature", entry.name},
                      {"input_count", Count(entry.inputs.size())},
                      {"output_count", Count(entry.outputs.size())},

@@ -152,20 +152,21 @@ TEST(OnnxSequences, AreStackedInInputsAndOutputs) {
 TEST(OnnxRefusals, NameEveryCauseAtOnce) {
   const GraphProto body = Subgraph({}, {MakeNode("Hidden", {"x"}, {"h"})}, {"h"});
   TestModel model = TestModel().Input("x", {1, -1}).Input("text", {1}, /*element=string*/ 8);
-  model.Node("Unknown", {"x"}, {"a"}).Node("NonZero", {"x"}, {"b"});
+  model.Input("axis", {}, kInt64Element);
+  model.Node("Unknown", {"x"}, {"a"}).Node("CumSum", {"x", "axis"}, {"b"});
   model.Node("Relu", {"x"}, {"c"}, {{"cap", 6}}).Node("Loop", {"a"}, {"d"}, {{"body", body}});
   // It fails only for the extent that stands in for the unbound one.
   model.Int64s("seven", {1}, {7}).Node("Reshape", {"x", "seven"}, {"e"});
   model.Node("Sum", {"b", "c", "d", "e", "text"}, {"y"});
-  EXPECT_EQ(model.Import().status(),
-            absl::UnimplementedError(
-                "input 'x' has the dynamic shape [1, ?]; pass --shape to bind it\n"
-                "input 'text': the dtype string is not supported\n"
-                "NonZero 1 (b): the input, which decides a shape, must be known when compiling\n"
-                "Relu 2 (c): the attribute 'cap' is not supported\n"
-                "the model has unsupported operators:\n"
-                "  Hidden: node 0 (h)\n"
-                "  Unknown: node 0 (a)"));
+  EXPECT_EQ(
+      model.Import().status(),
+      absl::UnimplementedError("input 'x' has the dynamic shape [1, ?]; pass --shape to bind it\n"
+                               "input 'text': the dtype string is not supported\n"
+                               "CumSum 1 (b): the axis must be known when compiling\n"
+                               "Relu 2 (c): the attribute 'cap' is not supported\n"
+                               "the model has unsupported operators:\n"
+                               "  Hidden: node 0 (h)\n"
+                               "  Unknown: node 0 (a)"));
 }
 
 }  // namespace

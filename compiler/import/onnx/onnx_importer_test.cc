@@ -159,9 +159,9 @@ TEST(OnnxExternalData, FaultsNameTheFile) {
 
 TEST(OnnxRefusals, ListEveryUnsupportedOperator) {
   TestModel model = TestModel().Input("x", {2}).Node("Relu", {"x"}, {"a"});
-  model.Node("NonMaxSuppression", {"a"}, {"b"}).Node("Relu", {"b"}, {"y"});
+  model.Node("StringSplit", {"a"}, {"b"}).Node("Relu", {"b"}, {"y"});
   model.proto().mutable_graph()->mutable_node(2)->set_domain("com.example");
-  EXPECT_THAT(model.Import().status(), AllOf(IsErrorWith("NonMaxSuppression: node 1 (b)"),
+  EXPECT_THAT(model.Import().status(), AllOf(IsErrorWith("StringSplit: node 1 (b)"),
                                              IsErrorWith("com.example.Relu: node 2 (y)")));
   ExpectResult(model, {FloatTensor({2}, {-1, 3})}, FloatTensor({2}, {0, 3}), {"a"});
   EXPECT_ERROR(model.Import({.outputs = {"typo"}}), "no tensor named 'typo'");
@@ -386,7 +386,7 @@ TEST(OnnxOperators, MaxUnpoolPlacesValuesOutsideTheirWindowsAndChannels) {
                {x, Int64Tensor(x.shape, indices)}, y);
 }
 
-TEST(OnnxOperators, ALargeMaxUnpoolNeedsTheIndicesOfAPool) {
+TEST(OnnxOperators, ALargeMaxUnpoolTakesAnyIndices) {
   const std::vector<TestAttribute> window = {{"kernel_shape", Ints{2}}, {"strides", Ints{2}}};
   const auto import_through = [&](const std::string& op) {
     TestModel model = TestModel().Input("x", {1, 64, 4096});
@@ -394,7 +394,7 @@ TEST(OnnxOperators, ALargeMaxUnpoolNeedsTheIndicesOfAPool) {
     return model.Node("MaxUnpool", {"a", "j"}, {"y"}, window).Import();
   };
   EXPECT_OK(import_through("Identity"));
-  EXPECT_ERROR(import_through("Abs"), "indices computed at run time");
+  EXPECT_OK(import_through("Abs"));
 }
 
 // A node of `op` with operands of any small shape, type and value, and a few attributes.

@@ -81,8 +81,9 @@ TEST_F(ShapeTest, ShapeArithmeticFolds) {
 }
 
 TEST_F(ShapeTest, AShapeKnownOnlyAtRunTimeIsRefused) {
-  EXPECT_ERROR(ImportStatus(w.Apply("RESHAPE", {w.Input({4}), w.Input({2}, Type::INT32)})),
-               "RESHAPE node 0 (t2): the new shape must be known when compiling");
+  EXPECT_ERROR(
+      ImportStatus(w.Apply("RESHAPE", {w.Input({4}), w.Input({2}, Type::INT32)})),
+      "RESHAPE node 0 (t2): the new shape, or a bound on it, must be known when compiling");
 }
 
 using IndexingTest = ImportedModelTest;

@@ -163,7 +163,7 @@ Outputs DetectionPostProcess(GraphBuilder& b, const Operator& op) {
 constexpr OperatorRule kDetectionRules[] = {
     {"NON_MAX_SUPPRESSION_V4", NonMaxSuppression},
     {"NON_MAX_SUPPRESSION_V5", NonMaxSuppression},
-    {"TFLite_Detection_PostProcess", DetectionPostProcess},
+    {"custom:TFLite_Detection_PostProcess", DetectionPostProcess},
 };
 
 }  // namespace

@@ -205,15 +205,15 @@ TEST_F(BadModelTest, EveryCauseIsListedWithItsNodes) {
        {"LSH_PROJECTION", "ABS", "custom:ADD", "LSH_PROJECTION", "OF_THE_FUTURE"})
     x = w.Apply(name, {x});
   Typed(w.Apply("CAST", {x}), Type::COMPLEX64);
-  const int range = w.Apply("RANGE", {w.Input({}), w.Input({}), w.Input({})});
-  const absl::Status status = ImportStatus(w.Apply("ABS", {range}));
-  EXPECT_EQ(status,
-            absl::UnimplementedError("RANGE node 6 (t10): the range must be known when compiling\n"
-                                     "the model has unsupported operators:\n"
-                                     "  CAST on COMPLEX64: node 5 (t6)\n"
-                                     "  LSH_PROJECTION: nodes 0 (t1), 3 (t4)\n"
-                                     "  builtin 210: node 4 (t5)\n"
-                                     "  custom:ADD: node 2 (t3)"));
+  const int moved = w.Apply("TRANSPOSE", {w.Input({2, 2}), w.Input({2}, Type::INT32)});
+  const absl::Status status = ImportStatus(w.Apply("ABS", {moved}));
+  EXPECT_EQ(status, absl::UnimplementedError(
+                        "TRANSPOSE node 6 (t9): the permutation must be known when compiling\n"
+                        "the model has unsupported operators:\n"
+                        "  CAST on COMPLEX64: node 5 (t6)\n"
+                        "  LSH_PROJECTION: nodes 0 (t1), 3 (t4)\n"
+                        "  builtin 210: node 4 (t5)\n"
+                        "  custom:ADD: node 2 (t3)"));
 }
 
 TEST_F(BadModelTest, ATensorThatNothingWritesIsNamed) {
