@@ -18,7 +18,7 @@ from onnx.backend.test.case import node
 def write_values(
     prefix: pathlib.Path, values: Sequence[Any], ports: Sequence[onnx.ValueInfoProto]
 ) -> None:
-    for index, (value, port) in enumerate(zip(values, ports)):
+    for index, (value, port) in enumerate(zip(values, ports, strict=False)):
         if port.type.HasField("optional_type"):
             value = onnx.numpy_helper.from_optional(value)
         elif port.type.HasField("sequence_type"):
