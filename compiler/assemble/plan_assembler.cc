@@ -6,7 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/assemble/constant_pool.h"
 #include "compiler/assemble/image_planner.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 #include "compiler/partition/arena_planner.h"
 #include "plan_format/plan/verifier.h"
 
@@ -22,6 +22,7 @@ class Assembler {
         constants_(partition, constants, plan_) {}
 
   absl::StatusOr<AssembledPlan> Assemble() {
+    if (outline_.is_whole_model) AddLoops();
     for (const BufferRole role : {BufferRole::kArena, BufferRole::kInputs, BufferRole::kOutputs}) {
       PlaceSlots(role);
     }
@@ -29,6 +30,11 @@ class Assembler {
     for (const ExposedSlot& output : outline_.outputs) plan_.outputs.push_back(Define(output));
     if (outline_.is_whole_model && partition_.verdicts) {
       plan_.checks = {regions_[*partition_.verdicts], partition_.graph.checks()->messages};
+    }
+    if (outline_.is_whole_model) DefineDimensions();
+    for (size_t i = 0; i < plan_.loops.size(); ++i) {
+      const std::optional<SlotId> condition = partition_.loops[i].condition;
+      if (condition) plan_.loops[i].condition = regions_[*condition];
     }
     for (Step& step : outline_.steps) AddOperation(step);
 
@@ -49,6 +55,33 @@ class Assembler {
   }
 
  private:
+  // One for each of the partition's, as yet without its condition.
+  void AddLoops() {
+    const auto first_step = [&](int section) {
+      const auto is_before = [&](const Step& step) {
+        return step.bodies[0]->stages[0]->section < section;
+      };
+      return static_cast<uint32_t>(std::ranges::partition_point(outline_.steps, is_before) -
+                                   outline_.steps.begin());
+    };
+    for (const SectionLoop& loop : partition_.loops) {
+      plan_.loops.push_back(
+          {first_step(loop.first), first_step(loop.end), static_cast<uint32_t>(loop.passes)});
+    }
+  }
+
+  // What is in use both inside a loop and outside it is in use in all of it.
+  void ExtendOverLoops(Lifetime& lifetime) const {
+    for (const Loop& loop : plan_.loops) {
+      const auto first = static_cast<int>(loop.first);
+      const auto last = static_cast<int>(loop.end) - 1;
+      const bool is_apart = lifetime.last < first || lifetime.first > last;
+      if (is_apart || (lifetime.first >= first && lifetime.last <= last)) continue;
+      lifetime.first = std::min(lifetime.first, first);
+      lifetime.last = std::max(lifetime.last, last);
+    }
+  }
+
   // What the caller sees, and what carries a state, is in use throughout.
   std::map<SlotId, Lifetime> FindLifetimes(BufferRole role) const {
     const int end = static_cast<int>(outline_.steps.size());
@@ -69,6 +102,7 @@ class Assembler {
     for (int step = 0; step < end; ++step) {
       for (const SlotId slot : outline_.steps[step].launch.slots) use(slot, step, step);
     }
+    for (auto& [slot, lifetime] : lifetimes) ExtendOverLoops(lifetime);
     return lifetimes;
   }
 
@@ -129,6 +163,19 @@ class Assembler {
             .layout = exposed.form.layout,
             .object = exposed.form.object,
             .high_words = has_high_words ? regions_[high_words->second] : Region()};
+  }
+
+  // The last ports hold lengths, and are no inputs or outputs to the caller.
+  void DefineDimensions() {
+    const GraphDimensions& dimensions = partition_.graph.dimensions();
+    for (const auto& [name, bound, is_input, port] : dimensions.list) {
+      const Region length = (is_input ? plan_.inputs : plan_.outputs)[port].region;
+      plan_.dimensions.push_back({name, static_cast<uint32_t>(bound), length, is_input});
+    }
+    plan_.inputs.resize(plan_.inputs.size() - dimensions.CountPorts(/*of_inputs=*/true));
+    plan_.outputs.resize(plan_.outputs.size() - dimensions.CountPorts(/*of_inputs=*/false));
+    for (const auto& [port, axes] : dimensions.inputs) plan_.inputs[port].bounded_axes = axes;
+    for (const auto& [port, axes] : dimensions.outputs) plan_.outputs[port].bounded_axes = axes;
   }
 
   void AddOperation(Step& step) {

@@ -1,9 +1,11 @@
 #include "compiler/graph/graph.h"
 
 #include <array>
+#include <bit>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "compiler/graph/loops.h"
 
 namespace kiln {
 namespace {
@@ -21,6 +23,11 @@ std::string Describe(const op::Dequantize& dequantize) {
   return absl::StrCat("dequantize block=", ToString(dequantize.block));
 }
 std::string Describe(const op::Map& map) { return Name(map.op); }
+std::string Describe(const op::Pass& pass) { return absl::StrCat("pass of ", pass.passes); }
+std::string Describe(const op::Carried& /*carried*/) { return "carried"; }
+std::string Describe(const op::LoopEnd& end) { return end.has_condition ? "end while" : "end for"; }
+std::string Describe(const op::Final& /*last*/) { return "final"; }
+std::string Describe(const op::Collected& /*collected*/) { return "collected"; }
 std::string Describe(const op::Reshape& /*reshape*/) { return "reshape"; }
 std::string Describe(const op::Transpose& transpose) {
   return absl::StrCat("transpose ", ToString(transpose.permutation));
@@ -44,6 +51,8 @@ std::string Describe(const op::Pool& pool) {
 std::string Describe(const op::Scan& scan) {
   return absl::StrCat("scan ", Name(scan.op), " axis=", scan.axis);
 }
+std::string Describe(const op::Search& search) { return search.is_exact ? "find" : "search"; }
+std::string Describe(const op::Suppress& /*suppress*/) { return "suppress"; }
 
 std::string Describe(const Node& node) {
   std::string text =
@@ -102,6 +111,10 @@ int64_t TermsOf(const Graph& graph, const Node& node) {
   if (const auto* pool = node.As<op::Pool>()) return ElementCount(pool->window.size);
   if (const auto* scan = node.As<op::Scan>()) return node.shape[scan->axis];
   if (node.Is<op::MatMul>()) return graph[node.operands[0]].shape.back();
+  if (node.Is<op::Suppress>()) return graph[node.operands[1]].shape.back();
+  if (node.Is<op::Search>()) {
+    return std::bit_width(static_cast<uint64_t>(graph[node.operands[0]].shape.back()));
+  }
   if (!node.Is<op::Conv, op::Reduce>()) return 1;
   return ElementCount(graph[node.operands.back()].shape) /
          (node.Is<op::Conv>() ? node.shape.back() : ElementCount(node.shape));
@@ -114,6 +127,10 @@ std::vector<int> FindLastUses(const Graph& graph) {
     for (const NodeId operand : graph.nodes()[i].operands) last_uses[operand.index] = i;
   }
   for (const NodeId result : graph.Results()) last_uses[result.index] = graph.size();
+  const std::vector<bool> is_loop_value = FindLoopValues(graph);
+  for (int i = 0; i < graph.size(); ++i) {
+    if (is_loop_value[i]) last_uses[i] = graph.size();
+  }
   return last_uses;
 }
 

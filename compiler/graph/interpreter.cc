@@ -7,6 +7,8 @@
 #include "compiler/graph/constants.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/large_weights.h"
+#include "compiler/graph/live_tensors.h"
+#include "compiler/graph/loops.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -41,13 +43,17 @@ Tensor JoinWords(const Tensor& low, const Tensor& high) {
 }  // namespace
 
 Tensor EvaluateNode(const Graph& graph, const Node& node, std::span<const Tensor* const> operands) {
-  Tensor result = Tensor::Zeros(HostTypeOf(node.type), node.shape);
   std::vector<Argument> arguments;
   arguments.reserve(operands.size());
   for (size_t i = 0; i < operands.size(); ++i) {
     const Node& operand = graph[node.operands[i]];
     arguments.push_back({operand.type, operand.shape, operands[i]->bytes.data()});
   }
+  return EvaluateNode(node, arguments);
+}
+
+Tensor EvaluateNode(const Node& node, Arguments arguments) {
+  Tensor result = Tensor::Zeros(HostTypeOf(node.type), node.shape);
   std::visit(
       [&](const auto& primitive) {
         if constexpr (requires { Evaluate(primitive, arguments, result); }) {
@@ -99,8 +105,9 @@ absl::Status Interpreter::BindInputs(std::span<const Tensor> inputs, Values& val
 
 void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const {
   std::vector<const Tensor*> operands;
-  for (int i = 0; i < graph_.size(); ++i) {
-    const Node& node = graph_.nodes()[i];
+  FollowRun(graph_, values, [&](NodeId id) {
+    const int i = id.index;
+    const Node& node = graph_[id];
     if (node.Is<op::Constant>() || IsLargeWeights(node)) {
       const bool is_result = last_use_[i] == graph_.size();
       if (is_result || !IsLargeWeights(node)) values[i] = EvaluateConstant(graph_, node);
@@ -118,11 +125,20 @@ void Interpreter::EvaluateNodes(Values& values, const Observer& observer) const 
       observer(node, *seen);
       values[i] = std::move(seen);
     }
-  }
+  });
 }
 
 absl::StatusOr<std::vector<Tensor>> Interpreter::Run(std::span<const Tensor> inputs,
                                                      const Observer& observer) {
+  if (graph_.dimensions().list.empty()) return RunAtBounds(inputs, observer);
+  KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> padded, PadInputs(graph_, inputs));
+  KILN_ASSIGN_OR_RETURN(std::vector<Tensor> outputs, RunAtBounds(padded, observer));
+  CropOutputs(graph_, padded, outputs);
+  return outputs;
+}
+
+absl::StatusOr<std::vector<Tensor>> Interpreter::RunAtBounds(std::span<const Tensor> inputs,
+                                                             const Observer& observer) {
   const std::vector<StateUpdate>& updates = graph_.states();
   Values values(graph_.size());
   KILN_RETURN_IF_ERROR(BindInputs(inputs, values));

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/graph/loops.h"
 #include "compiler/partition/half_effects.h"
 #include "compiler/partition/node_traits.h"
 #include "plan_format/support/half.h"
@@ -103,12 +104,14 @@ std::vector<bool> FindNormalisedValues(const Graph& graph) {
   return is_normalised;
 }
 
-// By node: what becomes a gather's indices, such as sampling coordinates, and the operands of the
-// product that makes them. Halves are a pixel apart from 1,024 on.
+// By node: what becomes a gather's indices, such as sampling coordinates and scores that are
+// ranked, and the operands of the product that makes them. Halves are a pixel apart from 1,024 on.
 std::vector<bool> FindCoordinates(const Graph& graph) {
   std::vector<bool> is_coordinate(graph.size());
   for (const Node& node : graph.nodes()) {
     if (node.Is<op::Gather>()) is_coordinate[node.operands[1].index] = true;
+    if (!node.Is<op::Suppress>() && !Applies(node, {ScalarOp::kFloatBits})) continue;
+    for (const NodeId ranked : node.operands) is_coordinate[ranked.index] = true;
   }
   MarkSources(graph, is_coordinate);
   for (int index = 0; index < graph.size(); ++index) {
@@ -158,6 +161,11 @@ std::vector<bool> FindFloatValues(const Partition& partition, const std::vector<
   }
   // Rounding would swallow the small steps of a running average.
   for (const StateUpdate& state : graph.states()) needs_floats[state.next.index] = true;
+  // The errors of a loop add up over its passes.
+  const std::vector<bool> is_loop_value = FindLoopValues(graph);
+  for (int index = 0; index < graph.size(); ++index) {
+    if (is_loop_value[index]) needs_floats[index] = true;
+  }
   if (const auto effects = MeasureHalfEffects(graph, partition.options.ports)) {
     KeepMeasuredValues(graph, *effects, may_round, needs_floats);
   }

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "compiler/graph/interpreter.h"
+#include "compiler/graph/loops.h"
 #include "compiler/proof/check_inputs.h"
 #include "compiler/proof/layouts.h"
 #include "compiler/proof/sensitivity.h"
@@ -75,6 +76,13 @@ bool ChoosesByFloats(const Graph& graph) {
 }  // namespace
 
 bool SuitsModelCheck(const Graph& graph, const PortForms& forms, Precision precision) {
+  // One run would show only one of the sizes.
+  if (!graph.dimensions().list.empty()) return false;
+  // Seeded inputs give a detector boxes that all but tie, and one other pick changes all the rest.
+  const auto suppresses = [](const Node& node) { return node.Is<op::Suppress>(); };
+  if (std::ranges::any_of(graph.nodes(), suppresses)) return false;
+  // Seeded inputs could keep such a loop going to its limit, at every load.
+  if (HasConditionalLoop(graph)) return false;
   return IsCheapToInterpret(graph) && (precision == Precision::kF32 || !ChoosesByFloats(graph)) &&
          (!graph.checks() || ChooseCheckInputs(graph, forms).ok());
 }

@@ -84,6 +84,34 @@ class Binding {
     return ImportOnnx(model_ + constants.SerializeAsString(), options);
   }
 
+  absl::StatusOr<Graph> ImportBounded(const Bounds& bounds) const {
+    onnx::ModelProto model;
+    model.ParseFromString(model_);
+    for (onnx::ValueInfoProto& port : *model.mutable_graph()->mutable_input()) {
+      if (port.type().has_tensor_type()) port.mutable_type()->mutable_tensor_type()->clear_shape();
+    }
+    ImportOptions options;
+    bool has_bound = false;
+    for (const auto& [value, is_sequence, is_constant] : inputs_) {
+      if (is_constant) {
+        *model.mutable_graph()->add_initializer() = value;
+        continue;
+      }
+      const bool is_chosen =
+          !is_sequence && (!bounds.is_of_first_input || options.input_shapes.empty());
+      Shape& shape =
+          options.input_shapes[value.name()] = {value.dims().begin(), value.dims().end()};
+      for (int axis = 0; is_chosen && axis < std::ssize(shape); ++axis) {
+        int64_t& extent = shape.rbegin()[axis];
+        if (extent < 2 || bounds.axis.value_or(axis) != axis) continue;
+        extent = -(extent + 3);
+        has_bound = true;
+      }
+    }
+    if (!has_bound) return absl::UnimplementedError("all axes are known when compiling");
+    return ImportOnnx(model.SerializeAsString(), options);
+  }
+
   absl::StatusOr<Graph> ImportWithFewestConstants() {
     absl::StatusOr<Graph> graph = Import();
     if (!absl::StrContains(graph.status().message(), "known when compiling")) return graph;
@@ -117,7 +145,8 @@ class Binding {
   std::vector<Input> inputs_;
 };
 
-absl::StatusOr<Trial> ImportTrial(const std::string& model, const fs::path& data_set) {
+absl::StatusOr<Trial> ImportTrial(const std::string& model, const fs::path& data_set,
+                                  const std::optional<Bounds>& bounds) {
   KILN_ASSIGN_OR_RETURN(const std::vector<ModelInput> declared, ListOnnxInputs(model));
   onnx::ModelProto proto;
   proto.ParseFromString(model);
@@ -131,6 +160,9 @@ absl::StatusOr<Trial> ImportTrial(const std::string& model, const fs::path& data
   }
   Trial trial;
   KILN_ASSIGN_OR_RETURN(trial.graph, binding.ImportWithFewestConstants());
+  if (bounds) {
+    KILN_ASSIGN_OR_RETURN(trial.graph, binding.ImportBounded(*bounds));
+  }
   KILN_ASSIGN_OR_RETURN(trial.inputs, binding.RemainingInputs());
   for (int i = 0; i < proto.graph().output_size(); ++i) {
     const fs::path path = data_set / absl::StrCat("output_", i, ".pb");
@@ -153,11 +185,12 @@ absl::StatusOr<std::vector<fs::path>> ListCases(const fs::path& suite) {
   return cases;
 }
 
-absl::StatusOr<std::vector<Trial>> ImportCase(const fs::path& folder) {
+absl::StatusOr<std::vector<Trial>> ImportCase(const fs::path& folder,
+                                              const std::optional<Bounds>& bounds) {
   KILN_ASSIGN_OR_RETURN(const std::string model, ReadFile(folder / "model.onnx"));
   std::vector<Trial> trials;
   for (const fs::path& data_set : Numbered(folder / "test_data_set_", "")) {
-    KILN_ASSIGN_OR_RETURN(trials.emplace_back(), ImportTrial(model, data_set));
+    KILN_ASSIGN_OR_RETURN(trials.emplace_back(), ImportTrial(model, data_set, bounds));
   }
   if (trials.empty()) return absl::NotFoundError("the case has no data sets");
   return trials;

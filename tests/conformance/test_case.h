@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,8 +21,17 @@ struct Trial {
   std::vector<Tensor> expected;
 };
 
+// Which axes of a case's inputs get a bound above their extent, if that is more than 1.
+struct Bounds {
+  // Counted from the last. Unset for all.
+  std::optional<int> axis;
+  bool is_of_first_input = false;
+};
+
 // The suites pass shapes, axes and the like as inputs, which real models have as constants. As few
-// inputs as will let the model be imported become initializers; the others stay inputs.
-absl::StatusOr<std::vector<Trial>> ImportCase(const std::filesystem::path& folder);
+// inputs as will let the model be imported become initializers; the others stay inputs. A case
+// that has no axis to bound is Unimplemented.
+absl::StatusOr<std::vector<Trial>> ImportCase(const std::filesystem::path& folder,
+                                              const std::optional<Bounds>& bounds = {});
 
 }  // namespace kiln::conformance

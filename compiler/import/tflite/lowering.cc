@@ -40,7 +40,14 @@ void Lowering::Lower(const std::vector<Position>& positions, Refusal& refusal) {
 }
 
 std::vector<NodeId> Lowering::Apply(const OperatorRule& rule, const OperatorInfo& info) {
-  Outputs results = rule.lower(b_, Operator(info, *this, Part::kReal));
+  const Operator op(info, *this, Part::kReal);
+  const auto is_bounded = [&](TensorId id) {
+    return id != kOmitted && b_.IsBounded(values_.Get(id));
+  };
+  if (std::ranges::any_of(info.inputs, is_bounded) && !BoundedOperators().contains(info.name)) {
+    return {b_.RefuseUnknown("the shape of each input")};
+  }
+  Outputs results = rule.lower(b_, op);
   if (info.outputs.empty() || !IsComplex(model_.tensors[info.outputs[0]]) || !b_.ok()) {
     return results;
   }
@@ -83,6 +90,24 @@ void Lowering::LowerOperator(Position position) {
   }
 }
 
+void Lowering::LowerSplice(Position position, RowSplice splice) {
+  const std::vector<OperatorInfo>& operators = model_.subgraphs[position.subgraph].operators;
+  const OperatorInfo& join = operators[position.index];
+  SetOrigin(absl::StrCat(join.name, " node ", NodeLabel(model_, position)));
+  if (const std::optional<NodeId> list = SpliceRow(b_, values_, operators[splice.before],
+                                                   join.inputs[1], operators[splice.after])) {
+    if (Rescales(model_, join)) {
+      values_.SetComputed(join.outputs[0], *list);
+    } else {
+      values_.Set(join.outputs[0], *list);
+    }
+    return;
+  }
+  for (const size_t index : {splice.before, splice.after, position.index}) {
+    LowerOperator({position.subgraph, index});
+  }
+}
+
 std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& arguments) {
   const Subgraph& callee = model_.subgraphs[subgraph];
   if (arguments.size() != callee.inputs.size()) {
@@ -98,7 +123,14 @@ std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& argu
   running_subgraphs_.insert(subgraph);
   const std::string caller = origin_;
   for (size_t i = 0; i < arguments.size(); ++i) values_.Set(callee.inputs[i], arguments[i]);
-  for (size_t i = 0; i < callee.operators.size() && b_.ok(); ++i) LowerOperator({subgraph, i});
+  const RowSplices splices = b_.is_in_loop() ? FindRowSplices(model_, callee) : RowSplices();
+  for (size_t i = 0; i < callee.operators.size() && b_.ok(); ++i) {
+    if (const auto join = splices.joins.find(i); join != splices.joins.end()) {
+      LowerSplice({subgraph, i}, join->second);
+    } else if (!splices.slices.contains(i)) {
+      LowerOperator({subgraph, i});
+    }
+  }
   SetOrigin(caller);
   running_subgraphs_.erase(subgraph);
   std::vector<NodeId> results;
@@ -107,9 +139,12 @@ std::vector<NodeId> Lowering::Call(int subgraph, const std::vector<NodeId>& argu
 }
 
 NodeId Lowering::Transposed(NodeId x, const Ints& permutation) {
-  const auto [entry, is_new] = transposed_.try_emplace({x, permutation});
-  if (is_new) entry->second = b_.Transpose(x, permutation);
-  return entry->second;
+  if (const auto known = transposed_.find({x, permutation}); known != transposed_.end()) {
+    return known->second;
+  }
+  const NodeId transposed = b_.Transpose(x, permutation);
+  if (b_.ok()) transposed_[{x, permutation}] = transposed;
+  return transposed;
 }
 
 std::optional<NodeId> Lowering::ImaginaryPartOf(TensorId id) {
@@ -128,6 +163,9 @@ void Lowering::Conditionally(NodeId condition, absl::FunctionRef<void()> build) 
 bool Lowering::MayChangeState() {
   if (is_conditional_) {
     b_.Fail("the condition of a branch that changes a variable must be known when compiling",
+            absl::StatusCode::kUnimplemented);
+  } else if (b_.is_attempting()) {
+    b_.Fail("the condition of a loop that changes a variable must be known when compiling",
             absl::StatusCode::kUnimplemented);
   }
   return b_.ok();
