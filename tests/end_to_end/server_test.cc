@@ -103,6 +103,23 @@ TEST_F(ServerTest, APublishedShapeServesALoadThatGivesNone) {
   EXPECT_EQ(JsonField(Admin("publish open.tflite --shape 3,6 --json"), "version"), "2");
 }
 
+TEST_F(ServerTest, OnePublishedPlanServesEveryLengthOffline) {
+  WriteModel(IncrementModel({-1, -1}), {2, 3});
+  Succeed("kiln run model.tflite --backend gl --input input.npy --output-dir checked");
+  Admin(
+      "publish model.tflite open --shape ..4,..9 --check-input input.npy "
+      "--check-output checked/output_0.npy");
+  const std::string run = "kiln run open --server $SERVER --backend gl";
+  EXPECT_EQ(JsonField(RunAndCompare(run), "proven"), "true");
+  StopServer();
+  for (const Shape& shape : {Shape{1, 1}, Shape{3, 7}, Shape{4, 9}}) {
+    Write("input.npy", EncodeNpy(Noise(shape)));
+    EXPECT_EQ(JsonField(RunAndCompare(run), "plan_source"), "local_cache");
+  }
+  ExpectFailure("kiln run model.tflite --shape ..4,..8 --input input.npy --output-dir out",
+                {"is 9, but must be from 1 to its bound of 8"});
+}
+
 TEST_F(ServerTest, TheEnvironmentNamesTheServerForAllButFiles) {
   Succeed("KILN_SERVER=$SERVER kiln-admin publish model.tflite net");
   RunAndCompare("KILN_SERVER=$SERVER kiln run net");
