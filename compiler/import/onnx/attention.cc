@@ -3,15 +3,22 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/shapes.h"
 
 namespace kiln::onnx {
 
 NodeId SplitHeads(GraphBuilder& b, NodeId x, int64_t heads) {
-  return MoveAxis(b, b.Reshape(x, {b.extent(x, 0), b.extent(x, 1), heads, -1}), 2, 1);
+  const int64_t features = b.extent(x, 2);
+  if (heads < 1 || features % heads != 0) {
+    return b.Fail(absl::StrCat(features, " features do not divide into ", heads, " heads"));
+  }
+  return MoveAxis(b, ReshapeToSizes(b, x, {b.size(x, 0), b.size(x, 1), heads, features / heads}), 2,
+                  1);
 }
 
 NodeId MergeHeads(GraphBuilder& b, NodeId x) {
-  return b.Reshape(MoveAxis(b, x, 1, 2), {b.extent(x, 0), b.extent(x, 2), -1});
+  const Sizes sizes = {b.size(x, 0), b.size(x, 2), b.extent(x, 1) * b.extent(x, 3)};
+  return ReshapeToSizes(b, MoveAxis(b, x, 1, 2), sizes);
 }
 
 NodeId RepeatHeads(GraphBuilder& b, NodeId x, int64_t heads) {

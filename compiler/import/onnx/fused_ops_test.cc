@@ -1,7 +1,9 @@
 // ONNX Runtime's operators, against numbers or the standard operators that define them.
 #include <cmath>
 
+#include "compiler/graph/interpreter.h"
 #include "compiler/import/onnx/testing.h"
+#include "plan_format/plan/agreement.h"
 
 namespace kiln::onnx {
 namespace {
@@ -102,6 +104,20 @@ TEST(FusedAttention, ACausalLayerContinuesItsPast) {
              {"group", "group keys"}, {{"num_heads", 2}, {"kv_num_heads", 2}});
   for (const char* name : {"self", "multi", "group"}) ExpectAlike(model, name, "standard");
   for (const char* name : {"multi keys", "group keys"}) ExpectAlike(model, name, "keys");
+}
+
+TEST(FusedAttention, ABoundedSequenceGivesWhatAFixedOneDoes) {
+  for (const int is_causal : {0, 1}) {
+    TestModel model = TestModel().Input("x", {1, -1, 4}).Noise("w", {4, 12}).Noise("bias", {12});
+    model.Int64s("ends", {1}, {2});
+    model.Node(Fused("Attention"), {"x", "w", "bias", is_causal == 1 ? "" : "ends"}, {"y"},
+               {{"num_heads", 2}, {"unidirectional", is_causal}});
+    const std::vector<Tensor> x = {FloatTensor({1, 3, 4}, {1, 0, 2, -1, 0, 3, 1, 1, -2, 1, 0, 2})};
+    ASSERT_OK_AND_ASSIGN(const Tensor fixed, model.Run(x));
+    ASSERT_OK_AND_ASSIGN(const Graph graph, model.Import({.input_shapes = {{"x", {1, -8, 4}}}}));
+    ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> bounded, Interpreter(graph).Run(x));
+    EXPECT_OK(CheckAgreement(fixed, bounded[0], {.absolute = 1e-5}));
+  }
 }
 
 // Queries of 0 take the mean of the values that they see.

@@ -48,6 +48,9 @@ const std::set<std::string>& BoundedOperators() {
       "com.microsoft.FusedGemm", "com.microsoft.FusedMatMul", "com.microsoft.Gelu",
       "com.microsoft.QuantizeLinear", "com.microsoft.QuickGelu",
       "com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization",
+      "com.microsoft.Attention", "com.microsoft.DynamicQuantizeMatMul",
+      "com.microsoft.MatMulIntegerToFloat", "com.microsoft.MatMulNBits", "com.microsoft.QAttention",
+      "com.microsoft.QEmbedLayerNormalization",
   };
   // clang-format on
   return *kNames;

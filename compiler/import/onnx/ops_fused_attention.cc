@@ -42,17 +42,19 @@ NodeId ScaledScores(GraphBuilder& b, Call& call, NodeId query, NodeId key) {
 
 // Which keys a padding mask shows. It has a flag for each key, or for each query and key. Or it
 // lists where each row's keys end, and perhaps then where they start.
-NodeId ShownKeys(GraphBuilder& b, NodeId mask, int64_t batch, int64_t keys) {
+NodeId ShownKeys(GraphBuilder& b, NodeId mask, int64_t batch, const Size& keys) {
   if (b.rank(mask) == 2) return Unsqueeze(b, Greater(b, mask, 0), {1, 2});
   if (b.rank(mask) == 3) return Unsqueeze(b, Greater(b, mask, 0), {1});
   const bool has_starts = b.shape(mask) == Shape{2 * batch};
   if (b.shape(mask) != Shape{batch} && !has_starts) {
     return Refuse(b, "a mask of the shape " + ToString(b.shape(mask)));
   }
-  const NodeId bounds = b.Reshape(mask, {-1, batch, 1, 1, 1});
   const NodeId key = Iota(b, keys);
-  const NodeId shown = Less(b, key, Take(b, bounds, 0, 0));
-  return has_starts ? And(b, shown, GreaterEqual(b, key, Take(b, bounds, 0, 1))) : shown;
+  if (!has_starts) return Less(b, key, Unsqueeze(b, mask, {1, 2, 3}));
+  if (b.IsBounded(mask)) return b.RefuseUnknown("the size of a mask that has starts");
+  const NodeId bounds = b.Reshape(mask, {2, batch, 1, 1, 1});
+  const NodeId is_before_end = Less(b, key, Take(b, bounds, 0, 0));
+  return And(b, is_before_end, GreaterEqual(b, key, Take(b, bounds, 0, 1)));
 }
 
 // The inputs that change the scores.
@@ -70,13 +72,15 @@ NodeId Attend(GraphBuilder& b, Call& call, const Projections& heads, int64_t pas
   const double padding = call.Float("mask_filter_value", -10000);
   if (inputs.bias) scores = Add(b, scores, *inputs.bias);
   if (inputs.mask) {
-    const NodeId shown = ShownKeys(b, *inputs.mask, b.extent(scores, 0), keys);
+    const NodeId shown = ShownKeys(b, *inputs.mask, b.extent(scores, 0), b.size(scores, 3));
     scores = Add(b, scores, Select(b, shown, 0, padding));
   }
   if (call.Flag("unidirectional") && queries > 1) {
     if (keys != past + queries) return Refuse(b, "unidirectional attention to another sequence");
-    const NodeId places = Add(b, Iota(b, queries, 0, 2), static_cast<double>(past));
-    scores = Select(b, LessEqual(b, Iota(b, keys), places), scores, kMasked);
+    const Size live_past = b.Compute(ScalarOp::kSub, b.size(scores, 3), b.size(scores, 2));
+    const NodeId own_places = Iota(b, b.size(scores, 2), 0, 2);
+    const NodeId places = Add(b, own_places, b.ValueOf(live_past));
+    scores = Select(b, LessEqual(b, Iota(b, b.size(scores, 3)), places), scores, kMasked);
   }
   return MergeHeads(b, b.MatMul(Softmax(b, scores, -1), heads.value));
 }
