@@ -114,8 +114,7 @@ class CountedLoop {
       return node.Is<op::Reshape, op::Concat>() || Applies(node, {kToInt, kToLong});
     }
     const std::optional<double> limit = SoleValue(graph_[node.operands[1]]);
-    return limit &&
-           (Applies(node, {kMax}) ? *limit <= 0 : *limit >= last_pass());
+    return limit && (Applies(node, {kMax}) ? *limit <= 0 : *limit >= last_pass());
   }
 
   const Graph& graph_;

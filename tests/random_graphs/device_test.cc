@@ -17,6 +17,8 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "compiler/compiler.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
 #include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
 #include "tests/random_graphs/random_graph.h"
@@ -110,6 +112,44 @@ std::string ListOperations(const Plan& plan) {
   std::string text;
   for (const GPUOperation& operation : plan.operations) text += "\n  " + operation.description;
   return text;
+}
+
+// A loop with the graph as its body. The passes take its inputs forwards and backwards by turns,
+// carry its states, and collect its outputs.
+absl::StatusOr<Graph> InLoop(const Graph& graph) {
+  GraphBuilder b;
+  std::vector<NodeId> became(graph.size());
+  for (const Port& port : graph.inputs()) {
+    const NodeId x = b.Input(port.name, port.type, graph[port.node].shape);
+    became[port.node.index] = Stack(b, {x, b.rank(x) > 0 ? Reverse(b, x, {-1}) : x}, 0);
+  }
+  std::vector<NodeId> zeros;
+  for (const StateUpdate& state : graph.states()) {
+    zeros.push_back(b.Filled(0, graph[state.current].type, graph[state.current].shape));
+  }
+  const auto body = [&](NodeId pass, const std::vector<NodeId>& carried) {
+    auto state = carried.begin();
+    for (int i = 0; i < graph.size(); ++i) {
+      const Node& node = graph.nodes()[i];
+      std::vector<NodeId> operands;
+      for (const NodeId operand : node.operands) operands.push_back(became[operand.index]);
+      became[i] = node.Is<op::Input>()   ? b.Gather(became[i], FloorMod(b, pass, 2), 0)
+                  : node.Is<op::State>() ? *state++
+                                         : b.Copy(node, operands);
+    }
+    PassValues values;
+    for (const StateUpdate& update : graph.states())
+      values.next.push_back(became[update.next.index]);
+    for (const Port& port : graph.outputs()) values.collected.push_back(became[port.node.index]);
+    return values;
+  };
+  // Nine passes become two of four steps, and one that is left over.
+  const int64_t passes = graph.states().empty() && graph.size() % 4 == 0 ? 9 : 3;
+  const LoopResults results = b.Loop(passes, b.Scalar(1, ValueType::kBool), zeros, body);
+  for (size_t i = 0; i < graph.outputs().size(); ++i) {
+    b.Output(graph.outputs()[i].name, graph.outputs()[i].type, results.collected[i]);
+  }
+  return std::move(b).Finish();
 }
 
 class RandomGraphs : public testing::TestWithParam<Variant> {
@@ -216,6 +256,13 @@ TEST_P(RandomGraphs, FirstPlan) {
 TEST_P(RandomGraphs, WithoutChains) {
   CheckGraphs(Count(1, 3), /*steps=*/8,
               [&](const Graph& graph) { return CheckFirstPlan(graph, CutPolicy::kEverywhere); });
+}
+
+TEST_P(RandomGraphs, AsTheBodyOfALoop) {
+  CheckGraphs(1, /*steps=*/4, [&](const Graph& graph) -> absl::Status {
+    KILN_ASSIGN_OR_RETURN(const Graph loop, InLoop(graph));
+    return CheckFirstPlan(loop, CutPolicy::kLeastTime);
+  });
 }
 
 TEST_P(RandomGraphs, EveryConfig) {
