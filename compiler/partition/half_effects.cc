@@ -91,6 +91,12 @@ class Probe {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
       DrawInput(graph_.inputs()[i].node, ports.inputs[i].type);
     }
+    for (const GraphDimensions::Entry& dimension : graph_.dimensions().list) {
+      if (!dimension.is_input) continue;
+      Tensor length = Tensor::Zeros(DataType::kInt32, {});
+      length.As<int32_t>()[0] = static_cast<int32_t>(dimension.bound);
+      values_[graph_.inputs()[dimension.port].node.index] = std::make_shared<Tensor>(length);
+    }
     FollowRun(graph_, values_, [&](NodeId id) { Evaluate(id); });
     for (const Port& output : graph_.outputs()) SeedGradient(output.node);
     for (int index = graph_.size() - 1; index >= 0; --index) StepBack({index});

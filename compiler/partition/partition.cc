@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/index.h"
+#include "compiler/graph/index.h"
 #include "compiler/graph/loops.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/inline_code.h"
@@ -346,10 +346,10 @@ class Partitioner {
       return level;
     }
     if (fate.home) drafts_[*fate.home].has_dependents = true;
-    const bool home_has_room =
-        fate.home && IsOpen(*fate.home) &&
-        drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores && !IsCopied(slot) &&
-        !(needs_vectors && drafts_[*fate.home].fusion.family == Family::kScan);
+    const bool home_has_room = fate.home && IsOpen(*fate.home) &&
+                               drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores &&
+                               !IsCopied(slot) &&
+                               !(needs_vectors && WritesLanes(drafts_[*fate.home].fusion.family));
     const int writer =
         home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, ReadyAfter({id}) + 1);
     drafts_[writer].fusion.stores.push_back({id, path, slot});

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "tests/conformance/engine.h"
+#include "tests/conformance/test_case.h"
 
 namespace kiln::conformance {
 
@@ -29,6 +30,7 @@ struct Tally {
 
 // Runs the cases inside `folder`, and logs a line for each as it goes.
 absl::StatusOr<Tally> RunSuite(const std::filesystem::path& folder, const Engine& engine,
-                               Shard shard, std::ostream& log);
+                               Shard shard, std::ostream& log,
+                               const std::optional<Bounds>& bounds = {});
 
 }  // namespace kiln::conformance

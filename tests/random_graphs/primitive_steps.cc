@@ -1,6 +1,8 @@
 #include <algorithm>
+#include <numbers>
 #include <utility>
 
+#include "compiler/lowering/detection.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "tests/random_graphs/steps.h"
@@ -206,6 +208,26 @@ void Skip(Draft& d) {
   d.Keep({Add(d.b, x.id, fitted), x.exact && y.exact, x.size + y.size});
 }
 
+void Search(Draft& d) {
+  const Value rows = d.Pick(kInt, 1);
+  Shape shape = d.b.shape(rows.id);
+  shape.back() = d.Extent();
+  const NodeId queries = d.Shaped(kInt, shape).id;
+  const bool is_exact = d.random.OneIn(2);
+  d.Keep({Max(d.b, d.b.Search(rows.id, queries, is_exact), -1)});
+}
+
+void Suppress(Draft& d) {
+  const int64_t images = d.random.Between(1, 2);
+  const int64_t count = d.Extent();
+  const NodeId boxes = OrderCorners(d.b, d.Shaped(kFloat, {images, count, 4}, /*exact=*/true).id);
+  const NodeId scores =
+      d.Shaped(kFloat, {images, d.random.Between(1, 3), count}, /*exact=*/true).id;
+  // No overlap of exact values comes near it.
+  const NodeId threshold = d.b.Scalar(std::numbers::inv_pi / 2);
+  d.Keep({PickBoxes(d.b, {boxes, scores, Greater(d.b, scores, -1), threshold, {}, d.Extent()})});
+}
+
 void State(Draft& d) {
   GraphBuilder& b = d.b;
   const Value x = d.Any();
@@ -235,8 +257,9 @@ void State(Draft& d) {
 }  // namespace
 
 std::vector<Step> PrimitiveSteps() {
-  return {Reshape, Reshape, Transpose, Transpose, Slice,  Slice,  Concat, Concat,  Gather,  Conv<1>,
-          Conv<2>, Conv<3>, MatMul,    MatMul,    Reduce, Reduce, Scan,   Pool<1>, Pool<3>, State};
+  return {Reshape, Reshape, Transpose, Transpose, Slice,    Slice,  Concat, Concat,
+          Gather,  Conv<1>, Conv<2>,   Conv<3>,   MatMul,   MatMul, Reduce, Reduce,
+          Scan,    Pool<1>, Pool<3>,   Search,    Suppress, State};
 }
 
 std::vector<Step> ImageSteps() {

@@ -139,9 +139,10 @@ TEST_F(ControlTest, ABranchOnDataMustNotAssign) {
 }
 
 TEST_F(ControlTest, UnsupportedOperatorsAreFoundInSubgraphs) {
-  const auto options = fb::CreateCompositeOptionsDirect(buffer, "any", UnarySubgraph("WHERE"));
+  const auto options =
+      fb::CreateCompositeOptionsDirect(buffer, "any", UnarySubgraph("LSH_PROJECTION"));
   EXPECT_ERROR(ImportStatus(w.Apply("STABLEHLO_COMPOSITE", {w.Input({1})}, options)),
-               "WHERE: node 0 (t1) of subgraph 1");
+               "LSH_PROJECTION: node 0 (t1) of subgraph 1");
 }
 
 TEST_F(ControlTest, RecursionIsRefused) {

@@ -21,6 +21,9 @@
 extern "C" {
 #endif
 
+// That of the library, such as "0.2.0".
+const char* kiln_version(void);
+
 // Errors
 
 typedef struct kiln_error kiln_error;
@@ -105,6 +108,9 @@ typedef struct kiln_tensor {
   uint32_t width, height;
   // What the model's signature calls it. Empty if there is none.
   const char* alias;
+  // For each axis of `shape`: the name of its bounded dimension, or an empty string if it is fixed.
+  // A bounded axis has its bound in the fields above, and a length in each run.
+  const char* const* dimensions;
 } kiln_tensor;
 
 // Memory of the app's.
@@ -186,6 +192,11 @@ kiln_error* kiln_model_load_checked(kiln_device* device, const kiln_plan* plan,
 void kiln_model_free(kiln_model* model);
 const kiln_tensor* kiln_model_tensor(const kiln_model* model, int32_t side, size_t index);
 
+// Sets `index` to that of the first tensor with this name, or else with this alias. KILN_NOT_FOUND
+// lists the names.
+kiln_error* kiln_model_find_tensor(const kiln_model* model, int32_t side, const char* name,
+                                   size_t* index);
+
 // A plan has an entry point for each signature of a .tflite file. A load gives the model of the
 // first: the file's first subgraph. The inputs, outputs and operations of a model are those of its
 // entry point. Its memory and state are those of the whole plan.
@@ -208,6 +219,16 @@ kiln_error* kiln_model_open_signature(kiln_model* model, const char* name, kiln_
 // nowhere else. CPU memory is copied by each run, and is Kiln's until that is seen to have
 // finished; an output in CPU memory may be left unbound. A failure leaves the earlier object bound.
 kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_object object);
+
+// Gives an input its shape for every later run. A bounded axis has a length from 1 to its bound,
+// and the bound until it is given another. Inputs that share a dimension must agree when a run
+// starts. CPU memory in the layout KILN_BHWC holds a dense tensor of the true shape, and each run
+// checks its size. Any other object keeps the layout of the bounds, and what lies past a length in
+// it means nothing.
+kiln_error* kiln_model_set_input_shape(kiln_model* model, size_t index, const int64_t* shape,
+                                       size_t rank);
+// Writes the shape that an output had in the last run, for which it waits. A length may be 0.
+kiln_error* kiln_model_output_shape(kiln_model* model, size_t index, int64_t* shape, size_t rank);
 
 // Timeouts are in seconds, and a negative one never ends.
 #define KILN_FOREVER (-1.0)
