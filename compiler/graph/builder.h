@@ -145,7 +145,8 @@ class GraphBuilder {
   using LoopBody = absl::FunctionRef<PassValues(NodeId, const std::vector<NodeId>&)>;
   // A loop of at most `most_passes`, which is at least 1, and of none unless the bool scalar
   // `begins` holds. `body` is called once, and nothing outside it may use what it computes from its
-  // arguments. Only a loop whose conditions follow from constants can collect values.
+  // arguments. No shape in it may follow from them. If data ends the loop, what it collects is
+  // bounded.
   LoopResults Loop(int64_t most_passes, NodeId begins, const std::vector<NodeId>& initial,
                    LoopBody body);
   bool is_in_loop() const { return open_pass_.has_value(); }
@@ -255,6 +256,8 @@ class GraphBuilder {
   std::vector<BoundedAxis> ExposeSizes(const std::string& port, const Sizes& sizes);
   void AddLengthOutputs();
 
+  // Whether the size comes from a node that was added since the innermost loop began.
+  bool MayChangeWithPass(const Size& size) const;
   NodeId Carry(NodeId initial, NodeId pass);
   // `next` in the type of the carried value `current`. Another shape is an error.
   NodeId AsNextOf(NodeId current, NodeId next);

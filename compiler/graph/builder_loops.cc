@@ -1,4 +1,5 @@
 // The builder's loops, and the attempts with which an importer finds out whether one can be built.
+#include <algorithm>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -6,6 +7,15 @@
 #include "compiler/graph/pass_count.h"
 
 namespace kiln {
+
+bool GraphBuilder::MayChangeWithPass(const Size& size) const {
+  return open_pass_ && std::ranges::any_of(size.terms(), [&](const Index::Term& term) {
+           const Index::Atom& atom = *term.atom;
+           return atom.kind == Index::Atom::Kind::kVariable
+                      ? tracker_.SourceOf(atom.name).node >= *open_pass_
+                      : MayChangeWithPass(atom.operand);
+         });
+}
 
 NodeId GraphBuilder::Carry(NodeId initial, NodeId pass) {
   return Emit({op::Carried{}, {initial, pass}, type(initial), shape(initial)});
@@ -16,9 +26,9 @@ NodeId GraphBuilder::AsNextOf(NodeId current, NodeId next) {
     next = Map(ScalarOp::kToLong, {next});
   }
   if (type(current) == type(next) && shape(current) == shape(next)) return next;
-  return Fail(absl::StrCat("a pass turns a carried ", Name(type(current)), ToString(shape(current)),
-                           " into a ", Name(type(next)), ToString(shape(next))),
-              absl::StatusCode::kUnimplemented);
+  return RefuseUnknown(absl::StrCat("a pass turns a ", Name(type(current)),
+                                    ToString(shape(current)), " into a ", Name(type(next)),
+                                    ToString(shape(next)), ", so the number of passes"));
 }
 
 LoopResults GraphBuilder::Loop(int64_t most_passes, NodeId begins,
@@ -86,16 +96,16 @@ LoopResults GraphBuilder::Loop(int64_t most_passes, NodeId begins,
   for (size_t i = 0; i < verdicts.size(); ++i) verdicts_[first_check + i] = final_of(verdicts[i]);
   results.is_cut_short =
       count ? Scalar(count->is_cut_short ? 1 : 0, ValueType::kBool) : final_of(carried.back());
-  if (!count && !values.collected.empty()) {
-    Fail("the number of passes, which decides a shape, must be known when compiling",
-         absl::StatusCode::kUnimplemented);
-  }
-  for (size_t i = 0; count && i < values.collected.size(); ++i) {
+  if (values.collected.empty()) return results;
+  const NodeId last = final_of(carried[0]);
+  if (!ok()) return results;
+  const Size made = count ? count->passes : SizesOf(last, "the passes").front();
+  for (size_t i = 0; i < values.collected.size(); ++i) {
     const NodeId slice = values.collected[i];
     Shape whole = shape(slice);
-    whole.insert(whole.begin(), count->passes);
-    results.collected[i] =
-        Emit({op::Collected{}, {slice, pass, end}, type(slice), std::move(whole)});
+    whole.insert(whole.begin(), count ? count->passes : most_passes);
+    results.collected[i] = WithSize(
+        Emit({op::Collected{}, {slice, pass, end}, type(slice), std::move(whole)}), 0, made);
   }
   return results;
 }

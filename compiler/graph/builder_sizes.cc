@@ -30,6 +30,9 @@ NodeId GraphBuilder::AtBounds(NodeId x) const { return IsBounded(x) ? node(x).op
 NodeId GraphBuilder::WithSizes(NodeId x, const Sizes& sizes) {
   if (!ok()) return kPlaceholder;
   if (sizes == this->sizes(x)) return x;
+  if (std::ranges::any_of(sizes, [&](const Size& size) { return MayChangeWithPass(size); })) {
+    return RefuseUnknown("a shape in a loop");
+  }
   x = Slice(AtBounds(x), Ints(sizes.size(), 0), Ints(sizes.size(), 1), ShapeFor(sizes));
   if (AsConstants(sizes)) return x;
   const NodeId bounded = Append({op::Reshape{}, {x}, type(x), shape(x)});

@@ -86,8 +86,8 @@ struct LoopEnd {
 };
 // A Carried after the loop. Operands: the Carried, its next value, and the LoopEnd.
 struct Final {};
-// A value of each pass of a loop without a condition, along a new first axis. Operands: the value,
-// the Pass and the LoopEnd.
+// A value of each pass, along a new first axis. Operands: the value, the Pass and the LoopEnd. The
+// rows of passes that were not made may hold anything.
 struct Collected {};
 
 // Views: they move values and compute nothing.

@@ -51,6 +51,7 @@ class RunFollower {
       for (size_t i = 0; i < nexts.size(); ++i) values_[loop.carried[i].current.index] = nexts[i];
     }
     for (auto& [id, whole] : collected) {
+      whole.bytes.resize(ElementCount(whole.shape) * SizeOf(whole.type));
       values_[id.index] = std::make_shared<Tensor>(std::move(whole));
     }
   }

@@ -9,6 +9,9 @@
 namespace kiln {
 namespace {
 
+// The elements set aside for a result of each pass, where only kMaxPasses bounds those.
+constexpr int64_t kMostCollectedAtLimit = 64 * kMaxPasses;
+
 // Fails if the condition depends on data.
 bool IsKnownToGoOn(GraphBuilder& b, NodeId condition) {
   const Ints known = b.ConstantInts(condition, "the condition");
@@ -110,6 +113,10 @@ LoopResults RollLoop(GraphBuilder& b, std::optional<NodeId> trips, NodeId begins
     b.Fail(message, absl::StatusCode::kResourceExhausted);
   }
   b.FailRunIf(results.is_cut_short, message);
+  for (const NodeId all : results.collected) {
+    if (!b.IsBounded(all) || ElementCount(b.shape(all)) <= kMostCollectedAtLimit) continue;
+    b.RefuseUnknown("the trip count of a loop with so large a result of each pass");
+  }
   return results;
 }
 

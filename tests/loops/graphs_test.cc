@@ -60,12 +60,14 @@ TEST_P(LoopGraphs, EndWithTheirConditionOrAtTheirBound) {
     const NodeId n = last[0];
     const NodeId next =
         Select(b, Equal(b, FloorMod(b, n, 2), 0), Div(b, n, 2), Add(b, Mul(b, n, 3), 1));
-    return PassValues{.next = {next, Add(b, pass, 1)}, .goes_on = Greater(b, next, 1)};
+    return PassValues{
+        .next = {next, Add(b, pass, 1)}, .collected = {next}, .goes_on = Greater(b, next, 1)};
   };
   const LoopResults results =
       b.Loop(8, Greater(b, start, 1), {start, b.Scalar(0, ValueType::kInt)}, step);
   b.FailRunIf(results.is_cut_short, "too long");
   b.Output("steps", DataType::kInt32, results.finals[1]);
+  b.Output("sequence", DataType::kInt32, results.collected[0]);
   const Graph graph = Finish();
   const std::vector<Inputs> runs = {
       {Int32s({}, {6})}, {Int32s({}, {1})}, {Int32s({}, {27})}, {Int32s({}, {4})}};
@@ -73,6 +75,7 @@ TEST_P(LoopGraphs, EndWithTheirConditionOrAtTheirBound) {
   EXPECT_EQ(interpreter.Run(runs[0]).value()[0], Int32s({}, {8}));
   EXPECT_EQ(interpreter.Run(runs[1]).value()[0], Int32s({}, {0}));
   EXPECT_ERROR(interpreter.Run(runs[2]), "too long");
+  EXPECT_EQ(interpreter.Run(runs[3]).value()[1], Int32s({2}, {2, 1}));
   ExpectAlike(graph, runs);
 }
 

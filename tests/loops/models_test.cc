@@ -6,6 +6,7 @@
 #include "compiler/import/tflite/model_writer.h"
 #include "compiler/import/tflite/tflite_importer.h"
 #include "compiler/passes/simplify.h"
+#include "plan_format/protocol/input_shapes.h"
 #include "tests/loops/beside_interpreter.h"
 
 namespace kiln {
@@ -52,14 +53,40 @@ TEST_P(LoopModels, ABidirectionalLstmWithStepsLeftOver) {
   ExpectAlike(Layer("LSTM", 4, 13).Import().value(), runs, {}, /*is_large=*/true);
 }
 
+TEST_P(LoopModels, OnePlanOfALayerServesEveryLength) {
+  TestModel model =
+      TestModel().Input("x", {-1, 2, 3}).Noise("w", {2, 15, 3}).Noise("r", {2, 15, 5});
+  model.Node("GRU", {"x", "w", "r"}, {"y", "last"}, {{"direction", "bidirectional"}});
+  const std::vector<Inputs> runs = {{Waves({5, 2, 3})}, {Waves({1, 2, 3})}, {Waves({12, 2, 3})}};
+  const Graph graph =
+      model.Import({.input_shapes = {{"x", {UpTo(12), 2, 3}}}, .outputs = {"y", "last"}}).value();
+  for (const Inputs& inputs : runs) {
+    ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> outputs, Interpreter(graph).Run(inputs));
+    ExpectClose(outputs[0], model.Run(inputs).value(), 1e-6F);
+    ExpectClose(outputs[1], model.Run(inputs, {"last"}).value(), 1e-6F);
+  }
+  ExpectAlike(graph, runs);
+}
+
 TEST_P(LoopModels, AnRnnKeepsItsStateBetweenRuns) {
   tflite::ModelWriter w;
   const int y = w.Apply("UNIDIRECTIONAL_SEQUENCE_RNN",
-                        {w.Input({2, 12, 3}), w.RandomFloats({5, 3}), w.RandomFloats({5, 5}),
+                        {w.Input({2, -1, 3}), w.RandomFloats({5, 3}), w.RandomFloats({5, 5}),
                          w.RandomFloats({5}), w.Add({.shape = {2, 5}, .is_variable = true})},
                         fb::CreateSequenceRNNOptions(w.buffer(), false, fb::Activation::TANH));
   const std::string file = w.Finish({y});
-  ExpectAlike(ImportTflite(file, {}).value(), std::vector<Inputs>(2, {Waves({2, 12, 3})}));
+  const auto import = [&](int64_t steps) {
+    return ImportTflite(file, {.input_shapes = {{"0", {2, steps, 3}}}}).value();
+  };
+  const Graph fixed = import(5);
+  const Graph bounded = import(UpTo(12));
+  const std::vector<Inputs> runs(2, {Waves({2, 5, 3})});
+  Interpreter unrolled(fixed);
+  Interpreter looped(bounded);
+  for (const Inputs& x : runs) {
+    ExpectClose(looped.Run(x).value()[0], unrolled.Run(x).value()[0], 1e-6F);
+  }
+  ExpectAlike(bounded, runs);
 }
 
 // A WHILE over (i, rows, state, x) as TensorFlow's converter writes a Keras layer.

@@ -30,8 +30,11 @@ TEST(OnnxLoops, EndAtTheTripCountOrWithTheCondition) {
   ExpectValues(Doubling("three", "twenty"), "y", {}, {8});
   ExpectValues(Doubling("", "twenty"), "y", {}, {32});
   ExpectValues(Doubling("", "twenty"), "passes", {5}, {0, 1, 2, 3, 4});
-  EXPECT_ERROR(Doubling("three", "data").Input("data", {}).Import(),
-               "Loop 0 (y): the number of passes, which decides a shape, must be known");
+  const Tensor three = FloatTensor({}, {3});
+  for (const std::string trips : {"three", ""}) {
+    EXPECT_EQ(Doubling(trips, "data").Input("data", {}).Run({three}, {"passes"}).value(),
+              Int64Tensor({2}, {0, 1}));
+  }
 }
 
 // Applies `op` to "x" and "step" while "x" is not "end".
@@ -66,7 +69,22 @@ TEST(OnnxLoops, OneWhoseShapesChangeIsUnrolledOrRefused) {
   EXPECT_EQ(TestModel(model).Int64s("trips", {}, {12}).Run({FloatTensor({1}, {1})}).value(),
             FloatTensor({13}, std::vector<float>(13, 1)));
   EXPECT_ERROR(model.Input("trips", {}, kInt64Element).Import(),
-               "Loop 0 (y): a pass turns a carried float[1] into a float[2]");
+               "Loop 0 (y): a pass turns a float[1] into a float[2], so the number of passes must");
+}
+
+// A slice of "x" up to the pass's number would have a live size, which never broadcasts.
+TEST(OnnxLoops, OneWhoseShapesFollowThePassIsUnrolled) {
+  const GraphProto body = Subgraph({"pass", "goes", "sum"},
+                                   {MakeNode("Unsqueeze", {"pass", "zero"}, {"start"}),
+                                    MakeNode("Add", {"start", "one"}, {"end"}),
+                                    MakeNode("Slice", {"x", "start", "end"}, {"term"}),
+                                    MakeNode("Add", {"sum", "term"}, {"next"})},
+                                   {"goes", "next"});
+  TestModel model = TestModel().Input("x", {10}).Floats("sums", {2}, {0, 100});
+  model.Int64s("zero", {1}, {0}).Int64s("one", {1}, {1}).Int64s("ten", {}, {10});
+  model.Node("Loop", {"ten", "", "sums"}, {"y"}, {{"body", body}});
+  EXPECT_EQ(model.Run({FloatTensor({10}, {1, 2, 3, 4, 5, 6, 7, 8, 9, 10})}).value(),
+            FloatTensor({2}, {55, 155}));
 }
 
 TEST(OnnxLoops, ALongScanStaysALoop) {

@@ -150,7 +150,7 @@ ValueList UnrollIteration(GraphBuilder& b, const Iteration& loop, PassGate has_p
 ValueList RollIteration(GraphBuilder& b, const Iteration& loop) {
   const auto node_of = [&](const Value& value) {
     if (value.is_tensor()) return Cast(b, value.node, ValueTypeOf(value.type));
-    return Refuse(b, "a sequence or an optional in a loop that cannot be unrolled");
+    return b.RefuseUnknown("the number of passes of a loop over a sequence or an optional");
   };
   const auto with_nodes = [](ValueList values, const std::vector<NodeId>& nodes) {
     for (size_t i = 0; i < values.size(); ++i) {

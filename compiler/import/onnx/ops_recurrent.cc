@@ -111,8 +111,8 @@ class Recurrence {
     for (int direction = 0; direction < backwards.size(); ++direction) {
       sweeps.push_back(MakeSweep(direction, backwards[direction]));
     }
-    const int64_t steps = b_.extent(x_, 0);
-    if (call_.Has(kLengths)) CheckWithin(b_, call_.Input(kLengths), 0, steps, "a length");
+    const Size steps = StepsOf(b_, x_, 0);
+    if (call_.Has(kLengths)) CheckLengths(steps);
     const std::vector<NodeId> sequences = RunSweeps(b_, sweeps, steps, 0);
     std::vector<std::vector<NodeId>> final_states(kind_.states);
     for (const Sweep& sweep : sweeps) {
@@ -127,6 +127,13 @@ class Recurrence {
 
  private:
   int64_t width() const { return kind_.gates * hidden_size_; }
+
+  void CheckLengths(const Size& steps) {
+    const NodeId lengths = call_.Input(kLengths);
+    CheckWithin(b_, lengths, 0, steps.max(), "a length");
+    if (steps.is_constant()) return;
+    b_.FailRunIf(Greater(b_, lengths, b_.ValueOf(steps)), "a length is beyond the sequence");
+  }
 
   // One direction's part of an input, which must have this shape. An absent input is zeros.
   NodeId Parameter(int input, int direction, const Shape& shape, int64_t axis = 0) {

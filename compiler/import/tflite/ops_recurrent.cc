@@ -33,7 +33,7 @@ NodeId OverTime(GraphBuilder& b, NodeId sequence, bool time_major, std::vector<N
     return step(TakeAt(b, sequence, axis, time), now);
   };
   std::vector<Sweep> sweeps = {{states, step_at}};
-  const NodeId result = RunSweeps(b, sweeps, b.extent(sequence, axis), axis)[0];
+  const NodeId result = RunSweeps(b, sweeps, StepsOf(b, sequence, axis), axis)[0];
   states = sweeps[0].states;
   return result;
 }
