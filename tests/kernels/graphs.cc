@@ -2,9 +2,11 @@
 
 #include <random>
 
+#include "compiler/lowering/detection.h"
 #include "compiler/lowering/image.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/sorting.h"
 
 namespace kiln {
 namespace {
@@ -83,6 +85,14 @@ NodeId PackedWeights(GraphBuilder& b) {
   return b.MatMul(x, Codes(b, Encoding::kFloat16, {32, 10}));
 }
 
+NodeId Detections(GraphBuilder& b) {
+  const NodeId boxes = FloatInput(b, {1, 500, 4});
+  const NodeId scores = b.Input("scores", DataType::kFloat32, {1, 3, 500});
+  const NodeId picks = PickBoxes(b, {boxes, scores, Greater(b, scores, 0), b.Scalar(0.5), {}, 40});
+  const NodeId kept = b.Reshape(GatherElements(b, scores, picks, 2, Indices::kClamped), {-1});
+  return TopK(b, kept, 0, 10, SortDirection::kDescending).values;
+}
+
 NodeId ScalarFunctions(GraphBuilder& b) {
   const NodeId x = FloatInput(b, {5, 7});
   NodeId sum = x;
@@ -103,6 +113,7 @@ std::vector<NamedGraph> FixedGraphs() {
           {"attention", Attention},
           {"hashed-embedding", HashedEmbedding},
           {"packed-weights", PackedWeights},
+          {"detections", Detections},
           {"scalar-functions", ScalarFunctions}};
 }
 

@@ -55,7 +55,8 @@ TEST_P(LengthsTest, EachRunTakesTheBucketThatHoldsIt) {
   }
   const Tensor x = RandomFloats({41}, 9);
   EXPECT_ERROR(model->Infer({{x, x}}).status(), "40");
-  EXPECT_ERROR(model->Infer({{RandomFloats({5}, 9), RandomFloats({20}, 9)}}).status(), "dimension 'n' is 5");
+  EXPECT_ERROR(model->Infer({{RandomFloats({5}, 9), RandomFloats({20}, 9)}}).status(),
+               "dimension 'n' is 5");
 }
 
 TEST_P(LengthsTest, BoundMemoryAndSetTensorsFollowTheBucket) {
