@@ -115,6 +115,9 @@ class GraphBuilder {
   // sizes, and gives the one that is better known.
   void RequireAtMost(const Size& x, const Size& y, const std::string& message);
   Size Agree(const Size& x, const Size& y);
+  // For a size that nothing in the model limits. It grows with the inputs, as the frames of speech
+  // do with its phonemes.
+  int64_t GuessBound();
 
   NodeId Input(std::string name, DataType type, Shape shape);
   // A length from 1 to `bound` that the caller sets. No other input may follow.

@@ -72,9 +72,8 @@ LoopResults GraphBuilder::Loop(int64_t most_passes, NodeId begins,
     }
   }
   if (!ok()) return results;
-  const std::optional<PassCount> count = SoleValue(node(begins)) == 1
-                                             ? CountPasses(graph_, carried, goes_on, most_passes)
-                                             : std::nullopt;
+  std::optional<PassCount> count;
+  if (SoleValue(node(begins)) == 1) count = CountPasses(graph_, carried, goes_on, most_passes);
   if (count) {
     CountFolding(0, count->steps);
     graph_.nodes_[pass.index].primitive = op::Pass{count->passes};

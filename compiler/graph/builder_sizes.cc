@@ -154,6 +154,18 @@ Size GraphBuilder::Agree(const Size& x, const Size& y) {
   return y.is_constant() || (!x.is_constant() && y.max() < x.max()) ? y : x;
 }
 
+int64_t GraphBuilder::GuessBound() {
+  constexpr int64_t kLeastBound = 512;
+  constexpr int64_t kPerInputElement = 8;
+  int64_t bound = kLeastBound;
+  for (const Port& input : graph_.inputs_) {
+    for (const int64_t extent : node(input.node).shape) {
+      bound = std::max(bound, std::min(kPerInputElement * extent, kMaxElements));
+    }
+  }
+  return graph_.dimensions_.guessed_bound = bound;
+}
+
 Size GraphBuilder::AddDimension(const std::string& name, int64_t bound) {
   graph_.dimensions_.list.push_back({name, bound, true, graph_.inputs_.size()});
   const NodeId given = Input(name, DataType::kInt32, {});

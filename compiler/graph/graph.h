@@ -231,6 +231,8 @@ struct GraphDimensions {
   std::vector<Entry> list;
   // By the number of a port that has any.
   std::map<size_t, std::vector<BoundedAxis>> inputs, outputs;
+  // What GraphBuilder::GuessBound gave, if anything asked.
+  int64_t guessed_bound = 0;
 
   size_t CountPorts(bool of_inputs) const {
     return std::ranges::count(list, of_inputs, &Entry::is_input);

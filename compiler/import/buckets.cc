@@ -13,9 +13,11 @@ constexpr int64_t kLeastBound = 16;
 // Each has kernels of its own for a driver to build.
 constexpr size_t kMostBuckets = 5;
 
-bool TakesGpuObjects(const std::map<std::string, IoFormat>& formats) {
-  return std::ranges::any_of(
-      formats, [](const auto& format) { return format.second.object != ObjectType::kCpuMemory; });
+// Any other tensor has the layout of the bounds.
+bool AreDenseCpuMemory(const std::map<std::string, IoFormat>& formats) {
+  return std::ranges::all_of(formats, [](const auto& named) {
+    return named.second.object == ObjectType::kCpuMemory && named.second.layout == Layout::kBhwc;
+  });
 }
 
 // Its extents, with -1 for those that are bounded.
@@ -36,9 +38,9 @@ std::vector<Shape> OpenShapes(const Graph& graph, bool of_inputs) {
 
 std::vector<EntryPointRequest> ListBuckets(const EntryPointRequest& request, const Graph& graph) {
   const InferenceOptions& inference = request.options.inference;
-  // A bucket would have states of its own, and an app's object has the layout of the bounds.
+  // A bucket would have states of its own.
   if (inference.usage == Usage::kFastSingleAnswer || !graph.states().empty() ||
-      TakesGpuObjects(inference.input_formats) || TakesGpuObjects(inference.output_formats)) {
+      !AreDenseCpuMemory(inference.input_formats) || !AreDenseCpuMemory(inference.output_formats)) {
     return {};
   }
   uint64_t largest = 1;
@@ -59,7 +61,8 @@ std::vector<EntryPointRequest> ListBuckets(const EntryPointRequest& request, con
 }
 
 bool CanStandIn(const Graph& bucket, const Graph& whole) {
-  return OpenShapes(bucket, /*of_inputs=*/true) == OpenShapes(whole, /*of_inputs=*/true) &&
+  return bucket.dimensions().guessed_bound == whole.dimensions().guessed_bound &&
+         OpenShapes(bucket, /*of_inputs=*/true) == OpenShapes(whole, /*of_inputs=*/true) &&
          OpenShapes(bucket, /*of_inputs=*/false) == OpenShapes(whole, /*of_inputs=*/false);
 }
 

@@ -114,9 +114,9 @@ Size CountSteps(GraphBuilder& b, NodeId start, NodeId limit, NodeId step) {
   if (!b.ok() || found.front().is_constant()) return b.ok() ? found.front() : count;
   count = found.front();
   if (count.max() <= kMaxElements) return b.Compute(kMax, count, 0);
-  b.RequireAtMost(count, kRangeBound,
-                  absl::StrCat("the range is longer than its bound of ", kRangeBound));
-  return Clamp(count, 0, kRangeBound);
+  const int64_t bound = b.GuessBound();
+  b.RequireAtMost(count, bound, absl::StrCat("the range is longer than its bound of ", bound));
+  return Clamp(count, 0, bound);
 }
 
 Size ResolvePosition(GraphBuilder& b, const Size& position, const Size& extent, const Size& low,

@@ -10,9 +10,6 @@
 // a static operand they are those of movement.h.
 namespace kiln {
 
-// The longest that a range may be if nothing in the model limits it.
-inline constexpr int64_t kRangeBound = 2048;
-
 Size ProductOf(GraphBuilder& b, std::span<const Size> sizes);
 
 // The elements of a tensor that is a shape. Those that are not constants must have a bound, and a
@@ -20,7 +17,7 @@ Size ProductOf(GraphBuilder& b, std::span<const Size> sizes);
 Sizes ReadShape(GraphBuilder& b, NodeId shape, const std::string& what);
 
 // How many elements a range has, in the arithmetic of the three scalars' type. It is negative only
-// if it is a constant. Past kRangeBound, one that has no other bound fails the run.
+// if it is a constant. If nothing else limits it, it fails the run past b.GuessBound().
 Size CountSteps(GraphBuilder& b, NodeId start, NodeId limit, NodeId step);
 
 // A position that counts from the end if it is negative, brought into [low, high].

@@ -118,9 +118,9 @@ TEST(BoundedShapes, ARangePastItsBoundFailsTheRun) {
     const NodeId limit = b.Reshape(Sum(b, x, {0}), {});
     return Iota(b, CountSteps(b, b.Scalar(0), limit, b.Scalar(1)));
   });
-  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> outputs, RunOn(graph, {63}));
-  EXPECT_EQ(outputs[0].shape, Shape{2016});
-  EXPECT_ERROR(RunOn(graph, {64}).status(), "longer than its bound of 2048");
+  ASSERT_OK_AND_ASSIGN(const std::vector<Tensor> outputs, RunOn(graph, {39}));
+  EXPECT_EQ(outputs[0].shape, Shape{780});
+  EXPECT_ERROR(RunOn(graph, {40}).status(), "longer than its bound of 800");
 }
 
 }  // namespace

@@ -59,11 +59,8 @@ absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph
                                                    const std::vector<Port>& ports,
                                                    const std::map<std::string, IoFormat>& given,
                                                    Backend backend) {
-  const GraphDimensions& dimensions = graph.dimensions();
-  const bool are_inputs = &ports == &graph.inputs();
-  const auto& bounded = are_inputs ? dimensions.inputs : dimensions.outputs;
-  const std::span callers =
-      std::span(ports).first(ports.size() - dimensions.CountPorts(are_inputs));
+  const size_t lengths = graph.dimensions().CountPorts(&ports == &graph.inputs());
+  const std::span callers = std::span(ports).first(ports.size() - lengths);
   std::vector<IoFormat> formats(ports.size());
   std::set<size_t> matched;
   for (const auto& [key, format] : given) {
@@ -75,12 +72,6 @@ absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph
   }
   for (size_t i = 0; i < ports.size(); ++i) {
     formats[i].type = formats[i].type.value_or(ports[i].type);
-    const bool is_dense = formats[i].object == ObjectType::kCpuMemory &&
-                          formats[i].layout == Layout::kBhwc && !formats[i].channels_first;
-    if (bounded.contains(i) && !is_dense) {
-      return absl::UnimplementedError(
-          Label(noun, ports[i]) + " has a bounded axis, so it must keep its layout in CPU memory");
-    }
     KILN_RETURN_IF_ERROR(Annotate(CheckFormat(formats[i], graph[ports[i].node].shape, backend),
                                   Label(noun, ports[i])));
   }
@@ -130,6 +121,20 @@ void AddOutput(GraphBuilder& b, const Port& port, const IoFormat& format) {
   b.Output(port.name, *format.type, ScaleAndCast(b, x, format, port.type, *format.type));
 }
 
+// The caller of a tensor that is channels-first has its second axis last.
+void MoveBoundedAxes(const Graph& graph, const std::vector<Port>& ports,
+                     const std::vector<IoFormat>& formats,
+                     std::map<size_t, std::vector<BoundedAxis>>& bounded) {
+  for (auto& [port, axes] : bounded) {
+    if (!formats[port].channels_first) continue;
+    const uint32_t last = graph[ports[port].node].rank() - 1;
+    for (auto& [axis, dimension] : axes) {
+      if (axis > 0) axis = axis == 1 ? last : axis - 1;
+    }
+    std::ranges::sort(axes, {}, &BoundedAxis::axis);
+  }
+}
+
 std::vector<PortForm> FormsOf(const std::vector<IoFormat>& formats) {
   std::vector<PortForm> forms;
   forms.reserve(formats.size());
@@ -148,11 +153,15 @@ absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backen
   KILN_ASSIGN_OR_RETURN(const auto outputs, MatchFormats("output", graph, graph.outputs(),
                                                          options.output_formats, backend));
   if (!options.input_formats.empty() || !options.output_formats.empty()) {
+    GraphDimensions dimensions = graph.dimensions();
+    MoveBoundedAxes(graph, graph.inputs(), inputs, dimensions.inputs);
+    MoveBoundedAxes(graph, graph.outputs(), outputs, dimensions.outputs);
     const PortRules ports = {
         .input = [&](GraphBuilder& b, size_t index, const Port& port,
                      const Node& old) { return AddInput(b, port, old.shape, inputs[index]); },
         .output = [&](GraphBuilder& b, size_t index,
-                      const Port& port) { AddOutput(b, port, outputs[index]); }};
+                      const Port& port) { AddOutput(b, port, outputs[index]); },
+        .dimensions = std::move(dimensions)};
     const auto keep = [](GraphBuilder&, const Site&) { return std::nullopt; };
     KILN_ASSIGN_OR_RETURN(graph, Rewrite(std::move(graph), keep, ports));
   }

@@ -26,7 +26,7 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& po
   const std::vector<Port> outputs = graph.outputs();
   const std::vector<StateUpdate> states = graph.states();
   std::optional<GraphChecks> checks = graph.checks();
-  b.AdoptDimensions(graph.dimensions());
+  b.AdoptDimensions(ports.dimensions.value_or(graph.dimensions()));
   size_t input = 0;
   for (Node& node : std::move(graph).TakeNodes()) {
     const NodeId id{static_cast<int32_t>(became.size())};

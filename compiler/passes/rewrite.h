@@ -38,6 +38,8 @@ struct PortRules {
   // Adds an output. The port has the nodes that the old ones became.
   std::function<void(GraphBuilder&, size_t, const Port&)> output =
       [](GraphBuilder& b, size_t, const Port& port) { b.Output(port); };
+  // If the rules move bounded axes.
+  std::optional<GraphDimensions> dimensions;
 };
 
 // The rule sees every node but the inputs and states, operands first.

@@ -12,7 +12,7 @@ namespace {
 TEST(Kernels, ChangeOnlyWithTheCompilersVersion) {
   // Add a row for a new version. A row changes only when the fixed graphs or targets do.
   const std::map<std::string, std::string> digest_of_version = {
-      {"3", "c49d4e99daebaa9f0ca9539b5ee47a739d4447e191ba474e576e2e7d95fd5ed2"},
+      {"4", "f10ed101b4cb0d7d3c980a3525716f74d3d53a40862dcd451ecfa4d941e32efa"},
   };
   ASSERT_OK_AND_ASSIGN(const auto listings, ListKernels());
   std::string all;

@@ -25,6 +25,7 @@ class LengthsTest : public OnDevice {
     onnx::TestModel model = onnx::TestModel().Input("x", {-1}).Input("w", {-1});
     model.Node("Add", {"x", "w"}, {"sum"}).Node("ReduceMax", {"sum"}, {"top"});
     model.Node("Sub", {"sum", "top"}, {"y"});
+    model.proto().set_ir_version(8);
     const CompileOptions options = {.import = {.input_shapes = {{"x", {-bound}}, {"w", {-bound}}}}};
     const std::string file = Compile(model.Bytes(), device().info(), options).value();
     const Plan plan = DecodePlan(file).value();
@@ -77,6 +78,19 @@ TEST_P(LengthsTest, BoundMemoryAndSetTensorsFollowTheBucket) {
     EXPECT_EQ(shape, x.shape);
     EXPECT_EQ(std::vector(result.begin(), result.begin() + length), Expected(x));
   }
+}
+
+TEST_P(LengthsTest, ABoundedAxisFollowsItsChannelsFirstTensor) {
+  GraphBuilder b;
+  b.Input("x", DataType::kFloat32, {1, 2, 9});
+  const NodeId x = b.BoundInput(0, {1, 2, b.AddDimension("n", 9)});
+  b.Output("y", DataType::kFloat32, Sub(b, x, Sum(b, x, {2})));
+  const IoFormat moved = {.channels_first = true};
+  ASSERT_OK_AND_ASSIGN(
+      const std::vector<Tensor> outputs,
+      Run(std::move(b).Finish(), {onnx::FloatTensor({1, 3, 2}, {1, 2, 3, 4, 5, 6})},
+          {.input_formats = {{"x", moved}}, .output_formats = {{"y", moved}}}));
+  EXPECT_EQ(outputs[0], onnx::FloatTensor({1, 3, 2}, {-8, -10, -6, -8, -4, -6}));
 }
 
 TEST_P(LengthsTest, TopKOfALongAxisBreaksTiesByPosition) {

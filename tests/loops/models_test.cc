@@ -137,7 +137,9 @@ TEST(KerasLoops, CarryNeitherTheirResultsNorTheProductOfTheirInput) {
     const LoopNest nest(graph);
     int products = 0;
     for (NodeId id = {0}; id.index < graph.size(); ++id.index) {
-      if (graph[id].Is<op::Carried>()) EXPECT_LE(ElementCount(graph[id].shape), 10);
+      if (graph[id].Is<op::Carried>()) {
+        EXPECT_LE(ElementCount(graph[id].shape), 10);
+      }
       if (graph[id].Is<op::MatMul>()) products += static_cast<int>(nest.Repeats(id));
     }
     EXPECT_EQ(products, 101);
