@@ -101,7 +101,7 @@ TEST(OperatorsPageTest, ListsExactlyTheImportersTables) {
 TEST(OperatorsPageTest, StatesTheCompilersLimits) {
   std::vector<std::string> limits;
   for (const int64_t limit :
-       {kMaxModelBytes, kMaxNodes, int64_t{kMaxModelRank}, kMaxElements, kMaxWeights,
+       {kMaxModelBytes, kMaxNodes, kMaxSuppressedBoxes, int64_t{kMaxModelRank}, kMaxElements, kMaxWeights,
         kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes, kMaxWeightBytes}) {
     limits.push_back(std::to_string(limit));
   }

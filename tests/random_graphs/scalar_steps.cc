@@ -121,6 +121,10 @@ void Choice(Draft& d) {
 }
 
 void Conversion(Draft& d) {
+  if (d.random.OneIn(4)) {
+    // Without the sign, which a zero may lose.
+    return d.Keep({Binary(d.b, kAnd, Unary(d.b, kFloatBits, d.PickExact().id), INT32_MAX)});
+  }
   NodeId x = d.Pick(d.random.Among({kInt, kBool})).id;
   const ValueType type = d.random.Among({kFloat, kFloat, kInt, kBool});
   if (d.b.type(x) == kInt && type == kFloat) x = Binary(d.b, kRem, x, 5);

@@ -46,7 +46,9 @@ TEST(RandomGraph, CoversEveryPrimitiveScalarOpAndRank) {
     }
     for (const Port& port : graph.outputs()) ranks.insert(graph[port.node].rank());
   }
-  EXPECT_EQ(primitives.size(), std::variant_size_v<Primitive>);
+  // Those of loops come where a whole graph is made a loop's body.
+  constexpr size_t kLoopPrimitives = 5;
+  EXPECT_EQ(primitives.size() + kLoopPrimitives, std::variant_size_v<Primitive>);
   EXPECT_EQ(typed_ops.size(), CountTypedOps());
   EXPECT_EQ(ranks, (std::set{0, 1, 2, 3, 4, 5, 6, 7}));
 }
