@@ -49,7 +49,7 @@ NodeId GraphBuilder::Fail(const std::string& message, absl::StatusCode code) {
 }
 
 bool GraphBuilder::Check(const absl::Status& status) {
-  if (!status.ok()) Fail(std::string(status.message()), status.code());
+  if (!status.ok()) Fail(status);
   return ok();
 }
 

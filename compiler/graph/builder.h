@@ -63,6 +63,9 @@ class GraphBuilder {
   // Records an error, unless there is one already, and returns the placeholder.
   NodeId Fail(const std::string& message,
               absl::StatusCode code = absl::StatusCode::kInvalidArgument);
+  NodeId Fail(const absl::Status& error) {
+    return Fail(std::string(error.message()), error.code());
+  }
   bool ok() const { return status_.ok(); }
   const absl::Status& status() const { return status_; }
   // Forgets the error, so that an importer can look for more. It must not Finish after that.

@@ -1,5 +1,4 @@
 // The builder's checks. They are ordinary nodes, so kernels need nothing special to fail a run.
-#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -21,8 +20,7 @@ NodeId GraphBuilder::Any(NodeId condition) {
 
 void GraphBuilder::FailRunIf(NodeId condition, const std::string& message) {
   if (!ok() || ElementCount(node(condition).shape) == 0) return;
-  Ints axes(rank(condition));
-  std::iota(axes.begin(), axes.end(), 0);
+  const Ints axes = AxisRange(0, rank(condition));
   NodeId verdict = Any(AtBounds(Masked(condition, axes, 0)));
   if (const std::optional<double> known = SoleValue(node(verdict))) {
     if (*known == 0) return;

@@ -105,7 +105,7 @@ Shape GraphBuilder::SlideWindow(const Shape& input, Window& window, int64_t chan
   Shape result = {input.front()};
   for (size_t axis = 0; axis < axes; ++axis) {
     const int64_t padded = window.pad_before[axis] + input[axis + 1] + window.pad_after[axis];
-    const int64_t span = (window.size[axis] - 1) * window.dilation[axis] + 1;
+    const int64_t span = window.span(axis);
     if (span > padded) {
       Fail(absl::StrCat("a window that spans ", span, " does not fit a padded extent of ", padded));
       return {};

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <bit>
+#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
@@ -152,6 +153,12 @@ bool IsPacked(const Node& node) {
 bool IsReadOnDemand(const Node& node) {
   const auto* constant = node.As<op::Constant>();
   return constant != nullptr ? !constant->tensor : node.Is<op::Dequantize>();
+}
+
+Ints AxisRange(int64_t begin, int64_t end) {
+  Ints axes(std::max<int64_t>(end - begin, 0));
+  std::iota(axes.begin(), axes.end(), begin);
+  return axes;
 }
 
 Shape BlockGrid(const Shape& shape, const Ints& block) {

@@ -33,6 +33,8 @@ struct NodeId {
 struct Window {
   Ints size, stride, dilation, pad_before, pad_after;
 
+  // How many positions it reaches over along one of its axes.
+  int64_t span(size_t axis) const { return (size[axis] - 1) * dilation[axis] + 1; }
   bool operator==(const Window&) const = default;
 };
 
@@ -297,6 +299,8 @@ Encoding EncodingOf(const Node& node);
 bool IsPacked(const Node& node);
 // Whether the node is weights that have no tensor in memory: those, or many floats.
 bool IsReadOnDemand(const Node& node);
+// begin, begin + 1, ..., end - 1.
+Ints AxisRange(int64_t begin, int64_t end);
 // The blocks along each axis.
 Shape BlockGrid(const Shape& shape, const Ints& block);
 // Weights with more scales or zero points than this allows are held as floats.

@@ -10,9 +10,7 @@ NodeId Iota(GraphBuilder& b, const Size& count, int64_t axis, int rank) {
   const int64_t extent = ExtentFor(count);
   if (!count.is_constant()) return b.WithSize(Iota(b, extent, axis, rank), axis, count);
   const int index = b.Axis(axis, rank);
-  if (const absl::Status size = CheckShape({extent}); !size.ok() || !b.ok()) {
-    return b.Fail(std::string(size.message()), size.code());
-  }
+  if (const absl::Status size = CheckShape({extent}); !size.ok() || !b.ok()) return b.Fail(size);
   Shape shape(rank, 1);
   shape[index] = extent;
   // A long one is computed from two short ones, so that a small model cannot ask for gigabytes.

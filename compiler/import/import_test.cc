@@ -101,8 +101,8 @@ TEST(OperatorsPageTest, ListsExactlyTheImportersTables) {
 TEST(OperatorsPageTest, StatesTheCompilersLimits) {
   std::vector<std::string> limits;
   for (const int64_t limit :
-       {kMaxModelBytes, kMaxNodes, kMaxSuppressedBoxes, int64_t{kMaxModelRank}, kMaxElements, kMaxWeights,
-        kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes, kMaxWeightBytes}) {
+       {kMaxModelBytes, kMaxNodes, kMaxSuppressedBoxes, int64_t{kMaxModelRank}, kMaxElements,
+        kMaxWeights, kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes, kMaxWeightBytes}) {
     limits.push_back(std::to_string(limit));
   }
   EXPECT_EQ(QuotedInTables("## Limits"), limits);

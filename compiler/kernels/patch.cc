@@ -13,8 +13,7 @@ constexpr Reach kAnywhere = {};
 Reach WindowReach(const Window& window, int axis) {
   if (axis == 0) return kSamePosition;
   const int i = axis - 1;
-  return {window.stride[i], -window.pad_before[i],
-          (window.size[i] - 1) * window.dilation[i] - window.pad_before[i]};
+  return {window.stride[i], -window.pad_before[i], window.span(i) - 1 - window.pad_before[i]};
 }
 
 // How far a node reaches into an operand along one of its axes other than the innermost.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <span>
 
 #include "absl/strings/str_cat.h"
@@ -198,12 +197,6 @@ NodeId GatherCells(GraphBuilder& b, NodeId x, const AxisFilter& filter, NodeId c
   return b.Gather(x, cells, filter.axis);
 }
 
-bool IsIdentity(const Ints& cells, const Size& size) {
-  Ints identity(cells.size());
-  std::iota(identity.begin(), identity.end(), 0);
-  return cells == identity && size == std::ssize(cells);
-}
-
 // Gathers every corner from `x` before any arithmetic, so that all of it fits one kernel.
 NodeId BlendCorners(GraphBuilder& b, NodeId x, std::span<const AxisFilter> filters) {
   if (filters.empty()) return x;
@@ -211,7 +204,7 @@ NodeId BlendCorners(GraphBuilder& b, NodeId x, std::span<const AxisFilter> filte
   std::optional<NodeId> sum;
   for (const Tap& tap : filter.taps) {
     const NodeId corner =
-        IsIdentity(tap.cells, filter.from)
+        filter.from.is_constant() && tap.cells == AxisRange(0, filter.from.constant())
             ? x
             : GatherCells(b, x, filter, b.Integers(tap.cells, {std::ssize(tap.cells)}));
     NodeId term = BlendCorners(b, corner, filters.subspan(1));

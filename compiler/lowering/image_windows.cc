@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <numeric>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -16,10 +15,6 @@ namespace kiln {
 namespace {
 
 int64_t CeilDiv(int64_t x, int64_t y) { return x > 0 ? (x + y - 1) / y : x / y; }
-
-int64_t Span(const Window& window, size_t axis) {
-  return (window.size[axis] - 1) * window.dilation[axis] + 1;
-}
 
 // Fills in the empty lists, and checks that arithmetic on the window's numbers is safe.
 bool CompleteWindow(GraphBuilder& b, NodeId x, Window& window) {
@@ -45,7 +40,7 @@ std::array<Size, 2> SamePadding(GraphBuilder& b, const Size& size, const Window&
                                 size_t axis, OddPadding odd) {
   const int64_t stride = window.stride[axis];
   const Size unreached = (size + (stride - 1)) % stride;
-  const Size total = b.Compute(ScalarOp::kMax, Size(Span(window, axis) - 1) - unreached, 0);
+  const Size total = b.Compute(ScalarOp::kMax, Size(window.span(axis) - 1) - unreached, 0);
   const Size before = (total + (odd == OddPadding::kAfter ? 0 : 1)) / 2;
   return {before, total - before};
 }
@@ -129,7 +124,7 @@ NodeId PhaseWeights(GraphBuilder& b, NodeId weights, const Window& window, int64
   for (int axis = axes - 1; axis >= 0; --axis) {
     const int64_t stride = window.stride[axis];
     if (stride > 1) {
-      const int64_t taps = CeilDiv(Span(window, axis), stride);
+      const int64_t taps = CeilDiv(window.span(axis), stride);
       if (window.dilation[axis] > 1) weights = SpreadTaps(b, weights, axis, window.dilation[axis]);
       weights = ExtendAxis(b, weights, axis, taps * stride);
       weights = MoveAxis(b, ReshapeAxes(b, weights, axis, 1, {taps, stride}), axis + 1, -2);
@@ -175,9 +170,9 @@ PhasePlan PlanPhases(const Shape& input, const Window& window, int64_t channels)
   for (size_t i = 0; i < window.size.size(); ++i) {
     const int64_t stride = window.stride[i];
     const int64_t last_input = input[i + 1] - 1;
-    const int64_t reach = CeilDiv(Span(window, i), stride) - 1;
+    const int64_t reach = CeilDiv(window.span(i), stride) - 1;
     const int64_t begin = window.pad_before[i];
-    const int64_t end = last_input * stride + Span(window, i) - window.pad_after[i];
+    const int64_t end = last_input * stride + window.span(i) - window.pad_after[i];
     // The range of q, widened where the convolution would otherwise have to crop its input.
     const int64_t first = std::min(-CeilDiv(-begin, stride), reach);
     const int64_t last = std::max(CeilDiv(end, stride) - 1, std::max(last_input, first));
@@ -201,7 +196,7 @@ Window WithSamePadding(GraphBuilder& b, NodeId x, Window window, OddPadding odd)
     window.pad_before[i] = before.constant();
     // A smaller amount only drops what no window reaches.
     window.pad_after[i] =
-        size.is_constant() ? after.constant() : Span(window, i) - 1 - before.constant();
+        size.is_constant() ? after.constant() : window.span(i) - 1 - before.constant();
   }
   return window;
 }
@@ -215,8 +210,7 @@ NodeId ConvWithSamePadding(GraphBuilder& b, NodeId x, NodeId weights, Window win
     const auto [before, after] = SamePadding(b, size, window, i, odd);
     window.pad_before[i] = before.min();
     extra[i + 1] = before - before.min();
-    window.pad_after[i] =
-        size.is_constant() ? after.constant() : Span(window, i) - 1 - before.min();
+    window.pad_after[i] = size.is_constant() ? after.constant() : window.span(i) - 1 - before.min();
   }
   // Zeros in front make up the rest, and the positions that they add at the end are dropped.
   const NodeId shifted =
@@ -237,11 +231,7 @@ NodeId AveragePool(GraphBuilder& b, NodeId x, Window window, const AveragePoolOp
     const NodeId sum = b.Pool(ScalarOp::kAdd, x, window);
     return Div(b, sum, CountLiveTaps(b, x, window, options));
   }
-  if (CoversWholeImage(window, shape)) {
-    Ints spatial(axes);
-    std::iota(spatial.begin(), spatial.end(), 1);
-    return Mean(b, x, spatial);
-  }
+  if (CoversWholeImage(window, shape)) return Mean(b, x, AxisRange(1, b.rank(x) - 1));
   const NodeId sum = b.Pool(ScalarOp::kAdd, x, window);
   NodeId count = b.Scalar(1);
   for (size_t i = 0; i < axes && b.ok(); ++i) {

@@ -13,8 +13,6 @@ namespace {
 
 using enum ScalarOp;
 
-NodeId Int(GraphBuilder& b, int64_t value) { return b.Integers({value}, {}); }
-
 Shape Part(const Shape& shape, int64_t begin, int64_t end) {
   return {shape.begin() + begin, shape.begin() + end};
 }
@@ -41,7 +39,7 @@ std::vector<bool> AxisSet(GraphBuilder& b, const Ints& axes, int rank) {
 }
 
 NodeId ClampIndices(GraphBuilder& b, NodeId indices, const Size& extent) {
-  return b.Map(kMin, {b.Map(kMax, {indices, Int(b, 0)}), b.ValueOf(extent - 1)});
+  return b.Map(kMin, {b.Map(kMax, {indices, b.ValueOf(0)}), b.ValueOf(extent - 1)});
 }
 
 // The element of an axis that each of `count` positions from `first` shows, inside it or outside.
@@ -67,7 +65,7 @@ NodeId Stretch(GraphBuilder& b, NodeId x, int axis, const Size& start, const Siz
                int64_t step) {
   if (!b.ok()) return x;
   if (!start.is_constant()) {
-    const NodeId offsets = b.Map(kMul, {Iota(b, count), Int(b, step)});
+    const NodeId offsets = b.Map(kMul, {Iota(b, count), b.ValueOf(step)});
     return b.Gather(x, b.Map(kAdd, {offsets, b.ValueOf(start)}), axis);
   }
   Sizes sizes = b.sizes(x);
@@ -98,7 +96,7 @@ NodeId NormalizeIndices(GraphBuilder& b, NodeId indices, const Size& extent, Ind
 
 // flat * extent + coordinate.
 NodeId AppendCoordinate(GraphBuilder& b, NodeId flat, int64_t extent, NodeId coordinate) {
-  return b.Map(kAdd, {b.Map(kMul, {flat, Int(b, extent)}), coordinate});
+  return b.Map(kAdd, {b.Map(kMul, {flat, b.ValueOf(extent)}), coordinate});
 }
 
 // The flat index of each batch, shaped to broadcast against a tensor of `rank`.
@@ -149,7 +147,8 @@ NodeId Squeeze(GraphBuilder& b, NodeId x, const Ints& axes) {
 NodeId SqueezeAll(GraphBuilder& b, NodeId x) {
   for (const Size& size : b.sizes(x)) {
     if (size.is_constant()) continue;
-    b.FailRunIf(b.Map(kEqual, {b.ValueOf(size), Int(b, 1)}), "a length of 1 would change the rank");
+    b.FailRunIf(b.Map(kEqual, {b.ValueOf(size), b.ValueOf(1)}),
+                "a length of 1 would change the rank");
   }
   Shape shape = b.shape(x);
   std::erase(shape, 1);
@@ -170,8 +169,7 @@ NodeId MoveAxis(GraphBuilder& b, NodeId x, int64_t from, int64_t to) {
   from = b.Axis(from, b.rank(x));
   to = b.Axis(to, b.rank(x));
   if (!b.ok()) return x;
-  Ints permutation(b.rank(x));
-  std::iota(permutation.begin(), permutation.end(), 0);
+  Ints permutation = AxisRange(0, b.rank(x));
   permutation.erase(permutation.begin() + from);
   permutation.insert(permutation.begin() + to, from);
   return b.Transpose(x, permutation);
@@ -209,6 +207,22 @@ NodeId SliceBetween(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, 
   return Stretch(b, x, b.Axis(axis, b.rank(x)), start, count, step);
 }
 
+std::vector<NodeId> Split(GraphBuilder& b, NodeId x, int64_t axis, const Sizes& sizes) {
+  const Size total = std::reduce(sizes.begin(), sizes.end());
+  if (ApplyExactly(ScalarOp::kEqual, total, b.size(x, axis)) == 0) {
+    return {b.Fail(absl::StrCat("cannot split axis ", axis, " of ", ToString(b.shape(x)), " into ",
+                                ToString(ShapeFor(sizes))))};
+  }
+  b.Agree(total, b.size(x, axis));
+  std::vector<NodeId> parts;
+  Size start;
+  for (const Size& size : sizes) {
+    parts.push_back(SliceAxis(b, x, axis, start, size));
+    start = start + size;
+  }
+  return parts;
+}
+
 NodeId Take(GraphBuilder& b, NodeId x, int64_t axis, int64_t position) {
   return Squeeze(b, SliceAxis(b, x, axis, position, 1), {axis});
 }
@@ -228,7 +242,7 @@ NodeId ReverseSequences(GraphBuilder& b, NodeId x, NodeId lengths, int64_t time_
   along_batch[batch] = b.extent(x, batch);
   lengths = b.Reshape(b.Map(kToInt, {lengths}), along_batch);
   const NodeId time = Iota(b, steps, time_axis, b.rank(x));
-  const NodeId mirrored = b.Map(kSub, {b.Map(kSub, {lengths, Int(b, 1)}), time});
+  const NodeId mirrored = b.Map(kSub, {b.Map(kSub, {lengths, b.ValueOf(1)}), time});
   const NodeId sources = b.Map(kSelect, {b.Map(kLess, {time, lengths}), mirrored, time});
   return GatherElements(b, x, BroadcastTo(b, sources, b.shape(x)), time_axis, Indices::kClamped);
 }
@@ -327,7 +341,7 @@ NodeId Tile(GraphBuilder& b, NodeId x, const Ints& repeats) {
 }
 
 NodeId WrapNegative(GraphBuilder& b, NodeId indices, const Size& extent) {
-  return b.Map(kSelect, {b.Map(kLess, {indices, Int(b, 0)}),
+  return b.Map(kSelect, {b.Map(kLess, {indices, b.ValueOf(0)}),
                          b.Map(kAdd, {indices, b.ValueOf(extent)}), indices});
 }
 
@@ -374,7 +388,7 @@ NodeId GatherElements(GraphBuilder& b, NodeId data, NodeId indices, int64_t axis
   const int rank = b.rank(data);
   const int index = b.Axis(axis, rank);
   // The part of the flat index that does not depend on the indices' values is summed first.
-  NodeId others = Int(b, 0);
+  NodeId others = b.ValueOf(0);
   for (int i = 0; b.ok() && i < rank; ++i) {
     if (b.rank(indices) != rank || (i != index && b.size(indices, i).min() > shape[i])) {
       return b.Fail(absl::StrCat("indices ", ToString(index_shape), " do not suit the data ",

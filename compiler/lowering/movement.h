@@ -26,6 +26,8 @@ NodeId SliceAxis(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, con
 // From `start` up to `stop`, or down to it, which lie inside the axis or next to it.
 NodeId SliceBetween(GraphBuilder& b, NodeId x, int64_t axis, const Size& start, const Size& stop,
                     int64_t step);
+// Into parts of those sizes, which fill the axis.
+std::vector<NodeId> Split(GraphBuilder& b, NodeId x, int64_t axis, const Sizes& sizes);
 // One position of an axis, which the result lacks.
 NodeId Take(GraphBuilder& b, NodeId x, int64_t axis, int64_t position);
 // Joins tensors of one shape along a new axis.

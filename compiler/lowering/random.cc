@@ -22,8 +22,7 @@ NodeId ToUnitInterval(GraphBuilder& b, NodeId word) {
 
 std::array<NodeId, 2> DrawWords(GraphBuilder& b, const Shape& shape, uint32_t seed) {
   if (const absl::Status size = CheckShape(shape); !size.ok()) {
-    const NodeId failed = b.Fail(std::string(size.message()), size.code());
-    return {failed, failed};
+    return {b.Fail(size), b.Fail(size)};
   }
   const NodeId runs = b.State(ValueType::kInt, {});
   b.UpdateState(runs, Add(b, runs, 1));

@@ -1,7 +1,6 @@
 #include "compiler/lowering/scatter.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "compiler/graph/limits.h"
 #include "compiler/lowering/math.h"
@@ -74,8 +73,7 @@ NodeId FlatPositions(GraphBuilder& b, const Sizes& sizes) {
 }
 
 NodeId FlattenTargets(GraphBuilder& b, NodeId targets) {
-  Ints axes(b.rank(targets));
-  std::iota(axes.begin(), axes.end(), 0);
+  const Ints axes = AxisRange(0, b.rank(targets));
   return b.Reshape(b.AtBounds(b.Masked(targets, axes, -1)), {ElementCount(b.shape(targets))});
 }
 

@@ -134,9 +134,7 @@ NodeId ReshapeToSizes(GraphBuilder& b, NodeId x, Sizes sizes) {
   if (const auto shape = AsConstants(sizes); shape && !b.IsBounded(x)) return b.Reshape(x, *shape);
   const auto inferred = std::ranges::find(sizes, -1);
   if (inferred != sizes.end()) *inferred = 1;
-  if (const absl::Status valid = CheckShape(ShapeFor(sizes)); !valid.ok()) {
-    return b.Fail(std::string(valid.message()), valid.code());
-  }
+  if (const absl::Status valid = CheckShape(ShapeFor(sizes)); !valid.ok()) return b.Fail(valid);
   Sizes given = b.sizes(x);
   Sizes wanted = sizes;
   Cancel(given, wanted);

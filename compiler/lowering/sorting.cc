@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <limits>
-#include <numeric>
 #include <ranges>
 
 #include "absl/strings/str_cat.h"
@@ -139,8 +138,7 @@ Ranked TopK(GraphBuilder& b, NodeId x, int64_t axis, const Size& k, SortDirectio
 
 // The j-th lies where the running count first passes j.
 NodeId NonZeroPositions(GraphBuilder& b, NodeId x) {
-  Ints axes(b.rank(x));
-  std::iota(axes.begin(), axes.end(), 0);
+  const Ints axes = AxisRange(0, b.rank(x));
   const NodeId flags = b.AtBounds(b.Masked(Cast(b, Cast(b, x, kBool), kInt), axes, 0));
   const int64_t elements = ElementCount(b.shape(x));
   if (elements == 0) return Iota(b, 0);

@@ -24,7 +24,7 @@ std::optional<Ints> WholeAxes(const Window& window, const Shape& input, const Sh
 
 bool Overlaps(const Window& window) {
   for (size_t i = 0; i < window.size.size(); ++i) {
-    if ((window.size[i] - 1) * window.dilation[i] >= window.stride[i]) return true;
+    if (window.span(i) > window.stride[i]) return true;
   }
   return false;
 }

@@ -142,7 +142,7 @@ std::string Call::String(const std::string& name, const std::optional<std::strin
 DataType Call::Type(const std::string& name, std::optional<DataType> fallback) {
   if (fallback && Int(name, 0) == 0) return *fallback;
   const absl::StatusOr<DataType> decoded = DecodeDataType(Int(name));
-  if (!decoded.ok()) Fail(b_, decoded.status());
+  if (!decoded.ok()) b_.Fail(decoded.status());
   return decoded.value_or(DataType::kFloat32);
 }
 

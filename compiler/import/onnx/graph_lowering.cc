@@ -152,7 +152,7 @@ bool GraphLowering::CountNodes(int64_t count) {
 bool GraphLowering::CountInlinedBytes(uint64_t bytes) {
   inlined_bytes_ += bytes;
   if (const absl::Status size = CheckModelBytes(inlined_bytes_); !size.ok()) {
-    Fail(b_, Annotate(size, "with its functions and loops written out"));
+    b_.Fail(Annotate(size, "with its functions and loops written out"));
   }
   return b_.ok();
 }
@@ -162,7 +162,7 @@ Values GraphLowering::LowerNodes(const Nodes& nodes, const std::vector<std::stri
   if (!CountNodes(nodes.size())) return {};
   const absl::StatusOr<std::vector<int>> schedule = Schedule(nodes, results);
   if (!schedule.ok()) {
-    Fail(b_, schedule.status());
+    b_.Fail(schedule.status());
     return {};
   }
   NoteUnsupported(nodes, *schedule);

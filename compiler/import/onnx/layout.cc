@@ -1,7 +1,6 @@
 #include "compiler/import/onnx/layout.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
@@ -25,12 +24,6 @@ Ints WindowList(GraphBuilder& b, Call& call, const std::string& name, size_t cou
 }
 
 }  // namespace
-
-Ints AxisRange(int64_t begin, int64_t end) {
-  Ints axes(std::max<int64_t>(end - begin, 0));
-  std::iota(axes.begin(), axes.end(), begin);
-  return axes;
-}
 
 NodeId ToChannelsLast(GraphBuilder& b, NodeId x) { return MoveAxis(b, x, 1, -1); }
 
@@ -92,10 +85,6 @@ std::optional<OddPadding> ReadSamePadding(Call& call) {
   const AutoPad mode = ReadAutoPad(call);
   if (mode != AutoPad::kSameUpper && mode != AutoPad::kSameLower) return std::nullopt;
   return mode == AutoPad::kSameUpper ? OddPadding::kAfter : OddPadding::kBefore;
-}
-
-int64_t WindowSpan(const Window& window, size_t axis) {
-  return (window.size[axis] - 1) * window.dilation[axis] + 1;
 }
 
 }  // namespace kiln::onnx

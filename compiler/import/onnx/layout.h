@@ -8,9 +8,6 @@
 // Axes and windows as ONNX states them.
 namespace kiln::onnx {
 
-// begin, begin + 1, ..., end - 1.
-Ints AxisRange(int64_t begin, int64_t end);
-
 // Between ONNX's [batch, channels, spatial...] and the graph's [batch, spatial..., channels].
 NodeId ToChannelsLast(GraphBuilder& b, NodeId x);
 NodeId ToChannelsFirst(GraphBuilder& b, NodeId x);
@@ -36,8 +33,5 @@ std::optional<OddPadding> ReadSamePadding(Call& call);
 Window ReadExplicitWindow(GraphBuilder& b, Call& call, NodeId image, Ints size = {});
 // As above, with auto_pad applied.
 Window ReadWindow(GraphBuilder& b, Call& call, NodeId image, Ints size = {});
-
-// How many cells a window reaches over along one of its axes.
-int64_t WindowSpan(const Window& window, size_t axis);
 
 }  // namespace kiln::onnx

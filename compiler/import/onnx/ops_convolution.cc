@@ -52,7 +52,7 @@ Window ReadTransposedWindow(GraphBuilder& b, Call& call, NodeId x, const Ints& s
       window.pad_after[i] -= extra[i];
       continue;
     }
-    const int64_t surplus = (input[i] - 1) * window.stride[i] + WindowSpan(window, i) - extents[i];
+    const int64_t surplus = (input[i] - 1) * window.stride[i] + window.span(i) - extents[i];
     const int64_t total = std::max<int64_t>(surplus + extra[i], 0);
     window.pad_before[i] = odd_after ? total / 2 : total - total / 2;
     window.pad_after[i] = surplus - window.pad_before[i];
@@ -136,8 +136,7 @@ NodeId OverlapAdd(GraphBuilder& b, NodeId x, const Window& window, size_t axis, 
                   int64_t extent) {
   const auto stride = static_cast<double>(window.stride[axis]);
   const auto dilation = static_cast<double>(window.dilation[axis]);
-  const int64_t overlap =
-      std::min((WindowSpan(window, axis) - 1) / window.stride[axis] + 1, positions);
+  const int64_t overlap = std::min((window.span(axis) - 1) / window.stride[axis] + 1, positions);
   const NodeId cell = Add(b, Iota(b, extent, 0, 2), static_cast<double>(window.pad_before[axis]));
   const NodeId latest = Min(b, Div(b, cell, stride), static_cast<double>(positions - 1));
   const NodeId position = Sub(b, latest, Iota(b, overlap));

@@ -193,7 +193,7 @@ NodeId CodesOfBytes(GraphBuilder& b, NodeId bytes, int64_t bits, int64_t rows, i
   NodeId codes = b.Reshape(bytes, {rows, -1});
   const Shape shape = {rows, b.extent(codes, 1) * 8 / bits};
   if (const absl::Status size = CheckShape(shape, kMaxRank, kMaxWeights); !size.ok())
-    return Fail(b, size);
+    return b.Fail(size);
   if (bits != 8 && b.ok() && shape[1] > 0) {
     const Encoding encoding = bits == 4 ? Encoding::kUint4 : Encoding::kUint2;
     codes = b.Constant(Reinterpreted(b, codes, encoding, shape));

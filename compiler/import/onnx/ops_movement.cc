@@ -1,6 +1,5 @@
 // Operators that rearrange a tensor.
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/import/onnx/layout.h"
@@ -88,18 +87,13 @@ NodeId LowerSplit(GraphBuilder& b, Call& call) {
   Sizes sizes = call.Has(1) ? ReadShape(b, call.Input(1), "the input 'split'")
                             : ToSizes(call.IntList("split"));
   if (sizes.empty()) sizes = EvenSplit(b, extent, parts);
-  const Size total = std::reduce(sizes.begin(), sizes.end());
-  if (std::ssize(sizes) != parts || call.Int("num_outputs", parts) != parts ||
-      ApplyExactly(ScalarOp::kEqual, total, extent) == 0) {
-    return b.Fail(absl::StrCat("cannot split an extent of ", extent.max(), " into ", parts,
-                               " outputs of sizes ", ToString(ShapeFor(sizes))));
+  const std::vector<NodeId> outputs = Split(b, x, axis, sizes);
+  if (std::ssize(outputs) != parts || call.Int("num_outputs", parts) != parts) {
+    return b.Fail(
+        absl::StrCat("cannot split into ", parts, " outputs of ", sizes.size(), " sizes"));
   }
-  b.Agree(total, extent);
-  Size start = sizes[0];
-  for (int i = 1; i < parts; start = start + sizes[i++]) {
-    call.SetOutput(i, SliceAxis(b, x, axis, start, sizes[i]));
-  }
-  return SliceAxis(b, x, axis, 0, sizes[0]);
+  for (int i = 1; i < parts; ++i) call.SetOutput(i, outputs[i]);
+  return outputs[0];
 }
 
 // x[start:end:step] along one axis, with the bounds cut to it.

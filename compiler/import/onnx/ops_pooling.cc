@@ -29,11 +29,11 @@ PoolWindow ReadPoolWindow(GraphBuilder& b, Call& call, NodeId image) {
   for (size_t i = 0; i < extents.size(); ++i) {
     const int64_t stride = window.stride[i];
     const int64_t input_end = window.pad_before[i] + extents[i];
-    const int64_t room = input_end + window.pad_after[i] - WindowSpan(window, i);
+    const int64_t room = input_end + window.pad_after[i] - window.span(i);
     int64_t last_start = (room + stride - 1) / stride * stride;
     if (last_start >= input_end) last_start -= stride;
     // This amount gives the same positions at every size of a bounded axis.
-    const int64_t most = std::min(stride, WindowSpan(window, i) - window.pad_after[i]) - 1;
+    const int64_t most = std::min(stride, window.span(i) - window.pad_after[i]) - 1;
     const bool is_static = b.size(image, static_cast<int64_t>(i) + 1).is_constant();
     pool.overhang[i] = std::max<int64_t>(is_static ? last_start - room : most, 0);
     window.pad_after[i] += pool.overhang[i];
@@ -163,7 +163,7 @@ NodeId UnpoolInWindows(GraphBuilder& b, NodeId x, NodeId indices, const Window& 
                        const Shape& pooled, const Shape& extents) {
   Shape counts;
   for (size_t i = 0; i < pooled.size(); ++i) {
-    counts.push_back((WindowSpan(window, i) - 1) / window.stride[i] + 1);
+    counts.push_back((window.span(i) - 1) / window.stride[i] + 1);
   }
   const auto window_place = [&](int axis, NodeId cell, NodeId steps_back) {
     const NodeId padded = Add(b, cell, static_cast<double>(window.pad_before[axis]));
@@ -199,13 +199,13 @@ NodeId LowerMaxUnpool(GraphBuilder& b, Call& call) {
   if (!IsInteger(b.type(call.Input(1)))) return b.Fail("the indices must be integers");
   if (!b.ok()) return image;
   for (size_t i = 0; i < pooled.size(); ++i) {
-    shape[i + 2] = (pooled[i] - 1) * window.stride[i] + WindowSpan(window, i) -
-                   window.pad_before[i] - window.pad_after[i];
+    shape[i + 2] = (pooled[i] - 1) * window.stride[i] + window.span(i) - window.pad_before[i] -
+                   window.pad_after[i];
   }
   if (call.Has(2)) shape = call.ConstantInts(2, "the output shape");
   if (shape.size() != pooled.size() + 2)
     return b.Fail("the output shape must have the input's rank");
-  if (const absl::Status size = CheckShape(shape); !size.ok()) return Fail(b, size);
+  if (const absl::Status size = CheckShape(shape); !size.ok()) return b.Fail(size);
   const NodeId x = call.Input(0);
   const NodeId indices = call.Input(1);
   const IndexSource* source = call.IndexSourceOf(1);

@@ -1,6 +1,5 @@
 // Sequences and optionals. What they hold is known when compiling, so they cost nothing to run.
 #include <algorithm>
-#include <numeric>
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
@@ -87,16 +86,8 @@ NodeId LowerSplitToSequence(GraphBuilder& b, Call& call) {
   const int64_t axis = call.Int("axis", 0);
   const int64_t extent = b.extent(x, axis);
   const bool keeps_axis = call.Flag("keepdims", true) || call.Has(1);
-  const Ints sizes = PartSizes(b, call, extent);
-  if (std::reduce(sizes.begin(), sizes.end()) != extent) {
-    return b.Fail(absl::StrCat("cannot split an extent of ", extent, " into such parts"));
-  }
-  std::vector<NodeId> parts;
-  int64_t start = 0;
-  for (const int64_t size : sizes) {
-    parts.push_back(keeps_axis ? SliceAxis(b, x, axis, start, size) : Take(b, x, axis, start));
-    start += size;
-  }
+  std::vector<NodeId> parts = Split(b, x, axis, ToSizes(PartSizes(b, call, extent)));
+  for (NodeId& part : parts) part = keeps_axis ? part : Squeeze(b, part, {axis});
   return call.Result(SequenceValue(std::move(parts), call.type(0)));
 }
 

@@ -35,7 +35,7 @@ std::optional<Value> Scope::Find(GraphBuilder& b, const std::string& name) {
   if (std::holds_alternative<Refused>(binding)) return Value{FailForEarlierCause(b)};
   if (!std::holds_alternative<std::optional<Value>>(binding)) {
     // The builder would give only a placeholder, which must not be kept for later nodes.
-    if (!b.ok()) return Value{Fail(b, b.status())};
+    if (!b.ok()) return Value{b.Fail(b.status())};
     absl::StatusOr<Value> value = AddInitializer(b, binding);
     if (!value.ok()) value = Annotate(value.status(), "tensor '" + name + "'");
     const Value added = ValueOrFail(b, value);

@@ -36,11 +36,7 @@ absl::StatusOr<Value> ConstantValue(GraphBuilder& b, const TensorProto& proto) {
 }
 
 Value ValueOrFail(GraphBuilder& b, const absl::StatusOr<Value>& value) {
-  return value.ok() ? *value : Value{Fail(b, value.status())};
-}
-
-NodeId Fail(GraphBuilder& b, const absl::Status& error) {
-  return b.Fail(std::string(error.message()), error.code());
+  return value.ok() ? *value : Value{b.Fail(value.status())};
 }
 
 NodeId Refuse(GraphBuilder& b, const std::string& what) {

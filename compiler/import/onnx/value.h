@@ -46,7 +46,6 @@ absl::StatusOr<Value> ConstantValue(GraphBuilder& b, const TensorProto& proto);
 // The error, if any, goes to the builder.
 Value ValueOrFail(GraphBuilder& b, const absl::StatusOr<Value>& value);
 
-NodeId Fail(GraphBuilder& b, const absl::Status& error);
 // Records that `what` is not supported.
 NodeId Refuse(GraphBuilder& b, const std::string& what);
 

@@ -63,25 +63,9 @@ Outputs Pack(GraphBuilder& b, const Operator& op) {
   return {Stack(b, op.Inputs(), op.Options<fb::PackOptions>().axis())};
 }
 
-Outputs SplitInto(GraphBuilder& b, NodeId x, int64_t axis, const Sizes& sizes) {
-  const Size total = std::reduce(sizes.begin(), sizes.end());
-  if (ApplyExactly(ScalarOp::kEqual, total, b.size(x, axis)) == 0) {
-    return {b.Fail(absl::StrCat("cannot split axis ", axis, " of ", ToString(b.shape(x)), " into ",
-                                ToString(ShapeFor(sizes))))};
-  }
-  b.Agree(total, b.size(x, axis));
-  Outputs parts;
-  Size start;
-  for (const Size& size : sizes) {
-    parts.push_back(SliceAxis(b, x, axis, start, size));
-    start = start + size;
-  }
-  return parts;
-}
-
 Outputs Unpack(GraphBuilder& b, const Operator& op) {
   const int64_t axis = op.Options<fb::UnpackOptions>().axis();
-  Outputs parts = SplitInto(b, op.Input(0), axis, Sizes(op.output_count(), 1));
+  Outputs parts = Split(b, op.Input(0), axis, Sizes(op.output_count(), 1));
   for (NodeId& part : parts) part = Squeeze(b, part, {axis});
   return parts;
 }
@@ -89,7 +73,7 @@ Outputs Unpack(GraphBuilder& b, const Operator& op) {
 Outputs SplitEvenly(GraphBuilder& b, const Operator& op) {
   const int64_t axis = op.ConstantInts(0, "the axis", 1)[0];
   const Size size = b.size(op.Input(1), axis) / op.output_count();
-  return SplitInto(b, op.Input(1), axis, Sizes(op.output_count(), size));
+  return Split(b, op.Input(1), axis, Sizes(op.output_count(), size));
 }
 
 // A size of -1 takes what the others leave.
@@ -99,7 +83,7 @@ Outputs SplitBySizes(GraphBuilder& b, const Operator& op) {
   if (const auto rest = std::ranges::find(sizes, -1); rest != sizes.end()) {
     *rest = *rest + b.size(op.Input(0), axis) - std::reduce(sizes.begin(), sizes.end());
   }
-  return SplitInto(b, op.Input(0), axis, sizes);
+  return Split(b, op.Input(0), axis, sizes);
 }
 
 struct Margins {
