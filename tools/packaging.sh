@@ -55,6 +55,8 @@ make_wheel() {
   local tree=$1/wheel
   use_venv package
   install -D -m 644 -t "$tree/kiln" "$root"/client/python/kiln/{*.py,py.typed} "$1"/lib/*.so.1
+  # kiln.load compiles a model's file with it.
+  install -t "$tree/kiln" "$1/bin/kiln"
   fill_templates "$tree/kiln-$version.dist-info" METADATA WHEEL
   "$venv/bin/wheel" pack --dest-dir "$1" "$tree" >/dev/null
   PATH=$venv/bin:$PATH auditwheel repair --wheel-dir "$2" "$1"/*.whl 2>"$1/log" || fail "$(cat "$1/log")"

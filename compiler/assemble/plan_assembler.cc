@@ -162,7 +162,8 @@ class Assembler {
             .region = regions_[exposed.slot],
             .layout = exposed.form.layout,
             .object = exposed.form.object,
-            .high_words = has_high_words ? regions_[high_words->second] : Region()};
+            .high_words = has_high_words ? regions_[high_words->second] : Region(),
+            .meaning = exposed.form.meaning};
   }
 
   // The last ports hold lengths, and are no inputs or outputs to the caller.

@@ -128,6 +128,10 @@ class GraphBuilder {
   // The input of that number as a bounded value. Each size is its extent or a dimension.
   NodeId BoundInput(size_t input, const Sizes& sizes);
   void Output(std::string name, DataType type, NodeId value);
+  // Of the input or output with that number.
+  void SetMeaning(bool is_input, size_t port, TensorMeaning meaning) {
+    (is_input ? graph_.inputs_ : graph_.outputs_)[port].meaning = std::move(meaning);
+  }
   // For Simplify, which keeps a port's type while it narrows the values.
   NodeId Input(std::string name, DataType type, ValueType narrowed, Shape shape);
   // Port::high of the latest input.

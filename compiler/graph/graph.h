@@ -210,6 +210,8 @@ struct Port {
   NodeId node;
   // If an int cannot hold every value: the high ones of its Words. An input's follows its `node`.
   std::optional<NodeId> high;
+  // As imported. Passes need not keep it.
+  TensorMeaning meaning;
 };
 
 // What can make a run fail. Primitives are defined for all operands, so a failed run still ends.

@@ -135,13 +135,29 @@ void MoveBoundedAxes(const Graph& graph, const std::vector<Port>& ports,
   }
 }
 
-std::vector<PortForm> FormsOf(const std::vector<IoFormat>& formats) {
+std::vector<PortForm> FormsOf(const std::vector<Port>& ports,
+                              const std::vector<IoFormat>& formats) {
   std::vector<PortForm> forms;
   forms.reserve(formats.size());
-  for (const IoFormat& format : formats) {
-    forms.push_back({format.object, *format.type, format.layout});
+  for (size_t i = 0; i < formats.size(); ++i) {
+    const IoFormat& format = formats[i];
+    TensorMeaning meaning = ports[i].meaning;
+    if (IsAffine(format)) meaning = {.labels = std::move(meaning.labels)};
+    forms.push_back({format.object, *format.type, format.layout, std::move(meaning)});
   }
   return forms;
+}
+
+// A quantised output that is asked for as floats gives its real values, unless it is given a scale
+// or an offset.
+void DequantizeFloats(const std::vector<Port>& outputs, std::vector<IoFormat>& formats) {
+  for (size_t i = 0; i < formats.size(); ++i) {
+    const TensorMeaning& meaning = outputs[i].meaning;
+    IoFormat& format = formats[i];
+    if (meaning.scale == 0 || !IsFloat(*format.type) || IsAffine(format)) continue;
+    format.scale = {meaning.scale};
+    format.offset = {-meaning.scale * static_cast<float>(meaning.zero_point)};
+  }
 }
 
 }  // namespace
@@ -150,8 +166,10 @@ absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backen
                                          Graph& graph) {
   KILN_ASSIGN_OR_RETURN(const auto inputs, MatchFormats("input", graph, graph.inputs(),
                                                         options.input_formats, backend));
-  KILN_ASSIGN_OR_RETURN(const auto outputs, MatchFormats("output", graph, graph.outputs(),
-                                                         options.output_formats, backend));
+  KILN_ASSIGN_OR_RETURN(auto outputs, MatchFormats("output", graph, graph.outputs(),
+                                                   options.output_formats, backend));
+  DequantizeFloats(graph.outputs(), outputs);
+  PortForms forms = {FormsOf(graph.inputs(), inputs), FormsOf(graph.outputs(), outputs)};
   if (!options.input_formats.empty() || !options.output_formats.empty()) {
     GraphDimensions dimensions = graph.dimensions();
     MoveBoundedAxes(graph, graph.inputs(), inputs, dimensions.inputs);
@@ -165,7 +183,7 @@ absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backen
     const auto keep = [](GraphBuilder&, const Site&) { return std::nullopt; };
     KILN_ASSIGN_OR_RETURN(graph, Rewrite(std::move(graph), keep, ports));
   }
-  return PortForms{FormsOf(inputs), FormsOf(outputs)};
+  return forms;
 }
 
 }  // namespace kiln

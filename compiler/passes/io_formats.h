@@ -14,6 +14,8 @@ struct PortForm {
   // As the caller sees it. The port of a kUint8 input may be a float, which its bytes load as.
   DataType type = DataType::kFloat32;
   Layout layout = Layout::kBhwc;
+  // Without what the format has made untrue.
+  TensorMeaning meaning;
 };
 
 // One for each port.

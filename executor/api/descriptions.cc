@@ -20,10 +20,13 @@ const kiln_tensor* TensorDescriptions::Find(int32_t side, size_t index) const {
 
 kiln_tensor TensorDescriptions::Describe(const IoDefinition& io,
                                          const std::vector<Dimension>& dimensions) {
-  std::vector<const char*>& axes = axis_names_.emplace_back(io.shape.size(), "");
+  std::vector<const char*>& axes = lists_.emplace_back(io.shape.size(), "");
   for (const auto [axis, dimension] : io.bounded_axes) {
     axes[axis] = names_.emplace_back(dimensions[dimension].name).c_str();
   }
+  const TensorMeaning& meaning = meanings_.emplace_back(io.meaning);
+  std::vector<const char*>& labels = lists_.emplace_back();
+  for (const std::string& label : meaning.labels) labels.push_back(label.c_str());
   const Shape& shape = shapes_.emplace_back(io.shape);
   const Shape& laid_out = shapes_.emplace_back(io.laid_out_shape());
   kiln_tensor tensor = {.name = names_.emplace_back(io.name).c_str(),
@@ -36,7 +39,14 @@ kiln_tensor TensorDescriptions::Describe(const IoDefinition& io,
                         .object_shape = laid_out.data(),
                         .bytes = static_cast<size_t>(ElementCount(laid_out) * SizeOf(io.type)),
                         .alias = names_.emplace_back(io.alias).c_str(),
-                        .dimensions = axes.data()};
+                        .dimensions = axes.data(),
+                        .scale = meaning.scale,
+                        .zero_point = meaning.zero_point,
+                        .mean_count = meaning.mean.size(),
+                        .mean = meaning.mean.data(),
+                        .deviation = meaning.deviation.data(),
+                        .label_count = labels.size(),
+                        .labels = labels.data()};
   if (io.object == ObjectType::kGlBuffer) tensor.bytes = InWholeWords(tensor.bytes);
   if (StorageTypeOf(io.object) == StorageType::kTexture) {
     tensor.width = TextureWidth(io.shape, io.layout);

@@ -25,7 +25,8 @@ class TensorDescriptions {
 
   std::deque<std::string> names_;
   std::deque<Shape> shapes_;
-  std::deque<std::vector<const char*>> axis_names_;
+  std::deque<TensorMeaning> meanings_;
+  std::deque<std::vector<const char*>> lists_;
   std::array<std::vector<kiln_tensor>, 2> sides_;
 };
 

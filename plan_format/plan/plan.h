@@ -73,6 +73,19 @@ struct BoundedAxis {
   bool operator==(const BoundedAxis&) const = default;
 };
 
+// What the model's file says that the values of an input or output stand for.
+struct TensorMeaning {
+  // Unless the scale is 0, the integer q stands for (q - zero_point) * scale.
+  float scale = 0;
+  int64_t zero_point = 0;
+  // The model was made for (x - mean) / deviation. Both have no number, one, or one per channel.
+  std::vector<float> mean, deviation;
+  // Of the positions along the last axis, or of the values.
+  std::vector<std::string> labels;
+
+  bool operator==(const TensorMeaning&) const = default;
+};
+
 // An input or output. It may lie in any buffer but a constant one, and may be empty.
 struct IoDefinition {
   std::string name;
@@ -93,6 +106,7 @@ struct IoDefinition {
   std::string alias;
   // Ascending. On each, `shape` has the dimension's bound.
   std::vector<BoundedAxis> bounded_axes;
+  TensorMeaning meaning;
 
   Shape laid_out_shape() const { return LaidOutShape(shape, layout); }
 

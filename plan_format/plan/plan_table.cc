@@ -53,7 +53,17 @@ Offset<fb::Buffer> Pack(Builder& builder, const Buffer& buffer) {
                           static_cast<fb::DataType>(buffer.channel), buffer.width);
 }
 
+Offset<fb::TensorMeaning> Pack(Builder& builder, const TensorMeaning& meaning) {
+  if (meaning == TensorMeaning()) return {};
+  const auto mean = builder.CreateVector(meaning.mean);
+  const auto deviation = builder.CreateVector(meaning.deviation);
+  const auto labels = builder.CreateVectorOfStrings(meaning.labels);
+  return fb::CreateTensorMeaning(builder, meaning.scale, meaning.zero_point, mean, deviation,
+                                 labels);
+}
+
 Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
+  const auto meaning = Pack(builder, io.meaning);
   const auto name = builder.CreateString(io.name);
   const auto shape = builder.CreateVector(io.shape);
   const auto alias = PackOptionalText(builder, io.alias);
@@ -64,7 +74,7 @@ Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
       builder, name, static_cast<fb::DataType>(io.type), shape,
       static_cast<fb::DataType>(io.storage), &region, static_cast<fb::Layout>(io.layout),
       static_cast<fb::ObjectType>(io.object), io.high_words.size > 0 ? &high_words : nullptr, alias,
-      bounded_axes);
+      bounded_axes, meaning);
 }
 
 Offset<fb::Checks> Pack(Builder& builder, const Checks& checks) {
@@ -198,6 +208,15 @@ Buffer UnpackBuffer(const fb::Buffer& table) {
           table.width()};
 }
 
+TensorMeaning UnpackMeaning(const fb::TensorMeaning* table) {
+  if (table == nullptr) return {};
+  return {table->scale(),
+          table->zero_point(),
+          {table->mean()->begin(), table->mean()->end()},
+          {table->deviation()->begin(), table->deviation()->end()},
+          UnpackStrings(*table->labels())};
+}
+
 IoDefinition UnpackIo(const fb::IoDefinition& table) {
   return {.name = table.name()->str(),
           .type = static_cast<DataType>(table.type()),
@@ -208,7 +227,8 @@ IoDefinition UnpackIo(const fb::IoDefinition& table) {
           .object = static_cast<ObjectType>(table.object()),
           .high_words = table.high_words() ? UnpackRegion(*table.high_words()) : Region(),
           .alias = flatbuffers::GetString(table.alias()),
-          .bounded_axes = UnpackOptional(table.bounded_axes(), UnpackAxis)};
+          .bounded_axes = UnpackOptional(table.bounded_axes(), UnpackAxis),
+          .meaning = UnpackMeaning(table.meaning())};
 }
 
 Checks UnpackChecks(const fb::Checks* table) {

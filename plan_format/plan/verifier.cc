@@ -186,6 +186,9 @@ absl::Status CheckGpuObject(const Plan& plan, const IoDefinition& io) {
 }
 
 absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
+  if (io.meaning.mean.size() != io.meaning.deviation.size()) {
+    return Invalid("it has not as many deviations as means");
+  }
   if (io.type > DataType::kBool) return Invalid("unknown type");
   if (io.layout > Layout::kHdwc4) return Invalid("unknown layout");
   if (io.object > ObjectType::kGlTexture) return Invalid("unknown object type");

@@ -209,6 +209,27 @@ TEST_P(Integers, FailedRunKeepsTheStateAndChecksEveryElement) {
   EXPECT_THAT(ElementsOf<float>(got[0]), ElementsAre(2 * kCount));
 }
 
+TEST_P(Integers, AQuantizedOutputAsFloatsIsItsRealValues) {
+  tflite::ModelWriter w;
+  const int y = w.Apply("QUANTIZE", {w.Input({3})});
+  w.tensor(y).type = tflite::fb::TensorType::INT8;
+  w.tensor(y).scales = {0.5};
+  w.tensor(y).zero_points = {-3};
+  const Graph graph = ImportModel(w.Finish({y}), {}).value();
+  const std::vector inputs = {VectorOf<float>(DataType::kFloat32, {-1, 0, 2.6})};
+  const auto as = [](IoFormat format) {
+    return InferenceOptions{.output_formats = {{"0", format}}};
+  };
+
+  ASSERT_OK_AND_ASSIGN(auto model, Load(graph));
+  EXPECT_EQ(model->outputs()[0].meaning, (TensorMeaning{.scale = 0.5, .zero_point = -3}));
+  ASSERT_OK_AND_ASSIGN(model, Load(graph, as({.type = DataType::kFloat32})));
+  EXPECT_EQ(model->outputs()[0].meaning.scale, 0);
+  EXPECT_THAT(ElementsOf<float>(model->Infer(inputs).value()[0]), ElementsAre(-1, 0, 2.5));
+  const auto stored = Run(graph, inputs, as({.type = DataType::kFloat32, .scale = {1}}));
+  EXPECT_THAT(ElementsOf<float>(stored.value()[0]), ElementsAre(-5, -3, 2));
+}
+
 KILN_ON_EACH_BACKEND(Integers);
 
 }  // namespace

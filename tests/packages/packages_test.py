@@ -47,6 +47,12 @@ class PackagesTest(unittest.TestCase):
         atol = 1e-4 if scale == 1 else 0.6
         np.testing.assert_allclose(values.ravel(), self.mask.ravel() * scale, atol=atol)
 
+    def test_python_loads_a_model_file(self):
+        self.assert_is_mask(kiln.load(MODEL, kiln.Device("cl")).run(self.picture)[0])
+        Path("empty.onnx").touch()
+        with self.assertRaisesRegex(kiln.Error, "empty"):
+            kiln.load("empty.onnx")
+
     def test_the_executor_is_small_and_stands_alone(self):
         self.assertLess((LIB / "libkiln_executor.so.1").stat().st_size, 1_000_000)
         needed = run(f"ldd {quoted(LIB)}/libkiln_executor.so.1").decode()

@@ -1,13 +1,14 @@
 """Runs neural networks on the GPU, with NumPy arrays in and out.
 
-model = kiln.load("model.kplan")  # or kiln.Client("127.0.0.1:7070").load("name:tag")
+model = kiln.load("model.tflite")  # or kiln.Client("127.0.0.1:7070").load("name:tag")
 (mask,) = model.run(picture)
 """
 
 from kiln._cancellation import Cancellation
 from kiln._client import Client, Format, Release, up_to
-from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor, load
+from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor
 from kiln._executor import version as _version
+from kiln._files import load
 from kiln._library import Code, Error
 
 __version__ = _version()

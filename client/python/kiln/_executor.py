@@ -43,6 +43,13 @@ class _Tensor(ctypes.Structure):
         ("height", c_uint32),
         ("alias", c_char_p),
         ("dimensions", POINTER(c_char_p)),
+        ("scale", ctypes.c_float),
+        ("zero_point", ctypes.c_int64),
+        ("mean_count", c_size_t),
+        ("mean", POINTER(ctypes.c_float)),
+        ("deviation", POINTER(ctypes.c_float)),
+        ("label_count", c_size_t),
+        ("labels", POINTER(c_char_p)),
     )
 
 
@@ -81,7 +88,8 @@ class Tensor:
     """An input or output. `shape` is that of its array, in its layout.
 
     `alias` is what the model's signature calls it, if anything. `bounded_axes` gives the name of
-    the dimension on each axis whose length may be less than `shape` says.
+    the dimension on each axis whose length may be less than `shape` says. The fields after it are
+    those of kiln_tensor.
     """
 
     name: str
@@ -90,6 +98,11 @@ class Tensor:
     layout: str
     alias: str = dataclasses.field(default="", compare=False)
     bounded_axes: dict[int, str] = dataclasses.field(default_factory=dict, compare=False)
+    scale: float = dataclasses.field(default=0, compare=False)
+    zero_point: int = dataclasses.field(default=0, compare=False)
+    mean: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    deviation: tuple[float, ...] = dataclasses.field(default=(), compare=False)
+    labels: tuple[str, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -250,6 +263,10 @@ class Model(Handle):
                 LAYOUTS[each.layout],
                 text(each.alias),
                 _bounded_axes(each),
+                *(each.scale, each.zero_point),
+                tuple(each.mean[: each.mean_count]),
+                tuple(each.deviation[: each.mean_count]),
+                tuple(map(text, each.labels[: each.label_count])),
             )
             for each in _listed("model_tensor", _Tensor, self._pointer, side)
         ]
@@ -289,9 +306,3 @@ def _convert(given: npt.ArrayLike, wanted: Tensor) -> Array:
 
 def version() -> str:
     return text(call("version", c_char_p))
-
-
-def load(path: Path, device: Device | None = None) -> Model:
-    """Loads a .kplan file, by default on the best device of its back end."""
-    plan = Handle("plan", create("plan_open", os.fsencode(path)))
-    return Model(create("model_load", device and device._pointer, plan._pointer))

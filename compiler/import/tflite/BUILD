@@ -8,10 +8,16 @@ cc_flatbuffer_library(
     src = "schema.fbs",
 )
 
+cc_flatbuffer_library(
+    name = "metadata",
+    src = "metadata.fbs",
+)
+
 kiln_library(
     name = "tflite",
     exclude = ["model_writer.*", "testing.h"],
     deps = [
+        ":metadata",
         ":schema",
         "//compiler/graph",
         "//compiler/import:common",

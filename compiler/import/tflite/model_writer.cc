@@ -133,12 +133,18 @@ void ModelWriter::AddSignature(const std::string& key, int subgraph, const Alias
       fb::CreateSignatureDirect(buffer_, &input_tables, &output_tables, key.c_str(), subgraph));
 }
 
+void ModelWriter::AddMetadata(const std::string& name, const std::vector<uint8_t>& bytes) {
+  metadata_.push_back(fb::CreateMetadataDirect(buffer_, name.c_str(), buffers_.size()));
+  buffers_.push_back(fb::CreateBufferDirect(buffer_, &bytes));
+}
+
 std::string ModelWriter::Finish(const std::vector<int32_t>& outputs) {
   EndSubgraph(outputs);
   // The main graph comes first.
   std::ranges::rotate(subgraphs_, subgraphs_.end() - 1);
   fb::FinishModelBuffer(
       buffer_, fb::CreateModelDirect(buffer_, kSchemaVersion, &codes_, &subgraphs_, &buffers_,
+                                     metadata_.empty() ? nullptr : &metadata_,
                                      signatures_.empty() ? nullptr : &signatures_));
   return {reinterpret_cast<const char*>(buffer_.GetBufferPointer()), buffer_.GetSize()};
 }

@@ -85,6 +85,7 @@ class ModelWriter {
   using Aliases = std::vector<std::pair<std::string, int>>;
   void AddSignature(const std::string& key, int subgraph, const Aliases& inputs = {},
                     const Aliases& outputs = {});
+  void AddMetadata(const std::string& name, const std::vector<uint8_t>& bytes);
   // The file, with what was added since as its main graph. Call it once.
   std::string Finish(const std::vector<int32_t>& outputs);
 
@@ -95,6 +96,7 @@ class ModelWriter {
   std::vector<flatbuffers::Offset<fb::Buffer>> buffers_ = {fb::CreateBuffer(buffer_)};
   std::vector<flatbuffers::Offset<fb::Subgraph>> subgraphs_;
   std::vector<flatbuffers::Offset<fb::Signature>> signatures_;
+  std::vector<flatbuffers::Offset<fb::Metadata>> metadata_;
   std::vector<TensorEntry> tensors_;
   std::vector<int32_t> inputs_;
   std::vector<flatbuffers::Offset<fb::OperatorCode>> codes_;

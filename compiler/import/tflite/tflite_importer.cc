@@ -10,6 +10,7 @@
 #include "compiler/graph/limits.h"
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/tflite/lowering.h"
+#include "compiler/import/tflite/metadata.h"
 #include "compiler/import/tflite/model.h"
 #include "compiler/import/tflite/operator.h"
 #include "compiler/import/tflite/selection.h"
@@ -164,6 +165,12 @@ absl::StatusOr<Graph> Import(const SharedBytes& file, const ImportOptions& optio
     KILN_ASSIGN_OR_RETURN(const DataType type, PortType(tensor));
     b.SetOrigin(absl::StrCat("output '", Printable(tensor.name), "'"));
     b.Output(std::string(tensor.name), type, values.GetStored(id));
+  }
+  for (const bool is_input : {true, false}) {
+    const std::vector<TensorId>& ids = is_input ? model.subgraphs[subgraph].inputs : outputs;
+    for (size_t i = 0; i < ids.size() && b.ok(); ++i) {
+      b.SetMeaning(is_input, i, MeaningOf(file.view(), model, subgraph, is_input, ids[i]));
+    }
   }
   return std::move(b).Finish();
 }

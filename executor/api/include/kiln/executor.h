@@ -111,6 +111,17 @@ typedef struct kiln_tensor {
   // For each axis of `shape`: the name of its bounded dimension, or an empty string if it is fixed.
   // A bounded axis has its bound in the fields above, and a length in each run.
   const char* const* dimensions;
+  // The rest is what a .tflite file says of the values. A format's scale or offset leaves only the
+  // labels. Unless `scale` is 0, the integer q stands for (q - zero_point) * scale.
+  float scale;
+  int64_t zero_point;
+  // The model was made for (x - mean) / deviation, with no number, one, or one for each channel.
+  size_t mean_count;
+  const float* mean;
+  const float* deviation;
+  // Of the positions along the last axis, or of the values.
+  size_t label_count;
+  const char* const* labels;
 } kiln_tensor;
 
 // Memory of the app's.
