@@ -30,7 +30,7 @@ void ExpectPasses(const std::string& engine_name, const std::string& suite, int 
 
 // The counts are all that Kiln supports, so that a case that comes to be refused is noticed.
 void ExpectWholeSuites(const std::string& engine_name) {
-  ExpectPasses(engine_name, "node", 837, {kUnpoolDiffers, kCubicDiffers, kLinearDiffers});
+  ExpectPasses(engine_name, "node", 851, {kUnpoolDiffers, kCubicDiffers, kLinearDiffers});
   ExpectPasses(engine_name, "pytorch-converted", 82);
   ExpectPasses(engine_name, "pytorch-operator", 30);
 }
