@@ -1,4 +1,4 @@
-"""Publishes a segmentation model and a face detector, runs them as devices would, and draws the result.
+"""Publishes a segmenter and a face detector, runs them as devices would, and draws the result.
 
 `./dev demo` provides the server, the files and the programs.
 """
