@@ -1,8 +1,8 @@
-"""Times Kiln, alone or in turns with a peer, and prints Markdown tables.
+"""Times Kiln, alone or in turns with its peers, and prints Markdown tables.
 
 A PATH is a model, a case folder (model.*, input_N.npy, output_N.npy) or a folder of those. A case's
-outputs are checked, which needs numpy. The peer of a .tflite model is the TFLite GPU delegate;
-tools/benchmark/engines.py describes its harness.
+outputs are checked, which needs numpy. A .tflite model has two peers. The TFLite GPU delegate needs
+a harness, which tools/benchmark/engines.py describes. ML Drift needs ai-edge-litert and Vulkan.
 
 --networks exports large networks with seeded random weights, checks them against ONNX Runtime and
 times them against PyTorch. It needs torch, torchvision, transformers, onnx and onnxruntime.
@@ -18,14 +18,14 @@ import shutil
 import signal
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
 from benchmark.cases import Case, find_cases
 from benchmark.contest import Contest, export_networks, warm_up
-from benchmark.engines import Delegate, Kiln, KilnCache, PyTorch, Settings, Side
+from benchmark.engines import Delegate, Kiln, KilnCache, MlDrift, Peer, PyTorch, Settings, Side
 from benchmark.process import Failure, log
 from benchmark.results import Row
 from benchmark.tables import print_tables
@@ -51,7 +51,7 @@ def parse_arguments() -> argparse.Namespace:
         "--side",
         action="append",
         type=Side.parse,
-        help="cl|gl[,f16][,tuned][,records=FILE]; repeatable (default: cl; networks also cl,f16)",
+        help=f"{Side.SYNTAX}; repeatable (default: cl; networks also cl,f16)",
     )
     add("--rounds", type=positive, default=3, help="turns that each engine takes (default: 3)")
     add("--runs", type=positive, help="timed runs in a turn (default: 500, fewer if Kiln is slow)")
@@ -59,6 +59,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--timeout", type=positive, default=300, help="seconds for each step but tuning and export")
     add("--json", type=Path, metavar="FILE", help="also write the rows here, after each model")
     add("--delegate", type=Path, metavar="HARNESS", help="compare with the TFLite GPU delegate")
+    add("--ml-drift", action="store_true", help="compare with LiteRT's WebGPU accelerator")
 
     add = parser.add_argument_group("tuning").add_argument
     add("--tune", action="store_true", help="tune the default sides")
@@ -79,6 +80,8 @@ def parse_arguments() -> argparse.Namespace:
         parser.error("give a PATH or --networks")
     if args.tune and args.side:
         parser.error("with --side, write `tuned` in each side instead of --tune")
+    if args.ml_drift and not importlib.util.find_spec("ai_edge_litert"):
+        parser.error(f"--ml-drift needs ai-edge-litert in {sys.executable}")
     for path in args.paths:
         cases = find_cases(path)
         if not cases:
@@ -127,7 +130,9 @@ class Benchmark:
             self._args.json.write_text(json.dumps([row.to_json() for row in self.rows], indent=2))
 
     def _enter(self, contest: Contest, case: Case, side: Side, network: bool) -> None:
-        row = Row(case.name, side.label, self._peer(contest, case, side, network))
+        makers = self._peer_makers(case, side, network)
+        peers = [self._peer(contest, case, label, make) for label, make in makers.items()]
+        row = Row(case.name, side.label, {peer.engine: peer for peer in peers})
         self.rows.append(row)
         try:
             if side not in self._caches:
@@ -148,23 +153,28 @@ class Benchmark:
             self._caches[side].export_records(folder / f"{side.backend}-{side.precision}.txt")
         return figures
 
-    def _peer(self, contest: Contest, case: Case, side: Side, network: bool) -> Row | None:
-        """The row that the side is compared with. Sides share their peers."""
-        args = self._args
-        if not network and not (args.delegate and case.model.suffix == ".tflite"):
-            return None
-        label = f"PyTorch {side.precision}" if network else "TFLite GPU delegate f32"
+    def _peer_makers(self, case: Case, side: Side, network: bool) -> dict[str, Callable[[], Peer]]:
+        """The engines that the side is compared with, by label."""
+        args, settings = self._args, self._settings
+        makers: dict[str, Callable[[], Peer]] = {}
+        if network:
+            makers[f"PyTorch {side.precision}"] = partial(
+                PyTorch, settings, args.torch_device, side.precision, case
+            )
+        if args.delegate and case.model.suffix == ".tflite":
+            makers["TFLite GPU delegate f32"] = partial(Delegate, settings, args.delegate, case)
+        if args.ml_drift and case.model.suffix == ".tflite":
+            makers["ML Drift f32"] = partial(MlDrift, settings, case)
+        return makers
+
+    def _peer(self, contest: Contest, case: Case, label: str, make: Callable[[], Peer]) -> Row:
+        """The peer's row. Sides share their peers."""
         for row, _ in contest.peers:
             if row.engine == label:
                 return row
         row = Row(case.name, label)
         self.rows.append(row)
-        if network:
-            contest.peers.append(
-                (row, PyTorch(self._settings, args.torch_device, side.precision, case))
-            )
-        else:
-            contest.peers.append((row, Delegate(self._settings, args.delegate, case)))
+        contest.peers.append((row, make()))
         return row
 
 

@@ -4,6 +4,7 @@ Every start is a new process with an empty cache folder, and with the driver's o
 """
 
 import argparse
+import itertools
 import json
 import statistics
 import tempfile
@@ -12,18 +13,24 @@ from pathlib import Path
 from processes import Argument, Server, run
 
 ONE_RUN: list[Argument] = ["--runs", 1, "--warmup", 0]
+# NVIDIA's OpenCL, NVIDIA's Vulkan and Mesa.
+NO_DRIVER_CACHE = {
+    "CUDA_CACHE_DISABLE": "1",
+    "__GL_SHADER_DISK_CACHE": "0",
+    "MESA_SHADER_CACHE_DISABLE": "true",
+}
 
 
 def first_result_ms(*command: Argument) -> float:
     """The command runs in a new folder."""
     with tempfile.TemporaryDirectory() as folder:
-        cold = {"POCL_CACHE_DIR": folder, "CUDA_CACHE_DISABLE": "1"}
+        cold = {"POCL_CACHE_DIR": folder, **NO_DRIVER_CACHE}
         report = json.loads(run(*command, *ONE_RUN, cwd=folder, env=cold, timeout=None))
     assert report.get("proven") or report.get("outputs_ok"), report
     return float(report["first_result_ms"])
 
 
-def measure(model: Path, delegate: Path | None, rounds: int) -> list[float]:
+def measure(model: Path, backend: str, delegate: Path | None, rounds: int) -> list[float]:
     with Server() as plain, Server() as enrolled:
         sides: list[list[Argument]] = []
         for server in plain, enrolled:
@@ -31,7 +38,7 @@ def measure(model: Path, delegate: Path | None, rounds: int) -> list[float]:
             device: list[Argument] = [
                 "--server",
                 server.address,
-                "--backend=cl",
+                f"--backend={backend}",
                 "--cache-dir=cache",
             ]
             run("kiln", "compile", "net", *device, "-o", "plan", cwd=server.folder)
@@ -50,14 +57,17 @@ def measure(model: Path, delegate: Path | None, rounds: int) -> list[float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="+", type=Path)
+    parser.add_argument(
+        "--backend", action="append", choices=["cl", "vk"], help="repeatable (default: cl)"
+    )
     parser.add_argument("--delegate", type=Path, help="a harness; see tools/benchmark/engines.py")
     parser.add_argument("--rounds", type=int, default=3)
     args = parser.parse_args()
-    for model in args.models:
-        source, binaries, *peer = measure(model, args.delegate, args.rounds)
+    for model, backend in itertools.product(args.models, args.backend or ["cl"]):
+        source, binaries, *peer = measure(model, backend, args.delegate, args.rounds)
         others = zip(("source", "delegate"), (source, *peer), strict=False)
         ratios = (f"{side} {ms:.0f} ms ({ms / binaries:.1f}x)" for side, ms in others)
-        print(f"{model}: binaries {binaries:.0f} ms", *ratios, sep=", ", flush=True)
+        print(f"{model}, {backend}: binaries {binaries:.0f} ms", *ratios, sep=", ", flush=True)
 
 
 if __name__ == "__main__":

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from .cases import Case, find_cases
-from .engines import Delegate, Kiln, PyTorch
+from .engines import Delegate, Kiln, Peer, PyTorch
 from .process import Figures, log, module_command, run
 from .results import Row
 
@@ -21,10 +21,10 @@ class Contest:
     """The engines that run one model."""
 
     kilns: list[tuple[Row, Kiln]] = field(default_factory=list)
-    peers: list[tuple[Row, Delegate | PyTorch]] = field(default_factory=list)
+    peers: list[tuple[Row, Peer]] = field(default_factory=list)
 
     @property
-    def entrants(self) -> list[tuple[Row, Kiln | Delegate | PyTorch]]:
+    def entrants(self) -> list[tuple[Row, Kiln | Peer]]:
         return [*self.peers, *self.kilns]
 
     def time_runs(self, rounds: int) -> None:
@@ -33,12 +33,12 @@ class Contest:
                 row.time_round(engine.measure)
         for row, _engine in self.entrants:
             if row.sound:
-                speedup = f", {gain:.2f}×" if (gain := row.gain("latency_us")) else ""
-                log(f"{row.model}, {row.engine}: {row.figures['latency_us']:,.0f} µs{speedup}")
+                gains = "".join(f", {gain:.2f}× {peer}" for peer, gain in row.speedups.items())
+                log(f"{row.model}, {row.engine}: {row.figures['latency_us']:,.0f} µs{gains}")
 
     def time_starts(self, rounds: int) -> None:
         for row, engine in self.entrants:
-            if not isinstance(engine, PyTorch):
+            if isinstance(engine, Kiln | Delegate):
                 row.attempt(partial(starts, engine, rounds))
 
     def close(self) -> None:

@@ -13,12 +13,14 @@ The TFLite GPU delegate is timed through a harness that is built apart from Kiln
 """
 
 import argparse
+import re
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar, TypeAlias
 
 from .cases import Case, numbered
 from .process import NO_DRIVER_CACHE, Failure, Figures, Server, module_command, parse, run
@@ -31,6 +33,9 @@ PEER_RUNS = 500
 class Side:
     """One way to run Kiln."""
 
+    BACKENDS: ClassVar = ("cl", "gl", "vk")
+    SYNTAX: ClassVar = f"{'|'.join(BACKENDS)}[,f16][,tuned][,records=FILE]"
+
     backend: str = "cl"
     precision: str = "f32"
     tune: bool = False
@@ -41,8 +46,8 @@ class Side:
         backend, *words = text.split(",")
         files = [word.removeprefix("records=") for word in words if word.startswith("records=")]
         others = {word for word in words if not word.startswith("records=")}
-        if backend not in ("cl", "gl") or others - {"f32", "f16", "tuned"} or len(files) > 1:
-            raise argparse.ArgumentTypeError(f"{text} is not cl|gl[,f16][,tuned][,records=FILE]")
+        if backend not in Side.BACKENDS or others - {"f32", "f16", "tuned"} or len(files) > 1:
+            raise argparse.ArgumentTypeError(f"{text} is not {Side.SYNTAX}")
         records = Path(files[0]) if files else None
         if records and not records.is_file():
             raise argparse.ArgumentTypeError(f"there is no file {records}")
@@ -176,6 +181,27 @@ class Delegate:
         return first_result_ms(parse(run(command, self._settings.timeout, env)))
 
 
+class MlDrift:
+    """Starts when it is first measured, so that it loads the model with the GPU to itself."""
+
+    def __init__(self, settings: Settings, case: Case) -> None:
+        self._settings = settings
+        path = case.model.parent if case.outputs else case.model
+        self._command = module_command("ml_drift_peer", path)
+        self._server: Server | None = None
+
+    def measure(self) -> Figures:
+        self._server = self._server or Server(self._command, self._settings.timeout)
+        figures = self._server.measure(self._settings.runs or PEER_RUNS)
+        # It picks its own device, which may be a CPU driver, and names it only in its log.
+        adapter = re.search(r"Selected adapter: (.*), arch=", self._server.errors())
+        return figures | {"device": adapter[1] if adapter else "an unknown device"}
+
+    def close(self) -> None:
+        if self._server:
+            self._server.close()
+
+
 class PyTorch:
     """Starts at once, since importing is slow, and leaves the GPU alone until it is measured."""
 
@@ -193,6 +219,9 @@ class PyTorch:
 
     def close(self) -> None:
         self._server.close()
+
+
+Peer: TypeAlias = Delegate | MlDrift | PyTorch
 
 
 def first_result_ms(report: Figures) -> float:

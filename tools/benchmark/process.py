@@ -13,7 +13,7 @@ from typing import Any
 Command = Sequence[str | Path]
 Figures = dict[str, Any]
 
-# Turns off the compiler caches of NVIDIA's OpenCL and OpenGL, PoCL and Mesa.
+# Turns off the compiler caches of NVIDIA's OpenCL, OpenGL and Vulkan, PoCL and Mesa.
 NO_DRIVER_CACHE = {
     "CUDA_CACHE_DISABLE": "1",
     "__GL_SHADER_DISK_CACHE": "0",
@@ -95,6 +95,11 @@ class Server:
             raise self._failure() from error
         return parse(self._read_line())
 
+    def errors(self) -> str:
+        """Its standard error so far. Call it only while the process is idle or has ended."""
+        self._errors.seek(0)
+        return self._errors.read()
+
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -117,5 +122,4 @@ class Server:
     def _failure(self) -> Failure:
         self._process.kill()
         status = self._process.wait()
-        self._errors.seek(0)
-        return Failure(f"exit {status}: {last_words(self._errors.read())}")
+        return Failure(f"exit {status}: {last_words(self.errors())}")

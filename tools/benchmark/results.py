@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 from .process import Failure, Figures, log
 
 # The figures of which a row reports the median over the rounds.
-TIMES = ("latency_us", "launch_floor_us")
+TIMES = ("latency_us", "submit_us", "launch_floor_us")
 
 
 @dataclass
 class Row:
     model: str
     engine: str
-    peer: "Row | None" = None
+    peers: dict[str, "Row"] = field(default_factory=dict)  # By engine.
     figures: Figures = field(default_factory=dict)
     rounds: list[Figures] = field(default_factory=list)
     failures: list[str] = field(default_factory=list)
@@ -53,19 +53,24 @@ class Row:
             for key in figures.keys() & TIMES:
                 self.figures[key] = statistics.median(each[key] for each in self.rounds)
 
-    def gain(self, key: str) -> float | None:
+    def peer_figure(self, peer: str, key: str) -> float | None:
+        return self.peers[peer].figures.get(key) if peer in self.peers else None
+
+    def gain(self, peer: str, key: str) -> float | None:
         """The peer's figure over this one."""
-        if not (self.peer and self.sound and self.peer.sound):
-            return None
-        ours, theirs = self.figures.get(key), self.peer.figures.get(key)
-        return theirs / ours if ours and theirs else None
+        ours, theirs = self.figures.get(key), self.peer_figure(peer, key)
+        return theirs / ours if ours and theirs and self.sound and self.peers[peer].sound else None
+
+    @property
+    def speedups(self) -> dict[str, float]:
+        """The gain in latency over each peer that it can be compared with."""
+        return {peer: gain for peer in self.peers if (gain := self.gain(peer, "latency_us"))}
 
     def to_json(self) -> Figures:
         return self.figures | {
             "model": self.model,
             "engine": self.engine,
-            "peer": self.peer and self.peer.engine,
-            "speedup": self.gain("latency_us"),
+            "speedups": self.speedups,
             "round_latencies_us": [each["latency_us"] for each in self.rounds],
             "failures": self.failures,
         }

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from .results import Row
 
 Value = Callable[[Row], float | None]
+WHOLE, TENTHS, RATIO, ERROR = "{:,.0f}", "{:,.1f}", "{:.2f}×", "{:.1e}"
 MEAN, TOTAL = "Geometric mean", "Total"
 SUMMARIES: dict[str, Callable[[list[float]], float]] = {MEAN: statistics.geometric_mean, TOTAL: sum}
 
@@ -15,7 +16,7 @@ SUMMARIES: dict[str, Callable[[list[float]], float]] = {MEAN: statistics.geometr
 class Column:
     heading: str
     value: Value
-    form: str = "{:,.0f}"
+    form: str = WHOLE
     summary: str | None = MEAN
 
     def cell(self, row: Row) -> str:
@@ -35,38 +36,44 @@ def own(key: str) -> Value:
     return lambda row: row.figures.get(key)
 
 
-def peers(key: str) -> Value:
-    return lambda row: row.peer.figures.get(key) if row.peer else None
+def against(peers: Sequence[str], key: str, unit: str, form: str) -> list[Column]:
+    """Each peer's figure, and the speed-up over it."""
+
+    def pair(peer: str) -> list[Column]:
+        return [
+            Column(f"{peer}, {unit}", lambda row: row.peer_figure(peer, key), form),
+            Column("Speed-up", lambda row: row.gain(peer, key), RATIO),
+        ]
+
+    return [column for peer in peers for column in pair(peer)]
 
 
-def gain(key: str) -> Value:
-    return lambda row: row.gain(key)
+def speed_columns(peers: Sequence[str]) -> list[Column]:
+    return [
+        Column("Kernels", own("kernels"), summary=TOTAL),
+        Column("Tuned", own("tuned_kernels"), summary=TOTAL),
+        Column("Latency, µs", own("latency_us")),
+        Column("Submit, µs", own("submit_us"), TENTHS),
+        Column("Launch floor, µs", own("launch_floor_us")),
+        *against(peers, "latency_us", "µs", WHOLE),
+        Column("Error", own("error"), ERROR, None),
+        Column("Arena bytes", own("arena_bytes"), summary=TOTAL),
+        Column("I/O bytes", own("io_bytes"), summary=TOTAL),
+        Column("Plan bytes", own("plan_bytes"), summary=TOTAL),
+        Column("Serialized bytes", own("serialized_bytes"), summary=TOTAL),
+        Column("Tuning, s", own("tuning_s"), summary=TOTAL),
+    ]
 
 
-RATIO, ERROR, TENTHS = "{:.2f}×", "{:.1e}", "{:,.1f}"
-SPEED = [
-    Column("Kernels", own("kernels"), summary=TOTAL),
-    Column("Tuned", own("tuned_kernels"), summary=TOTAL),
-    Column("Latency, µs", own("latency_us")),
-    Column("Launch floor, µs", own("launch_floor_us")),
-    Column("Peer, µs", peers("latency_us")),
-    Column("Speed-up", gain("latency_us"), RATIO),
-    Column("Error", own("error"), ERROR, None),
-    Column("Peer's error", peers("error"), ERROR, None),
-    Column("Arena bytes", own("arena_bytes"), summary=TOTAL),
-    Column("I/O bytes", own("io_bytes"), summary=TOTAL),
-    Column("Plan bytes", own("plan_bytes"), summary=TOTAL),
-    Column("Serialized bytes", own("serialized_bytes"), summary=TOTAL),
-    Column("Tuning, s", own("tuning_s"), summary=TOTAL),
-]
-STARTS = [
-    Column("From source, ms", own("cold_start_ms")),
-    Column("Peer, ms", peers("cold_start_ms")),
-    Column("Speed-up", gain("cold_start_ms"), RATIO),
-    Column("Restart, ms", own("restart_ms"), TENTHS),
-    Column("Peer, ms", peers("restart_ms"), TENTHS),
-    Column("Speed-up", gain("restart_ms"), RATIO),
-]
+def start_columns(peers: Sequence[str]) -> list[Column]:
+    return [
+        Column("From source, ms", own("cold_start_ms")),
+        *against(peers, "cold_start_ms", "ms", WHOLE),
+        Column("Restart, ms", own("restart_ms"), TENTHS),
+        *against(peers, "restart_ms", "ms", TENTHS),
+    ]
+
+
 # Sums of Kiln's figures, and the peer's figure that each is a share of.
 SHARES = {
     "kernels": (["kernels"], "kernels"),
@@ -90,23 +97,22 @@ def table(rows: Sequence[Row], columns: Sequence[Column]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in padded)
 
 
-def shares(rows: Sequence[Row]) -> str:
-    pairs = [(row.figures, row.peer.figures) for row in rows if row.peer and row.gain("kernels")]
+def shares(rows: Sequence[Row], peer: str) -> str:
+    pairs = [(row.figures, row.peers[peer].figures) for row in rows if row.gain(peer, "kernels")]
     parts = []
     for name, (keys, peer_key) in SHARES.items():
         if whole := sum(theirs[peer_key] for _, theirs in pairs):
             parts.append(f"{name} {sum(ours[k] for ours, _ in pairs for k in keys) / whole:.0%}")
-    return (
-        f"As a share of the peer's, over {len(pairs)} models: {', '.join(parts)}." if parts else ""
-    )
+    return f"As a share of {peer}, over {len(pairs)} models: {', '.join(parts)}." if parts else ""
 
 
 def section(rows: Sequence[Row]) -> str:
     device = next((f" on {row.figures['device']}" for row in rows if "device" in row.figures), "")
-    peer = next((f", against {row.peer.engine}" for row in rows if row.peer), "")
-    parts = [f"### {rows[0].engine}{device}{peer}", table(rows, SPEED), shares(rows)]
+    peers = list(dict.fromkeys(peer for row in rows for peer in row.peers))
+    parts = [f"### {rows[0].engine}{device}", table(rows, speed_columns(peers))]
+    parts += [shares(rows, peer) for peer in peers]
     if any("cold_start_ms" in row.figures for row in rows):
-        parts.append(table(rows, STARTS))
+        parts.append(table(rows, start_columns(peers)))
     parts.append("\n".join(f"- FAILED {r.model}: {why}" for r in rows for why in r.failures))
     return "\n\n".join(filter(None, parts))
 

@@ -1,9 +1,7 @@
 """Times an exported network in PyTorch, with cuDNN under a CUDA graph. Speaks to a `Server`."""
 
 import json
-import statistics
 import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 
@@ -12,8 +10,7 @@ import torch
 from torch.fx.experimental.optimization import fuse
 
 from . import accuracy, networks
-
-WARMUP_SHARE = 0.1
+from .timing import median_us
 
 # Runs the network to its end and returns the output, which stays on the device.
 Runner = Callable[[], torch.Tensor]
@@ -61,15 +58,6 @@ def make_runner(model: torch.nn.Module, example: torch.Tensor, half: bool, devic
         return model(example)
 
     return capture(forward) if device == "cuda" else forward
-
-
-def median_us(runner: Runner, runs: int) -> float:
-    times = []
-    for _ in range(int(runs * WARMUP_SHARE) + runs):
-        start = time.perf_counter()
-        runner()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[-runs:]) * 1e6
 
 
 def main() -> None:
