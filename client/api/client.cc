@@ -163,6 +163,7 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     kiln::PlanRequest request = {std::move(reference)};
     KILN_ASSIGN_OR_RETURN(request.options, kiln::ReadPlanOptions(given));
     KILN_ASSIGN_OR_RETURN(request.call, ReadCallOptions(given));
+    request.takes_buckets = given.takes_buckets != 0;
     OwnedDevice opened(nullptr, kiln_device_free);
     if (device == nullptr) {
       KILN_ASSIGN_OR_RETURN(opened, OpenDevice(*client, request.options.inference));

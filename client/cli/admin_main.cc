@@ -225,6 +225,9 @@ class CommandLine {
                   "The start of a class's digest; repeatable (default: all)");
       AddRepeated(*app, "--gpu", targets_.gpus, "A device that need not have been seen; repeatable")
           ->type_name("INFO.json|PROFILE");
+      AddRepeated(*app, "--shape", targets_.shapes,
+                  "The shape that devices load, with ..N for every length up to N; repeatable")
+          ->type_name("[MEMBER=][INPUT=]1,..512");
       AddPrecisionFlag(*app, targets_.precision, "Default: the options that the devices have used");
     }
   }

@@ -47,6 +47,8 @@ struct PlanRequest {
   CallOptions call;
   // The digest of the publisher's own check, if the model's release has one for these options.
   std::string given_check;
+  // For a name: whether a plan with bounds may serve the fixed shapes of the options.
+  bool takes_buckets = false;
 
   // For a model that is not a name.
   PlanQuery query() const { return {model.digest(), gpu, options}; }

@@ -6,6 +6,7 @@
 
 #include "absl/time/clock.h"
 #include "client/loading/file_loader.h"
+#include "client/loading/shape_buckets.h"
 #include "plan_format/protocol/wire.h"
 
 namespace kiln {
@@ -102,10 +103,11 @@ std::optional<Release> PlanLoader::AskBriefly(const ModelName& name, const CallO
   return book.Latest(name);
 }
 
-absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, const PlanRequest& request,
+absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, PlanRequest request,
                                                 Freshness freshness, LoadFunction load) {
   absl::Status warning;
   KILN_ASSIGN_OR_RETURN(const Release wanted, Choose(name, request.call, freshness, warning));
+  request = WithBucket(*source_, name, wanted.version, std::move(request));
   // A server that has just failed is not waited for again.
   if (!warning.ok() || !source_->connection().has_server()) freshness = Freshness::kKeptFirst;
   const auto finish = [&](const Release& release, LoadedPlan loaded) {

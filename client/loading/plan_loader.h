@@ -57,7 +57,7 @@ class PlanLoader {
   // The server's answer if it comes soon, and else the last that the device has had.
   std::optional<Release> AskBriefly(const ModelName& name, const CallOptions& call,
                                     absl::Status& warning);
-  absl::StatusOr<LoadedPlan> LoadName(const ModelName& name, const PlanRequest& request,
+  absl::StatusOr<LoadedPlan> LoadName(const ModelName& name, PlanRequest request,
                                       Freshness freshness, LoadFunction load);
   std::optional<std::pair<Release, LoadedPlan>> LoadOtherVersion(
       const ModelName& name, PlanRequest request, const Release& failed,

@@ -18,9 +18,14 @@ bool HasBound(const Shape& shape);
 // `key` is a name, or else a position as a decimal number.
 std::optional<size_t> FindInput(std::span<const DeclaredInput> inputs, const std::string& key);
 
-// The options with the shapes that a model was published with, if those serve. They do if the
-// options give no shapes, or only ones that a plan for the published shapes takes alike.
-PlanOptions WithPublishedShapes(PlanOptions options, std::span<const DeclaredInput> inputs,
-                                const std::map<std::string, Shape>& published);
+// The options with those shapes, such as a model was published with, if they serve. They do if the
+// options give no shapes, or only ones that a plan for them takes alike.
+PlanOptions WithShapesThatServe(PlanOptions options, std::span<const DeclaredInput> inputs,
+                                const std::map<std::string, Shape>& offered);
+
+// The shapes of the options' bucket, by the inputs' names: each length on an axis that the model
+// leaves open, other than a batch, becomes a bound. That is the next power of two from 16 up.
+std::map<std::string, Shape> BucketShapes(const PlanOptions& options,
+                                          std::span<const DeclaredInput> inputs);
 
 }  // namespace kiln

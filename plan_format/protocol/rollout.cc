@@ -53,7 +53,7 @@ PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options) {
   if (options.outputs.empty()) options.outputs = {member.outputs().begin(), member.outputs().end()};
   const auto inputs = ListFromWire<DeclaredInput>(member.inputs());
   if (!inputs.ok()) return options;
-  return WithPublishedShapes(std::move(options), *inputs, PublishedShapes(member));
+  return WithShapesThatServe(std::move(options), *inputs, PublishedShapes(member));
 }
 
 std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options) {

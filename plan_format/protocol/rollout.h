@@ -23,7 +23,7 @@ std::string GivenCheckFor(const v1::Member& member, const PlanOptions& options);
 // Whether it was published with shapes or outputs.
 bool HasPublishedOptions(const v1::Member& member);
 // What a load of the member asks for: its outputs unless the options name any, and its shapes as
-// WithPublishedShapes decides.
+// WithShapesThatServe decides.
 PlanOptions OptionsForMember(const v1::Member& member, PlanOptions options);
 
 }  // namespace kiln

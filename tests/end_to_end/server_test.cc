@@ -120,6 +120,34 @@ TEST_F(ServerTest, OnePublishedPlanServesEveryLengthOffline) {
                 {"is 9, but must be from 1 to its bound of 8"});
 }
 
+TEST_F(ServerTest, WithoutABoundALengthTakesABucketThatServesOthersOffline) {
+  WriteModel(IncrementModel({1, -1}), {1, 37});
+  Admin("publish model.tflite open");
+  const std::string run = "kiln run open --server $SERVER --backend gl";
+  RunAndCompare(run);
+  StopServer();
+  for (const int64_t length : {1, 20, 64}) {
+    Write("input.npy", EncodeNpy(Noise({1, length})));
+    EXPECT_EQ(JsonField(RunAndCompare(run), "plan_source"), "local_cache");
+  }
+  StartServer();
+  Write("input.npy", EncodeNpy(Noise({1, 65})));
+  RunAndCompare(run);
+}
+
+TEST_F(ServerTest, WarmAndBundleTakeShapes) {
+  WriteModel(IncrementModel({1, -1}), {1, 37});
+  Admin("publish model.tflite open");
+  Write("gpu.json", Succeed("kiln info --backend gl --json"));
+  Admin("warm open --gpu gpu.json --shape 1,37");
+  const std::string fixed = "kiln run open --server $SERVER --backend gl --shape 1,37";
+  EXPECT_EQ(JsonField(RunAndCompare(fixed), "plan_source"), "server_cache");
+  ExpectFailure("kiln-admin --server $SERVER warm open --gpu gpu.json --shape 2,37", {"open"});
+  Admin("bundle open --gpu gpu.json --shape 1,..256 -o open.bundle");
+  StopServer();
+  RunAndCompare("kiln run open --bundle open.bundle --backend gl --cache-dir other");
+}
+
 TEST_F(ServerTest, TheEnvironmentNamesTheServerForAllButFiles) {
   Succeed("KILN_SERVER=$SERVER kiln-admin publish model.tflite net");
   RunAndCompare("KILN_SERVER=$SERVER kiln run net");

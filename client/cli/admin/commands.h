@@ -36,6 +36,8 @@ struct Targets {
   // GpuInfo files or names of profiles.
   std::vector<std::string> gpus;
   std::optional<Precision> precision;
+  // As the flags of `kiln`, each after its MEMBER= if the release has members.
+  std::vector<std::string> shapes;
 };
 // If a plan cannot be compiled, its row says why and `outcome` is an error.
 absl::StatusOr<Report> WarmCommand(const Connection& server, const Targets& targets,

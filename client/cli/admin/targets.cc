@@ -3,7 +3,9 @@
 #include "client/cli/admin/bundle_builder.h"
 #include "client/cli/admin/commands.h"
 #include "client/cli/commands/profiles.h"
+#include "client/cli/commands/shapes.h"
 #include "client/cli/progress_bar.h"
+#include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/signing.h"
 #include "plan_format/protocol/wire.h"
 
@@ -24,6 +26,45 @@ absl::StatusOr<std::vector<std::string>> NamesOf(const Connection& server, const
   return names;
 }
 
+absl::StatusOr<v1::Signed> Resolve(const Connection& server, const std::string& name,
+                                   v1::Mapping& mapping) {
+  v1::ResolveNameRequest request;
+  request.set_name(name);
+  KILN_ASSIGN_OR_RETURN(v1::Signed sealed, server.Ask<v1::Signed>(request));
+  KILN_RETURN_IF_ERROR(OpenSigned(sealed, {}, mapping));
+  return sealed;
+}
+
+// Gives each member's queries the shapes that the flags give that member, as a device would ask.
+absl::Status ApplyShapes(const Connection& server, const std::string& name,
+                         const std::vector<std::string>& flags, std::vector<PlanQuery>& queries) {
+  if (flags.empty()) return absl::OkStatus();
+  v1::Mapping mapping;
+  KILN_RETURN_IF_ERROR(Resolve(server, name, mapping).status());
+  v1::Version both = mapping.current();
+  both.MergeFrom(mapping.candidate());
+  std::set<std::string> unused(flags.begin(), flags.end());
+  for (const v1::Member& member : both.members()) {
+    const std::string prefix = member.name().empty() ? "" : member.name() + "=";
+    std::vector<std::string> own;
+    for (const std::string& flag : flags) {
+      if (!flag.starts_with(prefix)) continue;
+      own.push_back(flag.substr(prefix.size()));
+      unused.erase(flag);
+    }
+    if (own.empty()) continue;
+    KILN_ASSIGN_OR_RETURN(const auto inputs, ListFromWire<DeclaredInput>(member.inputs()));
+    KILN_ASSIGN_OR_RETURN(const std::vector<Shape> shapes, ApplyShapeFlags(inputs, own));
+    for (PlanQuery& query : queries) {
+      if (query.model.Hex() != member.model()) continue;
+      query.options.input_shapes = RequestedShapes(inputs, shapes);
+      query.options = OptionsForMember(member, query.options);
+    }
+  }
+  if (unused.empty()) return absl::OkStatus();
+  return absl::InvalidArgumentError("'" + *unused.begin() + "' does not start with a MEMBER=");
+}
+
 // Each is followed by its conservative one, unless an earlier target has that.
 absl::StatusOr<std::vector<Target>> ListTargets(const Connection& server, const Targets& targets,
                                                 const std::vector<std::string>& names) {
@@ -41,7 +82,8 @@ absl::StatusOr<std::vector<Target>> ListTargets(const Connection& server, const 
   for (const std::string& name : names) {
     request.set_name(name);
     KILN_ASSIGN_OR_RETURN(const auto list, server.Ask<v1::ListTargetsResponse>(request));
-    KILN_ASSIGN_OR_RETURN(const auto queries, ListFromWire<PlanQuery>(list.queries()));
+    KILN_ASSIGN_OR_RETURN(auto queries, ListFromWire<PlanQuery>(list.queries()));
+    KILN_RETURN_IF_ERROR(Annotate(ApplyShapes(server, name, targets.shapes, queries), name));
     for (const PlanQuery& own : queries) {
       for (const PlanQuery& query : {own, ConservativeQuery(own)}) {
         if (seen.emplace(RequestKey(query), DriverDigest(query.gpu)).second)
@@ -110,11 +152,8 @@ absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& ta
   // The models that have a publisher's check.
   std::set<std::string> checked_models;
   for (const std::string& name : names) {
-    v1::ResolveNameRequest request;
-    request.set_name(name);
-    KILN_ASSIGN_OR_RETURN(*index.add_mappings(), server.Ask<v1::Signed>(request));
     v1::Mapping mapping;
-    KILN_RETURN_IF_ERROR(OpenSigned(*index.mappings().rbegin(), {}, mapping));
+    KILN_ASSIGN_OR_RETURN(*index.add_mappings(), Resolve(server, name, mapping));
     for (const v1::Version& version : {mapping.current(), mapping.candidate()}) {
       for (const v1::Member& member : version.members()) {
         models.insert(member.model());

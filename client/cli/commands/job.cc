@@ -138,6 +138,13 @@ absl::StatusOr<Job> Job::Open(const Flags& flags) {
   return job;
 }
 
+void Job::AllowBuckets(const Flags& flags) {
+  const auto has_one_length = [](const DeclaredInput& input) {
+    return input.shape.empty() || std::count(input.shape.begin() + 1, input.shape.end(), -1) <= 1;
+  };
+  takes_buckets_ = flags.shapes.empty() && std::ranges::all_of(declared_inputs_, has_one_length);
+}
+
 // Naming a signature alone leaves the request, and so the plan, as it is without.
 void Job::SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_later_signature) {
   import_options_ = {RequestedShapes(declared_inputs_, std::move(shapes)), flags.outputs,

@@ -57,6 +57,9 @@ class Job {
  public:
   // Reads the model and the inputs, and refuses those that do not fit each other. Needs no GPU.
   static absl::StatusOr<Job> Open(const Flags& flags);
+  // Lets a name's plan have bounds, if only the input files give its lengths and each input has at
+  // most one. Buckets of a height and a width would cost several times the work.
+  void AllowBuckets(const Flags& flags);
 
   // One for each of the model's inputs, or none if the flags name none.
   const std::vector<Tensor>& inputs() const { return inputs_; }
@@ -73,7 +76,9 @@ class Job {
 
   // These two are for a job without a given plan.
   PlanSource& source() const { return *source_; }
-  PlanRequest Request(const GpuInfo& gpu) const { return {*model_, gpu, options_}; }
+  PlanRequest Request(const GpuInfo& gpu) const {
+    return {.model = *model_, .gpu = gpu, .options = options_, .takes_buckets = takes_buckets_};
+  }
 
   // The given plan, whatever its target, or else the source's plan for `gpu`.
   absl::StatusOr<ReadyPlan> GetPlan(const GpuInfo& gpu) const;
@@ -113,6 +118,7 @@ class Job {
   std::shared_ptr<RemoteSource> remote_;
   std::unique_ptr<PlanLoader> loader_;
   bool sends_reports_ = false;
+  bool takes_buckets_ = false;
   std::string signature_;
   PlanOptions options_;
   ImportOptions import_options_;

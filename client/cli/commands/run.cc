@@ -27,7 +27,8 @@ absl::StatusOr<std::vector<std::string>> WriteOutput(const Tensor& tensor, size_
 }  // namespace
 
 absl::Status RunCommand(const Flags& flags) {
-  KILN_ASSIGN_OR_RETURN(const Job job, Job::Open(flags));
+  KILN_ASSIGN_OR_RETURN(Job job, Job::Open(flags));
+  job.AllowBuckets(flags);
   KILN_RETURN_IF_ERROR(job.RequireInputs());
   KILN_ASSIGN_OR_RETURN(const LoadedJob loaded, LoadJob(job, flags));
   const Stopwatch running;

@@ -96,6 +96,7 @@ class _LoadOptions(ctypes.Structure):
         ("progress_context", c_void_p),
         ("outputs", POINTER(c_char_p)),
         ("output_count", c_size_t),
+        ("takes_buckets", c_int32),
     )
 
 
@@ -226,6 +227,7 @@ class Client(Handle):
         inputs: Mapping[Any, Format] | None = None,
         outputs: Mapping[Any, Format] | None = None,
         output_names: Sequence[str] = (),
+        buckets: bool = False,
         latest: bool = False,
         attempts: int = 0,
         timeout: float | None = None,
@@ -258,6 +260,7 @@ class Client(Handle):
             format_count=len(formats),
             outputs=(c_char_p * len(cuts))(*(cut.encode() for cut in cuts)),
             output_count=len(cuts),
+            takes_buckets=buckets,
             wants_latest=latest,
             attempts=attempts,
             # Zero would mean no end.

@@ -140,6 +140,11 @@ typedef struct kiln_load_options {
   // with.
   const char* const* outputs;
   size_t output_count;
+
+  // For an app that loads a name with many fixed shapes. A plan with bounds then serves them: one
+  // that the device has, or else one for the next powers of two. The model starts at the shapes
+  // that were asked for, though its tensors state the bounds.
+  int32_t takes_buckets;
 } kiln_load_options;
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and
