@@ -11,6 +11,7 @@ def kiln_dependencies():
             "crypto": ["libcrypto"],
             "curl": ["libcurl"],
             "flatbuffers": ["flatbuffers"],
+            "glslang": ["spirv", "glslang"],
             "grpc": ["grpc++", "protobuf"],
             "gtest_main": ["gtest_main", "gmock"],
             "microhttpd": ["libmicrohttpd"],

@@ -5,11 +5,11 @@ package(default_visibility = ["//:executor_users"])
 kiln_library(
     name = "executor",
     exclude = ["test_support.h"],
-    deps = ["//executor/cl", "//executor/gl", "//executor/runtime"],
+    deps = ["//executor/cl", "//executor/gl", "//executor/runtime", "//executor/vk"],
 )
 
 kiln_test(
     name = "executor_test",
     helpers = ["test_support.h"],
-    deps = [":executor"],
+    deps = [":executor", "//compiler/codegen:for_executor_tests"],
 )

@@ -35,7 +35,7 @@ IoDefinition Int64Matrix(const std::string& name, Region low, Region high,
 // x is [rows, columns] and extra is [columns]. Each word of y is twice that of x, and y has as many
 // columns as x, plus the first element of extra.
 Plan DoublingPlan(Backend backend) {
-  Kernel add = BinaryKernel(backend, "add", "+");
+  Kernel add = BinarySource(backend, "add", "+");
   add.source = absl::StrReplaceAll(add.source, {{"float", "int"}});
   Plan plan = {.target = {.backend = backend},
                .buffers = {{BufferRole::kInputs, 9 * kVectorBytes},
@@ -48,7 +48,7 @@ Plan DoublingPlan(Backend backend) {
                            .region = kExtra,
                            .bounded_axes = {{0, 1}}}},
                .outputs = {Int64Matrix("y", kDoubled, kDoubledHighs, {{0, 0}, {1, 2}})},
-               .kernels = {add},
+               .kernels = {ForBackend(add, backend).value()},
                .operations = {BinaryOperation(0, kMatrix, kMatrix, kDoubled),
                               BinaryOperation(0, kMatrixHighs, kMatrixHighs, kDoubledHighs),
                               BinaryOperation(0, kColumns, kExtra, kFound)},
@@ -73,7 +73,7 @@ absl::StatusOr<Tensor> Doubled(Model& model, const Tensor& x, const std::vector<
 
 class BoundedTest : public testing::TestWithParam<Backend> {};
 
-INSTANTIATE_TEST_SUITE_P(Backends, BoundedTest, kBothBackends, BackendName);
+INSTANTIATE_TEST_SUITE_P(Backends, BoundedTest, kEveryBackend, BackendName);
 
 TEST_P(BoundedTest, TensorsAreDenseAndOfTheirTrueShapes) {
   ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(DoublingPlan(GetParam())));

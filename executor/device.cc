@@ -1,6 +1,8 @@
 #include "executor/device.h"
 
+#include <array>
 #include <mutex>
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -10,6 +12,8 @@
 #include "executor/gl/devices.h"
 #include "executor/runtime/backend.h"
 #include "executor/runtime/loaded_model.h"
+#include "executor/vk/devices.h"
+#include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/verifier.h"
 #include "plan_format/support/status_macros.h"
 
@@ -35,11 +39,20 @@ class OpenDevice final : public Device {
     return context_->cl_handles();
   }
 
+  VulkanHandles vulkan_handles() const override {
+    const std::lock_guard lock(mutex_);
+    return context_->vulkan_handles();
+  }
+
+  absl::Status BuildAhead(const Plan& plan) override {
+    KILN_ASSIGN_OR_RETURN(const std::shared_ptr<Context> context, ContextFor(plan));
+    return context->UnlessLost(
+        [&] { return context->BuildAhead(JoinEntryPoints(plan), programs_); });
+  }
+
   absl::StatusOr<std::unique_ptr<Model>> LoadWith(const Plan& plan,
                                                   const BinaryExchange& binaries) override {
-    KILN_RETURN_IF_ERROR(VerifyPlan(plan));
-    KILN_RETURN_IF_ERROR(CheckPlanFits(plan, info()));
-    KILN_ASSIGN_OR_RETURN(std::shared_ptr<Context> context, LiveContext());
+    KILN_ASSIGN_OR_RETURN(std::shared_ptr<Context> context, ContextFor(plan));
     absl::StatusOr<std::unique_ptr<Model>> model =
         LoadModel(plan, std::move(context), programs_, binaries);
     programs_.Trim();
@@ -55,6 +68,12 @@ class OpenDevice final : public Device {
   }
 
  private:
+  absl::StatusOr<std::shared_ptr<Context>> ContextFor(const Plan& plan) {
+    KILN_RETURN_IF_ERROR(VerifyPlan(plan));
+    KILN_RETURN_IF_ERROR(CheckPlanFits(plan, info()));
+    return LiveContext();
+  }
+
   const FoundDevice found_;
   ProgramCache programs_;
   mutable std::mutex mutex_;
@@ -65,11 +84,13 @@ class OpenDevice final : public Device {
 class DeviceSearch {
  public:
   void Add(Backend backend) {
-    const bool is_cl = backend == Backend::kOpenCl;
-    absl::StatusOr<std::vector<FoundDevice>> found = is_cl ? cl::FindDevices() : gl::FindDevices();
+    constexpr std::array kApis = {std::pair("OpenCL", &cl::FindDevices),
+                                  std::pair("OpenGL ES", &gl::FindDevices),
+                                  std::pair("Vulkan", &vk::FindDevices)};
+    const auto [api, find] = kApis[static_cast<size_t>(backend)];
+    absl::StatusOr<std::vector<FoundDevice>> found = find();
     if (!found.ok()) {
-      failures_.push_back(
-          absl::StrCat(is_cl ? "OpenCL: " : "OpenGL ES: ", found.status().message()));
+      failures_.push_back(absl::StrCat(api, ": ", found.status().message()));
       return;
     }
     for (FoundDevice& device : *found) devices_.push_back(std::move(device));
@@ -104,20 +125,24 @@ class DeviceSearch {
 
 std::vector<Backend> BackendsToSearch(std::optional<Backend> backend) {
   if (backend) return {*backend};
-  return {Backend::kOpenCl, Backend::kOpenGl};
+  return {kBackends.begin(), kBackends.end()};
 }
 
 absl::StatusOr<FoundDevice> BorrowDevice(const DeviceOptions& options) {
-  const Backend backend = options.borrows_gl_context ? Backend::kOpenGl : Backend::kOpenCl;
-  if (options.backend.value_or(backend) != backend ||
-      (options.borrows_gl_context && options.cl_queue != nullptr)) {
-    return absl::InvalidArgumentError("the options ask for both OpenCL and OpenGL ES");
-  }
+  std::set<Backend> asked;
+  if (options.backend) asked.insert(*options.backend);
+  if (options.cl_queue != nullptr) asked.insert(Backend::kOpenCl);
+  if (options.borrows_gl_context) asked.insert(Backend::kOpenGl);
+  if (options.vulkan) asked.insert(Backend::kVulkan);
+  if (asked.size() > 1) return absl::InvalidArgumentError("the options ask for two back ends");
+  if (options.vulkan) return vk::BorrowDevice(*options.vulkan);
   return options.borrows_gl_context ? gl::BorrowDevice() : cl::BorrowDevice(options.cl_queue);
 }
 
 absl::StatusOr<FoundDevice> FindDevice(const DeviceOptions& options) {
-  if (options.borrows_gl_context || options.cl_queue != nullptr) return BorrowDevice(options);
+  if (options.borrows_gl_context || options.cl_queue != nullptr || options.vulkan) {
+    return BorrowDevice(options);
+  }
   DeviceSearch search;
   std::optional<size_t> choice;
   for (const Backend backend : BackendsToSearch(options.backend)) {

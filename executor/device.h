@@ -13,7 +13,7 @@
 namespace kiln {
 
 struct DeviceOptions {
-  // Unset: an OpenCL GPU, else an OpenGL ES GPU, else a CPU device in the same order.
+  // Unset: the first of kBackends that has a GPU, or else the first with a CPU device.
   std::optional<Backend> backend;
   // Part of a device's name, or its index in ListDevices(backend). Empty: the first GPU.
   std::string device;
@@ -28,9 +28,12 @@ struct DeviceOptions {
   // later call needs it current, and leaves its state as it was, except that unread errors are
   // cleared.
   bool borrows_gl_context = false;
+  // A device and a queue that outlive this Device and its models. The app does not use the queue
+  // while another thread calls one of those.
+  std::optional<VulkanHandles> vulkan;
 };
 
-// The devices of one back end or of both. Drivers are opened at run time; if none is found, the
+// The devices of one back end or of all. Drivers are opened at run time; if none is found, the
 // error says what was tried.
 absl::StatusOr<std::vector<GpuInfo>> ListDevices(std::optional<Backend> backend);
 
@@ -45,8 +48,13 @@ class Device {
   virtual ~Device() = default;
 
   virtual const GpuInfo& info() const = 0;
-  // Null on OpenGL ES. They change when a load follows the loss of the device.
-  virtual ClHandles cl_handles() const = 0;
+  // Null on other back ends. They change when a load follows the loss of the device.
+  virtual ClHandles cl_handles() const { return {}; }
+  virtual VulkanHandles vulkan_handles() const { return {}; }
+
+  // Builds a plan's kernels while its constants are still on their way, so that its next load need
+  // not. It does nothing except on Vulkan.
+  virtual absl::Status BuildAhead(const Plan& /*plan*/) { return absl::OkStatus(); }
 
   // Verifies the plan, builds its kernels, uploads its constants and binds everything. Neither the
   // plan nor this Device need outlive the Model. FailedPrecondition means that the plan does not

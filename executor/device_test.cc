@@ -32,11 +32,13 @@ TEST(DeviceDeathTest, SaysWhatWasTriedWhenThereIsNoDriver) {
   const auto open_without_drivers = [] {
     setenv("OCL_ICD_VENDORS", "/dev/null", 1);
     setenv("__EGL_VENDOR_LIBRARY_FILENAMES", "/dev/null", 1);
+    setenv("VK_ICD_FILENAMES", "/dev/null", 1);
+    unsetenv("VK_DRIVER_FILES");
     std::cerr << Device::Open({}).status();
     std::_Exit(ListDevices(std::nullopt).ok() ? 1 : 0);
   };
   EXPECT_EXIT(open_without_drivers(), testing::ExitedWithCode(0),
-              "NOT_FOUND: no GPU driver was found. OpenCL: .+ OpenGL ES: .+");
+              "NOT_FOUND: no GPU driver was found. OpenCL: .+ OpenGL ES: .+ Vulkan: .+");
 }
 
 class DeviceTest : public testing::TestWithParam<Backend> {
@@ -44,14 +46,14 @@ class DeviceTest : public testing::TestWithParam<Backend> {
   Plan plan_ = ExamplePlan(GetParam());
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, DeviceTest, kBothBackends, BackendName);
+INSTANTIATE_TEST_SUITE_P(Backends, DeviceTest, kEveryBackend, BackendName);
 
 TEST_P(DeviceTest, OpensEachListedDeviceByIndex) {
   ASSERT_OK_AND_ASSIGN(const auto devices, ListDevices(GetParam()));
   for (size_t i = 0; i < devices.size(); ++i) {
     EXPECT_OK(Validate(devices[i]));
     EXPECT_EQ(devices[i].backend, GetParam());
-    EXPECT_THAT(devices[i].driver, testing::Contains(testing::HasSubstr("Open")));
+    EXPECT_THAT(devices[i].driver, testing::Contains(testing::ContainsRegex("Open|Vulkan")));
     EXPECT_EQ(devices[i].limits.loop_iterations == 65535, devices[i].name.starts_with("llvmpipe"));
     ASSERT_OK_AND_ASSIGN(const auto device, Device::Open({GetParam(), std::to_string(i)}));
     EXPECT_EQ(device->info(), devices[i]);
@@ -72,7 +74,11 @@ TEST_P(DeviceTest, VerifiesThePlan) {
   EXPECT_ERROR(OpenAndLoad(plan_), "there is no kernel 9");
 }
 
-TEST_P(DeviceTest, ABuildErrorCarriesTheDriversLogAndSparesTheDevice) {
+using SourceDeviceTest = DeviceTest;
+INSTANTIATE_TEST_SUITE_P(Backends, SourceDeviceTest,
+                         testing::Values(Backend::kOpenCl, Backend::kOpenGl), BackendName);
+
+TEST_P(SourceDeviceTest, ABuildErrorCarriesTheDriversLogAndSparesTheDevice) {
   ASSERT_OK_AND_ASSIGN(const auto device, Device::Open({.backend = GetParam()}));
   Plan broken = plan_;
   broken.kernels[1] = BinaryKernel(GetParam(), "multiply", "* never_declared *");

@@ -59,7 +59,7 @@ float FirstResult(Model& model, float x) { return InferFloats(model, {x, x, x, x
 
 class FeatureRunTest : public testing::TestWithParam<Backend> {};
 
-INSTANTIATE_TEST_SUITE_P(Backends, FeatureRunTest, kBothBackends, BackendName);
+INSTANTIATE_TEST_SUITE_P(Backends, FeatureRunTest, kEveryBackend, BackendName);
 
 TEST_P(FeatureRunTest, LoopsRepeatNestAndFollowTheirConditions) {
   struct Case {
@@ -119,10 +119,11 @@ TEST_P(FeatureRunTest, AnEntryPointWaitsForTheRunThatAnotherStarted) {
   EXPECT_EQ(FirstResult(*scale, 1), 30);
 }
 
-TEST_P(FeatureRunTest, WhatTheLibraryDoesNotRunIsRefusedByName) {
+TEST_P(FeatureRunTest, AKernelInAnotherBackEndsFormIsRefused) {
+  const bool is_vulkan = GetParam() == Backend::kVulkan;
   Plan plan = TwoEntryPoints(GetParam());
-  plan.kernels[0] = {.name = "add", .binary = "\x03\x02\x23\x07" + std::string(16, '\0')};
-  EXPECT_ERROR(OpenAndLoad(plan), "the feature 'binary-kernels'");
+  plan.kernels[0] = BinaryKernel(is_vulkan ? Backend::kOpenGl : Backend::kVulkan, "add", "+");
+  EXPECT_ERROR(OpenAndLoad(plan), is_vulkan ? "SPIR-V module" : "it has no source");
 }
 
 }  // namespace

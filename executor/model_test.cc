@@ -26,7 +26,7 @@ class ModelTest : public testing::TestWithParam<Backend> {
   Plan plan_ = ExamplePlan(GetParam());
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, ModelTest, kBothBackends, BackendName);
+INSTANTIATE_TEST_SUITE_P(Backends, ModelTest, kEveryBackend, BackendName);
 
 TEST_P(ModelTest, RunsAgainWithOtherInputsAfterItsDeviceIsGone) {
   ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(plan_));

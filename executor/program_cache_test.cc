@@ -1,5 +1,6 @@
 #include "executor/runtime/program_cache.h"
 
+#include <array>
 #include <chrono>
 #include <cstdlib>
 #include <thread>
@@ -8,6 +9,7 @@
 #include "executor/gl/devices.h"
 #include "executor/runtime/loaded_model.h"
 #include "executor/test_support.h"
+#include "executor/vk/devices.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/scratch_folder.h"
 #include "plan_format/support/status_matchers.h"
@@ -94,8 +96,8 @@ class CachedLoadTest : public testing::TestWithParam<Backend> {
   void SetUp() override {
     // Mesa offers binaries only while its own cache has a folder.
     setenv("MESA_SHADER_CACHE_DIR", testing::TempDir().c_str(), /*overwrite=*/0);
-    ASSERT_OK_AND_ASSIGN(const auto found,
-                         GetParam() == Backend::kOpenCl ? cl::FindDevices() : gl::FindDevices());
+    constexpr std::array kFinders = {&cl::FindDevices, &gl::FindDevices, &vk::FindDevices};
+    ASSERT_OK_AND_ASSIGN(const auto found, kFinders[static_cast<size_t>(GetParam())]());
     device_ = found[0].info;
     ASSERT_OK_AND_ASSIGN(context_, found[0].open());
     plan_.kernels.resize(1);
@@ -104,9 +106,10 @@ class CachedLoadTest : public testing::TestWithParam<Backend> {
 
   Region x() const { return plan_.inputs[0].region; }
 
-  // The text that the back end gives the driver for a plan's only kernel.
+  // The code that the back end gives the driver for a plan's only kernel.
   std::string SourceOf(const Plan& plan) const {
-    return plan.kernels[0].source + (GetParam() == Backend::kOpenCl ? "\n" : "");
+    return plan.kernels[0].source + plan.kernels[0].binary +
+           (GetParam() == Backend::kOpenCl ? "\n" : "");
   }
 
   // Goes past Device, which keeps no binaries for OpenCL on a CPU.
@@ -127,9 +130,14 @@ class CachedLoadTest : public testing::TestWithParam<Backend> {
   Plan plan_ = ExamplePlan(GetParam());
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, CachedLoadTest, kBothBackends, BackendName);
+INSTANTIATE_TEST_SUITE_P(Backends, CachedLoadTest, kEveryBackend, BackendName);
 
-TEST_P(CachedLoadTest, RunsTheCachedBinaryInsteadOfTheSource) {
+// Vulkan takes the module along with its cache: see DriverFaultTest.
+using CachedSourceTest = CachedLoadTest;
+INSTANTIATE_TEST_SUITE_P(Backends, CachedSourceTest,
+                         testing::Values(Backend::kOpenCl, Backend::kOpenGl), BackendName);
+
+TEST_P(CachedSourceTest, RunsTheCachedBinaryInsteadOfTheSource) {
   EXPECT_EQ(LoadAndApplyToThree(plan_, folder_.path()), 6);
   ProgramCache cache(folder_.path(), device_);
   const auto binary = cache.Find(SourceOf(plan_), "");

@@ -25,7 +25,7 @@ class RunTest : public testing::TestWithParam<Backend> {
   std::unique_ptr<Model> model_;
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, RunTest, kBothBackends, BackendName);
+INSTANTIATE_TEST_SUITE_P(Backends, RunTest, kEveryBackend, BackendName);
 
 TEST_P(RunTest, EachRunCopiesTheMemoryThatIsBound) {
   BindBoth();
@@ -68,7 +68,7 @@ TEST_P(RunTest, RefusesMemoryThatDoesNotMatchAndKeepsWhatWasBound) {
   EXPECT_ERROR(model_->BindInput(0, CpuMemory{reinterpret_cast<char*>(x_.data()) + 1, 16}),
                "not aligned");
   EXPECT_ERROR(model_->BindInput(0, GlTexture{1}), "object type cpu, not gl-texture");
-  EXPECT_ERROR(model_->BindInput(0, VulkanObject{}), "Vulkan objects are not supported");
+  EXPECT_ERROR(model_->BindInput(0, VulkanBuffer{1}), "object type cpu, not vulkan-buffer");
   EXPECT_ERROR(model_->BindOutput(1, MemoryOf(y_)), "there is no output 1");
   ASSERT_OK(model_->Run());
   EXPECT_THAT(y_, ElementsAre(21, 64, 129, 216));

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "compiler/codegen/spirv.h"
 #include "executor/device.h"
 
 namespace kiln {
@@ -14,7 +15,8 @@ inline constexpr uint32_t kThreads = 4;
 inline constexpr uint64_t kVectorBytes = kThreads * sizeof(float);
 
 // out[o + i] = a[p + i] OPERATOR b[q + i], for the buffers a, b, out and the scalars p, q, o.
-inline Kernel BinaryKernel(Backend backend, const std::string& name, const std::string& op) {
+// On Vulkan it is still GLSL.
+inline Kernel BinarySource(Backend backend, const std::string& name, const std::string& op) {
   if (backend == Backend::kOpenCl) {
     return {name, "__kernel __attribute__((reqd_work_group_size(4, 1, 1))) void " + name +
                       R"((__global float* a, __global float* b, __global float* result,
@@ -24,15 +26,24 @@ inline Kernel BinaryKernel(Backend backend, const std::string& name, const std::
                       op + "b[q + i]; }"};
   }
   return {name, R"(#version 310 es
+    precision highp float;
     layout(local_size_x = 4) in;
     layout(std430, binding = 0) buffer A { float a[]; };
     layout(std430, binding = 1) buffer B { float b[]; };
     layout(std430, binding = 2) buffer Result { float result[]; };
+    #ifdef VULKAN
+    layout(push_constant) uniform Scalars { int at[3]; };
+    #else
     layout(location = 0) uniform int at[3];
+    #endif
     void main() {
       int i = int(gl_GlobalInvocationID.x + 4u * gl_NumWorkGroups.x * gl_GlobalInvocationID.y);
       result[at[2] + i] = a[at[0] + i])" +
                     op + "b[at[1] + i]; }"};
+}
+
+inline Kernel BinaryKernel(Backend backend, const std::string& name, const std::string& op) {
+  return ForBackend(BinarySource(backend, name, op), backend).value();
 }
 
 // Launches a BinaryKernel in one group.
@@ -109,7 +120,7 @@ inline absl::StatusOr<std::unique_ptr<Model>> OpenAndLoad(const Plan& plan) {
   return (*device)->Load(plan);
 }
 
-inline const auto kBothBackends = testing::Values(Backend::kOpenCl, Backend::kOpenGl);
+inline const auto kEveryBackend = testing::ValuesIn(kBackends);
 inline std::string BackendName(const testing::TestParamInfo<Backend>& info) {
   return Name(info.param);
 }

@@ -45,19 +45,25 @@ kiln_error* WithThreads(std::initializer_list<const void*> required, auto body) 
   });
 }
 
+// With `borrows`, that of the current EGL context.
 absl::StatusOr<OwnedDevice> OpenDevice(const kiln_client& client,
-                                       const kiln::InferenceOptions& options) {
-  const std::optional<kiln::Backend> backend = BackendOf(options);
-  if (backend == kiln::Backend::kOpenCl) {
-    return absl::InvalidArgumentError(
-        "OpenCL objects need the device whose context they belong to");
-  }
-  const kiln_device_options wanted = {.struct_size = sizeof(wanted),
-                                      .borrow_gl_context = backend ? 1 : 0,
-                                      .program_cache = client.program_cache.c_str()};
+                                       std::optional<kiln::Backend> backend, bool borrows) {
+  const kiln_device_options wanted = {
+      .struct_size = sizeof(wanted),
+      .backend = backend ? KILN_BACKEND_CL + static_cast<int32_t>(*backend) : KILN_BACKEND_AUTO,
+      .borrow_gl_context = borrows ? 1 : 0,
+      .program_cache = client.program_cache.c_str()};
   kiln_device* device = nullptr;
   KILN_RETURN_IF_ERROR(TakeError(kiln_device_open(&wanted, &device)));
   return OwnedDevice(device, kiln_device_free);
+}
+
+absl::Status CheckNeedsNoDevice(std::optional<kiln::Backend> of_objects) {
+  if (!of_objects || of_objects == kiln::Backend::kOpenGl) return absl::OkStatus();
+  return absl::InvalidArgumentError(
+      of_objects == kiln::Backend::kOpenCl
+          ? "OpenCL objects need the device whose context they belong to"
+          : "Vulkan objects need the device that they belong to");
 }
 
 absl::StatusOr<kiln::GpuInfo> InfoOf(const kiln_device* device) {
@@ -164,17 +170,26 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     KILN_ASSIGN_OR_RETURN(request.options, kiln::ReadPlanOptions(given));
     KILN_ASSIGN_OR_RETURN(request.call, ReadCallOptions(given));
     request.takes_buckets = given.takes_buckets != 0;
+    const std::optional<kiln::Backend> of_objects = BackendOf(request.options.inference);
     OwnedDevice opened(nullptr, kiln_device_free);
-    if (device == nullptr) {
-      KILN_ASSIGN_OR_RETURN(opened, OpenDevice(*client, request.options.inference));
-      device = opened.get();
+    const auto open = [&](std::optional<kiln::Backend> backend) -> absl::StatusOr<kiln::GpuInfo> {
+      KILN_ASSIGN_OR_RETURN(opened, OpenDevice(*client, backend, of_objects.has_value()));
+      return InfoOf(device = opened.get());
+    };
+    kiln::DeviceHooks hooks = {.build_ahead = [&](std::string_view head) {
+      return TakeError(kiln_device_build_ahead(device, {head.data(), head.size()}));
+    }};
+    if (device == nullptr) KILN_RETURN_IF_ERROR(CheckNeedsNoDevice(of_objects));
+    if (device == nullptr && !of_objects) {
+      hooks.open = open;
+    } else {
+      KILN_ASSIGN_OR_RETURN(request.gpu, device == nullptr ? open(of_objects) : InfoOf(device));
     }
-    KILN_ASSIGN_OR_RETURN(request.gpu, InfoOf(device));
     const auto freshness =
         given.wants_latest != 0 ? kiln::Freshness::kLatest : kiln::Freshness::kKeptFirst;
     OwnedModel loaded(nullptr, kiln_model_free);
-    const auto load = std::bind_front(LoadFile, device, std::ref(loaded));
-    KILN_RETURN_IF_ERROR(client->loader.Load(request, freshness, load).status());
+    const auto load = [&](const auto&... files) { return LoadFile(device, loaded, files...); };
+    KILN_RETURN_IF_ERROR(client->loader.Load(request, freshness, load, hooks).status());
     KILN_RETURN_IF_ERROR(StartAtRequestedShapes(loaded.get(), request.options.input_shapes));
     *model = loaded.release();
     return absl::OkStatus();

@@ -17,11 +17,8 @@ absl::StatusOr<std::vector<T>> ReadList(const T* items, size_t count) {
 }
 
 absl::StatusOr<IoFormat> ReadFormat(const kiln_format& given) {
-  if (given.object_type == KILN_VULKAN_BUFFER || given.object_type == KILN_VULKAN_TEXTURE)
-    return VulkanIsUnsupported();
   IoFormat format = {.channels_first = given.channels_first != 0};
-  KILN_ASSIGN_OR_RETURN(format.object,
-                        ReadEnum("object type", given.object_type, ObjectType::kGlTexture));
+  KILN_ASSIGN_OR_RETURN(format.object, ReadEnum("object type", given.object_type, kLastObjectType));
   KILN_ASSIGN_OR_RETURN(format.type, ReadOptionalEnum("dtype", given.dtype, DataType::kBool));
   KILN_ASSIGN_OR_RETURN(format.layout, ReadEnum("layout", given.layout, Layout::kHdwc4));
   KILN_ASSIGN_OR_RETURN(format.scale, ReadList(given.scale, given.scale_count));

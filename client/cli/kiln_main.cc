@@ -47,8 +47,11 @@ void AddCommonFlags(CLI::App& app, Flags& flags) {
   app.add_flag("--report", flags.fleet.sends_reports, "Tell the server what runs here")
       ->group("Server");
   AddChoice(app, "--backend", flags.backend,
-            {{"auto", std::nullopt}, {"cl", Backend::kOpenCl}, {"gl", Backend::kOpenGl}},
-            "OpenCL or OpenGL ES (default: auto, which prefers a GPU)");
+            {{"auto", std::nullopt},
+             {"cl", Backend::kOpenCl},
+             {"gl", Backend::kOpenGl},
+             {"vk", Backend::kVulkan}},
+            "OpenCL, OpenGL ES or Vulkan (default: auto, the fastest that is known)");
   app.add_option("--device", flags.device, "Part of a name, or an index from `info --all`")
       ->type_name("NAME_OR_INDEX");
   AddPrecisionFlag(app, flags.inference.precision, "Overrules --priorities (default: f32)");

@@ -5,15 +5,42 @@
 namespace kiln {
 namespace {
 
-absl::Status DownloadRest(const Connection& connection, const Digest& plan, const Pack& pack,
+// Tells CallOptions::on_head of the head as soon as it has come, if the download starts with it and
+// goes on after it.
+class HeadWatcher {
+ public:
+  HeadWatcher(const PlanManifest& manifest, const Pack& pack, uint64_t skipped,
+              const CallOptions& call)
+      : wanted_(manifest.segments[0]), call_(call) {
+    is_watching_ =
+        call.on_head && skipped == 0 && pack.ranges[0].offset == 0 && pack.size() > wanted_.size;
+  }
+
+  void Add(std::string_view piece) {
+    if (!is_watching_) return;
+    head_ += piece.substr(0, wanted_.size - head_.size());
+    is_watching_ = head_.size() < wanted_.size;
+    if (!is_watching_ && Digest::Of(head_) == wanted_.digest) call_.on_head(std::move(head_));
+  }
+
+ private:
+  const FileSegment& wanted_;
+  const CallOptions& call_;
+  bool is_watching_;
+  std::string head_;
+};
+
+absl::Status DownloadRest(const Connection& connection, const PlanManifest& plan, const Pack& pack,
                           const CallOptions& call, PartialDownload& part, uint64_t& downloaded) {
   const uint64_t total = pack.size();
   if (part.size() == total) return absl::OkStatus();
+  HeadWatcher head(plan, pack, part.size(), call);
   return connection.Download(
-      RequestForPack(plan, pack, part.size()), call, [&](std::string_view piece) {
+      RequestForPack(plan.digest, pack, part.size()), call, [&](std::string_view piece) {
         if (piece.size() > total - part.size())
           return absl::DataLossError("the server sent more than was asked for");
         KILN_RETURN_IF_ERROR(part.Append(piece));
+        head.Add(piece);
         downloaded += piece.size();
         if (call.on_progress) call.on_progress(part.size(), total);
         return absl::OkStatus();
@@ -46,8 +73,7 @@ absl::StatusOr<DownloadedPlan> DownloadPlan(const Connection& connection, FileCa
   // The second round is for what a power cut damaged in an unfinished download.
   for (int round = 0; round < 2 && !assembly.Missing().segments.empty(); ++round) {
     PartialDownload part = cache.StartDownload(pack);
-    const absl::Status status =
-        DownloadRest(connection, manifest.digest, pack, call, part, downloaded);
+    const absl::Status status = DownloadRest(connection, manifest, pack, call, part, downloaded);
     if (absl::IsDataLoss(status)) part.Remove();
     KILN_RETURN_IF_ERROR(status);
     KILN_ASSIGN_OR_RETURN(const SharedBytes bytes, part.Finish());

@@ -22,6 +22,10 @@ const std::string& CheckOf(const v1::Offer& offer) {
   return offer.self_check().empty() ? offer.kernel_check() : offer.self_check();
 }
 
+bool Serves(const v1::Offer& offer, const PlanQuery& query) {
+  return std::ranges::count(KeysThatServe(query), offer.request()) > 0;
+}
+
 FetchedPlan Described(const v1::Signed& sealed, const v1::Offer& offer) {
   return {.digest = Digest::FromHex(offer.plan()).value_or(Digest()),
           .origin = PlanOrigin::kLocalCache,
@@ -38,30 +42,34 @@ std::optional<PlanFetcher::SealedOffer> PlanFetcher::Unseal(const v1::Signed& se
                                                             const PlanQuery& query) const {
   SealedOffer opened = {sealed};
   // A bundle has many, and only the right ones are worth a signature's check.
-  if (!opened.offer.ParseFromString(sealed.statement()) ||
-      opened.offer.request() != RequestKey(query).Hex())
+  if (!opened.offer.ParseFromString(sealed.statement()) || !Serves(opened.offer, query))
     return std::nullopt;
   return cache_.Unseal(sealed, opened.offer).ok() ? std::optional(opened) : std::nullopt;
 }
 
 std::optional<PlanFetcher::SealedOffer> PlanFetcher::LatestOffer(const PlanQuery& query) const {
   const std::string driver = DriverDigest(query.gpu).Hex();
+  const std::vector<std::string> keys = KeysThatServe(query);
   const auto rank = [&](const SealedOffer& kept) {
-    return std::tuple(cache_.files().Has(kept.offer.plan()), kept.offer.sequence(),
-                      kept.offer.driver() == driver, !CheckOf(kept.offer).empty());
+    return std::tuple(cache_.files().Has(kept.offer.plan()), kept.offer.request() == keys[0],
+                      kept.offer.sequence(), kept.offer.driver() == driver,
+                      !CheckOf(kept.offer).empty());
   };
-  std::optional<SealedOffer> best =
-      Unseal(cache_.ReadNote<notes::Offers>(RequestKey(query).Hex()).latest(), query);
-  for (const v1::Signed& sealed : cache_.bundled().offers()) {
-    if (const auto bundled = Unseal(sealed, query);
-        bundled && (!best || rank(*bundled) > rank(*best)))
-      best = bundled;
-  }
+  std::optional<SealedOffer> best;
+  const auto consider = [&](const v1::Signed& sealed) {
+    const std::optional<SealedOffer> kept = Unseal(sealed, query);
+    if (kept && (!best || rank(*kept) > rank(*best))) best = kept;
+  };
+  for (const std::string& key : keys) consider(cache_.ReadNote<notes::Offers>(key).latest());
+  std::ranges::for_each(cache_.bundled().offers(), consider);
   return best;
 }
 
 std::optional<PlanFetcher::SealedOffer> PlanFetcher::LastGoodOffer(const PlanQuery& query) const {
-  return Unseal(cache_.ReadNote<notes::Offers>(RequestKey(query).Hex()).last_good(), query);
+  for (const std::string& key : KeysThatServe(query)) {
+    if (auto good = Unseal(cache_.ReadNote<notes::Offers>(key).last_good(), query)) return good;
+  }
+  return std::nullopt;
 }
 
 std::optional<FetchedPlan> PlanFetcher::FromCache(const std::optional<SealedOffer>& kept) const {
@@ -218,11 +226,11 @@ absl::StatusOr<PlanFetcher::SealedOffer> PlanFetcher::AskForOffer(const PlanRequ
   compiled |= response.compiled();
   SealedOffer served = {kept && !response.has_offer() ? kept->sealed : response.offer()};
   KILN_RETURN_IF_ERROR(cache_.UnsealServed(served.sealed, served.offer));
-  if (served.offer.request() != RequestKey(query).Hex() ||
-      served.offer.driver() != DriverDigest(query.gpu).Hex()) {
+  if (!Serves(served.offer, query) || served.offer.driver() != DriverDigest(query.gpu).Hex()) {
     return absl::DataLossError("the server's offer is for another request");
   }
-  const bool is_stale = kept && kept->offer.driver() == served.offer.driver() &&
+  const bool is_stale = kept && kept->offer.request() == served.offer.request() &&
+                        kept->offer.driver() == served.offer.driver() &&
                         kept->offer.sequence() > served.offer.sequence() &&
                         (kept->offer.withdrawn() == served.offer.plan() ||
                          (awaits_check ? CanProve(kept) : cache_.files().Has(kept->offer.plan())));
@@ -253,8 +261,12 @@ absl::StatusOr<FetchedPlan> PlanFetcher::Collect(const SealedOffer& offered,
   if (std::optional<PlanFile> kept = cache_.files().ReadPlan(offer.plan())) {
     plan.file = *std::move(kept);
   } else {
-    KILN_ASSIGN_OR_RETURN(DownloadedPlan got, DownloadPlan(connection_, cache_.files(), manifest,
-                                                           request.call, downloaded));
+    CallOptions call = request.call;
+    // Only Vulkan's pipelines are built meanwhile, and with binaries they take no time.
+    if (request.gpu.backend != Backend::kVulkan || !offer.binaries().empty())
+      call.on_head = nullptr;
+    KILN_ASSIGN_OR_RETURN(DownloadedPlan got,
+                          DownloadPlan(connection_, cache_.files(), manifest, call, downloaded));
     plan.file = std::move(got.file);
     plan.origin = PlanOrigin::kServerCache;
     keeping = got.keeping;

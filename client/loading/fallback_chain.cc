@@ -28,14 +28,15 @@ absl::StatusOr<LoadedPlan> FallbackChain::Try(FetchedPlan plan, PlanChoice choic
   if (choice == PlanChoice::kOffered) offered_proof_ = proof;
   if (!tried_.insert(proof).second && after_crash == AfterCrash::kPassOver)
     return absl::AlreadyExistsError("the plan has been tried");
+  const std::string given_check = given_check_.value_or("");
   // That is no failure of the plan, so it is not reported as one.
-  if (const absl::Status provable = RequireCheck(plan, given_check_); !provable.ok()) {
+  if (const absl::Status provable = RequireCheck(plan, given_check); !provable.ok()) {
     tried_.erase(proof);
     has_found_fault_ |= !plan.check_failure.empty();
     return provable;
   }
   const absl::Status status =
-      LoadProven(source_.cache(), plan, given_check_, request_.gpu, load_, after_crash);
+      LoadProven(source_.cache(), plan, given_check, request_.gpu, load_, after_crash);
   if (!status.ok() && !GroupLimitOf(status)) {
     has_found_fault_ |= IsFaultOfPlan(status);
     failures_.emplace_back(plan.digest, status.message());
@@ -59,7 +60,7 @@ absl::StatusOr<LoadedPlan> FallbackChain::TryKept(std::optional<FetchedPlan> pla
   return Try(*std::move(plan), choice);
 }
 
-absl::StatusOr<LoadedPlan> FallbackChain::LoadOffered(const GpuInfo& gpu) {
+absl::StatusOr<LoadedPlan> FallbackChain::LoadOfferedFor(const GpuInfo& gpu) {
   request_.gpu = gpu;
   PlanFetcher& fetcher = source_.fetcher();
   absl::Status failure_of_kept;
@@ -116,11 +117,14 @@ absl::StatusOr<LoadedPlan> FallbackChain::LoadStoredWithoutCheck() {
   return LoadedPlan{.plan = *std::move(kept), .query = request_.query(), .is_proven = false};
 }
 
-absl::StatusOr<LoadedPlan> FallbackChain::Descend() {
+absl::StatusOr<LoadedPlan> FallbackChain::LoadOffered() {
   KILN_ASSIGN_OR_RETURN(given_check_, source_.fetcher().FetchGivenCheck(request_));
-  absl::StatusOr<LoadedPlan> offered =
-      LoadWithinGroupLimit(request_.gpu, [&](const GpuInfo& gpu) { return LoadOffered(gpu); });
-  if (offered.ok() || absl::IsCancelled(offered.status())) return offered;
+  return LoadWithinGroupLimit(request_.gpu,
+                              [&](const GpuInfo& gpu) { return LoadOfferedFor(gpu); });
+}
+
+absl::StatusOr<LoadedPlan> FallbackChain::DescendFrom(absl::StatusOr<LoadedPlan> offered) {
+  if (offered.ok() || absl::IsCancelled(offered.status()) || !given_check_) return offered;
   absl::StatusOr<LoadedPlan> other = LoadFallback();
   if (absl::IsCancelled(other.status())) return other;
   if (!other.ok()) {

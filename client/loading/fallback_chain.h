@@ -49,8 +49,11 @@ class FallbackChain {
   FallbackChain(RemoteSource& source, PlanRequest request, Freshness freshness, LoadFunction load)
       : source_(source), request_(std::move(request)), freshness_(freshness), load_(load) {}
 
-  // The error is that of the offered plan.
-  absl::StatusOr<LoadedPlan> Descend();
+  // The first step: what the server offers, or has last offered.
+  absl::StatusOr<LoadedPlan> LoadOffered();
+  // The other steps, if that has failed. The error is then that of the offered plan.
+  absl::StatusOr<LoadedPlan> DescendFrom(absl::StatusOr<LoadedPlan> offered);
+  absl::StatusOr<LoadedPlan> Descend() { return DescendFrom(LoadOffered()); }
   // After Descend has failed, here and for every other version: the plans that it passed over
   // because a process had died under them.
   absl::StatusOr<LoadedPlan> RetryCrashed();
@@ -63,7 +66,7 @@ class FallbackChain {
   const std::vector<std::pair<Digest, std::string>>& failures() const { return failures_; }
 
  private:
-  absl::StatusOr<LoadedPlan> LoadOffered(const GpuInfo& gpu);
+  absl::StatusOr<LoadedPlan> LoadOfferedFor(const GpuInfo& gpu);
   absl::StatusOr<LoadedPlan> LoadFallback();
   absl::StatusOr<LoadedPlan> LoadStoredWithoutCheck();
   // A kept plan is judged by the newest check, which may know of a fault that its own did not.
@@ -75,7 +78,8 @@ class FallbackChain {
   PlanRequest request_;
   const Freshness freshness_;
   const LoadFunction load_;
-  std::string given_check_;
+  // Unset until it has been fetched.
+  std::optional<std::string> given_check_;
   std::set<std::string> tried_;
   std::vector<std::pair<FetchedPlan, PlanChoice>> passed_over_;
   std::string offered_proof_;

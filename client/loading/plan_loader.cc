@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/time/clock.h"
+#include "client/loading/backend_ranking.h"
 #include "client/loading/file_loader.h"
 #include "client/loading/shape_buckets.h"
 #include "plan_format/protocol/wire.h"
@@ -42,15 +43,34 @@ PlanLoader::PlanLoader(std::shared_ptr<RemoteSource> source, LoaderOptions optio
       options_(options),
       refresher_(*source_, options.refresh_interval) {}
 
-absl::StatusOr<LoadedPlan> PlanLoader::Load(const PlanRequest& request, Freshness freshness,
-                                            LoadFunction load) {
+absl::StatusOr<LoadedPlan> PlanLoader::Load(PlanRequest request, Freshness freshness,
+                                            LoadFunction load, const DeviceHooks& hooks) {
   KILN_RETURN_IF_ERROR(Validate(request.options.inference));
-  const std::optional<ModelName>& name = request.model.name();
-  if (name) return LoadName(*name, request, freshness, load);
-  const auto fetch = [&](const PlanRequest& asked) {
-    return source_->fetcher().FetchWithCheckOrKept(asked);
+  EarlyBuild early(source_->cache(), hooks.build_ahead);
+  if (hooks.build_ahead) request.call.on_head = std::bind_front(&EarlyBuild::Start, &early);
+  const auto load_when_built = [&](const auto&... files) {
+    early.Await();
+    return load(files...);
   };
-  return LoadFile(request, fetch, source_->cache(), load);
+  const std::optional<ModelName> name = request.model.name();
+  if (!name) {
+    const auto fetch = [&](const PlanRequest& asked) {
+      return source_->fetcher().FetchWithCheckOrKept(asked);
+    };
+    return LoadFile(request, fetch, source_->cache(), load_when_built);
+  }
+  absl::Status warning;
+  KILN_ASSIGN_OR_RETURN(Release wanted, Choose(*name, request.call, freshness, warning));
+  // A server that has just failed is not waited for again.
+  if (!warning.ok() || !source_->connection().has_server()) freshness = Freshness::kKeptFirst;
+  NameLoad named = {*name,     std::move(wanted), std::move(request),
+                    freshness, load_when_built,   warning};
+  if (!hooks.open) return LoadOnDevice(std::move(named), nullptr);
+  const auto open_when_built = [&](std::optional<Backend> backend) {
+    early.Await();
+    return hooks.open(backend);
+  };
+  return LoadOnBestBackend(std::move(named), open_when_built);
 }
 
 absl::StatusOr<Release> PlanLoader::Choose(const ModelName& name, const CallOptions& call,
@@ -103,30 +123,77 @@ std::optional<Release> PlanLoader::AskBriefly(const ModelName& name, const CallO
   return book.Latest(name);
 }
 
-absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, PlanRequest request,
-                                                Freshness freshness, LoadFunction load) {
-  absl::Status warning;
-  KILN_ASSIGN_OR_RETURN(const Release wanted, Choose(name, request.call, freshness, warning));
-  request = WithBucket(*source_, name, wanted.version, std::move(request));
-  // A server that has just failed is not waited for again.
-  if (!warning.ok() || !source_->connection().has_server()) freshness = Freshness::kKeptFirst;
-  const auto finish = [&](const Release& release, LoadedPlan loaded) {
-    loaded.version = release.version.number();
-    loaded.plan.warning.Update(warning);
-    Remember(name, release, request, loaded);
-    return loaded;
+absl::StatusOr<LoadedPlan> PlanLoader::LoadOnBestBackend(NameLoad load, const OpenFunction& open) {
+  BackendRanking ranking(*source_, load.name, load.request.options.inference);
+  // Unset while another device is open.
+  std::optional<GpuInfo> usual;
+  const auto open_usual = [&] {
+    if (usual) return absl::OkStatus();
+    KILN_ASSIGN_OR_RETURN(load.request.gpu, open(std::nullopt));
+    ranking.SetUsualDevice(usual.emplace(load.request.gpu));
+    return absl::OkStatus();
+  };
+  const auto try_each = [&](const std::vector<Backend>& backends) -> std::optional<LoadedPlan> {
+    for (const Backend backend : backends) {
+      const absl::StatusOr<GpuInfo> gpu = open(backend);
+      usual.reset();
+      if (!gpu.ok() || (gpu->is_cpu && !ranking.is_usual_device_cpu())) continue;
+      NameLoad there = load;
+      there.request.gpu = *gpu;
+      there.request.call = load.request.call.Impatient();
+      if (std::optional<LoadedPlan> loaded = LoadOfferedPlan(std::move(there))) return loaded;
+    }
+    return std::nullopt;
   };
 
-  const absl::StatusOr<PlanRequest> own = RequestForMember(request, name, wanted.version);
-  Hold("loading", name, wanted, request);
-  FallbackChain chain(*source_, own.value_or(request), freshness, load);
-  absl::StatusOr<LoadedPlan> loaded = own.ok() ? chain.Descend() : own.status();
-  if (loaded.ok()) return finish(wanted, *std::move(loaded));
+  if (!ranking.knows_usual_device()) KILN_RETURN_IF_ERROR(open_usual());
+  // A device that has run the name before leaves this to the refresher.
+  const bool is_new = !source_->releases().Active(load.name) && load.warning.ok();
+  const auto own = RequestForMember(load.request, load.name, load.wanted.version);
+  if (own.ok() && (is_new || load.freshness == Freshness::kLatest)) ranking.Refresh(*own);
+  if (std::optional<LoadedPlan> loaded = try_each(ranking.Faster())) return *std::move(loaded);
+  KILN_RETURN_IF_ERROR(open_usual());
+  return LoadOnDevice(load, [&](const absl::Status& failure) {
+    load.warning.Update(Annotate(failure, "using another back end"));
+    std::optional<LoadedPlan> loaded = try_each(ranking.Slower());
+    if (!loaded) open_usual().IgnoreError();
+    return loaded;
+  });
+}
+
+std::optional<LoadedPlan> PlanLoader::LoadOfferedPlan(NameLoad load) {
+  load.request = WithBucket(*source_, load.name, load.wanted.version, std::move(load.request));
+  const auto own = RequestForMember(load.request, load.name, load.wanted.version);
+  if (!own.ok()) return std::nullopt;
+  Hold("loading", load.name, load.wanted, load.request);
+  auto loaded = FallbackChain(*source_, *own, load.freshness, load.function).LoadOffered();
+  if (!loaded.ok() || loaded->choice == PlanChoice::kConservative) return std::nullopt;
+  return Remember(load, load.wanted, *std::move(loaded));
+}
+
+absl::StatusOr<LoadedPlan> PlanLoader::LoadOnDevice(NameLoad load, const Elsewhere& elsewhere) {
+  const ModelName& name = load.name;
+  const Release& wanted = load.wanted;
+  load.request = WithBucket(*source_, name, wanted.version, std::move(load.request));
+  const absl::StatusOr<PlanRequest> own = RequestForMember(load.request, name, wanted.version);
+  Hold("loading", name, wanted, load.request);
+  FallbackChain chain(*source_, own.value_or(load.request), load.freshness, load.function);
+  absl::StatusOr<LoadedPlan> loaded = own.ok() ? chain.LoadOffered() : own.status();
+  const bool is_at_fault =
+      loaded.ok() ? loaded->choice == PlanChoice::kConservative : !chain.failures().empty();
+  if (is_at_fault && elsewhere) {
+    if (std::optional<LoadedPlan> other = elsewhere(loaded.status())) return *std::move(other);
+    // Those tries have replaced the model.
+    if (loaded.ok())
+      loaded = FallbackChain(*source_, *own, Freshness::kKeptFirst, load.function).Descend();
+  }
+  if (own.ok()) loaded = chain.DescendFrom(std::move(loaded));
+  if (loaded.ok()) return Remember(load, wanted, *std::move(loaded));
   if (absl::IsCancelled(loaded.status())) return loaded;
 
   const std::vector<Release> earlier =
       own.ok() ? FallbacksAfter(name, wanted, loaded.status()) : std::vector<Release>();
-  if (auto other = LoadOtherVersion(name, request, wanted, earlier, load)) {
+  if (auto other = LoadOtherVersion(name, load.request, wanted, earlier, load.function)) {
     auto& [release, plan] = *other;
     if (chain.has_found_fault())
       source_->releases().Refuse(name, wanted.version.number(), chain.offered_proof());
@@ -134,13 +201,13 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadName(const ModelName& name, PlanReque
     plan.plan.warning =
         Annotate(loaded.status(), absl::StrCat("using version ", release.version.number(),
                                                " in place of ", wanted.version.number()));
-    loaded = finish(release, std::move(plan));
+    loaded = Remember(load, release, std::move(plan));
     if (!RunsMixedVersions(name)) return loaded;
     return absl::AbortedError(absl::StrCat("load every member of ", name.release,
                                            " again: ", loaded->plan.warning.message()));
   }
   if (absl::StatusOr<LoadedPlan> retried = chain.RetryCrashed(); retried.ok())
-    return finish(wanted, *std::move(retried));
+    return Remember(load, wanted, *std::move(retried));
   // The next load may find that the release has been mended.
   const std::lock_guard lock(mutex_);
   if (running_.empty()) chosen_.erase(name.Whole().ToString());
@@ -200,8 +267,11 @@ bool PlanLoader::RunsMixedVersions(const ModelName& name) {
   });
 }
 
-void PlanLoader::Remember(const ModelName& name, const Release& release, const PlanRequest& request,
-                          const LoadedPlan& loaded) {
+LoadedPlan PlanLoader::Remember(const NameLoad& load, const Release& release, LoadedPlan loaded) {
+  const ModelName& name = load.name;
+  const PlanRequest& request = load.request;
+  loaded.version = release.version.number();
+  loaded.plan.warning.Update(load.warning);
   source_->releases().MarkActive(name, release);
   notes::Use use;
   use.set_member(name.member);
@@ -219,10 +289,11 @@ void PlanLoader::Remember(const ModelName& name, const Release& release, const P
     running_[name.ToString()] = {
         {bare, loaded.query, loaded.choice, loaded.version, loaded.failures}};
   }
-  if (!source_->connection().has_server()) return;
+  if (!source_->connection().has_server()) return loaded;
   refresher_.Follow(name, fitted);
   // Without an identity there is none.
   if (options_.sends_reports) Report(name, 0).IgnoreError();
+  return loaded;
 }
 
 bool PlanLoader::Switch(const ModelName& name) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <string>
 
+#include "client/loading/early_build.h"
 #include "client/loading/fallback_chain.h"
 #include "client/loading/refresher.h"
 
@@ -18,6 +20,16 @@ struct LoaderOptions {
   // How long a first load waits to hear whether the kept version has been withdrawn. Looking up the
   // host, connecting with TLS and asking take up to six round trips, so this allows 800 ms each.
   absl::Duration start_patience = absl::Seconds(5);
+};
+
+// Opens the best device of that back end, or of any, for the loads that follow.
+using OpenFunction = std::function<absl::StatusOr<GpuInfo>(std::optional<Backend>)>;
+
+// What a load may do with its device, beside loading plans. Either may be empty.
+struct DeviceHooks {
+  // For a name whose back end is left open. The request's own device is then ignored.
+  OpenFunction open;
+  BuildFunction build_ahead;
 };
 
 // What a name runs. The plan is without its files.
@@ -36,8 +48,8 @@ class PlanLoader {
   // Calls `load` until a plan fits the device and passes, in this version or else another. If
   // none does, the error says why, and what `load` was last given must not be used.
   // Aborted if that leaves a member of the release at a different version: load them all again.
-  absl::StatusOr<LoadedPlan> Load(const PlanRequest& request, Freshness freshness,
-                                  LoadFunction load);
+  absl::StatusOr<LoadedPlan> Load(PlanRequest request, Freshness freshness, LoadFunction load,
+                                  const DeviceHooks& hooks = {});
 
   // Later loads take the version that is ready, if there is one. Returns whether there was.
   bool Switch(const ModelName& name);
@@ -49,6 +61,18 @@ class PlanLoader {
   Refresher& refresher() { return refresher_; }
 
  private:
+  // A load whose version has been chosen.
+  struct NameLoad {
+    ModelName name;
+    Release wanted;
+    PlanRequest request;
+    Freshness freshness;
+    LoadFunction function;
+    absl::Status warning;
+  };
+  // Loads on another back end, given what is wrong on this one.
+  using Elsewhere = std::function<std::optional<LoadedPlan>(const absl::Status& failure)>;
+
   absl::StatusOr<Release> Choose(const ModelName& name, const CallOptions& call,
                                  Freshness freshness, absl::Status& warning);
   // The first of the ready and the active version that the options allow and `latest`, if it is
@@ -57,8 +81,13 @@ class PlanLoader {
   // The server's answer if it comes soon, and else the last that the device has had.
   std::optional<Release> AskBriefly(const ModelName& name, const CallOptions& call,
                                     absl::Status& warning);
-  absl::StatusOr<LoadedPlan> LoadName(const ModelName& name, PlanRequest request,
-                                      Freshness freshness, LoadFunction load);
+  // Each of these two remembers what it loads. The first tries the offered plan on the faster back
+  // ends and then turns to the second, for the usual one.
+  absl::StatusOr<LoadedPlan> LoadOnBestBackend(NameLoad load, const OpenFunction& open);
+  // If the offered plan is at fault, `elsewhere`, if set, is tried before any fallback.
+  absl::StatusOr<LoadedPlan> LoadOnDevice(NameLoad load, const Elsewhere& elsewhere);
+  // Only the plan that is offered for the request's device, and no fallback.
+  std::optional<LoadedPlan> LoadOfferedPlan(NameLoad load);
   std::optional<std::pair<Release, LoadedPlan>> LoadOtherVersion(
       const ModelName& name, PlanRequest request, const Release& failed,
       const std::vector<Release>& earlier, LoadFunction load);
@@ -69,8 +98,8 @@ class PlanLoader {
   void Hold(const std::string& purpose, const ModelName& name, const Release& release,
             const PlanRequest& request);
   bool RunsMixedVersions(const ModelName& name);
-  void Remember(const ModelName& name, const Release& release, const PlanRequest& request,
-                const LoadedPlan& loaded);
+  // Returns the plan with its version and warning.
+  LoadedPlan Remember(const NameLoad& load, const Release& release, LoadedPlan loaded);
 
   const std::shared_ptr<RemoteSource> source_;
   const LoaderOptions options_;

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "client/loading/backend_ranking.h"
 #include "client/loading/fallback_chain.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/periodic.h"
@@ -126,6 +127,7 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
     if (followed.loads.contains(purpose) || IsOutage(plan.status()))
       KILN_RETURN_IF_ERROR(plan.status());
     if (!plan.ok()) continue;
+    BackendRanking(source_, load.first, request->options.inference).Refresh(*request);
     has_new_plan |= plan->is_new;
     proofs.insert(ProofName(*plan));
   }

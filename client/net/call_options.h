@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <stop_token>
+#include <string>
 
 #include "absl/status/status.h"
 #include "absl/time/time.h"
@@ -26,6 +27,8 @@ struct CallOptions {
   absl::Duration connect_patience = absl::InfiniteDuration();
   // Called on the caller's thread as bytes arrive, with those of an earlier attempt counted in.
   std::function<void(uint64_t done, uint64_t total)> on_progress;
+  // May be called with the checked head of a plan whose weights are still being downloaded.
+  std::function<void(std::string head)> on_head;
 
   // Cancelled or DeadlineExceeded if the call is over.
   absl::Status Check() const;

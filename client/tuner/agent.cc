@@ -1,6 +1,8 @@
 #include "client/tuner/agent.h"
 
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
+#include "client/tuner/backend_contest.h"
 #include "client/tuner/trial_support.h"
 #include "executor/checked_load.h"
 #include "plan_format/plan/load_errors.h"
@@ -126,7 +128,22 @@ absl::StatusOr<bool> Agent::TuneAndFinish(const PlanRequest& request) {
   v1::FinishTuningRequest finish;
   *finish.mutable_query() = ToWire(request.query());
   KILN_RETURN_IF_ERROR(source_.connection().Ask(finish).status());
+  // It comes last, so that another back end's driver that crashes is not met again.
+  if (ranks_backends_ && !BackendOf(request.options.inference)) KILN_RETURN_IF_ERROR(Rank(request));
   return true;
+}
+
+absl::Status Agent::Rank(const PlanRequest& request) {
+  const auto on_step = [&] {
+    if (options_.on_progress) options_.on_progress({.activity = "back ends"});
+  };
+  v1::ReportRankingRequest report;
+  *report.mutable_query() = ToWire(request.query());
+  KILN_ASSIGN_OR_RETURN(*report.mutable_ranking(),
+                        RankBackends(source_, request, device_, on_step));
+  tell_(absl::StrCat("back ends for model ", Short(request.model.digest()),
+                     ", the fastest first: ", absl::StrJoin(report.ranking().backends(), ", ")));
+  return source_.connection().Ask(report).status();
 }
 
 }  // namespace kiln

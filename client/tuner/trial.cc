@@ -39,7 +39,7 @@ class Trial {
     for (size_t i = 0; i < configs.size(); ++i) {
       trial.measurements_.push_back({.config = configs[i], .time_us = INFINITY});
       const Kernel& kernel = plan.kernels[plan.operations[i + 1].kernel];
-      source_bytes.push_back(static_cast<double>(kernel.source.size()));
+      source_bytes.push_back(static_cast<double>(kernel.code_bytes()));
     }
     ShareBuildTime(load_time, source_bytes, trial.measurements_);
     KILN_RETURN_IF_ERROR(trial.Check(plan));

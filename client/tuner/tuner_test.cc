@@ -52,7 +52,8 @@ class FakeModel : public Model {
     return absl::UnimplementedError("");
   }
   absl::Status RunWithin(absl::Duration) override { return TimeOperation(0, 1).status(); }
-  absl::Status Start() override { return absl::UnimplementedError(""); }
+  absl::Status StartBetween(const Semaphores&) override { return absl::UnimplementedError(""); }
+  absl::StatusOr<Recording> Record(void*) override { return absl::UnimplementedError(""); }
   absl::StatusOr<bool> Wait(absl::Duration) override { return absl::UnimplementedError(""); }
   void LimitWorkInFlight(uint32_t) override {}
   absl::StatusOr<Tensor> GetOutput(int /*index*/) override { return output_; }
@@ -92,7 +93,6 @@ class FakeModel : public Model {
 };
 
 struct FakeDevice : Device {
-  ClHandles cl_handles() const override { return {}; }
   const GpuInfo& info() const override { return gpu; }
   absl::StatusOr<std::unique_ptr<Model>> LoadWith(const Plan& plan,
                                                   const BinaryExchange& /*binaries*/) override {

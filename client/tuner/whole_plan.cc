@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -132,7 +133,7 @@ class Contest {
     KILN_ASSIGN_OR_RETURN(Contender contender, Contender::Load(device_, plan));
     load_time_ += absl::Now() - start;
     for (const Kernel& kernel : plan.kernels) {
-      source_bytes_[position] += static_cast<double>(kernel.source.size());
+      source_bytes_[position] += static_cast<double>(kernel.code_bytes());
     }
     if (!contenders_.empty()) {
       KILN_RETURN_IF_ERROR(CheckAgreement(contenders_.begin()->second.outputs(),
@@ -201,6 +202,19 @@ absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
   comparison.candidate_us = challenger.TimeUs();
   if (loaded) comparison.noise = std::max(holder.Noise(), challenger.Noise());
   return comparison;
+}
+
+absl::StatusOr<std::vector<double>> TimePlans(const std::vector<PlacedPlan>& plans) {
+  std::deque<Contender> contenders;
+  std::vector<Contender*> all;
+  for (const auto& [device, plan] : plans) {
+    KILN_ASSIGN_OR_RETURN(Contender contender, Contender::Load(*device, plan));
+    all.push_back(&contenders.emplace_back(std::move(contender)));
+  }
+  KILN_RETURN_IF_ERROR(TimeInTurns(all));
+  std::vector<double> times(all.size());
+  std::ranges::transform(all, times.begin(), &Contender::TimeUs);
+  return times;
 }
 
 absl::StatusOr<std::vector<Measurement>> MeasureWholePlans(TuningSession& session, Device& device,

@@ -24,6 +24,13 @@ struct CheckedPlan {
 absl::StatusOr<PlanComparison> ComparePlans(Device& device, CheckedPlan current,
                                             CheckedPlan candidate, std::string& failure);
 
+struct PlacedPlan {
+  Device* device;
+  Plan plan;
+};
+// The microseconds of a run of each, timed in turns.
+absl::StatusOr<std::vector<double>> TimePlans(const std::vector<PlacedPlan>& plans);
+
 // Asked before each config is loaded, and with no config before they are timed.
 using MayTry = absl::FunctionRef<absl::StatusOr<bool>(const std::string& config)>;
 

@@ -6,9 +6,11 @@
 #include "absl/strings/str_cat.h"
 #include "compiler/assemble/constant_pool.h"
 #include "compiler/assemble/image_planner.h"
+#include "compiler/codegen/spirv.h"
 #include "compiler/graph/index.h"
 #include "compiler/partition/arena_planner.h"
 #include "plan_format/plan/verifier.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
@@ -37,6 +39,9 @@ class Assembler {
       if (condition) plan_.loops[i].condition = regions_[*condition];
     }
     for (Step& step : outline_.steps) AddOperation(step);
+    for (Kernel& kernel : plan_.kernels) {
+      KILN_ASSIGN_OR_RETURN(kernel, ForBackend(std::move(kernel), plan_.target.backend));
+    }
 
     const uint64_t limit = plan_.target.limits.buffer_bytes;
     for (const Buffer& buffer : plan_.buffers) {

@@ -9,7 +9,7 @@
 #include "compiler/target/gpu_traits.h"
 #include "plan_format/plan/plan.h"
 
-// All that differs between OpenCL C 1.2 and GLSL ES 3.10.
+// All that differs between OpenCL C 1.2, GLSL ES 3.10 and GLSL 4.50 for Vulkan.
 namespace kiln {
 
 // A vector has this many lanes.
@@ -67,6 +67,7 @@ struct KernelParts {
   bool hides_thread = false;
   GpuLimits limits;
   bool has_half_arithmetic = false;
+  bool has_shuffles = false;
   std::vector<TensorArgument> tensors;
   // For each object in binding order, the first tensor that lies in it.
   std::vector<int> bindings;
@@ -122,14 +123,22 @@ class Dialect {
   virtual Formula RoundToHalves() const = 0;
   // Orders the group's accesses to shared memory.
   virtual std::string Barrier() const = 0;
-  // A line that asks for the next loop to be unrolled so many times; may be empty.
-  virtual std::string UnrollHint(int64_t times) const = 0;
+  // The statement by which threads of a subgroup, whose numbers differ in the bits of `mask`, swap
+  // what they hold in a variable.
+  virtual std::string Shuffle(const std::string& variable, ValueType type, int lanes,
+                              int mask) const = 0;
+  // A line that asks for the next loop, of `count` passes, to be unrolled so many times; may be
+  // empty.
+  virtual std::string UnrollHint(int64_t times, int64_t count) const = 0;
+  virtual bool UnrollsOnlyWholeLoops() const { return false; }
 
   virtual std::string Source(const KernelParts& parts) const = 0;
+  // What Kernel::options must hold for that source.
+  virtual std::string Options(const KernelParts& /*parts*/) const { return ""; }
 };
 
 const Dialect& OpenClDialect();
-const Dialect& GlslDialect(const DriverFaults& faults);
+const Dialect& GlslDialect(Backend backend, const DriverFaults& faults);
 
 // The formula, if both languages write it alike.
 Formula CommonFormula(ScalarOp op, ValueType type);

@@ -34,11 +34,15 @@ int WidestOf(const std::vector<Expr>& values) {
 }  // namespace
 
 KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
-    : dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect() : GlslDialect(FaultsOf(gpu))),
+    : dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect()
+                                               : GlslDialect(gpu.backend, FaultsOf(gpu))),
       style_(style),
       may_meet_pocl_(FaultsOf(gpu).pocl_barriers),
+      subgroup_size_(TraitsOf(gpu).subgroup_size),
       parts_{.threads = threads, .limits = gpu.limits},
-      scopes_(1) {}
+      scopes_(1) {
+  if (subgroup_size_ > 0 && threads % subgroup_size_ != 0) subgroup_size_ = 0;
+}
 
 Index KernelBuilder::Thread() const { return Index::Variable("thread", 0, threads() - 1); }
 
@@ -208,8 +212,18 @@ void KernelBuilder::Count(int64_t count, const std::string& condition,
   if (count == 1) body(0);
   if (count <= 1) return;
   if (!style_.unrolls) unroll = 1;
+  const int64_t times = unroll > 0 ? UnrollFactor(count, unroll) : 0;
+  if (dialect_.UnrollsOnlyWholeLoops() && times > 1 && times < count && count % times == 0 &&
+      condition.empty()) {
+    const auto run = [&](const Index& outer) {
+      For(
+          times, [&](const Index& inner) { body(outer * times + inner); }, times);
+    };
+    For(count / times, run, 1);
+    return;
+  }
   const std::string counter = NewName("n");
-  const std::string hint = unroll > 0 ? dialect_.UnrollHint(UnrollFactor(count, unroll)) : "";
+  const std::string hint = times > 0 ? dialect_.UnrollHint(times, count) : "";
   if (!hint.empty()) Line(hint);
   const double outer_repeats = repeats_;
   loop_iterations_ += repeats_ * static_cast<double>(count + 1);
@@ -255,6 +269,13 @@ void KernelBuilder::Store(const SharedArray& array, const Index& position, const
 void KernelBuilder::Barrier() {
   Line(dialect_.Barrier());
   ++barriers_;
+}
+
+Expr KernelBuilder::Shuffle(const Expr& value, int mask) {
+  parts_.has_shuffles = true;
+  Expr other = Variable(value, value.lanes);
+  Line(dialect_.Shuffle(other.text, other.type, other.lanes, mask));
+  return other;
 }
 
 int KernelBuilder::AddTensor(TensorArgument tensor) {
@@ -329,6 +350,28 @@ void KernelBuilder::Store(int tensor, const Index& element, const Expr& value, i
   Line(dialect_.StoreTexel(argument, x, y, texel.text));
 }
 
+void KernelBuilder::ClaimRegisters(int vectors) {
+  const auto written = std::ranges::find(parts_.tensors, true, &TensorArgument::is_written);
+  if (vectors == 0 || written == parts_.tensors.end()) return;
+  const Expr zero = Instantiate(dialect_.Opaque(), ValueType::kInt, {Literal(0, ValueType::kInt)});
+  If(ToCondition(zero), [&] {
+    std::vector<Expr> held;
+    held.reserve(vectors);
+    for (int i = 0; i < vectors; ++i) {
+      held.push_back(Let(ValueType::kFloat, kLanes,
+                         absl::Substitute("vec4(thread + ivec4(0, 1, 2, 3) + $0)", kLanes * i)));
+    }
+    // Each pass needs all of them, and nobody knows how many passes there are.
+    const std::string hint = dialect_.UnrollHint(1, kGreatestInt);
+    Block(absl::StrCat(hint, "for (int pass = 0; pass < ", zero.text, "; ++pass)"), [&] {
+      for (int i = 0; i < vectors; ++i) {
+        Line(absl::StrCat(held[i].text, " *= ", held[(i + 1) % vectors].text, ".yzwx;"));
+      }
+    });
+    Store(written->number, 0, held[0], kLanes);
+  });
+}
+
 std::array<std::string, 2> KernelBuilder::PrintTexel(const TensorArgument& image,
                                                      const Index& element) {
   const Index texel = element / kLanes;
@@ -352,7 +395,7 @@ Kernel KernelBuilder::Finish(const std::string& register_option) && {
   return {
       .name = parts_.name,
       .source = dialect_.Source(parts_),
-      .options = register_option,
+      .options = register_option + dialect_.Options(parts_),
       .shared_bytes = static_cast<uint32_t>(std::min<int64_t>(shared_bytes, kGreatestInt)),
       .loop_iterations = static_cast<uint64_t>(std::min(loop_iterations_, kCountlessIterations))};
 }

@@ -45,7 +45,7 @@ struct PrivateArray {
   ValueType type = ValueType::kFloat;
 };
 
-// Writes one kernel, statement by statement, in either dialect. Every call may add statements, so
+// Writes one kernel, statement by statement, in any dialect. Every call may add statements, so
 // no two belong in the arguments of one function: their order would depend on the host's compiler.
 class KernelBuilder {
  public:
@@ -103,6 +103,12 @@ class KernelBuilder {
   // Every thread of the group must reach it.
   void Barrier();
 
+  // The threads whose numbers lie in one run of this many can Shuffle. 0 if none can.
+  int subgroup_size() const { return subgroup_size_; }
+  // The value of the thread whose number differs in the bits of `mask`. Every thread of the group
+  // must reach it.
+  Expr Shuffle(const Expr& value, int mask);
+
   // Adds a scalar argument, and returns its number.
   int AddTensor(TensorArgument tensor);
   // `element` is rounded down to a multiple of `lanes`, which is kLanes for an image.
@@ -111,6 +117,10 @@ class KernelBuilder {
   // Elements of 16 bits are bfloat16s, and others unsigned integers.
   Expr LoadFields(int tensor, const Index& element, int bits, ValueType type, int lanes);
   void Store(int tensor, const Index& element, const Expr& value, int lanes);
+
+  // Comes last, and only in GLSL. Adds code that never runs and holds so many vectors at once. A
+  // compiler gives a kernel the registers of its neediest part, and then uses them everywhere.
+  void ClaimRegisters(int vectors);
 
   const std::vector<int>& bindings() const { return parts_.bindings; }
   const std::vector<TensorArgument>& tensors() const { return parts_.tensors; }
@@ -141,6 +151,7 @@ class KernelBuilder {
   const Dialect& dialect_;
   const KernelStyle style_;
   const bool may_meet_pocl_;
+  int subgroup_size_;
   KernelParts parts_;
   // What Remember holds, for each open block.
   std::vector<std::unordered_map<uint64_t, Expr>> scopes_;

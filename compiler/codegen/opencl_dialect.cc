@@ -201,7 +201,20 @@ class OpenCl final : public Dialect {
 
   std::string Barrier() const override { return "barrier(CLK_LOCAL_MEM_FENCE);"; }
 
-  std::string UnrollHint(int64_t times) const override {
+  // OpenCL tells a subgroup's size only after a build, so only NVIDIA's warps are used.
+  std::string Shuffle(const std::string& variable, ValueType type, int lanes,
+                      int mask) const override {
+    std::string statements;
+    for (int lane = 0; lane < lanes; ++lane) {
+      absl::SubstituteAndAppend(
+          &statements, R"(asm volatile("shfl.sync.bfly.b32 %0, %0, $0, 31, -1;" : "+$1"($2));)",
+          mask, type == ValueType::kFloat ? "f" : "r",
+          lanes == 1 ? variable : variable + "." + "xyzw"[lane]);
+    }
+    return statements;
+  }
+
+  std::string UnrollHint(int64_t times, int64_t /*count*/) const override {
     return absl::StrCat("#pragma unroll ", times);
   }
 

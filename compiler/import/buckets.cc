@@ -15,9 +15,8 @@ constexpr size_t kMostBuckets = 5;
 
 // Any other tensor has the layout of the bounds.
 bool AreDenseCpuMemory(const std::map<std::string, IoFormat>& formats) {
-  return std::ranges::all_of(formats, [](const auto& named) {
-    return named.second.object == ObjectType::kCpuMemory && named.second.layout == Layout::kBhwc;
-  });
+  return std::ranges::all_of(formats,
+                             [](const auto& named) { return named.second.is_dense_on_cpu(); });
 }
 
 // Its extents, with -1 for those that are bounded.

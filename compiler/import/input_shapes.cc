@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "compiler/graph/limits.h"
+#include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -21,11 +21,7 @@ std::string DeclaredShape(const ModelInput& input) {
 }
 
 absl::StatusOr<size_t> FindInput(const std::vector<ModelInput>& inputs, const std::string& key) {
-  const auto named = std::ranges::find(inputs, key, &ModelInput::name);
-  if (named != inputs.end()) return named - inputs.begin();
-  if (size_t position = 0; absl::SimpleAtoi(key, &position) && position < inputs.size()) {
-    return position;
-  }
+  if (const std::optional<size_t> index = FindByNameOrPosition(inputs, key)) return *index;
   const auto name = [](std::string* out, const ModelInput& input) {
     absl::StrAppend(out, "'", input.name, "'");
   };

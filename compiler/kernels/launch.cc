@@ -37,6 +37,7 @@ class LaunchEmitter {
   }
 
   Launch Finish(const GpuTraits& traits) && {
+    k_.ClaimRegisters(traits.vectors_to_claim);
     Launch launch = {.slots = slots_.arguments(),
                      .bindings = k_.bindings(),
                      .threads = static_cast<uint32_t>(k_.threads())};

@@ -1,5 +1,7 @@
 #include "compiler/kernels/team.h"
 
+#include <bit>
+
 namespace kiln {
 namespace {
 
@@ -31,21 +33,35 @@ SharedArray Team::Publish(const Expr& own) {
 Expr Team::Combine(const Expr& own, Combiner combine, bool is_repeated) {
   int left = stage_.tile.split;
   if (left == 1) return own;
-  const SharedArray parts = Publish(own);
+  // Parts that lie in one subgroup meet without memory. Each run of `merged` then holds one value.
+  Expr total = own;
+  int merged = 1;
+  while (std::has_single_bit(static_cast<uint64_t>(part_stride_)) && left % 2 == 0 &&
+         2 * part_stride_ * merged <= k_.subgroup_size()) {
+    const Expr other = k_.Shuffle(total, static_cast<int>(part_stride_ * merged));
+    total = combine(total, other);
+    merged *= 2;
+    left /= 2;
+  }
+  // Threads to spare can learn the result only through memory.
+  if (left == 1 && k_.threads() == stage_.work.items_per_group * stage_.tile.split) return total;
+
+  const SharedArray parts = Publish(total);
   const auto gather = [&](const Index& first, int count, int stride) {
-    Expr total = k_.Load(parts, PositionOf(first), own.lanes);
+    Expr sum = k_.Load(parts, PositionOf(first * merged), own.lanes);
     for (int i = 1; i < count; ++i) {
-      const Expr term = k_.Load(parts, PositionOf(first + i * stride), own.lanes);
-      total = combine(total, term);
+      const Expr term = k_.Load(parts, PositionOf((first + i * stride) * merged), own.lanes);
+      sum = combine(sum, term);
     }
-    return total;
+    return sum;
   };
   for (; left > kRadix; left /= kRadix) {
-    k_.If(has_row_ & Condition::Less(part_, left / kRadix),
-          [&] { k_.Store(parts, PositionOf(part_), gather(part_, kRadix, left / kRadix)); });
+    k_.If(has_row_ & Condition::Less(part_, left / kRadix), [&] {
+      k_.Store(parts, PositionOf(part_ * merged), gather(part_, kRadix, left / kRadix));
+    });
     k_.Barrier();
   }
-  Expr total = gather(0, left, 1);
+  total = gather(0, left, 1);
   if (is_repeated) k_.Barrier();
   return total;
 }

@@ -4,12 +4,12 @@
 #include <set>
 #include <span>
 
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/lowering/quantization.h"
 #include "compiler/passes/rewrite.h"
+#include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -21,11 +21,7 @@ std::string Label(const char* noun, const Port& port) {
 
 absl::StatusOr<size_t> FindPort(const char* noun, std::span<const Port> ports,
                                 const std::string& key) {
-  const auto named = std::ranges::find(ports, key, &Port::name);
-  if (named != ports.end()) return named - ports.begin();
-  if (size_t position = 0; absl::SimpleAtoi(key, &position) && position < ports.size()) {
-    return position;
-  }
+  if (const std::optional<size_t> index = FindByNameOrPosition(ports, key)) return *index;
   const auto name = [](std::string* out, const Port& port) {
     absl::StrAppend(out, "'", port.name, "'");
   };
@@ -41,7 +37,7 @@ absl::Status CheckFormat(const IoFormat& format, const Shape& shape, Backend bac
   if (format.object == ObjectType::kCpuMemory) return absl::OkStatus();
   const std::string object = "a " + Name(format.object);
   if (BackendOf(format.object) != backend) {
-    return absl::InvalidArgumentError(object + " needs the other back end, not " + Name(backend));
+    return absl::InvalidArgumentError(object + " needs another back end, not " + Name(backend));
   }
   if (ElementCount(shape) == 0) return absl::InvalidArgumentError(object + " cannot be empty");
   const bool is_buffer = StorageTypeOf(format.object) == StorageType::kBuffer;

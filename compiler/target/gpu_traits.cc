@@ -25,10 +25,13 @@ constexpr GpuTraits Nvidia(int units, bool has_matrix_cores = false) {
           .round_trip_cycles = 350,
           .barrier_cycles = 60,
           .launch_us = 5,
+          // Its next step above 32 registers is 64, which a group of 1024 threads can still have.
+          .vectors_to_claim = 11,
           .register_option = "-cl-nv-maxrregcount=",
           .registers = 65536,
           .has_matrix_cores = has_matrix_cores,
-          .has_half_arithmetic = true};
+          .has_half_arithmetic = true,
+          .subgroup_size = 32};
 }
 
 constexpr GpuTraits Adreno(uint32_t flush_every) {
@@ -113,8 +116,16 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
     traits.register_option = nullptr;
     traits.has_matrix_cores = false;
     traits.has_half_arithmetic = false;
+    traits.subgroup_size =
+        gpu.backend == Backend::kOpenCl ? 0 : static_cast<int>(gpu.features.subgroup_size);
   }
+  if (gpu.backend == Backend::kOpenCl) traits.vectors_to_claim = 0;
   traits.has_half_arithmetic |= gpu.has_half_arithmetic;
+  // A recorded launch costs the host nothing, and there is no queue to flush.
+  if (gpu.backend == Backend::kVulkan) {
+    traits.launch_us /= 2;
+    traits.flush = {};
+  }
   constexpr uint32_t kMostUnits = 4096;
   if (gpu.compute_units > 0)
     traits.units = static_cast<int>(std::min(gpu.compute_units, kMostUnits));

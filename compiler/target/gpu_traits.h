@@ -12,7 +12,8 @@ namespace kiln {
 struct DriverFaults {
   // PoCL 3.1 mishandles barriers.
   bool pocl_barriers = false;
-  // NVIDIA's OpenGL ES 580 mishandles sums of shifted numbers, and `mix` before half arithmetic.
+  // NVIDIA's shader compiler 580 mishandles sums of shifted numbers, and `mix` before half
+  // arithmetic.
   bool nvidia_glsl = false;
 };
 
@@ -42,13 +43,18 @@ struct GpuTraits {
   // Where intermediates and weights go until a tuner finds better.
   StorageType storage = StorageType::kBuffer;
 
+  // For the vendor's shader compiler, if it spares registers at the cost of speed: see
+  // KernelBuilder::ClaimRegisters.
+  int vectors_to_claim = 0;
+
   // Capabilities of the vendor's own OpenCL compiler.
   // Its option that sets the registers of a thread, and how many a group's threads have together.
   const char* register_option = nullptr;
   int registers = 0;
   bool has_matrix_cores = false;
-  // True also where the driver itself says so.
+  // These two are set also where the driver itself reports them.
   bool has_half_arithmetic = false;
+  int subgroup_size = 0;
 };
 
 // With `units` and `group_size` fitted to the device. The latter is a power of two.

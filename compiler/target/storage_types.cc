@@ -11,7 +11,7 @@ bool Offers(const GpuInfo& gpu, StorageType type) {
   if (type == StorageType::kBuffer) return true;
   if (gpu.limits.read_images == 0 || gpu.limits.written_images == 0) return false;
   if (type == StorageType::kTexture) return gpu.limits.texture_side > 0;
-  return gpu.backend == Backend::kOpenCl && gpu.limits.image_buffer_texels > 0;
+  return gpu.backend != Backend::kOpenGl && gpu.limits.image_buffer_texels > 0;
 }
 
 }  // namespace

@@ -47,7 +47,9 @@ kiln_tensor TensorDescriptions::Describe(const IoDefinition& io,
                         .deviation = meaning.deviation.data(),
                         .label_count = labels.size(),
                         .labels = labels.data()};
-  if (io.object == ObjectType::kGlBuffer) tensor.bytes = InWholeWords(tensor.bytes);
+  if (io.object == ObjectType::kGlBuffer || io.object == ObjectType::kVulkanBuffer) {
+    tensor.bytes = InWholeWords(tensor.bytes);
+  }
   if (StorageTypeOf(io.object) == StorageType::kTexture) {
     tensor.width = TextureWidth(io.shape, io.layout);
     tensor.height = ElementCount(laid_out) / kTexelChannels / tensor.width;

@@ -35,6 +35,10 @@ struct kiln_model {
   std::shared_ptr<const kiln::SignatureDescriptions> signatures;
 };
 
+struct kiln_recording {
+  kiln::Recording used;
+};
+
 using kiln::AtBoundary;
 
 namespace {
@@ -77,6 +81,34 @@ absl::StatusOr<size_t> FindTensor(const std::vector<kiln::IoDefinition>& tensors
                                           known.empty() ? "none" : known));
 }
 
+// A null pointer stands for a null object.
+template <typename T>
+T Pointee(const kiln_object& object) {
+  return object.pointer == nullptr ? T{} : *static_cast<const T*>(object.pointer);
+}
+
+std::optional<kiln::VulkanHandles> ReadVulkanDevice(const kiln_vulkan_device* given) {
+  if (given == nullptr) return std::nullopt;
+  return kiln::VulkanHandles{given->instance,
+                             given->physical_device,
+                             given->device,
+                             given->queue,
+                             given->queue_family,
+                             (given->features & KILN_VULKAN_FLOAT16) != 0,
+                             (given->features & KILN_VULKAN_FULL_SUBGROUPS) != 0};
+}
+
+absl::StatusOr<std::vector<kiln::VulkanSemaphore>> ReadSemaphores(
+    const kiln_vulkan_semaphore* given, size_t count) {
+  std::vector<kiln::VulkanSemaphore> semaphores;
+  for (size_t i = 0; i < count; ++i) {
+    if (given == nullptr || given[i].semaphore == 0)
+      return absl::InvalidArgumentError("a semaphore is null");
+    semaphores.push_back({given[i].semaphore, given[i].value});
+  }
+  return semaphores;
+}
+
 absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
   switch (object.type) {
     case KILN_CPU_MEMORY:
@@ -89,9 +121,15 @@ absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
       return kiln::GlBuffer{object.name};
     case KILN_GL_TEXTURE:
       return kiln::GlTexture{object.name};
-    case KILN_VULKAN_BUFFER:
-    case KILN_VULKAN_TEXTURE:
-      return kiln::VulkanObject{};
+    case KILN_VULKAN_BUFFER: {
+      const auto given = Pointee<kiln_vulkan_buffer>(object);
+      return kiln::VulkanBuffer{given.buffer, given.offset, given.bytes};
+    }
+    case KILN_VULKAN_TEXTURE: {
+      const auto given = Pointee<kiln_vulkan_texture>(object);
+      return kiln::VulkanTexture{given.image, given.format, given.layout, given.width,
+                                 given.height};
+    }
     default:
       return absl::InvalidArgumentError(absl::StrCat("there is no object type ", object.type));
   }
@@ -164,9 +202,10 @@ kiln_error* kiln_device_open(const kiln_device_options* options, kiln_device** d
     kiln::DeviceOptions wanted = {.device = TextOrEmpty(given.name),
                                   .program_cache = TextOrEmpty(given.program_cache),
                                   .cl_queue = given.cl_queue,
-                                  .borrows_gl_context = given.borrow_gl_context != 0};
+                                  .borrows_gl_context = given.borrow_gl_context != 0,
+                                  .vulkan = ReadVulkanDevice(given.vulkan)};
     KILN_ASSIGN_OR_RETURN(
-        wanted.backend, kiln::ReadOptionalEnum("back end", given.backend, kiln::Backend::kOpenGl));
+        wanted.backend, kiln::ReadOptionalEnum("back end", given.backend, kiln::kBackends.back()));
     KILN_ASSIGN_OR_RETURN(auto opened, kiln::Device::Open(wanted));
     *device = new kiln_device{std::move(opened)};
     return absl::OkStatus();
@@ -195,6 +234,22 @@ void* kiln_device_cl_context(const kiln_device* device) {
 }
 
 void* kiln_device_cl_queue(const kiln_device* device) { return device->device->cl_handles().queue; }
+
+kiln_vulkan_device kiln_device_vulkan(const kiln_device* device) {
+  const kiln::VulkanHandles own = device->device->vulkan_handles();
+  kiln_vulkan_device given = {own.instance, own.physical_device, own.device, own.queue,
+                              own.queue_family};
+  if (own.has_float16) given.features |= KILN_VULKAN_FLOAT16;
+  if (own.has_full_subgroups) given.features |= KILN_VULKAN_FULL_SUBGROUPS;
+  return given;
+}
+
+kiln_error* kiln_device_build_ahead(kiln_device* device, kiln_bytes head) {
+  return WithDriver({device}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln::Plan plan, kiln::DecodePlanHead(View(head)));
+    return device->device->BuildAhead(plan);
+  });
+}
 
 kiln_error* kiln_model_load(kiln_device* device, const kiln_plan* plan, kiln_model** model) {
   return kiln_model_load_checked(device, plan, {}, {}, model);
@@ -280,6 +335,28 @@ kiln_error* kiln_model_run(kiln_model* model, double timeout) {
 
 kiln_error* kiln_model_start(kiln_model* model) {
   return WithDriver({model}, [&] { return model->model->Start(); });
+}
+
+kiln_error* kiln_model_start_between(kiln_model* model, const kiln_vulkan_semaphore* waits,
+                                     size_t wait_count, const kiln_vulkan_semaphore* signals,
+                                     size_t signal_count) {
+  return WithDriver({model}, [&] {
+    KILN_ASSIGN_OR_RETURN(const auto before, ReadSemaphores(waits, wait_count));
+    KILN_ASSIGN_OR_RETURN(const auto after, ReadSemaphores(signals, signal_count));
+    return model->model->StartBetween({before, after});
+  });
+}
+
+kiln_error* kiln_model_record(kiln_model* model, void* command_buffer, kiln_recording** recording) {
+  return WithDriver({model, command_buffer, recording}, [&] {
+    KILN_ASSIGN_OR_RETURN(kiln::Recording used, model->model->Record(command_buffer));
+    *recording = new kiln_recording{std::move(used)};
+    return absl::OkStatus();
+  });
+}
+
+void kiln_recording_free(kiln_recording* recording) {
+  if (!drivers.is_inherited()) delete recording;
 }
 
 kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished) {

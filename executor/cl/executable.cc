@@ -8,29 +8,13 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
+#include "executor/cl/command_buffers.h"
 #include "executor/cl/memory_object.h"
 #include "executor/cl/programs.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::cl {
 namespace {
-
-// An operation with a kernel object of its own, whose arguments are set once.
-struct BoundKernel {
-  Owned<cl_kernel> kernel;
-  std::array<size_t, 3> threads{};
-  std::array<size_t, 3> work_group{};
-  bool then_flush = false;
-
-  // OpenCL 1.2 refuses to enqueue an empty grid.
-  bool IsEmpty() const { return threads[0] == 0 || threads[1] == 0 || threads[2] == 0; }
-
-  absl::Status Enqueue(cl_command_queue queue, cl_event* event = nullptr) const {
-    return Check(api().clEnqueueNDRangeKernel(queue, kernel.get(), threads.size(), nullptr,
-                                              threads.data(), work_group.data(), 0, nullptr, event),
-                 "launch a kernel");
-  }
-};
 
 absl::Status Drain(cl_command_queue queue) {
   return CheckWait(api().clFinish(queue), "finish the work on the device");
@@ -66,7 +50,7 @@ std::vector<OperationTime> TimesSinceFirst(const std::vector<Owned<cl_event>>& e
 class ClExecutable final : public Executable {
  public:
   explicit ClExecutable(std::shared_ptr<const Connection> connection)
-      : connection_(std::move(connection)) {}
+      : connection_(std::move(connection)), command_buffers_(*connection_) {}
 
   absl::Status Load(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries) {
     KILN_ASSIGN_OR_RETURN(
@@ -86,10 +70,13 @@ class ClExecutable final : public Executable {
     return absl::OkStatus();
   }
 
-  absl::Status Attach(const Region& region, ObjectHandle object) override {
+  absl::Status Attach(const Region& region, const TensorObject& object) override {
     BoundBuffer& buffer = buffers_[region.buffer];
-    auto* const memory = reinterpret_cast<cl_mem>(object);
+    const auto* image = std::get_if<ClImage>(&object);
+    auto* const memory =
+        static_cast<cl_mem>(image != nullptr ? image->memory : std::get<ClBuffer>(object).memory);
     KILN_RETURN_IF_ERROR(buffer.object.Attach(*connection_, memory, region.size));
+    command_buffers_.Forget();
     for (const auto& [kernel, position] : buffer.arguments) {
       KILN_RETURN_IF_ERROR(Check(api().clSetKernelArg(kernel, position, sizeof(cl_mem), &memory),
                                  "pass the object"));
@@ -117,12 +104,10 @@ class ClExecutable final : public Executable {
     return waits_for_previous_run_ ? AwaitPreviousStart() : absl::OkStatus();
   }
 
-  absl::Status Submit(size_t first, size_t end, bool waits) override {
-    for (const BoundKernel& launch : std::span(launches_).subspan(first, end - first)) {
-      if (!launch.IsEmpty()) KILN_RETURN_IF_ERROR(launch.Enqueue(queue()));
-      if (launch.then_flush) KILN_RETURN_IF_ERROR(Flush());
-    }
-    if (waits) return Finish();
+  absl::Status Submit(size_t first, size_t end, Then then) override {
+    if (!command_buffers_.Replay(launches_, first, end)) KILN_RETURN_IF_ERROR(Enqueue(first, end));
+    if (then == Then::kMore) return absl::OkStatus();
+    if (then == Then::kWait) return Finish();
     KILN_RETURN_IF_ERROR(Mark(batch_end_));
     return Flush();
   }
@@ -133,18 +118,19 @@ class ClExecutable final : public Executable {
                                              sizeof(state), &state, nullptr);
     // A negative state is an error code.
     KILN_RETURN_IF_ERROR(CheckWait(std::min(code, state), "finish the work on the device"));
+    if (state == CL_COMPLETE) command_buffers_.NoteIdle();
     return state == CL_COMPLETE;
   }
 
-  absl::Status Finish() override { return Drain(queue()); }
+  absl::Status Finish() override {
+    command_buffers_.NoteIdle();
+    return Drain(queue());
+  }
 
   absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
-    // One more launch goes first: it warms the caches, and some drivers compile during it.
     const std::vector<const BoundKernel*> series(size_t{1} + repeats, &launches_[operation]);
     KILN_ASSIGN_OR_RETURN(const std::vector<OperationTime> times, RunTimed(series));
-    std::vector<absl::Duration> durations;
-    for (size_t i = 1; i < times.size(); ++i) durations.push_back(times[i].duration);
-    return Median(std::move(durations));
+    return MedianAfterWarmUp(times);
   }
 
   absl::StatusOr<std::vector<OperationTime>> Trace(size_t first, size_t end) override {
@@ -162,6 +148,14 @@ class ClExecutable final : public Executable {
   };
 
   cl_command_queue queue() const { return connection_->queue.get(); }
+
+  absl::Status Enqueue(size_t first, size_t end) const {
+    for (const BoundKernel& launch : std::span(launches_).subspan(first, end - first)) {
+      if (!launch.IsEmpty()) KILN_RETURN_IF_ERROR(launch.Enqueue(queue()));
+      if (launch.then_flush) KILN_RETURN_IF_ERROR(Flush());
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status Flush() const { return Check(api().clFlush(queue()), "flush the queue"); }
 
@@ -264,6 +258,7 @@ class ClExecutable final : public Executable {
   Programs programs_;
   std::vector<BoundBuffer> buffers_;
   std::vector<BoundKernel> launches_;
+  CommandBuffers command_buffers_;
   bool waits_for_previous_run_ = false;
   Owned<cl_event> run_start_;
   Owned<cl_event> batch_end_;

@@ -1,14 +1,13 @@
 #include "executor/cl/programs.h"
 
 #include <algorithm>
-#include <atomic>
 #include <map>
 #include <string>
-#include <thread>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
 #include "executor/runtime/backend.h"
+#include "executor/runtime/parallel.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::cl {
@@ -122,21 +121,6 @@ class ProgramBuilder {
   ProgramCache& cache_;
 };
 
-std::vector<absl::StatusOr<Owned<cl_program>>> BuildInParallel(const ProgramBuilder& builder,
-                                                               const std::vector<Batch>& batches,
-                                                               size_t threads) {
-  std::vector<absl::StatusOr<Owned<cl_program>>> results(batches.size());
-  std::atomic<size_t> next = 0;
-  const auto work = [&] {
-    for (size_t i = next++; i < batches.size(); i = next++) results[i] = builder.Build(batches[i]);
-  };
-  std::vector<std::thread> others;
-  for (size_t i = 1; i < std::min(threads, batches.size()); ++i) others.emplace_back(work);
-  work();
-  for (std::thread& thread : others) thread.join();
-  return results;
-}
-
 }  // namespace
 
 absl::StatusOr<Programs> BuildPrograms(cl_context context, cl_device_id device,
@@ -145,16 +129,20 @@ absl::StatusOr<Programs> BuildPrograms(cl_context context, cl_device_id device,
   const std::vector<Batch> batches = binaries.offered.empty()
                                          ? JoinKernels(kernels, threads)
                                          : BatchesOf(binaries.offered, kernels);
-  auto results = BuildInParallel(ProgramBuilder(context, device, cache), batches, threads);
+  const ProgramBuilder builder(context, device, cache);
   Programs programs;
+  programs.built.resize(batches.size());
+  KILN_RETURN_IF_ERROR(ForEachInParallel(batches.size(), threads, [&](size_t i) {
+    KILN_ASSIGN_OR_RETURN(programs.built[i], builder.Build(batches[i]));
+    return absl::OkStatus();
+  }));
   programs.of_kernel.resize(kernels.size());
   for (size_t i = 0; i < batches.size(); ++i) {
-    KILN_ASSIGN_OR_RETURN(Owned<cl_program> program, std::move(results[i]));
+    const Owned<cl_program>& program = programs.built[i];
     for (const size_t kernel : batches[i].kernels) programs.of_kernel[kernel] = program.get();
     if (binaries.built != nullptr) {
       binaries.built->push_back({batches[i].kernels, BinaryOf(program.get())});
     }
-    programs.built.push_back(std::move(program));
   }
   return programs;
 }

@@ -16,6 +16,9 @@ namespace {
 
 // From GL_KHR_shader_subgroup and GL_NV_shader_thread_group.
 constexpr GLenum kSubgroupSize = 0x9532;
+constexpr GLenum kSubgroupStages = 0x9533;
+constexpr GLenum kSubgroupOperations = 0x9534;
+constexpr uint32_t kSubgroupShuffleBit = 0x10;
 constexpr GLenum kMultiprocessorCount = 0x933B;
 
 // One display for each device, or the default one where EGL does not enumerate devices.
@@ -84,6 +87,12 @@ bool IsSoftwareRenderer(const std::string& name) {
                              [&](const char* known) { return absl::StrContains(name, known); });
 }
 
+GpuFeatures ReadFeatures() {
+  const bool can_shuffle = (Number(kSubgroupStages) & GL_COMPUTE_SHADER_BIT) != 0 &&
+                           (Number(kSubgroupOperations) & kSubgroupShuffleBit) != 0;
+  return {.subgroup_size = can_shuffle ? Number(kSubgroupSize) : 0};
+}
+
 GpuInfo DescribeCurrentContext(EGLDisplay display) {
   const std::string name = CurrentString(GL_RENDERER);
   return {.backend = Backend::kOpenGl,
@@ -96,7 +105,8 @@ GpuInfo DescribeCurrentContext(EGLDisplay display) {
           .compute_units = Number(kMultiprocessorCount),
           .preferred_group_multiple = Number(kSubgroupSize),
           .limits = ReadLimits(name),
-          .has_half_arithmetic = IsMediumPrecisionNarrow()};
+          .has_half_arithmetic = IsMediumPrecisionNarrow(),
+          .features = ReadFeatures()};
 }
 
 absl::StatusOr<GpuInfo> Describe(ContextAccess& context, EGLDisplay display) {

@@ -1,35 +1,15 @@
 #include "executor/gl/dispatches.h"
 
-#include <algorithm>
 #include <map>
 #include <set>
 #include <span>
 #include <utility>
 
 #include "executor/runtime/backend.h"
+#include "executor/runtime/barriers.h"
 
 namespace kiln::gl {
 namespace {
-
-// Bounds the search for conflicts. So rare a barrier costs nothing.
-constexpr size_t kMostOperationsWithoutBarrier = 256;
-
-bool Overlap(const Region& a, const Region& b) {
-  return a.buffer == b.buffer &&
-         std::max(a.offset, b.offset) < std::min(a.offset + a.size, b.offset + b.size);
-}
-
-bool AnyOverlap(const std::vector<Region>& some, const std::vector<Region>& others) {
-  return std::ranges::find_first_of(some, others, Overlap) != some.end();
-}
-
-bool NeedsBarrier(std::span<const GPUOperation> running, const GPUOperation& next) {
-  return running.size() >= kMostOperationsWithoutBarrier ||
-         std::ranges::any_of(running, [&](const GPUOperation& earlier) {
-           return AnyOverlap(earlier.writes, next.reads) ||
-                  AnyOverlap(earlier.writes, next.writes) || AnyOverlap(earlier.reads, next.writes);
-         });
-}
 
 std::vector<Binding> BindingsOf(const Plan& plan, const GPUOperation& operation) {
   using enum Binding::Kind;
@@ -70,17 +50,15 @@ std::vector<Dispatch> ScheduleDispatches(const Plan& plan) {
 
   std::vector<Dispatch> dispatches;
   Bound bound;
-  size_t first_running = 0;
+  const std::vector<bool> barriers = FindBarriers(operations);
   for (size_t i = 0; i < operations.size(); ++i) {
     const GPUOperation& operation = operations[i];
-    const bool needs_barrier = NeedsBarrier(operations.first(i).subspan(first_running), operation);
-    if (needs_barrier) first_running = i;
     const std::vector<Binding> bindings = BindingsOf(plan, operation);
     dispatches.push_back({.kernel = operation.kernel,
                           .bindings = bindings,
                           .scalars = operation.scalars,
                           .grid = operation.grid,
-                          .needs_barrier = needs_barrier,
+                          .needs_barrier = barriers[i],
                           .changes_program = i == 0 || operations[i - 1].kernel != operation.kernel,
                           .changed_bindings = Rebind(bindings, bound),
                           .changes_scalars = scalars_of_kernel[operation.kernel].size() > 1,

@@ -24,7 +24,6 @@ struct Dispatch {
   std::vector<int32_t> scalars;
   std::array<uint32_t, 3> grid{};
 
-  // It touches what an operation since the last barrier wrote, or writes what one read.
   bool needs_barrier = false;
   bool changes_program = false;
   // Which of its bindings the earlier operations of the run did not leave in place.

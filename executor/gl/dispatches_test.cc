@@ -16,37 +16,6 @@ std::vector<T> Scheduled(T Dispatch::*field, const Plan& plan) {
   return values;
 }
 
-std::vector<bool> Barriers(const std::vector<GPUOperation>& operations) {
-  return Scheduled(&Dispatch::needs_barrier, {.operations = operations});
-}
-
-constexpr Region kLow{0, 0, 32};
-constexpr Region kMiddle{0, 16, 32};
-constexpr Region kHigh{0, 32, 32};
-constexpr Region kElsewhere{1, 0, 32};
-constexpr Region kEmpty{0, 16, 0};
-
-TEST(DispatchesTest, EveryKindOfConflictNeedsABarrier) {
-  EXPECT_THAT(Barriers({{.writes = {kLow}}, {.reads = {kMiddle}}}), ElementsAre(false, true));
-  EXPECT_THAT(Barriers({{.reads = {kLow}}, {.writes = {kMiddle}}}), ElementsAre(false, true));
-  EXPECT_THAT(Barriers({{.writes = {kLow}}, {.writes = {kMiddle}}}), ElementsAre(false, true));
-}
-
-TEST(DispatchesTest, IndependentOperationsNeedNone) {
-  EXPECT_THAT(Barriers({{.reads = {kLow}}, {.reads = {kLow}}}), ElementsAre(false, false));
-  EXPECT_THAT(Barriers({{.writes = {kLow}}, {.writes = {kHigh, kElsewhere, kEmpty}}}),
-              ElementsAre(false, false));
-}
-
-TEST(DispatchesTest, LooksBackAsFarAsTheLastBarrier) {
-  EXPECT_THAT(Barriers({{.writes = {kLow}},
-                        {.writes = {kElsewhere}},
-                        {.reads = {kLow}, .writes = {kHigh}},
-                        {.reads = {kElsewhere}},
-                        {.reads = {kHigh}}}),
-              ElementsAre(false, false, true, false, true));
-}
-
 TEST(DispatchesTest, ChangesOnlyWhatDiffers) {
   const Plan plan{.buffers = std::vector<Buffer>(4),
                   .operations = {{.kernel = 0, .buffers = {0, 1}, .scalars = {1}},

@@ -58,8 +58,10 @@ class GlExecutable final : public Executable {
 
   absl::Status CheckThread() const override { return context_->CheckThread(); }
 
-  absl::Status Attach(const Region& region, ObjectHandle object) override {
-    return Call([&] { return objects_.Attach(region, static_cast<GLuint>(object)); });
+  absl::Status Attach(const Region& region, const TensorObject& object) override {
+    const auto* buffer = std::get_if<GlBuffer>(&object);
+    const GLuint name = buffer != nullptr ? buffer->name : std::get<GlTexture>(object).name;
+    return Call([&] { return objects_.Attach(region, name); });
   }
 
   absl::Status Write(const Region& region, const void* bytes, Copying /*copying*/) override {
@@ -74,12 +76,13 @@ class GlExecutable final : public Executable {
     return Call([&] { return objects_.Fill(region, byte); });
   }
 
-  absl::Status Submit(size_t first, size_t end, bool waits) override {
+  absl::Status Submit(size_t first, size_t end, Then then) override {
     return Call([&] {
       KILN_RETURN_IF_ERROR(AdmitCallersObjects(first, end));
       for (size_t i = first; i < end; ++i) Enqueue(dispatches_[i], /*knows_state=*/first == 0);
-      if (waits) return FinishKernels();
+      if (then == Then::kWait) return FinishKernels();
       api().glMemoryBarrier(last_barrier_);
+      if (then == Then::kMore) return TakeErrors("start the kernels");
       api().glDeleteSync(
           std::exchange(names_.fence, api().glFenceSync(GL_SYNC_GPU_COMMANDS_COMPLETE, 0)));
       api().glFlush();
@@ -183,9 +186,7 @@ class GlExecutable final : public Executable {
       stopwatch.Mark();
     }
     KILN_RETURN_IF_ERROR(FinishKernels());
-    const std::vector<absl::Duration> marks = stopwatch.Read();
-    for (size_t i = 1; i < marks.size(); ++i)
-      times.push_back({marks[i - 1] - marks[0], marks[i] - marks[i - 1]});
+    times = TimesBetween(stopwatch.Read());
     return TakeErrors("read the timers");
   }
 

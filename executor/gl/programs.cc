@@ -31,7 +31,7 @@ std::string ReadLog(Function get_log, GLuint object) {
   return log;
 }
 
-bool LoadBinary(GLuint program, const std::string& binary) {
+bool LoadBinary(GLuint program, std::string_view binary) {
   if (binary.size() <= kFormatSize) return false;
   GLenum format = 0;
   std::memcpy(&format, binary.data(), kFormatSize);
@@ -93,15 +93,12 @@ absl::Status CheckGroupSizes(const Plan& plan, const std::vector<GLuint>& progra
 absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries,
                            std::vector<GLuint>& programs) {
   const std::vector<Kernel>& kernels = plan.kernels;
-  std::vector<const std::string*> offered(kernels.size());
-  for (const ProgramBinary& binary : binaries.offered) {
-    if (binary.kernels.size() == 1) offered[binary.kernels[0]] = &binary.bytes;
-  }
+  const std::vector<std::string_view> offered = BinaryOfEachKernel(binaries, kernels.size());
   // Every build starts before any result is asked for, so that a driver can run them in parallel.
   std::vector<GLuint> shaders(kernels.size());
   for (size_t i = 0; i < kernels.size(); ++i) {
     const GLuint program = programs.emplace_back(api().glCreateProgram());
-    if (offered[i] != nullptr && LoadBinary(program, *offered[i])) continue;
+    if (LoadBinary(program, offered[i])) continue;
     const auto binary = cache.Find(kernels[i].source, "");
     if (!binary || !LoadBinary(program, *binary))
       shaders[i] = StartCompiling(program, kernels[i].source);

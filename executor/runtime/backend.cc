@@ -9,6 +9,15 @@
 
 namespace kiln {
 
+absl::Status Executable::Order(const Semaphores& /*semaphores*/) {
+  return absl::FailedPreconditionError("semaphores need the Vulkan back end");
+}
+
+absl::StatusOr<Recording> Executable::Record(size_t /*first*/, size_t /*end*/,
+                                             void* /*command_buffer*/) {
+  return absl::FailedPreconditionError("recording needs the Vulkan back end");
+}
+
 uint64_t BufferLimit(uint64_t largest_allocation) {
   return std::bit_floor(std::min(largest_allocation, kLargestBuffer));
 }
@@ -64,6 +73,28 @@ absl::Status ForEachRectangle(const Buffer& texture, const Region& region,
 absl::Duration Median(std::vector<absl::Duration> times) {
   std::ranges::sort(times);
   return times[(times.size() - 1) / 2];
+}
+
+absl::Duration MedianAfterWarmUp(std::span<const OperationTime> series) {
+  std::vector<absl::Duration> durations;
+  for (const OperationTime& time : series.subspan(1)) durations.push_back(time.duration);
+  return Median(std::move(durations));
+}
+
+std::vector<OperationTime> TimesBetween(std::span<const absl::Duration> marks) {
+  std::vector<OperationTime> times;
+  for (size_t i = 1; i < marks.size(); ++i) {
+    times.push_back({marks[i - 1] - marks[0], marks[i] - marks[i - 1]});
+  }
+  return times;
+}
+
+std::vector<std::string_view> BinaryOfEachKernel(const BinaryExchange& binaries, size_t kernels) {
+  std::vector<std::string_view> offered(kernels);
+  for (const ProgramBinary& binary : binaries.offered) {
+    if (binary.kernels.size() == 1) offered[binary.kernels[0]] = binary.bytes;
+  }
+  return offered;
 }
 
 absl::Status BuildFailure(const std::string& what, std::string log) {

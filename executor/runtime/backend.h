@@ -4,7 +4,9 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -19,8 +21,8 @@
 // regions that are not empty. Calls take effect in order.
 namespace kiln {
 
-// A cl_mem, or the name of an OpenGL ES object.
-using ObjectHandle = uintptr_t;
+// What follows a range of operations: another at once, their start, or a wait for their end.
+enum class Then : uint8_t { kMore, kFlush, kWait };
 
 // When a copy is done with the CPU's memory: on return, or by the time that later work has
 // finished.
@@ -36,7 +38,7 @@ class Executable {
 
   // Checks the caller's object and makes it the region's buffer. No operation runs before all
   // its buffers have one.
-  virtual absl::Status Attach(const Region& region, ObjectHandle object) = 0;
+  virtual absl::Status Attach(const Region& region, const TensorObject& object) = 0;
   virtual absl::Status Write(const Region& region, const void* bytes, Copying copying) = 0;
   virtual absl::Status Read(const Region& region, void* bytes) = 0;
   // Not for images.
@@ -45,10 +47,15 @@ class Executable {
   // Comes before the first Submit of each run.
   virtual absl::Status BeginRun() { return absl::OkStatus(); }
   // Sends the operations from `first` up to `end` to the device.
-  virtual absl::Status Submit(size_t first, size_t end, bool waits) = 0;
-  // After a Submit that did not wait.
+  virtual absl::Status Submit(size_t first, size_t end, Then then) = 0;
+  // After a Submit that flushed.
   virtual absl::StatusOr<bool> HasFinished() = 0;
   virtual absl::Status Finish() = 0;
+
+  // These two fail except on Vulkan. What is submitted later waits for the semaphores to wait for,
+  // and the others are signalled after what was submitted earlier.
+  virtual absl::Status Order(const Semaphores& semaphores);
+  virtual absl::StatusOr<Recording> Record(size_t first, size_t end, void* command_buffer);
 
   virtual absl::StatusOr<absl::Duration> Time(int operation, int repeats) = 0;
   // Runs those operations once, and gives the time of each as Model::Profile defines it.
@@ -63,7 +70,12 @@ class Context {
   // The plan is joined: see JoinEntryPoints. Leaves the contents of the buffers undefined.
   virtual absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache,
                                                            const BinaryExchange& binaries) = 0;
+  // Builds the kernels of a joined plan, for its next Load. Only Vulkan does.
+  virtual absl::Status BuildAhead(const Plan& /*plan*/, ProgramCache& /*cache*/) {
+    return absl::OkStatus();
+  }
   virtual ClHandles cl_handles() const { return {}; }
+  virtual VulkanHandles vulkan_handles() const { return {}; }
 
   bool is_lost() const { return is_lost_; }
   // Runs an action on the device, and remembers if that finds it lost.
@@ -117,6 +129,14 @@ absl::Status ForEachRectangle(const Buffer& texture, const Region& region,
 
 // The lower of the middle two, if the count is even. There must be at least one.
 absl::Duration Median(std::vector<absl::Duration> times);
+// That of the durations after the first, whose launch warms the caches and on some drivers
+// compiles.
+absl::Duration MedianAfterWarmUp(std::span<const OperationTime> series);
+// From the moment before a series of operations, and that after each.
+std::vector<OperationTime> TimesBetween(std::span<const absl::Duration> marks);
+
+// For a back end whose binaries hold one kernel each. Empty where none is offered.
+std::vector<std::string_view> BinaryOfEachKernel(const BinaryExchange& binaries, size_t kernels);
 
 // The error for source that the driver refused. A long log is cut short.
 absl::Status BuildFailure(const std::string& what, std::string log);

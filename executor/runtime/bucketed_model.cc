@@ -71,8 +71,12 @@ class BucketedModel final : public Model {
     return Begin([&](Model& model) { return model.RunWithin(timeout); });
   }
 
-  absl::Status Start() override {
-    return Begin([](Model& model) { return model.Start(); });
+  absl::Status StartBetween(const Semaphores& semaphores) override {
+    return Begin([&](Model& model) { return model.StartBetween(semaphores); });
+  }
+
+  absl::StatusOr<Recording> Record(void* command_buffer) override {
+    return whole_.Record(command_buffer);
   }
 
   absl::StatusOr<bool> Wait(absl::Duration timeout) override {

@@ -4,21 +4,27 @@
 #include <utility>
 
 #include "executor/runtime/corner.h"
-#include "plan_format/plan/io_format.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
 
+// 0 for a null object.
 struct HandleOf {
-  ObjectHandle operator()(ClBuffer buffer) const { return Of(buffer.memory); }
-  ObjectHandle operator()(ClImage image) const { return Of(image.memory); }
-  ObjectHandle operator()(GlBuffer buffer) const { return buffer.name; }
-  ObjectHandle operator()(GlTexture texture) const { return texture.name; }
-  ObjectHandle operator()(CpuMemory memory) const { return Of(memory.data); }
-  ObjectHandle operator()(VulkanObject /*object*/) const { return 0; }
-  static ObjectHandle Of(void* pointer) { return reinterpret_cast<ObjectHandle>(pointer); }
+  uint64_t operator()(ClBuffer buffer) const { return Of(buffer.memory); }
+  uint64_t operator()(ClImage image) const { return Of(image.memory); }
+  uint64_t operator()(GlBuffer buffer) const { return buffer.name; }
+  uint64_t operator()(GlTexture texture) const { return texture.name; }
+  uint64_t operator()(CpuMemory memory) const { return Of(memory.data); }
+  uint64_t operator()(const VulkanBuffer& buffer) const { return buffer.buffer; }
+  uint64_t operator()(const VulkanTexture& texture) const { return texture.image; }
+  static uint64_t Of(void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 };
+
+uint64_t OffsetIn(const TensorObject& object) {
+  const auto* buffer = std::get_if<VulkanBuffer>(&object);
+  return buffer == nullptr ? 0 : buffer->offset;
+}
 
 }  // namespace
 
@@ -76,36 +82,43 @@ absl::Status IoPort::CheckMemorySize() const {
 }
 
 absl::Status IoPort::Bind(const TensorObject& object) {
-  if (std::holds_alternative<VulkanObject>(object)) return Named(VulkanIsUnsupported());
   KILN_RETURN_IF_ERROR(CheckTakes(static_cast<ObjectType>(object.index())));
-  const ObjectHandle handle = std::visit(HandleOf(), object);
-  if (handle == 0 && elements_ > 0) return Named(absl::InvalidArgumentError("the object is null"));
+  if (std::visit(HandleOf(), object) == 0 && elements_ > 0)
+    return Named(absl::InvalidArgumentError("the object is null"));
   if (const auto* memory = std::get_if<CpuMemory>(&object)) return Named(BindCpuMemory(*memory));
-  KILN_RETURN_IF_ERROR(Named(executable_.Attach(definition_.region, handle)));
-  gpu_object_ = handle;
+  KILN_RETURN_IF_ERROR(Named(executable_.Attach(definition_.region, object)));
+  gpu_object_ = object;
   return absl::OkStatus();
 }
 
 absl::Status IoPort::Reclaim() {
   has_zero_high_words_ = was_set_ = false;
-  if (gpu_object_ == 0) return absl::OkStatus();
-  const absl::Status status = executable_.Attach(definition_.region, gpu_object_);
+  if (!gpu_object_) return absl::OkStatus();
+  const absl::Status status = executable_.Attach(definition_.region, *gpu_object_);
   // The app has deleted or changed the object, and must bind another.
-  if (absl::IsInvalidArgument(status)) gpu_object_ = 0;
+  if (absl::IsInvalidArgument(status)) gpu_object_.reset();
   return absl::IsInvalidArgument(status) ? absl::OkStatus() : Named(status);
 }
 
 absl::Status IoPort::CheckReady(bool is_input) const {
   const bool is_on_cpu = definition_.object == ObjectType::kCpuMemory;
-  if (is_on_cpu ? !is_input || was_set_ || has_cpu_memory() || elements_ == 0 : gpu_object_ != 0) {
+  if (is_on_cpu ? !is_input || was_set_ || has_cpu_memory() || elements_ == 0
+                : gpu_object_.has_value()) {
     return absl::OkStatus();
   }
   return Named(absl::FailedPreconditionError("nothing is bound to it"));
 }
 
 absl::Status IoPort::CheckApartFrom(const IoPort& other) const {
-  if (gpu_object_ == 0 || gpu_object_ != other.gpu_object_ || this == &other ||
-      definition_.object != other.definition_.object) {
+  if (!gpu_object_ || !other.gpu_object_ || this == &other ||
+      definition_.object != other.definition_.object ||
+      std::visit(HandleOf(), *gpu_object_) != std::visit(HandleOf(), *other.gpu_object_)) {
+    return absl::OkStatus();
+  }
+  const uint64_t start = OffsetIn(*gpu_object_);
+  const uint64_t other_start = OffsetIn(*other.gpu_object_);
+  if (start + definition_.region.size <= other_start ||
+      other_start + other.definition_.region.size <= start) {
     return absl::OkStatus();
   }
   return Named(absl::InvalidArgumentError("its object is also bound to " + other.label_));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -33,7 +34,7 @@ class IoPort {
   bool has_cpu_memory() const { return memory_ != nullptr; }
   // Fails unless the port has what a run needs: its GPU object, or values if it is an input.
   absl::Status CheckReady(bool is_input) const;
-  // Fails if both are bound to the same GPU object.
+  // Fails if both are bound to the same GPU object, or to bytes of one that overlap.
   absl::Status CheckApartFrom(const IoPort& other) const;
 
   // Between the device and the CPU memory that is bound, if any is. They allocate nothing. The copy
@@ -81,7 +82,7 @@ class IoPort {
   bool has_zero_high_words_ = true;
   void* memory_ = nullptr;
   size_t memory_size_ = 0;
-  ObjectHandle gpu_object_ = 0;
+  std::optional<TensorObject> gpu_object_;
   bool was_set_ = false;
 };
 

@@ -46,6 +46,25 @@ MemoryUse MeasureMemory(const Plan& plan) {
   return use;
 }
 
+absl::Status CheckRunsWithoutHost(const EntryPoint& entry) {
+  const auto refuse = [](const std::string& cause) {
+    return absl::FailedPreconditionError(
+        "the run cannot be recorded, since the host takes part in it: " + cause);
+  };
+  for (const auto* definitions : {&entry.inputs, &entry.outputs}) {
+    const auto on_cpu =
+        std::ranges::find(*definitions, ObjectType::kCpuMemory, &IoDefinition::object);
+    if (on_cpu != definitions->end()) return refuse("'" + on_cpu->name + "' is in CPU memory");
+  }
+  if (!entry.checks.messages.empty())
+    return refuse("it reports failures such as '" + entry.checks.messages[0] + "'");
+  if (!entry.dimensions.empty())
+    return refuse("it follows the length of '" + entry.dimensions[0].name + "'");
+  const auto ends_on_data = [](const Loop& loop) { return loop.condition.size > 0; };
+  if (std::ranges::any_of(entry.loops, ends_on_data)) return refuse("a loop ends on data");
+  return absl::OkStatus();
+}
+
 class LoadedModel;
 
 // What the models of one plan's entry points share.
@@ -187,8 +206,34 @@ class LoadedModel final : public Model {
     });
   }
 
-  absl::Status Start() override {
-    return Guarded([&] { return Begin(Deadline(absl::InfiniteDuration()), /*waits=*/false); });
+  absl::Status StartBetween(const Semaphores& semaphores) override {
+    const Deadline never(absl::InfiniteDuration());
+    return Guarded([&] {
+      KILN_RETURN_IF_ERROR(Begin(never, /*waits=*/false, semaphores));
+      if (semaphores.signals.empty()) return absl::OkStatus();
+      // What waits for the signal must not wait for ever because the run has failed a check.
+      absl::Status status = queue_.is_all_submitted() ? absl::OkStatus() : Complete(never);
+      status.Update(executable_.Order({.signals = semaphores.signals}));
+      if (queue_.is_idle()) status.Update(executable_.Finish());
+      return status;
+    });
+  }
+
+  absl::StatusOr<Recording> Record(void* command_buffer) override {
+    return Guarded([&]() -> absl::StatusOr<Recording> {
+      KILN_RETURN_IF_ERROR(CheckRunsWithoutHost(entry_point_));
+      KILN_RETURN_IF_ERROR(TakeTurn(Deadline(absl::InfiniteDuration())));
+      KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/true));
+      LaunchOrder order(entry_point_.operations.size(), entry_point_.loops);
+      order.Restart();
+      Recording recording;
+      do {
+        const auto [first, end] = order.Take(SIZE_MAX);
+        KILN_ASSIGN_OR_RETURN(recording, executable_.Record(entry_.offset + first,
+                                                            entry_.offset + end, command_buffer));
+      } while (!order.has_ended());
+      return recording;
+    });
   }
 
   absl::StatusOr<bool> Wait(absl::Duration timeout) override {
@@ -316,7 +361,7 @@ class LoadedModel final : public Model {
     return status;
   }
 
-  absl::Status Begin(const Deadline& deadline, bool waits) {
+  absl::Status Begin(const Deadline& deadline, bool waits, const Semaphores& semaphores = {}) {
     KILN_RETURN_IF_ERROR(TakeTurn(deadline));
     KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/true));
     if (!queue_.has_room() || !verdicts_.empty() ||
@@ -325,6 +370,9 @@ class LoadedModel final : public Model {
       KILN_RETURN_IF_ERROR(Complete(deadline));
     }
     KILN_RETURN_IF_ERROR(UploadInputs());
+    if (!semaphores.waits.empty() || !semaphores.signals.empty()) {
+      KILN_RETURN_IF_ERROR(executable_.Order({.waits = semaphores.waits}));
+    }
     const absl::Status status = queue_.Start(waits);
     has_uncollected_run_ = status.ok();
     return status;

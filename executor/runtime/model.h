@@ -39,6 +39,9 @@ struct BinaryExchange {
   std::vector<ProgramBinary>* built = nullptr;
 };
 
+// Keeps alive what commands in the app's command buffer use of Kiln's.
+using Recording = std::shared_ptr<const void>;
+
 // One entry point of a plan that is loaded on a device: the first, unless it came from
 // OpenEntryPoint. Any thread may call, unless the device borrows an OpenGL ES context;
 // calls take turns. Once one has failed with IsDeviceLost, all do. Destroying it waits for the
@@ -85,7 +88,13 @@ class Model {
   // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
   // CPU memory is bound, the plan has checks or the work in flight is limited. It enqueues only as
   // far as the first condition of a loop, and each Wait moves the run on.
-  virtual absl::Status Start() = 0;
+  absl::Status Start() { return StartBetween({}); }
+  // On Vulkan, the run may also wait for semaphores and signal others. If it has any to signal and
+  // cannot be enqueued whole, this waits for it.
+  virtual absl::Status StartBetween(const Semaphores& semaphores) = 0;
+  // On Vulkan, adds a run with the objects that are bound to the app's VkCommandBuffer. The host
+  // takes no part in such a run, so this refuses CPU memory, checks, dimensions and conditions.
+  virtual absl::StatusOr<Recording> Record(void* command_buffer) = 0;
   // Whether all runs have finished, and their outputs are in the CPU memory that is bound.
   virtual absl::StatusOr<bool> Wait(absl::Duration timeout) = 0;
 
@@ -100,9 +109,9 @@ class Model {
   absl::StatusOr<std::vector<Tensor>> Infer(std::span<const Tensor> tensors);
 
   // Runs the whole plan `runs` times after a warm-up, and returns each operation's median start and
-  // median duration. The clock is the device's. On OpenGL ES operations run one at a time, and
-  // without timer queries the clock is the host's and includes a wait for each. Measuring widens
-  // the gaps between operations, and states advance as in any run. Loops do not repeat.
+  // median duration. The clock is the device's. Except on OpenCL, operations run one at a time,
+  // and without timer queries the clock is the host's and includes a wait for each. Measuring
+  // widens the gaps between operations, and states advance as in any run. Loops do not repeat.
   virtual absl::StatusOr<std::vector<OperationTime>> Profile(int runs) = 0;
 
   // For tuning and tests.
@@ -110,8 +119,8 @@ class Model {
   // Fills arenas and outputs with 0xff bytes, a NaN in f32 and f16, and then resets the state, so
   // that reading what no kernel wrote shows. Inputs that were set have to be set again.
   virtual absl::Status Poison() = 0;
-  // Runs one operation `repeats` times and returns the typical time of one: by the device's clock
-  // on OpenCL, by the host's over the whole series on OpenGL ES.
+  // Runs one operation `repeats` times and returns the typical time of one: by Profile's clock,
+  // but on OpenGL ES by the host's over the whole series.
   virtual absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) = 0;
 };
 

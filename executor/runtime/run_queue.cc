@@ -52,8 +52,8 @@ absl::Status RunQueue::SubmitBatch(bool waits) {
     const auto [first, end] = order_.Take(room);
     room -= end - first;
     is_last = room == 0 || order_.has_ended() || order_.Question().has_value();
-    KILN_RETURN_IF_ERROR(
-        EndIfFailed(executable_.Submit(offset_ + first, offset_ + end, waits && is_last)));
+    const Then then = !is_last ? Then::kMore : waits ? Then::kWait : Then::kFlush;
+    KILN_RETURN_IF_ERROR(EndIfFailed(executable_.Submit(offset_ + first, offset_ + end, then)));
   }
   return absl::OkStatus();
 }

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <variant>
 
-// Memory of the app's that holds an input or receives an output. Kiln never owns it.
+// Objects of the app's, such as memory that holds an input or receives an output. Kiln never owns
+// them.
 namespace kiln {
 
 struct CpuMemory {
@@ -28,20 +30,55 @@ struct GlTexture {
   uint32_t name = 0;
 };
 
-// The size that a GlBuffer needs for so many bytes: a shader reaches it in whole words.
+// The size that a GlBuffer or a VulkanBuffer needs for so many bytes: a shader reaches it in whole
+// words.
 constexpr uint64_t InWholeWords(uint64_t bytes) { return (bytes + 3) / 4 * 4; }
 
-// Always refused.
-struct VulkanObject {};
+// Vulkan cannot be asked what an object is, so the app says. The fields are as in kiln/executor.h.
+struct VulkanBuffer {
+  uint64_t buffer = 0;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+};
+struct VulkanTexture {
+  uint64_t image = 0;
+  int32_t format = 0;
+  int32_t layout = 0;
+  uint32_t width = 0;
+  uint32_t height = 0;
+};
 
 // The alternatives are in the order of ObjectType.
-using TensorObject = std::variant<CpuMemory, ClBuffer, ClImage, GlBuffer, GlTexture, VulkanObject>;
+using TensorObject =
+    std::variant<CpuMemory, ClBuffer, ClImage, GlBuffer, GlTexture, VulkanBuffer, VulkanTexture>;
 
 // A cl_context and a cl_command_queue: where an app makes OpenCL objects, and orders its work on
 // them.
 struct ClHandles {
   void* context = nullptr;
   void* queue = nullptr;
+};
+
+// As kiln_vulkan_device.
+struct VulkanHandles {
+  void* instance = nullptr;
+  void* physical_device = nullptr;
+  void* device = nullptr;
+  void* queue = nullptr;
+  uint32_t queue_family = 0;
+  bool has_float16 = false;
+  bool has_full_subgroups = false;
+};
+
+// A VkSemaphore, with 0 if it is binary and else a value of its timeline.
+struct VulkanSemaphore {
+  uint64_t semaphore = 0;
+  uint64_t value = 0;
+};
+
+struct Semaphores {
+  std::span<const VulkanSemaphore> waits;
+  std::span<const VulkanSemaphore> signals;
 };
 
 }  // namespace kiln

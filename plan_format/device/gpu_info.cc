@@ -1,8 +1,11 @@
 #include "plan_format/device/gpu_info.h"
 
+#include <bit>
+
 #include "absl/strings/str_cat.h"
 #include "plan_format/device/flat_file.h"
 #include "plan_format/device/gpu_info_table.h"
+#include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -33,9 +36,27 @@ absl::Status ValidateLimits(const GpuLimits& limits) {
   return CheckRange("limits.groups_per_axis", limits.groups_per_axis, 1, INT32_MAX);
 }
 
+absl::Status ValidateFeatures(const GpuFeatures& features) {
+  constexpr size_t kMostMatrixShapes = 128;
+  constexpr size_t kLongestTypeName = 16;
+  const uint32_t size = features.subgroup_size;
+  KILN_RETURN_IF_ERROR(CheckRange("features.subgroup_size", size, 0, kMostThreads));
+  if (std::popcount(size) > 1)
+    return absl::InvalidArgumentError("features.subgroup_size is no power of two");
+  for (const MatrixShape& shape : features.matrix_shapes) {
+    for (const uint32_t extent : {shape.rows, shape.columns, shape.depth})
+      KILN_RETURN_IF_ERROR(CheckRange("an extent of a matrix shape", extent, 1, kMostThreads));
+    for (const size_t length : {shape.operands.size(), shape.sums.size()})
+      KILN_RETURN_IF_ERROR(
+          CheckRange("the length of a matrix's type", length, 1, kLongestTypeName));
+  }
+  return CheckRange("the number of matrix shapes", features.matrix_shapes.size(), 0,
+                    kMostMatrixShapes);
+}
+
 }  // namespace
 
-std::string Name(Backend backend) { return backend == Backend::kOpenGl ? "gl" : "cl"; }
+std::string Name(Backend backend) { return NameIn({"cl", "gl", "vk"}, backend); }
 
 // Tuning records are stored under this, so it never takes another field. RequestKey covers the
 // rest.
@@ -58,7 +79,7 @@ Digest DriverDigest(const GpuInfo& gpu) {
 }
 
 absl::Status Validate(const GpuInfo& gpu) {
-  if (gpu.backend > Backend::kOpenGl) return absl::InvalidArgumentError("unknown back end");
+  if (gpu.backend > kBackends.back()) return absl::InvalidArgumentError("unknown back end");
   KILN_RETURN_IF_ERROR(CheckRange("the length of vendor", gpu.vendor.size(), 0, kLongestText));
   KILN_RETURN_IF_ERROR(CheckRange("the length of name", gpu.name.size(), 0, kLongestText));
   KILN_RETURN_IF_ERROR(
@@ -69,6 +90,7 @@ absl::Status Validate(const GpuInfo& gpu) {
   KILN_RETURN_IF_ERROR(CheckRange("compute_units", gpu.compute_units, 0, kMostThreads));
   KILN_RETURN_IF_ERROR(
       CheckRange("preferred_group_multiple", gpu.preferred_group_multiple, 0, kMostThreads));
+  KILN_RETURN_IF_ERROR(ValidateFeatures(gpu.features));
   return ValidateLimits(gpu.limits);
 }
 

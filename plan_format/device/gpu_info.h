@@ -11,9 +11,11 @@
 
 namespace kiln {
 
-enum class Backend : uint8_t { kOpenCl, kOpenGl };
+enum class Backend : uint8_t { kOpenCl, kOpenGl, kVulkan };
+// In the order in which they are tried when nothing is known of their speed.
+inline constexpr std::array kBackends = {Backend::kOpenCl, Backend::kOpenGl, Backend::kVulkan};
 
-// "cl" or "gl".
+// "cl", "gl" or "vk".
 std::string Name(Backend backend);
 
 // No buffer is larger, so a byte offset always fits a kernel's int.
@@ -43,6 +45,35 @@ struct GpuLimits {
   bool operator==(const GpuLimits&) const = default;
 };
 
+// A product that the threads of a subgroup compute together: [rows, depth] by [depth, columns].
+struct MatrixShape {
+  uint32_t rows = 0;
+  uint32_t columns = 0;
+  uint32_t depth = 0;
+  // Such as "float16", "bfloat16", "int8", "float32" or "int32".
+  std::string operands;
+  std::string sums;
+
+  auto operator<=>(const MatrixShape&) const = default;
+};
+
+// What a device offers beyond the baseline of its back end. A plan that was made for none of it
+// runs on the device too.
+struct GpuFeatures {
+  // The threads of a subgroup, if they can swap values and fill a group that is a multiple of them.
+  uint32_t subgroup_size = 0;
+  // Buffers with elements that narrow, and arithmetic on such integers.
+  bool has_16bit_storage = false;
+  bool has_8bit_storage = false;
+  bool has_16bit_integers = false;
+  bool has_8bit_integers = false;
+  // Of four bytes with four bytes, in hardware.
+  bool has_dot_products = false;
+  std::vector<MatrixShape> matrix_shapes;
+
+  bool operator==(const GpuFeatures&) const = default;
+};
+
 // A device as its driver describes it.
 struct GpuInfo {
   Backend backend = Backend::kOpenCl;
@@ -55,14 +86,15 @@ struct GpuInfo {
   uint32_t compute_units = 0;
   uint32_t preferred_group_multiple = 0;
   GpuLimits limits;
-  // cl_khr_fp16, or a mediump that is narrower than highp.
+  // cl_khr_fp16, a mediump that is narrower than highp, or shaderFloat16.
   bool has_half_arithmetic = false;
+  GpuFeatures features;
 
   bool operator==(const GpuInfo&) const = default;
 };
 
-// A hexadecimal digest of the fields that affect generated code: all but `driver`. Devices of one
-// class share plans and tuning records.
+// A hexadecimal digest of all fields but `driver` and `features`. Devices of one class share tuning
+// records, and those with equal features share plans.
 std::string DeviceClass(const GpuInfo& gpu);
 
 // Of every string that identifies the device and its driver. Binaries and proofs hold for one.

@@ -34,6 +34,26 @@ void VisitFields(GpuLimits& limits, const Visitor& visit) {
 }
 
 template <typename Visitor>
+void VisitFields(MatrixShape& shape, const Visitor& visit) {
+  visit("rows", shape.rows);
+  visit("columns", shape.columns);
+  visit("depth", shape.depth);
+  visit("operands", shape.operands);
+  visit("sums", shape.sums);
+}
+
+template <typename Visitor>
+void VisitFields(GpuFeatures& features, const Visitor& visit) {
+  visit("subgroup_size", features.subgroup_size);
+  visit("has_16bit_storage", features.has_16bit_storage);
+  visit("has_8bit_storage", features.has_8bit_storage);
+  visit("has_16bit_integers", features.has_16bit_integers);
+  visit("has_8bit_integers", features.has_8bit_integers);
+  visit("has_dot_products", features.has_dot_products);
+  visit("matrix_shapes", features.matrix_shapes);
+}
+
+template <typename Visitor>
 void VisitFields(GpuInfo& gpu, const Visitor& visit) {
   visit("backend", gpu.backend);
   visit("vendor", gpu.vendor);
@@ -44,10 +64,12 @@ void VisitFields(GpuInfo& gpu, const Visitor& visit) {
   visit("preferred_group_multiple", gpu.preferred_group_multiple);
   visit("has_half_arithmetic", gpu.has_half_arithmetic);
   visit("limits", gpu.limits);
+  visit("features", gpu.features);
 }
 
 template <typename T>
-concept Record = std::same_as<T, GpuInfo> || std::same_as<T, GpuLimits>;
+concept Record = std::same_as<T, GpuInfo> || std::same_as<T, GpuLimits> ||
+                 std::same_as<T, GpuFeatures> || std::same_as<T, MatrixShape>;
 
 template <typename T>
 Json Write(T value) {
@@ -55,6 +77,10 @@ Json Write(T value) {
     Json object;
     VisitFields(value, [&](const char* key, const auto& field) { object[key] = Write(field); });
     return object;
+  } else if constexpr (std::same_as<T, std::vector<MatrixShape>>) {
+    Json array = Json::array();
+    for (const MatrixShape& shape : value) array.push_back(Write(shape));
+    return array;
   } else if constexpr (std::same_as<T, Backend>) {
     return Name(value);
   } else {
@@ -90,20 +116,25 @@ absl::Status Read(const Json& json, std::string& value) {
   return absl::OkStatus();
 }
 
-absl::Status Read(const Json& json, std::vector<std::string>& values) {
-  if (!json.is_array()) return Expected("an array of strings", json);
+template <Record T>
+absl::Status Read(const Json& json, T& record);
+
+template <typename T>
+absl::Status Read(const Json& json, std::vector<T>& values) {
+  if (!json.is_array())
+    return Expected(Record<T> ? "an array of objects" : "an array of strings", json);
   for (const Json& item : json) KILN_RETURN_IF_ERROR(Read(item, values.emplace_back()));
   return absl::OkStatus();
 }
 
 absl::Status Read(const Json& json, Backend& value) {
-  for (const Backend backend : {Backend::kOpenCl, Backend::kOpenGl}) {
+  for (const Backend backend : kBackends) {
     if (json == Name(backend)) {
       value = backend;
       return absl::OkStatus();
     }
   }
-  return Expected(R"("cl" or "gl")", json);
+  return Expected(R"("cl", "gl" or "vk")", json);
 }
 
 template <Record T>
@@ -153,7 +184,9 @@ absl::StatusOr<GpuInfo> ReadGpuInfo(std::string_view text) {
 }  // namespace
 
 std::string GpuInfoToJson(const GpuInfo& gpu) {
-  return Write(gpu).dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
+  Json json = Write(gpu);
+  if (gpu.features == GpuFeatures()) json.erase("features");
+  return json.dump(2, ' ', /*ensure_ascii=*/false, Json::error_handler_t::replace);
 }
 
 absl::StatusOr<GpuInfo> GpuInfoFromJson(std::string_view text) {

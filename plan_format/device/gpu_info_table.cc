@@ -1,6 +1,38 @@
 #include "plan_format/device/gpu_info_table.h"
 
 namespace kiln {
+namespace {
+
+flatbuffers::Offset<fb::GpuFeatures> PackFeatures(flatbuffers::FlatBufferBuilder& builder,
+                                                  const GpuFeatures& features) {
+  if (features == GpuFeatures()) return {};
+  std::vector<flatbuffers::Offset<fb::MatrixShape>> shapes;
+  shapes.reserve(features.matrix_shapes.size());
+  for (const auto& [rows, columns, depth, operands, sums] : features.matrix_shapes) {
+    shapes.push_back(
+        fb::CreateMatrixShapeDirect(builder, rows, columns, depth, operands.c_str(), sums.c_str()));
+  }
+  return fb::CreateGpuFeaturesDirect(
+      builder, features.subgroup_size, features.has_16bit_storage, features.has_8bit_storage,
+      features.has_16bit_integers, features.has_8bit_integers, features.has_dot_products, &shapes);
+}
+
+GpuFeatures UnpackFeatures(const fb::GpuFeatures* table) {
+  if (table == nullptr) return {};
+  GpuFeatures features = {.subgroup_size = table->subgroup_size(),
+                          .has_16bit_storage = table->has_16bit_storage(),
+                          .has_8bit_storage = table->has_8bit_storage(),
+                          .has_16bit_integers = table->has_16bit_integers(),
+                          .has_8bit_integers = table->has_8bit_integers(),
+                          .has_dot_products = table->has_dot_products()};
+  for (const fb::MatrixShape* shape : *table->matrix_shapes()) {
+    features.matrix_shapes.push_back({shape->rows(), shape->columns(), shape->depth(),
+                                      shape->operands()->str(), shape->sums()->str()});
+  }
+  return features;
+}
+
+}  // namespace
 
 flatbuffers::Offset<fb::GpuInfo> Pack(flatbuffers::FlatBufferBuilder& builder, const GpuInfo& gpu) {
   const auto vendor = builder.CreateString(gpu.vendor);
@@ -11,9 +43,10 @@ flatbuffers::Offset<fb::GpuInfo> Pack(flatbuffers::FlatBufferBuilder& builder, c
                                           gpu.limits.groups_per_axis, gpu.limits.loop_iterations,
                                           gpu.limits.read_images, gpu.limits.written_images,
                                           gpu.limits.texture_side, gpu.limits.image_buffer_texels);
+  const auto features = PackFeatures(builder, gpu.features);
   return fb::CreateGpuInfo(builder, static_cast<fb::Backend>(gpu.backend), vendor, name, driver,
                            gpu.is_cpu, gpu.compute_units, gpu.preferred_group_multiple, limits,
-                           gpu.has_half_arithmetic);
+                           gpu.has_half_arithmetic, features);
 }
 
 GpuInfo Unpack(const fb::GpuInfo& table) {
@@ -35,7 +68,8 @@ GpuInfo Unpack(const fb::GpuInfo& table) {
                      .written_images = limits.written_images(),
                      .texture_side = limits.texture_side(),
                      .image_buffer_texels = limits.image_buffer_texels()},
-          .has_half_arithmetic = table.has_half_arithmetic()};
+          .has_half_arithmetic = table.has_half_arithmetic(),
+          .features = UnpackFeatures(table.features())};
 }
 
 std::vector<std::string> UnpackStrings(

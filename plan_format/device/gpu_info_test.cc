@@ -70,6 +70,17 @@ TEST(GpuInfoTest, EveryFieldButTheDriverChangesTheClass) {
   EXPECT_EQ(DeviceClass(SampleGpu()), DeviceClass(SamplePlan().target));
 }
 
+TEST(GpuInfoTest, FeaturesTravelAndLeaveTheClassAlone) {
+  GpuInfo gpu = SampleGpu();
+  EXPECT_THAT(GpuInfoToJson(gpu), testing::Not(testing::HasSubstr("features")));
+  gpu.features = {32, true, false, true, false, true, {{16, 8, 32, "int8", "int32"}}};
+  EXPECT_EQ(DecodeGpuInfo(EncodeGpuInfo(gpu)).value(), gpu);
+  EXPECT_EQ(GpuInfoFromJson(GpuInfoToJson(gpu)).value(), gpu);
+  EXPECT_EQ(DeviceClass(gpu), DeviceClass(SampleGpu()));
+  gpu.features.subgroup_size = 24;
+  EXPECT_ERROR(Validate(gpu), "subgroup_size is no power of two");
+}
+
 TEST(GpuInfoJsonTest, ReadsAFileAsAnEditorSavesIt) {
   ASSERT_OK_AND_ASSIGN(const GpuInfo gpu,
                        GpuInfoFromJson("\xEF\xBB\xBF{\r\n  \"backend\": \"gl\", // assumed\r\n"
@@ -85,7 +96,7 @@ TEST(GpuInfoJsonTest, NamesTheMistake) {
   EXPECT_ERROR(GpuInfoFromJson("{\n\"backend\" \"cl\"}"), "line 2");
   EXPECT_ERROR(GpuInfoFromJson("[]"), "expected an object");
   EXPECT_ERROR(GpuInfoFromJson("{}"), "\"backend\" is missing");
-  EXPECT_ERROR(GpuInfoFromJson(R"({"backend": "metal"})"), R"(expected "cl" or "gl")");
+  EXPECT_ERROR(GpuInfoFromJson(R"({"backend": "metal"})"), R"(expected "cl", "gl" or "vk")");
   EXPECT_ERROR(with(R"("limits": {"groupsize": 1})"), "limits: unknown key \"groupsize\"");
   EXPECT_ERROR(with(R"("limits": {"group_size": 0})"), "limits.group_size is 0");
   EXPECT_ERROR(with(R"("compute_units": -1)"), "compute_units: expected a whole number");

@@ -19,7 +19,7 @@ constexpr FeatureRow kInt64Outputs = {"int64-outputs", "0.2.0"};
 constexpr FeatureRow kEntryPoints = {"entry-points", "0.2.0"};
 constexpr FeatureRow kLoops = {"loops", "0.2.0"};
 constexpr FeatureRow kBoundedDimensions = {"bounded-dimensions", "0.2.0"};
-constexpr FeatureRow kBinaryKernels = {"binary-kernels", ""};
+constexpr FeatureRow kBinaryKernels = {"binary-kernels", "0.2.0"};
 constexpr std::array kFeatureRows = {kInt64Outputs, kEntryPoints, kLoops, kBoundedDimensions,
                                      kBinaryKernels};
 
@@ -48,17 +48,9 @@ std::vector<Feature> FeaturesOf(const Plan& plan) {
 
 std::vector<Feature> FeaturesOf(const EntryPoint& entry) { return FeaturesOfEntryPoint(entry); }
 
-std::vector<std::string> ReadableFeatures() {
+std::vector<std::string> RunnableFeatures() {
   std::vector<std::string> names(kFeatureRows.size());
   std::ranges::transform(kFeatureRows, names.begin(), &FeatureRow::name);
-  return names;
-}
-
-std::vector<std::string> RunnableFeatures() {
-  std::vector<std::string> names;
-  for (const FeatureRow& row : kFeatureRows) {
-    if (*row.library != '\0') names.emplace_back(row.name);
-  }
   return names;
 }
 

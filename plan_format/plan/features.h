@@ -24,8 +24,7 @@ std::vector<Feature> FeaturesOf(const Plan& plan);
 // What one entry point needs. A library that lacks one can still run the plan's others.
 std::vector<Feature> FeaturesOf(const EntryPoint& entry);
 
-// The names of those that this reader decodes, and of those that this library also runs.
-std::vector<std::string> ReadableFeatures();
+// The names of those that this library has.
 std::vector<std::string> RunnableFeatures();
 
 // FailedPrecondition, naming each that is lacking and the library that it takes.

@@ -31,8 +31,11 @@ Plan FullPlan() {
   plan.inputs[0].alias = "picture";
   Bound(plan);
   plan.loops = {{0, 2, 3, kLength}, {1, 2, 5}};
-  plan.kernels[1].source = "";
-  plan.kernels[1].binary = std::string("\x03\x02\x23\x07") + std::string(16, '\0');
+  plan.target.backend = Backend::kVulkan;
+  for (Kernel& kernel : plan.kernels) {
+    kernel.source = "";
+    kernel.binary = std::string("\x03\x02\x23\x07") + std::string(16, '\0');
+  }
   plan.other_entry_points = {EntryPointsOf(plan)[0], {"third", "it is too odd"}};
   plan.other_entry_points[0].name = "second";
   return plan;

@@ -41,7 +41,7 @@ absl::StatusOr<std::string> ParseWord(const std::string& word, IoFormat& format)
       return key;
     }
   }
-  if (const auto object = ParseName(word, ObjectType::kGlTexture); object.ok()) {
+  if (const auto object = ParseName(word, kLastObjectType); object.ok()) {
     format.object = *object;
     return "object";
   }
@@ -57,17 +57,17 @@ absl::StatusOr<std::string> ParseWord(const std::string& word, IoFormat& format)
     format.channels_first = true;
     return "order of channels";
   }
-  if (word.starts_with("vulkan")) return VulkanIsUnsupported();
   return absl::InvalidArgumentError(absl::StrCat(
       "'", absl::CHexEscape(word),
-      "' is no object (cpu, cl-buffer, cl-image, gl-buffer, gl-texture), dtype (float32, float16, "
-      "uint8, ...), layout (bhwc, dhwc4, hwdc4, hdwc4), channels-first, scale=X or offset=X"));
+      "' is no object (cpu, cl-buffer, cl-image, gl-buffer, gl-texture, vulkan-buffer, "
+      "vulkan-texture), dtype (float32, float16, uint8, ...), layout (bhwc, dhwc4, hwdc4, hdwc4), "
+      "channels-first, scale=X or offset=X"));
 }
 
 }  // namespace
 
 absl::Status Validate(const IoFormat& format) {
-  if (format.object > ObjectType::kGlTexture || format.layout > Layout::kHdwc4 ||
+  if (format.object > kLastObjectType || format.layout > Layout::kHdwc4 ||
       format.type > DataType::kBool) {
     return absl::InvalidArgumentError("unknown object type, layout or dtype");
   }
@@ -103,10 +103,6 @@ absl::StatusOr<IoFormat> ParseIoFormat(const std::string& text) {
   }
   KILN_RETURN_IF_ERROR(Validate(format));
   return format;
-}
-
-absl::Status VulkanIsUnsupported() {
-  return absl::UnimplementedError("Vulkan objects are not supported");
 }
 
 }  // namespace kiln

@@ -25,6 +25,10 @@ struct IoFormat {
   // texture has a value from 0 to 255. Each list is empty, or has one number, or one per channel.
   std::vector<float> scale, offset;
 
+  bool is_dense_on_cpu() const {
+    return object == ObjectType::kCpuMemory && layout == Layout::kBhwc;
+  }
+
   bool operator==(const IoFormat&) const = default;
 };
 
@@ -35,8 +39,5 @@ absl::Status Validate(const IoFormat& format);
 // "gl-texture,uint8,hwdc4,channels-first,scale=0.5,offset=-1/-1/0". Parsing validates.
 std::string ToString(const IoFormat& format);
 absl::StatusOr<IoFormat> ParseIoFormat(const std::string& text);
-
-// The one answer to any mention of a Vulkan object.
-absl::Status VulkanIsUnsupported();
 
 }  // namespace kiln

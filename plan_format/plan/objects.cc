@@ -9,18 +9,22 @@ namespace kiln {
 std::string Name(StorageType type) { return NameIn({"buffer", "image-buffer", "texture"}, type); }
 
 std::string Name(ObjectType type) {
-  return NameIn({"cpu", "cl-buffer", "cl-image", "gl-buffer", "gl-texture"}, type);
+  return NameIn({"cpu", "cl-buffer", "cl-image", "gl-buffer", "gl-texture", "vulkan-buffer",
+                 "vulkan-texture"},
+                type);
 }
 
 std::string Name(Layout layout) { return NameIn({"bhwc", "dhwc4", "hwdc4", "hdwc4"}, layout); }
 
 std::optional<Backend> BackendOf(ObjectType type) {
   if (type == ObjectType::kCpuMemory) return std::nullopt;
-  return type <= ObjectType::kClImage ? Backend::kOpenCl : Backend::kOpenGl;
+  if (type <= ObjectType::kClImage) return Backend::kOpenCl;
+  return type <= ObjectType::kGlTexture ? Backend::kOpenGl : Backend::kVulkan;
 }
 
 StorageType StorageTypeOf(ObjectType type) {
-  const bool is_texture = type == ObjectType::kClImage || type == ObjectType::kGlTexture;
+  const bool is_texture = type == ObjectType::kClImage || type == ObjectType::kGlTexture ||
+                          type == ObjectType::kVulkanTexture;
   return is_texture ? StorageType::kTexture : StorageType::kBuffer;
 }
 

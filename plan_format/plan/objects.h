@@ -18,7 +18,16 @@ enum class StorageType : uint8_t { kBuffer, kImageBuffer, kTexture };
 inline constexpr int kTexelChannels = 4;
 
 // What an app passes for an input or output.
-enum class ObjectType : uint8_t { kCpuMemory, kClBuffer, kClImage, kGlBuffer, kGlTexture };
+enum class ObjectType : uint8_t {
+  kCpuMemory,
+  kClBuffer,
+  kClImage,
+  kGlBuffer,
+  kGlTexture,
+  kVulkanBuffer,
+  kVulkanTexture
+};
+inline constexpr ObjectType kLastObjectType = ObjectType::kVulkanTexture;
 
 // The axes, outermost first. A tensor's last three are H, W and C; those that it lacks are 1, and
 // any before them are B. kBhwc is dense. The others cut C into D slices of four, and have B
@@ -27,12 +36,12 @@ enum class Layout : uint8_t { kBhwc, kDhwc4, kHwdc4, kHdwc4 };
 
 // "buffer", "image-buffer" or "texture".
 std::string Name(StorageType type);
-// "cpu", "cl-buffer", "cl-image", "gl-buffer" or "gl-texture".
+// "cpu", "cl-buffer", "cl-image", "gl-buffer", "gl-texture", "vulkan-buffer" or "vulkan-texture".
 std::string Name(ObjectType type);
 // "bhwc", "dhwc4", "hwdc4" or "hdwc4".
 std::string Name(Layout layout);
 
-// Nothing for CPU memory, which suits both.
+// Nothing for CPU memory, which suits all.
 std::optional<Backend> BackendOf(ObjectType type);
 StorageType StorageTypeOf(ObjectType type);
 

@@ -51,7 +51,7 @@ TEST(IoFormatTest, ComesBackFromItsTextExactly) {
 
 TEST(IoFormatTest, NamesWhatIsWrong) {
   EXPECT_ERROR(ParseIoFormat("gl-texture"), "a texture has four channels");
-  EXPECT_ERROR(ParseIoFormat("vulkan-buffer"), "Vulkan objects are not supported");
+  EXPECT_ERROR(ParseIoFormat("vulkan-texture"), "a texture has four channels");
   EXPECT_ERROR(ParseIoFormat("float32,uint8"), "the dtype is given twice");
   EXPECT_ERROR(ParseIoFormat("scale=1/x"), "'x' is not a number");
   EXPECT_ERROR(ParseIoFormat("offset=nan"), "not finite");

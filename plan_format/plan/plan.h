@@ -126,10 +126,13 @@ struct Constant {
 // A GLSL source is a whole compute shader. An operation's plain buffers are its storage blocks, the
 // textures that it reads are samplers and those that it writes are images, each kind bound in order
 // from 0. The scalars, if any, are the int array at uniform location 0.
+// A SPIR-V module has the entry point "main". An operation's buffers are the bindings of set 0, in
+// order. Its scalars are push constants, unless it has more than kMostPushedScalars: then they are
+// a uniform block at the binding after those.
 struct Kernel {
   std::string name;
   std::string source;
-  // The OpenCL build options.
+  // The OpenCL build options. On Vulkan it is empty or kFullSubgroups.
   std::string options;
   uint32_t shared_bytes = 0;
   // An upper bound on the loop iterations of one thread.
@@ -137,8 +140,15 @@ struct Kernel {
   // A SPIR-V module, in place of `source`.
   std::string binary;
 
+  size_t code_bytes() const { return source.size() + binary.size(); }
+
   bool operator==(const Kernel&) const = default;
 };
+
+// As many as every Vulkan device has room for.
+inline constexpr size_t kMostPushedScalars = 32;
+// The option of a kernel that needs every subgroup of its work group to be full.
+inline constexpr char kFullSubgroups[] = "full-subgroups";
 
 // An axis of a grid on which only the first ceil(length * groups / elements) work groups have
 // anything to do.

@@ -179,6 +179,12 @@ absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file) {
   return std::move(contents.plan);
 }
 
+absl::StatusOr<Plan> DecodePlanHead(std::string_view head) {
+  KILN_ASSIGN_OR_RETURN(UnpackedPlan unpacked, ReadHead(head));
+  KILN_RETURN_IF_ERROR(VerifyPlan(unpacked.plan));
+  return std::move(unpacked.plan);
+}
+
 absl::StatusOr<PlanFile> PlanFile::Split(const SharedBytes& file) {
   KILN_ASSIGN_OR_RETURN(const Contents contents, ReadContents(file.view()));
   PlanFile split = {{file.Slice(0, ReadPrefix(file.view()).head_size)}};

@@ -37,6 +37,9 @@ absl::StatusOr<Plan> DecodePlan(std::string_view file);
 // The same without hashing the constants, for bytes that were just made or checked.
 absl::StatusOr<Plan> DecodeIntactPlan(std::string_view file);
 
+// The same from the first segment alone. The constants have no data.
+absl::StatusOr<Plan> DecodePlanHead(std::string_view head);
+
 // A plan's file, whose segments need not lie together. Cheap to copy.
 struct PlanFile {
   // Checks all but the constants' hashes and VerifyPlan.

@@ -295,7 +295,7 @@ bool IsAlignedList(const auto* items) {
 
 // In these three, the table is an fb::EntryPoint or the fb::Plan.
 absl::Status CheckReadable(const auto& table) {
-  return CheckFeatures(UnpackOptional(table.features(), UnpackFeature), ReadableFeatures());
+  return CheckFeatures(UnpackOptional(table.features(), UnpackFeature), RunnableFeatures());
 }
 
 EntryPoint UnpackEntryPoint(const auto& table) {

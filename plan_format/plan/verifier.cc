@@ -7,6 +7,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "plan_format/plan/entry_points.h"
+#include "plan_format/plan/spirv_module.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -100,8 +101,8 @@ absl::Status CheckBuffer(const Plan& plan, const Buffer& buffer) {
     return Invalid("an image is one or more whole rows");
   }
   if (buffer.type == StorageType::kImageBuffer &&
-      (buffer.height() != 1 || plan.target.backend != Backend::kOpenCl)) {
-    return Invalid("an image buffer is one row, and needs OpenCL");
+      (buffer.height() != 1 || plan.target.backend == Backend::kOpenGl)) {
+    return Invalid("an image buffer is one row, and needs OpenCL or Vulkan");
   }
   return absl::OkStatus();
 }
@@ -191,7 +192,7 @@ absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
   }
   if (io.type > DataType::kBool) return Invalid("unknown type");
   if (io.layout > Layout::kHdwc4) return Invalid("unknown layout");
-  if (io.object > ObjectType::kGlTexture) return Invalid("unknown object type");
+  if (io.object > kLastObjectType) return Invalid("unknown object type");
   if (!IsChannelType(io.storage) && io.storage != DataType::kInt32) {
     return Invalid("a device cannot store ", Name(io.storage));
   }
@@ -229,19 +230,20 @@ absl::Status CheckConstant(const Plan& plan, const Constant& constant) {
   return absl::OkStatus();
 }
 
-absl::Status CheckKernel(const Plan& /*plan*/, const Kernel& kernel) {
+absl::Status CheckKernel(const Plan& plan, const Kernel& kernel) {
   const auto is_word_character = [](char c) { return absl::ascii_isalnum(c) || c == '_'; };
   if (kernel.name.empty() || absl::ascii_isdigit(kernel.name.front()) ||
       !std::ranges::all_of(kernel.name, is_word_character)) {
     return Invalid("its name is not an identifier");
   }
-  if (kernel.binary.empty()) {
+  if (!kernel.source.empty() && !kernel.binary.empty())
+    return Invalid("it has both source and a binary");
+  if (plan.target.backend != Backend::kVulkan) {
     return kernel.source.empty() ? Invalid("it has no source") : absl::OkStatus();
   }
-  if (!kernel.source.empty()) return Invalid("it has both source and a binary");
-  // A module is whole words, and its header is five of them, of which the first is this number.
+  // A module is whole words, of which the first is this number.
   constexpr std::string_view kSpirvMagic = "\x03\x02\x23\x07";
-  constexpr size_t kSpirvHeaderBytes = 5 * sizeof(uint32_t);
+  constexpr size_t kSpirvHeaderBytes = kSpirvHeaderWords * sizeof(uint32_t);
   if (kernel.binary.size() < kSpirvHeaderBytes || kernel.binary.size() % sizeof(uint32_t) != 0 ||
       !kernel.binary.starts_with(kSpirvMagic)) {
     return Invalid("its binary is not a little-endian SPIR-V module");
@@ -479,6 +481,13 @@ absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
   if (target.backend != device.backend || (!is_generic && !is_same_model)) {
     return absl::FailedPreconditionError(
         absl::StrCat(compiled_for, ", but this device is ", Describe(device)));
+  }
+  const uint32_t subgroup_size = target.features.subgroup_size;
+  if ((subgroup_size > 0 && subgroup_size != device.features.subgroup_size) ||
+      (target.backend == Backend::kVulkan && target.has_half_arithmetic &&
+       !device.has_half_arithmetic)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(compiled_for, " with subgroups or half arithmetic that this device lacks"));
   }
   const absl::Status limits = CheckLimits(plan, device.limits);
   if (limits.ok()) return limits;

@@ -24,7 +24,7 @@ TEST(VerifyPlanTest, AcceptsTheSample) { EXPECT_OK(VerifyPlan(SamplePlan())); }
 
 TEST(VerifyPlanTest, ChecksEnumerations) {
   ExpectRefused({
-      {[](Plan& p) { p.target.backend = Backend{2}; }, "target: unknown back end"},
+      {[](Plan& p) { p.target.backend = Backend{3}; }, "target: unknown back end"},
       {[](Plan& p) { p.precision = Precision{3}; }, "unknown precision"},
       {[](Plan& p) { p.operations[1].precision = Precision{3}; }, "operation 1: unknown precision"},
       {[](Plan& p) { p.buffers[2].role = BufferRole{4}; }, "buffer 2: unknown role"},

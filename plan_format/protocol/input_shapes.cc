@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "absl/strings/numbers.h"
+#include "plan_format/support/names.h"
 
 namespace kiln {
 namespace {
@@ -13,11 +13,9 @@ bool Holds(int64_t offered, int64_t asked) {
 }
 
 // Only then does a tensor of a bounded plan look like that of a fixed one.
-bool AreDenseOnCpu(const std::map<std::string, IoFormat>& formats) {
+bool KeepTheirShapes(const std::map<std::string, IoFormat>& formats) {
   return std::ranges::all_of(formats, [](const auto& named) {
-    const IoFormat& format = named.second;
-    return format.object == ObjectType::kCpuMemory && format.layout == Layout::kBhwc &&
-           !format.channels_first;
+    return named.second.is_dense_on_cpu() && !named.second.channels_first;
   });
 }
 
@@ -26,11 +24,7 @@ bool AreDenseOnCpu(const std::map<std::string, IoFormat>& formats) {
 bool HasBound(const Shape& shape) { return std::ranges::any_of(shape, IsBound); }
 
 std::optional<size_t> FindInput(std::span<const DeclaredInput> inputs, const std::string& key) {
-  const auto named = std::ranges::find(inputs, key, &DeclaredInput::name);
-  if (named != inputs.end()) return named - inputs.begin();
-  size_t position = 0;
-  if (absl::SimpleAtoi(key, &position) && position < inputs.size()) return position;
-  return std::nullopt;
+  return FindByNameOrPosition(inputs, key);
 }
 
 PlanOptions WithShapesThatServe(PlanOptions options, std::span<const DeclaredInput> inputs,
@@ -44,8 +38,8 @@ PlanOptions WithShapesThatServe(PlanOptions options, std::span<const DeclaredInp
     if (!shape.empty() && shape[0] == -1) shape[0] = 1;
     return std::ranges::equal(shape, asked.second, Holds);
   };
-  const bool takes_alike = AreDenseOnCpu(options.inference.input_formats) &&
-                           AreDenseOnCpu(options.inference.output_formats) &&
+  const bool takes_alike = KeepTheirShapes(options.inference.input_formats) &&
+                           KeepTheirShapes(options.inference.output_formats) &&
                            std::ranges::all_of(options.input_shapes, is_served);
   if (!offered.empty() && (options.input_shapes.empty() || takes_alike)) {
     options.input_shapes = offered;

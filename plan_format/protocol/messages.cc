@@ -1,5 +1,7 @@
 #include "plan_format/protocol/messages.h"
 
+#include <utility>
+
 #include "absl/strings/str_join.h"
 #include "plan_format/support/status_macros.h"
 
@@ -55,6 +57,13 @@ PlanOptions OptionsOfResults(PlanOptions options) {
 Digest RequestKey(const PlanQuery& query) {
   return Digest::OfFields({query.model.Hex(), PlanTarget(query.gpu), CanonicalForm(query.options),
                            std::to_string(kPlainPlanFormat)});
+}
+
+std::vector<std::string> KeysThatServe(PlanQuery query) {
+  std::vector keys = {RequestKey(query).Hex()};
+  if (std::exchange(query.gpu.features, {}) != GpuFeatures())
+    keys.push_back(RequestKey(query).Hex());
+  return keys;
 }
 
 PlanQuery ConservativeQuery(const PlanQuery& query) {

@@ -65,6 +65,10 @@ struct PlanQuery {
 // version, which a device does not know: a server compiles a request again when that has risen.
 Digest RequestKey(const PlanQuery& query);
 
+// The keys under which a plan for the query may be known, in hexadecimal: its own, and that without
+// the device's features, which is all that an earlier library or server had.
+std::vector<std::string> KeysThatServe(PlanQuery query);
+
 // The query for the plan to fall back on: plain kernels on f32 buffers, for no vendor and for
 // limits that any device has. It therefore outlasts a driver update that changes the device's
 // class.

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 
@@ -31,6 +32,16 @@ absl::StatusOr<Enum> ParseName(const std::string& text, Enum last) {
   }
   return absl::InvalidArgumentError(
       absl::StrCat("'", absl::CHexEscape(text), "' is not one of ", absl::StrJoin(names, ", ")));
+}
+
+// The index of the first item whose `name` is the key, or else the key as a decimal index.
+std::optional<size_t> FindByNameOrPosition(const auto& items, const std::string& key) {
+  for (size_t i = 0; i < items.size(); ++i) {
+    if (items[i].name == key) return i;
+  }
+  size_t position = 0;
+  if (absl::SimpleAtoi(key, &position) && position < items.size()) return position;
+  return std::nullopt;
 }
 
 }  // namespace kiln

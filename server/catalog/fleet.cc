@@ -5,10 +5,13 @@
 #include <vector>
 
 #include "absl/strings/escaping.h"
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "compiler/compiler.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
+#include "plan_format/support/names.h"
 #include "server/catalog/releases.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/sequence.h"
@@ -154,9 +157,15 @@ v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu) {
       WHERE needs_proof = 1 OR needs_tuning = 1
       ORDER BY is_suspected DESC, demand DESC, key LIMIT 256)sql",
                DeviceClass(gpu), DriverDigest(gpu), kCompilerVersion, CheckKeyPrefix())) {
+    v1::PlanQuery query;
+    query.ParseFromString(row.Text(0));
+    // A class has plans for each set of features. Every device can run those for none.
+    GpuInfo target = gpu;
+    target.features = FromWire(query).value_or(PlanQuery()).gpu.features;
+    if (target.features != gpu.features && target.features != GpuFeatures()) continue;
+    query.set_gpu_info(EncodeGpuInfo(target));
     v1::Work& work = *list.add_work();
-    work.mutable_query()->ParseFromString(row.Text(0));
-    work.mutable_query()->set_gpu_info(EncodeGpuInfo(gpu));
+    *work.mutable_query() = std::move(query);
     work.set_needs_proof(row.Integer(1) != 0);
     work.set_needs_tuning(row.Integer(2) != 0);
   }
@@ -195,6 +204,26 @@ bool RecordProof(Sql& sql, const PlanQuery& query, const Pointer& pointer,
             NextSequence(sql.Number("SELECT max(sequence) FROM requests WHERE plan = $1", plan)));
   }
   return has_failed;
+}
+
+absl::Status RecordRanking(Sql& sql, const Digest& request, const v1::Ranking& ranking) {
+  for (const std::string& backend : ranking.backends()) {
+    KILN_RETURN_IF_ERROR(ParseName(backend, kBackends.back()).status());
+    if (std::ranges::count(ranking.backends(), backend) > 1)
+      return absl::InvalidArgumentError("the ranking has " + backend + " twice");
+  }
+  sql.Run("UPDATE requests SET ranking = $2 WHERE key = $1", request,
+          absl::StrJoin(ranking.backends(), ","));
+  return absl::OkStatus();
+}
+
+v1::Ranking FindRanking(Sql& sql, const Digest& request) {
+  v1::Ranking ranking;
+  if (const auto row = sql.Row("SELECT ranking FROM requests WHERE key = $1", request)) {
+    for (const absl::string_view backend : absl::StrSplit(row->Text(0), ',', absl::SkipEmpty()))
+      ranking.add_backends(std::string(backend));
+  }
+  return ranking;
 }
 
 void RecordDriver(Sql& sql, const GpuInfo& gpu) {

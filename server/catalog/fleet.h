@@ -20,6 +20,10 @@ void FinishTuning(Sql& sql, const Digest& request);
 bool RecordProof(Sql& sql, const PlanQuery& query, const Pointer& pointer,
                  const std::string& self_check, const std::string& failure);
 
+// A ranking lasts as long as its request. It may name each back end once.
+absl::Status RecordRanking(Sql& sql, const Digest& request, const v1::Ranking& ranking);
+v1::Ranking FindRanking(Sql& sql, const Digest& request);
+
 void RecordDriver(Sql& sql, const GpuInfo& gpu);
 // A plan that it says has failed moves to the front of ListWork, unless it has a verdict.
 void RecordReport(Sql& sql, const GpuInfo& gpu, const v1::DeviceReport& report);

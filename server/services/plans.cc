@@ -3,6 +3,7 @@
 
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
+#include "server/catalog/fleet.h"
 #include "server/services/file_sender.h"
 #include "server/services/statements.h"
 
@@ -52,6 +53,10 @@ void AddPlansService(const Replica& replica, Router& router) {
   });
   router.On([=](const v1::ReadFileRequest& request, Exchange& exchange) {
     return sender->Send(request, exchange);
+  });
+  router.On([=](const v1::GetRankingRequest& request, Exchange&) -> absl::StatusOr<v1::Ranking> {
+    KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(request.query()));
+    return replica.database.Read([&](Sql& sql) { return FindRanking(sql, RequestKey(query)); });
   });
   router.On([=](const v1::DeviceReport& report, Exchange&) {
     return TakeReport(report, *statements, replica.ledger);

@@ -147,6 +147,14 @@ absl::Status ReportProof(const Replica& replica, const v1::ReportProofRequest& r
   });
 }
 
+absl::Status ReportRanking(const Replica& replica, const v1::ReportRankingRequest& request,
+                           Exchange&) {
+  KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(request.query()));
+  return replica.database.Transact(Access::kBookkeeping, [&](Sql& sql) {
+    return RecordRanking(sql, RequestKey(query), request.ranking());
+  });
+}
+
 absl::Status UploadBinaries(const Replica& replica, const v1::UploadBinariesRequest& request,
                             Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const GpuInfo gpu, DecodeGpuInfo(request.gpu_info()));
@@ -168,7 +176,7 @@ absl::Status UploadBinaries(const Replica& replica, const v1::UploadBinariesRequ
 
 void AddTuningService(const Replica& replica, Router& router) {
   router.OnEach(replica, GetWork, Claim, Propose, GetTrial, Report, GetCandidate, GetCandidateCheck,
-                Confirm, Finish, ReportProof, UploadBinaries);
+                Confirm, Finish, ReportProof, ReportRanking, UploadBinaries);
 }
 
 }  // namespace kiln

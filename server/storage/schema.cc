@@ -282,6 +282,10 @@ constexpr std::array kMigrations = {R"sql(
   DROP VIEW evictable_files;
   CREATE VIEW evictable_files AS
     SELECT * FROM stored_files WHERE digest NOT IN (SELECT digest FROM kept_files);
+)sql",
+                                    R"sql(
+  -- The back ends of the request's device, the fastest first, with commas between them.
+  ALTER TABLE requests ADD COLUMN ranking TEXT NOT NULL DEFAULT '';
 )sql"};
 
 }  // namespace

@@ -64,10 +64,13 @@ TEST(Conformance, BoundedAxesGiveTheSameOrAreRefused) {
 
 TEST(Conformance, BoundedAxesOnDevices) {
   EXPECT_GE(CountBoundedPasses("gl", {}, {0, 5}), 136);
+  EXPECT_GE(CountBoundedPasses("vk", {}, {0, 5}), 136);
   EXPECT_GE(CountBoundedPasses("cl", {}, {1, 41}), 15);
 }
 
 TEST(Conformance, OpenGl) { ExpectWholeSuites("gl"); }
+
+TEST(Conformance, Vulkan) { ExpectWholeSuites("vk"); }
 
 TEST(Conformance, OpenClSample) {
   ExpectPasses("cl", "node", 70, {kCubicDiffers}, {0, 9});

@@ -7,6 +7,7 @@
 #include "compiler/passes/simplify.h"
 #include "executor/device.h"
 #include "plan_format/plan/plan_file.h"
+#include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::conformance {
@@ -32,8 +33,7 @@ absl::StatusOr<std::vector<Tensor>> RunOnDevice(Device& device, const Graph& gra
 
 absl::StatusOr<Engine> OpenEngine(const std::string& name) {
   if (name == "interpreter") return Engine{"the interpreter", Interpret};
-  if (name != "cl" && name != "gl") return absl::InvalidArgumentError("unknown engine " + name);
-  const Backend backend = name == "cl" ? Backend::kOpenCl : Backend::kOpenGl;
+  KILN_ASSIGN_OR_RETURN(const Backend backend, ParseName(name, kBackends.back()));
   KILN_ASSIGN_OR_RETURN(const std::shared_ptr<Device> device, Device::Open({.backend = backend}));
   return Engine{device->info().name + " (" + name + ")",
                 [device](const Graph& graph, std::span<const Tensor> inputs) {

@@ -16,8 +16,8 @@ struct Engine {
   std::function<absl::StatusOr<std::vector<Tensor>>(const Graph&, std::span<const Tensor>)> run;
 };
 
-// "interpreter" runs the simplified graph on the CPU. "cl" and "gl" compile it at f32 and run the
-// plan on that back end's first GPU, or else its first device.
+// "interpreter" runs the simplified graph on the CPU. "cl", "gl" and "vk" compile it at f32 and run
+// the plan on that back end's first GPU, or else its first device.
 absl::StatusOr<Engine> OpenEngine(const std::string& name);
 
 }  // namespace kiln::conformance

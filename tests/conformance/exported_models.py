@@ -28,6 +28,8 @@ LEAST_CONTRAST = 100 * TOLERANCE
 
 Array: TypeAlias = npt.NDArray[np.float32]
 
+BACKENDS = ["cl", "gl", "vk"]
+
 
 def draw_images(count: int) -> torch.Tensor:
     """Noise over smooth blobs, since pure noise averages to the same features in every image."""
@@ -112,7 +114,7 @@ def check(kiln: str, backend: str, path: pathlib.Path, image: Array, expected: A
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kiln", default="kiln")
-    parser.add_argument("--backends", nargs="*", choices=["cl", "gl"], default=["cl", "gl"])
+    parser.add_argument("--backends", nargs="*", choices=BACKENDS, default=BACKENDS)
     parser.add_argument("--models", nargs="+", default=MODELS, help="torchvision's names")
     parser.add_argument("--dynamo", action="store_true", help="use the exporter of torch.export")
     parser.add_argument("--keep", type=pathlib.Path, help="a folder to leave the .onnx files in")

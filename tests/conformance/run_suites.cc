@@ -12,7 +12,7 @@ namespace kiln::conformance {
 namespace {
 
 constexpr char kUsage[] =
-    "usage: run_suites interpreter|cl|gl SHARD/SHARDS FOLDER...\n"
+    "usage: run_suites interpreter|cl|gl|vk SHARD/SHARDS FOLDER...\n"
     "Shards count from 0, so 0/1 runs every case.\n";
 
 std::optional<Shard> ParseShard(const std::string& text) {

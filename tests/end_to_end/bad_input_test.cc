@@ -77,8 +77,10 @@ TEST_F(BadInputTest, UnsupportedOperatorsAreListedTogetherWithTheirNodes) {
 }
 
 TEST_F(BadInputTest, NoDriverOrNoSuchDevice) {
-  ExpectFailure("mkdir none; OCL_ICD_VENDORS=./none __EGL_VENDOR_LIBRARY_DIRS=./none kiln info",
-                {"no GPU driver", "OpenCL", "OpenGL ES"});
+  ExpectFailure(
+      "mkdir none; OCL_ICD_VENDORS=./none __EGL_VENDOR_LIBRARY_DIRS=./none VK_ICD_FILENAMES=none "
+      "kiln info",
+      {"no GPU driver", "OpenCL", "OpenGL ES", "Vulkan"});
   ExpectFailure("kiln info --device Voodoo2", {"Voodoo2", "the devices are"});
 }
 

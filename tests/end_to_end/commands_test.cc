@@ -18,10 +18,10 @@ using CommandsTest = ProgramTest;
 
 TEST_F(CommandsTest, CompilesWithoutADriverWhatTheDeviceThenRuns) {
   WriteModel(ConvolutionalModel(), kConvolutionalInput);
-  for (const std::string backend : {"cl", "gl"}) {
+  for (const std::string backend : {"cl", "gl", "vk"}) {
     Succeed("kiln info --json --backend " + backend + " >gpu.json");
     Succeed(
-        "OCL_ICD_VENDORS=none __EGL_VENDOR_LIBRARY_FILENAMES=none "
+        "OCL_ICD_VENDORS=none __EGL_VENDOR_LIBRARY_FILENAMES=none VK_ICD_FILENAMES=none "
         "kiln compile model.tflite --gpu gpu.json -o 'my model.kplan'");
     const std::string report = RunAndCompare("kiln run 'my model.kplan'");
     EXPECT_EQ(JsonField(report, "backend"), backend);
@@ -90,7 +90,7 @@ TEST_F(CommandsTest, BenchReportsEveryPromisedField) {
 
 TEST_F(CommandsTest, ProfileTimesOperationsAndWritesATrace) {
   WriteModel(ConvolutionalModel(), kConvolutionalInput);
-  for (const std::string backend : {"cl", "gl"}) {
+  for (const std::string backend : {"cl", "gl", "vk"}) {
     const std::string report = Succeed(
         "kiln profile model.tflite --runs 3 --trace trace.json --json --backend " + backend);
     EXPECT_THAT(report,

@@ -39,6 +39,8 @@ TEST_F(MinimumProfileTest, RunsUnderStrictOpenGlEs31) {
   RunPlans("minimum", strict);
 }
 
+TEST_F(MinimumProfileTest, RunsOnVulkan) { RunPlans("minimum-vk", ""); }
+
 TEST_F(MinimumProfileTest, LeavesOclgrindsLogEmpty) {
   // Oclgrind exits with 0 whatever it finds.
   const std::string oclgrind =

@@ -28,13 +28,13 @@ class ServerTest : public ProgramTest {
   }
 };
 
-TEST_F(ServerTest, RunsAModelFileOnBothBackEndsAtBothPrecisions) {
-  for (const std::string backend : {"cl", "gl"}) {
+TEST_F(ServerTest, RunsAModelFileOnEveryBackEndAtBothPrecisions) {
+  for (const std::string backend : {"cl", "gl", "vk"}) {
     const std::string run = "kiln run model.tflite --server $SERVER --backend " + backend;
     EXPECT_EQ(JsonField(RunAndCompare(run), "backend"), backend);
     EXPECT_EQ(JsonField(RunAndCompare(run + " --precision f16", 2e-2), "precision"), "f16");
   }
-  EXPECT_EQ(JsonField(Admin("stats --json"), "compiles"), "4");
+  EXPECT_EQ(JsonField(Admin("stats --json"), "compiles"), "6");
 }
 
 TEST_F(ServerTest, PlansOutliveARestartAndAnOutage) {

@@ -4,7 +4,7 @@ kiln_library(
     name = "listings",
     exclude = ["write_listings.cc"],
     copts = UNOPTIMISED,
-    deps = ["//compiler", "//compiler/graph", "//compiler/lowering"],
+    deps = ["//compiler", "//compiler/codegen", "//compiler/graph", "//compiler/lowering"],
 )
 
 kiln_binary(

@@ -3,6 +3,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
+#include "compiler/codegen/spirv.h"
 #include "compiler/compiler.h"
 #include "plan_format/plan/plan_file.h"
 #include "plan_format/support/status_macros.h"
@@ -19,6 +20,13 @@ std::map<std::string, GpuInfo> Targets() {
        {.backend = kOpenCl, .vendor = "NVIDIA Corporation", .name = "NVIDIA H100", .limits = wide}},
       {"h100-gl",
        {.backend = kOpenGl, .vendor = "NVIDIA Corporation", .name = "NVIDIA H100", .limits = wide}},
+      {"h100-vk",
+       {.backend = kVulkan,
+        .vendor = "NVIDIA",
+        .name = "NVIDIA H100",
+        .limits = wide,
+        .has_half_arithmetic = true,
+        .features = {.subgroup_size = 32}}},
       {"adreno-cl",
        {.backend = kOpenCl,
         .vendor = "QUALCOMM",
@@ -47,7 +55,7 @@ absl::StatusOr<std::string> ListingOf(const NamedGraph& named, const GpuInfo& gp
         &text, "// ", operation.description, "\n// grid ", absl::StrJoin(operation.grid, " "),
         ", offsets ", absl::StrJoin(operation.scalars, " "), " ", kernel.options, "\n",
         // A kernel is named after its digest, which would differ wherever anything does.
-        absl::StrReplaceAll(kernel.source, {{kernel.name, "main"}}), "\n");
+        absl::StrReplaceAll(TextOf(kernel), {{kernel.name, "main"}}), "\n");
   }
   return text;
 }

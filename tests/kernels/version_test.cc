@@ -12,7 +12,7 @@ namespace {
 TEST(Kernels, ChangeOnlyWithTheCompilersVersion) {
   // Add a row for a new version. A row changes only when the fixed graphs or targets do.
   const std::map<std::string, std::string> digest_of_version = {
-      {"4", "f10ed101b4cb0d7d3c980a3525716f74d3d53a40862dcd451ecfa4d941e32efa"},
+      {"5", "a1801a3d2ffcd78a9d0bb487c3af81de80abbcd9688a47774a67c82a14881d0a"},
   };
   ASSERT_OK_AND_ASSIGN(const auto listings, ListKernels());
   std::string all;

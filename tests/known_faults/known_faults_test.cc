@@ -261,7 +261,7 @@ std::string VariantName(const testing::TestParamInfo<KnownFaults::ParamType>& in
 }
 
 INSTANTIATE_TEST_SUITE_P(, KnownFaults,
-                         testing::Combine(testing::Values(Backend::kOpenCl, Backend::kOpenGl),
+                         testing::Combine(testing::ValuesIn(kBackends),
                                           testing::Values(Precision::kF32, Precision::kF16)),
                          VariantName);
 

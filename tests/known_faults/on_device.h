@@ -60,8 +60,8 @@ class OnDevice : public testing::TestWithParam<Backend> {
   std::shared_ptr<Device> device_;
 };
 
-#define KILN_ON_EACH_BACKEND(suite)                                                          \
-  INSTANTIATE_TEST_SUITE_P(Each, suite, testing::Values(Backend::kOpenCl, Backend::kOpenGl), \
+#define KILN_ON_EACH_BACKEND(suite)                                   \
+  INSTANTIATE_TEST_SUITE_P(Each, suite, testing::ValuesIn(kBackends), \
                            [](const auto& test) { return Name(test.param); })
 
 }  // namespace kiln

@@ -11,13 +11,14 @@ kiln_library(
         "//executor",
         "//executor/cl",
         "//executor/gl",
+        "//executor/vk",
         "//plan_format/support:testing",
     ],
 )
 
 kiln_test(
     name = "objects_test",
-    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc", "signatures_test.cc"],
+    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc", "signatures_test.cc", "vulkan_test.cc"],
     deps = [
         ":fixture",
         "//compiler/import/tflite:model_writer",
@@ -25,6 +26,14 @@ kiln_test(
         "//executor/api",
         "//tests/service:models",
     ],
+)
+
+# The same programs under Vulkan's validation layers.
+sh_test(
+    name = "validation_test",
+    srcs = ["validate.sh"],
+    args = ["$(location :objects_test)", "$(location //executor:executor_test)"],
+    data = [":objects_test", "//executor:executor_test"],
 )
 
 kiln_test(

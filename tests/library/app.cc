@@ -9,6 +9,7 @@
 #include "executor/cl/api.h"
 #include "executor/gl/api.h"
 #include "plan_format/support/status_macros.h"
+#include "tests/library/vulkan_app.h"
 
 namespace kiln {
 namespace {
@@ -161,6 +162,7 @@ absl::StatusOr<std::unique_ptr<App>> StartGlApp() {
 absl::StatusOr<std::unique_ptr<App>> App::Start(Backend backend) {
   if (backend == Backend::kOpenGl) return StartGlApp();
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Device> maker, Device::Open({.backend = backend}));
+  if (backend == Backend::kVulkan) return std::make_unique<VulkanApp>(std::move(maker));
   return std::make_unique<ClApp>(std::move(maker));
 }
 

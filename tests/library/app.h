@@ -17,7 +17,7 @@ class App {
   // Options that borrow the context.
   virtual DeviceOptions Lend() const = 0;
 
-  // An object with exactly the tensor's bytes, but in whole words on OpenGL ES.
+  // An object with exactly the tensor's bytes, but in whole words except on OpenCL.
   virtual TensorObject MakeBuffer(const Tensor& contents) = 0;
   // RGBA of the tensor's type, with default filters, and as high as the tensor needs.
   virtual TensorObject MakeTexture(const Tensor& contents, int width) = 0;

@@ -130,7 +130,7 @@ TEST_F(BorrowedGlTest, OpenGlObjectsChooseTheBackEndAndNeedTheAppsContext) {
   EXPECT_ERROR(Device::Open({.backend = Backend::kOpenGl}).value()->Load(plan),
                "must borrow the app's context");
   EXPECT_ERROR(Device::Open({.backend = Backend::kOpenCl, .borrows_gl_context = true}),
-               "both OpenCL and OpenGL ES");
+               "two back ends");
 }
 
 TEST_F(BorrowedGlTest, AnObjectThatIsGoneIsAnError) {

@@ -62,7 +62,7 @@ TEST_F(CApiTest, AModelOutlivesItsPlanAndRuns) {
   const Tensor picture = Noise({1, 9, 7, 3}, 1);
   Tensor mask = Tensor::Zeros(DataType::kFloat32, {1, 9, 7, 1});
   EXPECT_EQ(CodeOf([&] { model.Run(); }), KILN_FAILED_PRECONDITION);
-  EXPECT_EQ(CodeOf([&] { model.BindInput(0, {KILN_VULKAN_BUFFER}); }), KILN_UNIMPLEMENTED);
+  EXPECT_EQ(CodeOf([&] { model.BindInput(0, {KILN_VULKAN_BUFFER}); }), KILN_INVALID_ARGUMENT);
   EXPECT_EQ(CodeOf([&] { model.BindInput(0, {99}); }), KILN_INVALID_ARGUMENT);
   EXPECT_EQ(CodeOf([&] { model.BindInput(size_t{1} << 32, sdk::CpuMemory(picture.bytes)); }),
             KILN_INVALID_ARGUMENT);

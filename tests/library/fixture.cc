@@ -41,10 +41,12 @@ void AppTest::Start(Backend backend) {
 }
 
 ObjectType AppTest::Buffers() const {
+  if (target_.backend == Backend::kVulkan) return ObjectType::kVulkanBuffer;
   return target_.backend == Backend::kOpenCl ? ObjectType::kClBuffer : ObjectType::kGlBuffer;
 }
 
 ObjectType AppTest::Textures() const {
+  if (target_.backend == Backend::kVulkan) return ObjectType::kVulkanTexture;
   return target_.backend == Backend::kOpenCl ? ObjectType::kClImage : ObjectType::kGlTexture;
 }
 

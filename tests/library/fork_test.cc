@@ -72,7 +72,9 @@ TEST_P(ForkTest, AChildCannotUseItsParentsDriver) {
   free_all();
 }
 
-INSTANTIATE_TEST_SUITE_P(, ForkTest, testing::Values(KILN_BACKEND_CL, KILN_BACKEND_GL));
+// Mesa's OpenGL ES keeps its threads, and joins them even as a child exits. So it comes last.
+INSTANTIATE_TEST_SUITE_P(, ForkTest,
+                         testing::Values(KILN_BACKEND_CL, KILN_BACKEND_VK, KILN_BACKEND_GL));
 
 TEST(ClientForkTest, AChildCannotUseItsParentsClient) {
   const ScratchFolder cache;

@@ -1,4 +1,5 @@
 // Every object type, layout and dtype, as input and as output, against the interpreter.
+#include <array>
 #include <deque>
 #include <limits>
 
@@ -114,8 +115,9 @@ using Combination = std::pair<Backend, IoFormat>;
 std::vector<Combination> AllCombinations() {
   using enum ObjectType;
   std::vector<Combination> all;
-  for (const Backend backend : {Backend::kOpenCl, Backend::kOpenGl}) {
-    for (const ObjectType object : {kCpuMemory, kClBuffer, kClImage, kGlBuffer, kGlTexture}) {
+  for (const Backend backend : kBackends) {
+    for (const ObjectType object :
+         {kCpuMemory, kClBuffer, kClImage, kGlBuffer, kGlTexture, kVulkanBuffer, kVulkanTexture}) {
       for (const Layout layout : {kBhwc, kDhwc4, kHwdc4, kHdwc4}) {
         for (const DataType type : {DataType::kFloat32, DataType::kFloat16}) {
           const IoFormat format = {object, type, layout};
@@ -154,7 +156,7 @@ class BackendFormatTest : public FormatTest, public testing::WithParamInterface<
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(, BackendFormatTest, testing::Values(Backend::kOpenCl, Backend::kOpenGl),
+INSTANTIATE_TEST_SUITE_P(, BackendFormatTest, testing::ValuesIn(kBackends),
                          [](const auto& test) { return Name(test.param); });
 
 TEST_P(BackendFormatTest, ACameraTextureBecomesAMaskTextureWithNoExtraLaunch) {
@@ -220,7 +222,7 @@ TEST_P(BackendFormatTest, RefusesFormatsThatTheTensorOrDeviceCannotTake) {
   const ObjectType foreign =
       GetParam() == Backend::kOpenCl ? ObjectType::kGlBuffer : ObjectType::kClBuffer;
   EXPECT_ERROR(compile("photo", {}), "input 'photo', but the model has only 'picture'");
-  EXPECT_ERROR(compile("0", {foreign}), "needs the other back end");
+  EXPECT_ERROR(compile("0", {foreign}), "needs another back end");
   EXPECT_ERROR(compile("0", {Textures()}), "a texture has four channels");
   EXPECT_ERROR(compile("0", {Textures(), DataType::kInt32, kHwdc4}), "cannot hold int32");
   EXPECT_ERROR(compile("0", {.scale = {1, 2}}), "has 2 numbers, but the tensor has 3 channels");
@@ -231,11 +233,11 @@ TEST_P(BackendFormatTest, RefusesObjectsThatDoNotMatch) {
       MaskNetwork(),
       {.input_formats = {{"0", {Textures(), {}, kHwdc4}}}, .output_formats = {{"0", {Buffers()}}}});
   const Tensor frame = Noise({9, 7, 4}, 1);
-  const bool is_cl = GetParam() == Backend::kOpenCl;
+  const std::array<TensorObject, 3> nulls = {ClImage{}, GlTexture{}, VulkanTexture{}};
   EXPECT_ERROR(model->BindInput(0, app_->MakeBuffer(frame)),
                "the plan was compiled for the object type");
   EXPECT_ERROR(model->SetInput(0, frame), "not cpu");
-  EXPECT_ERROR(model->BindInput(0, is_cl ? TensorObject(ClImage{}) : GlTexture{}),
+  EXPECT_ERROR(model->BindInput(0, nulls.at(static_cast<size_t>(GetParam()))),
                "the object is null");
   EXPECT_ERROR(model->BindInput(0, app_->MakeTexture(frame, 9)),
                "the texture is 9 by 7, but must be 7 by 9");

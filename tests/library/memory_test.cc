@@ -112,7 +112,7 @@ class MemoryTest : public AppTest, public testing::WithParamInterface<Backend> {
   TensorObject mask_;
 };
 
-INSTANTIATE_TEST_SUITE_P(, MemoryTest, testing::Values(Backend::kOpenCl, Backend::kOpenGl),
+INSTANTIATE_TEST_SUITE_P(, MemoryTest, testing::ValuesIn(kBackends),
                          [](const auto& test) { return Name(test.param); });
 
 TEST_P(MemoryTest, RunsAllocateNothing) {

@@ -72,8 +72,7 @@ class SignaturesTest : public AppTest, public testing::WithParamInterface<Backen
   const Tensor x_ = Noise({1, kSignatureWidth}, 1);
 };
 
-INSTANTIATE_TEST_SUITE_P(Backends, SignaturesTest,
-                         testing::Values(Backend::kOpenCl, Backend::kOpenGl),
+INSTANTIATE_TEST_SUITE_P(Backends, SignaturesTest, testing::ValuesIn(kBackends),
                          [](const auto& info) { return Name(info.param); });
 
 TEST_P(SignaturesTest, TheyShareTheirVariablesAndWeights) {

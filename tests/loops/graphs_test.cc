@@ -98,7 +98,7 @@ TEST_P(LoopGraphs, ACheckFailsTheRunFromAnyPassThatIsMade) {
   ExpectAlike(graph, runs);
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, LoopGraphs, testing::Values(Backend::kOpenCl, Backend::kOpenGl),
+INSTANTIATE_TEST_SUITE_P(Each, LoopGraphs, testing::ValuesIn(kBackends),
                          [](const auto& test) { return Name(test.param); });
 
 }  // namespace

@@ -184,7 +184,7 @@ TEST_P(LoopModels, AWhileInTheSecondOfTwoSignatures) {
   EXPECT_EQ(outputs[0], onnx::FloatTensor({1}, {192}));
 }
 
-INSTANTIATE_TEST_SUITE_P(Each, LoopModels, testing::Values(Backend::kOpenCl, Backend::kOpenGl),
+INSTANTIATE_TEST_SUITE_P(Each, LoopModels, testing::ValuesIn(kBackends),
                          [](const auto& test) { return Name(test.param); });
 
 }  // namespace

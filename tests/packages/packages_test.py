@@ -178,7 +178,7 @@ class PackagesTest(unittest.TestCase):
                 os._exit(0)
             print(os.wait()[1], len(model.run(picture)))
         """
-        for backend in ("cl", "gl"):
+        for backend in ("cl", "gl", "vk"):
             said = subprocess.check_output([sys.executable, "-c", script, SERVER, backend])
             self.assertEqual(said.split(), [*[b"FAILED_PRECONDITION"] * 2, b"0", b"1"])
 

@@ -64,7 +64,14 @@ std::vector<Variant> AllVariants() {
                                       {kOpenGl, kF32, Target::kMinimum, 0, kTexture},
                                       {kOpenGl, kF16, Target::kLarge, 0, kTexture},
                                       {kOpenGl, kF16Fast, Target::kOwn, 0, kTexture},
-                                      {kOpenGl, kF16Fast, Target::kLarge, 0, kBuffer}}) {
+                                      {kOpenGl, kF16Fast, Target::kLarge, 0, kBuffer},
+                                      {kVulkan, kF32, Target::kOwn, 0, kBuffer},
+                                      {kVulkan, kF32, Target::kLarge, 0, kBuffer},
+                                      {kVulkan, kF16, Target::kMinimum, 0, kBuffer},
+                                      {kVulkan, kF16Fast, Target::kLarge, 0, kBuffer},
+                                      {kVulkan, kF32, Target::kMinimum, 0, kTexture},
+                                      {kVulkan, kF16Fast, Target::kOwn, 0, kTexture},
+                                      {kVulkan, kF16, Target::kLarge, 0, kImageBuffer}}) {
     variant.number = variants.size();
     variants.push_back(variant);
   }
@@ -87,7 +94,8 @@ GpuInfo InfoFor(Target target, const GpuInfo& own) {
             .name = "NVIDIA H100",
             .limits = own.limits,
             // Any GLSL compiler takes mediump.
-            .has_half_arithmetic = own.backend == Backend::kOpenGl};
+            .has_half_arithmetic = own.backend == Backend::kOpenGl || own.has_half_arithmetic,
+            .features = own.features};
   }
   return {.backend = own.backend,
           .name = "minimum",
@@ -174,8 +182,8 @@ class RandomGraphs : public testing::TestWithParam<Variant> {
   }
 
   // Building a kernel takes PoCL several times as long as llvmpipe.
-  static uint64_t Count(uint64_t on_cl, uint64_t on_gl) {
-    return GetParam().backend == Backend::kOpenCl ? on_cl : on_gl;
+  static uint64_t Count(uint64_t on_cl, uint64_t elsewhere) {
+    return GetParam().backend == Backend::kOpenCl ? on_cl : elsewhere;
   }
 
   absl::StatusOr<Compilation> Compile(const Graph& graph, CutPolicy cuts) const {

@@ -151,7 +151,7 @@ TEST_P(ProofTest, AKernelCheckFindsWrongWeightsAndWorkLeftUndone) {
   std::fill_n(weights.begin(), weights.size() / 16, '\0');
   damaged.constants[0].data = weights;
   EXPECT_TRUE(absl::IsDataLoss(LoadAndCheck(*device_, damaged, {check}).status()));
-  damaged.kernels[0].source += " ";
+  damaged.kernels[0].options += " ";
   EXPECT_TRUE(absl::IsInvalidArgument(LoadAndCheck(*device_, damaged, {check}).status()));
 }
 
@@ -161,7 +161,9 @@ INSTANTIATE_TEST_SUITE_P(
         Variant{"cl_f32", Backend::kOpenCl, Precision::kF32, StorageType::kBuffer, {0, 1}},
         Variant{"cl_f16", Backend::kOpenCl, Precision::kF16, StorageType::kImageBuffer, {2, 3}},
         Variant{"gl_f32", Backend::kOpenGl, Precision::kF32, StorageType::kBuffer, {4, 15}},
-        Variant{"gl_f16", Backend::kOpenGl, Precision::kF16Fast, StorageType::kTexture, {16, 27}}),
+        Variant{"gl_f16", Backend::kOpenGl, Precision::kF16Fast, StorageType::kTexture, {16, 27}},
+        Variant{"vk_f32", Backend::kVulkan, Precision::kF32, StorageType::kBuffer, {28, 33}},
+        Variant{"vk_f16", Backend::kVulkan, Precision::kF16Fast, StorageType::kTexture, {34, 39}}),
     [](const testing::TestParamInfo<Variant>& info) { return info.param.name; });
 
 TEST(KernelCheckTest, IsSmallForAModelThatIsTooDearToInterpret) {

@@ -32,10 +32,10 @@ class RolesTest : public ServiceTest {
 TEST_F(RolesTest, EveryMethodAgainstEveryRoleAndNone) {
   // Written out, so that a new method fails this test until its role has been decided.
   const std::map<std::string, std::string> allowed = {
-      {"device", " ResolveName GetPlan ReadFile SendReport "},
+      {"device", " ResolveName GetPlan ReadFile GetRanking SendReport "},
       {"tuner",
        " GetWork Claim Propose GetTrial Report GetCandidate Confirm FinishTuning ReportProof "
-       "UploadBinaries GetCandidateCheck "},
+       "ReportRanking UploadBinaries GetCandidateCheck "},
       {"admin",
        " UploadFile Publish MoveTag RollBack RemoveName ListModels ListPlans ShowPlan PinPlan "
        "RemovePlan "

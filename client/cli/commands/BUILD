@@ -22,6 +22,7 @@ kiln_library(
         "//client/loading",
         "//client/tuner",
         "//compiler",
+        "//compiler/codegen",
         "//compiler/graph",
         "//compiler/import",
         "//compiler/import:common",

@@ -31,6 +31,7 @@ absl::Status Work(const Flags& flags) {
   TunerOptions options = TunerOptionsOf(flags);
   options.on_progress = watch;
   Agent agent(*source, *device, options, Tell);
+  if (!flags.backend && flags.device.empty()) agent.AlsoRankBackends();
   for (;;) {
     watch();
     const absl::StatusOr<Agent::Outcome> outcome = agent.Step();

@@ -25,16 +25,34 @@ struct Series {
 constexpr Series kWarmup = {.least = 1, .most = 50, .patience_ms = 1000};
 constexpr Series kTimed = {.least = 5, .most = 500, .patience_ms = 5000};
 
-// The microseconds of each run, sorted.
-absl::StatusOr<std::vector<double>> Time(Model& model, Series series) {
+// The first run has told whether the user's own inputs are refused.
+absl::Status UnlessRefused(const absl::Status& ran) {
+  return absl::IsOutOfRange(ran) ? absl::OkStatus() : ran;
+}
+
+// Each of these two runs once, and gives microseconds.
+absl::StatusOr<double> TimeRun(Model& model) {
+  const Stopwatch running;
+  KILN_RETURN_IF_ERROR(UnlessRefused(model.Run()));
+  return running.Milliseconds() * 1000;
+}
+
+absl::StatusOr<double> TimeSubmitting(Model& model) {
+  const Stopwatch submitting;
+  KILN_RETURN_IF_ERROR(model.Start());
+  const double microseconds = submitting.Milliseconds() * 1000;
+  KILN_RETURN_IF_ERROR(UnlessRefused(model.Wait(absl::InfiniteDuration()).status()));
+  return microseconds;
+}
+
+// Sorted.
+absl::StatusOr<std::vector<double>> Time(Model& model, Series series,
+                                         decltype(&TimeRun) time = TimeRun) {
   std::vector<double> times;
   const Stopwatch total;
   for (int run = 0; run < series.most; ++run) {
     if (run >= series.least && total.Milliseconds() > series.patience_ms) break;
-    const Stopwatch one;
-    // The first run has told whether the user's own inputs are refused.
-    if (const absl::Status ran = model.Run(); !absl::IsOutOfRange(ran)) KILN_RETURN_IF_ERROR(ran);
-    times.push_back(one.Milliseconds() * 1000);
+    KILN_ASSIGN_OR_RETURN(times.emplace_back(), time(model));
   }
   std::ranges::sort(times);
   return times;
@@ -72,14 +90,19 @@ absl::Status BenchCommand(const Flags& flags) {
   job.FinishFetching();
 
   KILN_ASSIGN_OR_RETURN(const std::vector<double> times, WarmUpAndTime(*loaded.model, flags));
+  KILN_ASSIGN_OR_RETURN(const std::vector<double> submits,
+                        Time(*loaded.model, kWarmup, TimeSubmitting));
   KILN_ASSIGN_OR_RETURN(
       const double floor_us,
       TimeLaunchFloor(*loaded.device, loaded.ready.plan.operations.size(), flags));
   job.FinishFetching(Percentile(times, 50));
-  const Report latency = {
-      {"first_result_ms", first_result_ms},      {"runs", Count(times.size())},
-      {"latency_us", Percentile(times, 50)},     {"latency_min_us", times.front()},
-      {"latency_p90_us", Percentile(times, 90)}, {"launch_floor_us", floor_us}};
+  const Report latency = {{"first_result_ms", first_result_ms},
+                          {"runs", Count(times.size())},
+                          {"latency_us", Percentile(times, 50)},
+                          {"latency_min_us", times.front()},
+                          {"latency_p90_us", Percentile(times, 90)},
+                          {"submit_us", Percentile(submits, 50)},
+                          {"launch_floor_us", floor_us}};
   std::cout << Format(Describe(loaded) + Summarize(loaded.ready) + latency, flags.json);
   return absl::OkStatus();
 }

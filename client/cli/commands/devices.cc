@@ -1,8 +1,5 @@
 #include "client/cli/commands/devices.h"
 
-#include <utility>
-
-#include "client/cli/commands/stopwatch.h"
 #include "plan_format/plan/verifier.h"
 #include "plan_format/support/status_macros.h"
 
@@ -42,12 +39,12 @@ absl::StatusOr<LoadedJob> LoadJob(const Job& job, const Flags& flags) {
   if (const auto& given = job.given_plan(); given && !options.backend) {
     options.backend = given->plan.target.backend;
   }
-  const Stopwatch opening;
-  KILN_ASSIGN_OR_RETURN(std::unique_ptr<Device> device, Device::Open(options));
-  const double context_ms = opening.Milliseconds();
-  KILN_ASSIGN_OR_RETURN(LoadedJob loaded, job.Load(std::move(device)));
-  loaded.context_ms = context_ms;
-  return loaded;
+  const auto open = [&](std::optional<Backend> backend) {
+    DeviceOptions wanted = options;
+    if (backend) wanted.backend = backend;
+    return Device::Open(wanted);
+  };
+  return job.Load(open, /*chooses_backend=*/!options.backend && options.device.empty());
 }
 
 Report Describe(const GpuInfo& gpu) {

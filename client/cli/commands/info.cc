@@ -27,7 +27,8 @@ Report DescribeInFull(const GpuInfo& gpu) {
                                 {"group_size", Count(gpu.limits.group_size)},
                                 {"shared_bytes", Bytes{gpu.limits.shared_bytes}},
                                 {"buffer_bytes", Bytes{gpu.limits.buffer_bytes}},
-                                {"bindings", Count(gpu.limits.bindings)}};
+                                {"bindings", Count(gpu.limits.bindings)},
+                                {"subgroup_size", Count(gpu.features.subgroup_size)}};
 }
 
 }  // namespace

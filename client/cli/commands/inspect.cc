@@ -2,6 +2,7 @@
 
 #include "client/cli/commands/commands.h"
 #include "client/cli/commands/devices.h"
+#include "compiler/codegen/spirv.h"
 #include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/features.h"
 #include "plan_format/support/status_macros.h"
@@ -87,8 +88,9 @@ std::string FormatSources(const Plan& plan, bool json) {
   Table sources;
   std::string text;
   for (const Kernel& kernel : plan.kernels) {
-    sources.push_back({{"kernel", kernel.name}, {"source", kernel.source}});
-    absl::StrAppend(&text, "// ", kernel.name, "\n", kernel.source, "\n");
+    const std::string source = TextOf(kernel);
+    sources.push_back({{"kernel", kernel.name}, {"source", source}});
+    absl::StrAppend(&text, "// ", kernel.name, "\n", source, "\n");
   }
   return json ? ToJson({{"sources", sources}}) : text;
 }

@@ -342,17 +342,35 @@ absl::StatusOr<ReadyPlan> Job::Select(ReadyPlan ready) const {
   return ready;
 }
 
-absl::StatusOr<LoadedJob> Job::Load(std::unique_ptr<Device> device) const {
-  KILN_ASSIGN_OR_RETURN(LoadedJob job, LoadWhole(std::move(device)));
+absl::StatusOr<LoadedJob> Job::Load(const DeviceOpener& open, bool chooses_backend) const {
+  KILN_ASSIGN_OR_RETURN(LoadedJob job, LoadWhole(open, chooses_backend));
   if (signature_.empty()) return job;
   KILN_ASSIGN_OR_RETURN(job.model, job.model->OpenEntryPoint(signature_));
   KILN_ASSIGN_OR_RETURN(job.ready, Select(std::move(job.ready)));
   return job;
 }
 
-absl::StatusOr<LoadedJob> Job::LoadWhole(std::unique_ptr<Device> device) const {
+absl::StatusOr<LoadedJob> Job::LoadWhole(const DeviceOpener& open_device,
+                                         bool chooses_backend) const {
   const Stopwatch all;
-  LoadedJob job = {.device = std::move(device)};
+  LoadedJob job;
+  const auto open = [&](std::optional<Backend> backend) -> absl::StatusOr<GpuInfo> {
+    const Stopwatch opening;
+    auto device = open_device(backend);
+    job.context_ms += opening.Milliseconds();
+    KILN_ASSIGN_OR_RETURN(job.device, std::move(device));
+    return job.device->info();
+  };
+  DeviceHooks hooks = {.build_ahead = [&](std::string_view head) {
+    KILN_ASSIGN_OR_RETURN(const Plan plan, DecodePlanHead(head));
+    return job.device->BuildAhead(plan);
+  }};
+  GpuInfo gpu;
+  if (chooses_backend && model_ && model_->name()) {
+    hooks.open = open;
+  } else {
+    KILN_ASSIGN_OR_RETURN(gpu, open(std::nullopt));
+  }
   const auto load_plan = [&](const Plan& plan, const Companions& companions) {
     job.model.reset();
     const Stopwatch loading;
@@ -372,19 +390,19 @@ absl::StatusOr<LoadedJob> Job::LoadWhole(std::unique_ptr<Device> device) const {
     KILN_ASSIGN_OR_RETURN(const Plan plan, file.Decode());
     return load_plan(plan, {self_check, binaries});
   };
-  const PlanRequest request = Request(job.device->info());
+  const PlanRequest request = Request(gpu);
   absl::Duration checking;
   const auto fetch = [&](const PlanRequest& asked) {
     return local_->GetPlanWithCheck(asked, checking);
   };
-  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, loader_
-                                               ? loader_->Load(request, Freshness::kLatest, load)
-                                               : LoadFile(request, fetch, local_->cache(), load));
+  KILN_ASSIGN_OR_RETURN(LoadedPlan loaded,
+                        loader_ ? loader_->Load(request, Freshness::kLatest, load, hooks)
+                                : LoadFile(request, fetch, local_->cache(), load));
   Warn(loaded.plan.warning);
   KILN_ASSIGN_OR_RETURN(job.ready,
                         ReadyPlan::Decode(std::move(loaded.plan.file), loaded.plan.origin, all));
   job.ready.check_ms = absl::ToDoubleMilliseconds(checking);
-  job.ready.fetch_ms -= job.load_ms + job.ready.check_ms;
+  job.ready.fetch_ms -= job.context_ms + job.load_ms + job.ready.check_ms;
   job.choice = loaded.choice;
   job.is_proven = loaded.is_proven;
   if (const std::optional<ModelName>& name = request.model.name()) {

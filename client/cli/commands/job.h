@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -48,6 +49,9 @@ struct LoadedJob {
   std::optional<NameStatus> release;
 };
 
+// Opens a device of that back end, or without one the device that the flags ask for.
+using DeviceOpener = std::function<absl::StatusOr<std::unique_ptr<Device>>(std::optional<Backend>)>;
+
 // The server and the bundle that the flags name.
 absl::StatusOr<std::shared_ptr<RemoteSource>> OpenRemoteSource(const Flags& flags);
 
@@ -90,8 +94,9 @@ class Job {
   // The graph of that entry point.
   ImportOptions import_options() const { return import_options_; }
 
-  // It proves the plan and falls back, as an app does. The result is selected.
-  absl::StatusOr<LoadedJob> Load(std::unique_ptr<Device> device) const;
+  // It proves the plan and falls back, as an app does. With `chooses_backend`, a name takes the
+  // best that it can open. The result is selected.
+  absl::StatusOr<LoadedJob> Load(const DeviceOpener& open, bool chooses_backend = false) const;
   // Waits until a loaded name has its fallback kept, and its report sent if the flags ask for one.
   void FinishFetching(double latency_us = 0) const;
 
@@ -103,7 +108,7 @@ class Job {
   // Returns whether --signature names another entry point than the first.
   absl::StatusOr<bool> DeclareInputs();
   void SetOptions(const Flags& flags, std::vector<Shape> shapes, bool is_later_signature);
-  absl::StatusOr<LoadedJob> LoadWhole(std::unique_ptr<Device> device) const;
+  absl::StatusOr<LoadedJob> LoadWhole(const DeviceOpener& open_device, bool chooses_backend) const;
   absl::StatusOr<FetchedPlan> FetchRemotely(PlanRequest request) const;
   absl::Status OpenPlanFile(const SharedBytes& file, const Flags& flags);
   absl::Status ReadInputs(const Flags& flags, std::vector<Shape>& shapes);

@@ -45,7 +45,6 @@ TEST(ShapesTest, RefusesFlagsThatDoNotFit) {
 // A device whose kernels build with a smaller group limit than it declares. It runs nothing.
 class CrampedDevice : public Device {
  public:
-  ClHandles cl_handles() const override { return {}; }
   explicit CrampedDevice(uint32_t built_limit) : built_limit_(built_limit) {}
 
   const GpuInfo& info() const override { return info_; }
@@ -71,8 +70,11 @@ TEST(LoadJobTest, AsksForSmallerGroupsUntilAPlanFits) {
                                 writer.Finish({writer.Apply("ABS", {writer.Input({512, 512})})})));
   ASSERT_OK_AND_ASSIGN(const Job job, Job::Open(flags));
 
-  EXPECT_ERROR(job.Load(std::make_unique<CrampedDevice>(16)), "it fits groups of 16");
-  EXPECT_ERROR(job.Load(std::make_unique<CrampedDevice>(0)), "cramped");
+  const auto cramped_to = [](uint32_t limit) {
+    return [limit](std::optional<Backend>) { return std::make_unique<CrampedDevice>(limit); };
+  };
+  EXPECT_ERROR(job.Load(cramped_to(16)), "it fits groups of 16");
+  EXPECT_ERROR(job.Load(cramped_to(0)), "cramped");
 }
 
 }  // namespace

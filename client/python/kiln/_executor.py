@@ -20,7 +20,7 @@ Array = npt.NDArray[Any]
 Path = str | os.PathLike[str]
 
 INPUT, OUTPUT = 0, 1
-BACKENDS = ("auto", "cl", "gl")
+BACKENDS = ("auto", "cl", "gl", "vk")
 LAYOUTS = ("bhwc", "dhwc4", "hwdc4", "hdwc4")
 DTYPES = (
     *("auto", "float32", "float16", "float64", "int8", "uint8", "int16", "uint16"),

@@ -149,10 +149,10 @@ typedef struct kiln_load_options {
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and
 // proves it; if that fails, a plainer plan or an earlier version. If none is proven, the load
-// fails. `options` may be NULL. A NULL device means the best there is, or the current EGL context
-// if a format is an OpenGL object.
-// KILN_ABORTED: the release has had to change its version while another member runs. Load them all
-// again.
+// fails. `options` may be NULL. A NULL device means the current EGL context if a format is an
+// OpenGL object. Otherwise it means the back end that the fleet has found fastest for this device
+// and model, and the next if the plan of that one fails. KILN_ABORTED: the release has had to
+// change its version while another member runs. Load them all again.
 kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device* device,
                              const kiln_load_options* options, kiln_model** model);
 

@@ -1,4 +1,5 @@
-// libkiln_executor: runs a .kplan file on OpenCL or OpenGL ES. docs/library.md is the guide.
+// libkiln_executor: runs a .kplan file on OpenCL, OpenGL ES or Vulkan. docs/library.md is the
+// guide.
 //
 // The ABI is stable. Functions and enumerators are only added. A struct that starts with
 // `struct_size`, or that the library owns, only grows at its end; the others never change. Zero is
@@ -86,7 +87,6 @@ enum {
   KILN_CL_IMAGE = 2,
   KILN_GL_BUFFER = 3,
   KILN_GL_TEXTURE = 4,
-  // These two are always refused.
   KILN_VULKAN_BUFFER = 5,
   KILN_VULKAN_TEXTURE = 6,
 };
@@ -129,11 +129,30 @@ typedef struct kiln_object {
   int32_t type;
   // For OpenGL ES.
   uint32_t name;
-  // CPU memory, or a cl_mem.
+  // CPU memory, a cl_mem, or a kiln_vulkan_buffer or kiln_vulkan_texture, which is copied.
   void* pointer;
   // For CPU memory.
   size_t bytes;
 } kiln_object;
+
+// Vulkan cannot be asked what an object is, so the app says. An object must outlive its binding and
+// the runs that use it, and belong to the family of the device's queue.
+typedef struct kiln_vulkan_buffer {
+  // A VkBuffer with the usage STORAGE_BUFFER.
+  uint64_t buffer;
+  // A multiple of minStorageBufferOffsetAlignment, and the bytes that the buffer has from there.
+  uint64_t offset, bytes;
+} kiln_vulkan_buffer;
+
+typedef struct kiln_vulkan_texture {
+  // A two-dimensional VkImage, with the usage SAMPLED for an input and STORAGE for an output.
+  uint64_t image;
+  // A VkFormat: R32G32B32A32_SFLOAT, R16G16B16A16_SFLOAT or R8G8B8A8_UNORM.
+  int32_t format;
+  // Its VkImageLayout during a run: GENERAL, or for an input SHADER_READ_ONLY_OPTIMAL.
+  int32_t layout;
+  uint32_t width, height;
+} kiln_vulkan_texture;
 
 // Plans
 
@@ -157,11 +176,23 @@ const kiln_tensor* kiln_plan_tensor(const kiln_plan* plan, int32_t side, size_t 
 
 typedef struct kiln_device kiln_device;
 
-enum { KILN_BACKEND_AUTO = 0, KILN_BACKEND_CL = 1, KILN_BACKEND_GL = 2 };
+enum { KILN_BACKEND_AUTO = 0, KILN_BACKEND_CL = 1, KILN_BACKEND_GL = 2, KILN_BACKEND_VK = 3 };
+
+// The features shaderFloat16 and computeFullSubgroups.
+enum { KILN_VULKAN_FLOAT16 = 1, KILN_VULKAN_FULL_SUBGROUPS = 2 };
+
+typedef struct kiln_vulkan_device {
+  // A VkInstance of version 1.1 or later, a VkPhysicalDevice, a VkDevice and a VkQueue that
+  // computes.
+  void *instance, *physical_device, *device, *queue;
+  uint32_t queue_family;
+  // Those of the features above that the device was created with. Kernels are faster with them.
+  uint32_t features;
+} kiln_vulkan_device;
 
 typedef struct kiln_device_options {
   size_t struct_size;
-  // Automatic takes an OpenCL GPU, else an OpenGL ES GPU, else a CPU device in the same order.
+  // Automatic takes a GPU of OpenCL, OpenGL ES or Vulkan, else a CPU device, in that order.
   int32_t backend;
   // Use the EGL context that is current on this thread, as passing OpenGL objects needs. Every
   // later call needs it current, and leaves its state as it was, except that unread errors are
@@ -173,6 +204,9 @@ typedef struct kiln_device_options {
   const char* name;
   // A folder in which to keep built programs, so that later loads are quick.
   const char* program_cache;
+  // Use this device and queue, which must outlive Kiln's device, models and recordings. The app
+  // does not use the queue while another thread is in a call of Kiln's.
+  const kiln_vulkan_device* vulkan;
 } kiln_device_options;
 
 // `options` may be NULL.
@@ -182,10 +216,15 @@ const char* kiln_device_name(const kiln_device* device);
 int32_t kiln_device_backend(const kiln_device* device);
 // The GpuInfo FlatBuffer that a server compiles for.
 const void* kiln_device_gpu_info(const kiln_device* device, size_t* size);
-// For making OpenCL objects and ordering work on them. NULL on OpenGL ES. A load that follows
+// For making OpenCL objects and ordering work on them. NULL on other back ends. A load that follows
 // KILN_DEVICE_LOST replaces them, unless they are borrowed.
 void* kiln_device_cl_context(const kiln_device* device);
 void* kiln_device_cl_queue(const kiln_device* device);
+// The same for Vulkan. All zeros on other back ends.
+kiln_vulkan_device kiln_device_vulkan(const kiln_device* device);
+// Builds the kernels of a plan whose weights are still on their way, so that its next load need
+// not. `head` is the plan's first segment. It does nothing except on Vulkan.
+kiln_error* kiln_device_build_ahead(kiln_device* device, kiln_bytes head);
 
 // Models
 
@@ -250,6 +289,25 @@ kiln_error* kiln_model_run(kiln_model* model, double timeout);
 // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
 // CPU memory is bound or the work in flight is limited.
 kiln_error* kiln_model_start(kiln_model* model);
+// A VkSemaphore, with 0 if it is binary and else a value of its timeline.
+typedef struct kiln_vulkan_semaphore {
+  uint64_t semaphore, value;
+} kiln_vulkan_semaphore;
+// The same on Vulkan, for a run that waits for some semaphores and signals others. If it has any to
+// signal, and has a loop that ends on data or is limited, the call waits for the run.
+kiln_error* kiln_model_start_between(kiln_model* model, const kiln_vulkan_semaphore* waits,
+                                     size_t wait_count, const kiln_vulkan_semaphore* signals,
+                                     size_t signal_count);
+
+// Adds a run, with the objects that are bound now, to a VkCommandBuffer that is recording outside a
+// render pass. Barriers order it after all earlier commands and before all later ones. It changes
+// the compute pipeline, descriptors and push constants. Submit it to the device's queue, as often
+// as you like, and free the recording only once it no longer runs. The host takes no part in such a
+// run, so CPU memory, bounded dimensions, loops that end on data and run checks are refused.
+typedef struct kiln_recording kiln_recording;
+kiln_error* kiln_model_record(kiln_model* model, void* command_buffer, kiln_recording** recording);
+void kiln_recording_free(kiln_recording* recording);
+
 // Sets `has_finished` if all runs have, and their outputs are in the CPU memory that is bound.
 kiln_error* kiln_model_wait(kiln_model* model, double timeout, int* has_finished);
 // Gives the device so many operations at a time, which lets the app's drawing in between; 0 means

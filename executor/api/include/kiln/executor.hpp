@@ -84,6 +84,16 @@ inline kiln_object ClImage(void* memory) { return {KILN_CL_IMAGE, 0, memory, 0};
 inline kiln_object GlBuffer(uint32_t name) { return {KILN_GL_BUFFER, name, nullptr, 0}; }
 inline kiln_object GlTexture(uint32_t name) { return {KILN_GL_TEXTURE, name, nullptr, 0}; }
 
+// These point to the description, which must last until the object has been bound.
+inline kiln_object VulkanBuffer(const kiln_vulkan_buffer& buffer) {
+  return {KILN_VULKAN_BUFFER, 0, const_cast<kiln_vulkan_buffer*>(&buffer), 0};
+}
+inline kiln_object VulkanTexture(const kiln_vulkan_texture& texture) {
+  return {KILN_VULKAN_TEXTURE, 0, const_cast<kiln_vulkan_texture*>(&texture), 0};
+}
+
+using Recording = internal::Owned<kiln_recording, kiln_recording_free>;
+
 class Plan {
  public:
   explicit Plan(const std::string& path)
@@ -116,6 +126,7 @@ class Device {
   int32_t backend() const { return kiln_device_backend(get()); }
   void* cl_context() const { return kiln_device_cl_context(get()); }
   void* cl_queue() const { return kiln_device_cl_queue(get()); }
+  kiln_vulkan_device vulkan() const { return kiln_device_vulkan(get()); }
   kiln_device* get() const { return device_.get(); }
 
  private:
@@ -176,6 +187,14 @@ class Model {
     internal::Check(kiln_model_run(get(), internal::Seconds(timeout)));
   }
   void Start() { internal::Check(kiln_model_start(get())); }
+  void StartBetween(const std::vector<kiln_vulkan_semaphore>& waits,
+                    const std::vector<kiln_vulkan_semaphore>& signals) {
+    internal::Check(kiln_model_start_between(get(), waits.data(), waits.size(), signals.data(),
+                                             signals.size()));
+  }
+  [[nodiscard]] Recording Record(void* command_buffer) {
+    return Recording(internal::Get<kiln_recording*>(kiln_model_record, get(), command_buffer));
+  }
   // Whether all runs have finished.
   bool Wait(Timeout timeout = {}) {
     return internal::Get<int>(kiln_model_wait, get(), internal::Seconds(timeout)) != 0;
