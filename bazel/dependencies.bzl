@@ -17,6 +17,7 @@ def kiln_dependencies():
             "microhttpd": ["libmicrohttpd"],
             "postgres": ["libpq"],
             "protobuf": ["protobuf"],
+            "sodium": ["libsodium"],
             "sqlite": ["sqlite3"],
             "zstd": ["libzstd"],
         },

@@ -257,7 +257,14 @@ TEST(Plans, PrioritiesAndUsageChangeThePlan) {
 }
 
 TEST(Plans, TheFlushPolicyFollowsTheFamily) {
-  const auto policy = [](const char* name) { return PlanOf(TwoProducts, Phone(name)).flush; };
+  const auto policy = [](const char* name, Backend backend = Backend::kOpenCl) {
+    GpuInfo gpu = Phone(name);
+    gpu.backend = backend;
+    return PlanOf(TwoProducts, gpu).flush;
+  };
+  EXPECT_EQ(policy("Adreno (TM) 506", Backend::kOpenGl), FlushPolicy{1});
+  EXPECT_EQ(policy("Adreno (TM) 650", Backend::kOpenGl), FlushPolicy{16});
+  EXPECT_EQ(policy("Mali-G52 r1 (Panfrost)", Backend::kOpenGl).every_operations, 24);
   EXPECT_EQ(policy("Mali-G71"), (FlushPolicy{24, true}));
   EXPECT_EQ(policy("Mali-T880"), (FlushPolicy{24, true}));
   EXPECT_EQ(policy("Mali-G710"), (FlushPolicy{24, false}));

@@ -21,8 +21,9 @@ struct ServerConfig {
   std::string catalog;
   // With a URL, in place of a folder.
   S3Options s3;
-  // HOST:PORT, or empty for none.
+  // Each is HOST:PORT, or empty for none.
   std::string metrics;
+  std::string http;
 
   // For all that may be evicted.
   uint64_t cache_limit_bytes = uint64_t{10} << 30;

@@ -113,6 +113,9 @@ std::variant<ServerConfig, int> ParseFlags(int argc, char** argv) {
   app.add_option("--listen", config.listen, "Where to listen; port 0 takes any free one")
       ->type_name("HOST:PORT")
       ->required();
+  app.add_option("--http", config.http,
+                 "Where to serve devices over HTTP, or HTTPS with --tls-cert")
+      ->type_name("HOST:PORT");
   app.add_option("--metrics", config.metrics,
                  "Where to serve /metrics and /healthz, over plain HTTP")
       ->type_name("HOST:PORT");

@@ -43,7 +43,9 @@ int Serve(const ServerConfig& config) {
     return absl::IsInvalidArgument(server.status()) ? kUsageError : kFailure;
   }
   Log("info", "started",
-      {{"address", (*server)->address()}, {"metrics", (*server)->metrics_address()}});
+      {{"address", (*server)->address()},
+       {"metrics", (*server)->metrics_address()},
+       {"http", (*server)->http_address()}});
   std::cout << "kiln-server listening on " << (*server)->address() << '\n' << std::flush;
   int received = 0;
   sigwait(&stop_signals, &received);

@@ -1,5 +1,6 @@
 #include "server/server.h"
 
+#include <atomic>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -7,7 +8,7 @@
 #include "plan_format/support/files.h"
 #include "server/planning/replica_lease.h"
 #include "server/rpc/grpc_server.h"
-#include "server/rpc/metrics_server.h"
+#include "server/rpc/http_routes.h"
 #include "server/services/replica.h"
 #include "server/storage/schema.h"
 #include "server/support/log.h"
@@ -80,6 +81,19 @@ absl::StatusOr<Storage> OpenStorage(const ServerConfig& config) {
   return storage;
 }
 
+// Null if there is no address.
+absl::StatusOr<std::unique_ptr<HttpListener>> ListenForHttp(const std::string& address,
+                                                            HttpListenerOptions options,
+                                                            HttpListener::Handler handler) {
+  if (address.empty()) return nullptr;
+  KILN_ASSIGN_OR_RETURN(const Address parsed, Address::Parse(address));
+  return HttpListener::Start(parsed, std::move(options), std::move(handler));
+}
+
+std::string AddressOf(const HttpListener* listener) {
+  return listener == nullptr ? "" : listener->address().ToString();
+}
+
 class RunningServer : public Server {
  public:
   RunningServer(ServerConfig config, Storage storage)
@@ -94,19 +108,24 @@ class RunningServer : public Server {
   }
 
   ~RunningServer() override {
-    if (metrics_server_) metrics_server_->MarkDraining();
+    is_draining_ = true;
     // gRPC waits for handlers, so those that wait for a compile must end when the drain does.
     const Periodic deadline(config_.rpc.drain, [this] { stop_.request_stop(); });
     grpc_.reset();
+    http_.reset();
     LogIfFailed("ledger", ledger_.Save());
   }
 
   absl::Status Listen(const Address& address) {
-    if (!config_.metrics.empty()) {
-      KILN_ASSIGN_OR_RETURN(metrics_address_, Address::Parse(config_.metrics));
-      KILN_ASSIGN_OR_RETURN(metrics_server_, MetricsServer::Start(metrics_address_, metrics_));
-      metrics_address_.port = metrics_server_->port();
-    }
+    const RpcOptions& rpc = config_.rpc;
+    KILN_ASSIGN_OR_RETURN(monitor_, ListenForHttp(config_.metrics, {}, [this](const auto& request) {
+                            return AnswerMonitor(metrics_, is_draining_, request);
+                          }));
+    // As many again as may download can wait for a compile, or lie idle.
+    KILN_ASSIGN_OR_RETURN(
+        http_, ListenForHttp(config_.http,
+                             {rpc.certificate, rpc.private_key, rpc.stall, 2 * rpc.downloads},
+                             std::bind_front(AnswerDevice, std::ref(router_))));
     KILN_ASSIGN_OR_RETURN(
         grpc_, GrpcServer::Start(address, config_.rpc, std::bind_front(&Router::Serve, &router_)));
     address_ = {address.host, grpc_->port()};
@@ -114,9 +133,8 @@ class RunningServer : public Server {
   }
 
   std::string address() const override { return address_.ToString(); }
-  std::string metrics_address() const override {
-    return metrics_server_ ? metrics_address_.ToString() : "";
-  }
+  std::string metrics_address() const override { return AddressOf(monitor_.get()); }
+  std::string http_address() const override { return AddressOf(http_.get()); }
 
  private:
   const ServerConfig config_;
@@ -132,8 +150,9 @@ class RunningServer : public Server {
   Janitor janitor_{database_, files_, ledger_, config_.cache_limit_bytes};
   Router router_{config_.rpc, database_, metrics_, files_.spool_folder()};
   Address address_;
-  Address metrics_address_;
-  std::unique_ptr<MetricsServer> metrics_server_;
+  std::atomic<bool> is_draining_ = false;
+  std::unique_ptr<HttpListener> monitor_;
+  std::unique_ptr<HttpListener> http_;
   std::unique_ptr<GrpcServer> grpc_;
 };
 
@@ -142,6 +161,10 @@ class RunningServer : public Server {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerConfig& config) {
   KILN_ASSIGN_OR_RETURN(const Address address, Address::Parse(config.listen));
   KILN_RETURN_IF_ERROR(CheckConfig(config, address));
+  if (!config.http.empty()) {
+    KILN_ASSIGN_OR_RETURN(const Address http, Address::Parse(config.http));
+    KILN_RETURN_IF_ERROR(CheckConfig(config, http));
+  }
   KILN_ASSIGN_OR_RETURN(Storage storage, OpenStorage(config));
   auto server = std::make_unique<RunningServer>(config, std::move(storage));
   KILN_RETURN_IF_ERROR(server->Listen(address));

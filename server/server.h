@@ -15,9 +15,10 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerConfig& config);
   virtual ~Server() = default;
 
-  // These have the ports that were taken. The second is empty without ServerConfig::metrics.
+  // These have the ports that were taken. The last two are empty unless they were asked for.
   virtual std::string address() const = 0;
   virtual std::string metrics_address() const = 0;
+  virtual std::string http_address() const = 0;
 };
 
 }  // namespace kiln

@@ -26,6 +26,7 @@ COMPILER_FLAGS = [
         str(GENERATED),
         "-isystem",
         "/usr/include/postgresql",
+        *(f"-isystem/usr/lib/jvm/default-java/include/{part}" for part in ("", "linux")),
         *(f"-I{folder}" for folder in PUBLIC_HEADERS),
     ),
     *("-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Wno-sign-compare"),

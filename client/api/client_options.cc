@@ -1,12 +1,37 @@
 #include "client/api/client_options.h"
 
 #include "absl/strings/str_split.h"
+#include "executor/api/boundary.h"
 #include "plan_format/support/secret_file.h"
 
 namespace kiln {
 namespace {
 
 std::string Text(const char* given) { return given == nullptr ? "" : given; }
+
+absl::Status CallAppsStack(kiln_http_stack stack, void* context, const HttpCall& call) {
+  std::vector<const char*> headers;
+  headers.reserve(call.headers.size());
+  for (const std::string& header : call.headers) headers.push_back(header.c_str());
+  const kiln_http_call given = {
+      .method = call.method,
+      .url = call.url.c_str(),
+      .headers = headers.data(),
+      .header_count = headers.size(),
+      .body = {call.body.data(), call.body.size()},
+      .connect_timeout = call.connect_seconds,
+      .receive =
+          [](const kiln_http_call* self, int status, kiln_bytes piece) {
+            const std::string_view bytes(static_cast<const char*>(piece.data), piece.size);
+            return static_cast<const HttpCall*>(self->state)->receive(status, bytes) ? 1 : 0;
+          },
+      .is_wanted =
+          [](const kiln_http_call* self) {
+            return static_cast<const HttpCall*>(self->state)->is_wanted() ? 1 : 0;
+          },
+      .state = &call};
+  return TakeError(stack(context, &given));
+}
 
 }  // namespace
 
@@ -30,6 +55,9 @@ absl::StatusOr<RemoteOptions> ReadRemoteOptions(const kiln_client_options& given
   KILN_ASSIGN_OR_RETURN(server.authority, ReadPemFile(Text(given.ca_file)));
   KILN_ASSIGN_OR_RETURN(server.certificate, ReadPemFile(Text(given.certificate_file)));
   KILN_ASSIGN_OR_RETURN(server.private_key, ReadPemFile(Text(given.key_file)));
+  server.files_url = Text(given.files_url);
+  if (given.http != nullptr)
+    server.http = std::bind_front(CallAppsStack, given.http, given.http_context);
   return options;
 }
 

@@ -17,7 +17,8 @@ absl::StatusOr<std::vector<T>> ReadList(const T* items, size_t count) {
 }
 
 absl::StatusOr<IoFormat> ReadFormat(const kiln_format& given) {
-  IoFormat format = {.channels_first = given.channels_first != 0};
+  IoFormat format = {.channels_first = given.channels_first != 0,
+                     .frame = {given.frame_width, given.frame_height}};
   KILN_ASSIGN_OR_RETURN(format.object, ReadEnum("object type", given.object_type, kLastObjectType));
   KILN_ASSIGN_OR_RETURN(format.type, ReadOptionalEnum("dtype", given.dtype, DataType::kBool));
   KILN_ASSIGN_OR_RETURN(format.layout, ReadEnum("layout", given.layout, Layout::kHdwc4));

@@ -1,12 +1,31 @@
 #include "client/net/connection.h"
 
-#include "plan_format/protocol/wire.h"
+#include <algorithm>
+
+#include "absl/time/clock.h"
+#include "client/net/http_transport.h"
+#include "plan_format/protocol/messages.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/service/admin.pb.h"
+
+#ifndef KILN_WITHOUT_GRPC
+#include "client/net/grpc_transport.h"
+#endif
 
 namespace kiln {
 namespace {
 
-absl::Status Malformed() { return absl::DataLossError("the server's answer is malformed"); }
+absl::StatusOr<std::unique_ptr<Transport>> OpenTransport(const ServerOptions& server) {
+  if (server.certificate.empty() != server.private_key.empty()) {
+    return absl::InvalidArgumentError("a client's certificate and its private key go together");
+  }
+  if (server.address.find("://") != std::string::npos) return OpenHttpTransport(server);
+#ifdef KILN_WITHOUT_GRPC
+  return absl::InvalidArgumentError("this library has no gRPC, so its server is an https:// URL");
+#else
+  return GrpcTransport::Open(server);
+#endif
+}
 
 absl::StatusOr<std::string> InMemory(const ByteSource& source) {
   std::string file;
@@ -22,46 +41,44 @@ absl::StatusOr<std::string> InMemory(const ByteSource& source) {
 
 absl::StatusOr<Connection> Connection::Open(const ServerOptions& server) {
   Connection connection;
-  KILN_ASSIGN_OR_RETURN(connection.transport_, Transport::Open(server));
+  KILN_ASSIGN_OR_RETURN(connection.transport_, OpenTransport(server));
   return connection;
 }
 
-absl::Status Connection::Invoke(const Message& request, std::string_view file,
-                                const CallOptions& call,
-                                absl::FunctionRef<absl::Status(const std::string&)> receive) const {
+absl::Status Connection::Patiently(const CallOptions& call,
+                                   absl::FunctionRef<absl::Status()> ask) const {
   if (!transport_) return absl::UnavailableError("there is no server to ask");
-  if (file.size() > kMaxFileBytes) return absl::InvalidArgumentError("the file exceeds 10 GiB");
-  const Method& method = MethodOf(request.GetDescriptor());
-  // Before the call, since the server does not wait long for a first message.
-  const std::string digest = method.client_streaming() ? Digest::Of(file).Hex() : "";
-  // Messages that are joined merge.
-  const auto make = [&](size_t index) {
-    v1::Piece piece;
-    piece.set_data(std::string(file.substr(index * kChunkBytes, kChunkBytes)));
-    if (index == 0) piece.set_digest(digest);
-    return (index == 0 ? request.SerializeAsString() : "") + piece.SerializeAsString();
-  };
-  return transport_->Invoke(method, {file.size() / kChunkBytes + 1, make, receive}, call);
+  for (const absl::Time start = absl::Now();;) {
+    absl::Status status = ask();
+    const std::optional<absl::Duration> wait = RetryAfterOf(status);
+    if (!wait || absl::Now() + *wait > std::min(start + call.overload_patience, call.deadline))
+      return status;
+    KILN_RETURN_IF_ERROR(call.Wait(*wait, *wait));
+  }
 }
 
 absl::Status Connection::Send(const Message& request, std::string_view file,
                               const CallOptions& call, Message& response) const {
-  return Invoke(request, file, call, [&](const std::string& message) {
-    return response.ParseFromString(message) ? absl::OkStatus() : Malformed();
+  if (file.size() > kMaxFileBytes) return absl::InvalidArgumentError("the file exceeds 10 GiB");
+  return Patiently(call, [&] {
+    KILN_ASSIGN_OR_RETURN(const std::string answer, transport_->Send(request, file, call));
+    return response.ParseFromString(answer)
+               ? absl::OkStatus()
+               : absl::DataLossError("the server's answer is malformed");
   });
 }
 
 absl::Status Connection::Download(const Message& request, const CallOptions& call,
                                   const ByteSink& receive) const {
   uint64_t size = 0;
-  return Invoke(request, "", call, [&](const std::string& message) {
-    v1::Chunk chunk;
-    if (!chunk.ParseFromString(message)) return Malformed();
-    std::string piece;
-    KILN_RETURN_IF_ERROR(AppendChunk(chunk, piece));
-    size += piece.size();
-    return size > kMaxFileBytes ? absl::DataLossError("the download exceeds 10 GiB")
-                                : receive(piece);
+  return Patiently(call, [&] {
+    absl::Status status = transport_->Download(request, call, [&](std::string_view piece) {
+      size += piece.size();
+      return size > kMaxFileBytes ? absl::DataLossError("the download exceeds 10 GiB")
+                                  : receive(piece);
+    });
+    // What has arrived must not come again. The caller resumes after it.
+    return size > 0 && RetryAfterOf(status) ? absl::UnavailableError(status.message()) : status;
   });
 }
 

@@ -1,11 +1,11 @@
 #pragma once
 
-#include <google/protobuf/message.h>
-
 #include <memory>
 #include <string>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
+#include "client/net/server_options.h"
 #include "client/net/transport.h"
 #include "plan_format/service/service.pb.h"
 #include "plan_format/support/byte_sink.h"
@@ -17,7 +17,7 @@ namespace kiln {
 // is for. Cheap to copy, and thread-safe.
 class Connection {
  public:
-  using Message = google::protobuf::Message;
+  using Message = Transport::Message;
 
   // Nothing connects until the first call.
   static absl::StatusOr<Connection> Open(const ServerOptions& server);
@@ -58,8 +58,8 @@ class Connection {
  private:
   absl::Status Send(const Message& request, std::string_view file, const CallOptions& call,
                     Message& response) const;
-  absl::Status Invoke(const Message& request, std::string_view file, const CallOptions& call,
-                      absl::FunctionRef<absl::Status(const std::string&)> receive) const;
+  // An overloaded server is given the time that it asks for.
+  absl::Status Patiently(const CallOptions& call, absl::FunctionRef<absl::Status()> ask) const;
 
   std::shared_ptr<Transport> transport_;
 };

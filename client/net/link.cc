@@ -146,8 +146,8 @@ absl::StatusOr<bool> Link::PollNetwork(const Attempt& attempt) {
           : ": it is down, or uses TLS"));
 }
 
-absl::Status Link::Exchange(grpc::Channel& channel, const Method& method,
-                            const Transport::Messages& messages, const CallOptions& call) const {
+absl::Status Link::Exchange(grpc::Channel& channel, const Method& method, const Messages& messages,
+                            const CallOptions& call) const {
   grpc::ClientContext context;
   if (call.deadline != absl::InfiniteFuture())
     context.set_deadline(absl::ToChronoTime(call.deadline));

@@ -5,8 +5,11 @@
 #include <optional>
 #include <utility>
 
-#include "client/net/transport.h"
+#include "absl/functional/function_ref.h"
+#include "client/net/call_options.h"
+#include "client/net/server_options.h"
 #include "plan_format/protocol/local_socket.h"
+#include "plan_format/protocol/methods.h"
 
 namespace grpc {
 class Channel;
@@ -14,9 +17,16 @@ class Channel;
 
 namespace kiln {
 
-// The link to one replica. Thread-safe.
+// The gRPC link to one replica. Thread-safe.
 class Link {
  public:
+  // Those of one call, encoded.
+  struct Messages {
+    size_t count = 1;
+    absl::FunctionRef<std::string(size_t index)> make;
+    absl::FunctionRef<absl::Status(const std::string&)> receive;
+  };
+
   // A connection that is being made, or has been.
   struct Attempt {
     absl::Time start;
@@ -35,8 +45,8 @@ class Link {
   // older than `patience`.
   absl::StatusOr<bool> Poll(Attempt& attempt, absl::Duration patience);
 
-  absl::Status Exchange(grpc::Channel& channel, const Method& method,
-                        const Transport::Messages& messages, const CallOptions& call) const;
+  absl::Status Exchange(grpc::Channel& channel, const Method& method, const Messages& messages,
+                        const CallOptions& call) const;
 
   // None unless the address is that of a server of this user, and there are no credentials to show.
   Socket ConnectLocally() const;

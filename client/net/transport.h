@@ -1,34 +1,30 @@
 #pragma once
 
-#include <memory>
-#include <string>
+#include <google/protobuf/message_lite.h>
 
-#include "absl/functional/function_ref.h"
+#include <string>
+#include <string_view>
+
 #include "absl/status/statusor.h"
 #include "client/net/call_options.h"
-#include "client/net/server_options.h"
-#include "plan_format/protocol/methods.h"
+#include "plan_format/support/byte_sink.h"
 
 namespace kiln {
 
-// Calls as encoded messages: the seam between gRPC and the rest of the client. A replica that is
-// down or slow to answer does not keep it from the next. Thread-safe.
+// The seam between gRPC or HTTP and the rest of the client. A request's type says which method it
+// is for. Unavailable names the server. Thread-safe.
 class Transport {
  public:
-  struct Messages {
-    size_t count = 1;
-    absl::FunctionRef<std::string(size_t index)> make;
-    absl::FunctionRef<absl::Status(const std::string&)> receive;
-  };
+  using Message = google::protobuf::MessageLite;
 
-  // Nothing connects until the first call.
-  static absl::StatusOr<std::unique_ptr<Transport>> Open(const ServerOptions& server);
   virtual ~Transport() = default;
 
-  // A call that is lost before anything arrives is made again, unless it is an admin's action, and
-  // an overloaded server is given the time that it asks for. Unavailable names the server.
-  virtual absl::Status Invoke(const Method& method, const Messages& messages,
-                              const CallOptions& call) = 0;
+  // Gives the encoded response. `file` is for a method that takes one.
+  virtual absl::StatusOr<std::string> Send(const Message& request, std::string_view file,
+                                           const CallOptions& call) = 0;
+  // Passes on each piece of the file that the method answers with.
+  virtual absl::Status Download(const Message& request, const CallOptions& call,
+                                const ByteSink& receive) = 0;
 };
 
 }  // namespace kiln

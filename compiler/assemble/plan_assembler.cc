@@ -168,7 +168,8 @@ class Assembler {
             .layout = exposed.form.layout,
             .object = exposed.form.object,
             .high_words = has_high_words ? regions_[high_words->second] : Region(),
-            .meaning = exposed.form.meaning};
+            .meaning = exposed.form.meaning,
+            .view = exposed.form.view};
   }
 
   // The last ports hold lengths, and are no inputs or outputs to the caller.

@@ -66,6 +66,7 @@ struct KernelParts {
   // Whether OpenCL C's optimiser must take each use of `thread` for another number.
   bool hides_thread = false;
   GpuLimits limits;
+  DriverFaults faults;
   bool has_half_arithmetic = false;
   bool has_shuffles = false;
   std::vector<TensorArgument> tensors;

@@ -81,7 +81,8 @@ std::string Blocks(const KernelParts& parts, const std::string& object, uint32_t
       width = count;
       absl::SubstituteAndAppend(
           &source, "layout(std430, binding = $0) $1buffer Block$0_$4 { $2 $3$4[]; };\n", binding,
-          is_written ? "" : "readonly ", GlslWords(width), object, width);
+          is_written || parts.faults.mali_read_only_blocks ? "" : "readonly ", GlslWords(width),
+          object, width);
     }
     source += Accessors(object, width, count, is_written);
   }

@@ -37,9 +37,8 @@ KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
     : dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect()
                                                : GlslDialect(gpu.backend, FaultsOf(gpu))),
       style_(style),
-      may_meet_pocl_(FaultsOf(gpu).pocl_barriers),
       subgroup_size_(TraitsOf(gpu).subgroup_size),
-      parts_{.threads = threads, .limits = gpu.limits},
+      parts_{.threads = threads, .limits = gpu.limits, .faults = FaultsOf(gpu)},
       scopes_(1) {
   if (subgroup_size_ > 0 && threads % subgroup_size_ != 0) subgroup_size_ = 0;
 }
@@ -244,7 +243,7 @@ void KernelBuilder::If(const Condition& condition, absl::FunctionRef<void()> bod
 // PoCL 3.1 loses stores between barriers that lie in a branch, but not in a loop. A grid has one
 // layer, so this loop runs once or not at all.
 void KernelBuilder::IfGroup(const Condition& condition, absl::FunctionRef<void()> body) {
-  if (!may_meet_pocl_ || condition.always() || condition.never()) {
+  if (!parts_.faults.pocl_barriers || condition.always() || condition.never()) {
     If(condition, body);
     return;
   }
@@ -388,7 +387,7 @@ Kernel KernelBuilder::Finish(const std::string& register_option) && {
     shared_bytes += count * kVectorBytes;
   }
   // PoCL 3.1 gives wrong results once its optimiser merges equal tests on both sides of a barrier.
-  parts_.hides_thread = may_meet_pocl_ && barriers_ > 0;
+  parts_.hides_thread = parts_.faults.pocl_barriers && barriers_ > 0;
   // NVIDIA's compiler heeds the option only in a kernel whose group size it does not know.
   parts_.states_threads = register_option.empty();
   parts_.name = "k" + Digest::Of(dialect_.Source(parts_) + register_option).Hex().substr(0, 24);
@@ -469,7 +468,7 @@ void KernelBuilder::Block(const std::string& header, absl::FunctionRef<void()> b
   const int barriers_before = barriers_;
   body();
   // PoCL 3.1 runs what follows a block's last barrier as if every thread were the first.
-  if (may_meet_pocl_ && barriers_ > barriers_before &&
+  if (parts_.faults.pocl_barriers && barriers_ > barriers_before &&
       !parts_.body.ends_with(dialect_.Barrier() + "\n"))
     Barrier();
   scopes_.pop_back();

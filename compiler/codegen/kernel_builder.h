@@ -150,7 +150,6 @@ class KernelBuilder {
 
   const Dialect& dialect_;
   const KernelStyle style_;
-  const bool may_meet_pocl_;
   int subgroup_size_;
   KernelParts parts_;
   // What Remember holds, for each open block.

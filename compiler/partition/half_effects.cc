@@ -89,7 +89,10 @@ class Probe {
 
   std::vector<HalfEffect> Run(const PortForms& ports) && {
     for (size_t i = 0; i < graph_.inputs().size(); ++i) {
-      DrawInput(graph_.inputs()[i].node, ports.inputs[i].type);
+      const NodeId id = graph_.inputs()[i].node;
+      DrawInput(id, ports.inputs[i].type);
+      if (const auto& view = ports.inputs[i].view)
+        values_[id.index] = std::make_shared<Tensor>(TensorOf(SampleView(*view)));
     }
     for (const GraphDimensions::Entry& dimension : graph_.dimensions().list) {
       if (!dimension.is_input) continue;

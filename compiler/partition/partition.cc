@@ -7,6 +7,7 @@
 #include "compiler/codegen/dialect.h"
 #include "compiler/graph/index.h"
 #include "compiler/graph/loops.h"
+#include "compiler/partition/frame_sampling.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/inline_code.h"
 #include "compiler/partition/node_traits.h"
@@ -39,6 +40,7 @@ class Partitioner {
         graph_(partition.graph),
         nest_(graph_),
         readers_(FindReaders(graph_)),
+        sampling_(FindFrameSampling(graph_, partition.options.ports)),
         fates_(graph_.size()) {}
 
   void Run() {
@@ -303,9 +305,11 @@ class Partitioner {
 
   void FloatOrStore(NodeId id) {
     const Node& node = graph_[id];
-    const double cost = CostOf(node);
+    const Sampling sampling = sampling_[id.index];
+    const double cost = sampling == Sampling::kStep ? 0 : CostOf(node);
     // Storing dequantised weights would undo their packing.
-    if (cost <= readers_[id.index].allowance || node.Is<op::Dequantize>()) {
+    if ((cost <= readers_[id.index].allowance && sampling != Sampling::kPicture) ||
+        node.Is<op::Dequantize>()) {
       DependOnOperands(id);
       FateOf(id) = {.ready = ReadyAfter(node.operands), .cost = cost};
     } else if (node.Is<op::Reshape, op::Transpose, op::Concat>()) {
@@ -425,6 +429,7 @@ class Partitioner {
   const Graph& graph_;
   const LoopNest nest_;
   const std::vector<Readers> readers_;
+  const std::vector<Sampling> sampling_;
   std::vector<Fate> fates_;
   std::vector<Draft> drafts_;
   std::optional<int> latest_row_;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "absl/strings/str_join.h"
+#include "compiler/lowering/frames.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/lowering/quantization.h"
@@ -67,7 +68,11 @@ absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph
     formats[index] = format;
   }
   for (size_t i = 0; i < ports.size(); ++i) {
-    formats[i].type = formats[i].type.value_or(ports[i].type);
+    if (formats[i].takes_frames() && &ports != &graph.inputs()) {
+      return absl::InvalidArgumentError(Label(noun, ports[i]) + ": only an input takes frames");
+    }
+    formats[i].type =
+        formats[i].type.value_or(formats[i].takes_frames() ? DataType::kUint8 : ports[i].type);
     KILN_RETURN_IF_ERROR(Annotate(CheckFormat(formats[i], graph[ports[i].node].shape, backend),
                                   Label(noun, ports[i])));
   }
@@ -100,14 +105,72 @@ NodeId ScaleAndCast(GraphBuilder& b, NodeId x, const IoFormat& format, DataType 
   return Cast(b, x, type);
 }
 
-NodeId AddInput(GraphBuilder& b, const Port& port, Shape shape, const IoFormat& format) {
-  b.SetOrigin(Label("input", port));
+// An input's shape as the caller has it.
+Shape WithChannelsLast(Shape shape, const IoFormat& format) {
   if (format.channels_first) std::rotate(shape.begin() + 1, shape.begin() + 2, shape.end());
-  const bool loads_as_float =
-      format.type == DataType::kUint8 && (IsAffine(format) || IsFloat(port.type));
-  const DataType type = loads_as_float ? DataType::kFloat32 : *format.type;
-  const NodeId x = ScaleAndCast(b, b.Input(port.name, type, shape), format, type, port.type);
-  return format.channels_first ? MoveAxis(b, x, -1, 1) : x;
+  return shape;
+}
+
+absl::StatusOr<std::vector<FrameView>> ListViews(const Graph& graph,
+                                                 const std::vector<IoFormat>& formats) {
+  std::vector<FrameView> views;
+  for (uint32_t i = 0; i < formats.size(); ++i) {
+    if (!formats[i].takes_frames()) continue;
+    const Port& port = graph.inputs()[i];
+    const Shape shape = WithChannelsLast(graph[port.node].shape, formats[i]);
+    const size_t rank = shape.size();
+    if (rank < 3 || ElementCount(shape) == 0 || (shape.back() != 1 && shape.back() != 3) ||
+        ElementCount(Shape(shape.begin(), shape.end() - 3)) != 1 ||
+        graph.dimensions().inputs.contains(i)) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          Label("input", port),
+          ": a frame becomes one picture of a fixed size with 1 or 3 channels last, not ",
+          ToString(shape), "; if the model has its channels second, add channels-first"));
+    }
+    views.push_back(
+        {i,
+         formats[i].frame,
+         {static_cast<uint32_t>(shape[rank - 2]), static_cast<uint32_t>(shape[rank - 3])}});
+  }
+  return views;
+}
+
+// Gives what stands for each input of the graph. The views come between the caller's and the
+// lengths.
+std::vector<NodeId> AddInputs(GraphBuilder& b, const std::vector<Port>& ports,
+                              const std::vector<Shape>& shapes,
+                              const std::vector<IoFormat>& formats,
+                              const std::vector<FrameView>& views, size_t callers) {
+  std::vector<NodeId> values;
+  std::vector<DataType> types;
+  const auto add_until = [&](size_t end) {
+    for (size_t i = values.size(); i < end; ++i) {
+      const IoFormat& format = formats[i];
+      const bool loads_as_float =
+          format.type == DataType::kUint8 &&
+          (IsAffine(format) || IsFloat(ports[i].type) || format.takes_frames());
+      types.push_back(loads_as_float ? DataType::kFloat32 : *format.type);
+      const Shape shape = format.takes_frames()
+                              ? Shape{static_cast<int64_t>(FrameBytes(format.frame).value())}
+                              : WithChannelsLast(shapes[i], format);
+      b.SetOrigin(Label("input", ports[i]));
+      values.push_back(b.Input(ports[i].name, types[i], shape));
+    }
+  };
+  add_until(callers);
+  for (const auto& [i, frame, picture] : views) {
+    b.SetOrigin(Label("input", ports[i]));
+    const NodeId view = b.Input(ports[i].name + ":view", DataType::kFloat32, {kViewFloats});
+    const Shape shape = WithChannelsLast(shapes[i], formats[i]);
+    values[i] = b.Reshape(SampleFrame(b, values[i], view, picture, shape.back()), shape);
+  }
+  add_until(ports.size());
+  for (size_t i = 0; i < ports.size(); ++i) {
+    b.SetOrigin(Label("input", ports[i]));
+    values[i] = ScaleAndCast(b, values[i], formats[i], types[i], ports[i].type);
+    if (formats[i].channels_first) values[i] = MoveAxis(b, values[i], -1, 1);
+  }
+  return values;
 }
 
 void AddOutput(GraphBuilder& b, const Port& port, const IoFormat& format) {
@@ -138,7 +201,7 @@ std::vector<PortForm> FormsOf(const std::vector<Port>& ports,
   for (size_t i = 0; i < formats.size(); ++i) {
     const IoFormat& format = formats[i];
     TensorMeaning meaning = ports[i].meaning;
-    if (IsAffine(format)) meaning = {.labels = std::move(meaning.labels)};
+    if (IsAffine(format) || format.takes_frames()) meaning = {.labels = std::move(meaning.labels)};
     forms.push_back({format.object, *format.type, format.layout, std::move(meaning)});
   }
   return forms;
@@ -166,19 +229,34 @@ absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backen
                                                    options.output_formats, backend));
   DequantizeFloats(graph.outputs(), outputs);
   PortForms forms = {FormsOf(graph.inputs(), inputs), FormsOf(graph.outputs(), outputs)};
-  if (!options.input_formats.empty() || !options.output_formats.empty()) {
-    GraphDimensions dimensions = graph.dimensions();
-    MoveBoundedAxes(graph, graph.inputs(), inputs, dimensions.inputs);
-    MoveBoundedAxes(graph, graph.outputs(), outputs, dimensions.outputs);
-    const PortRules ports = {
-        .input = [&](GraphBuilder& b, size_t index, const Port& port,
-                     const Node& old) { return AddInput(b, port, old.shape, inputs[index]); },
-        .output = [&](GraphBuilder& b, size_t index,
-                      const Port& port) { AddOutput(b, port, outputs[index]); },
-        .dimensions = std::move(dimensions)};
-    const auto keep = [](GraphBuilder&, const Site&) { return std::nullopt; };
-    KILN_ASSIGN_OR_RETURN(graph, Rewrite(std::move(graph), keep, ports));
-  }
+  if (options.input_formats.empty() && options.output_formats.empty()) return forms;
+
+  KILN_ASSIGN_OR_RETURN(const std::vector<FrameView> views, ListViews(graph, inputs));
+  GraphDimensions dimensions = graph.dimensions();
+  const size_t callers = inputs.size() - dimensions.CountPorts(/*of_inputs=*/true);
+  auto after = forms.inputs.begin() + static_cast<ptrdiff_t>(callers);
+  for (const FrameView& view : views) after = forms.inputs.insert(after, {.view = view}) + 1;
+  for (GraphDimensions::Entry& entry : dimensions.list)
+    entry.port += entry.is_input ? views.size() : 0;
+  MoveBoundedAxes(graph, graph.inputs(), inputs, dimensions.inputs);
+  MoveBoundedAxes(graph, graph.outputs(), outputs, dimensions.outputs);
+  const std::vector<Port> old_inputs = graph.inputs();
+  std::vector<Shape> shapes;
+  shapes.reserve(old_inputs.size());
+  for (const Port& port : old_inputs) shapes.push_back(graph[port.node].shape);
+  std::vector<NodeId> values;
+  const PortRules ports = {.input =
+                               [&](GraphBuilder& b, size_t index, const Port&, const Node&) {
+                                 if (index == 0)
+                                   values =
+                                       AddInputs(b, old_inputs, shapes, inputs, views, callers);
+                                 return values[index];
+                               },
+                           .output = [&](GraphBuilder& b, size_t index,
+                                         const Port& port) { AddOutput(b, port, outputs[index]); },
+                           .dimensions = std::move(dimensions)};
+  const auto keep = [](GraphBuilder&, const Site&) { return std::nullopt; };
+  KILN_ASSIGN_OR_RETURN(graph, Rewrite(std::move(graph), keep, ports));
   return forms;
 }
 

@@ -16,6 +16,7 @@ struct PortForm {
   Layout layout = Layout::kBhwc;
   // Without what the format has made untrue.
   TensorMeaning meaning;
+  std::optional<FrameView> view;
 };
 
 // One for each port.
@@ -24,7 +25,8 @@ struct PortForms {
 };
 
 // Puts the transposes, scales, offsets and casts of the options' formats around the graph, where
-// they fuse like any other node. Refuses a format that its tensor or the device cannot take.
+// they fuse like any other node. An input that takes frames gets a second one, for its view.
+// Refuses a format that its tensor or the device cannot take.
 absl::StatusOr<PortForms> ApplyIoFormats(const InferenceOptions& options, Backend backend,
                                          Graph& graph);
 

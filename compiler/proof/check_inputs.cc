@@ -142,7 +142,8 @@ std::vector<IoDefinition> DefineInputs(const Graph& graph, const PortForms& form
   for (size_t i = 0; i < forms.inputs.size(); ++i) {
     definitions.push_back({.type = forms.inputs[i].type,
                            .shape = graph[graph.inputs()[i].node].shape,
-                           .layout = forms.inputs[i].layout});
+                           .layout = forms.inputs[i].layout,
+                           .view = forms.inputs[i].view});
   }
   return definitions;
 }

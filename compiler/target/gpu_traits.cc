@@ -77,12 +77,20 @@ constexpr std::array kFamilies = std::to_array<KnownFamily>({
     {"tegra", Nvidia(8)},
     {"nvidia", Nvidia(40)},
     {"adreno 64|adreno 65|adreno 66|adreno 68|adreno 69|adreno 7|adreno 8", Adreno(0)},
-    {"adreno", Adreno(16)},
+    {"fd64|fd65|fd66|fd68|fd69|fd7|fd8", Adreno(0)},
+    {"adreno|freedreno", Adreno(16)},
     {"mali-g310|mali-g510|mali-g710|mali-g715|mali-g720|mali-g725", Mali(false)},
     {"mali-t|mali-g31|mali-g51|mali-g52|mali-g71|mali-g72|mali-g76", Mali(true)},
     {"mali", Mali(false)},
     {"powervr ge8|rogue ge8|powervr gm9|rogue gm9", PowerVr(4)},
     {"powervr", PowerVr(16)},
+    {"v3d",
+     {.units = 2,
+      .gigahertz = 0.5,
+      .multiply_adds_per_cycle = 16,
+      .warp = 16,
+      .resident_threads = 256,
+      .bytes_per_cycle = 4}},
     {"intel",
      {.units = 24,
       .gigahertz = 1.1,
@@ -99,16 +107,19 @@ constexpr std::array kFamilies = std::to_array<KnownFamily>({
 DriverFaults FaultsOf(const GpuInfo& gpu) {
   const bool is_any = gpu.vendor.empty();
   if (gpu.backend == Backend::kOpenCl) return {.pocl_barriers = is_any || gpu.is_cpu};
-  return {.nvidia_glsl = is_any || absl::StrContains(absl::AsciiStrToLower(gpu.vendor), "nvidia")};
+  return {
+      .nvidia_glsl = is_any || absl::StrContains(absl::AsciiStrToLower(gpu.vendor), "nvidia"),
+      .mali_read_only_blocks = gpu.backend == Backend::kOpenGl && (is_any || gpu.vendor == "ARM")};
 }
 
 GpuTraits TraitsOf(const GpuInfo& gpu) {
   const std::string identity = absl::StrReplaceAll(
       absl::AsciiStrToLower(gpu.vendor + " " + gpu.name), {{" (tm)", ""}, {"(tm)", ""}});
-  const auto* family = std::ranges::find_if(kFamilies, [&](const KnownFamily& known) {
-    const std::vector<absl::string_view> marks = absl::StrSplit(known.marks, '|');
+  const auto is_any_of = [&](const char* between_bars) {
+    const std::vector<absl::string_view> marks = absl::StrSplit(between_bars, '|');
     return std::ranges::any_of(marks, [&](auto mark) { return absl::StrContains(identity, mark); });
-  });
+  };
+  const auto* family = std::ranges::find_if(kFamilies, is_any_of, &KnownFamily::marks);
   GpuTraits traits = family == kFamilies.end() ? GpuTraits() : family->traits;
   if (gpu.is_cpu) traits = kCpu;
   // A generic target may meet any driver, and other drivers for a vendor's GPUs have other names.
@@ -121,6 +132,10 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
   }
   if (gpu.backend == Backend::kOpenCl) traits.vectors_to_claim = 0;
   traits.has_half_arithmetic |= gpu.has_half_arithmetic;
+  // Qualcomm's OpenGL ES runs out of memory unless it is flushed, and one for the 506 needs that
+  // after every dispatch.
+  if (gpu.backend == Backend::kOpenGl && is_any_of("adreno 6")) traits.flush = {16};
+  if (gpu.backend == Backend::kOpenGl && is_any_of("adreno 4|adreno 5")) traits.flush = {1};
   // A recorded launch costs the host nothing, and there is no queue to flush.
   if (gpu.backend == Backend::kVulkan) {
     traits.launch_us /= 2;

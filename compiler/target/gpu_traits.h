@@ -15,6 +15,8 @@ struct DriverFaults {
   // NVIDIA's shader compiler 580 mishandles sums of shifted numbers, and `mix` before half
   // arithmetic.
   bool nvidia_glsl = false;
+  // Arm's OpenGL ES compiler of Android 8 refuses a block that is `readonly`.
+  bool mali_read_only_blocks = false;
 };
 
 // A target without a vendor may meet any driver, and so has them all.

@@ -6,7 +6,13 @@ namespace kiln {
 
 TensorDescriptions::TensorDescriptions(const EntryPoint& entry) {
   for (const IoDefinition& input : entry.inputs) {
-    sides_[KILN_INPUT].push_back(Describe(input, entry.dimensions));
+    if (input.view) {
+      kiln_tensor& frame = sides_[KILN_INPUT][input.view->frame_input];
+      frame.frame_width = input.view->largest_frame.width;
+      frame.frame_height = input.view->largest_frame.height;
+    } else {
+      sides_[KILN_INPUT].push_back(Describe(input, entry.dimensions));
+    }
   }
   for (const IoDefinition& output : entry.outputs) {
     sides_[KILN_OUTPUT].push_back(Describe(output, entry.dimensions));

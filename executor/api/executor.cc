@@ -7,6 +7,7 @@
 
 #include "executor/api/boundary.h"
 #include "executor/api/descriptions.h"
+#include "executor/api/frames.h"
 #include "executor/checked_load.h"
 #include "executor/device.h"
 #include "plan_format/plan/entry_points.h"
@@ -33,6 +34,7 @@ struct kiln_model {
   kiln::OperationDescriptions operations;
   kiln_memory memory;
   std::shared_ptr<const kiln::SignatureDescriptions> signatures;
+  kiln::FrameFeeder frames;
 };
 
 struct kiln_recording {
@@ -310,6 +312,17 @@ kiln_error* kiln_model_bind(kiln_model* model, int32_t side, size_t index, kiln_
     const int position = ReadIndex(index);
     return which == kiln::Side::kInput ? model->model->BindInput(position, bound)
                                        : model->model->BindOutput(position, bound);
+  });
+}
+
+kiln_error* kiln_model_set_frame(kiln_model* model, size_t index, const kiln_frame* frame,
+                                 float* to_frame) {
+  return WithDriver({model, frame}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln::Frame read, kiln::ReadFrame(frame));
+    KILN_ASSIGN_OR_RETURN(const auto mapping,
+                          model->frames.Feed(*model->model, ReadIndex(index), read));
+    if (to_frame != nullptr) std::ranges::copy(mapping, to_frame);
+    return absl::OkStatus();
   });
 }
 

@@ -6,6 +6,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "executor/cl/api.h"
+#include "executor/cl/device_name.h"
 #include "executor/cl/executable.h"
 #include "plan_format/support/status_macros.h"
 
@@ -66,7 +67,7 @@ GpuInfo Describe(cl_device_id device) {
   return {
       .backend = Backend::kOpenCl,
       .vendor = Text(device, CL_DEVICE_VENDOR),
-      .name = Text(device, CL_DEVICE_NAME),
+      .name = DeviceName(Text(device, CL_DEVICE_NAME), Text(device, CL_DEVICE_VERSION)),
       .driver = {QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME),
                  QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_VERSION),
                  Text(device, CL_DEVICE_VERSION), Text(device, CL_DRIVER_VERSION),

@@ -20,7 +20,9 @@ namespace kiln::gl {
 #define KILN_EGL_FUNCTIONS(X) \
   X(eglChooseConfig)          \
   X(eglCreateContext)         \
+  X(eglCreatePbufferSurface)  \
   X(eglDestroyContext)        \
+  X(eglDestroySurface)        \
   X(eglGetCurrentContext)     \
   X(eglGetCurrentDisplay)     \
   X(eglGetDisplay)            \

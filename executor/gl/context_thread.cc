@@ -61,12 +61,16 @@ absl::Status ContextThread::CreateContext() {
   if (api().eglInitialize(display_, nullptr, nullptr) == EGL_FALSE) {
     return EglFailure("initialise the display");
   }
+  // On some PowerVR drivers a fence crashes in a context without a surface. So it has a pixel of
+  // one wherever the display offers that.
   constexpr EGLint kAnySurface = 0;
-  constexpr std::array<EGLint, 5> kNeeds = {EGL_RENDERABLE_TYPE, EGL_OPENGL_ES3_BIT,
-                                            EGL_SURFACE_TYPE, kAnySurface, EGL_NONE};
   EGLConfig config = nullptr;
   EGLint configs = 0;
-  api().eglChooseConfig(display_, kNeeds.data(), &config, 1, &configs);
+  for (const EGLint surfaces : {EGL_PBUFFER_BIT, kAnySurface}) {
+    const std::array<EGLint, 5> needs = {EGL_RENDERABLE_TYPE, EGL_OPENGL_ES3_BIT, EGL_SURFACE_TYPE,
+                                         surfaces, EGL_NONE};
+    if (configs == 0) api().eglChooseConfig(display_, needs.data(), &config, 1, &configs);
+  }
   if (configs == 0) return EglFailure("find an OpenGL ES 3 configuration");
 
   // Unless it is asked to, a driver keeps quiet about a reset.
@@ -83,8 +87,10 @@ absl::Status ContextThread::CreateContext() {
       EGL_NONE};
   context_ = api().eglCreateContext(display_, config, EGL_NO_CONTEXT, attributes.data());
   if (context_ == EGL_NO_CONTEXT) return EglFailure("create an OpenGL ES 3.1 context");
-  if (api().eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, context_) == EGL_FALSE) {
-    return EglFailure("use a context without a surface");
+  constexpr std::array<EGLint, 5> kOnePixel = {EGL_WIDTH, 1, EGL_HEIGHT, 1, EGL_NONE};
+  surface_ = api().eglCreatePbufferSurface(display_, config, kOnePixel.data());
+  if (api().eglMakeCurrent(display_, surface_, surface_, context_) == EGL_FALSE) {
+    return EglFailure("use the context");
   }
   if (HasExtension("GL_KHR_parallel_shader_compile")) {
     constexpr GLuint kAsManyAsPossible = 0xffffffff;
@@ -102,6 +108,7 @@ void ContextThread::Serve() {
     api().eglMakeCurrent(display_, EGL_NO_SURFACE, EGL_NO_SURFACE, EGL_NO_CONTEXT);
     api().eglDestroyContext(display_, context_);
   }
+  if (surface_ != EGL_NO_SURFACE) api().eglDestroySurface(display_, surface_);
   api().eglReleaseThread();
 }
 

@@ -34,6 +34,7 @@ class ContextThread final : public ContextAccess {
 
   EGLDisplay display_;
   EGLContext context_ = EGL_NO_CONTEXT;
+  EGLSurface surface_ = EGL_NO_SURFACE;
 
   // Held through a call.
   std::mutex caller_mutex_;

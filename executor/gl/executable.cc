@@ -46,6 +46,11 @@ class GlExecutable final : public Executable {
   absl::Status Load(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries) {
     return Call([&] {
       reports_resets_ = HasExtension("GL_EXT_robustness");
+      // Without it, some of Arm's drivers do not order writes to buffers.
+      if (CurrentString(GL_VENDOR) == "ARM") {
+        inner_barrier_ |= GL_TEXTURE_FETCH_BARRIER_BIT;
+        last_barrier_ |= GL_TEXTURE_FETCH_BARRIER_BIT;
+      }
       KILN_RETURN_IF_ERROR(BuildPrograms(plan, cache, binaries, names_.programs));
       KILN_RETURN_IF_ERROR(objects_.Allocate(plan, names_));
       for (Dispatch& dispatch : dispatches_) {

@@ -45,6 +45,9 @@ struct GpuLimits {
   bool operator==(const GpuLimits&) const = default;
 };
 
+// What older OpenCL drivers call every model. A plan for that name suits them all.
+inline constexpr char kAnyAdreno[] = "QUALCOMM Adreno(TM)";
+
 // A product that the threads of a subgroup compute together: [rows, depth] by [depth, columns].
 struct MatrixShape {
   uint32_t rows = 0;

@@ -41,6 +41,14 @@ absl::StatusOr<std::string> ParseWord(const std::string& word, IoFormat& format)
       return key;
     }
   }
+  if (absl::string_view rest = word; absl::ConsumePrefix(&rest, "yuv=")) {
+    const std::pair<absl::string_view, absl::string_view> sides =
+        absl::StrSplit(rest, absl::MaxSplits('x', 1));
+    if (absl::SimpleAtoi(sides.first, &format.frame.width) &&
+        absl::SimpleAtoi(sides.second, &format.frame.height) && format.takes_frames()) {
+      return "frame";
+    }
+  }
   if (const auto object = ParseName(word, kLastObjectType); object.ok()) {
     format.object = *object;
     return "object";
@@ -61,7 +69,7 @@ absl::StatusOr<std::string> ParseWord(const std::string& word, IoFormat& format)
       "'", absl::CHexEscape(word),
       "' is no object (cpu, cl-buffer, cl-image, gl-buffer, gl-texture, vulkan-buffer, "
       "vulkan-texture), dtype (float32, float16, uint8, ...), layout (bhwc, dhwc4, hwdc4, hdwc4), "
-      "channels-first, scale=X or offset=X"));
+      "channels-first, scale=X, offset=X or yuv=WIDTHxHEIGHT"));
 }
 
 }  // namespace
@@ -80,14 +88,20 @@ absl::Status Validate(const IoFormat& format) {
       !std::ranges::all_of(format.offset, is_finite)) {
     return absl::InvalidArgumentError("a scale or an offset is not finite");
   }
-  return absl::OkStatus();
+  if (!format.takes_frames()) return absl::OkStatus();
+  if (format.layout != Layout::kBhwc ||
+      format.type.value_or(DataType::kUint8) != DataType::kUint8) {
+    return absl::InvalidArgumentError("a frame is bytes in memory or a buffer, without a layout");
+  }
+  return FrameBytes(format.frame).status();
 }
 
 std::string ToString(const IoFormat& format) {
   return absl::StrCat(Name(format.object), format.type ? "," + Name(*format.type) : "", ",",
                       Name(format.layout), format.channels_first ? "," : "",
                       format.channels_first ? kChannelsFirst : "",
-                      FormatNumbers("scale", format.scale), FormatNumbers("offset", format.offset));
+                      FormatNumbers("scale", format.scale), FormatNumbers("offset", format.offset),
+                      format.takes_frames() ? ",yuv=" + ToString(format.frame) : "");
 }
 
 absl::StatusOr<IoFormat> ParseIoFormat(const std::string& text) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
+#include "plan_format/plan/frame_view.h"
 #include "plan_format/plan/objects.h"
 
 namespace kiln {
@@ -24,9 +25,13 @@ struct IoFormat {
   // An input reaches the model, and an output the object, as value * scale + offset. A byte of a
   // texture has a value from 0 to 255. Each list is empty, or has one number, or one per channel.
   std::vector<float> scale, offset;
+  // If not zeros, the input takes YUV frames of up to that size, in memory or a buffer. The picture
+  // that is sampled from one is RGB or grey, from 0 to 255 before the scale and offset.
+  PictureSize frame;
 
+  bool takes_frames() const { return frame != PictureSize(); }
   bool is_dense_on_cpu() const {
-    return object == ObjectType::kCpuMemory && layout == Layout::kBhwc;
+    return object == ObjectType::kCpuMemory && layout == Layout::kBhwc && !takes_frames();
   }
 
   bool operator==(const IoFormat&) const = default;
@@ -36,7 +41,8 @@ struct IoFormat {
 absl::Status Validate(const IoFormat& format);
 
 // Words between commas, in any order and each optional:
-// "gl-texture,uint8,hwdc4,channels-first,scale=0.5,offset=-1/-1/0". Parsing validates.
+// "gl-texture,uint8,hwdc4,channels-first,scale=0.5,offset=-1/-1/0" or "yuv=640x480". Parsing
+// validates.
 std::string ToString(const IoFormat& format);
 absl::StatusOr<IoFormat> ParseIoFormat(const std::string& text);
 

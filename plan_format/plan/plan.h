@@ -9,6 +9,7 @@
 
 #include "plan_format/device/gpu_info.h"
 #include "plan_format/plan/bindings.h"
+#include "plan_format/plan/frame_view.h"
 #include "plan_format/plan/objects.h"
 #include "plan_format/plan/tensor.h"
 #include "plan_format/support/digest.h"
@@ -107,6 +108,8 @@ struct IoDefinition {
   // Ascending. On each, `shape` has the dimension's bound.
   std::vector<BoundedAxis> bounded_axes;
   TensorMeaning meaning;
+  // Set for the view of a camera's frame. Those follow all other inputs.
+  std::optional<FrameView> view;
 
   Shape laid_out_shape() const { return LaidOutShape(shape, layout); }
 

@@ -70,11 +70,13 @@ Offset<fb::IoDefinition> Pack(Builder& builder, const IoDefinition& io) {
   const auto bounded_axes = PackOptionalStructs(builder, io.bounded_axes);
   const fb::Region region = Pack(io.region);
   const fb::Region high_words = Pack(io.high_words);
+  const auto [frame_input, frame, picture] = io.view.value_or(FrameView());
+  const fb::FrameView view(frame_input, frame.width, frame.height, picture.width, picture.height);
   return fb::CreateIoDefinition(
       builder, name, static_cast<fb::DataType>(io.type), shape,
       static_cast<fb::DataType>(io.storage), &region, static_cast<fb::Layout>(io.layout),
       static_cast<fb::ObjectType>(io.object), io.high_words.size > 0 ? &high_words : nullptr, alias,
-      bounded_axes, meaning);
+      bounded_axes, meaning, io.view ? &view : nullptr);
 }
 
 Offset<fb::Checks> Pack(Builder& builder, const Checks& checks) {
@@ -217,6 +219,13 @@ TensorMeaning UnpackMeaning(const fb::TensorMeaning* table) {
           UnpackStrings(*table->labels())};
 }
 
+std::optional<FrameView> UnpackView(const fb::FrameView* view) {
+  if (view == nullptr) return std::nullopt;
+  return FrameView{view->frame_input(),
+                   {view->frame_width(), view->frame_height()},
+                   {view->picture_width(), view->picture_height()}};
+}
+
 IoDefinition UnpackIo(const fb::IoDefinition& table) {
   return {.name = table.name()->str(),
           .type = static_cast<DataType>(table.type()),
@@ -228,7 +237,8 @@ IoDefinition UnpackIo(const fb::IoDefinition& table) {
           .high_words = table.high_words() ? UnpackRegion(*table.high_words()) : Region(),
           .alias = flatbuffers::GetString(table.alias()),
           .bounded_axes = UnpackOptional(table.bounded_axes(), UnpackAxis),
-          .meaning = UnpackMeaning(table.meaning())};
+          .meaning = UnpackMeaning(table.meaning()),
+          .view = UnpackView(table.view())};
 }
 
 Checks UnpackChecks(const fb::Checks* table) {

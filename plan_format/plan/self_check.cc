@@ -69,6 +69,7 @@ absl::StatusOr<std::vector<Tensor>> SeededInputs(std::span<const IoDefinition> i
       const double unit = static_cast<double>(random()) * 0x1p-32;
       value = static_cast<float>(SeededValue(input.type, unit, least_float));
     }
+    if (input.view) values = TensorOf(SampleView(*input.view));
     KILN_ASSIGN_OR_RETURN(tensors.emplace_back(), Convert(values, input.type));
   }
   return tensors;

@@ -210,6 +210,24 @@ absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
   return io.object == ObjectType::kCpuMemory ? absl::OkStatus() : CheckGpuObject(plan, io);
 }
 
+absl::Status CheckView(const EntryPoint& entry, const IoDefinition& io) {
+  const size_t position = &io - entry.inputs.data();
+  if (!io.view) {
+    return position > 0 && entry.inputs[position - 1].view ? Invalid("it follows a view")
+                                                           : absl::OkStatus();
+  }
+  const auto [frame_input, largest_frame, picture] = *io.view;
+  KILN_ASSIGN_OR_RETURN(const uint64_t bytes, FrameBytes(largest_frame));
+  if (frame_input >= position || entry.inputs[frame_input].view ||
+      entry.inputs[frame_input].type != DataType::kUint8 ||
+      entry.inputs[frame_input].shape != Shape{static_cast<int64_t>(bytes)} ||
+      io.type != DataType::kFloat32 || io.shape != Shape{kViewFloats} || picture.width == 0 ||
+      picture.height == 0) {
+    return Invalid("it is no view of an earlier input's frame");
+  }
+  return absl::OkStatus();
+}
+
 absl::Status CheckState(const Plan& plan, const Region& state) {
   KILN_RETURN_IF_ERROR(CheckWritableRegion(plan, state));
   if (state.size == 0 || plan.buffers[state.buffer].role == BufferRole::kArena)
@@ -405,6 +423,7 @@ absl::Status CheckEntryPoint(const Plan& plan, const EntryPoint& entry) {
     return Invalid("a refused entry point has more than a name");
   }
   KILN_RETURN_IF_ERROR(CheckEach("input", entry.inputs, CheckIo, plan));
+  KILN_RETURN_IF_ERROR(CheckEach("input", entry.inputs, CheckView, entry));
   KILN_RETURN_IF_ERROR(CheckEach("output", entry.outputs, CheckIo, plan));
   KILN_RETURN_IF_ERROR(Annotate(
       CheckWordRegion(plan, entry.checks.region, entry.checks.messages.size() * sizeof(int32_t)),
@@ -476,7 +495,9 @@ absl::Status VerifyPlan(const Plan& plan) { return Annotate(CheckWholePlan(plan)
 absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
   const GpuInfo& target = plan.target;
   const bool is_generic = target.vendor.empty();
-  const bool is_same_model = target.vendor == device.vendor && target.name == device.name;
+  const bool is_same_model = target.vendor == device.vendor &&
+                             (target.name == device.name ||
+                              (target.name == kAnyAdreno && device.name.starts_with(kAnyAdreno)));
   const std::string compiled_for = absl::StrCat("the plan was compiled for ", Describe(target));
   if (target.backend != device.backend || (!is_generic && !is_same_model)) {
     return absl::FailedPreconditionError(

@@ -9,6 +9,7 @@ kiln_library(
         "//plan_format/plan",
         "//plan_format/service:admin_proto",
         "//plan_format/service:proto",
+        "@sys//:sodium",
         "@sys//:zstd",
     ],
 )

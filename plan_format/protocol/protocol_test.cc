@@ -1,8 +1,11 @@
 #include <random>
 
 #include "plan_format/protocol/address.h"
+#include "plan_format/protocol/chunks.h"
+#include "plan_format/protocol/http.h"
 #include "plan_format/protocol/messages.h"
 #include "plan_format/protocol/methods.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/signing.h"
 #include "plan_format/protocol/wire.h"
@@ -139,6 +142,27 @@ TEST(WireTest, ChunksAreCompressedOnlyWhenAllowedAndWorthIt) {
   v1::Chunk cut = PackChunk(zeros, true);
   cut.mutable_zstd()->pop_back();
   EXPECT_ERROR(AppendChunk(cut, file), "damaged");
+}
+
+TEST(Http, CarriesEveryMethodOfADeviceThatIsNoStream) {
+  std::vector<std::string> expected, listed;
+  for (const Method* method : AllMethods()) {
+    if (method->service()->name() == "Plans" && !method->server_streaming())
+      expected.push_back(PathOf(*method) + method->input_type()->full_name());
+  }
+  for (const auto [name, request_type] : kHttpMethods)
+    listed.push_back(absl::StrCat(kHttpMethodsPath, name, request_type));
+  EXPECT_EQ(listed, expected);
+}
+
+TEST(Http, AFailureArrivesWhole) {
+  for (const absl::Status& failure :
+       {absl::NotFoundError("no\nsuch name"), absl::DataLossError(""),
+        absl::ResourceExhaustedError("too large"), OverloadError("busy", absl::Milliseconds(70))}) {
+    EXPECT_EQ(FailureFromHttp(HttpStatusOf(failure), HttpBodyOf(failure)), failure);
+  }
+  for (const char* foreign : {"", "<html>", "kiln-error 0\nfine", "kiln-error"})
+    EXPECT_TRUE(absl::IsUnavailable(FailureFromHttp(404, foreign))) << foreign;
 }
 
 }  // namespace

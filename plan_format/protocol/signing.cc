@@ -1,7 +1,6 @@
 #include "plan_format/protocol/signing.h"
 
-#include <openssl/evp.h>
-#include <openssl/rand.h>
+#include <sodium.h>
 
 #include <algorithm>
 #include <cstdlib>
@@ -12,9 +11,11 @@
 namespace kiln {
 namespace {
 
-constexpr size_t kSignatureBytes = 64;
-
-using Context = std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)>;
+// Going on without it could hand out a secret of zeros.
+void StartSodium() {
+  static const bool has_started = sodium_init() >= 0;
+  if (!has_started) std::abort();
+}
 
 const uint8_t* BytesOf(const std::string& text) {
   return reinterpret_cast<const uint8_t*>(text.data());
@@ -28,52 +29,37 @@ std::string Covered(const google::protobuf::MessageLite& type, const std::string
 // Keys have the size and the spelling of digests.
 bool IsValid(const v1::Signature& signature, const std::string& message) {
   const absl::StatusOr<Digest> raw = Digest::FromHex(signature.key());
-  if (!raw.ok()) return false;
-  const std::unique_ptr<EVP_PKEY, void (*)(EVP_PKEY*)> key(
-      EVP_PKEY_new_raw_public_key(EVP_PKEY_ED25519, nullptr, raw->bytes.data(), raw->bytes.size()),
-      EVP_PKEY_free);
-  const Context context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  return key && EVP_DigestVerifyInit(context.get(), nullptr, nullptr, nullptr, key.get()) == 1 &&
-         EVP_DigestVerify(context.get(), BytesOf(signature.value()), signature.value().size(),
-                          BytesOf(message), message.size()) == 1;
+  StartSodium();
+  return raw.ok() && signature.value().size() == crypto_sign_BYTES &&
+         crypto_sign_verify_detached(BytesOf(signature.value()), BytesOf(message), message.size(),
+                                     raw->bytes.data()) == 0;
 }
 
 }  // namespace
 
 std::string RandomHex(size_t bytes) {
+  StartSodium();
   std::string raw(bytes, '\0');
-  // Going on would hand out a secret of zeros.
-  if (RAND_bytes(reinterpret_cast<uint8_t*>(raw.data()), static_cast<int>(bytes)) != 1)
-    std::abort();
+  randombytes_buf(raw.data(), bytes);
   return absl::BytesToHexString(raw);
 }
 
 absl::StatusOr<SigningKey> SigningKey::FromSecret(const std::string& secret) {
   const absl::StatusOr<Digest> raw = Digest::FromHex(secret);
   if (!raw.ok()) return absl::DataLossError("a signing key is damaged");
+  StartSodium();
   SigningKey key;
-  key.pair_.reset(
-      EVP_PKEY_new_raw_private_key(EVP_PKEY_ED25519, nullptr, raw->bytes.data(), raw->bytes.size()),
-      EVP_PKEY_free);
+  static_assert(sizeof(key.pair_) == crypto_sign_SECRETKEYBYTES);
   Digest visible;
-  size_t size = visible.bytes.size();
-  if (!key.pair_ ||
-      EVP_PKEY_get_raw_public_key(key.pair_.get(), visible.bytes.data(), &size) != 1) {
-    return absl::InternalError("OpenSSL offers no Ed25519");
-  }
+  crypto_sign_seed_keypair(visible.bytes.data(), key.pair_.data(), raw->bytes.data());
   key.public_key_ = visible.Hex();
   return key;
 }
 
-// A failure leaves zeros, which no device accepts.
 std::string SigningKey::Sign(const std::string& message) const {
-  std::string signature(kSignatureBytes, '\0');
-  size_t size = signature.size();
-  const Context context(EVP_MD_CTX_new(), EVP_MD_CTX_free);
-  if (EVP_DigestSignInit(context.get(), nullptr, nullptr, nullptr, pair_.get()) == 1) {
-    EVP_DigestSign(context.get(), reinterpret_cast<uint8_t*>(signature.data()), &size,
-                   BytesOf(message), message.size());
-  }
+  std::string signature(crypto_sign_BYTES, '\0');
+  crypto_sign_detached(reinterpret_cast<uint8_t*>(signature.data()), nullptr, BytesOf(message),
+                       message.size(), pair_.data());
   return signature;
 }
 

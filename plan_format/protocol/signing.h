@@ -2,21 +2,20 @@
 
 #include <google/protobuf/message_lite.h>
 
-#include <memory>
+#include <array>
+#include <cstdint>
 #include <span>
 #include <string>
 
 #include "absl/status/statusor.h"
 #include "plan_format/service/service.pb.h"
 
-struct evp_pkey_st;
-
 namespace kiln {
 
 // Hexadecimal digits from the system's generator for secrets.
 std::string RandomHex(size_t bytes);
 
-// An Ed25519 key pair. Cheap to copy, and thread-safe.
+// An Ed25519 key pair. Thread-safe.
 class SigningKey {
  public:
   // Any 64 hexadecimal digits.
@@ -27,7 +26,7 @@ class SigningKey {
   std::string Sign(const std::string& message) const;
 
  private:
-  std::shared_ptr<evp_pkey_st> pair_;
+  std::array<uint8_t, 64> pair_{};
   std::string public_key_;
 };
 

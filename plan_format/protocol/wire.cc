@@ -1,7 +1,5 @@
 #include "plan_format/protocol/wire.h"
 
-#include <zstd.h>
-
 #include <algorithm>
 
 #include "absl/strings/str_join.h"
@@ -9,8 +7,6 @@
 
 namespace kiln {
 namespace {
-
-constexpr int kZstdLevel = 1;
 
 // An enumeration has the same numbers on both sides.
 template <typename Enum>
@@ -47,8 +43,11 @@ void GraphChoiceToWire(const auto& options, auto& wire) {
 }
 
 absl::Status GraphChoiceFromWire(const auto& wire, auto& options) {
-  if (!wire.GetReflection()->GetUnknownFields(wire).empty()) {
-    return absl::UnimplementedError("the request has an option that this server is too old for");
+  // The library for apps has no reflection, and reads only the options that it wrote itself.
+  if constexpr (requires { wire.GetReflection(); }) {
+    if (!wire.GetReflection()->GetUnknownFields(wire).empty()) {
+      return absl::UnimplementedError("the request has an option that this server is too old for");
+    }
   }
   options.outputs = {wire.outputs().begin(), wire.outputs().end()};
   for (const v1::InputShape& entry : wire.input_shapes()) {
@@ -113,16 +112,6 @@ absl::StatusOr<InferenceOptions> InferenceFromWire(const v1::PlanOptions& wire) 
   }
   KILN_RETURN_IF_ERROR(Validate(options));
   return options;
-}
-
-absl::StatusOr<std::string> Decompress(const std::string& frame) {
-  // The codes for a damaged frame and for an unstated size are huge too.
-  const uint64_t size = ZSTD_getFrameContentSize(frame.data(), frame.size());
-  if (size <= kChunkBytes) {
-    std::string bytes(size, '\0');
-    if (ZSTD_decompress(bytes.data(), size, frame.data(), frame.size()) == size) return bytes;
-  }
-  return absl::DataLossError("a compressed piece of the download is damaged");
 }
 
 }  // namespace
@@ -284,34 +273,6 @@ absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire) {
                         wire.candidate_us(),
                         wire.noise(),
                         wire.current_is_wrong()};
-}
-
-v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd) {
-  v1::Chunk chunk;
-  if (allow_zstd) {
-    // Compression fails if it does not save a sixteenth.
-    std::string& frame = *chunk.mutable_zstd();
-    frame.resize(bytes.size() - bytes.size() / 16);
-    const size_t size =
-        ZSTD_compress(frame.data(), frame.size(), bytes.data(), bytes.size(), kZstdLevel);
-    if (!ZSTD_isError(size)) {
-      frame.resize(size);
-      return chunk;
-    }
-  }
-  chunk.set_plain(bytes.data(), bytes.size());
-  return chunk;
-}
-
-absl::Status AppendChunk(const v1::Chunk& chunk, std::string& file) {
-  if (chunk.has_zstd()) {
-    KILN_ASSIGN_OR_RETURN(const std::string bytes, Decompress(chunk.zstd()));
-    file += bytes;
-  } else {
-    file += chunk.plain();
-  }
-  if (file.size() > kMaxFileBytes) return absl::DataLossError("the download exceeds 2 GiB");
-  return absl::OkStatus();
 }
 
 }  // namespace kiln

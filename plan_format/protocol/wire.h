@@ -1,7 +1,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "absl/status/statusor.h"
@@ -44,11 +43,6 @@ absl::StatusOr<Measurement> FromWire(const v1::Measurement& wire);
 // Leaves the query unset.
 v1::ConfirmRequest ToWire(const PlanComparison& comparison);
 absl::StatusOr<PlanComparison> FromWire(const v1::ConfirmRequest& wire);
-
-// `bytes` has at most kChunkBytes. It is compressed only if that is allowed and pays.
-v1::Chunk PackChunk(std::string_view bytes, bool allow_zstd);
-// Fails rather than let `file` outgrow kMaxFileBytes.
-absl::Status AppendChunk(const v1::Chunk& chunk, std::string& file);
 
 template <typename Values, typename Wire>
 void ListToWire(const Values& values, google::protobuf::RepeatedPtrField<Wire>* list) {

@@ -1,10 +1,10 @@
-load("//bazel:kiln.bzl", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
 
 package(default_visibility = ["//visibility:public"])
 
 kiln_library(
     name = "support",
-    srcs = ["byte_size.cc", "digest.cc"],
+    srcs = ["byte_size.cc", "digest.cc", "sha256.cc"],
     hdrs = [
         "byte_sink.h",
         "byte_size.h",
@@ -13,11 +13,11 @@ kiln_library(
         "half.h",
         "names.h",
         "periodic.h",
+        "sha256.h",
         "shared_bytes.h",
         "status_macros.h",
     ],
     linkopts = ["-pthread"],
-    deps = ["@sys//:crypto"],
 )
 
 kiln_library(
@@ -47,4 +47,9 @@ kiln_library(
     hdrs = ["scratch_folder.h", "status_matchers.h"],
     testonly = True,
     deps = [":support"],
+)
+
+kiln_test(
+    name = "support_test",
+    deps = [":support", "@sys//:sodium"],
 )

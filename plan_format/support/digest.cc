@@ -1,14 +1,11 @@
 #include "plan_format/support/digest.h"
 
-// The functions that OpenSSL 3 prefers bring megabytes of providers into a library that links them.
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/sha.h>
-
 #include <algorithm>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
+#include "plan_format/support/sha256.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln {
@@ -16,15 +13,12 @@ namespace kiln {
 Digest Digest::Of(std::string_view data) { return *OfSource(SourceOf(data)); }
 
 absl::StatusOr<Digest> Digest::OfSource(const ByteSource& source) {
-  Digest digest;
-  SHA256_CTX state;
-  SHA256_Init(&state);
+  Sha256 hash;
   KILN_RETURN_IF_ERROR(source([&](std::string_view piece) {
-    SHA256_Update(&state, piece.data(), piece.size());
+    hash.Add(piece);
     return absl::OkStatus();
   }));
-  SHA256_Final(digest.bytes.data(), &state);
-  return digest;
+  return Digest{std::move(hash).Finish()};
 }
 
 Digest Digest::OfFields(std::initializer_list<std::string_view> fields) {

@@ -4,5 +4,5 @@ package(default_visibility = ["//:server_users"])
 
 kiln_library(
     name = "catalog",
-    deps = ["//compiler", "//compiler/tuning", "//server/storage", "//server/support"],
+    deps = ["//compiler", "//compiler/tuning", "//server/storage", "//server/support", "@sys//:crypto"],
 )

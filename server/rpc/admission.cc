@@ -38,6 +38,7 @@ absl::StatusOr<Caller> Admission::Admit(const Method& method, const Call& call) 
     return absl::UnavailableError(
         caller.name + " is suspended since the server was restored; an admin can resume it");
   }
+  if (call.is_device_only()) caller.role = Role::kDevice;
   if (caller.role >= RoleFor(method)) return caller;
   return absl::PermissionDeniedError(absl::StrCat(method.name(), " needs the role ",
                                                   Name(RoleFor(method)), ", and ", caller.name,

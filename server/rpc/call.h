@@ -8,7 +8,7 @@
 
 namespace kiln {
 
-// One call as encoded messages: the seam between gRPC and the rest of the server.
+// One call as encoded messages: the seam between gRPC or HTTP and the rest of the server.
 class Call {
  public:
   virtual ~Call() = default;
@@ -20,6 +20,8 @@ class Call {
   virtual std::string certificate() const = 0;
   // Whether it came through the local socket, and so from a process of the server's own user.
   virtual bool is_own_user() const = 0;
+  // If so, the caller is a device whatever its credentials are, since a cache may be listening.
+  virtual bool is_device_only() const { return false; }
 
   // False after the last message, and if the caller has gone.
   virtual bool Receive(std::string& message) = 0;

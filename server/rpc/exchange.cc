@@ -4,7 +4,8 @@
 
 #include <array>
 
-#include "plan_format/protocol/wire.h"
+#include "plan_format/protocol/chunks.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 

@@ -46,10 +46,35 @@ Router::Router(const RpcOptions& options, Database& database, Metrics& metrics,
 }
 
 absl::Status Router::Serve(const Method& method, Call& call) {
+  return Admitted(method, call,
+                  [&](Exchange& exchange, Gate::Pass&) { return Handle(method, exchange); });
+}
+
+absl::StatusOr<OpenedFile> Router::OpenFile(const std::string& digest, Call& call) {
+  OpenedFile file;
+  const auto open = [&](Exchange& exchange, Gate::Pass& place) {
+    KILN_ASSIGN_OR_RETURN(const Digest parsed, Digest::FromHex(digest));
+    KILN_ASSIGN_OR_RETURN(file, opener_(parsed, exchange.caller));
+    file.place = std::move(place);
+    return absl::OkStatus();
+  };
+  KILN_RETURN_IF_ERROR(Admitted(MethodOf(v1::ReadFileRequest::descriptor()), call, open));
+  return file;
+}
+
+absl::Status Router::Admitted(const Method& method, Call& call,
+                              absl::FunctionRef<absl::Status(Exchange&, Gate::Pass&)> handle) {
   const absl::Time start = absl::Now();
   const absl::StatusOr<Caller> caller = admission_.Admit(method, call);
   Exchange exchange = {call, caller.value_or(Caller())};
-  absl::Status status = caller.ok() ? Handle(method, exchange) : caller.status();
+  absl::Status status = caller.status();
+  Gate::Pass place;
+  if (status.ok() && (method.client_streaming() || method.server_streaming())) {
+    place = (method.client_streaming() ? uploads_ : downloads_).Enter();
+    if (!place)
+      status = OverloadError("the server has as many transfers as it takes", kStreamRetry);
+  }
+  if (status.ok()) status = handle(exchange, place);
   const absl::Duration time = absl::Now() - start;
   metrics_.AddCall(method.name(), status.code(), time);
   if (options_.logs_every_call || IsAdminAction(method) || IsWorthALine(status)) {
@@ -65,11 +90,6 @@ absl::Status Router::Serve(const Method& method, Call& call) {
 }
 
 absl::Status Router::Handle(const Method& method, Exchange& exchange) {
-  Gate::Pass place;
-  if (method.client_streaming() || method.server_streaming()) {
-    place = (method.client_streaming() ? uploads_ : downloads_).Enter();
-    if (!place) return OverloadError("the server has as many transfers as it takes", kStreamRetry);
-  }
   const Route& route = routes_.at(&method);
   const std::unique_ptr<Message> request(route.prototype->New());
   std::string encoded;

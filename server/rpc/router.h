@@ -8,13 +8,23 @@
 #include <type_traits>
 #include <utility>
 
+#include "absl/functional/function_ref.h"
 #include "plan_format/support/status_macros.h"
 #include "server/rpc/admission.h"
 #include "server/rpc/exchange.h"
+#include "server/rpc/http_listener.h"
 #include "server/support/gate.h"
 #include "server/support/metrics.h"
 
 namespace kiln {
+
+// A file that its reader pulls, piece by piece.
+struct OpenedFile {
+  uint64_t size = 0;
+  HttpResponse::Reader read;
+  // Among the server's downloads.
+  Gate::Pass place;
+};
 
 // All that calls have in common: admission, uploads, the audit log, metrics and logs.
 class Router {
@@ -34,6 +44,11 @@ class Router {
 
   // Thread-safe, once every method has its handler.
   absl::Status Serve(const Method& method, Call& call);
+
+  // ReadFile for HTTP, whose server pulls what it sends.
+  using FileOpener = std::function<absl::StatusOr<OpenedFile>(const Digest&, const Caller&)>;
+  void OnOpenFile(FileOpener opener) { opener_ = std::move(opener); }
+  absl::StatusOr<OpenedFile> OpenFile(const std::string& digest, Call& call);
 
  private:
   using Message = google::protobuf::Message;
@@ -57,6 +72,8 @@ class Router {
         }};
   }
 
+  absl::Status Admitted(const Method& method, Call& call,
+                        absl::FunctionRef<absl::Status(Exchange&, Gate::Pass&)> handle);
   absl::Status Handle(const Method& method, Exchange& exchange);
   absl::Status ReceiveUpload(const Message& request, const std::string& first,
                              Exchange& exchange) const;
@@ -70,6 +87,7 @@ class Router {
   Gate uploads_;
   Gate downloads_;
   std::map<const Method*, Route> routes_;
+  FileOpener opener_;
 };
 
 }  // namespace kiln

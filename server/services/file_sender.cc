@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "plan_format/protocol/wire.h"
+#include "plan_format/protocol/chunks.h"
 
 namespace kiln {
 namespace {
@@ -33,11 +33,31 @@ absl::Status FileSender::CheckAccess(const FileEntry& file, Role role) {
   return published_.Get(file.digest.Hex(), [&] { return replica_.database.Read(find); }).status();
 }
 
+absl::StatusOr<std::shared_ptr<const FileEntry>> FileSender::Find(const Digest& digest, Role role) {
+  KILN_ASSIGN_OR_RETURN(auto file, replica_.files.Find(digest));
+  KILN_RETURN_IF_ERROR(CheckAccess(*file, role));
+  replica_.ledger.NoteUse(digest);
+  return file;
+}
+
+absl::StatusOr<OpenedFile> FileSender::Open(const Digest& digest, const Caller& caller) {
+  KILN_ASSIGN_OR_RETURN(const auto file, Find(digest, caller.role));
+  auto read = [this, file, block = SharedBytes(), number = UINT64_MAX](
+                  uint64_t offset, uint64_t most) mutable -> absl::StatusOr<SharedBytes> {
+    if (offset / kBlockBytes != number) {
+      KILN_ASSIGN_OR_RETURN(block, replica_.files.ReadBlock(*file, offset));
+      number = offset / kBlockBytes;
+    }
+    SharedBytes piece = block.Slice(offset % kBlockBytes, most);
+    replica_.ledger.Count("sent_bytes", std::ssize(piece.view()));
+    return piece;
+  };
+  return OpenedFile{file->size, std::move(read)};
+}
+
 absl::Status FileSender::Send(const v1::ReadFileRequest& request, Exchange& exchange) {
   KILN_ASSIGN_OR_RETURN(const Digest digest, Digest::FromHex(request.file()));
-  KILN_ASSIGN_OR_RETURN(const auto file, replica_.files.Find(digest));
-  KILN_RETURN_IF_ERROR(CheckAccess(*file, exchange.caller.role));
-  replica_.ledger.NoteUse(digest);
+  KILN_ASSIGN_OR_RETURN(const auto file, Find(digest, exchange.caller.role));
   auto ranges = request.ranges();
   if (ranges.empty()) ranges.Add()->set_size(file->size);
   uint64_t at = 0;

@@ -54,6 +54,7 @@ void AddPlansService(const Replica& replica, Router& router) {
   router.On([=](const v1::ReadFileRequest& request, Exchange& exchange) {
     return sender->Send(request, exchange);
   });
+  router.OnOpenFile(std::bind_front(&FileSender::Open, sender));
   router.On([=](const v1::GetRankingRequest& request, Exchange&) -> absl::StatusOr<v1::Ranking> {
     KILN_ASSIGN_OR_RETURN(const PlanQuery query, FromWire(request.query()));
     return replica.database.Read([&](Sql& sql) { return FindRanking(sql, RequestKey(query)); });

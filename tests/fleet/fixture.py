@@ -18,6 +18,7 @@ from processes import (
     Postgres,
     Server,
     built,
+    certify,
     run,
     shared_storage,
     write_model,
@@ -64,11 +65,7 @@ class FleetTest(unittest.TestCase):
         return write_model(self.folder, seed, channels, pairs)
 
     def certify(self, name: str, subject: str, *flags: str) -> tuple[Path, Path]:
-        """A certificate and its key."""
-        command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
-        command += ["-subj", f"/CN={subject}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
-        run(*command, *flags, cwd=self.folder)
-        return self.folder / f"{name}.pem", self.folder / f"{name}.key"
+        return certify(self.folder, name, subject, *flags)
 
     def kiln(self, device: str, *arguments: Argument) -> list[Argument]:
         return [

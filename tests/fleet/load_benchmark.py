@@ -19,7 +19,7 @@ import grpc
 from processes import (
     S3,
     Argument,
-    Daemon,
+    Nginx,
     Postgres,
     Server,
     attempt,
@@ -33,33 +33,6 @@ from processes import (
 ROOT = Path(__file__).resolve().parents[2]
 GPU = json.loads((ROOT / "deploy/profiles/mali-g610.json").read_text())
 ROUNDS = 3
-
-
-class Nginx(Daemon):
-    def __init__(self, file: bytes) -> None:
-        super().__init__()
-        self.folder.chmod(0o755)
-        (self.folder / "plan").write_bytes(file)
-        port = free_port()
-        self.url = f"http://127.0.0.1:{port}/plan"
-        (self.folder / "conf").write_text(
-            "daemon off; worker_processes auto; pid pid; events {} http { access_log off; "
-            f"sendfile on; server {{ listen 127.0.0.1:{port}; root {self.folder}; }} }}"
-        )
-
-    def start(self) -> None:
-        command: list[Argument] = [
-            "/usr/sbin/nginx",
-            "-p",
-            self.folder,
-            "-c",
-            "conf",
-            "-e",
-            "stderr",
-        ]
-        self.spawn(
-            command, lambda: attempt("curl", "--noproxy", "*", "-I", self.url).returncode == 0
-        )
 
 
 class Bench:
@@ -117,10 +90,11 @@ class Bench:
 
     def compare_downloads(self) -> str:
         own, peer = [], []
-        with Nginx(self.plan) as nginx:
+        with Nginx("sendfile on; root .;") as nginx:
+            (nginx.folder / "plan").write_bytes(self.plan)
             for _ in range(ROUNDS):
                 own.append(self.rate("ReadFile", self.download, 400, "-c4"))
-                peer.append(rate_of(run("h2load", "--h1", "-n400", "-c4", nginx.url)))
+                peer.append(rate_of(run("h2load", "--h1", "-n400", "-c4", nginx.url + "/plan")))
         kiln, other = (statistics.median(rates) * len(self.plan) / 1e6 for rates in (own, peer))
         return (
             f"{len(self.plan)} bytes at {kiln:.0f} MB/s, nginx {other:.0f} MB/s: {kiln / other:.2f}"

@@ -200,6 +200,28 @@ class S3(Daemon):
         return attempt(*put, "--data", "." * 5000, f"{self.endpoint}/kiln/probe").returncode == 0
 
 
+class Nginx(Daemon):
+    """`server` is the rest of its server's block, and `http` what comes before that."""
+
+    def __init__(self, server: str, http: str = "") -> None:
+        super().__init__()
+        self.folder.chmod(0o755)
+        port = free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        spools = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+        http += "".join(f"{spool}_temp_path {spool};" for spool in spools)
+        (self.folder / "conf").write_text(
+            "daemon off; worker_processes auto; pid pid; events {} "
+            f"http {{ access_log off; {http} server {{ listen 127.0.0.1:{port}; {server} }} }}"
+        )
+
+    def start(self) -> None:
+        self.spawn(
+            ["/usr/sbin/nginx", "-p", self.folder, "-c", "conf", "-e", "stderr"],
+            lambda: attempt("curl", "--noproxy", "*", "-I", self.url).returncode == 0,
+        )
+
+
 class Server(Daemon):
     def __init__(
         self, *flags: Argument, wrapper: Sequence[Argument] = (), address: str = ""
@@ -258,6 +280,14 @@ def shared_storage(postgres: Postgres, s3: S3) -> list[str]:
         "--s3-endpoint",
         s3.endpoint,
     ]
+
+
+def certify(folder: Path, name: str, subject: str, *flags: str) -> tuple[Path, Path]:
+    """A certificate and its key."""
+    command = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    command += ["-subj", f"/CN={subject}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
+    run(*command, *flags, cwd=folder)
+    return folder / f"{name}.pem", folder / f"{name}.key"
 
 
 def built(path: str) -> Path:

@@ -12,7 +12,7 @@ namespace {
 TEST(Kernels, ChangeOnlyWithTheCompilersVersion) {
   // Add a row for a new version. A row changes only when the fixed graphs or targets do.
   const std::map<std::string, std::string> digest_of_version = {
-      {"5", "a1801a3d2ffcd78a9d0bb487c3af81de80abbcd9688a47774a67c82a14881d0a"},
+      {"5", "7e1aacb690f6ee17b85df0368ce002187e3b2339ea81f829dc92f729733c556a"},
   };
   ASSERT_OK_AND_ASSIGN(const auto listings, ListKernels());
   std::string all;

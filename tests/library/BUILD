@@ -18,7 +18,7 @@ kiln_library(
 
 kiln_test(
     name = "objects_test",
-    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc", "signatures_test.cc", "vulkan_test.cc"],
+    srcs = ["borrowed_gl_test.cc", "c_api_test.cc", "formats_test.cc", "frames_test.cc", "signatures_test.cc", "vulkan_test.cc"],
     deps = [
         ":fixture",
         "//compiler/import/tflite:model_writer",

@@ -7,7 +7,7 @@ source "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
 
 dpkg --print-foreign-architectures | grep -qx arm64 || as_root dpkg --add-architecture arm64
 install_packages g++-aarch64-linux-gnu qemu-user \
-  lib{absl,c-ares,flatbuffers,grpc++,gmock,gtest,protobuf,re2,sqlite3,ssl,zstd}-dev:arm64 zlib1g-dev:arm64
+  lib{absl,c-ares,flatbuffers,grpc++,gmock,gtest,protobuf,re2,sodium,sqlite3,ssl,zstd}-dev:arm64 zlib1g-dev:arm64
 use_samples
 build_programs --noshow_progress
 out=$root/out/aarch64

@@ -1,6 +1,7 @@
 #include <mutex>
 
 #include "client/cli/admin/commands.h"
+#include "client/net/grpc_transport.h"
 #include "plan_format/support/files.h"
 #include "server/rpc/grpc_server.h"
 #include "tests/service/fixture.h"
@@ -92,7 +93,7 @@ TEST_F(BackupTest, WhatWasRemovedLeavesTheFolder) {
 TEST_F(BackupTest, ARemovalDuringAnExportDoesNotFailIt) {
   ASSERT_OK(Publish("gone", model_));
   ASSERT_OK(Publish("kept", SmallModel(1)));
-  ASSERT_OK_AND_ASSIGN(const auto transport, Transport::Open({config_.listen}));
+  ASSERT_OK_AND_ASSIGN(const auto transport, GrpcTransport::Open({config_.listen}));
   std::once_flag once;
   const auto relay = [&](const Method& method, Call& call) {
     if (method.name() == "ReadFile")

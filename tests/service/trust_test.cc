@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "client/net/grpc_transport.h"
 #include "plan_format/plan/binaries.h"
 #include "plan_format/protocol/signing.h"
 #include "plan_format/protocol/wire.h"
@@ -115,7 +116,7 @@ class TamperTest : public ServiceTest {
     ASSERT_OK(admin_.Upload(upload, binaries_ = EncodeBinaries(programs, plan, request_.gpu)));
     request_.model = *ModelRef::FromName("net");
     key_ = Ask<v1::ListKeysRequest, v1::Keys>("").value().keys(0).key();
-    ASSERT_OK_AND_ASSIGN(transport_, Transport::Open({config_.listen}));
+    ASSERT_OK_AND_ASSIGN(transport_, GrpcTransport::Open({config_.listen}));
     ASSERT_OK_AND_ASSIGN(middleman_, GrpcServer::Start({"127.0.0.1"}, config_.rpc,
                                                        std::bind_front(&TamperTest::Relay, this)));
   }
@@ -158,7 +159,7 @@ class TamperTest : public ServiceTest {
   std::mutex tampering_;
   std::string target_;
   std::function<void(std::string&)> tamper_;
-  std::unique_ptr<Transport> transport_;
+  std::unique_ptr<GrpcTransport> transport_;
   std::unique_ptr<GrpcServer> middleman_;
 };
 

@@ -9,6 +9,7 @@ from kiln._client import Client, Format, Release, up_to
 from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor
 from kiln._executor import version as _version
 from kiln._files import load
+from kiln._frame import Frame
 from kiln._library import Code, Error
 
 __version__ = _version()
@@ -20,6 +21,7 @@ __all__ = [
     "Device",
     "Error",
     "Format",
+    "Frame",
     "Memory",
     "Model",
     "Operation",

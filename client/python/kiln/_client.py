@@ -44,6 +44,7 @@ class _ClientOptions(ctypes.Structure):
         ("sends_reports", c_int32),
         ("switches_manually", c_int32),
         ("refresh_interval", c_double),
+        ("files_url", c_char_p),
     )
 
 
@@ -76,6 +77,7 @@ class _Format(ctypes.Structure):
         ("shape", POINTER(ctypes.c_int64)),
         ("rank", c_size_t),
         ("signature", c_char_p),
+        ("frame", ctypes.c_uint32 * 2),
     )
 
 
@@ -113,7 +115,8 @@ class Format:
 
     Values become `value * scale + offset`, with one number or one per channel. `channels_first`
     says that the model's tensor has its channels second, while the array has them last. `shape`
-    binds an input's dynamic dimensions, each to an extent or to `up_to(bound)`.
+    binds an input's dynamic dimensions, each to an extent or to `up_to(bound)`. With `frame`, a
+    picture's input takes a `Frame` of up to that width and height.
     """
 
     dtype: npt.DTypeLike | None = None
@@ -122,6 +125,7 @@ class Format:
     scale: npt.ArrayLike = ()
     offset: npt.ArrayLike = ()
     shape: Sequence[int] = ()
+    frame: tuple[int, int] = (0, 0)
 
     def _to_struct(self, side: int, key: TensorKey) -> _Format:
         signature, tensor = key if isinstance(key, tuple) else ("", key)
@@ -141,6 +145,7 @@ class Format:
             shape=(ctypes.c_int64 * len(self.shape))(*self.shape),
             rank=len(self.shape),
             signature=signature.encode(),
+            frame=self.frame,
         )
 
 
@@ -166,7 +171,7 @@ def _text(given: Path | None) -> bytes | None:
 
 
 class Client(Handle):
-    """Gets plans from the server at HOST:PORT, and keeps them where the `kiln` program does.
+    """Gets plans from the server at HOST:PORT or a URL, and keeps them where the `kiln` program does.
 
     The options are those of kiln_client_options. Without a bundle, the server is by default that
     of the environment variable KILN_SERVER.
@@ -190,6 +195,7 @@ class Client(Handle):
         sends_reports: bool = False,
         switches_manually: bool = False,
         refresh_interval: float = 0,
+        files_url: str | None = None,
     ) -> None:
         if pinned_keys is not None and not isinstance(pinned_keys, str):
             pinned_keys = ",".join(pinned_keys)
@@ -212,6 +218,7 @@ class Client(Handle):
             sends_reports=sends_reports,
             switches_manually=switches_manually,
             refresh_interval=refresh_interval,
+            files_url=_text(files_url),
         )
         super().__init__("client", create("client_open", ctypes.byref(options)))
 

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import numpy.typing as npt
 
+from kiln._frame import Frame
 from kiln._library import Code, Error, Handle, call, check, create, number_of, seconds, text
 
 Array = npt.NDArray[Any]
@@ -171,6 +172,7 @@ class Model(Handle):
         super().__init__("model", pointer, self._bound)
         self._lock = threading.Lock()
         _models.add(self)
+        self.to_frame: dict[int, Array] = {}
         self.inputs = self._tensors(INPUT)
         self.outputs = self._tensors(OUTPUT)
         self.signatures = [
@@ -184,29 +186,42 @@ class Model(Handle):
             raise ValueError("a signature's name has no zero character")
         return Model(create("model_open_signature", self._pointer, name.encode()))
 
-    def run(self, *inputs: npt.ArrayLike, timeout: float | None = None) -> list[Array]:
-        """Gives a new array for each output. Floats are converted, and integers if they fit."""
+    def run(self, *inputs: npt.ArrayLike | Frame, timeout: float | None = None) -> list[Array]:
+        """Gives a new array for each output. Floats are converted, and integers if they fit.
+
+        `to_frame` then has, by the index of each input that was a `Frame`, the matrix that takes a
+        point (x, y, 1) of the model's picture, from 0 to 1, to the frame's pixels.
+        """
         if len(inputs) != len(self.inputs):
             raise ValueError(f"the model takes {len(self.inputs)} input(s), not {len(inputs)}")
-        arrays = list(map(_convert, inputs, self.inputs))
+        arrays = {
+            index: _convert(given, self.inputs[index])
+            for index, given in enumerate(inputs)
+            if not isinstance(given, Frame)
+        }
         results = [np.empty(output.shape, output.dtype) for output in self.outputs]
         with self._lock:
             has_finished = ctypes.c_int()
             check("model_wait", self._pointer, seconds(timeout), ctypes.byref(has_finished))
             if not has_finished:
                 raise Error("an earlier run has still not finished", Code.DEADLINE_EXCEEDED)
-            for index, array in enumerate(arrays):
+            self.to_frame = {
+                index: given._give(self._pointer, index)
+                for index, given in enumerate(inputs)
+                if isinstance(given, Frame)
+            }
+            for index, array in arrays.items():
                 if self.inputs[index].bounded_axes:
                     shape = (ctypes.c_int64 * array.ndim)(*array.shape)
                     rank = c_size_t(array.ndim)
                     check("model_set_input_shape", self._pointer, c_size_t(index), shape, rank)
             self._bind(INPUT, arrays)
-            self._bind(OUTPUT, results)
+            self._bind(OUTPUT, dict(enumerate(results)))
             check("model_run", self._pointer, seconds(timeout))
             return [self._cropped(index, result) for index, result in enumerate(results)]
 
     def run_by_name(
-        self, inputs: Mapping[str, npt.ArrayLike], timeout: float | None = None
+        self, inputs: Mapping[str, npt.ArrayLike | Frame], timeout: float | None = None
     ) -> dict[str, Array]:
         """As `run`. An input goes by its name or its alias, and an output by either."""
         given = {self._input_index(name): array for name, array in inputs.items()}
@@ -271,8 +286,8 @@ class Model(Handle):
             for each in _listed("model_tensor", _Tensor, self._pointer, side)
         ]
 
-    def _bind(self, side: int, arrays: list[Array]) -> None:
-        for index, array in enumerate(arrays):
+    def _bind(self, side: int, arrays: dict[int, Array]) -> None:
+        for index, array in arrays.items():
             memory = _Object(pointer=array.ctypes.data, bytes=array.nbytes)
             check("model_bind", self._pointer, side, c_size_t(index), memory)
             self._bound[side, index] = array

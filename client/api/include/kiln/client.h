@@ -11,9 +11,34 @@ extern "C" {
 
 typedef struct kiln_client kiln_client;
 
+// One request for the app's HTTP stack. It follows no redirect, and keeps the body as it is sent.
+typedef struct kiln_http_call {
+  // "GET" or "POST".
+  const char* method;
+  const char* url;
+  // Each is "Name: value".
+  const char* const* headers;
+  size_t header_count;
+  kiln_bytes body;
+  // Seconds in which to connect.
+  double connect_timeout;
+  // Takes each piece of the answer's body in turn, whatever its status, and at least one, which may
+  // be empty. If it gives 0, give up.
+  int (*receive)(const struct kiln_http_call* call, int status, kiln_bytes piece);
+  // Ask at least once a second while waiting, from any thread. If it gives 0, give up.
+  int (*is_wanted)(const struct kiln_http_call* call);
+  // For those two.
+  const void* state;
+} kiln_http_call;
+
+// Makes the call and waits for it. It gives an error, from kiln_error_new, if no whole answer came.
+// Several of Kiln's threads may call it at once.
+typedef kiln_error* (*kiln_http_stack)(void* context, const kiln_http_call* call);
+
 typedef struct kiln_client_options {
   size_t struct_size;
-  // HOST:PORT, or several with commas between them. Required unless there is a bundle.
+  // An https:// URL. Or for gRPC, which the library for apps lacks, HOST:PORT or several with
+  // commas between them. Required unless there is a bundle.
   const char* server;
   // A folder for plans and built programs, which processes may share. Required unless there is a
   // bundle.
@@ -45,6 +70,14 @@ typedef struct kiln_client_options {
   int32_t switches_manually;
   // Seconds between looks for news of what has been loaded. The default is an hour.
   double refresh_interval;
+
+  // The rest goes with a URL. Files are first sought at this one, a slash and their digest, without
+  // the token.
+  const char* files_url;
+  // In place of the system's libcurl. It sees to TLS by itself, and must last as long as the
+  // client.
+  kiln_http_stack http;
+  void* http_context;
 } kiln_client_options;
 
 // Nothing connects until the first load.
@@ -103,6 +136,8 @@ typedef struct kiln_format {
   size_t rank;
   // The signature that has the tensor. NULL means the model's first entry point.
   const char* signature;
+  // If not 0, a picture's input takes YUV frames of up to that size: see kiln_model_set_frame.
+  uint32_t frame_width, frame_height;
 } kiln_format;
 
 // An extent of kiln_format.shape.

@@ -122,6 +122,8 @@ typedef struct kiln_tensor {
   // Of the positions along the last axis, or of the values.
   size_t label_count;
   const char* const* labels;
+  // If not 0, the input takes frames of up to as many bytes as one of that size has.
+  uint32_t frame_width, frame_height;
 } kiln_tensor;
 
 // Memory of the app's.
@@ -279,6 +281,59 @@ kiln_error* kiln_model_set_input_shape(kiln_model* model, size_t index, const in
                                        size_t rank);
 // Writes the shape that an output had in the last run, for which it waits. A length may be 0.
 kiln_error* kiln_model_output_shape(kiln_model* model, size_t index, int64_t* shape, size_t rank);
+
+// Camera frames
+
+// One plane of a YUV 4:2:0 frame. U and V have a sample for each 2x2 pixels.
+typedef struct kiln_plane {
+  // CPU memory and its size, or NULL if the plane lies in the buffer that is bound.
+  kiln_bytes memory;
+  // Of the first sample, in either.
+  size_t offset;
+  // From one row to the next, and from one sample to the next.
+  uint32_t row_bytes, sample_bytes;
+} kiln_plane;
+
+// Full range is what phones' cameras give, and limited range what video decoders do.
+enum {
+  KILN_BT601_FULL = 0,
+  KILN_BT601_LIMITED = 1,
+  KILN_BT709_FULL = 2,
+  KILN_BT709_LIMITED = 3,
+};
+
+typedef struct kiln_frame {
+  size_t struct_size;
+  uint32_t width, height;
+  // Y, U and V.
+  kiln_plane planes[3];
+  int32_t colors;
+  // The rest is applied in this order. Left, top, width and height in pixels; zeros mean the whole
+  // frame. What lies outside the frame is black.
+  float crop[4];
+  // Degrees by which that rectangle is turned clockwise about its centre.
+  float tilt;
+  // Degrees by which what it holds is turned clockwise: a multiple of 90.
+  int32_t rotation;
+  // Left and right change places.
+  int32_t mirror;
+  // Keep the proportions, with black bars. Otherwise it is stretched.
+  int32_t letterbox;
+} kiln_frame;
+
+enum { KILN_NV12 = 0, KILN_NV21 = 1, KILN_I420 = 2 };
+
+// Sets the size and the planes, for a frame that lies without gaps in `memory` or, if that is NULL,
+// in the buffer that is bound. The caller sets `struct_size`.
+kiln_error* kiln_frame_packed(int32_t order, uint32_t width, uint32_t height, kiln_bytes memory,
+                              kiln_frame* frame);
+
+// Gives an input whose format takes frames its frame for every later run, after waiting for the
+// last. CPU memory is copied at once. Unless it is NULL, `to_frame` gets six numbers m: the point
+// (x, y) of the model's picture, where both run from 0 to 1, is the frame's pixel (m[0] * x + m[1]
+// * y + m[2], m[3] * x + m[4] * y + m[5]), counted from its corner.
+kiln_error* kiln_model_set_frame(kiln_model* model, size_t index, const kiln_frame* frame,
+                                 float* to_frame);
 
 // Timeouts are in seconds, and a negative one never ends.
 #define KILN_FOREVER (-1.0)

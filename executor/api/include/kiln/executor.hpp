@@ -3,6 +3,7 @@
 // without exceptions uses that directly.
 #pragma once
 
+#include <array>
 #include <chrono>
 #include <memory>
 #include <optional>
@@ -92,6 +93,16 @@ inline kiln_object VulkanTexture(const kiln_vulkan_texture& texture) {
   return {KILN_VULKAN_TEXTURE, 0, const_cast<kiln_vulkan_texture*>(&texture), 0};
 }
 
+// `order` is KILN_NV12, KILN_NV21 or KILN_I420. Without memory, it lies in the buffer that is
+// bound.
+inline kiln_frame PackedFrame(int32_t order, uint32_t width, uint32_t height,
+                              kiln_bytes memory = {}) {
+  kiln_frame frame{};
+  frame.struct_size = sizeof(frame);
+  internal::Check(kiln_frame_packed(order, width, height, memory, &frame));
+  return frame;
+}
+
 using Recording = internal::Owned<kiln_recording, kiln_recording_free>;
 
 class Plan {
@@ -170,6 +181,14 @@ class Model {
   }
   void BindOutput(size_t index, kiln_object object) {
     internal::Check(kiln_model_bind(get(), KILN_OUTPUT, index, object));
+  }
+
+  // Fills in `struct_size`, and gives `to_frame`.
+  std::array<float, 6> SetFrame(size_t index, kiln_frame frame) {
+    frame.struct_size = sizeof(frame);
+    std::array<float, 6> to_frame{};
+    internal::Check(kiln_model_set_frame(get(), index, &frame, to_frame.data()));
+    return to_frame;
   }
 
   void SetInputShape(size_t index, const std::vector<int64_t>& shape) {

@@ -1,0 +1,28 @@
+package kiln.sdk;
+
+/** The form in which the app passes an input or receives an output: kiln_format. */
+public final class Format {
+  final boolean isOutput;
+  final String tensor;
+
+  /** Null means the model's own. */
+  public DataType type;
+  public boolean channelsFirst;
+  public float[] scale = {};
+  public float[] offset = {};
+  /** Binds dynamic dimensions, each to an extent or to {@link #upTo}. */
+  public long[] shape = {};
+  /** If not 0, the input takes a {@link Frame} of up to that size. */
+  public int frameWidth;
+  public int frameHeight;
+
+  Format(boolean isOutput, String tensor) {
+    this.isOutput = isOutput;
+    this.tensor = tensor;
+  }
+
+  /** An extent of the shape, for a plan that takes every length from 1 to the bound. */
+  public static long upTo(long bound) {
+    return bound > 1 ? -bound : bound;
+  }
+}

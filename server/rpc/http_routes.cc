@@ -1,0 +1,131 @@
+#include "server/rpc/http_routes.h"
+
+#include <algorithm>
+
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
+#include "plan_format/protocol/http.h"
+#include "plan_format/protocol/overload.h"
+
+namespace kiln {
+namespace {
+
+constexpr int kOk = 200;
+constexpr int kPartialContent = 206;
+constexpr int kNotFound = 404;
+constexpr int kUnavailable = 503;
+
+class PostedCall final : public Call {
+ public:
+  explicit PostedCall(const HttpRequest& request) : request_(request) {}
+
+  std::string host() const override { return request_.host; }
+  std::string token() const override {
+    return std::string(absl::StripPrefix(request_.header("Authorization"), "Bearer "));
+  }
+  std::string certificate() const override { return ""; }
+  bool is_own_user() const override { return false; }
+  bool is_device_only() const override { return true; }
+
+  bool Receive(std::string& message) override {
+    message = request_.body;
+    return !std::exchange(was_received_, true);
+  }
+  absl::Status Send(const std::string& head, const SharedBytes& /*owner*/,
+                    std::string_view part) override {
+    answer_.append(head).append(part);
+    return absl::OkStatus();
+  }
+
+  const std::string& answer() const { return answer_; }
+
+ private:
+  const HttpRequest& request_;
+  bool was_received_ = false;
+  std::string answer_;
+};
+
+HttpResponse Refusal(const absl::Status& failure) {
+  HttpResponse response =
+      HttpResponse::Of(HttpStatusOf(failure), "text/plain; charset=utf-8", HttpBodyOf(failure));
+  if (absl::IsUnauthenticated(failure)) response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (const std::optional<absl::Duration> wait = RetryAfterOf(failure))
+    response.headers.emplace_back("Retry-After", absl::StrCat(absl::ToInt64Seconds(*wait) + 1));
+  return response;
+}
+
+struct ByteRange {
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
+// As RFC 9110 allows, anything but one range of bytes is ignored. An empty one lies past the file.
+std::optional<ByteRange> ParseRange(absl::string_view header, uint64_t size) {
+  if (!absl::ConsumePrefix(&header, "bytes=")) return std::nullopt;
+  const std::vector<absl::string_view> bounds = absl::StrSplit(header, '-');
+  uint64_t first = 0, last = UINT64_MAX;
+  if (bounds.size() != 2 || (!bounds[1].empty() && !absl::SimpleAtoi(bounds[1], &last)))
+    return std::nullopt;
+  if (bounds[0].empty() && !bounds[1].empty()) return ByteRange{size - std::min(last, size), size};
+  if (!absl::SimpleAtoi(bounds[0], &first) || first > last) return std::nullopt;
+  return ByteRange{std::min(first, size), last < size ? last + 1 : size};
+}
+
+HttpResponse FileResponse(OpenedFile opened, const std::string& digest, const std::string& range) {
+  const auto file = std::make_shared<OpenedFile>(std::move(opened));
+  const std::optional<ByteRange> asked = ParseRange(range, file->size);
+  const ByteRange sent = asked.value_or(ByteRange{0, file->size});
+  if (asked && sent.start == sent.end) {
+    HttpResponse refusal = Refusal(absl::OutOfRangeError("the range lies past the file's end"));
+    refusal.headers.emplace_back("Content-Range", absl::StrCat("bytes */", file->size));
+    return refusal;
+  }
+  HttpResponse response = {
+      asked ? kPartialContent : kOk,
+      {{"Content-Type", "application/octet-stream"},
+       {"Accept-Ranges", "bytes"},
+       {"Cache-Control", "public, max-age=31536000, immutable, no-transform"},
+       {"ETag", "\"" + digest + "\""}},
+      sent.end - sent.start,
+      [=](uint64_t offset, uint64_t most) { return file->read(sent.start + offset, most); }};
+  if (asked) {
+    response.headers.emplace_back(
+        "Content-Range", absl::StrCat("bytes ", sent.start, "-", sent.end - 1, "/", file->size));
+  }
+  return response;
+}
+
+}  // namespace
+
+HttpResponse AnswerDevice(Router& router, const HttpRequest& request) {
+  PostedCall call(request);
+  if (request.path.starts_with(kHttpFilesPath) &&
+      (request.method == "GET" || request.method == "HEAD")) {
+    const std::string digest(absl::StripPrefix(request.path, kHttpFilesPath));
+    absl::StatusOr<OpenedFile> file = router.OpenFile(digest, call);
+    return file.ok() ? FileResponse(*std::move(file), digest, request.header("Range"))
+                     : Refusal(file.status());
+  }
+  const auto* posted = std::ranges::find_if(kHttpMethods, [&](const HttpMethod& each) {
+    return request.method == "POST" && request.path == absl::StrCat(kHttpMethodsPath, each.name);
+  });
+  if (posted == kHttpMethods.end())
+    return Refusal(absl::UnimplementedError("the server has no such call over HTTP"));
+  const Method& method =
+      MethodOf(google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(
+          posted->request_type));
+  const absl::Status status = router.Serve(method, call);
+  return status.ok() ? HttpResponse::Of(kOk, "application/x-protobuf", call.answer())
+                     : Refusal(status);
+}
+
+HttpResponse AnswerMonitor(Metrics& metrics, bool is_draining, const HttpRequest& request) {
+  constexpr char kText[] = "text/plain; version=0.0.4";
+  if (request.path == "/metrics") return HttpResponse::Of(kOk, kText, metrics.Render());
+  if (request.path != "/healthz")
+    return HttpResponse::Of(kNotFound, kText, "/metrics or /healthz\n");
+  return is_draining ? HttpResponse::Of(kUnavailable, kText, "draining\n")
+                     : HttpResponse::Of(kOk, kText, "serving\n");
+}
+
+}  // namespace kiln

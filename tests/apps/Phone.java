@@ -1,0 +1,116 @@
+import java.io.File;
+import java.io.IOException;
+import java.net.InetAddress;
+import java.net.ServerSocket;
+import java.nio.ByteBuffer;
+import java.nio.file.Files;
+import java.nio.file.Paths;
+import java.util.Arrays;
+import java.util.List;
+import kiln.sdk.Client;
+import kiln.sdk.ClientOptions;
+import kiln.sdk.Format;
+import kiln.sdk.Frame;
+import kiln.sdk.KilnException;
+import kiln.sdk.LoadOptions;
+import kiln.sdk.Model;
+
+/** Phone URL TOKEN FOLDER (run FRAME | misuse), for java_test.py. It needs assertions on. */
+final class Phone {
+  public static void main(String[] arguments) throws IOException {
+    ClientOptions options = new ClientOptions(arguments[0], new File(arguments[2]));
+    options.token = arguments[1];
+    if (arguments[3].equals("run")) {
+      runFrame(options, Files.readAllBytes(Paths.get(arguments[4])));
+    } else {
+      misuse(options);
+    }
+  }
+
+  private static void runFrame(ClientOptions options, byte[] nv12) throws IOException {
+    LoadOptions load = new LoadOptions();
+    Format format = load.input(0);
+    format.frameWidth = 320;
+    format.frameHeight = 240;
+    format.scale = new float[] {1 / 127.5f};
+    format.offset = new float[] {-1};
+    long[] left = {-1};
+    load.progress = (done, total) -> left[0] = total - done;
+    try (Client client = new Client(options); Model model = client.load("faces", load)) {
+      assert left[0] == 0 && client.release("faces").isProven && !client.release("faces").isFallback;
+      ByteBuffer bytes = ByteBuffer.allocateDirect(nv12.length).put(nv12);
+      int luma = 256 * 192;
+      Frame planes = new Frame(256, 192, new Frame.Plane(bytes.position(0), 256, 1),
+          new Frame.Plane(bytes.position(luma), 256, 2),
+          new Frame.Plane(bytes.position(luma + 1), 256, 2));
+      byte[] before = null;
+      for (Frame frame : List.of(planes, new Frame(256, 192, Frame.Order.NV12, bytes.position(0)))) {
+        frame.rotation = 90;
+        frame.letterbox = true;
+        float[] toFrame = model.setFrame(0, frame);
+        assert Math.abs(toFrame[1] - 256) < 1e-3 : Arrays.toString(toFrame);
+        List<ByteBuffer> outputs = model.run();
+        byte[] output = null;
+        for (int i = 0; i < outputs.size(); ++i) {
+          output = new byte[outputs.get(i).remaining()];
+          outputs.get(i).get(output);
+          Files.write(options.cacheDir.toPath().resolve("output" + i), output);
+        }
+        assert before == null || Arrays.equals(before, output);
+        before = output;
+      }
+      // The background calls the HTTP stack from a thread that Java did not start.
+      client.refresh();
+      assert !client.awaitRefresh(200);
+    }
+  }
+
+  private static void misuse(ClientOptions options) throws IOException {
+    try (Client client = new Client(options)) {
+      assert fails(KilnException.class, () -> client.load("absent")).code == KilnException.NOT_FOUND;
+      fails(IllegalArgumentException.class, () -> client.load("faces\0"));
+      fails(IllegalArgumentException.class, () -> client.load(null));
+      LoadOptions load = new LoadOptions();
+      load.progress = (done, total) -> {
+        throw new ArithmeticException();
+      };
+      fails(ArithmeticException.class, () -> client.load("faces", load));
+
+      Model model = client.load("faces");
+      assert Arrays.equals(model.inputs.get(0).shape, new long[] {1, 128, 128, 3});
+      String face = "\uD83D\uDE00";
+      assert fails(KilnException.class, () -> model.inputIndex(face)).getMessage().contains(face);
+      fails(KilnException.class, model::run);
+      ByteBuffer input = model.inputs.get(0).allocate();
+      fails(KilnException.class, () -> model.setInput(0, input.slice(0, 8).order(input.order())));
+      fails(IllegalArgumentException.class, () -> model.setInput(0, input.duplicate()));
+      fails(IllegalArgumentException.class,
+          () -> model.setInput(0, ByteBuffer.allocate(input.capacity()).order(input.order())));
+      fails(KilnException.class, () -> model.setFrame(0, new Frame(2, 2, Frame.Order.I420, input)));
+      model.setInput(model.inputIndex(model.inputs.get(0).name), input);
+      assert model.run().size() == 2 && Arrays.equals(model.outputShape(1), model.outputs.get(1).shape);
+      model.close();
+      model.close();
+      fails(IllegalStateException.class, model::run);
+    }
+
+    try (ServerSocket silent = new ServerSocket(0, 8, InetAddress.getByName("127.0.0.1"))) {
+      options.server = "http://127.0.0.1:" + silent.getLocalPort();
+      try (Client client = new Client(options)) {
+        Thread.currentThread().interrupt();
+        assert fails(KilnException.class, () -> client.load("faces")).code == KilnException.CANCELLED;
+        assert Thread.interrupted();
+      }
+    }
+  }
+
+  private static <T extends Throwable> T fails(Class<T> type, Runnable action) {
+    try {
+      action.run();
+    } catch (RuntimeException failure) {
+      if (type.isInstance(failure)) return type.cast(failure);
+      throw failure;
+    }
+    throw new AssertionError("it did not throw " + type);
+  }
+}
