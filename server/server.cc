@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "absl/strings/match.h"
+#include "absl/time/clock.h"
 #include "plan_format/support/file_lock.h"
 #include "plan_format/support/files.h"
 #include "server/planning/replica_lease.h"
@@ -111,7 +112,9 @@ class RunningServer : public Server {
     is_draining_ = true;
     // gRPC waits for handlers, so those that wait for a compile must end when the drain does.
     const Periodic deadline(config_.rpc.drain, [this] { stop_.request_stop(); });
+    const absl::Time end = absl::Now() + config_.rpc.drain;
     grpc_.reset();
+    if (http_) http_->Drain(end);
     http_.reset();
     LogIfFailed("ledger", ledger_.Save());
   }

@@ -70,8 +70,9 @@ absl::StatusOr<DownloadedPlan> DownloadPlan(const Connection& connection, FileCa
   PlanAssembly assembly = cache.StartAssembly(manifest);
   const Pack pack = assembly.Missing();
   DownloadedPlan plan;
-  // The second round is for what a power cut damaged in an unfinished download.
+  // The second round is for what a power cut damaged in an unfinished download, or a bucket did.
   for (int round = 0; round < 2 && !assembly.Missing().segments.empty(); ++round) {
+    if (round > 0) connection.DistrustCopies();
     PartialDownload part = cache.StartDownload(pack);
     const absl::Status status = DownloadRest(connection, manifest, pack, call, part, downloaded);
     if (absl::IsDataLoss(status)) part.Remove();

@@ -104,7 +104,10 @@ absl::Status Connection::StreamFile(const std::string& digest, const ByteSink& r
 
 absl::StatusOr<std::string> Connection::ReadFile(const std::string& digest,
                                                  const CallOptions& call) const {
-  return InMemory([&](const ByteSink& sink) { return StreamFile(digest, sink, call); });
+  const auto stream = [&](const ByteSink& sink) { return StreamFile(digest, sink, call); };
+  absl::StatusOr<std::string> file = InMemory(stream);
+  if (absl::IsDataLoss(file.status()) && DistrustCopies()) return InMemory(stream);
+  return file;
 }
 
 absl::Status Connection::UploadFile(const std::string& kind, std::string_view file,

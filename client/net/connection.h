@@ -42,6 +42,8 @@ class Connection {
   // Passes on each piece that arrives.
   absl::Status Download(const Message& request, const CallOptions& call,
                         const ByteSink& receive) const;
+  // As Transport has it.
+  bool DistrustCopies() const { return transport_ && transport_->DistrustCopies(); }
   // For an answer that fits in memory.
   absl::StatusOr<std::string> DownloadAll(const Message& request,
                                           const CallOptions& call = {}) const;

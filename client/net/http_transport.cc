@@ -88,6 +88,8 @@ class HttpTransport final : public Transport {
  public:
   explicit HttpTransport(ServerOptions server) : server_(std::move(server)) {}
 
+  bool DistrustCopies() override { return takes_copies_.exchange(false); }
+
   absl::StatusOr<std::string> Send(const Message& request, std::string_view /*file*/,
                                    const CallOptions& call) override {
     const auto* method =
@@ -115,7 +117,7 @@ class HttpTransport final : public Transport {
     const auto* read = dynamic_cast<const v1::ReadFileRequest*>(&request);
     if (read == nullptr) return NotCarried();
     KILN_RETURN_IF_ERROR(Digest::FromHex(read->file()).status());
-    if (!server_.files_url.empty()) {
+    if (takes_copies_) {
       bool has_begun = false;
       absl::Status status = Get({.url = absl::StrCat(server_.files_url, "/", read->file())}, *read,
                                 call, [&](std::string_view piece) {
@@ -202,6 +204,7 @@ class HttpTransport final : public Transport {
   }
 
   const ServerOptions server_;
+  std::atomic<bool> takes_copies_ = !server_.files_url.empty();
 };
 
 }  // namespace

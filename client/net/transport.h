@@ -25,6 +25,8 @@ class Transport {
   // Passes on each piece of the file that the method answers with.
   virtual absl::Status Download(const Message& request, const CallOptions& call,
                                 const ByteSink& receive) = 0;
+  // After a download that was damaged. Returns whether later ones come from somewhere else.
+  virtual bool DistrustCopies() { return false; }
 };
 
 }  // namespace kiln

@@ -37,10 +37,10 @@ KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
     : dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect()
                                                : GlslDialect(gpu.backend, FaultsOf(gpu))),
       style_(style),
-      subgroup_size_(TraitsOf(gpu).subgroup_size),
+      traits_(TraitsOf(gpu)),
       parts_{.threads = threads, .limits = gpu.limits, .faults = FaultsOf(gpu)},
       scopes_(1) {
-  if (subgroup_size_ > 0 && threads % subgroup_size_ != 0) subgroup_size_ = 0;
+  if (traits_.subgroup_size > 0 && threads % traits_.subgroup_size != 0) traits_.subgroup_size = 0;
 }
 
 Index KernelBuilder::Thread() const { return Index::Variable("thread", 0, threads() - 1); }
@@ -210,10 +210,15 @@ void KernelBuilder::Count(int64_t count, const std::string& condition,
                           absl::FunctionRef<void(const Index&)> body, int64_t unroll) {
   if (count == 1) body(0);
   if (count <= 1) return;
-  if (!style_.unrolls) unroll = 1;
+  // Left to itself, a driver unrolls short loops and then loads all their operands at once.
+  const bool is_short_of_registers = traits_.vector_registers < GpuTraits().vector_registers;
+  if (!style_.unrolls || (is_short_of_registers && unroll == 0)) unroll = 1;
   const int64_t times = unroll > 0 ? UnrollFactor(count, unroll) : 0;
-  if (dialect_.UnrollsOnlyWholeLoops() && times > 1 && times < count && count % times == 0 &&
-      condition.empty()) {
+  // Where a language has no hint, only a count that the driver cannot see keeps a loop rolled.
+  const bool hides_count =
+      is_short_of_registers && times < count && dialect_.UnrollHint(1, count).empty();
+  if ((dialect_.UnrollsOnlyWholeLoops() || hides_count) && times > 1 && times < count &&
+      count % times == 0 && condition.empty()) {
     const auto run = [&](const Index& outer) {
       For(
           times, [&](const Index& inner) { body(outer * times + inner); }, times);
@@ -224,10 +229,12 @@ void KernelBuilder::Count(int64_t count, const std::string& condition,
   const std::string counter = NewName("n");
   const std::string hint = times > 0 ? dialect_.UnrollHint(times, count) : "";
   if (!hint.empty()) Line(hint);
+  const std::string end =
+      absl::Substitute(absl::string_view(hides_count ? dialect_.Opaque().text : "$0"), count);
   const double outer_repeats = repeats_;
   loop_iterations_ += repeats_ * static_cast<double>(count + 1);
   repeats_ *= static_cast<double>(count);
-  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, count, condition),
+  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, end, condition),
         [&] { body(Index::Variable(counter, 0, count - 1)); });
   repeats_ = outer_repeats;
 }

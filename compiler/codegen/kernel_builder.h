@@ -52,6 +52,7 @@ class KernelBuilder {
   KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style = {});
 
   int threads() const { return parts_.threads; }
+  const GpuTraits& traits() const { return traits_; }
   // This thread's number in its group.
   Index Thread() const;
   // This group's number in a grid of that size.
@@ -104,7 +105,7 @@ class KernelBuilder {
   void Barrier();
 
   // The threads whose numbers lie in one run of this many can Shuffle. 0 if none can.
-  int subgroup_size() const { return subgroup_size_; }
+  int subgroup_size() const { return traits_.subgroup_size; }
   // The value of the thread whose number differs in the bits of `mask`. Every thread of the group
   // must reach it.
   Expr Shuffle(const Expr& value, int mask);
@@ -150,7 +151,7 @@ class KernelBuilder {
 
   const Dialect& dialect_;
   const KernelStyle style_;
-  int subgroup_size_;
+  GpuTraits traits_;
   KernelParts parts_;
   // What Remember holds, for each open block.
   std::vector<std::unordered_map<uint64_t, Expr>> scopes_;

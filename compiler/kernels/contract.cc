@@ -20,7 +20,8 @@ class Contraction {
     const int64_t blocks = depth_ / kLanes;
     const int split = stage_.tile.split;
     const int64_t steps = DivideUp(blocks, split);
-    const int64_t unrolled = UnrolledSteps(stage_.tile.rows + kLanes * stage_.tile.columns);
+    const int64_t unrolled =
+        UnrolledSteps(k_.traits(), stage_.tile.rows + kLanes * stage_.tile.columns);
 
     const int64_t run = stage_.fusion.sums_runs_in_halves ? std::min(kBlocksInHalfRun, steps) : 1;
 

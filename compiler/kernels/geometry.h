@@ -1,7 +1,5 @@
 #pragma once
 
-#include <algorithm>
-
 #include "compiler/kernels/config.h"
 #include "compiler/partition/partition.h"
 
@@ -47,13 +45,6 @@ struct RowAxes {
 };
 
 RowAxes SplitRowAxes(const Graph& graph, const Fusion& fusion, const Shape& extents);
-
-// The most steps of a loop that are worth unrolling, if each has so many loads. Unrolled loads are
-// in flight together, but take registers and time to compile.
-inline int64_t UnrolledSteps(int64_t loads_per_step) {
-  constexpr int64_t kLoadsInFlight = 24;
-  return std::max<int64_t>(kLoadsInFlight / loads_per_step, 1);
-}
 
 // Wider windows are looped over along their last axis too.
 inline constexpr int64_t kWidestUnrolledWindow = 7;

@@ -32,7 +32,8 @@ class MatrixContraction {
           ((number % steps) * split + part) * kQuadMembers + k_.Thread() % kQuadMembers;
       AddBlock(Unflatten(number / steps, window), block);
     };
-    k_.For(ElementCount(window) * steps, add_step, UnrolledSteps(stage_.tile.rows + 2 * columns_));
+    k_.For(ElementCount(window) * steps, add_step,
+           UnrolledSteps(k_.traits(), stage_.tile.rows + 2 * columns_));
 
     std::vector<Expr> vectors;
     vectors.reserve(sums_.size());

@@ -109,7 +109,7 @@ class RowThread {
       }
       Combine(op, total, k_.Select(cell.is_valid, term, identity));
     };
-    k_.If(team_.has_row(), [&] { k_.For(steps_, add_step, UnrolledSteps(kLanes)); });
+    k_.If(team_.has_row(), [&] { k_.For(steps_, add_step, UnrolledSteps(k_.traits(), kLanes)); });
     if (!folds_lanes) return total;
     Expr folded = KernelBuilder::Lane(total, 0);
     for (int lane = 1; lane < kLanes; ++lane) {

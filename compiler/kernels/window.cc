@@ -39,7 +39,7 @@ class Slider {
         tap.back() = tap.back() + 1;
       }
     };
-    k_.For(ElementCount(steps), add_taps, UnrolledSteps(width + std::ssize(places_)));
+    k_.For(ElementCount(steps), add_taps, UnrolledSteps(k_.traits(), width + std::ssize(places_)));
     return results_;
   }
 

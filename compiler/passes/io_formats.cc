@@ -71,6 +71,11 @@ absl::StatusOr<std::vector<IoFormat>> MatchFormats(const char* noun, const Graph
     if (formats[i].takes_frames() && &ports != &graph.inputs()) {
       return absl::InvalidArgumentError(Label(noun, ports[i]) + ": only an input takes frames");
     }
+    // Such a model takes a picture's bytes less 128, which a cast alone would clip.
+    if (formats[i].takes_frames() && ports[i].type == DataType::kInt8 && formats[i].scale.empty() &&
+        formats[i].offset.empty()) {
+      formats[i].offset = {INT8_MIN};
+    }
     formats[i].type =
         formats[i].type.value_or(formats[i].takes_frames() ? DataType::kUint8 : ports[i].type);
     KILN_RETURN_IF_ERROR(Annotate(CheckFormat(formats[i], graph[ports[i].node].shape, backend),

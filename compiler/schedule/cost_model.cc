@@ -32,6 +32,7 @@ void AddResults(const Workload& work, double cells, const GpuTraits& traits, Thr
   AddInline({work.tail.loads + 1, work.tail.arithmetic + kPlaceInstructions}, cells, traits,
             effort);
   effort.round_trips += 1;
+  effort.memory_accesses += cells * (work.tail.loads + 1);
 }
 
 ThreadEffort WindowEffort(const Workload& work, Tile tile, const GpuTraits& traits) {
@@ -44,7 +45,9 @@ ThreadEffort WindowEffort(const Workload& work, Tile tile, const GpuTraits& trai
                       inputs * kBoundsInstructions,
       .cache_accesses =
           work.weight_bytes == 0 ? 0 : taps * CoalescedAccesses(traits, kLanes * work.weight_bytes),
-      .round_trips = Real(DivideUp(steps, UnrolledSteps(width + tile.rows))),
+      .input_loads = inputs * work.prologue.loads,
+      .weight_loads = work.weight_bytes == 0 ? 0 : taps,
+      .round_trips = Real(DivideUp(steps, UnrolledSteps(traits, width + tile.rows))),
       .loop_iterations = Real(steps + 1)};
   AddInline(work.prologue, inputs * (work.gathers_lanes ? kLanes : 1), traits, effort);
   return effort;
@@ -69,16 +72,18 @@ ThreadEffort ContractEffort(const Workload& work, const Geometry& geometry, Tile
   const double weight_accesses =
       parts * std::max(across * kLanes * work.weight_bytes / kLineBytes, 1.0);
 
-  const int64_t unrolled = UnrolledSteps(tile.rows + kLanes * tile.columns);
+  const int64_t unrolled = UnrolledSteps(traits, tile.rows + kLanes * tile.columns);
   return {.instructions = steps * (tile.rows * (input + tile.columns * kLanes * kLanes) +
                                    tile.columns * weights),
           .cache_accesses = steps * (tile.rows * work.prologue.loads * input_accesses +
                                      tile.columns * kLanes * weight_accesses),
+          .input_loads = steps * tile.rows * work.prologue.loads,
+          .weight_loads = steps * tile.columns * kLanes,
           .round_trips = Real(DivideUp(work.taps * steps_per_tap, unrolled)),
           .loop_iterations = Real(work.taps * (steps_per_tap + 2) + 1)};
 }
 
-ThreadEffort MatrixEffort(const Workload& work, Tile tile) {
+ThreadEffort MatrixEffort(const Workload& work, Tile tile, const GpuTraits& traits) {
   // The issue slots that one product takes, and that rounding and packing a vector does.
   constexpr double kProductInstructions = 8;
   constexpr double kPackInstructions = 6;
@@ -92,7 +97,7 @@ ThreadEffort MatrixEffort(const Workload& work, Tile tile) {
                                      weight_loads * (kOneLoad.Instructions() + kPackInstructions)),
       .cache_accesses =
           Real(steps) * (tile.rows * work.prologue.loads * kQuads + weight_loads * kQuadMembers),
-      .round_trips = Real(DivideUp(steps, UnrolledSteps(tile.rows + 2 * tile.columns))),
+      .round_trips = Real(DivideUp(steps, UnrolledSteps(traits, tile.rows + 2 * tile.columns))),
       .loop_iterations = Real(steps + 1)};
 }
 
@@ -100,8 +105,9 @@ ThreadEffort RowEffort(const Workload& work, const Geometry& geometry, Tile tile
                        const GpuTraits& traits) {
   const int64_t steps = DivideUp(geometry.run, tile.split);
   const int passes = work.reductions + 1;
-  ThreadEffort effort = {.round_trips = Real(passes * DivideUp(steps, UnrolledSteps(kLanes))),
-                         .loop_iterations = Real(passes * (steps + 1) + tile.split)};
+  ThreadEffort effort = {
+      .round_trips = Real(passes * DivideUp(steps, UnrolledSteps(traits, kLanes))),
+      .loop_iterations = Real(passes * (steps + 1) + tile.split)};
   AddInline({work.prologue.loads, work.prologue.arithmetic + kPlaceInstructions},
             Real(passes * steps), traits, effort);
   if (work.family == Family::kScan) AddInline({1, kLanes}, tile.split - 1, traits, effort);
@@ -135,7 +141,7 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
   ThreadEffort effort;
   if (work.family == Family::kWindow) effort = WindowEffort(work, tile, traits);
   if (work.family == Family::kContract) {
-    effort = tile.on_matrix_cores ? MatrixEffort(work, tile)
+    effort = tile.on_matrix_cores ? MatrixEffort(work, tile, traits)
                                   : ContractEffort(work, geometry, tile, items, traits);
   }
   if (WorksOnRows(work.family)) {
@@ -150,6 +156,7 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
     AddInline({1, kPlaceInstructions}, cells, traits, effort);
     AddInline({1, kLanes}, Real(rounds * tile.split), traits, results);
     AddResults(work, Real(rounds), traits, results);
+    effort.memory_accesses += 2 * cells;
     results.barriers = 1;
     results.loop_iterations = Real(rounds * (tile.split + 2) + 1);
   } else {
@@ -162,6 +169,8 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
     part->serial_instructions = part->instructions;
     part->instructions *= warps;
     part->cache_accesses *= warps;
+    for (double* each : {&part->input_loads, &part->weight_loads, &part->memory_accesses})
+      *each *= warps * traits.warp;
   }
   return effort += results;
 }
@@ -172,6 +181,9 @@ Effort& Effort::operator+=(const Effort& other) {
   instructions += other.instructions;
   cache_accesses += other.cache_accesses;
   bytes += other.bytes;
+  input_loads += other.input_loads;
+  weight_loads += other.weight_loads;
+  memory_accesses += other.memory_accesses;
   serial_instructions += other.serial_instructions;
   round_trips += other.round_trips;
   barriers += other.barriers;
@@ -194,6 +206,9 @@ Effort StageEffort(const Workload& work, const Geometry& geometry, Tile tile,
   return {.instructions = round.instructions * full_rounds,
           .cache_accesses = round.cache_accesses * full_rounds,
           .bytes = Bytes(work, geometry, tile, Real(distribution.items)),
+          .input_loads = round.input_loads * full_rounds,
+          .weight_loads = round.weight_loads * full_rounds,
+          .memory_accesses = (round.memory_accesses + round.input_loads) * full_rounds,
           .serial_instructions = round.serial_instructions * rounds,
           .round_trips = round.round_trips * rounds,
           .barriers = tile.split > 1 ? (round.barriers + 1) * rounds : 1,
@@ -201,8 +216,11 @@ Effort StageEffort(const Workload& work, const Geometry& geometry, Tile tile,
 }
 
 double BusyCycles(const Effort& effort, const GpuTraits& traits) {
-  return effort.instructions * traits.warp / traits.multiply_adds_per_cycle +
-         effort.cache_accesses * 0.5 + effort.bytes / traits.bytes_per_cycle;
+  const double issuing = effort.instructions * traits.warp / traits.multiply_adds_per_cycle +
+                         effort.cache_accesses * 0.5;
+  return std::max({issuing, (effort.input_loads + effort.weight_loads) * traits.load_cycles,
+                   effort.memory_accesses * traits.memory_cycles}) +
+         effort.bytes / traits.bytes_per_cycle;
 }
 
 double WaitCycles(const Effort& effort, const GpuTraits& traits) {

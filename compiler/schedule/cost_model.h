@@ -14,6 +14,10 @@ struct Effort {
   double instructions = 0;
   double cache_accesses = 0;
   double bytes = 0;
+  // Over all its threads. The last are to shared memory, or go with storing a result.
+  double input_loads = 0;
+  double weight_loads = 0;
+  double memory_accesses = 0;
   // One after another, in its slowest thread.
   double serial_instructions = 0;
   double round_trips = 0;
@@ -26,7 +30,8 @@ struct Effort {
 // For a fusion that is a kernel of its own.
 Effort GroupEffort(const Workload& work, const Geometry& geometry, Tile tile,
                    const Distribution& distribution, const GpuTraits& traits);
-// For a stage of a chain: all of the distribution's groups, in turn.
+// For a stage of a chain: all of the distribution's groups, in turn, with its inputs in shared
+// memory.
 Effort StageEffort(const Workload& work, const Geometry& geometry, Tile tile,
                    const Distribution& distribution, const GpuTraits& traits);
 

@@ -310,9 +310,11 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
     size.shared_vectors = std::ranges::max(shared_vectors);
     tiles.push_back(choice.tile);
     effort += choice.effort;
+    Effort from_here = effort;
+    from_here.memory_accesses -= choice.effort.input_loads;
     if (size.shared_vectors * kVectorBytes > facts_.gpu.limits.shared_bytes ||
         !KeepsLoopLimit(effort) ||
-        !visit(position, EstimateMicroseconds(effort, size, facts_.traits), tiles)) {
+        !visit(position, EstimateMicroseconds(from_here, size, facts_.traits), tiles)) {
       return;
     }
   }

@@ -1,6 +1,7 @@
 #include "compiler/schedule/workload.h"
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "compiler/codegen/dialect.h"
@@ -34,6 +35,17 @@ void AddMatrixTiles(const Geometry& geometry, int64_t depth, std::vector<Tile>& 
   }
 }
 
+// About how many a thread has in its registers at once: its sums, what one step loads, and
+// addresses.
+int64_t VectorsHeld(const Workload& work, Tile tile) {
+  const int64_t addresses = 2;
+  if (work.family == Family::kContract)
+    return int64_t{tile.rows} * tile.columns + tile.rows + tile.columns + addresses;
+  if (work.family == Family::kMap) return tile.rows * std::llround(work.tail.loads) + addresses;
+  const int64_t width = work.width <= kWidestUnrolledWindow ? work.width : 1;
+  return tile.rows + (tile.rows - 1) * std::min(work.stride, width) + width + addresses;
+}
+
 std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Workload& work,
                             const GpuTraits& traits) {
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
@@ -54,7 +66,9 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
   for (const int split : DepthSplits(contracts ? work.depth / kLanes : 0)) {
     for (int rows = 1; rows <= most_rows; rows *= 2) {
       for (int columns = 1; columns <= most_columns; ++columns) {
-        tiles.push_back({split, rows, columns});
+        const Tile tile = {split, rows, columns};
+        if (rows * columns == 1 || VectorsHeld(work, tile) <= traits.vector_registers)
+          tiles.push_back(tile);
       }
     }
   }

@@ -41,6 +41,8 @@ constexpr GpuTraits Adreno(uint32_t flush_every) {
           .resident_threads = 2048,
           .group_size = 256,
           .bytes_per_cycle = 16,
+          .vector_registers = 24,
+          .loads_in_flight = 12,
           .flush = {flush_every},
           .storage = StorageType::kTexture};
 }
@@ -48,6 +50,10 @@ constexpr GpuTraits Adreno(uint32_t flush_every) {
 constexpr GpuTraits Mali(bool is_before_valhall) {
   return {.warp = 16,
           .barrier_cycles = 400,
+          .load_cycles = 0.25,
+          .memory_cycles = 1,
+          .vector_registers = 14,
+          .loads_in_flight = 8,
           .flush = {24, is_before_valhall},
           .storage = StorageType::kTexture};
 }
@@ -90,7 +96,9 @@ constexpr std::array kFamilies = std::to_array<KnownFamily>({
       .multiply_adds_per_cycle = 16,
       .warp = 16,
       .resident_threads = 256,
-      .bytes_per_cycle = 4}},
+      .bytes_per_cycle = 4,
+      .vector_registers = 8,
+      .loads_in_flight = 4}},
     {"intel",
      {.units = 24,
       .gigahertz = 1.1,

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 
@@ -39,6 +40,15 @@ struct GpuTraits {
   // Cycles from a load to its value, when the nearest cache misses.
   double round_trip_cycles = 300;
   double barrier_cycles = 100;
+  // Where threads cannot share an access: the cycles of each thread's load from a texture, and of
+  // its store or its access to shared memory. The two run beside each other, and beside arithmetic.
+  double load_cycles = 0;
+  double memory_cycles = 0;
+  // The vectors of floats that a thread holds without spilling.
+  int vector_registers = 64;
+  // How many loads are worth unrolling a loop for. They are in flight together, but take registers
+  // and time to compile.
+  int loads_in_flight = 24;
   // What one more launch adds to a run.
   double launch_us = 20;
   FlushPolicy flush;
@@ -58,6 +68,11 @@ struct GpuTraits {
   bool has_half_arithmetic = false;
   int subgroup_size = 0;
 };
+
+// The most steps of a loop that are worth unrolling, if each has so many loads.
+inline int64_t UnrolledSteps(const GpuTraits& traits, int64_t loads_per_step) {
+  return std::max<int64_t>(traits.loads_in_flight / loads_per_step, 1);
+}
 
 // With `units` and `group_size` fitted to the device. The latter is a power of two.
 GpuTraits TraitsOf(const GpuInfo& gpu);

@@ -342,12 +342,16 @@ kiln_error* kiln_model_output_shape(kiln_model* model, size_t index, int64_t* sh
 kiln_error* kiln_model_run(kiln_model* model, double timeout) {
   return WithDriver({model}, [&] {
     KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
+    const auto frames = model->frames.Hold();
     return model->model->RunWithin(limit);
   });
 }
 
 kiln_error* kiln_model_start(kiln_model* model) {
-  return WithDriver({model}, [&] { return model->model->Start(); });
+  return WithDriver({model}, [&] {
+    const auto frames = model->frames.Hold();
+    return model->model->Start();
+  });
 }
 
 kiln_error* kiln_model_start_between(kiln_model* model, const kiln_vulkan_semaphore* waits,
@@ -356,6 +360,7 @@ kiln_error* kiln_model_start_between(kiln_model* model, const kiln_vulkan_semaph
   return WithDriver({model}, [&] {
     KILN_ASSIGN_OR_RETURN(const auto before, ReadSemaphores(waits, wait_count));
     KILN_ASSIGN_OR_RETURN(const auto after, ReadSemaphores(signals, signal_count));
+    const auto frames = model->frames.Hold();
     return model->model->StartBetween({before, after});
   });
 }

@@ -33,6 +33,9 @@ class FrameFeeder {
   // For every later run. Memory is copied at once. Returns the `to_frame` of kiln_model_set_frame.
   absl::StatusOr<std::array<float, 6>> Feed(Model& model, int input, const Frame& frame);
 
+  // While it is held, no input has half of a new frame.
+  [[nodiscard]] std::unique_lock<std::mutex> Hold() { return std::unique_lock(mutex_); }
+
  private:
   std::mutex mutex_;
   // A frame without the gaps between its rows.

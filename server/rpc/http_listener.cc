@@ -5,15 +5,20 @@
 
 #include <algorithm>
 #include <array>
+#include <atomic>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_replace.h"
+#include "absl/time/clock.h"
 #include "server/support/log.h"
 
 namespace kiln {
 namespace {
 
-constexpr size_t kLongestBody = 4 << 20;
+// A body is held before its caller is known.
+constexpr size_t kLongestBody = 256 << 10;
+// Between requests, for which a connection keeps its thread.
+constexpr unsigned kIdleSeconds = 10;
 constexpr uint64_t kSendingBytes = 64 << 10;
 
 std::string HostOf(MHD_Connection* connection) {
@@ -60,26 +65,28 @@ class RunningListener final : public HttpListener {
       return false;
     const absl::Cleanup freeing = [found] { freeaddrinfo(found); };
     const bool has_tls = !options_.certificate.empty();
-    std::vector<MHD_OptionItem> items = {
-        {MHD_OPTION_SOCK_ADDR, 0, found->ai_addr},
-        {MHD_OPTION_CONNECTION_TIMEOUT, std::max<intptr_t>(absl::ToInt64Seconds(options_.idle), 1)},
-        {MHD_OPTION_CONNECTION_LIMIT, options_.connections}};
+    std::vector<MHD_OptionItem> items = {{MHD_OPTION_SOCK_ADDR, 0, found->ai_addr},
+                                         {MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds},
+                                         {MHD_OPTION_CONNECTION_LIMIT, options_.connections}};
     if (has_tls) {
       items.push_back({MHD_OPTION_HTTPS_MEM_CERT, 0, options_.certificate.data()});
       items.push_back({MHD_OPTION_HTTPS_MEM_KEY, 0, options_.private_key.data()});
       items.push_back({MHD_OPTION_HTTPS_PRIORITIES, 0, tls_versions_.data()});
     }
     items.push_back({MHD_OPTION_END});
-    const MHD_RequestCompletedCallback forget = [](void*, MHD_Connection*, void** body,
-                                                   MHD_RequestTerminationCode) {
+    const MHD_RequestCompletedCallback forget = [](void* self, MHD_Connection* connection,
+                                                   void** body, MHD_RequestTerminationCode) {
+      if (*body == nullptr) return;
       delete static_cast<std::string*>(std::exchange(*body, nullptr));
+      MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, kIdleSeconds);
+      --static_cast<RunningListener*>(self)->under_way_;
     };
     daemon_.reset(
         MHD_start_daemon(MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
                              (has_tls ? MHD_USE_TLS : MHD_NO_FLAG) |
                              (found->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : MHD_NO_FLAG),
                          0, nullptr, nullptr, &Answer, this, MHD_OPTION_NOTIFY_COMPLETED, forget,
-                         nullptr, MHD_OPTION_ARRAY, items.data(), MHD_OPTION_END));
+                         this, MHD_OPTION_ARRAY, items.data(), MHD_OPTION_END));
     return daemon_ != nullptr;
   }
 
@@ -87,13 +94,21 @@ class RunningListener final : public HttpListener {
     return {address_.host, MHD_get_daemon_info(daemon_.get(), MHD_DAEMON_INFO_BIND_PORT)->port};
   }
 
+  void Drain(absl::Time deadline) override {
+    is_draining_ = true;
+    while (under_way_ > 0 && absl::Now() < deadline) absl::SleepFor(absl::Milliseconds(10));
+  }
+
  private:
   // Called for the headers, for each piece of the body, and then once more.
   static MHD_Result Answer(void* self, MHD_Connection* connection, const char* path,
                            const char* method, const char* /*version*/, const char* piece,
                            size_t* size, void** state) {
+    auto& listener = *static_cast<RunningListener*>(self);
     if (*state == nullptr) {
+      if (listener.is_draining_) return MHD_NO;
       *state = new std::string;
+      ++listener.under_way_;
       return MHD_YES;
     }
     std::string& body = *static_cast<std::string*>(*state);
@@ -106,12 +121,16 @@ class RunningListener final : public HttpListener {
       return std::string(absl::NullSafeStringView(value));
     };
     const HttpRequest request = {method, path, std::move(body), HostOf(connection), header};
-    return Respond(connection, static_cast<RunningListener*>(self)->handler_(request));
+    const auto stall = static_cast<unsigned>(absl::ToInt64Seconds(listener.options_.stall));
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, std::max(stall, 1U));
+    return Respond(connection, listener.handler_(request));
   }
 
   const Address address_;
   HttpListenerOptions options_;
   const Handler handler_;
+  std::atomic<bool> is_draining_ = false;
+  std::atomic<int> under_way_ = 0;
   std::string tls_versions_ = "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2";
   std::unique_ptr<MHD_Daemon, void (*)(MHD_Daemon*)> daemon_{nullptr, MHD_stop_daemon};
 };

@@ -38,7 +38,8 @@ struct HttpResponse {
 struct HttpListenerOptions {
   // The contents of PEM files, or empty for no TLS.
   std::string certificate, private_key;
-  absl::Duration idle = absl::Seconds(10);
+  // How long an answer may stand still.
+  absl::Duration stall = absl::Seconds(10);
   int connections = 64;
 };
 
@@ -55,6 +56,8 @@ class HttpListener {
 
   // With the port that was taken.
   virtual Address address() const = 0;
+  // Takes no more requests, and waits for those under way.
+  virtual void Drain(absl::Time deadline) = 0;
 };
 
 }  // namespace kiln

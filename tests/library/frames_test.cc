@@ -204,6 +204,15 @@ TEST_P(FramesTest, ALetterboxKeepsTheProportions) {
          [&](int x, int y) { return x < 1 || x > 3 ? Color() : strip.at(kSide - 1 - y, x - 1); });
 }
 
+TEST_P(FramesTest, AnInt8ModelGetsTheWholeRange) {
+  GraphBuilder b;
+  const NodeId x = b.Input("x", DataType::kInt8, {1, kSide, kSide, 1});
+  b.Output("y", DataType::kFloat32, Sub(b, -128, Cast(b, x, ValueType::kFloat)));
+  ASSERT_NO_FATAL_FAILURE(Load(std::move(b).Finish().value(), "yuv=6x6"));
+  Scene square(kSide, kSide);
+  Expect(FrameOf(square), [&](int column, int row) { return square.at(column, row); });
+}
+
 TEST_P(FramesTest, ABadFrameIsRefusedAndTheLastStays) {
   ASSERT_NO_FATAL_FAILURE(Load(Negation(), "yuv=6x6"));
   Scene square(kSide, kSide);

@@ -127,6 +127,16 @@ class PackagesTest(unittest.TestCase):
         self.assertRaisesRegex(ValueError, "missing", model.run_by_name, {})
         self.assertRegex(kiln.__version__, r"^\d+\.\d+\.\d+$")
 
+    def test_python_takes_a_camera_frame(self):
+        grey = self.pixels[0, :, :, 1]
+        client = kiln.Client(SERVER, "frames")
+        (expected,) = client.load("selfie:v1").run(np.dstack([grey] * 3)[np.newaxis] / 255)
+        model = client.load("selfie:v1", inputs={0: kiln.Format(frame=(256, 256), scale=1 / 255)})
+        data = np.rot90(grey).tobytes() + bytes([128]) * (grey.size // 2)
+        (mask,) = model.run(kiln.Frame(data, 256, 256, "i420", rotation=90))
+        np.testing.assert_allclose(mask, expected, atol=1e-4)
+        np.testing.assert_allclose(model.to_frame[0] @ (0, 0, 1), (0, 256), atol=1e-3)
+
     def test_python_client(self):
         client = kiln.Client(SERVER, "python")
         progress = []

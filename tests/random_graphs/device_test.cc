@@ -34,6 +34,8 @@ enum class Target : uint8_t {
   kMinimum,
   // A large GPU with the device's limits.
   kLarge,
+  // A GPU with the device's limits and few registers.
+  kPhone,
 };
 
 struct Variant {
@@ -71,7 +73,10 @@ std::vector<Variant> AllVariants() {
                                       {kVulkan, kF16Fast, Target::kLarge, 0, kBuffer},
                                       {kVulkan, kF32, Target::kMinimum, 0, kTexture},
                                       {kVulkan, kF16Fast, Target::kOwn, 0, kTexture},
-                                      {kVulkan, kF16, Target::kLarge, 0, kImageBuffer}}) {
+                                      {kVulkan, kF16, Target::kLarge, 0, kImageBuffer},
+                                      {kOpenCl, kF32, Target::kPhone, 0, kTexture},
+                                      {kOpenGl, kF16Fast, Target::kPhone, 0, kTexture},
+                                      {kVulkan, kF32, Target::kPhone, 0, kTexture}}) {
     variant.number = variants.size();
     variants.push_back(variant);
   }
@@ -79,7 +84,7 @@ std::vector<Variant> AllVariants() {
 }
 
 std::string VariantName(const testing::TestParamInfo<Variant>& info) {
-  constexpr std::array kTargets = {"own", "minimum", "large"};
+  constexpr std::array kTargets = {"own", "minimum", "large", "phone"};
   const Variant& variant = info.param;
   return absl::StrReplaceAll(
       absl::StrCat(Name(variant.backend), "_", Name(variant.precision), "_", Name(variant.storage),
@@ -89,9 +94,9 @@ std::string VariantName(const testing::TestParamInfo<Variant>& info) {
 
 GpuInfo InfoFor(Target target, const GpuInfo& own) {
   if (target == Target::kOwn) return own;
-  if (target == Target::kLarge) {
+  if (target != Target::kMinimum) {
     return {.backend = own.backend,
-            .name = "NVIDIA H100",
+            .name = target == Target::kLarge ? "NVIDIA H100" : "Mali-G610",
             .limits = own.limits,
             // Any GLSL compiler takes mediump.
             .has_half_arithmetic = own.backend == Backend::kOpenGl || own.has_half_arithmetic,

@@ -123,6 +123,21 @@ TEST_F(HttpTest, ABucketIsAskedFirstAndNeverSeesTheToken) {
   EXPECT_EQ(from_server, 1) << "the self-check";
 }
 
+TEST_F(HttpTest, ABucketThatAnswersWronglyIsPassedOver) {
+  options_.files_url = "https://bucket.example";
+  request_.call.attempts = 2;
+  for (const size_t size : {size_t{20}, 2 * plan_.size()}) {
+    options_.http = [&](const HttpCall& call) {
+      if (call.url.starts_with(options_.address)) return curl_(call);
+      call.receive(200, std::string(size, '?'));
+      return absl::OkStatus();
+    };
+    ASSERT_OK_AND_ASSIGN(const FetchedPlan fetched, FetchOverHttp(std::to_string(size)));
+    EXPECT_TRUE(Joined(fetched.file) == plan_);
+    EXPECT_FALSE(fetched.self_check.empty());
+  }
+}
+
 TEST_F(HttpTest, ACutDownloadGoesOnFromItsLastByte) {
   std::vector<std::string> ranges;
   options_.http = [&](HttpCall call) {

@@ -44,6 +44,7 @@ void Warn(const absl::Status& warning) {
 // masks, for which 1 is valid.
 absl::StatusOr<Tensor> Noise(const IoDefinition& input, const std::map<uint32_t, int64_t>& lengths,
                              std::mt19937& random) {
+  if (input.view) return TensorOf(SampleView(*input.view));
   Shape shape = input.laid_out_shape();
   for (const auto [axis, dimension] : input.bounded_axes) {
     if (input.layout == Layout::kBhwc && lengths.contains(dimension)) {
@@ -222,6 +223,11 @@ absl::Status Job::OpenPlanFile(const SharedBytes& file, const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(entries, signature_));
   if (!flags.inputs.empty()) KILN_RETURN_IF_ERROR(CheckRuns(entries[index]));
   for (const IoDefinition& input : entries[index].inputs) {
+    if (input.view && !flags.inputs.empty()) {
+      return absl::InvalidArgumentError(
+          "the plan takes camera frames, which only an app can give; bench and profile need no "
+          "--input");
+    }
     declared_inputs_.push_back({input.name, input.type, WithOpenAxes(input)});
   }
   KILN_ASSIGN_OR_RETURN(PlanFile split, PlanFile::Split(file));

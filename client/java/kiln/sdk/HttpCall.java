@@ -1,6 +1,8 @@
 package kiln.sdk;
 
 import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.net.SocketTimeoutException;
 import java.util.LinkedHashMap;
 import java.util.Map;
 
@@ -48,6 +50,10 @@ public final class HttpCall {
       stack.perform(this);
       return null;
     } catch (IOException | RuntimeException failure) {
+      // Android's streams clear the thread's flag, by which a load is cancelled.
+      if (failure instanceof InterruptedIOException && !(failure instanceof SocketTimeoutException)) {
+        Thread.currentThread().interrupt();
+      }
       return failure.toString();
     } finally {
       synchronized (this) {
