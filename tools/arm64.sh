@@ -21,7 +21,7 @@ use_sysroot() {
   mkdir -p "$sysroot" "$arm64"/{sources,apt/{sources,lists/partial,archives/partial}}
   touch "$arm64/apt/status"
   # shellcheck disable=SC2016
-  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | head -1)
+  mirror=$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | sed -n 1p)
   printf '%s\n' "Types: deb deb-src" "URIs: $mirror" "Suites: bookworm bookworm-backports" \
     "Components: main" "Signed-By: /usr/share/keyrings/debian-archive-keyring.gpg" \
     >"$arm64/apt/sources/debian.sources"

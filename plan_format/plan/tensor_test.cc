@@ -22,7 +22,7 @@ TEST(TensorTest, CountsAndPrintsShapes) {
   EXPECT_EQ(ElementCount({}), 1);
   EXPECT_EQ(ElementCount({INT64_MAX, INT64_MAX, 0}), 0);
   EXPECT_EQ(Tensor::Zeros(DataType::kInt16, {2, 3}).bytes.size(), 12);
-  EXPECT_EQ(ToString({1, 224}), "[1, 224]");
+  EXPECT_EQ(ToString(Shape{1, 224}), "[1, 224]");
 }
 
 TEST(ConvertTest, SmallNumbersSurviveEveryPairOfTypes) {

@@ -18,6 +18,7 @@ absl::StatusOr<Digest> Digest::OfSource(const ByteSource& source) {
     hash.Add(piece);
     return absl::OkStatus();
   }));
+  // NOLINTNEXTLINE(performance-move-const-arg): Finish uses the object up.
   return Digest{std::move(hash).Finish()};
 }
 

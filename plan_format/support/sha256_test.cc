@@ -22,6 +22,7 @@ TEST(Sha256Test, AgreesWithLibsodiumAtEveryLengthHoweverItIsCut) {
         hash.Add(piece);
         left.remove_prefix(piece.size());
       }
+      // NOLINTNEXTLINE(performance-move-const-arg): Finish uses the object up.
       ASSERT_EQ(std::move(hash).Finish(), expected) << bytes.size();
     }
   }

@@ -22,8 +22,6 @@ from processes import (
     Nginx,
     Postgres,
     Server,
-    attempt,
-    free_port,
     run,
     shared_storage,
     wait_for,

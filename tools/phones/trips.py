@@ -50,7 +50,7 @@ def _parse(source: str) -> Block:
 def mean_trips(source: str, loops_left: int) -> float:
     """Over the statements of the driver's code, taking every branch.
 
-    A driver tells only how many loops it has left. It is taken to unroll the smallest innermost ones.
+    A driver tells only how many loops are left. It is taken to unroll the smallest inner ones.
     """
     whole = _parse(source)
     while len(rolled := whole.rolled()) > loops_left:

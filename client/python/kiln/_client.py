@@ -171,7 +171,7 @@ def _text(given: Path | None) -> bytes | None:
 
 
 class Client(Handle):
-    """Gets plans from the server at HOST:PORT or a URL, and keeps them where the `kiln` program does.
+    """Gets plans from HOST:PORT or a URL, and keeps them where the `kiln` program does.
 
     The options are those of kiln_client_options. Without a bundle, the server is by default that
     of the environment variable KILN_SERVER.
