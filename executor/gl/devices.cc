@@ -14,8 +14,7 @@
 namespace kiln::gl {
 namespace {
 
-constexpr char kSubgroups[] = "GL_KHR_shader_subgroup";
-// From that and GL_NV_shader_thread_group.
+// From GL_KHR_shader_subgroup and GL_NV_shader_thread_group.
 constexpr GLenum kSubgroupSize = 0x9532;
 constexpr GLenum kSubgroupStages = 0x9533;
 constexpr GLenum kSubgroupOperations = 0x9534;
@@ -38,7 +37,8 @@ std::vector<EGLDisplay> ListDisplays() {
   return displays;
 }
 
-// Zero if the driver does not know the property.
+// Zero if the driver does not know the property. NVIDIA answers without listing the extension, and
+// device classes, by which records and caches are kept, hold that answer.
 uint32_t Number(GLenum property) {
   GLint64 value = 0;
   api().glGetInteger64v(property, &value);
@@ -88,13 +88,7 @@ bool IsSoftwareRenderer(const std::string& name) {
                              [&](const char* known) { return absl::StrContains(name, known); });
 }
 
-// An app that lends its context may be listening for errors.
-uint32_t NumberOf(const char* extension, GLenum property) {
-  return HasExtension(extension) ? Number(property) : 0;
-}
-
 GpuFeatures ReadFeatures() {
-  if (!HasExtension(kSubgroups)) return {};
   const bool can_shuffle = (Number(kSubgroupStages) & GL_COMPUTE_SHADER_BIT) != 0 &&
                            (Number(kSubgroupOperations) & kSubgroupShuffleBit) != 0;
   return {.subgroup_size = can_shuffle ? Number(kSubgroupSize) : 0};
@@ -109,8 +103,8 @@ GpuInfo DescribeCurrentContext(EGLDisplay display) {
                      Text(api().eglQueryString(display, EGL_VENDOR)),
                      Text(api().eglQueryString(display, EGL_VERSION))},
           .is_cpu = IsSoftwareRenderer(name),
-          .compute_units = NumberOf("GL_NV_shader_thread_group", kMultiprocessorCount),
-          .preferred_group_multiple = NumberOf(kSubgroups, kSubgroupSize),
+          .compute_units = Number(kMultiprocessorCount),
+          .preferred_group_multiple = Number(kSubgroupSize),
           .limits = ReadLimits(name),
           .has_half_arithmetic = IsMediumPrecisionNarrow(),
           .features = ReadFeatures()};
