@@ -40,9 +40,7 @@ absl::StatusOr<std::string> CheckUrl(const std::string& url, const ServerOptions
     return absl::InvalidArgumentError(absl::StrCat(
         "'", absl::CHexEscape(url), "' is not one URL such as https://HOST:PORT/PATH"));
   }
-  const bool wants_tls = server.tls || !server.authority.empty() || !server.certificate.empty() ||
-                         (!address->IsLoopback() && !server.insecure);
-  if (wants_tls && !has_tls) {
+  if (server.UsesTls(*address) && !has_tls) {
     return absl::InvalidArgumentError(
         url + " has no TLS, which is for loopback or `insecure`, without any option of TLS");
   }

@@ -32,11 +32,6 @@ constexpr int kLargestMetadata = 1 << 20;
 constexpr int kPingIntervalMs = 5000;
 constexpr int kPingTimeoutMs = 20000;
 
-bool UsesTls(const ServerOptions& server, const Address& address) {
-  return server.tls || !server.authority.empty() || !server.certificate.empty() ||
-         (!address.IsLoopback() && !server.insecure);
-}
-
 grpc::ChannelArguments NewArguments() {
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -53,7 +48,7 @@ grpc::ChannelArguments NewArguments() {
 
 std::shared_ptr<grpc::Channel> NewChannel(const ServerOptions& server, const Address& address) {
   const auto credentials =
-      UsesTls(server, address)
+      server.UsesTls(address)
           ? grpc::SslCredentials({server.authority, server.private_key, server.certificate})
           : grpc::InsecureChannelCredentials();
   return grpc::CreateCustomChannel("dns:///" + address.ToString(), credentials, NewArguments());
@@ -141,7 +136,7 @@ absl::StatusOr<bool> Link::PollNetwork(const Attempt& attempt) {
   if (state == GRPC_CHANNEL_READY) return true;
   return absl::UnavailableError(absl::StrCat(
       "cannot connect to a server at ", address_.ToString(),
-      UsesTls(server_, address_)
+      server_.UsesTls(address_)
           ? " with TLS: it is down, does not use TLS, or a certificate was not accepted"
           : ": it is down, or uses TLS"));
 }

@@ -4,6 +4,7 @@
 
 #include "absl/time/time.h"
 #include "client/net/http_stack.h"
+#include "plan_format/protocol/address.h"
 
 namespace kiln {
 
@@ -31,6 +32,10 @@ struct ServerOptions {
   std::string files_url;
   // In place of libcurl. It sees to TLS by itself.
   HttpStack http;
+
+  bool UsesTls(const Address& to) const {
+    return tls || !authority.empty() || !certificate.empty() || (!to.IsLoopback() && !insecure);
+  }
 };
 
 }  // namespace kiln
