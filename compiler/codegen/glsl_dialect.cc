@@ -124,8 +124,8 @@ class Glsl final : public Dialect {
                  : "from_halves($0_get2(OFFSET($1), $2))";
     } else if (tensor.storage == DataType::kUint8) {
       form = lanes == 1
-                 ? "float(($0_get1(OFFSET($1), SHIFTED(($2) >> 2)) >> (8 * (($2) & 3))) & 255u)"
-                 : "vec4((uvec4($0_get1(OFFSET($1), $2)) >> uvec4(0, 8, 16, 24)) & 255u)";
+                 ? "int(($0_get1(OFFSET($1), SHIFTED(($2) >> 2)) >> (8 * (($2) & 3))) & 255u)"
+                 : "ivec4((uvec4($0_get1(OFFSET($1), $2)) >> uvec4(0, 8, 16, 24)) & 255u)";
     }
     const std::string conversion =
         tensor.storage == DataType::kInt32 ? TypeName(ValueType::kInt, lanes) : "uintBitsToFloat";

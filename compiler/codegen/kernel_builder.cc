@@ -174,6 +174,11 @@ void KernelBuilder::Assign(const Expr& variable, const Expr& value) {
 }
 
 void KernelBuilder::MultiplyAdd(const Expr& variable, const Expr& a, const Expr& b) {
+  if (variable.type == ValueType::kInt) {
+    const Expr product = Apply(ScalarOp::kMul, {a, b});
+    Assign(variable, Apply(ScalarOp::kAdd, {variable, product}));
+    return;
+  }
   Line(absl::StrCat(variable.text, " += ", a.text, " * ", b.text, ";"));
 }
 
@@ -303,7 +308,7 @@ Expr KernelBuilder::Load(int tensor, const Index& element, ValueType type, int l
   Expr value;
   if (argument.type == StorageType::kBuffer) {
     argument.widths.insert(WordsOf(argument.storage, lanes));
-    value = Let(is_bytes ? ValueType::kFloat : type, lanes,
+    value = Let(is_bytes ? ValueType::kInt : type, lanes,
                 dialect_.Load(argument, Print(element / lanes), lanes));
   } else {
     const auto [x, y] = PrintTexel(argument, element);

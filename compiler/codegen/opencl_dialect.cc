@@ -164,7 +164,7 @@ class OpenCl final : public Dialect {
     if (tensor.loads_halves)
       return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
     if (tensor.storage == DataType::kUint8)
-      return Cast(ValueType::kFloat, lanes, Element(tensor, position, lanes));
+      return Cast(ValueType::kInt, lanes, Element(tensor, position, lanes));
     if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);
     return absl::Substitute("$0($1, t$2)", lanes == 1 ? "vload_half" : "vloada_half4", position,
                             tensor.number);

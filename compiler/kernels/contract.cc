@@ -15,7 +15,8 @@ class Contraction {
       : stage_(stage), k_(stage.builder), cells_(cells), depth_(ContractedDepth(stage)) {}
 
   std::vector<Expr> Sum(const Index& part) {
-    for (const Cell& cell : cells_) sums_.push_back(k_.Variable(k_.Literal(0), cell.place.lanes()));
+    const Expr zero = k_.Literal(0, stage_.anchor().type);
+    for (const Cell& cell : cells_) sums_.push_back(k_.Variable(zero, cell.place.lanes()));
     const Ints window = ContractedWindow(stage_);
     const int64_t blocks = depth_ / kLanes;
     const int split = stage_.tile.split;

@@ -91,7 +91,8 @@ void EmitSplitTiles(Stage& stage) {
   const int64_t per_group = stage.work.items_per_group;
   const int64_t cells_per_group = per_group * rows * columns;
   const Index first_item = stage.group * per_group;
-  const SharedArray partial = k.Shared(ValueType::kFloat, stage.scratch_offset, stage.work.scratch);
+  const ValueType type = stage.anchor().type;
+  const SharedArray partial = k.Shared(type, stage.scratch_offset, stage.work.scratch);
 
   const Index part = Clamp(k.Thread() / per_group, 0, split - 1);
   const Index own = k.Thread() % per_group;
@@ -113,7 +114,7 @@ void EmitSplitTiles(Stage& stage) {
     k.If(Condition::Less(number, cells_per_group) & Condition::Less(item, stage.work.items), [&] {
       const Cell cell = CellAt(stage, item, at[0], at[1]);
       const int lanes = cell.place.lanes();
-      const Expr sum = k.Variable(k.Literal(0), lanes);
+      const Expr sum = k.Variable(k.Literal(0, type), lanes);
       k.For(split, [&](const Index& other) {
         const Expr term = k.Load(partial, other * cells_per_group + number, lanes);
         k.Assign(sum, k.Apply(ScalarOp::kAdd, {sum, term}));

@@ -22,7 +22,7 @@ class Slider {
   }
 
   std::vector<Expr> Slide() {
-    const Expr identity = k_.Literal(Identity(op_, ValueType::kFloat));
+    const Expr identity = k_.Literal(Identity(op_, node_.type), node_.type);
     for (const Place& place : places_) results_.push_back(k_.Variable(identity, place.lanes()));
     const int64_t width = window_.size.back() <= kWidestUnrolledWindow ? window_.size.back() : 1;
     const int64_t depth = conv_ != nullptr ? stage_.graph[node_.operands[1]].shape.end()[-2] : 1;
@@ -59,7 +59,7 @@ class Slider {
   // `place` still has the output's channel. `channel` counts within that channel's group.
   Expr Input(const Place& place, const Index& channel, int64_t depth) {
     const NodeId input = node_.operands[0];
-    const double fill = Identity(op_, ValueType::kFloat);
+    const double fill = Identity(op_, node_.type);
     const int64_t outputs_per_group = conv_ != nullptr ? node_.shape.back() / conv_->groups : 1;
     if (outputs_per_group == 1 && depth == 1) return stage_.evaluator.ValueOr(input, place, fill);
     std::array<Expr, kLanes> lanes;

@@ -7,6 +7,7 @@
 #include "compiler/codegen/dialect.h"
 #include "compiler/graph/index.h"
 #include "compiler/graph/loops.h"
+#include "compiler/graph/ranges.h"
 #include "compiler/partition/frame_sampling.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/inline_code.h"
@@ -40,6 +41,7 @@ class Partitioner {
         graph_(partition.graph),
         nest_(graph_),
         readers_(FindReaders(graph_)),
+        ranges_(FindValueRanges(graph_)),
         sampling_(FindFrameSampling(graph_, partition.options.ports)),
         fates_(graph_.size()) {}
 
@@ -264,7 +266,19 @@ class Partitioner {
     return true;
   }
 
+  // Such a Map is better left to its readers, since its result would be a second and wider copy.
+  bool WidensStoredBytes(NodeId id) const {
+    const auto is_bytes = [&](NodeId x) {
+      return graph_[x].type == ValueType::kInt && ranges_[x.index].IsWithin(0, UINT8_MAX);
+    };
+    const auto is_stored_or_known = [&](NodeId x) {
+      return graph_[x].Is<op::Constant>() || (is_bytes(x) && readers_[x.index].count > 1);
+    };
+    return !is_bytes(id) && std::ranges::all_of(graph_[id].operands, is_stored_or_known);
+  }
+
   bool JoinAsTail(NodeId id) {
+    if (WidensStoredBytes(id)) return false;
     const Node& node = graph_[id];
     std::optional<int> latest;
     for (const NodeId operand : node.operands) {
@@ -429,6 +443,7 @@ class Partitioner {
   const Graph& graph_;
   const LoopNest nest_;
   const std::vector<Readers> readers_;
+  const std::vector<ValueRange> ranges_;
   const std::vector<Sampling> sampling_;
   std::vector<Fate> fates_;
   std::vector<Draft> drafts_;

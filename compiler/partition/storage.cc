@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "compiler/graph/constants.h"
+#include "compiler/graph/ranges.h"
 #include "compiler/partition/float_values.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
@@ -112,6 +113,7 @@ std::vector<bool> FindRoundable(const Partition& partition, std::vector<bool> is
 void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floats) {
   for (Fusion& fusion : partition.fusions) {
     if (fusion.family != Family::kContract) continue;
+    if (partition.graph[fusion.anchors[0]].type != ValueType::kFloat) continue;
     const auto suits_halves = [&](NodeId id) {
       const Node& node = partition.graph[id];
       if (node.Is<op::Dequantize>()) {
@@ -147,6 +149,7 @@ void ChooseStorage(Partition& partition) {
       wants_halves ? FindFloatValues(partition, FindRoundable(partition, is_weight))
                    : std::vector(partition.graph.size(), true);
   const std::vector<bool> has_lane_writes = FindLaneWrites(partition);
+  const std::vector<ValueRange> ranges = FindValueRanges(partition.graph);
   std::vector<bool> suits_image(partition.slots.size());
   for (size_t i = 0; i < partition.slots.size(); ++i) {
     Slot& slot = partition.slots[i];
@@ -156,6 +159,10 @@ void ChooseStorage(Partition& partition) {
       suits_image[i] = is_weight[slot.node.index] && node.type == ValueType::kFloat &&
                        HasVectors(node.shape) && slot.field_bits == 0;
       continue;
+    }
+    if (slot.buffer == BufferRole::kArena && !slot.persists && !has_lane_writes[i] &&
+        node.type == ValueType::kInt && ranges[slot.node.index].IsWithin(0, UINT8_MAX)) {
+      slot.storage = DataType::kUint8;
     }
     if (slot.storage != DataType::kFloat32 || slot.persists) continue;
     bool is_half = false;
