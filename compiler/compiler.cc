@@ -156,9 +156,11 @@ class Compilation::Partitions {
     PartitionOptions options = {.precision = PrecisionOf(inference),
                                 .usage = inference.usage,
                                 .limits = gpu.limits,
-                                .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic};
+                                .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic,
+                                .has_dot_products = TraitsOf(gpu).has_dot_products};
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
+    KILN_RETURN_IF_ERROR(CheckIndexable(graph, gpu.limits));
     graphs.push_back({std::move(graph), std::move(options)});
     return absl::OkStatus();
   }

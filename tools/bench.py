@@ -5,7 +5,10 @@ outputs are checked, which needs numpy. A .tflite model has two peers. The TFLit
 a harness, which tools/benchmark/engines.py describes. ML Drift needs ai-edge-litert and Vulkan.
 
 --networks exports large networks with seeded random weights, checks them against ONNX Runtime and
-times them against PyTorch. It needs torch, torchvision, transformers, onnx and onnxruntime.
+times them against PyTorch. It needs torch, torchvision, transformers, onnx and onnxruntime. A NAME is
+minilm, bert_base, whisper_base_encoder, upscaler, productN_half, or torchvision's with _batchN if
+wanted. With _int8 at its end, ONNX Runtime quantises the network, whose peer is then Kiln's f16 plan
+of the same without that, if it is named earlier. Those and _half run only on sides with f16.
 
 Latency is the median over the rounds of each round's median. A failure costs only its own row and
 makes the exit status 1. After SIGINT or SIGTERM, what has been measured is printed.
@@ -23,7 +26,7 @@ from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
-from benchmark.cases import Case, find_cases
+from benchmark.cases import HALF, QUANTIZED, Case, find_cases
 from benchmark.contest import Contest, export_networks, warm_up
 from benchmark.engines import Delegate, Kiln, KilnCache, MlDrift, Peer, PyTorch, Settings, Side
 from benchmark.process import Failure, log
@@ -68,7 +71,8 @@ def parse_arguments() -> argparse.Namespace:
     add("--save-records", type=Path, metavar="DIR", help="keep the records of tuned sides")
 
     add = parser.add_argument_group("large networks").add_argument
-    add("--networks", nargs="*", metavar="NAME", help=f"minilm or torchvision's ({NETWORKS})")
+    add("--networks", nargs="*", metavar="NAME", help=f"see above (default: {NETWORKS})")
+    add("--inductor", action="store_true", help="compare f16 with PyTorch's compiler instead")
     add("--exports", type=Path, default="out/networks", metavar="DIR", help="keeps the exports")
     add("--export-only", action="store_true", help="stop after exporting")
     add("--torch-device", choices=["cuda", "cpu"], default="cuda", help="cpu is for a dry run")
@@ -115,7 +119,9 @@ class Benchmark:
             for contest, case in zip(contests, cases, strict=True):
                 stack.callback(contest.close)
                 for side in dict.fromkeys(sides):
-                    self._enter(contest, case, side, networks)
+                    is_narrow = networks and case.name.endswith((QUANTIZED, HALF))
+                    if side.precision == "f16" or not is_narrow:
+                        self._enter(contest, case, side, networks)
             log(f"Compiling {len(cases)} models")
             warm_up(contests)
             for contest in contests:
@@ -133,6 +139,9 @@ class Benchmark:
         makers = self._peer_makers(case, side, network)
         peers = [self._peer(contest, case, label, make) for label, make in makers.items()]
         row = Row(case.name, side.label, {peer.engine: peer for peer in peers})
+        if network and case.name.endswith(QUANTIZED):
+            twin = (case.name.removesuffix(QUANTIZED), side.label)
+            row.peers |= {"Unquantised": r for r in self.rows if (r.model, r.engine) == twin}
         self.rows.append(row)
         try:
             if side not in self._caches:
@@ -157,10 +166,12 @@ class Benchmark:
         """The engines that the side is compared with, by label."""
         args, settings = self._args, self._settings
         makers: dict[str, Callable[[], Peer]] = {}
-        if network:
-            makers[f"PyTorch {side.precision}"] = partial(
-                PyTorch, settings, args.torch_device, side.precision, case
-            )
+        if network and not case.name.endswith(QUANTIZED):
+            # A lone product is cuBLAS's either way.
+            compiles = args.inductor and side.precision == "f16" and not case.name.endswith(HALF)
+            label = "Inductor f16" if compiles else f"PyTorch {side.precision}"
+            mode = "inductor" if compiles else side.precision
+            makers[label] = partial(PyTorch, settings, args.torch_device, mode, case)
         if args.delegate and case.model.suffix == ".tflite":
             makers["TFLite GPU delegate f32"] = partial(Delegate, settings, args.delegate, case)
         if args.ml_drift and case.model.suffix == ".tflite":

@@ -81,7 +81,7 @@ absl::Status AddSteps(const PricingFacts& facts, std::span<const ScheduledBody> 
   if (bodies.empty()) return absl::OkStatus();
   if (bodies.size() == 1 || MayShareLaunch(facts, bodies)) {
     Step step = EmitStep(facts, bodies);
-    if (FitsLimits(step.launch, facts.gpu.limits)) {
+    if (FitsLimits(step.launch, facts.gpu)) {
       outline.steps.push_back(std::move(step));
       return absl::OkStatus();
     }
@@ -100,7 +100,7 @@ absl::StatusOr<AssembledPlan> AssembleInOrder(const PricingFacts& facts,
   std::vector<ScheduledBody> sharing;
   for (size_t i = 0; i < bodies.size(); ++i) {
     const CutBody& cut = *bodies[i].cut;
-    if (cut.favourite.microseconds < longest_shared_us) {
+    if (cut.favourite.microseconds < longest_shared_us && !bodies[i].config.block) {
       sharing.push_back(bodies[i]);
     } else {
       KILN_RETURN_IF_ERROR(AddSteps(facts, bodies.subspan(i, 1), outline));

@@ -19,7 +19,7 @@ constexpr int64_t kMostKeptBytes = int64_t{64} << 20;
 std::optional<std::string_view> FindReadyBytes(const Slot& slot, const Node& node) {
   const auto& [tensor, packed, recipe] = *node.As<op::Constant>();
   const bool is_there = tensor || (packed && packed->IsRowMajor());
-  if (!is_there || slot.extents != node.shape || slot.code_offset != 0 ||
+  if (!is_there || slot.is_depth_major || slot.extents != node.shape || slot.code_offset != 0 ||
       ElementCount(node.shape) * BitsOf(EncodingOf(node)) != 8 * slot.bytes()) {
     return std::nullopt;
   }
@@ -36,7 +36,18 @@ void ToStoredCodes(const Slot& slot, const Node& node, std::span<uint32_t> codes
   }
 }
 
-absl::Status PackConstant(const Slot& slot, const Node& node, const ByteSink& sink) {
+Node WithLastAxesSwapped(const Node& constant) {
+  Ints order = Consecutive(0, constant.rank());
+  std::swap(order.back(), order.end()[-2]);
+  const Recipe recipe = {op::Transpose{order}, {constant}, EncodingOf(constant)};
+  Node swapped = {op::Constant{.recipe = std::make_shared<Recipe>(recipe)}, {}, constant.type,
+                  constant.shape};
+  std::swap(swapped.shape.back(), swapped.shape.end()[-2]);
+  return swapped;
+}
+
+absl::Status PackConstant(const Slot& slot, const Node& given, const ByteSink& sink) {
+  const Node node = slot.is_depth_major ? WithLastAxesSwapped(given) : given;
   if (const auto ready = FindReadyBytes(slot, node)) return sink(*ready);
   const int bits = slot.element_bits();
   const size_t codes_in_unit = 8 * SizeOf(slot.storage) / bits;

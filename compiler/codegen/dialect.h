@@ -18,7 +18,7 @@ inline constexpr int kLanes = 4;
 // A tensor that a kernel touches.
 struct TensorArgument {
   BufferRole buffer = BufferRole::kArena;
-  // kFloat32, kFloat16 or kInt32; or kUint8, which loads as floats.
+  // kFloat32, kFloat16 or kInt32; or kUint8, which loads as ints from a buffer.
   DataType storage = DataType::kFloat32;
   StorageType type = StorageType::kBuffer;
   // The texels in a row of a texture.
@@ -40,7 +40,8 @@ struct TensorArgument {
   bool loads_halves = false;
 };
 
-// A function that formulas call. It is printed once, after the one that it needs.
+// A function that formulas call. It is printed once, after the one that it needs. Kernels in
+// OpenCL C may share a program, so there it needs a guard.
 struct Helper {
   const char* source = nullptr;
   const Helper* needs = nullptr;
@@ -68,11 +69,15 @@ struct KernelParts {
   GpuLimits limits;
   DriverFaults faults;
   bool has_half_arithmetic = false;
-  bool has_shuffles = false;
+  // Whether its threads must be numbered by their subgroups.
+  bool has_subgroups = false;
+  bool has_warp_groups = false;
+  bool has_cooperative_matrices = false;
   std::vector<TensorArgument> tensors;
   // For each object in binding order, the first tensor that lies in it.
   std::vector<int> bindings;
-  std::vector<const Helper*> helpers;
+  // What stands between the arguments and the body, in order.
+  std::vector<std::string> declarations;
   // Declarations without an address space, such as "float4 s0[64]".
   std::vector<std::string> shared_arrays;
   // It may use the ints `thread`, `group_x` and `group_y`.
@@ -88,6 +93,8 @@ class Dialect {
   virtual std::string Vector(ValueType type, const std::string& values) const = 0;
   // Between floats and ints. The value must be a whole number.
   virtual std::string Cast(ValueType type, int lanes, const std::string& value) const = 0;
+  // Between floats and ints, keeping the bits.
+  virtual std::string Reinterpret(ValueType type, int lanes, const std::string& value) const = 0;
   // The statement that declares `name` as halves, rounded from floats; and floats from halves.
   virtual std::string DeclareHalves(const std::string& name, int lanes,
                                     const std::string& value) const = 0;
@@ -112,6 +119,9 @@ class Dialect {
   // `position` counts in units of `lanes` elements.
   virtual std::string Load(const TensorArgument& tensor, const std::string& position,
                            int lanes) const = 0;
+  // One word as an int, or a vector of them, whatever they hold.
+  virtual std::string LoadWords(const TensorArgument& tensor, const std::string& position,
+                                int lanes) const = 0;
   virtual std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
                             const std::string& value) const = 0;
   // A texel is four floats, from 0 to 1 if it has bytes. An image buffer has no `y`. Halves have

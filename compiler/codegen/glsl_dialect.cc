@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <array>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/substitute.h"
@@ -47,7 +48,7 @@ std::string MainStart(const KernelParts& parts) {
   int thread = int($0);
   int group_x = int(gl_WorkGroupID.x), group_y = int(gl_WorkGroupID.y);
 )",
-                          parts.has_shuffles
+                          parts.has_subgroups
                               ? "gl_SubgroupID * gl_SubgroupSize + gl_SubgroupInvocationID"
                               : "gl_LocalInvocationID.x");
 }
@@ -73,6 +74,11 @@ class Glsl final : public Dialect {
 
   std::string Cast(ValueType type, int lanes, const std::string& value) const override {
     return absl::StrCat(TypeName(type, lanes), "(", value, ")");
+  }
+
+  std::string Reinterpret(ValueType type, int /*lanes*/, const std::string& value) const override {
+    return absl::StrCat(type == ValueType::kFloat ? "intBitsToFloat(" : "floatBitsToInt(", value,
+                        ")");
   }
 
   std::string DeclareHalves(const std::string& name, int lanes,
@@ -133,6 +139,12 @@ class Glsl final : public Dialect {
                             conversion, lanes);
   }
 
+  std::string LoadWords(const TensorArgument& tensor, const std::string& position,
+                        int lanes) const override {
+    return absl::Substitute("$0($1_get$2(OFFSET($3), $4))", TypeName(ValueType::kInt, lanes),
+                            tensor.object, lanes, tensor.number, position);
+  }
+
   std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
                     const std::string& value) const override {
     std::string words = absl::StrCat(GlslWords(lanes), "(", value, ")");
@@ -187,10 +199,11 @@ class Glsl final : public Dialect {
       return tensor.is_written && tensor.storage == DataType::kUint8;
     };
     if (std::ranges::any_of(parts.tensors, takes_bytes)) source += kByteFunction;
-    if (std::ranges::count(parts.tensors, DataType::kFloat16, &TensorArgument::storage) > 0) {
+    if (parts.has_cooperative_matrices ||
+        std::ranges::count(parts.tensors, DataType::kFloat16, &TensorArgument::storage) > 0) {
       source += kHalfFunctions;
     }
-    for (const Helper* helper : parts.helpers) source += helper->source;
+    for (const std::string& declaration : parts.declarations) source += declaration;
     for (const std::string& array : parts.shared_arrays) {
       absl::StrAppend(&source, "shared ", array, ";\n");
     }
@@ -198,7 +211,7 @@ class Glsl final : public Dialect {
   }
 
   std::string Options(const KernelParts& parts) const override {
-    return is_vulkan() && parts.has_shuffles ? kFullSubgroups : "";
+    return is_vulkan() && parts.has_subgroups ? kFullSubgroups : "";
   }
 
  private:
@@ -213,8 +226,12 @@ class Glsl final : public Dialect {
     require(is_vulkan(), "EXT_samplerless_texture_functions");
     require(is_vulkan() && parts.has_half_arithmetic,
             "EXT_shader_explicit_arithmetic_types_float16");
-    require(parts.has_shuffles, "KHR_shader_subgroup_basic");
-    require(parts.has_shuffles, "KHR_shader_subgroup_shuffle");
+    require(parts.has_subgroups, "KHR_shader_subgroup_basic");
+    require(parts.has_subgroups, "KHR_shader_subgroup_shuffle");
+    require(absl::StrContains(absl::StrJoin(parts.declarations, ""), "spirv_"),
+            "EXT_spirv_intrinsics");
+    require(parts.has_cooperative_matrices, "KHR_memory_scope_semantics");
+    if (parts.has_cooperative_matrices) text += "#pragma use_vulkan_memory_model\n";
     return absl::StrCat(
         text, "precision highp float;\nprecision highp int;\nlayout(local_size_x = ", parts.threads,
         ") in;\n");

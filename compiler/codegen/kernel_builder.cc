@@ -34,7 +34,8 @@ int WidestOf(const std::vector<Expr>& values) {
 }  // namespace
 
 KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
-    : dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect()
+    : backend_(gpu.backend),
+      dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect()
                                                : GlslDialect(gpu.backend, FaultsOf(gpu))),
       style_(style),
       traits_(TraitsOf(gpu)),
@@ -120,9 +121,17 @@ Expr KernelBuilder::Instantiate(const Formula& formula, ValueType type,
 }
 
 void KernelBuilder::Include(const Helper* helper) {
-  if (helper == nullptr || std::ranges::count(parts_.helpers, helper) > 0) return;
+  if (helper == nullptr) return;
   Include(helper->needs);
-  parts_.helpers.push_back(helper);
+  Declare(helper->source);
+}
+
+void KernelBuilder::Declare(const std::string& source) {
+  if (std::ranges::count(parts_.declarations, source) == 0) parts_.declarations.push_back(source);
+}
+
+void KernelBuilder::UseCooperativeMatrices() {
+  parts_.has_cooperative_matrices = parts_.has_subgroups = parts_.has_half_arithmetic = true;
 }
 
 Expr KernelBuilder::Select(const Condition& condition, const Expr& yes, const Expr& no) {
@@ -145,6 +154,11 @@ Expr KernelBuilder::Lane(const Expr& vector, int lane) {
   return {vector.text + "." + "xyzw"[lane], vector.type};
 }
 
+Expr KernelBuilder::Reinterpret(const Expr& value, ValueType type) {
+  if (value.type == type) return value;
+  return Let(type, value.lanes, dialect_.Reinterpret(type, value.lanes, value.text));
+}
+
 Index KernelBuilder::ToIndex(const Expr& value) {
   return Index::Variable(value.text, kLeastInt, kGreatestInt);
 }
@@ -153,6 +167,12 @@ Expr KernelBuilder::FromIndex(const Index& index) { return Let(ValueType::kInt, 
 
 Condition KernelBuilder::ToCondition(const Expr& value) {
   return Condition::Less(0, ToIndex(value));
+}
+
+Condition KernelBuilder::Not(const Condition& condition) {
+  if (condition.always()) return Condition::Less(0, 0);
+  if (condition.never()) return {};
+  return ToCondition(Select(condition, Literal(0, ValueType::kBool), Literal(1, ValueType::kBool)));
 }
 
 PrivateArray KernelBuilder::Private(ValueType type, int64_t count) {
@@ -283,7 +303,7 @@ void KernelBuilder::Barrier() {
 }
 
 Expr KernelBuilder::Shuffle(const Expr& value, int mask) {
-  parts_.has_shuffles = true;
+  parts_.has_subgroups = true;
   Expr other = Variable(value, value.lanes);
   Line(dialect_.Shuffle(other.text, other.type, other.lanes, mask));
   return other;
@@ -339,6 +359,12 @@ Expr KernelBuilder::LoadFields(int tensor, const Index& element, int bits, Value
       Instantiate({"($0 >> $1) & $2", true}, kInt, {words, shifts, Literal((1 << bits) - 1, kInt)});
   if (bits == 16) return Instantiate(dialect_.FromBfloat16(), type, {fields});
   return type == kInt ? fields : Let(type, lanes, dialect_.Cast(type, lanes, fields.text));
+}
+
+Expr KernelBuilder::LoadWords(int tensor, const Index& position, int lanes) {
+  TensorArgument& argument = parts_.tensors[tensor];
+  argument.widths.insert(lanes);
+  return Let(ValueType::kInt, lanes, dialect_.LoadWords(argument, Print(position), lanes));
 }
 
 void KernelBuilder::Store(int tensor, const Index& element, const Expr& value, int lanes) {

@@ -52,6 +52,7 @@ class KernelBuilder {
   KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style = {});
 
   int threads() const { return parts_.threads; }
+  Backend backend() const { return backend_; }
   const GpuTraits& traits() const { return traits_; }
   // This thread's number in its group.
   Index Thread() const;
@@ -63,11 +64,14 @@ class KernelBuilder {
   Expr Select(const Condition& condition, const Expr& yes, const Expr& no);
   Expr Pack(const std::array<Expr, kLanes>& lanes);
   static Expr Lane(const Expr& vector, int lane);
+  // Floats as ints, or ints as floats, with the same bits.
+  Expr Reinterpret(const Expr& value, ValueType type);
   // An int scalar, which may have any value.
   static Index ToIndex(const Expr& value);
   Expr FromIndex(const Index& index);
   // A bool scalar.
   static Condition ToCondition(const Expr& value);
+  Condition Not(const Condition& condition);
 
   // A value that Assign and MultiplyAdd may change.
   Expr Variable(const Expr& initial, int lanes);
@@ -92,8 +96,6 @@ class KernelBuilder {
   void If(const Condition& condition, absl::FunctionRef<void()> body);
   // For a condition on which the whole group agrees. Only this body may hold barriers.
   void IfGroup(const Condition& condition, absl::FunctionRef<void()> body);
-  // A statement in the target's own language.
-  void Line(const std::string& text);
 
   // Floats lie in one pool and ints in another. Callers choose the offsets, so arrays that are not
   // in use at once may overlap.
@@ -117,7 +119,21 @@ class KernelBuilder {
   // The same from words of kInt32 that hold elements of `bits` each, the first in the lowest bits.
   // Elements of 16 bits are bfloat16s, and others unsigned integers.
   Expr LoadFields(int tensor, const Index& element, int bits, ValueType type, int lanes);
+  // As ints, whatever a buffer holds. `position` counts in units of `lanes` words.
+  Expr LoadWords(int tensor, const Index& position, int lanes);
   void Store(int tensor, const Index& element, const Expr& value, int lanes);
+
+  // For instructions that only one language has, and that are written in it.
+  void Line(const std::string& text);
+  Expr Let(ValueType type, int lanes, const std::string& text);
+  Expr Instantiate(const Formula& formula, ValueType type, const std::vector<Expr>& operands);
+  // Once, before the body.
+  void Declare(const std::string& source);
+  void UseWarpGroups() { parts_.has_warp_groups = true; }
+  void UseCooperativeMatrices();
+  std::string NewName(const char* prefix);
+  std::string Print(const Index& index);
+  std::string Print(const SharedArray& array, const Index& position);
 
   // Comes last, and only in GLSL. Adds code that never runs and holds so many vectors at once. A
   // compiler gives a kernel the registers of its neediest part, and then uses them everywhere.
@@ -130,8 +146,6 @@ class KernelBuilder {
   Kernel Finish(const std::string& register_option = "") &&;
 
  private:
-  Expr Let(ValueType type, int lanes, const std::string& text);
-  Expr Instantiate(const Formula& formula, ValueType type, const std::vector<Expr>& operands);
   void HideLiterals(std::vector<Expr>& operands);
   Expr Divide(const Expr& dividend, const Expr& divisor);
   void Include(const Helper* helper);
@@ -139,16 +153,14 @@ class KernelBuilder {
   std::array<std::string, 2> PrintTexel(const TensorArgument& image, const Index& element);
 
   std::string Print(const Expr& value, int lanes) const;
-  std::string Print(const Index& index);
   std::string Print(const Index::Atom& atom);
   std::vector<std::string> Print(const Condition& condition);
-  std::string Print(const SharedArray& array, const Index& position);
 
   void Count(int64_t count, const std::string& condition,
              absl::FunctionRef<void(const Index&)> body, int64_t unroll);
   void Block(const std::string& header, absl::FunctionRef<void()> body);
-  std::string NewName(const char* prefix);
 
+  const Backend backend_;
   const Dialect& dialect_;
   const KernelStyle style_;
   GpuTraits traits_;

@@ -124,6 +124,10 @@ class OpenCl final : public Dialect {
     return absl::StrCat("convert_", TypeName(type, lanes), "(", value, ")");
   }
 
+  std::string Reinterpret(ValueType type, int lanes, const std::string& value) const override {
+    return absl::StrCat("as_", TypeName(type, lanes), "(", value, ")");
+  }
+
   std::string DeclareHalves(const std::string& name, int lanes,
                             const std::string& value) const override {
     return absl::StrCat(lanes == 1 ? "half " : "half4 ", name, " = ",
@@ -168,6 +172,12 @@ class OpenCl final : public Dialect {
     if (tensor.storage != DataType::kFloat16) return Element(tensor, position, lanes);
     return absl::Substitute("$0($1, t$2)", lanes == 1 ? "vload_half" : "vloada_half4", position,
                             tensor.number);
+  }
+
+  std::string LoadWords(const TensorArgument& tensor, const std::string& position,
+                        int lanes) const override {
+    return absl::Substitute("((__global const $0*)t$1)[$2]", TypeName(ValueType::kInt, lanes),
+                            tensor.number, position);
   }
 
   std::string Store(const TensorArgument& tensor, const std::string& position, int lanes,
@@ -221,7 +231,8 @@ class OpenCl final : public Dialect {
   std::string Source(const KernelParts& parts) const override {
     std::vector<std::string> parameters;
     for (const int tensor : parts.bindings) parameters.push_back(Parameter(parts.tensors[tensor]));
-    std::string declarations;
+    // The driver has no option for the target that warp groups need, but heeds it here.
+    std::string declarations = parts.has_warp_groups ? "  asm volatile(\".target sm_90a\");\n" : "";
     for (const TensorArgument& tensor : parts.tensors) {
       parameters.push_back(absl::StrCat("int o", tensor.number));
       if (tensor.type != StorageType::kBuffer) continue;
@@ -230,12 +241,13 @@ class OpenCl final : public Dialect {
                                 tensor.number, tensor.object);
     }
     for (const std::string& array : parts.shared_arrays) {
-      absl::StrAppend(&declarations, "  __local ", array, ";\n");
+      absl::StrAppend(&declarations, "  __local ", array,
+                      parts.has_warp_groups ? " __attribute__((aligned(1024)));\n" : ";\n");
     }
     const std::string group_size =
         absl::Substitute(" __attribute__((reqd_work_group_size($0, 1, 1)))", parts.threads);
     return absl::Substitute(
-        R"($6__kernel$0
+        R"($6$7__kernel$0
 void $1($2) {
 $3  $5 int thread = get_local_id(0);
   const int group_x = get_group_id(0), group_y = get_group_id(1);
@@ -243,7 +255,8 @@ $4}
 )",
         parts.states_threads ? group_size : "", parts.name, absl::StrJoin(parameters, ", "),
         declarations, parts.body, parts.hides_thread ? "volatile" : "const",
-        parts.has_half_arithmetic ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" : "");
+        parts.has_half_arithmetic ? "#pragma OPENCL EXTENSION cl_khr_fp16 : enable\n" : "",
+        absl::StrJoin(parts.declarations, ""));
   }
 };
 

@@ -67,7 +67,7 @@ NodeId GraphBuilder::Encoded(NodeId weights, Encoding encoding) {
 }
 
 int64_t GraphBuilder::MaxElementsOfView(NodeId x) const {
-  return IsPacked(node(x)) ? kMaxWeights : kMaxElements;
+  return std::max(IsPacked(node(x)) ? kMaxWeights : kMaxElements, ElementCount(node(x).shape));
 }
 
 NodeId GraphBuilder::AppendGiven(Node constant) {

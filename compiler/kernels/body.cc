@@ -4,6 +4,7 @@
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/graph/index.h"
+#include "compiler/kernels/block_layout.h"
 #include "compiler/kernels/geometry.h"
 #include "compiler/partition/arena_planner.h"
 
@@ -70,6 +71,7 @@ ChainLayout LayOutChain(const Partition& partition, const Body& chain, std::vect
 }
 
 int64_t CountGroups(const Partition& partition, const Body& body, const Config& config) {
+  if (config.block) return CountBlocks(partition.graph, *body.stages[0], *config.block);
   if (body.is_chain()) return config.grid[0] * config.grid[1] * config.grid[2];
   const Fusion& fusion = *body.stages[0];
   const Geometry geometry = MeasureBox(partition.graph, fusion, fusion.domain);

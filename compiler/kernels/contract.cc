@@ -1,6 +1,8 @@
 // Convolutions and matrix products as one implicit GEMM: a row is an output position, a column is a
 // vector of output channels, and the depth runs over the window's taps and the input channels.
+#include "compiler/codegen/packed_words.h"
 #include "compiler/kernels/families.h"
+#include "compiler/kernels/runs.h"
 
 namespace kiln {
 namespace {
@@ -66,6 +68,7 @@ class Contraction {
   // Adds the products of `count` input channels from `first`, which lie in one vector.
   void AddBlock(const std::vector<Expr>& totals, const Coordinates& tap, const Index& first,
                 int count) {
+    if (stage_.fusion.multiplies_bytes) return AddBytes(tap, first);
     const auto like_totals = [&](const Expr& value) {
       return totals[0].is_half ? k_.ToHalves(value) : value;
     };
@@ -81,6 +84,30 @@ class Contraction {
         for (size_t row = 0; row < inputs.size(); ++row) {
           k_.MultiplyAdd(totals[row * columns + column], KernelBuilder::Lane(inputs[row], lane),
                          weights);
+        }
+      }
+    }
+  }
+
+  // Weights past the last channel are zeros.
+  void AddBytes(const Coordinates& tap, const Index& first) {
+    const Node& anchor = stage_.anchor();
+    const FactorOperand left = {anchor.operands[0], anchor.rank() - 1, Factors::kBytes};
+    const FactorOperand right = {anchor.operands[1], anchor.rank() - 2, Factors::kBytes};
+    const int columns = stage_.tile.columns;
+    std::vector<Expr> inputs;
+    for (size_t row = 0; row < cells_.size(); row += columns) {
+      inputs.push_back(
+          LoadFourBytes(stage_, left, {ContractedInputsAt(stage_, cells_[row].place, tap, first)}));
+    }
+    for (int column = 0; column < columns; ++column) {
+      const Place& output = cells_[column].place;
+      for (int lane = 0; lane < output.lanes(); ++lane) {
+        const Expr weights = LoadFourBytes(
+            stage_, right, {ContractedWeightsAt(stage_, output.Lane(lane, anchor.shape), tap, first)});
+        for (size_t row = 0; row < inputs.size(); ++row) {
+          AddDotProduct(k_, KernelBuilder::Lane(sums_[row * columns + column], lane), inputs[row],
+                        weights);
         }
       }
     }
@@ -104,25 +131,45 @@ int64_t ContractedDepth(const Stage& stage) {
   return stage.graph[stage.anchor().operands[1]].shape.end()[-2];
 }
 
-Expr ContractedInputs(Stage& stage, const Place& output, const Coordinates& tap,
-                      const Index& channel) {
+Coordinates ContractedInputsAt(const Stage& stage, const Place& output, const Coordinates& tap,
+                               const Index& channel) {
   const Node& anchor = stage.anchor();
   const auto* conv = anchor.As<op::Conv>();
-  Place place = conv != nullptr ? UnderWindow(conv->window, output, tap) : output;
-  place.is_vector = true;
-  place.at.back() = channel;
-  if (conv == nullptr) return stage.evaluator.Value(anchor.operands[0], place);
+  if (conv == nullptr) return InBatchOf(stage.graph[anchor.operands[0]], output, output.at.end()[-2], channel);
+  Coordinates at = UnderWindow(conv->window, output, tap).at;
   const Index group = output.at.back() / (anchor.shape.back() / conv->groups);
-  place.at.back() = group * ContractedDepth(stage) + channel;
-  return stage.evaluator.ValueOr(anchor.operands[0], place, 0);
+  at.back() = group * ContractedDepth(stage) + channel;
+  return at;
+}
+
+Coordinates ContractedWeightsAt(const Stage& stage, const Place& output, const Coordinates& tap,
+                                const Index& channel) {
+  Coordinates at = InBatchOf(stage.graph[stage.anchor().operands[1]], output, channel, output.at.back());
+  std::ranges::copy(tap, at.begin());
+  return at;
+}
+
+Expr ContractedInputs(Stage& stage, const Place& output, const Coordinates& tap,
+                      const Index& channel) {
+  return stage.evaluator.ValueOr(stage.anchor().operands[0],
+                                 {ContractedInputsAt(stage, output, tap, channel), true}, 0);
 }
 
 Expr ContractedWeights(Stage& stage, const Place& output, const Coordinates& tap,
                        const Index& channel) {
-  Place place = output;
-  std::ranges::copy(tap, place.at.begin());
-  place.at.end()[-2] = channel;
-  return stage.evaluator.Value(stage.anchor().operands[1], place);
+  return stage.evaluator.Value(stage.anchor().operands[1],
+                               {ContractedWeightsAt(stage, output, tap, channel), output.is_vector});
+}
+
+Coordinates InBatchOf(const Node& matrices, const Place& product, const Index& row,
+                      const Index& column) {
+  Coordinates at = product.at;
+  for (int axis = 0; axis < matrices.rank(); ++axis) {
+    if (matrices.shape[axis] == 1) at[axis] = 0;
+  }
+  at.end()[-2] = row;
+  at.back() = column;
+  return at;
 }
 
 std::vector<Expr> Contract(Stage& stage, std::span<const Cell> cells, const Index& part) {

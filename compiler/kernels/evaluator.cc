@@ -37,6 +37,7 @@ uint64_t Evaluator::Normalise(NodeId id, Place& place) const {
 }
 
 Expr Evaluator::Value(NodeId id, Place place) {
+  if (const auto given = given_.find(id); given != given_.end()) return given->second;
   const Node& node = graph_[id];
   if (const std::optional<double> value = SoleValue(node))
     return builder_.Literal(*value, node.type);
@@ -45,6 +46,13 @@ Expr Evaluator::Value(NodeId id, Place place) {
 
 void Evaluator::Bind(NodeId anchor, Place place, const Expr& value) {
   builder_.Remember(Normalise(anchor, place), [&] { return value; });
+}
+
+Expr Evaluator::ValueGiven(NodeId id, Place place, std::map<NodeId, Expr> given) {
+  given_ = std::move(given);
+  Expr value = Value(id, std::move(place));
+  given_.clear();
+  return value;
 }
 
 // Loads always happen, at the nearest place inside, and a select follows. No branch stands between

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <vector>
 
 #include "compiler/codegen/kernel_builder.h"
@@ -21,6 +22,9 @@ class Evaluator {
   Expr Value(NodeId id, Place place);
   // Gives an anchor the value that its family computed, for the rest of the current scope.
   void Bind(NodeId anchor, Place place, const Expr& value);
+  // The value at a place where each of the nodes that it is computed from, among those `given`, has
+  // the value given.
+  Expr ValueGiven(NodeId id, Place place, std::map<NodeId, Expr> given);
 
   // The value at coordinates that may lie outside the node, where it is `fill`. The innermost
   // coordinate must be inside.
@@ -42,6 +46,7 @@ class Evaluator {
   KernelBuilder& builder_;
   SlotAccess& slots_;
   uint64_t salt_;
+  std::map<NodeId, Expr> given_;
 };
 
 // The same element, or vector, in a tensor of another shape.

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/matrix_core.h"
+#include "compiler/codegen/ptx.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -12,7 +12,7 @@ namespace {
 // Whether a tile's rows must stay on the axis before the innermost: to share the cells under a
 // window, or the one matrix of their batch.
 bool RunsAlongOneAxis(const Graph& graph, const Fusion& fusion) {
-  if (fusion.family == Family::kWindow) return true;
+  if (fusion.family == Family::kWindow || fusion.family == Family::kAttention) return true;
   if (fusion.family != Family::kContract) return false;
   const Node& anchor = graph[fusion.anchors[0]];
   if (!anchor.Is<op::MatMul>()) return false;

@@ -8,7 +8,7 @@ namespace kiln {
 
 // The work of a fusion over a box of its domain.
 //
-// For Map, Window and Contract it is `outer` runs of `run` positions, each with `vectors` vectors;
+// For Map, Window, Contract and Attention it is `outer` runs of `run` positions, each with `vectors` vectors;
 // a tile's rows are neighbours in one run. For the others it is `outer` rows of `run` steps.
 struct Geometry {
   int64_t outer = 1;

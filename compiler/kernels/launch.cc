@@ -20,6 +20,7 @@ class LaunchEmitter {
  public:
   LaunchEmitter(const Partition& partition, const GpuInfo& gpu, int threads)
       : partition_(partition),
+        gpu_(gpu),
         k_(gpu, threads, StyleOf(partition.options, gpu)),
         slots_(partition, k_) {}
 
@@ -32,7 +33,11 @@ class LaunchEmitter {
       }
       const Shape& domain = body.stages[0]->domain;
       Stage stage = MakeStage(body, 0, config, {Coordinates(domain.size()), domain});
-      EmitStage(stage, group);
+      if (config.block) {
+        EmitBlock(stage, config, group);
+      } else {
+        EmitStage(stage, group);
+      }
     });
   }
 
@@ -47,7 +52,7 @@ class LaunchEmitter {
     for (const int tensor : launch.bindings) {
       launch.binding_counts.Add(k_.tensors()[tensor].type, launch.is_written[tensor]);
     }
-    const std::string option = RegisterOption(traits, k_.threads());
+    const std::string option = RegisterOption(traits, k_.threads(), registers_);
     launch.kernel = std::move(k_).Finish(option);
     return launch;
   }
@@ -57,15 +62,16 @@ class LaunchEmitter {
     const Graph& graph = partition_.graph;
     const Fusion& fusion = *body.stages[index];
     const Geometry geometry = MeasureBox(graph, fusion, box.extents);
+    const Tile tile = config.block ? Tile() : config.tiles[index];
     return {.graph = graph,
             .fusion = fusion,
             .builder = k_,
             .slots = slots_,
             .evaluator = Evaluator(graph, fusion, k_, slots_, ++stages_made_),
-            .tile = config.tiles[index],
+            .tile = tile,
             .box = std::move(box),
             .geometry = geometry,
-            .work = Distribute(fusion.family, geometry, config.tiles[index], k_.threads()),
+            .work = Distribute(fusion.family, geometry, tile, k_.threads()),
             .internal = body.internal,
             .owns = [](const Place&) { return Condition(); }};
   }
@@ -81,6 +87,15 @@ class LaunchEmitter {
     } else {
       EmitTiles(stage);
     }
+  }
+
+  void EmitBlock(Stage& stage, const Config& config, const Index& group) {
+    const BlockLayout layout =
+        LayOutBlock(partition_, stage.fusion, config, MatrixInstructionsOf(gpu_)).value();
+    registers_ = GrantedRegisters(layout.registers());
+    k_.Shared(ValueType::kInt, 0, layout.shared_vectors);
+    stage.group = group;
+    (stage.fusion.attention ? EmitAttention : EmitBlockOfProduct)(stage, layout);
   }
 
   // A stage is the kernel that the fusion would be alone, on a smaller box. The groups that it
@@ -143,9 +158,11 @@ class LaunchEmitter {
   }
 
   const Partition& partition_;
+  const GpuInfo& gpu_;
   KernelBuilder k_;
   SlotAccess slots_;
   uint64_t stages_made_ = 0;
+  int registers_ = kEnoughRegisters;
 };
 
 }  // namespace
@@ -175,7 +192,9 @@ Launch EmitLaunch(const Partition& partition, std::span<const ConfiguredBody> bo
   return launch;
 }
 
-bool FitsLimits(const Launch& launch, const GpuLimits& limits) {
+bool FitsLimits(const Launch& launch, const GpuInfo& gpu) {
+  GpuLimits limits = gpu.limits;
+  limits.shared_bytes = std::max<int64_t>(limits.shared_bytes, MatrixInstructionsOf(gpu)[0].shared_bytes);
   const size_t argument_bytes =
       launch.bindings.size() * sizeof(uint64_t) + launch.slots.size() * sizeof(int32_t);
   return launch.kernel.shared_bytes <= limits.shared_bytes && argument_bytes <= kMaxArgumentBytes &&

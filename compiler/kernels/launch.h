@@ -31,6 +31,6 @@ struct Launch {
 Launch EmitLaunch(const Partition& partition, std::span<const ConfiguredBody> bodies,
                   const GpuInfo& gpu);
 
-bool FitsLimits(const Launch& launch, const GpuLimits& limits);
+bool FitsLimits(const Launch& launch, const GpuInfo& gpu);
 
 }  // namespace kiln

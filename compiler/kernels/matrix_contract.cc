@@ -1,7 +1,11 @@
 // The twin of contract.cc on matrix cores, for an ungrouped contraction whose depth is whole
 // vectors. Operands still come from the evaluator, so fused prologues and chains work as ever. A
 // thread loads vectors of weights, and each of their four lanes feeds a product of its own.
-#include "compiler/codegen/matrix_core.h"
+//
+// PTX gives a quad's member m the depths 2m, 2m + 1, 2m + 8 and 2m + 9. Here it brings 4m to 4m + 3
+// of both operands, which leaves the sum as it is.
+#include "compiler/codegen/packed_words.h"
+#include "compiler/codegen/ptx.h"
 #include "compiler/kernels/families.h"
 
 namespace kiln {
@@ -48,12 +52,10 @@ class MatrixContraction {
     const auto or_zero = [&](const Expr& value) {
       return k_.Select(Condition::Less(block, blocks_), value, k_.Literal(0));
     };
-    std::vector<Fragment> inputs;
+    std::vector<RightFragment> inputs;
     for (size_t cell = 0; cell < cells_.size(); cell += columns_) {
-      const Expr vector = or_zero(ContractedInputs(stage_, cells_[cell].place, tap, channel));
-      Lanes depths;
-      for (int i = 0; i < kLanes; ++i) depths[i] = KernelBuilder::Lane(vector, i);
-      inputs.push_back(PackFragment(k_, depths));
+      inputs.push_back(
+          PackHalves(k_, or_zero(ContractedInputs(stage_, cells_[cell].place, tap, channel))));
     }
     for (int column = 0; column < columns_; column += 2) {
       const Index vector =
@@ -68,17 +70,19 @@ class MatrixContraction {
     }
   }
 
-  void Multiply(const std::vector<Fragment>& inputs, const Lanes& weights, int column, int lane) {
+  void Multiply(const std::vector<RightFragment>& inputs, const Lanes& weights, int column, int lane) {
     Lanes depths;
     for (int i = 0; i < kLanes; ++i) depths[i] = KernelBuilder::Lane(weights[i], lane);
-    const Fragment fragment = PackFragment(k_, depths);
-    const auto sums_of = [&](size_t row) {
-      const size_t cell = row * columns_ + column;
-      return std::array{sums_[cell][lane], sums_[cell + 1][lane]};
-    };
+    const RightFragment right = PackHalves(k_, k_.Pack(depths));
     for (size_t row = 0; row < inputs.size(); row += 2) {
-      MatrixMultiplyAdd(k_, {sums_of(row), sums_of(row + 1)}, {inputs[row], inputs[row + 1]},
-                        fragment);
+      const size_t upper = row * columns_ + column;
+      const size_t lower = upper + columns_;
+      const SumFragment sums = {sums_[upper][lane], sums_[upper + 1][lane], sums_[lower][lane],
+                                sums_[lower + 1][lane]};
+      AssembledPtx().Multiply(
+          k_, Factors::kHalves,
+          {inputs[row][0], inputs[row + 1][0], inputs[row][1], inputs[row + 1][1]}, {&right, 1},
+          {&sums, 1});
     }
   }
 

@@ -9,8 +9,8 @@
 
 namespace kiln {
 
-// The seam between kernels and storage: the only code that knows how a slot is laid out, and
-// whether it lies in device memory or, for a chain, in shared memory.
+// The seam between kernels and storage: it knows how a slot is laid out, and whether it lies in
+// device memory or, for a chain, in shared memory. Only runs.h reaches past it.
 class SlotAccess {
  public:
   SlotAccess(const Partition& partition, KernelBuilder& builder)
@@ -27,6 +27,9 @@ class SlotAccess {
   // Does nothing unless the slot is shared.
   void StoreShared(SlotId slot, const Place& place, const Expr& value);
 
+  const Partition& partition() const { return partition_; }
+  // The number of the slot's tensor argument.
+  int ArgumentFor(SlotId slot);
   // The slot of each of the kernel's tensor arguments.
   const std::vector<SlotId>& arguments() const { return arguments_; }
 
@@ -38,7 +41,6 @@ class SlotAccess {
     Index PositionOf(const Place& place) const;
   };
 
-  int ArgumentFor(SlotId slot);
   Expr LoadShared(const SharedCopy& copy, const Place& place);
   Expr LaneAt(const Expr& vector, const Index& element);
   Expr WithZeroPadding(const Expr& value, const Place& place, const Shape& shape);

@@ -56,6 +56,23 @@ Place Stage::PlaceAt(Coordinates local, int lanes) const {
   return {std::move(local), lanes > 1};
 }
 
+Cell Stage::CellAt(const Spot& spot) const {
+  const Shape& extents = box.extents;
+  if (extents.empty()) return {};
+  const auto [outer, run, vectors] = geometry;
+  const std::span leading = std::span(extents).first(extents.size() - 1);
+  Coordinates local;
+  if (outer == 1) {
+    local = Unflatten(Clamp(spot.position, 0, run - 1), leading);
+  } else {
+    local = Unflatten(spot.outer, leading.first(leading.size() - 1));
+    local.push_back(Clamp(spot.position, 0, run - 1));
+  }
+  local.push_back(Clamp(spot.vector, 0, vectors - 1));
+  return {PlaceAt(std::move(local), HasVectors(extents) ? kLanes : 1),
+          Condition::Less(spot.position, run) & Condition::Less(spot.vector, vectors)};
+}
+
 // All values come before the first store, since a driver cannot move a load past a store into the
 // same buffer.
 void Stage::WriteResults(std::span<const Cell> cells, const Shape& shape) {

@@ -18,6 +18,11 @@ struct Cell {
   Condition is_valid;
 };
 
+// Where a cell lies in a geometry. The last two may be past its end.
+struct Spot {
+  Index outer, position, vector;
+};
+
 // All that a family needs to write one fusion's work on one box.
 struct Stage {
   const Graph& graph;
@@ -44,6 +49,7 @@ struct Stage {
   // The place at coordinates in the box, kept inside the domain. The innermost coordinate counts
   // steps of `lanes`.
   Place PlaceAt(Coordinates local, int lanes) const;
+  Cell CellAt(const Spot& spot) const;
 
   // Computes and writes the fusion's stores of this shape. The anchors must be bound.
   void WriteResults(std::span<const Cell> cells, const Shape& shape);

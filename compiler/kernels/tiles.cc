@@ -1,16 +1,8 @@
-#include <span>
-
-#include "compiler/codegen/matrix_core.h"
+#include "compiler/codegen/ptx.h"
 #include "compiler/kernels/families.h"
-#include "compiler/partition/node_traits.h"
 
 namespace kiln {
 namespace {
-
-// Where a cell lies in the geometry. The last two may be past its end.
-struct Spot {
-  Index outer, position, vector;
-};
 
 // Neighbouring items take neighbouring vectors, so that a warp's loads and stores coalesce. For the
 // same reason a tile's columns lie far apart. On matrix cores the hardware decides instead.
@@ -29,29 +21,11 @@ Spot SpotOf(const Stage& stage, const Index& item, const Index& row, const Index
           block * kQuads + at[4] * 2 + column % 2};
 }
 
-Cell CellAt(const Stage& stage, const Index& item, const Index& row, const Index& column) {
-  const Shape& extents = stage.box.extents;
-  if (extents.empty()) return {};
-  const auto [outer, run, vectors] = stage.geometry;
-  const auto [which_run, position, vector] = SpotOf(stage, item, row, column);
-  const std::span leading = std::span(extents).first(extents.size() - 1);
-  Coordinates local;
-  if (outer == 1) {
-    local = Unflatten(Clamp(position, 0, run - 1), leading);
-  } else {
-    local = Unflatten(which_run, leading.first(leading.size() - 1));
-    local.push_back(Clamp(position, 0, run - 1));
-  }
-  local.push_back(Clamp(vector, 0, vectors - 1));
-  return {stage.PlaceAt(std::move(local), HasVectors(extents) ? kLanes : 1),
-          Condition::Less(position, run) & Condition::Less(vector, vectors)};
-}
-
 std::vector<Cell> CellsOf(const Stage& stage, const Index& item) {
   std::vector<Cell> cells;
   for (int row = 0; row < stage.tile.rows; ++row) {
     for (int column = 0; column < stage.tile.columns; ++column) {
-      cells.push_back(CellAt(stage, item, row, column));
+      cells.push_back(stage.CellAt(SpotOf(stage, item, row, column)));
     }
   }
   return cells;
@@ -112,7 +86,7 @@ void EmitSplitTiles(Stage& stage) {
         Unflatten(Clamp(number, 0, cells_per_group - 1), Shape{rows, columns, per_group});
     const Index item = first_item + at[2];
     k.If(Condition::Less(number, cells_per_group) & Condition::Less(item, stage.work.items), [&] {
-      const Cell cell = CellAt(stage, item, at[0], at[1]);
+      const Cell cell = stage.CellAt(SpotOf(stage, item, at[0], at[1]));
       const int lanes = cell.place.lanes();
       const Expr sum = k.Variable(k.Literal(0, type), lanes);
       k.For(split, [&](const Index& other) {

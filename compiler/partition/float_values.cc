@@ -78,29 +78,44 @@ int64_t TinySize(const Partition& partition) {
   return std::min(kMostElements, largest / kTimesSmaller);
 }
 
-// Marks what the marked nodes are computed from, element by element.
-void MarkSources(const Graph& graph, std::vector<bool>& is_marked) {
+// Marks what the marked nodes are computed from, element by element, back to any that `is_spared`.
+void MarkSources(const Graph& graph, const std::vector<bool>& is_spared,
+                 std::vector<bool>& is_marked) {
   for (int index = graph.size() - 1; index >= 0; --index) {
     const Node& node = graph.nodes()[index];
     if (!is_marked[index] || node.Is<op::Conv, op::MatMul, op::Pool, op::Reduce, op::Scan>())
       continue;
     for (const NodeId operand : node.operands) {
-      is_marked[operand.index] = is_marked[operand.index] || !graph[operand].Is<op::Constant>();
+      if (!graph[operand].Is<op::Constant>() && !is_spared[operand.index])
+        is_marked[operand.index] = true;
     }
   }
 }
 
-// By node: what a normalisation squares and sums. Nothing in training keeps that small.
+// By node: what a normalisation squares and sums, and what that is made of. Nothing in training
+// keeps it small, unless it is the result of an earlier normalisation.
 std::vector<bool> FindNormalisedValues(const Graph& graph) {
+  using enum ScalarOp;
   std::vector<bool> is_normalised(graph.size());
-  for (const Node& node : graph.nodes()) {
-    if (!node.Is<op::Reduce>()) continue;
-    const Node& terms = graph[node.operands[0]];
-    if (Applies(terms, {ScalarOp::kMul}) && terms.operands[0] == terms.operands[1]) {
-      is_normalised[terms.operands[0].index] = true;
+  // Functions of a sum of squares, and of a value that was scaled by one.
+  std::vector<bool> is_norm(graph.size());
+  std::vector<bool> is_result(graph.size());
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    if (node.Is<op::Reduce>()) {
+      const Node& terms = graph[node.operands[0]];
+      is_norm[index] = Applies(terms, {kMul}) && terms.operands[0] == terms.operands[1];
+      if (is_norm[index]) is_normalised[terms.operands[0].index] = true;
     }
+    if (!node.Is<op::Map, op::Reshape>()) continue;
+    const NodeId x = node.operands.front();
+    const NodeId y = node.operands.back();
+    const bool follows_x = x == y || (node.operands.size() == 2 && graph[y].Is<op::Constant>());
+    is_norm[index] = follows_x && is_norm[x.index];
+    is_result[index] = (follows_x && is_result[x.index]) ||
+                       (Applies(node, {kMul, kDiv}) && !is_norm[x.index] && is_norm[y.index]);
   }
-  MarkSources(graph, is_normalised);
+  MarkSources(graph, is_result, is_normalised);
   return is_normalised;
 }
 
@@ -113,7 +128,7 @@ std::vector<bool> FindCoordinates(const Graph& graph) {
     if (!node.Is<op::Suppress>() && !Applies(node, {ScalarOp::kFloatBits})) continue;
     for (const NodeId ranked : node.operands) is_coordinate[ranked.index] = true;
   }
-  MarkSources(graph, is_coordinate);
+  MarkSources(graph, std::vector<bool>(graph.size()), is_coordinate);
   for (int index = 0; index < graph.size(); ++index) {
     const Node& node = graph.nodes()[index];
     if (!is_coordinate[index] || !node.Is<op::Conv, op::MatMul>()) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/codegen/dialect.h"
+#include "compiler/graph/index.h"
 
 namespace kiln {
 
@@ -36,6 +37,35 @@ bool IsPointwise(const op::Conv& conv) {
   const Window& window = conv.window;
   return all_are(window.size, 1) && all_are(window.stride, 1) && all_are(window.pad_before, 0) &&
          all_are(window.pad_after, 0);
+}
+
+std::vector<NodeId> FactorsOf(const Graph& graph, const Fusion& fusion) {
+  if (fusion.family == Family::kContract) return graph[fusion.anchors[0]].operands;
+  if (!fusion.attention) return {};
+  std::vector<NodeId> factors = graph[fusion.attention->scores].operands;
+  factors.push_back(graph[fusion.attention->result].operands[1]);
+  return factors;
+}
+
+std::vector<Attention> FindFittingAttentions(const Graph& graph, const GpuLimits& limits) {
+  // More would not fit a thread's registers.
+  constexpr int64_t kWidestHead = 256;
+  constexpr int64_t kBlock = kLeastAttentionBlock;
+  std::vector<Attention> attentions = FindAttentions(graph);
+  std::erase_if(attentions, [&](const Attention& attention) {
+    const Node& scores = graph[attention.scores];
+    const int64_t depth = RoundUp(graph[scores.operands[0]].shape.back(), kBlock);
+    const int64_t width = RoundUp(graph[attention.result].shape.back(), kBlock);
+    // Rows of queries, keys, values and weights, each padded, and a vector for each thread.
+    const int64_t floats = kBlock * (2 * depth + width + kBlock + int64_t{4} * kLanes) +
+                           int64_t{kLeastAttentionThreads} * kLanes;
+    const int64_t iterations = DivideUp(scores.shape.back(), kBlock) * (depth + width + kBlock);
+    return depth == 0 || std::max(depth, width) > kWidestHead ||
+           floats * sizeof(float) > limits.shared_bytes ||
+           limits.group_size < kLeastAttentionThreads ||
+           (limits.loop_iterations != 0 && iterations > 2 * limits.loop_iterations);
+  });
+  return attentions;
 }
 
 Family FamilyOf(const Graph& graph, const Node& node) {

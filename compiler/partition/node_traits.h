@@ -32,6 +32,16 @@ inline bool WritesLanes(Family family) {
   return family == Family::kScan || family == Family::kSuppress;
 }
 
+// What a contraction or an attention multiplies: inputs and weights, or queries, keys and values.
+// Nothing for another fusion.
+std::vector<NodeId> FactorsOf(const Graph& graph, const Fusion& fusion);
+
+// The queries and keys that the smallest kernel of an attention holds at once, and its threads.
+inline constexpr int kLeastAttentionBlock = 16;
+inline constexpr int kLeastAttentionThreads = 64;
+// Those for which that kernel keeps the limits.
+std::vector<Attention> FindFittingAttentions(const Graph& graph, const GpuLimits& limits);
+
 // The family of the kernel that a node anchors, or kMap if it can be computed in place.
 Family FamilyOf(const Graph& graph, const Node& node);
 

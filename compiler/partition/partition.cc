@@ -6,6 +6,7 @@
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/graph/index.h"
+#include "compiler/graph/limits.h"
 #include "compiler/graph/loops.h"
 #include "compiler/graph/ranges.h"
 #include "compiler/partition/frame_sampling.h"
@@ -13,6 +14,7 @@
 #include "compiler/partition/inline_code.h"
 #include "compiler/partition/node_traits.h"
 #include "compiler/partition/storage.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 namespace {
@@ -43,7 +45,12 @@ class Partitioner {
         readers_(FindReaders(graph_)),
         ranges_(FindValueRanges(graph_)),
         sampling_(FindFrameSampling(graph_, partition.options.ports)),
-        fates_(graph_.size()) {}
+        fates_(graph_.size()) {
+    for (Attention& attention : FindFittingAttentions(graph_, partition.options.limits)) {
+      in_attention_.insert(attention.inner.begin(), attention.inner.end());
+      attentions_[attention.result] = std::move(attention);
+    }
+  }
 
   void Run() {
     AddSources();
@@ -88,15 +95,14 @@ class Partitioner {
     return {static_cast<int32_t>(partition_.slots.size() - 1)};
   }
 
-  // The host converts CPU memory to what kernels compute in, except bytes on their way in: they are
-  // usually pictures, and a quarter of the size.
+  // The host converts CPU memory to what kernels compute in, except bytes and halves on their way
+  // in, which kernels read as they are.
   SlotId AddPort(BufferRole buffer, NodeId id, const PortForm& form) {
     const SlotId added = AddSlot(buffer, id);
     Slot& slot = partition_.slots.back();
     slot.is_callers = form.object != ObjectType::kCpuMemory;
-    if (slot.is_callers || (form.type == DataType::kUint8 && buffer == BufferRole::kInputs)) {
-      slot.storage = form.type;
-    }
+    const bool is_narrow = form.type == DataType::kUint8 || form.type == DataType::kFloat16;
+    if (slot.is_callers || (is_narrow && buffer == BufferRole::kInputs)) slot.storage = form.type;
     if (form.layout == Layout::kBhwc) return added;
     slot.layout = form.layout;
     slot.type = StorageTypeOf(form.object);
@@ -160,7 +166,13 @@ class Partitioner {
     if (node.Is<op::Final>()) FateOf(id).slot = FateOf(node.operands[0]).slot;
     if (node.operands.empty() || IsLoopPrimitive(node) || ElementCount(node.shape) == 0) return;
     const Family family = FamilyOf(graph_, node);
-    if (family == Family::kMap) {
+    if (in_attention_.contains(id)) {
+      Float(id, 0);
+    } else if (const auto attention = attentions_.find(id); attention != attentions_.end()) {
+      const int draft = AddDraft(Family::kAttention, node.shape, ReadyAfter(node.operands) + 1);
+      drafts_[draft].fusion.attention = attention->second;
+      Join(id, draft);
+    } else if (family == Family::kMap) {
       if (!node.Is<op::Map>() || !JoinAsTail(id)) FloatOrStore(id);
     } else if (family != Family::kRow || !JoinRow(id)) {
       const Shape& domain = family == Family::kRow ? graph_[node.operands[0]].shape : node.shape;
@@ -317,6 +329,11 @@ class Partitioner {
            TryToJoin(id, *latest_row_);
   }
 
+  void Float(NodeId id, double cost) {
+    DependOnOperands(id);
+    FateOf(id) = {.ready = ReadyAfter(graph_[id].operands), .cost = cost};
+  }
+
   void FloatOrStore(NodeId id) {
     const Node& node = graph_[id];
     const Sampling sampling = sampling_[id.index];
@@ -324,8 +341,7 @@ class Partitioner {
     // Storing dequantised weights would undo their packing.
     if ((cost <= readers_[id.index].allowance && sampling != Sampling::kPicture) ||
         node.Is<op::Dequantize>()) {
-      DependOnOperands(id);
-      FateOf(id) = {.ready = ReadyAfter(node.operands), .cost = cost};
+      Float(id, cost);
     } else if (node.Is<op::Reshape, op::Transpose, op::Concat>()) {
       const SlotId slot = AddSlot(BufferRole::kArena, id);
       const int level = Write(id, {}, slot);
@@ -446,6 +462,9 @@ class Partitioner {
   const std::vector<ValueRange> ranges_;
   const std::vector<Sampling> sampling_;
   std::vector<Fate> fates_;
+  // By result.
+  std::map<NodeId, Attention> attentions_;
+  std::set<NodeId> in_attention_;
   std::vector<Draft> drafts_;
   std::optional<int> latest_row_;
   int section_ = 0;
@@ -475,6 +494,19 @@ double RepeatsOf(const Partition& partition, const Fusion& fusion) {
     repeats *= static_cast<double>(loop.passes);
   }
   return repeats;
+}
+
+absl::Status CheckIndexable(const Graph& graph, const GpuLimits& limits) {
+  std::vector<bool> is_never_whole(graph.size());
+  for (const Attention& attention : FindFittingAttentions(graph, limits)) {
+    for (const NodeId id : attention.inner) is_never_whole[id.index] = true;
+  }
+  for (int index = 0; index < graph.size(); ++index) {
+    const Node& node = graph.nodes()[index];
+    if (is_never_whole[index] || node.Is<op::Constant, op::Dequantize>()) continue;
+    KILN_RETURN_IF_ERROR(Annotate(CheckShape(node.shape), node.origin));
+  }
+  return absl::OkStatus();
 }
 
 Partition PartitionGraph(const Graph& graph, const PartitionOptions& options) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "compiler/graph/graph.h"
+#include "compiler/passes/attention.h"
 #include "compiler/passes/io_formats.h"
 #include "plan_format/plan/plan.h"
 
@@ -29,10 +30,13 @@ struct Slot {
   // 1 is padded to whole vectors. The padding of an intermediate holds anything, NaN included. A
   // layout other than kBhwc pads any extent.
   Shape extents;
-  // kFloat32, kFloat16 or kInt32, or for weights and ports kUint8.
+  // kFloat32, kFloat16 or kInt32, or for weights, ports and small ints kUint8.
   DataType storage = DataType::kFloat32;
   // If not 0, weights of so many bits share the words of kInt32: unsigned integers, or bfloat16s.
   int field_bits = 0;
+  // Whether it has the weights of a product of bytes. Those keep their signs, and the last two axes
+  // are swapped, in `extents` too.
+  bool is_depth_major = false;
   // What a stored integer of 0 stands for.
   int code_offset = 0;
   // Whether it carries a state from run to run.
@@ -66,7 +70,7 @@ struct Store {
   SlotId slot;
 };
 
-enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract, kSuppress };
+enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract, kSuppress, kAttention };
 
 // What one kernel body computes: its stores, from its reads. Every node between them is computed in
 // place, so the same cheap node may be part of several fusions.
@@ -75,13 +79,17 @@ struct Fusion {
   // The nodes that combine many values: one Conv, MatMul, Pool, Scan or Suppress, Reduces over the
   // same axes, or none. Only Maps lie between an anchor and a store.
   std::vector<NodeId> anchors;
+  // Set for that family, whose anchor is the attention's result.
+  std::optional<Attention> attention;
   // The shape of the stored values. A row's stores may also have its anchors' shape.
   Shape domain;
   std::map<NodeId, SlotId> reads;
   std::vector<Store> stores;
   // All that it computes, in graph order.
   std::vector<NodeId> nodes;
-  // Whether a contraction may round both operands to halves.
+  // Whether a contraction's weights are depth-major, and its inputs lie from 0 to 255.
+  bool multiplies_bytes = false;
+  // Whether a contraction or an attention may round what it multiplies to halves.
   bool may_multiply_halves = false;
   // Whether it also adds short runs of their products in halves.
   bool sums_runs_in_halves = false;
@@ -108,6 +116,7 @@ struct PartitionOptions {
   PortForms ports;
   GpuLimits limits;
   bool has_half_arithmetic = false;
+  bool has_dot_products = false;
 };
 
 struct Partition {
@@ -130,6 +139,9 @@ struct Partition {
 
 // How often a run launches the fusion. A loop with a condition counts as one pass.
 double RepeatsOf(const Partition& partition, const Fusion& fusion);
+
+// Refuses a graph with a tensor past kMaxElements that a kernel would have to index.
+absl::Status CheckIndexable(const Graph& graph, const GpuLimits& limits);
 
 // `graph` comes from Simplify.
 Partition PartitionGraph(const Graph& graph, const PartitionOptions& options);

@@ -5,10 +5,12 @@
 #include <cmath>
 
 #include "compiler/graph/constants.h"
+#include "compiler/graph/index.h"
 #include "compiler/graph/ranges.h"
 #include "compiler/partition/float_values.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
+#include "compiler/passes/rewrite.h"
 #include "plan_format/support/half.h"
 
 namespace kiln {
@@ -104,16 +106,15 @@ std::vector<bool> FindRoundable(const Partition& partition, std::vector<bool> is
     if (slot.buffer == BufferRole::kArena) may_round[slot.node.index] = true;
   }
   for (const Fusion& fusion : partition.fusions) {
-    if (fusion.family != Family::kContract) continue;
-    for (const NodeId id : partition.graph[fusion.anchors[0]].operands) may_round[id.index] = true;
+    for (const NodeId id : FactorsOf(partition.graph, fusion)) may_round[id.index] = true;
   }
   return may_round;
 }
 
 void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floats) {
   for (Fusion& fusion : partition.fusions) {
-    if (fusion.family != Family::kContract) continue;
-    if (partition.graph[fusion.anchors[0]].type != ValueType::kFloat) continue;
+    const std::vector<NodeId> operands = FactorsOf(partition.graph, fusion);
+    if (operands.empty() || partition.graph[operands[0]].type != ValueType::kFloat) continue;
     const auto suits_halves = [&](NodeId id) {
       const Node& node = partition.graph[id];
       if (node.Is<op::Dequantize>()) {
@@ -131,12 +132,41 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
       return AreUnscaled(partition.graph, partition.graph[id]) ||
              (read != fusion.reads.end() && partition[read->second].storage == DataType::kUint8);
     };
-    const std::vector<NodeId>& operands = partition.graph[fusion.anchors[0]].operands;
     fusion.may_multiply_halves = std::ranges::all_of(operands, suits_halves);
     fusion.sums_runs_in_halves =
-        fusion.may_multiply_halves && !needs_floats[fusion.anchors[0].index] &&
+        fusion.may_multiply_halves && !fusion.attention && !needs_floats[fusion.anchors[0].index] &&
         partition.options.precision == Precision::kF16Fast &&
         partition.options.has_half_arithmetic && std::ranges::none_of(operands, is_unscaled);
+  }
+}
+
+// Weights are laid out for dot products only if all that read them are such products.
+void AllowByteProducts(Partition& partition, const std::vector<ValueRange>& ranges) {
+  const Graph& graph = partition.graph;
+  std::vector<int> other_uses = CountUses(graph);
+  std::vector<Fusion*> products;
+  for (Fusion& fusion : partition.fusions) {
+    if (fusion.family != Family::kContract) continue;
+    const Node& anchor = graph[fusion.anchors[0]];
+    if (anchor.type == ValueType::kInt && ranges[anchor.operands[0].index].IsWithin(0, UINT8_MAX) &&
+        EncodingOf(graph[anchor.operands[1]]) == Encoding::kInt8) {
+      --other_uses[anchor.operands[1].index];
+      products.push_back(&fusion);
+    }
+  }
+  for (Fusion* fusion : products) {
+    const NodeId weights = graph[fusion->anchors[0]].operands[1];
+    if (other_uses[weights.index] > 0) continue;
+    fusion->multiplies_bytes = true;
+    Shape extents = graph[weights].shape;
+    std::swap(extents.back(), extents.end()[-2]);
+    extents.back() = RoundUp(extents.back(), kLanes);
+    partition.slots[fusion->reads.at(weights).index] = {.buffer = BufferRole::kConstants,
+                                                        .node = weights,
+                                                        .extents = std::move(extents),
+                                                        .storage = DataType::kInt32,
+                                                        .field_bits = 8,
+                                                        .is_depth_major = true};
   }
 }
 
@@ -177,6 +207,7 @@ void ChooseStorage(Partition& partition) {
     if (is_half) slot.storage = DataType::kFloat16;
   }
   if (wants_halves) AllowHalfProducts(partition, needs_floats);
+  if (partition.options.has_dot_products) AllowByteProducts(partition, ranges);
   ChooseImages(partition, suits_image);
 }
 

@@ -3,7 +3,6 @@
 #include <utility>
 
 namespace kiln {
-namespace {
 
 std::vector<int> CountUses(const Graph& graph) {
   std::vector<int> uses(graph.size());
@@ -13,8 +12,6 @@ std::vector<int> CountUses(const Graph& graph) {
   for (const NodeId result : graph.Results()) ++uses[result.index];
   return uses;
 }
-
-}  // namespace
 
 absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& ports) {
   const std::vector<int> uses = CountUses(graph);

@@ -10,6 +10,9 @@
 // What the passes share: copying a graph node by node, with a rule that may replace each.
 namespace kiln {
 
+// By node: how many operands and results name it.
+std::vector<int> CountUses(const Graph& graph);
+
 // A node of the old graph that is about to be copied.
 struct Site {
   NodeId id;

@@ -11,7 +11,7 @@ absl::StatusOr<Graph> Simplify(Graph graph) {
   for (const auto pass : {RebuildCountedLoops, NarrowWideTypes, ApplyIdentities, SinkTransposes,
                           MergeViews, MergeCommonSubexpressions, SinkReshapes, FoldPads,
                           ReplacePools, ScaleSumsOfQuantizedWeights, MergeScalesAndShifts,
-                          FoldScalesIntoWeights, SplitWideConcats, MergeCommonSubexpressions}) {
+                          FoldScalesIntoWeights, SplitWideConcats, MergeCommonSubexpressions, JoinProjections}) {
     KILN_ASSIGN_OR_RETURN(graph, pass(std::move(graph)));
   }
   return graph;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "compiler/codegen/matrix_core.h"
+#include "compiler/codegen/ptx.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {

@@ -8,6 +8,7 @@
 #include "compiler/codegen/kernel_builder.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
+#include "compiler/schedule/blocks.h"
 #include "compiler/schedule/signature.h"
 
 namespace kiln {
@@ -61,7 +62,7 @@ bool CanChain(const PricingFacts& facts, int position, int last) {
   const Graph& graph = facts.partition.graph;
   const bool reduces_ints = std::ranges::any_of(
       fusion.anchors, [&](NodeId anchor) { return graph[anchor].type != ValueType::kFloat; });
-  if (WritesLanes(fusion.family) || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
+  if (WritesLanes(fusion.family) || fusion.attention || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
       WritesState(facts.partition, fusion)) {
     return false;
   }
@@ -119,7 +120,7 @@ PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
     first_alike.push_back(
         first_with_signature.try_emplace(Signature(partition, {{fusion}}), first_alike.size())
             .first->second);
-    workloads.push_back(MeasureWorkload(partition, *fusion, traits));
+    workloads.push_back(MeasureWorkload(partition, *fusion, gpu));
     footprints.push_back(FindFootprints(partition.graph, *fusion));
   }
   const bool has_own_objects = std::ranges::any_of(partition.slots, &Slot::has_own_object);
@@ -147,7 +148,10 @@ std::vector<Candidate> Pricer::Candidates(FusionRange range, size_t count) {
   if (range.first == range.last) {
     std::vector<Candidate> candidates = AloneCandidates(range.first);
     if (count == 1) return {std::ranges::min(candidates, {}, &Candidate::microseconds)};
-    SortForVariety(candidates, [](const Config& config) { return config.tiles; });
+    SortForVariety(candidates, [](const Config& config) {
+      const Block block = config.block.value_or(Block());
+      return std::tuple(config.tiles, block.unit, block.rows, block.columns);
+    });
     candidates.resize(std::min(candidates.size(), count));
     return candidates;
   }
@@ -196,12 +200,31 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
       if (split.groups == 1 || 2 * threads * tile.rows * tile.columns > kMostCellsInGroup) break;
     }
   }
+  for (const BlockLayout& layout : ListBlocks(facts_.partition, fusion, work, facts_.gpu)) {
+    const int64_t groups = CountBlocks(facts_.partition.graph, fusion, layout.block);
+    candidates.push_back({{.threads = layout.threads, .block = layout.block},
+                          EstimateBlockMicroseconds(work, layout, groups, traits)});
+  }
   // Emitting this one will name the limit that stands in the way.
   if (candidates.empty()) candidates.push_back({{.threads = fewest_threads, .tiles = {Tile()}}});
   return candidates;
 }
 
+Config Pricer::Plainest(FusionRange range, const Config& like) const {
+  const Fusion& fusion = *facts_.dataflow.order[range.first];
+  if (fusion.attention) {
+    const BlockLayout least = ListBlocks(facts_.partition, fusion, facts_.workloads[range.first], facts_.gpu)[0];
+    return {.threads = least.threads, .block = least.block};
+  }
+  return {static_cast<int>(std::bit_floor<unsigned>(like.threads)), like.grid,
+          std::vector<Tile>(range.last - range.first + 1)};
+}
+
 bool Pricer::Accepts(FusionRange range, const Config& config) const {
+  if (config.block) {
+    return range.first == range.last &&
+           std::ranges::count(AloneCandidates(range.first), config, &Candidate::config) > 0;
+  }
   if (std::ssize(config.tiles) != range.last - range.first + 1 || config.threads < 1 ||
       config.threads > facts_.traits.group_size ||
       !std::has_single_bit(static_cast<unsigned>(config.threads))) {

@@ -57,6 +57,9 @@ class Pricer {
   // list ends where longer chains stop being plausible.
   std::vector<double> PriceChainsTo(int last, absl::FunctionRef<double(int first)> ceiling);
 
+  // The config that others are checked against, with about the threads and the grid of `like`.
+  Config Plainest(FusionRange range, const Config& like) const;
+
   // Whether the kernel generator can take the config. The kernel may still pass a limit.
   bool Accepts(FusionRange range, const Config& config) const;
 

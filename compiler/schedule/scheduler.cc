@@ -65,8 +65,7 @@ absl::StatusOr<std::vector<ScheduledBody>> Scheduler::ListTrialBodies(
   const Cuts& cuts = ChooseCuts(records);
   const auto cut = std::ranges::find(cuts, key, &CutBody::key);
   if (cut == cuts.end()) return absl::NotFoundError("the model has no kernel " + key);
-  Config plain = cut->favourite.config;
-  std::ranges::fill(plain.tiles, Tile());
+  const Config plain = Pricer(facts_).Plainest(cut->range, cut->favourite.config);
   std::vector bodies = {
       Configure(*cut, ToString(plain)).value_or(ScheduledBody{&*cut, cut->favourite.config})};
   for (const std::string& config : configs) {
@@ -121,7 +120,7 @@ std::optional<ScheduledBody> Scheduler::Configure(const CutBody& cut,
   const std::optional<Config> config = ParseConfig(text);
   if (!config || !Pricer(facts_).Accepts(cut.range, *config)) return std::nullopt;
   const ConfiguredBody body = {&cut.body, *config};
-  if (!FitsLimits(EmitLaunch(facts_.partition, {&body, 1}, facts_.gpu), facts_.gpu.limits))
+  if (!FitsLimits(EmitLaunch(facts_.partition, {&body, 1}, facts_.gpu), facts_.gpu))
     return std::nullopt;
   return ScheduledBody{&cut, *config};
 }

@@ -20,6 +20,7 @@ class SignatureWriter {
   std::string Write(const Body& body) && {
     for (const Fusion* fusion : body.stages) {
       text_ += fusion->may_multiply_halves ? "\nhalf stage" : "\nstage";
+      if (fusion->multiplies_bytes) text_ += " of bytes";
       if (fusion->sums_runs_in_halves) text_ += " in runs";
       if (partition_.options.usage == Usage::kFastSingleAnswer) text_ += " rolled";
       for (const NodeId id : fusion->nodes) {
@@ -88,7 +89,9 @@ std::string Describe(const Graph& graph, const Fusion& fusion) {
   if (anchor.Is<op::Scan>()) return "scan " + Dimensions(domain);
   if (anchor.Is<op::Suppress>()) return "suppress " + Dimensions(graph[anchor.operands[1]].shape);
   std::string what;
-  if (const auto* pool = anchor.As<op::Pool>()) {
+  if (fusion.attention) {
+    what = absl::StrCat("attention ", graph[fusion.attention->scores].shape.back());
+  } else if (const auto* pool = anchor.As<op::Pool>()) {
     what = "pool " + Dimensions(pool->window.size);
   } else if (const std::span<const int64_t> weights = graph[anchor.operands[1]].shape;
              anchor.Is<op::Conv>()) {

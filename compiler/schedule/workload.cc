@@ -5,7 +5,7 @@
 #include <set>
 
 #include "compiler/codegen/dialect.h"
-#include "compiler/codegen/matrix_core.h"
+#include "compiler/codegen/ptx.h"
 #include "compiler/kernels/geometry.h"
 #include "compiler/partition/node_traits.h"
 
@@ -47,9 +47,11 @@ int64_t VectorsHeld(const Workload& work, Tile tile) {
 }
 
 std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Workload& work,
-                            const GpuTraits& traits) {
+                            const GpuInfo& gpu) {
+  const GpuTraits traits = TraitsOf(gpu);
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
   std::vector<Tile> tiles;
+  if (fusion.attention) return tiles;
   if (WorksOnRows(fusion.family)) {
     for (int split = 1; split <= kWidestRowSplit && split < 2 * geometry.run; split *= 2) {
       // A suppression's threads hold its row between them.
@@ -72,7 +74,9 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
       }
     }
   }
-  if (traits.has_matrix_cores && fusion.may_multiply_halves && most_columns > 1 &&
+  // Warps that have no tile leave early, which the emulation of PTX does not allow.
+  const bool has_matrix_cores = traits.takes_ptx && !gpu.features.matrix_shapes.empty();
+  if (has_matrix_cores && fusion.may_multiply_halves && most_columns > 1 &&
       work.depth % kLanes == 0) {
     AddMatrixTiles(geometry, work.depth, tiles);
   }
@@ -100,7 +104,7 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   }
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
   work.reductions = static_cast<int>(fusion.anchors.size());
-  work.prologue = MeasureInline(graph, fusion, {anchor.operands[0]});
+  work.prologue = MeasureInline(graph, fusion, {fusion.attention ? fusion.attention->logits : anchor.operands[0]});
   if (anchor.Is<op::Suppress>()) {
     constexpr double kOverlapInstructions = 40;
     work.reductions = static_cast<int>(anchor.shape.back());
@@ -108,19 +112,23 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   }
   work.flops = ElementCount(fusion.domain) * work.taps * work.depth * work.reductions *
                (work.weight_bytes > 0 ? 2 : 1);
+  if (fusion.attention) {
+    const Node& scores = graph[fusion.attention->scores];
+    work.flops += 2 * ElementCount(scores.shape) * TermsOf(graph, scores);
+  }
 }
 
 }  // namespace
 
 Workload MeasureWorkload(const Partition& partition, const Fusion& fusion,
-                         const GpuTraits& traits) {
+                         const GpuInfo& gpu) {
   Workload work = {.family = fusion.family};
   if (!fusion.anchors.empty()) MeasureAnchor(partition, fusion, work);
   std::vector<NodeId> stored;
   stored.reserve(fusion.stores.size());
   for (const Store& store : fusion.stores) stored.push_back(store.value);
   work.tail = MeasureInline(partition.graph, fusion, std::move(stored));
-  work.tiles = ListTiles(partition.graph, fusion, work, traits);
+  work.tiles = ListTiles(partition.graph, fusion, work, gpu);
   for (const NodeId id : fusion.nodes) {
     if (partition.graph[id].Is<op::Map>()) work.flops += ElementCount(partition.graph[id].shape);
   }

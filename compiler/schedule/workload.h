@@ -24,15 +24,16 @@ struct Workload {
   bool gathers_lanes = false;
   // Of a row: its anchors, or the rounds of a suppression.
   int reductions = 0;
-  // Before the anchor and after it.
+  // Before the anchor, or an attention's softmax, and after it.
   InlineCode prologue, tail;
-  // Every legal tile, the plainest first. Some may want more threads than a group has.
+  // Every legal tile, the plainest first. Some may want more threads than a group has. An
+  // attention has none.
   std::vector<Tile> tiles;
   uint64_t flops = 0;
   // The room that its constants take in the one buffer that a launch has for them.
   int64_t constant_bytes = 0;
 };
 
-Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuTraits& traits);
+Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuInfo& gpu);
 
 }  // namespace kiln

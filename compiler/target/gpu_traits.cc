@@ -10,16 +10,19 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "compiler/target/matrix_units.h"
 
 namespace kiln {
 namespace {
 
-constexpr GpuTraits Nvidia(int units, bool has_matrix_cores = false) {
+constexpr GpuTraits Nvidia(int units, int matrix_multiply_adds = 512) {
   return {.units = units,
           .gigahertz = 1.75,
           .multiply_adds_per_cycle = 128,
+          .matrix_multiply_adds_per_cycle = matrix_multiply_adds,
           .resident_threads = 1024,
           .resident_shared_bytes = 160 * 1024,
+          .has_fast_shared_memory = true,
           .group_size = 1024,
           .bytes_per_cycle = 40,
           .round_trip_cycles = 350,
@@ -29,7 +32,7 @@ constexpr GpuTraits Nvidia(int units, bool has_matrix_cores = false) {
           .vectors_to_claim = 11,
           .register_option = "-cl-nv-maxrregcount=",
           .registers = 65536,
-          .has_matrix_cores = has_matrix_cores,
+          .takes_ptx = true,
           .has_half_arithmetic = true,
           .subgroup_size = 32};
 }
@@ -79,7 +82,7 @@ struct KnownFamily {
 // The first match counts. The figures are estimates from public specifications, and only those for
 // the H100 have been checked against measurements.
 constexpr std::array kFamilies = std::to_array<KnownFamily>({
-    {"nvidia h100|nvidia h200", Nvidia(132, true)},
+    {"nvidia h100|nvidia h200", Nvidia(132, 4096)},
     {"tegra", Nvidia(8)},
     {"nvidia", Nvidia(40)},
     {"adreno 64|adreno 65|adreno 66|adreno 68|adreno 69|adreno 7|adreno 8", Adreno(0)},
@@ -133,12 +136,15 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
   // A generic target may meet any driver, and other drivers for a vendor's GPUs have other names.
   if (gpu.backend != Backend::kOpenCl || gpu.vendor != "NVIDIA Corporation") {
     traits.register_option = nullptr;
-    traits.has_matrix_cores = false;
+    traits.takes_ptx = false;
     traits.has_half_arithmetic = false;
     traits.subgroup_size =
         gpu.backend == Backend::kOpenCl ? 0 : static_cast<int>(gpu.features.subgroup_size);
   }
   if (gpu.backend == Backend::kOpenCl) traits.vectors_to_claim = 0;
+  traits.has_dot_products =
+      (gpu.backend == Backend::kVulkan && gpu.features.has_dot_products) ||
+      std::ranges::count(MatrixInstructionsOf(gpu), Factors::kBytes, &MatrixInstruction::factors) > 0;
   traits.has_half_arithmetic |= gpu.has_half_arithmetic;
   // Qualcomm's OpenGL ES runs out of memory unless it is flushed, and one for the 506 needs that
   // after every dispatch.
@@ -158,11 +164,11 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
 }
 
 // Left alone, NVIDIA's compiler keeps to 32 registers, and so makes each load wait for the last.
-std::string RegisterOption(const GpuTraits& traits, int threads) {
+std::string RegisterOption(const GpuTraits& traits, int threads, int registers) {
   if (traits.register_option == nullptr) return "";
-  constexpr int kEnoughRegisters = 128;
+  // A thread gets them in eights.
   return absl::StrCat(traits.register_option,
-                      std::min(traits.registers / threads, kEnoughRegisters));
+                      std::min(traits.registers / threads / 8 * 8, registers));
 }
 
 }  // namespace kiln

@@ -31,9 +31,13 @@ struct GpuTraits {
   double gigahertz = 0.7;
   // The rest is per compute unit.
   int multiply_adds_per_cycle = 64;
+  // Of halves on its matrix units, if it has any.
+  int matrix_multiply_adds_per_cycle = 512;
   int warp = 32;
   int resident_threads = 1024;
   int resident_shared_bytes = 32768;
+  // Whether shared memory is so much faster than a cache that products gain by passing through it.
+  bool has_fast_shared_memory = false;
   // The largest work group that any kernel can be expected to get.
   int group_size = 128;
   double bytes_per_cycle = 8;
@@ -63,8 +67,10 @@ struct GpuTraits {
   // Its option that sets the registers of a thread, and how many a group's threads have together.
   const char* register_option = nullptr;
   int registers = 0;
-  bool has_matrix_cores = false;
-  // These two are set also where the driver itself reports them.
+  // Without it, kernels emulate the matrix instructions that the device lists.
+  bool takes_ptx = false;
+  // These three are set also where the driver itself reports them.
+  bool has_dot_products = false;
   bool has_half_arithmetic = false;
   int subgroup_size = 0;
 };
@@ -77,7 +83,18 @@ inline int64_t UnrolledSteps(const GpuTraits& traits, int64_t loads_per_step) {
 // With `units` and `group_size` fitted to the device. The latter is a power of two.
 GpuTraits TraitsOf(const GpuInfo& gpu);
 
-// The build option for a kernel with so many threads in a group; empty if the driver has none.
-std::string RegisterOption(const GpuTraits& traits, int threads);
+// For each thread of a kernel that has no large tiles.
+inline constexpr int kEnoughRegisters = 128;
+inline constexpr int kMostRegisters = 255;
+// For one that needs about so many. Kernels share a program only if they have the same number.
+inline int GrantedRegisters(int needed) {
+  constexpr int kForThreeGroups = 168;
+  if (needed <= kEnoughRegisters) return kEnoughRegisters;
+  return needed <= kForThreeGroups ? kForThreeGroups : kMostRegisters;
+}
+
+// The build option for a kernel with so many threads in a group, each of which wants so many
+// registers; empty if the driver has none.
+std::string RegisterOption(const GpuTraits& traits, int threads, int registers);
 
 }  // namespace kiln

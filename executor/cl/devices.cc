@@ -62,6 +62,25 @@ GpuLimits ReadLimits(cl_device_id device) {
   return limits;
 }
 
+// NVIDIA's driver takes PTX, whose instructions follow from the compute capability. Those of a warp
+// group exist in 9.0 alone.
+std::vector<MatrixShape> ReadMatrixShapes(cl_device_id device) {
+  constexpr cl_device_info kCapabilityMajor = 0x4000;
+  if (Text(device, CL_DEVICE_VENDOR) != "NVIDIA Corporation" ||
+      !absl::StrContains(Text(device, CL_DEVICE_EXTENSIONS), "cl_nv_device_attribute_query")) {
+    return {};
+  }
+  const auto major = Property<cl_uint>(device, kCapabilityMajor);
+  if (major < 8) return {};
+  std::vector<MatrixShape> shapes = {{16, 8, 8, "tensorfloat32", "float32"},
+                                     {16, 8, 16, "float16", "float32"},
+                                     {16, 8, 32, "int8", "int32"}};
+  if (major == 9) {
+    shapes.insert(shapes.end(), {{64, 8, 16, "float16", "float32"}, {64, 8, 32, "int8", "int32"}});
+  }
+  return shapes;
+}
+
 GpuInfo Describe(cl_device_id device) {
   auto* const platform = Property<cl_platform_id>(device, CL_DEVICE_PLATFORM);
   return {
@@ -77,7 +96,8 @@ GpuInfo Describe(cl_device_id device) {
       .preferred_group_multiple =
           static_cast<uint32_t>(Property<size_t>(device, kPreferredGroupMultiple)),
       .limits = ReadLimits(device),
-      .has_half_arithmetic = absl::StrContains(Text(device, CL_DEVICE_EXTENSIONS), "cl_khr_fp16")};
+      .has_half_arithmetic = absl::StrContains(Text(device, CL_DEVICE_EXTENSIONS), "cl_khr_fp16"),
+      .features = {.matrix_shapes = ReadMatrixShapes(device)}};
 }
 
 bool IsUsable(cl_device_id device) {

@@ -14,7 +14,6 @@ namespace kiln::vk {
 namespace {
 
 // From VK_KHR_cooperative_matrix, which is newer than Debian's headers.
-constexpr char kMatrixExtension[] = "VK_KHR_cooperative_matrix";
 struct MatrixProperties {
   uint32_t structure_type = 1000506001;
   void* next = nullptr;
@@ -181,7 +180,7 @@ absl::StatusOr<GpuInfo> Describe(VkInstance instance, VkPhysicalDevice device) {
                  .limits = ReadLimits(basic),
                  .features = {.subgroup_size = UsableSubgroupSize(subgroups, answers)}};
   AddNarrowTypes(device, answers, gpu);
-  if (answers.Has(kMatrixExtension))
+  if (answers.Has(kMatrixExtension) && answers.Has(VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME))
     gpu.features.matrix_shapes = ReadMatrixShapes(instance, device);
   KILN_RETURN_IF_ERROR(Annotate(Validate(gpu), gpu.name));
   return gpu;

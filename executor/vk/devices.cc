@@ -42,6 +42,13 @@ absl::StatusOr<std::shared_ptr<Context>> MakeContext(const Instance& instance,
   VkPhysicalDeviceSubgroupSizeControlFeatures subgroups = {
       .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SUBGROUP_SIZE_CONTROL_FEATURES,
       .computeFullSubgroups = VK_TRUE};
+  VkPhysicalDeviceShaderIntegerDotProductFeatures dots = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_SHADER_INTEGER_DOT_PRODUCT_FEATURES,
+      .shaderIntegerDotProduct = VK_TRUE};
+  VkPhysicalDeviceVulkanMemoryModelFeatures memory_model = {
+      .sType = VK_STRUCTURE_TYPE_PHYSICAL_DEVICE_VULKAN_MEMORY_MODEL_FEATURES,
+      .vulkanMemoryModel = VK_TRUE};
+  MatrixFeatures matrices = {.has_matrices = VK_TRUE};
   std::vector<const char*> extensions;
   void* features = nullptr;
   const auto enable = [&](const char* extension, auto& feature) {
@@ -50,6 +57,11 @@ absl::StatusOr<std::shared_ptr<Context>> MakeContext(const Instance& instance,
   };
   if (handles.has_float16) enable(VK_KHR_SHADER_FLOAT16_INT8_EXTENSION_NAME, halves);
   if (handles.has_full_subgroups) enable(VK_EXT_SUBGROUP_SIZE_CONTROL_EXTENSION_NAME, subgroups);
+  if (gpu.features.has_dot_products) enable(VK_KHR_SHADER_INTEGER_DOT_PRODUCT_EXTENSION_NAME, dots);
+  if (!gpu.features.matrix_shapes.empty()) {
+    enable(VK_KHR_VULKAN_MEMORY_MODEL_EXTENSION_NAME, memory_model);
+    enable(kMatrixExtension, matrices);
+  }
 
   constexpr float kPriority = 0.5;
   const VkDeviceQueueCreateInfo one_queue = {.sType = VK_STRUCTURE_TYPE_DEVICE_QUEUE_CREATE_INFO,
@@ -102,6 +114,9 @@ absl::StatusOr<FoundDevice> BorrowDevice(const VulkanHandles& handles) {
   KILN_ASSIGN_OR_RETURN(GpuInfo gpu, Describe(static_cast<VkInstance>(handles.instance), physical));
   gpu.has_half_arithmetic &= handles.has_float16;
   if (!handles.has_full_subgroups) gpu.features.subgroup_size = 0;
+  // An app has no way to say that it has enabled these.
+  gpu.features.has_dot_products = false;
+  gpu.features.matrix_shapes.clear();
   const std::shared_ptr<Context> only = OpenContext(std::make_shared<Connection>(handles, nullptr));
   return FoundDevice{std::move(gpu), [only] { return only; }};
 }

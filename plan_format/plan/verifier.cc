@@ -70,7 +70,12 @@ absl::Status CheckOperationLimits(const PlanOnDevice& context, const GPUOperatio
                     limits.groups_per_axis);
 }
 
-absl::Status CheckLimits(const Plan& plan, const GpuLimits& limits) {
+absl::Status CheckLimits(const Plan& plan, const GpuInfo& gpu) {
+  GpuLimits limits = gpu.limits;
+  // NVIDIA's OpenCL states 48 KiB for every GPU. It builds kernels with as much as a unit has, and
+  // refuses the rest then.
+  if (gpu.backend == Backend::kOpenCl && !gpu.features.matrix_shapes.empty())
+    limits.shared_bytes = kLargestBuffer;
   KILN_RETURN_IF_ERROR(CheckEach("buffer", plan.buffers, CheckBufferLimits, limits));
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernelLimits, limits));
   const PlanOnDevice context = {plan, limits};
@@ -480,7 +485,7 @@ absl::Status CheckWholePlan(const Plan& plan) {
   KILN_RETURN_IF_ERROR(CheckEach("kernel", plan.kernels, CheckKernel, plan));
   KILN_RETURN_IF_ERROR(CheckKernelNamesDiffer(plan));
   KILN_RETURN_IF_ERROR(CheckEntryPoints(plan, JoinEntryPoints(plan)));
-  return CheckLimits(plan, plan.target.limits);
+  return CheckLimits(plan, plan.target);
 }
 
 std::string Describe(const GpuInfo& gpu) {
@@ -510,7 +515,15 @@ absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
     return absl::FailedPreconditionError(
         absl::StrCat(compiled_for, " with subgroups or half arithmetic that this device lacks"));
   }
-  const absl::Status limits = CheckLimits(plan, device.limits);
+  const auto is_listed = [&](const MatrixShape& shape) {
+    return std::ranges::count(device.features.matrix_shapes, shape) > 0;
+  };
+  if (!std::ranges::all_of(target.features.matrix_shapes, is_listed) ||
+      (target.features.has_dot_products && !device.features.has_dot_products)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(compiled_for, " with matrix instructions or dot products that this device lacks"));
+  }
+  const absl::Status limits = CheckLimits(plan, device);
   if (limits.ok()) return limits;
   return absl::FailedPreconditionError(absl::StrCat(compiled_for, " and exceeds the limits of ",
                                                     Describe(device), ": ", limits.message()));

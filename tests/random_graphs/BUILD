@@ -3,6 +3,7 @@ load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_library", "kiln_test")
 kiln_library(
     name = "random_graph",
     testonly = True,
+    visibility = ["//tests:__subpackages__"],
     copts = UNOPTIMISED,
     deps = ["//compiler/graph", "//compiler/lowering"],
 )

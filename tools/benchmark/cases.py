@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 MODEL_SUFFIXES = (".tflite", ".onnx", ".kplan")
+# The ends of the names of networks that are not in float32.
+QUANTIZED, HALF = "_int8", "_half"
 
 
 @dataclass(frozen=True)

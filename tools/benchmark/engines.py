@@ -205,9 +205,9 @@ class MlDrift:
 class PyTorch:
     """Starts at once, since importing is slow, and leaves the GPU alone until it is measured."""
 
-    def __init__(self, settings: Settings, device: str, precision: str, case: Case) -> None:
+    def __init__(self, settings: Settings, device: str, mode: str, case: Case) -> None:
         self._runs = settings.runs or PEER_RUNS
-        command = module_command("torch_peer", case.model.parent, precision, device)
+        command = module_command("torch_peer", case.model.parent, mode, device)
         self._server = Server(command, settings.timeout)
 
     def wait(self) -> Figures:

@@ -5,54 +5,15 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import numpy.typing as npt
 import onnxruntime
 import torch
-import torchvision
+from onnxruntime import quantization
 
-sys.path.append(str(Path(__file__).resolve().parents[2] / "tests" / "conformance"))
-import exported_models  # noqa: E402
+from .architectures import build, exported_models
+from .cases import QUANTIZED
 
-MINILM = "minilm"
-TOKENS = 128
-VOCABULARY = 30522
 WEIGHTS = "weights.pt"
-
-
-class MiniLm(torch.nn.Module):  # type: ignore[misc, unused-ignore]
-    """all-MiniLM-L6-v2 from token ids to token embeddings.
-
-    No token is padding, so there is no mask, and PyTorch may take its fastest attention.
-    """
-
-    def __init__(self) -> None:
-        import transformers  # Slow to import, and needed by no other network.
-
-        super().__init__()
-        config = transformers.BertConfig(
-            vocab_size=VOCABULARY,
-            hidden_size=384,
-            num_hidden_layers=6,
-            num_attention_heads=12,
-            intermediate_size=1536,
-            attn_implementation="sdpa",
-        )
-        self.bert = transformers.BertModel(config, add_pooling_layer=False)
-
-    def forward(self, input_ids: torch.Tensor) -> torch.Tensor:
-        encoded = self.bert.encoder(self.bert.embeddings(input_ids=input_ids))
-        hidden: torch.Tensor = encoded.last_hidden_state
-        return hidden
-
-
-def architecture(name: str) -> torch.nn.Module:
-    model = MiniLm() if name == MINILM else torchvision.models.get_model(name, weights=None)
-    return model.eval()
-
-
-def draw_input(name: str) -> torch.Tensor:
-    if name == MINILM:
-        return torch.randint(1, VOCABULARY, (1, TOKENS))
-    return exported_models.draw_images(1)
 
 
 def damp(model: torch.nn.Module) -> None:
@@ -66,24 +27,35 @@ def damp(model: torch.nn.Module) -> None:
             module.bias.add_(module.weight)
 
 
-def prepare(name: str) -> torch.nn.Module:
-    model = architecture(name)
+def prepare(model: torch.nn.Module) -> None:
     with torch.no_grad():
-        exported_models.randomize(model)
-        if name != MINILM:
+        exported_models.randomize(model.eval())
+        if any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules()):
             damp(model)
             exported_models.calibrate(model)
-    return model
+
+
+class OneInput(quantization.CalibrationDataReader):  # type: ignore[misc, unused-ignore]
+    def __init__(self, example: npt.NDArray[np.float32]) -> None:
+        self._left = [{"x": example}]
+
+    def get_next(self) -> dict[str, npt.NDArray[np.float32]] | None:
+        return self._left.pop() if self._left else None
 
 
 def export(name: str, folder: Path) -> None:
     """Writes the model, PyTorch's weights, an input and ONNX Runtime's output for it."""
     torch.manual_seed(0)
-    model = prepare(name)
+    model, example = build(name.removesuffix(QUANTIZED))
+    prepare(model)
     torch.save(model.state_dict(), folder / WEIGHTS)
-    example = draw_input(name)
     path = str(folder / "model.onnx")
     torch.onnx.export(model, (example,), path, input_names=["x"], opset_version=17, dynamo=False)
+    if name.endswith(QUANTIZED):
+        # With weights of seven bits, ONNX Runtime's sums do not saturate on any CPU.
+        quantization.quantize_static(
+            path, path, OneInput(example.numpy()), per_channel=True, reduce_range=True
+        )
     session = onnxruntime.InferenceSession(path, providers=["CPUExecutionProvider"])
     np.save(folder / "input_0.npy", example.numpy())
     np.save(folder / "output_0.npy", session.run(None, {"x": example.numpy()})[0])

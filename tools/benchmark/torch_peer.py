@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch.fx.experimental.optimization import fuse
 
-from . import accuracy, networks
+from . import accuracy, architectures, networks
 from .timing import median_us
 
 # Runs the network to its end and returns the output, which stays on the device.
@@ -18,7 +18,7 @@ Runner = Callable[[], torch.Tensor]
 
 def load(folder: Path) -> torch.nn.Module:
     """The network with each batch normalisation folded into the convolution before it."""
-    model = networks.architecture(folder.name)
+    model = architectures.build(folder.name)[0].eval()
     model.load_state_dict(torch.load(folder / networks.WEIGHTS))
     if any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules()):
         return fuse(model, inplace=True)
@@ -47,12 +47,16 @@ def capture(forward: Runner) -> Runner:
     return replay
 
 
-def make_runner(model: torch.nn.Module, example: torch.Tensor, half: bool, device: str) -> Runner:
+def make_runner(model: torch.nn.Module, example: torch.Tensor, mode: str, device: str) -> Runner:
     model, example = model.to(device), example.to(device)
-    if half:
+    if mode != "f32":
         model = model.half().to(memory_format=torch.channels_last)
         if example.is_floating_point():
-            example = example.half().contiguous(memory_format=torch.channels_last)
+            example = example.half()
+        if example.dim() == 4:
+            example = example.contiguous(memory_format=torch.channels_last)
+    if mode == "inductor":
+        model = torch.compile(model, options={"freezing": True})
 
     def forward() -> torch.Tensor:
         return model(example)
@@ -61,8 +65,8 @@ def make_runner(model: torch.nn.Module, example: torch.Tensor, half: bool, devic
 
 
 def main() -> None:
-    """Takes a network's folder, `f32` or `f16`, and `cuda` or `cpu`."""
-    folder, precision, device = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
+    """Takes a network's folder, `f32`, `f16` or `inductor`, which is in f16, and `cuda` or `cpu`."""
+    folder, mode, device = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     torch.backends.cudnn.allow_tf32 = False
@@ -73,14 +77,14 @@ def main() -> None:
     print("ready", flush=True)
     runner = None
     for line in sys.stdin:
-        runner = runner or make_runner(model, example, precision == "f16", device)
+        runner = runner or make_runner(model, example, mode, device)
         latency = median_us(runner, int(line))
-        error = accuracy.output_error(runner().float().cpu().numpy(), expected)
+        error = accuracy.output_error(runner().cpu().numpy().astype(expected.dtype), expected)
         report = {
             "device": torch.cuda.get_device_name() if device == "cuda" else "CPU, no graph",
             "version": torch.__version__,
             "latency_us": latency,
             "error": error,
-            "outputs_ok": error <= accuracy.TOLERANCE[precision],
+            "outputs_ok": error <= accuracy.TOLERANCE["f32" if mode == "f32" else "f16"],
         }
         print(json.dumps(report), flush=True)

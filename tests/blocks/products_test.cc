@@ -1,0 +1,80 @@
+#include <limits>
+
+#include "compiler/graph/interpreter.h"
+#include "compiler/lowering/math.h"
+#include "compiler/lowering/movement.h"
+#include "tests/blocks/on_unit.h"
+
+namespace kiln {
+namespace {
+
+using Products = OnUnit;
+
+absl::StatusOr<Graph> WithOutput(GraphBuilder& b, NodeId y) {
+  b.Output("y", DataType::kFloat32, y);
+  return std::move(b).Finish();
+}
+
+// The first reads its inputs lane by lane, and the second copies them. Neither fills its blocks.
+TEST_P(Products, ConvolutionsWithPaddingStridesAndTails) {
+  GraphBuilder b;
+  const NodeId x = MoveAxis(b, b.Input("x", DataType::kFloat32, {2, 3, 45, 61}), 1, 3);
+  const NodeId first = Relu(b, b.Conv(x, SeededWeights(b, {5, 5, 3, 48}), {.pad_before = {2, 2}, .pad_after = {2, 2}}));
+  const Window window = {.stride = {2, 2}, .dilation = {1, 2}, .pad_before = {1, 2}, .pad_after = {1, 1}};
+  const NodeId second = b.Conv(first, SeededWeights(b, {3, 3, 48, 30}), window);
+  ExpectRight(WithOutput(b, MoveAxis(b, Tanh(b, Add(b, second, SeededWeights(b, {30}))), 3, 1)), 2);
+}
+
+// The second product has a matrix for each batch on both sides, behind views.
+TEST_P(Products, BatchesOfMatricesWithAResidual) {
+  GraphBuilder b;
+  const NodeId x = b.Input("x", DataType::kFloat32, {3, 200, 102});
+  const NodeId both = b.MatMul(x, SeededWeights(b, {102, 400}));
+  const NodeId left = SliceAxis(b, SliceAxis(b, both, 2, 0, 200), 1, 0, 157);
+  const NodeId product = b.MatMul(left, SliceAxis(b, both, 2, 200, 200));
+  ExpectRight(WithOutput(b, Add(b, Mul(b, product, 0.1), left)), 2);
+}
+
+std::vector<Unit> UnitsOfProducts() {
+  std::vector<Unit> units = UnitsOfFloats();
+  units.push_back({"cooperative", Backend::kVulkan, Precision::kF16, "-c"});
+  return units;
+}
+
+INSTANTIATE_TEST_SUITE_P(, Products, testing::ValuesIn(UnitsOfProducts()), NameOfUnit);
+
+using SplitFloats = OnUnit;
+
+// One product of 11 digits would miss this by a factor of a hundred.
+TEST_P(SplitFloats, KeepTheDigitsOfFloats) {
+  GraphBuilder b;
+  const NodeId x = Mul(b, b.Input("x", DataType::kFloat32, {96, 2048}), 1.2345678);
+  ExpectRight(WithOutput(b, b.MatMul(x, SeededWeights(b, {2048, 96}))), 1, /*tolerance=*/3e-6);
+}
+
+TEST_P(SplitFloats, KeepInfinitiesAndNan) {
+  constexpr int64_t kSide = 256;
+  constexpr float kInfinity = std::numeric_limits<float>::infinity();
+  GraphBuilder b;
+  std::vector<float> weights(kSide * kSide, 1);
+  weights[1] = -1.2345678F;
+  weights[2] = 0;
+  ASSERT_OK_AND_ASSIGN(const Graph graph, WithOutput(b, b.MatMul(b.Input("x", DataType::kFloat32, {kSide, kSide}), b.Floats(weights, {kSide, kSide}))));
+  Tensor x = Tensor::Zeros(DataType::kFloat32, {kSide, kSide});
+  x.As<float>()[0] = kInfinity;
+  x.As<float>()[kSide] = std::numeric_limits<float>::quiet_NaN();
+  ExpectRuns(graph, 1, [&](const Reference::Runner& run) -> absl::Status {
+    KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> outputs, run({&x, 1}));
+    const std::span<const float> y = outputs[0].As<float>();
+    EXPECT_EQ(y[0], kInfinity);
+    EXPECT_EQ(y[1], -kInfinity);
+    EXPECT_TRUE(std::isnan(y[2]) && std::isnan(y[kSide]));
+    EXPECT_EQ(y[2 * kSide], 0);
+    return absl::OkStatus();
+  });
+}
+
+INSTANTIATE_TEST_SUITE_P(, SplitFloats, testing::Values(kWarpOfFloats), NameOfUnit);
+
+}  // namespace
+}  // namespace kiln
