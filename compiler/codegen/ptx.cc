@@ -24,6 +24,9 @@ class Assembly {
   std::string ReadShared(const std::string& vector) {
     return Read('r', absl::Substitute("$0 + ($1) * 16", kSharedAddress, vector));
   }
+  std::string ReadGlobal(int tensor, const std::string& vector) {
+    return Read('l', absl::Substitute("(__global const int4*)t$0 + ($1)", tensor, vector));
+  }
 
   std::string Changed(std::span<const SumFragment> sums) {
     return Listed(sums, [&](const SumFragment& four) {
@@ -76,14 +79,20 @@ Expr NewVariable(KernelBuilder& k, ValueType type) { return k.Variable(k.Literal
 class Assembled final : public Ptx {
  public:
   void Copy(KernelBuilder& k, const Index& to, int tensor, const Index& from,
-            const Condition& is_valid) const override {
+            const Condition& is_valid, bool is_reread) const override {
     const Expr bytes = k.Select(is_valid, k.Literal(kVectorBytes, ValueType::kInt),
                                 k.Literal(0, ValueType::kInt));
     Assembly copy;
     copy.ReadShared(k.Print(to));
-    copy.Read('l', absl::Substitute("(__global const int4*)t$0 + ($1)", tensor, k.Print(from)));
+    copy.ReadGlobal(tensor, k.Print(from));
     copy.Read(bytes);
-    copy.Write(k, "cp.async.cg.shared.global [%0], [%1], 16, %2", true);
+    copy.Write(k, absl::StrCat("cp.async.", is_reread ? "ca" : "cg", ".shared.global [%0], [%1], 16, %2"), true);
+  }
+
+  void Prefetch(KernelBuilder& k, int tensor, const Index& position) const override {
+    Assembly prefetch;
+    prefetch.ReadGlobal(tensor, k.Print(position));
+    prefetch.Write(k, "prefetch.global.L2 [%0]");
   }
 
   void CommitCopies(KernelBuilder& k) const override { WriteFence(k, "cp.async.commit_group"); }

@@ -80,7 +80,8 @@ class BlockPlanner {
   StreamedPanel Stream(NodeId node, int axis, int rows, int columns, int teams = 1) {
     const FactorOperand operand = {node, partition_.graph[node].rank() + axis, instruction_.factors};
     const bool is_stored = HasStoredChunks(partition_, fusion_, operand);
-    return {operand, Add(rows, columns, teams), is_stored, is_stored && IsPtx(instruction_.unit)};
+    return {operand, Add(rows, columns, teams), is_stored, is_stored && IsPtx(instruction_.unit),
+ !is_stored && GathersElements(partition_.graph, fusion_, operand)};
   }
 
   void RepeatForStages() {

@@ -33,6 +33,7 @@ struct StreamedPanel {
   // Whether its chunks lie in memory as they are, and whether they come without passing registers.
   bool is_stored = false;
   bool is_copied = false;
+  bool is_gathered = false;
 };
 
 struct BlockLayout {

@@ -21,8 +21,11 @@ void EmitBlockOfProduct(Stage& stage, const BlockLayout& layout) {
                     Condition::Less(depth, ElementCount(window) * channels)};
   };
   const auto inputs = [&](const Index& step, const Index& row, const Index& depth) {
-    const Place output = stage.CellAt({corner.outer, corner.position + row, 0}).place;
-    return locate(ContractedInputsAt, output, step * block.depth + depth);
+    const Cell output = stage.CellAt({corner.outer, corner.position + row, 0});
+    RunStart start = locate(ContractedInputsAt, output.place, step * block.depth + depth);
+    // Rows past the end would all wait for the same line of the cache.
+    start.is_valid = start.is_valid & output.is_valid;
+    return start;
   };
   const RightRows form = layout.instruction.factors == Factors::kBytes ? RightRows::kOneColumn : RightRows::kOneDepth;
   const auto weights = [&](const Index& step, Index depth, Index column) {

@@ -6,13 +6,15 @@
 namespace kiln {
 namespace {
 
-// $0 to $2 are the rows, columns and depth. 3 is a subgroup's scope, and order 0 is row by row. A
-// stride counts the elements of the array that is pointed into.
-constexpr char kCooperativeMatrices[] = R"(#define MATRIX(bits, rows, columns, use) \
-  spirv_type(extensions = ["SPV_KHR_cooperative_matrix"], capabilities = [6022], id = 4456, bits, 3, rows, columns, use)
-#define LEFT MATRIX(16, $0, $2, 0)
-#define RIGHT MATRIX(16, $2, $1, 1)
-#define SUMS MATRIX(32, $0, $1, 2)
+// Order 0 is row by row, and a stride counts the elements of the array that is pointed into. Only a
+// named constant becomes an operand of a type.
+constexpr char kCooperativeMatrices[] = R"(const int kSubgroup = 3, kRows = $0, kColumns = $1, kDepth = $2;
+const int kLeft = 0, kRight = 1, kSums = 2;
+#define MATRIX(bits, rows, columns, use) spirv_type(extensions = ["SPV_KHR_cooperative_matrix"], \
+  capabilities = [6022], id = 4456, bits, kSubgroup, rows, columns, use)
+#define LEFT MATRIX(16, kRows, kDepth, kLeft)
+#define RIGHT MATRIX(16, kDepth, kColumns, kRight)
+#define SUMS MATRIX(32, kRows, kColumns, kSums)
 spirv_instruction(id = 80) SUMS sums_of(float each);
 spirv_instruction(id = 4457) LEFT load_left(spirv_by_reference ivec4 at, int order, int stride);
 spirv_instruction(id = 4457) RIGHT load_right(spirv_by_reference ivec4 at, int order, int stride);

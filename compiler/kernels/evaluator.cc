@@ -15,6 +15,12 @@ Index ClampStart(const Index& start, int64_t extent, int lanes) {
 
 }  // namespace
 
+Coordinates Untransposed(const Coordinates& at, const Ints& permutation) {
+  Coordinates source(at.size());
+  for (size_t axis = 0; axis < at.size(); ++axis) source[permutation[axis]] = at[axis];
+  return source;
+}
+
 Place Reshaped(const Place& place, const Shape& from, const Shape& to) {
   const bool keeps_rows = !from.empty() && !to.empty() && from.back() == to.back();
   if (!keeps_rows) return {Unflatten(Flatten(place.at, from), to), place.is_vector};
@@ -96,9 +102,7 @@ Expr Evaluator::Compute(NodeId id, const Place& place) {
   }
   // Anchors are bound before anything asks for them, so only a Transpose is left.
   const Ints& permutation = std::get<op::Transpose>(node.primitive).permutation;
-  Place source = place;
-  for (int axis = 0; axis < node.rank(); ++axis) source.at[permutation[axis]] = place.at[axis];
-  return Value(operand, source);
+  return Value(operand, {Untransposed(place.at, permutation), place.is_vector});
 }
 
 // Whether a vector of the view comes from one vector, or one scalar, of an operand.

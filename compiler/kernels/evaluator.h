@@ -49,6 +49,8 @@ class Evaluator {
   std::map<NodeId, Expr> given_;
 };
 
+// Where a Transpose finds the element that it has at those coordinates.
+Coordinates Untransposed(const Coordinates& at, const Ints& permutation);
 // The same element, or vector, in a tensor of another shape.
 Place Reshaped(const Place& place, const Shape& from, const Shape& to);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/ptx.h"
 #include "compiler/kernels/families.h"
 #include "compiler/target/gpu_traits.h"
 
@@ -33,6 +34,8 @@ class LaunchEmitter {
       }
       const Shape& domain = body.stages[0]->domain;
       Stage stage = MakeStage(body, 0, config, {Coordinates(domain.size()), domain});
+      if (k_.traits().takes_ptx && (config.block || stage.fusion.family == Family::kRow) && !getenv("KILN_NOPF"))
+        PrefetchConstants(stage.fusion, group);
       if (config.block) {
         EmitBlock(stage, config, group);
       } else {
@@ -86,6 +89,30 @@ class LaunchEmitter {
       EmitSuppress(stage);
     } else {
       EmitTiles(stage);
+    }
+  }
+
+  // A large model's constants have left the cache since its last run. This fetches them all at once,
+  // where the kernel would wait for one step's after another.
+  void PrefetchConstants(const Fusion& fusion, const Index& group) {
+    constexpr int64_t kVectorsInLine = 8;
+    constexpr int64_t kMostForEachThread = 8;
+    const int64_t threads = (group.max() + 1) * k_.threads();
+    for (const auto& [node, id] : fusion.reads) {
+      const Slot& slot = partition_[id];
+      const int64_t lines = slot.bytes() / (kVectorsInLine * kVectorBytes);
+      const auto looks_up = [&, table = node](NodeId reader) {
+        return partition_.graph[reader].Is<op::Gather>() && partition_.graph[reader].operands[0] == table;
+      };
+      if (slot.buffer != BufferRole::kConstants || slot.has_own_object() ||
+          lines > kMostForEachThread * threads || std::ranges::any_of(fusion.nodes, looks_up)) {
+        continue;
+      }
+      for (int64_t first = 0; first < lines; first += threads) {
+        const Index line = group * k_.threads() + k_.Thread() + first;
+        k_.If(Condition::Less(line, lines),
+              [&, read = id] { AssembledPtx().Prefetch(k_, slots_.ArgumentFor(read), line * kVectorsInLine); });
+      }
     }
   }
 

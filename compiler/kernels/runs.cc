@@ -80,8 +80,7 @@ StoredRun LocateRun(Stage& stage, const FactorOperand& operand, const RunStart& 
     const Node& node = graph[id];
     const Shape& source = graph[node.operands[0]].shape;
     if (const auto* transpose = node.As<op::Transpose>()) {
-      const Coordinates before = at;
-      for (int axis = 0; axis < node.rank(); ++axis) at[transpose->permutation[axis]] = before[axis];
+      at = Untransposed(at, transpose->permutation);
     } else if (const auto* slice = node.As<op::Slice>()) {
       for (int axis = 0; axis < node.rank(); ++axis)
         at[axis] = at[axis] * slice->step[axis] + slice->start[axis];
@@ -112,16 +111,21 @@ Expr LoadStoredRun(KernelBuilder& k, const StoredRun& run, int words) {
   return k.Select(run.is_valid, padded, k.Literal(0, ValueType::kInt));
 }
 
-// Four elements, from the evaluator.
-Expr ComputeRun(Stage& stage, FactorOperand operand, RunStart start) {
-  KernelBuilder& k = stage.builder;
-  while (!stage.fusion.reads.contains(operand.node) && stage.graph[operand.node].Is<op::Transpose>()) {
-    const Node& node = stage.graph[operand.node];
+// What the Transposes that a fusion computes last for the operand take, and the coordinates there.
+FactorOperand BeforeTransposes(const Graph& graph, const Fusion& fusion, FactorOperand operand, Coordinates& at) {
+  while (!fusion.reads.contains(operand.node) && graph[operand.node].Is<op::Transpose>()) {
+    const Node& node = graph[operand.node];
     const Ints& permutation = node.As<op::Transpose>()->permutation;
-    const Coordinates before = start.at;
-    for (int axis = 0; axis < node.rank(); ++axis) start.at[permutation[axis]] = before[axis];
+    at = Untransposed(at, permutation);
     operand = {node.operands[0], static_cast<int>(permutation[operand.axis])};
   }
+  return operand;
+}
+
+// Four elements, from the evaluator.
+Expr ComputeRun(Stage& stage, const FactorOperand& wanted, RunStart start) {
+  KernelBuilder& k = stage.builder;
+  const FactorOperand operand = BeforeTransposes(stage.graph, stage.fusion, wanted, start.at);
   const Node& node = stage.graph[operand.node];
   const int64_t extent = node.shape[operand.axis];
   const Condition is_valid = start.is_valid & IsInside(start.at, node.shape);
@@ -153,11 +157,20 @@ bool HasStoredChunks(const Partition& partition, const Fusion& fusion, const Fac
   return HasStoredRuns(partition, fusion, operand, ElementsInChunk(operand.factors));
 }
 
+bool GathersElements(const Graph& graph, const Fusion& fusion, const FactorOperand& operand) {
+  Coordinates anywhere(graph[operand.node].rank());
+  const FactorOperand source = BeforeTransposes(graph, fusion, operand, anywhere);
+  return source.axis + 1 != graph[source.node].rank();
+}
+
 void CopyChunk(Stage& stage, const FactorOperand& operand, const RunStart& start, const Index& to) {
   KernelBuilder& k = stage.builder;
   const StoredRun run = LocateRun(stage, operand, start, ElementsInChunk(operand.factors));
+  const auto* conv = stage.anchor().As<op::Conv>();
+  const bool is_reread = conv != nullptr && operand.node == stage.anchor().operands[0] &&
+                         ElementCount(conv->window.size) > 1 && getenv("KILN_CA");
   const auto copy = [&](const Condition& is_valid) {
-    PtxOf(k).Copy(k, to, run.tensor, run.position, is_valid);
+    PtxOf(k).Copy(k, to, run.tensor, run.position, is_valid, is_reread);
   };
   if (run.fill == 0) return copy(run.is_valid & run.is_no_padding);
   k.If(run.is_no_padding, [&] { copy(run.is_valid); });

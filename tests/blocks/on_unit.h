@@ -94,12 +94,13 @@ class OnUnit : public testing::TestWithParam<Unit> {
   GpuInfo Target() const {
     GpuInfo gpu = device_->info();
     if (gpu.is_cpu) {
-      // With so few units, large blocks pay for the sizes that a test can afford.
-      gpu = {.backend = gpu.backend, .name = "NVIDIA H100", .compute_units = 4, .limits = gpu.limits,
+      gpu = {.backend = gpu.backend, .name = "NVIDIA H100", .limits = gpu.limits,
              .has_half_arithmetic = gpu.has_half_arithmetic, .features = gpu.features};
       // An emulation needs room of its own.
       if (GetParam().shapes.empty()) gpu.limits.shared_bytes = std::min(gpu.limits.shared_bytes, 48U << 10);
     }
+    // With so few units, large blocks pay for the sizes that a test can afford.
+    gpu.compute_units = 4;
     if (GetParam().mark != std::string("-c")) gpu.features.matrix_shapes = GetParam().shapes;
     return gpu;
   }
