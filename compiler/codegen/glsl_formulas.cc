@@ -173,6 +173,20 @@ constexpr Helper kHighProduct = {R"(int high_product(int x, int y) {
 }
 )"};
 
+// Its factors are hidden for the same reason.
+constexpr Helper kQ31Product = {R"(int rounded_product(int x, int y) {
+  int high, low;
+  imulExtended(opaque(x), opaque(y), high, low);
+  return (SHIFTED(high) << 1) + SHIFTED((SHIFTED(int(uint(low) >> 30)) + 1) >> 1);
+}
+)"};
+
+constexpr Helper kNearestShift = {R"(int rounded_shift(int x, int count) {
+  int size = SHIFTED(int((uint(x < 0 ? -x : x) + uint(SHIFTED(int(1u << count >> 1)))) >> count));
+  return x < 0 ? -size : size;
+}
+)"};
+
 // A uvec2 is the low and the high word of a 64-bit integer.
 constexpr Helper kNegatedPair = {R"(uvec2 negated_if(bool condition, uvec2 x) {
   return condition ? uvec2(0u - x.x, ~x.y + (x.x == 0u ? 1u : 0u)) : x;
@@ -260,6 +274,8 @@ Formula GlslIntFormula(ScalarOp op, ValueType type) {
     case kDiv: return {"quotient($0, $1)", false, &kQuotient};
     case kRem: return {"int_remainder($0, $1)", false, &kIntRemainder};
     case kShiftRight: return {"SHIFTED($0 >> ($1 & 31))", true};
+    case kRoundedProduct: return {"rounded_product($0, $1)", false, &kQ31Product};
+    case kRoundedShift: return {"rounded_shift($0, $1 & 31)", false, &kNearestShift};
     case kMulHigh: return {"high_product($0, $1)", false, &kHighProduct};
     case kPairToFloat: return {"pair_as_float($0, $1)", false, &kPairAsFloat};
     case kPairDivLow: return {"pair_quotient(ivec4($0, $1, $2, $3)).x", false, &kPairQuotient};

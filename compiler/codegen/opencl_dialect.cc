@@ -64,6 +64,8 @@ Formula IntFormula(ScalarOp op, ValueType type) {
     case kMul: return {"as_int(as_uint($0) * as_uint($1))"};
     case kDiv: return {"$1 == 0 ? 0 : $1 == -1 ? as_int(0u - as_uint($0)) : $0 / $1"};
     case kRem: return {"$1 == 0 ? 0 : $1 == -1 ? 0 : $0 % $1"};
+    case kRoundedProduct: return {"as_int((uint)(((long)$0 * (long)$1 + 0x40000000) >> 31))"};
+    case kRoundedShift: return {"as_int(((abs($0) + (1u << ($1 & 31) >> 1)) >> ($1 & 31)) * ($0 < 0 ? ~0u : 1u))"};
     case kMulHigh: return {"as_int(mul_hi((uint)$0, (uint)$1))"};
     case kPairToFloat: return {"convert_float_rte(upsample($1, (uint)$0))"};
     case kPairDivLow: return {"as_int((uint)" KILN_PAIR_QUOTIENT ")"};

@@ -212,6 +212,9 @@ NodeId GraphBuilder::Filled(double value, ValueType type, Shape shape) {
 
 NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   if (node.Is<op::Constant>()) return AppendGiven(node);
+  if (CentersPackedCodes(node, operands)) {
+    return Append({node.primitive, operands, node.type, shape(operands[0])});
+  }
   if (const auto* map = node.As<op::Map>()) return Map(map->op, std::move(operands));
   if (const auto* concat = node.As<op::Concat>()) return Concat(std::move(operands), concat->axis);
   if (operands.empty()) return Fail("inputs and states cannot be copied");

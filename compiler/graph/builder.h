@@ -175,6 +175,9 @@ class GraphBuilder {
   NodeId Constant(PackedTensor tensor);
   // Ints in an integer encoding, from float weights whose values it holds.
   NodeId Encoded(NodeId weights, Encoding encoding);
+  // Ints less their zero points, as the weights of a product. Packed codes take no more room for
+  // it: they become signed bytes if all fit those, and else the subtraction is not folded.
+  NodeId Centered(NodeId codes, NodeId zero_points);
   // See op::Dequantize. The operands are constants of any type, and may lack leading axes.
   NodeId Dequantize(NodeId codes, NodeId scales, NodeId zero_points, Ints block);
   // A constant as one that has a ConstantValue.
@@ -242,6 +245,8 @@ class GraphBuilder {
   // Adds a node that passed its checks, or the constant that it comes to.
   NodeId Emit(Node node);
   bool ShouldFold(const Node& node) const;
+  // Whether the primitive on those operands is a subtraction such as Centered leaves.
+  bool CentersPackedCodes(const Node& node, const std::vector<NodeId>& operands) const;
   NodeId Fold(const Node& node);
   // For a node with an operand that IsReadOnDemand. Unset if its value has to be in memory.
   std::optional<NodeId> FoldWeights(const Node& node);

@@ -19,6 +19,11 @@ absl::Status CheckFloat(const char* what, ValueType type) {
       absl::StrCat(what, " needs float values, not the dtype ", Name(type)));
 }
 
+absl::Status CheckFloatsOrInts(const char* what, ValueType first, ValueType second) {
+  if (first == ValueType::kInt && second == ValueType::kInt) return absl::OkStatus();
+  return CheckFloat(what, first == ValueType::kFloat ? second : first);
+}
+
 absl::Status CheckCombiner(const char* what, ScalarOp op, ValueType type,
                            std::initializer_list<ScalarOp> allowed) {
   if (type != ValueType::kBool && std::ranges::count(allowed, op) != 0) return absl::OkStatus();
@@ -119,8 +124,7 @@ Shape GraphBuilder::SlideWindow(const Shape& input, Window& window, int64_t chan
 NodeId GraphBuilder::Conv(NodeId x, NodeId weights, Window window, int64_t groups) {
   const Shape input = shape(x);
   const Shape filter = shape(weights);
-  Check(CheckFloat("a convolution", type(x)));
-  Check(CheckFloat("a convolution", type(weights)));
+  Check(CheckFloatsOrInts("a convolution", type(x), type(weights)));
   if (!Check(CheckImage(input))) return kPlaceholder;
   if (IsBounded(x)) return bounded::Conv(*this, x, weights, window, groups);
   if (filter.size() != input.size() || groups < 1 || input.back() % groups != 0 ||
@@ -136,14 +140,12 @@ NodeId GraphBuilder::Conv(NodeId x, NodeId weights, Window window, int64_t group
                              ToString(taps)));
   }
   Shape result = SlideWindow(input, window, filter.back());
-  if (ElementCount(input) == 0) return Filled(0, ValueType::kFloat, std::move(result));
-  return Emit(
-      {op::Conv{std::move(window), groups}, {x, weights}, ValueType::kFloat, std::move(result)});
+  if (ElementCount(input) == 0) return Filled(0, type(x), std::move(result));
+  return Emit({op::Conv{std::move(window), groups}, {x, weights}, type(x), std::move(result)});
 }
 
 NodeId GraphBuilder::MatMul(NodeId a, NodeId b) {
-  Check(CheckFloat("a matrix product", type(a)));
-  Check(CheckFloat("a matrix product", type(b)));
+  Check(CheckFloatsOrInts("a matrix product", type(a), type(b)));
   if (AnyIsBounded({a, b})) return bounded::MatMul(*this, a, b);
   const bool left_is_vector = rank(a) == 1;
   const bool right_is_vector = rank(b) == 1;
@@ -162,8 +164,8 @@ NodeId GraphBuilder::MatMul(NodeId a, NodeId b) {
   result.insert(result.end(), {extent(a, -2), extent(b, -1)});
   if (!left_is_vector) without_vector_axes.push_back(extent(a, -2));
   if (!right_is_vector) without_vector_axes.push_back(extent(b, -1));
-  if (depth == 0) return Filled(0, ValueType::kFloat, std::move(without_vector_axes));
-  const NodeId product = Emit({op::MatMul{}, {a, b}, ValueType::kFloat, std::move(result)});
+  if (depth == 0) return Filled(0, type(a), std::move(without_vector_axes));
+  const NodeId product = Emit({op::MatMul{}, {a, b}, type(a), std::move(result)});
   return Reshape(product, std::move(without_vector_axes));
 }
 
@@ -188,7 +190,7 @@ NodeId GraphBuilder::Reduce(ScalarOp op, NodeId x, Ints axes) {
 
 NodeId GraphBuilder::Pool(ScalarOp op, NodeId x, Window window) {
   const Shape input = shape(x);
-  Check(CheckFloat("pooling", type(x)));
+  Check(CheckFloatsOrInts("pooling", type(x), type(x)));
   Check(CheckCombiner("pooling", op, type(x), {ScalarOp::kAdd, ScalarOp::kMax}));
   if (!Check(CheckImage(input))) return kPlaceholder;
   if (IsBounded(x)) return bounded::Pool(*this, op, x, window);

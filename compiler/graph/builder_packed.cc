@@ -66,6 +66,33 @@ NodeId GraphBuilder::Encoded(NodeId weights, Encoding encoding) {
   return AppendWeights({constant, {}, ValueType::kInt, floats.shape});
 }
 
+NodeId GraphBuilder::Centered(NodeId codes, NodeId zero_points) {
+  using enum ScalarOp;
+  const Encoding encoding = EncodingOf(node(codes));
+  if (!IsConstant(zero_points)) return Map(kSub, {codes, zero_points});
+  zero_points = RaiseRank(ShrinkIfUniform(Unpacked(zero_points)), rank(codes));
+  const bool is_centered = SoleValue(node(zero_points)) == 0;
+  if (is_centered && encoding != Encoding::kUint8) return codes;
+  if (!IsInteger(encoding)) return Map(kSub, {codes, zero_points});
+
+  const NodeId numbers = Map(kSub, {Map(kToFloat, {codes}), Map(kToFloat, {zero_points})});
+  if (!ok() || shape(numbers) != shape(codes)) return Map(kSub, {codes, zero_points});
+  const auto are_bytes = [](const Tensor& part) {
+    return std::ranges::all_of(part.As<float>(), [](float x) { return x >= -128 && x <= 127; });
+  };
+  if (AllParts(AsConstant(graph_, node(numbers)), are_bytes)) {
+    return Encoded(numbers, Encoding::kInt8);
+  }
+  if (is_centered) return codes;
+  return Append({op::Map{kSub}, {codes, zero_points}, ValueType::kInt, shape(codes)});
+}
+
+bool GraphBuilder::CentersPackedCodes(const Node& node, const std::vector<NodeId>& operands) const {
+  return Applies(node, {ScalarOp::kSub}) && node.type == ValueType::kInt &&
+         IsPacked(graph_[operands[0]]) && graph_[operands[0]].shape == node.shape &&
+         ConstantValue(operands[1]) != nullptr && rank(operands[1]) == node.rank();
+}
+
 int64_t GraphBuilder::MaxElementsOfView(NodeId x) const {
   return IsPacked(node(x)) ? kMaxWeights : kMaxElements;
 }

@@ -89,6 +89,10 @@ int64_t Quotient(int64_t x, int64_t y) {
   return y == 0 ? 0 : x / y;
 }
 
+int64_t RoundedShift(int64_t x, int count) {
+  return (x + (((int64_t{1} << count) - (x < 0 ? 1 : 0)) >> 1)) >> count;
+}
+
 int64_t Pair(int64_t low, int64_t high) { return high << 32 | static_cast<uint32_t>(low); }
 
 template <typename T>
@@ -118,6 +122,8 @@ void MapIntegers(ScalarOp op, const RowMapper<T>& map) {
     case kXor: return map.Apply([](T x, T y) { return x ^ y; });
     case kShiftLeft: return map.Apply([](T x, T y) { return x << (y & kLongestShift); });
     case kShiftRight: return map.Apply([](T x, T y) { return x >> (y & kLongestShift); });
+    case kRoundedProduct: return map.Apply([](int32_t x, int32_t y) { return (int64_t{x} * y + (1 << 30)) >> 31; });
+    case kRoundedShift: return map.Apply([](int32_t x, int32_t y) { return RoundedShift(x, y & 31); });
     case kMulHigh: return map.Apply([](uint32_t x, uint32_t y) { return uint64_t{x} * y >> 32; });
     case kPairToFloat: return map.template Apply<float>([](T x, T y) { return Pair(x, y); });
     case kPairDivLow: return DividePairs(0, map);

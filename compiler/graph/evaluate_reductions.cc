@@ -1,4 +1,4 @@
-// The primitives that combine many values into each result.
+// The primitives that combine many values of one operand into each result.
 #include <algorithm>
 #include <vector>
 
@@ -41,6 +41,23 @@ void Reduce(ScalarOp op, const Argument& x, Tensor& result) {
 }
 
 template <typename T>
+void Pool(const op::Pool& pool, const Argument& x, Tensor& result) {
+  const int64_t channels = x.shape.back();
+  std::vector<Accumulator<T>> totals;
+  const WindowWalker walker(pool.window, x.shape, result.shape);
+  walker.ForEachPixel([&](int64_t pixel, std::span<const Tap> taps) {
+    totals.assign(channels, Start<T>(pool.op, x.type));
+    for (const Tap& tap : taps) {
+      const T* values = x.As<T>() + tap.input_pixel * channels;
+      for (int64_t c = 0; c < channels; ++c) {
+        totals[c] = Combine<Accumulator<T>>(pool.op, totals[c], values[c]);
+      }
+    }
+    std::ranges::copy(totals, result.As<T>().begin() + pixel * channels);
+  });
+}
+
+template <typename T>
 void Scan(const op::Scan& scan, const Argument& x, Tensor& result) {
   const int64_t stride = BroadcastStrides(x.shape)[scan.axis];
   const int64_t block = stride * x.shape[scan.axis];
@@ -58,48 +75,6 @@ void Scan(const op::Scan& scan, const Argument& x, Tensor& result) {
 
 }  // namespace
 
-void Evaluate(const op::Conv& conv, Arguments arguments, Tensor& result) {
-  const int64_t channels = arguments[0].shape.back();
-  const int64_t outputs = result.shape.back();
-  const int64_t group_channels = channels / conv.groups;
-  const int64_t group_outputs = outputs / conv.groups;
-  const WindowWalker walker(conv.window, arguments[0].shape, result.shape);
-  walker.ForEachPixel([&](int64_t pixel, std::span<const Tap> taps) {
-    const std::span<float> sums = result.As<float>().subspan(pixel * outputs, outputs);
-    for (const Tap& tap : taps) {
-      const std::span x(arguments[0].As<float>() + tap.input_pixel * channels, channels);
-      const float* weights = arguments[1].As<float>() + tap.index * group_channels * outputs;
-      if (conv.groups == channels && channels == outputs) {
-        for (int64_t c = 0; c < channels; ++c) sums[c] += x[c] * weights[c];
-        continue;
-      }
-      for (int64_t group = 0; group < conv.groups; ++group) {
-        AddProduct(x.subspan(group * group_channels, group_channels),
-                   weights + group * group_outputs, outputs,
-                   sums.subspan(group * group_outputs, group_outputs));
-      }
-    }
-  });
-}
-
-void Evaluate(const op::MatMul& /*matmul*/, Arguments arguments, Tensor& result) {
-  const Argument& left = arguments[0];
-  const Argument& right = arguments[1];
-  const int64_t depth = left.shape.back();
-  const int64_t columns = result.shape.back();
-  const Shape result_rows(result.shape.begin(), result.shape.end() - 1);
-  std::array strides = {BroadcastStrides(left.shape), BroadcastStrides(right.shape),
-                        BroadcastStrides(result.shape)};
-  strides[1][result_rows.size() - 1] = 0;  // Every row meets the same right matrix.
-  ForEachRow(result_rows, strides, [&](const Row<3>& row) {
-    for (int64_t i = 0; i < row.count; ++i) {
-      AddProduct(std::span(left.As<float>() + row.Index(0, i), depth),
-                 right.As<float>() + row.Index(1, i), columns,
-                 result.As<float>().subspan(row.Index(2, i), columns));
-    }
-  });
-}
-
 void Evaluate(const op::Reduce& reduce, Arguments arguments, Tensor& result) {
   const Argument& x = arguments[0];
   WithHostType(x.type, [&]<typename T>(T) { Reduce<T>(reduce.op, x, result); });
@@ -107,19 +82,7 @@ void Evaluate(const op::Reduce& reduce, Arguments arguments, Tensor& result) {
 
 void Evaluate(const op::Pool& pool, Arguments arguments, Tensor& result) {
   const Argument& x = arguments[0];
-  const int64_t channels = x.shape.back();
-  std::vector<double> totals;
-  const WindowWalker walker(pool.window, x.shape, result.shape);
-  walker.ForEachPixel([&](int64_t pixel, std::span<const Tap> taps) {
-    totals.assign(channels, Identity(pool.op, x.type));
-    for (const Tap& tap : taps) {
-      const float* values = x.As<float>() + tap.input_pixel * channels;
-      for (int64_t c = 0; c < channels; ++c) {
-        totals[c] = Combine<double>(pool.op, totals[c], values[c]);
-      }
-    }
-    std::ranges::copy(totals, result.As<float>().begin() + pixel * channels);
-  });
+  WithHostType(x.type, [&]<typename T>(T) { Pool<T>(pool, x, result); });
 }
 
 void Evaluate(const op::Scan& scan, Arguments arguments, Tensor& result) {

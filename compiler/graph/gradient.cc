@@ -41,7 +41,7 @@ Tensor Transposed(Floats values, int64_t rows, int64_t columns) {
 // matrix += left * right, as a column times a row.
 void AddOuterProduct(Floats left, Floats right, float* matrix, int64_t row_stride) {
   for (const float factor : left) {
-    if (factor != 0) AddProduct({&factor, 1}, right.data(), 0, {matrix, right.size()});
+    if (factor != 0) AddProduct<float>({&factor, 1}, right.data(), 0, {matrix, right.size()});
     matrix += row_stride;
   }
 }
@@ -113,9 +113,9 @@ class Backward {
         const Floats own = gradient.subspan(group * group_outputs, group_outputs);
         const int64_t first = tap.input_pixel * channels + group * group_channels;
         if (!sums_[0].empty()) {
-          AddProduct(own,
-                     &weights.As<float>()[first_weight + group * group_outputs * group_channels],
-                     group_channels, sums_[0].subspan(first, group_channels));
+          AddProduct<float>(
+              own, &weights.As<float>()[first_weight + group * group_outputs * group_channels],
+              group_channels, sums_[0].subspan(first, group_channels));
         }
         if (sums_[1].empty()) continue;
         AddOuterProduct(ValueOf(0).subspan(first, group_channels), own,
@@ -138,8 +138,8 @@ class Backward {
       for (int64_t i = 0; i < row.count; ++i) {
         const Floats own = gradient_.subspan(row.Index(2, i), columns);
         if (!sums_[0].empty()) {
-          AddProduct(own, &right.As<float>()[row.Index(1, i)], depth,
-                     sums_[0].subspan(row.Index(0, i), depth));
+          AddProduct<float>(own, &right.As<float>()[row.Index(1, i)], depth,
+                            sums_[0].subspan(row.Index(0, i), depth));
         }
         if (sums_[1].empty()) continue;
         AddOuterProduct(ValueOf(0).subspan(row.Index(0, i), depth), own, &sums_[1][row.Index(1, i)],

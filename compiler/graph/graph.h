@@ -114,13 +114,13 @@ struct Gather {
 };
 
 // Operands: input [batch, spatial..., C], weights [window..., C / groups, O], with 1 to 3 spatial
-// axes. The result is [batch, spatial..., O]. Floats only.
+// axes. The result is [batch, spatial..., O]. Both are floats, or both ints, whose sums wrap.
 struct Conv {
   Window window;
   int64_t groups = 1;
 };
-// [batch..., M, K] times [batch..., K, N], of equal rank; a batch extent of 1 broadcasts. Floats
-// only.
+// [batch..., M, K] times [batch..., K, N], of equal rank; a batch extent of 1 broadcasts. The types
+// are as for Conv.
 struct MatMul {};
 
 // Combines floats or ints along sorted `axes`, which keep extent 1. `op` is kAdd, kMul, kMin or
@@ -129,7 +129,7 @@ struct Reduce {
   ScalarOp op;
   Ints axes;
 };
-// Combines the floats under a window, channel by channel. `op` is kAdd or kMax.
+// Combines the floats or ints under a window, channel by channel. `op` is kAdd or kMax.
 struct Pool {
   ScalarOp op;
   Window window;

@@ -35,23 +35,23 @@ Tensor MultiplyInStrips(const Graph& graph, const Node& product, const Tensor& i
                         const Interpreter::Observer& observer) {
   const Node& weights = graph[product.operands[1]];
   const int64_t width = product.shape.back();
-  Tensor result = Tensor::Zeros(DataType::kFloat32, product.shape);
+  Tensor result = Tensor::Zeros(HostTypeOf(product.type), product.shape);
   ForEachStrip(graph, weights, [&](Interval channels, Tensor& strip) {
     if (observer) observer(weights, strip);
     const std::array<Argument, 2> arguments = {
-        {{ValueType::kFloat, graph[product.operands[0]].shape, input.bytes.data()},
-         {ValueType::kFloat, strip.shape, strip.bytes.data()}}};
+        {{product.type, graph[product.operands[0]].shape, input.bytes.data()},
+         {product.type, strip.shape, strip.bytes.data()}}};
     Shape shape = product.shape;
     shape.back() = channels.size();
-    Tensor sums = Tensor::Zeros(DataType::kFloat32, shape);
+    Tensor sums = Tensor::Zeros(result.type, shape);
     if (const auto* conv = product.As<op::Conv>()) {
       Evaluate(*conv, arguments, sums);
     } else {
       Evaluate(op::MatMul{}, arguments, sums);
     }
     for (int64_t row = 0; row < ElementCount(product.shape) / width; ++row) {
-      std::copy_n(&sums.As<float>()[row * channels.size()], channels.size(),
-                  &result.As<float>()[row * width + channels.begin]);
+      std::copy_n(&sums.As<uint32_t>()[row * channels.size()], channels.size(),
+                  &result.As<uint32_t>()[row * width + channels.begin]);
     }
   });
   return result;

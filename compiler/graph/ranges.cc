@@ -26,6 +26,23 @@ ValueRange OfTerms(ScalarOp op, ValueRange x, int64_t terms) {
   return x;
 }
 
+// A window in the padding has no terms, and gives what a reduction starts from.
+ValueRange OfPool(const op::Pool& pool, ValueRange x, int64_t terms) {
+  const ValueRange range = OfTerms(pool.op, x, terms);
+  const double start = Identity(pool.op, ValueType::kInt);
+  const bool is_padded =
+      std::ranges::max(pool.window.pad_before) > 0 || std::ranges::max(pool.window.pad_after) > 0;
+  return is_padded ? Union(range, {start, start}) : range;
+}
+
+ValueRange OfPortType(DataType type) {
+  using enum DataType;
+  if (type == kInt64 || type == kUint64) return {};
+  const double count = std::ldexp(1.0, 8 * SizeOf(type));
+  if (type == kUint8 || type == kUint16 || type == kUint32) return {0, count - 1};
+  return {-count / 2, count / 2 - 1};
+}
+
 template <typename T>
 ValueRange OfElements(std::span<const T> elements) {
   if (elements.empty()) return {0, 0};
@@ -61,6 +78,10 @@ ValueRange OfNode(const Graph& graph, const Node& node, const std::vector<ValueR
   if (const auto* reduce = node.As<op::Reduce>()) {
     return OfTerms(reduce->op, x, TermsOf(graph, node));
   }
+  if (const auto* pool = node.As<op::Pool>()) return OfPool(*pool, x, TermsOf(graph, node));
+  if (node.Is<op::Conv, op::MatMul>()) {
+    return Union(OfTerms(kAdd, Product(x, y), TermsOf(graph, node)), {0, 0});
+  }
   if (node.Is<op::Concat>()) {
     for (const NodeId part : node.operands) x = Union(x, ranges[part.index]);
   }
@@ -90,7 +111,7 @@ ValueRange RangeOfMap(ScalarOp op, ValueRange x, ValueRange y) {
     case kMax: return {std::max(x.low, y.low), std::max(x.high, y.high)};
     case kDiv: return {x.low >= 0 && y.low >= 0 ? 0 : -Magnitude(x), Magnitude(x)};
     case kRem: return {x.low >= 0 ? 0 : -Magnitude(y), Magnitude(y)};
-    case kShiftRight: return Union(x, {0, 0});
+    case kShiftRight: case kRoundedShift: return Union(x, {0, 0});
     case kAnd: if (x.low >= 0) return {0, x.high}; return y.low >= 0 ? ValueRange{0, y.high} : ValueRange();
     case kOr: case kXor: return x.low >= 0 && y.low >= 0 ? ValueRange{0, x.high + y.high} : ValueRange();
     default: return {};
@@ -108,10 +129,7 @@ void ExtendValueRanges(const Graph& graph, std::vector<ValueRange>& ranges) {
   const int first = static_cast<int>(ranges.size());
   ranges.resize(graph.size());
   for (const Port& input : graph.inputs()) {
-    const double count = std::ldexp(1.0, 8 * SizeOf(input.type));
-    if (input.type != DataType::kInt64 && input.node.index >= first) {
-      ranges[input.node.index] = {-count / 2, count};
-    }
+    if (input.node.index >= first) ranges[input.node.index] = OfPortType(input.type);
   }
   for (int i = first; i < graph.size(); ++i) {
     const Node& node = graph.nodes()[i];

@@ -72,9 +72,9 @@ void ForEachRow(const Shape& shape, const std::array<Ints, N>& strides, Visit vi
 }
 
 // sums += vector * matrix, where the matrix's rows are `row_stride` apart.
-inline void AddProduct(std::span<const float> vector, const float* matrix, int64_t row_stride,
-                       std::span<float> sums) {
-  for (const float factor : vector) {
+template <typename T>
+void AddProduct(std::span<const T> vector, const T* matrix, int64_t row_stride, std::span<T> sums) {
+  for (const T factor : vector) {
     for (size_t i = 0; i < sums.size(); ++i) sums[i] += factor * matrix[i];
     matrix += row_stride;
   }

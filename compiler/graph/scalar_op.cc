@@ -75,6 +75,8 @@ constexpr auto kSignatures = std::to_array<Signature>({
     {kXor, "xor", 2, kBits},
     {kShiftLeft, "shift_left", 2, kInts},
     {kShiftRight, "shift_right", 2, kInts},
+    {kRoundedProduct, "rounded_product", 2, kWords},
+    {kRoundedShift, "rounded_shift", 2, kWords},
     {kMulHigh, "mul_high", 2, kWords},
     {kPairToFloat, "pair_to_float", 2, kWords, ValueType::kFloat},
     {kPairDivLow, "pair_div_low", 4, kWords},

@@ -84,6 +84,10 @@ enum class ScalarOp : uint8_t {
   // Two ints; the count is taken modulo the width, and kShiftRight keeps the sign.
   kShiftLeft,
   kShiftRight,
+  // Fixed-point arithmetic, on two ints only. x * y / 2^31 to the nearest, with ties upwards.
+  kRoundedProduct,
+  // x / 2^y to the nearest, with ties away from zero. y is taken modulo 32.
+  kRoundedShift,
   // What longs are rewritten in, on ints only. A pair is the low and the high 32 bits of a long.
   // The high word of the product of two unsigned ints.
   kMulHigh,

@@ -17,9 +17,19 @@ enum class OddPadding : uint8_t { kAfter, kBefore };
 // size must be set; an empty stride or dilation means ones.
 Window WithSamePadding(GraphBuilder& b, NodeId x, Window window,
                        OddPadding odd = OddPadding::kAfter);
-// A convolution under that padding, which may also depend on the live size of a bounded axis.
-NodeId ConvWithSamePadding(GraphBuilder& b, NodeId x, NodeId weights, Window window, int64_t groups,
-                           OddPadding odd = OddPadding::kAfter);
+
+// A convolution's window and groups.
+struct ConvGeometry {
+  Window window;
+  int64_t groups = 1;
+  // If set, the padding is as WithSamePadding gives it, and may also depend on the live size of a
+  // bounded axis.
+  std::optional<OddPadding> same_padding;
+};
+
+// GraphBuilder::Conv, with the single value `fill` in the padding. That is 0 if unset.
+NodeId PaddedConv(GraphBuilder& b, NodeId x, NodeId weights, ConvGeometry geometry,
+                  std::optional<NodeId> fill = {});
 
 struct AveragePoolOptions {
   // Whether cells of the padding count towards the divisor.
@@ -29,6 +39,7 @@ struct AveragePoolOptions {
   Ints overhang;
 };
 
+// The average of ints is rounded to the nearest, with ties away from zero.
 NodeId AveragePool(GraphBuilder& b, NodeId x, Window window,
                    const AveragePoolOptions& options = {});
 
@@ -41,6 +52,11 @@ NodeId AveragePool(GraphBuilder& b, NodeId x, Window window,
 // are inserted into `x`: one ordinary convolution computes every phase of the stride.
 NodeId TransposedConv(GraphBuilder& b, NodeId x, NodeId weights, std::optional<NodeId> bias,
                       Window window, int64_t groups = 1);
+// The same, with `convolve` for that convolution of `x` and all that follows it element by element.
+// Its channels are (groups, phases, O / groups). `zero` is the weight that adds nothing.
+using PhaseConv = absl::FunctionRef<NodeId(NodeId weights, const ConvGeometry& geometry)>;
+NodeId TransposedConvBy(GraphBuilder& b, NodeId x, NodeId weights, double zero, Window window,
+                        int64_t groups, PhaseConv convolve);
 
 enum class Interpolation : uint8_t { kNearest, kLinear, kCubic };
 

@@ -45,6 +45,31 @@ std::array<Size, 2> SamePadding(GraphBuilder& b, const Size& size, const Window&
   return {before, total - before};
 }
 
+NodeId ConvOverFill(GraphBuilder& b, NodeId x, NodeId weights, Window window, int64_t groups,
+                    NodeId fill) {
+  if (SoleValue(b.node(fill)) != 0 && CompleteWindow(b, x, window)) {
+    const auto take = [](Ints& spatial) {
+      Ints all = std::exchange(spatial, {});
+      all.insert(all.begin(), 0);
+      all.push_back(0);
+      return all;
+    };
+    const Ints before = take(window.pad_before);
+    const Ints after = take(window.pad_after);
+    if (std::ranges::max(before) > 0 || std::ranges::max(after) > 0) {
+      x = PadWith(b, x, before, after, fill);
+    }
+  }
+  return b.Conv(x, weights, window, groups);
+}
+
+// To the nearest int, with ties away from zero. The divisor is positive.
+NodeId NearestQuotient(GraphBuilder& b, NodeId x, NodeId divisor) {
+  divisor = Cast(b, divisor, ValueType::kInt);
+  const NodeId half = Mul(b, Unary(b, ScalarOp::kSign, x), Div(b, divisor, 2));
+  return Div(b, Add(b, x, half), divisor);
+}
+
 // How many taps count at each position of a bounded image: a pool of ones.
 NodeId CountLiveTaps(GraphBuilder& b, NodeId x, Window window, const AveragePoolOptions& options) {
   Sizes sizes = b.sizes(x);
@@ -98,18 +123,17 @@ NodeId ReshapeAxes(GraphBuilder& b, NodeId x, int first, int count, const Shape&
   return b.Reshape(x, shape);
 }
 
-// Appends zeros to one axis.
-NodeId ExtendAxis(GraphBuilder& b, NodeId x, int axis, int64_t extent) {
+NodeId ExtendAxis(GraphBuilder& b, NodeId x, int axis, int64_t extent, double fill) {
   if (!b.ok()) return x;
   Shape shape = b.shape(x);
   shape[axis] = extent;
-  return b.Slice(x, Ints(shape.size(), 0), Ints(shape.size(), 1), shape);
+  return b.Slice(x, Ints(shape.size(), 0), Ints(shape.size(), 1), shape, fill);
 }
 
 // Writes a dilation out as zeros between the weights' taps.
-NodeId SpreadTaps(GraphBuilder& b, NodeId weights, int axis, int64_t dilation) {
+NodeId SpreadTaps(GraphBuilder& b, NodeId weights, int axis, int64_t dilation, double zero) {
   const int64_t size = b.extent(weights, axis);
-  weights = ExtendAxis(b, ReshapeAxes(b, weights, axis, 1, {size, 1}), axis + 1, dilation);
+  weights = ExtendAxis(b, ReshapeAxes(b, weights, axis, 1, {size, 1}), axis + 1, dilation, zero);
   return ReshapeAxes(b, weights, axis, 2, {size * dilation});
 }
 
@@ -117,7 +141,8 @@ NodeId SpreadTaps(GraphBuilder& b, NodeId weights, int axis, int64_t dilation) {
 // phase r is an ordinary convolution with every stride-th tap, taken backwards.
 //
 // Takes [window..., C, O / groups] to [taps..., C / groups, (groups, phases..., O / groups)].
-NodeId PhaseWeights(GraphBuilder& b, NodeId weights, const Window& window, int64_t groups) {
+NodeId PhaseWeights(GraphBuilder& b, NodeId weights, double zero, const Window& window,
+                    int64_t groups) {
   const int axes = static_cast<int>(window.size.size());
   weights = ReshapeAxes(b, weights, axes, 1, {groups, b.extent(weights, axes) / groups});
   weights = MoveAxis(b, weights, axes, axes + 1);
@@ -125,8 +150,10 @@ NodeId PhaseWeights(GraphBuilder& b, NodeId weights, const Window& window, int64
     const int64_t stride = window.stride[axis];
     if (stride > 1) {
       const int64_t taps = CeilDiv(window.span(axis), stride);
-      if (window.dilation[axis] > 1) weights = SpreadTaps(b, weights, axis, window.dilation[axis]);
-      weights = ExtendAxis(b, weights, axis, taps * stride);
+      if (window.dilation[axis] > 1) {
+        weights = SpreadTaps(b, weights, axis, window.dilation[axis], zero);
+      }
+      weights = ExtendAxis(b, weights, axis, taps * stride, zero);
       weights = MoveAxis(b, ReshapeAxes(b, weights, axis, 1, {taps, stride}), axis + 1, -2);
       weights = ReshapeAxes(b, weights, axes + 2, 2, {stride * b.extent(weights, -1)});
     }
@@ -201,21 +228,27 @@ Window WithSamePadding(GraphBuilder& b, NodeId x, Window window, OddPadding odd)
   return window;
 }
 
-NodeId ConvWithSamePadding(GraphBuilder& b, NodeId x, NodeId weights, Window window, int64_t groups,
-                           OddPadding odd) {
+NodeId PaddedConv(GraphBuilder& b, NodeId x, NodeId weights, ConvGeometry geometry,
+                  std::optional<NodeId> fill) {
+  auto& [window, groups, same_padding] = geometry;
+  if (!fill) fill = b.Scalar(0, b.type(x));
+  if (window.size.empty() && b.rank(weights) > 2) {
+    window.size = b.shape(weights);
+    window.size.resize(window.size.size() - 2);
+  }
+  if (!same_padding) return ConvOverFill(b, x, weights, window, groups, *fill);
   if (!CompleteWindow(b, x, window)) return x;
   Sizes extra(b.rank(x));
   for (size_t i = 0; i < window.size.size(); ++i) {
     const Size size = b.size(x, static_cast<int64_t>(i) + 1);
-    const auto [before, after] = SamePadding(b, size, window, i, odd);
+    const auto [before, after] = SamePadding(b, size, window, i, *same_padding);
     window.pad_before[i] = before.min();
     extra[i + 1] = before - before.min();
     window.pad_after[i] = size.is_constant() ? after.constant() : window.span(i) - 1 - before.min();
   }
-  // Zeros in front make up the rest, and the positions that they add at the end are dropped.
-  const NodeId shifted =
-      PadBySizes(b, x, extra, Sizes(extra.size()), PadMode::kConstant, b.Scalar(0));
-  NodeId result = b.Conv(shifted, weights, window, groups);
+  // Cells in front make up the rest, and the positions that they add at the end are dropped.
+  const NodeId shifted = PadBySizes(b, x, extra, Sizes(extra.size()), PadMode::kConstant, *fill);
+  NodeId result = ConvOverFill(b, shifted, weights, window, groups, *fill);
   for (int axis = 1; axis + 1 < b.rank(x); ++axis) {
     const int64_t stride = window.stride[axis - 1];
     result = b.WithSize(result, axis, (b.size(x, axis) + (stride - 1)) / stride);
@@ -227,11 +260,13 @@ NodeId AveragePool(GraphBuilder& b, NodeId x, Window window, const AveragePoolOp
   if (!CompleteWindow(b, x, window)) return x;
   const Shape shape = b.shape(x);
   const size_t axes = window.size.size();
+  const bool are_ints = b.type(x) == ValueType::kInt;
   if (b.IsBounded(x)) {
     const NodeId sum = b.Pool(ScalarOp::kAdd, x, window);
-    return Div(b, sum, CountLiveTaps(b, x, window, options));
+    const NodeId count = CountLiveTaps(b, x, window, options);
+    return are_ints ? NearestQuotient(b, sum, count) : Div(b, sum, count);
   }
-  if (CoversWholeImage(window, shape)) return Mean(b, x, AxisRange(1, b.rank(x) - 1));
+  if (!are_ints && CoversWholeImage(window, shape)) return Mean(b, x, AxisRange(1, b.rank(x) - 1));
   const NodeId sum = b.Pool(ScalarOp::kAdd, x, window);
   NodeId count = b.Scalar(1);
   for (size_t i = 0; i < axes && b.ok(); ++i) {
@@ -243,11 +278,24 @@ NodeId AveragePool(GraphBuilder& b, NodeId x, Window window, const AveragePoolOp
     }
     count = Mul(b, count, CountTaps(b, window, i, b.shape(sum)[i + 1], low, high));
   }
-  return Mul(b, sum, Div(b, 1.0, count));
+  return are_ints ? NearestQuotient(b, sum, count) : Mul(b, sum, Div(b, 1.0, count));
 }
 
 NodeId TransposedConv(GraphBuilder& b, NodeId x, NodeId weights, std::optional<NodeId> bias,
                       Window window, int64_t groups) {
+  const auto convolve = [&](NodeId phase_weights, const ConvGeometry& geometry) {
+    const NodeId phases = b.Conv(x, phase_weights, geometry.window, groups);
+    if (!bias || !b.ok()) return phases;
+    const int64_t outputs = b.extent(weights, -1);
+    const NodeId per_group = b.Reshape(*bias, {groups, 1, outputs});
+    const Shape per_phase = {groups, ElementCount(window.stride), outputs};
+    return Add(b, phases, b.Reshape(BroadcastTo(b, per_group, per_phase), {-1}));
+  };
+  return TransposedConvBy(b, x, weights, 0, window, groups, convolve);
+}
+
+NodeId TransposedConvBy(GraphBuilder& b, NodeId x, NodeId weights, double zero, Window window,
+                        int64_t groups, PhaseConv convolve) {
   const Shape input = b.shape(x);
   const Shape filter = b.shape(weights);
   if (input.size() < 3 || filter.size() != input.size() || filter.end()[-2] != input.back() ||
@@ -266,12 +314,8 @@ NodeId TransposedConv(GraphBuilder& b, NodeId x, NodeId weights, std::optional<N
 
   const int64_t channels = groups * filter.back();
   const PhasePlan plan = PlanPhases(input, window, channels);
-  NodeId phases = b.Conv(x, PhaseWeights(b, weights, window, groups), plan.window, groups);
-  if (bias && b.ok()) {
-    const NodeId per_group = b.Reshape(*bias, {groups, 1, filter.back()});
-    const Shape per_phase = {groups, ElementCount(window.stride), filter.back()};
-    phases = Add(b, phases, b.Reshape(BroadcastTo(b, per_group, per_phase), {-1}));
-  }
+  const NodeId phases =
+      convolve(PhaseWeights(b, weights, zero, window, groups), {plan.window, groups});
   const NodeId whole = InterleavePhases(b, phases, window.stride, groups, channels);
   return b.Slice(whole, plan.start, Ints(input.size(), 1), plan.shape);
 }

@@ -15,34 +15,18 @@ ValueType TypeFor(QuantizedRange range) {
   return range.max > kRange<int32_t>.max ? ValueType::kLong : ValueType::kInt;
 }
 
-// A scale or zero point as floats that broadcast against `x`.
 NodeId Parameter(GraphBuilder& b, NodeId parameter, NodeId x, int64_t axis) {
-  parameter = Cast(b, parameter, ValueType::kFloat);
-  const int64_t count = ElementCount(b.shape(parameter));
-  if (count == 1) return b.Reshape(parameter, {});
-  if (b.rank(parameter) != 1) return parameter;
-  if (count != b.extent(x, axis)) {
-    return b.Fail(absl::StrCat(count, " quantisation parameters do not fit axis ", axis, " of ",
-                               ToString(b.shape(x))));
-  }
-  if (!b.ok()) return parameter;
-  Shape shape(b.rank(x), 1);
-  shape[b.Axis(axis, b.rank(x))] = count;
-  return b.Reshape(parameter, shape);
+  return AlignedParameter(b, Cast(b, parameter, ValueType::kFloat), x, axis);
+}
+
+bool Holds(DataType type, QuantizedRange range) {
+  return range.min >= RangeOf(type).min && range.max <= RangeOf(type).max;
 }
 
 NodeId Round(GraphBuilder& b, NodeId x, Ties ties) {
   if (ties == Ties::kToEven) return Unary(b, ScalarOp::kRound, x);
   const NodeId magnitude = Floor(b, Add(b, Abs(b, x), 0.5));
   return Mul(b, Unary(b, ScalarOp::kSign, x), magnitude);
-}
-
-// The quantised value less its zero point, as a float.
-NodeId Steps(GraphBuilder& b, NodeId x, NodeId scale, NodeId zero_point, QuantizedRange range,
-             Ties ties) {
-  const NodeId low = Sub(b, static_cast<double>(range.min), zero_point);
-  const NodeId high = Sub(b, static_cast<double>(range.max), zero_point);
-  return Clamp(b, Round(b, Div(b, x, scale), ties), low, high);
 }
 
 }  // namespace
@@ -73,6 +57,28 @@ NodeId SaturateTo(GraphBuilder& b, NodeId x, QuantizedRange range) {
   return Clamp(b, x, static_cast<double>(range.min), static_cast<double>(range.max));
 }
 
+NodeId CodesOfInt8(GraphBuilder& b, NodeId x) {
+  const Node& node = b.node(x);
+  if (Applies(node, {ScalarOp::kSub}) && SoleValue(b.node(node.operands[1])) == kInt8CodeOffset) {
+    return node.operands[0];
+  }
+  return Add(b, x, kInt8CodeOffset);
+}
+
+NodeId AlignedParameter(GraphBuilder& b, NodeId parameter, NodeId x, int64_t axis) {
+  const int64_t count = ElementCount(b.shape(parameter));
+  if (count == 1) return b.Reshape(parameter, {});
+  if (b.rank(parameter) != 1) return parameter;
+  if (count != b.extent(x, axis)) {
+    return b.Fail(absl::StrCat(count, " quantisation parameters do not fit axis ", axis, " of ",
+                               ToString(b.shape(x))));
+  }
+  if (!b.ok()) return parameter;
+  Shape shape(b.rank(x), 1);
+  shape[b.Axis(axis, b.rank(x))] = count;
+  return b.Reshape(parameter, shape);
+}
+
 NodeId Dequantize(GraphBuilder& b, NodeId q, const Quantization& quantization) {
   const NodeId scale = Parameter(b, quantization.scale, q, quantization.axis);
   const NodeId zero_point = Parameter(b, quantization.zero_point, q, quantization.axis);
@@ -83,22 +89,34 @@ NodeId Quantize(GraphBuilder& b, NodeId x, const Quantization& quantization, Qua
                 Ties ties) {
   const NodeId scale = Parameter(b, quantization.scale, x, quantization.axis);
   const NodeId zero_point = Parameter(b, quantization.zero_point, x, quantization.axis);
-  const NodeId steps = Steps(b, x, scale, zero_point, range, ties);
-  const NodeId stored = Add(b, steps, zero_point);
-  for (const DataType bytes : {DataType::kUint8, DataType::kInt8}) {
-    const bool fits = range.min >= RangeOf(bytes).min && range.max <= RangeOf(bytes).max;
-    if (fits && IsReadOnDemand(b.node(stored))) return b.Encoded(stored, *EncodingOf(bytes));
+  return RoundSteps(b, Div(b, x, scale), zero_point, range, ties);
+}
+
+// It saturates as ints, whose range can be proved.
+NodeId RoundSteps(GraphBuilder& b, NodeId steps, NodeId zero_point, QuantizedRange range,
+                  Ties ties) {
+  const NodeId whole = Round(b, steps, ties);
+  zero_point = Cast(b, zero_point, ValueType::kFloat);
+  const bool is_unsigned = Holds(DataType::kUint8, range);
+  const bool is_signed = !is_unsigned && Holds(DataType::kInt8, range);
+  if ((is_unsigned || is_signed) && IsReadOnDemand(b.node(whole)) && b.IsConstant(zero_point)) {
+    const NodeId stored = Clamp(b, Add(b, whole, zero_point), static_cast<double>(range.min),
+                                static_cast<double>(range.max));
+    return b.Encoded(stored, is_signed ? Encoding::kInt8 : Encoding::kUint8);
   }
-  // The end of a wider range is no float, so the steps may pass it.
-  return TypeFor(range) == ValueType::kInt ? Cast(b, stored, ValueType::kInt)
-                                           : SaturateTo(b, stored, range);
+  if (!is_signed) return SaturateTo(b, Add(b, whole, zero_point), range);
+  const NodeId codes = SaturateTo(b, Add(b, whole, Add(b, zero_point, kInt8CodeOffset)),
+                                  {range.min + kInt8CodeOffset, range.max + kInt8CodeOffset});
+  return Sub(b, codes, kInt8CodeOffset);
 }
 
 NodeId FakeQuantize(GraphBuilder& b, NodeId x, const Quantization& quantization,
                     QuantizedRange range, Ties ties) {
   const NodeId scale = Parameter(b, quantization.scale, x, quantization.axis);
   const NodeId zero_point = Parameter(b, quantization.zero_point, x, quantization.axis);
-  return Mul(b, Steps(b, x, scale, zero_point, range, ties), scale);
+  const NodeId low = Sub(b, static_cast<double>(range.min), zero_point);
+  const NodeId high = Sub(b, static_cast<double>(range.max), zero_point);
+  return Mul(b, Clamp(b, Round(b, Div(b, x, scale), ties), low, high), scale);
 }
 
 }  // namespace kiln

@@ -78,7 +78,7 @@ TEST(BoundedShapes, WindowsStopAtTheLiveEnd) {
   for (const int64_t stride : {1, 2, 3}) {
     ExpectSameAtEverySize([&](GraphBuilder& b, NodeId x) {
       const Window window = {.size = {3, 4}, .stride = {stride, stride}};
-      return ConvWithSamePadding(b, x, Counting(b, {3, 4, 3, 2}), window, 1);
+      return PaddedConv(b, x, Counting(b, {3, 4, 3, 2}), {window, 1, OddPadding::kAfter});
     });
     ExpectSameAtEverySize([&](GraphBuilder& b, NodeId x) {
       const Window window = {.stride = {stride, 2}, .pad_before = {1, 0}, .pad_after = {1, 1}};

@@ -34,7 +34,7 @@ bool IsNeutral(ScalarOp op, ValueType type, double value) {
   if (IsAmong(op, {kAdd, kMul, kMin, kMax})) return value == Identity(op, type);
   if (op == kAnd) return value == (type == ValueType::kBool ? 1 : -1);
   if (IsAmong(op, {kDiv, kPow})) return value == 1;
-  return IsAmong(op, {kSub, kOr, kXor, kShiftLeft, kShiftRight}) && value == 0;
+  return IsAmong(op, {kSub, kOr, kXor, kShiftLeft, kShiftRight, kRoundedShift}) && value == 0;
 }
 
 std::optional<NodeId> CheaperPower(GraphBuilder& b, NodeId x, double exponent) {

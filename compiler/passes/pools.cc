@@ -30,10 +30,10 @@ bool Overlaps(const Window& window) {
 }
 
 // What the window's tap of this row-major index reads at every position.
-op::Slice SliceOfTap(const op::Pool& pool, int64_t tap) {
+op::Slice SliceOfTap(const op::Pool& pool, ValueType type, int64_t tap) {
   const Window& window = pool.window;
   const size_t rank = window.size.size() + 2;
-  op::Slice slice{Ints(rank, 0), Ints(rank, 1), Identity(pool.op, ValueType::kFloat)};
+  op::Slice slice{Ints(rank, 0), Ints(rank, 1), Identity(pool.op, type)};
   for (size_t i = window.size.size(); i-- > 0;) {
     slice.start[i + 1] = tap % window.size[i] * window.dilation[i] - window.pad_before[i];
     slice.step[i + 1] = window.stride[i];
@@ -52,9 +52,10 @@ std::optional<NodeId> ReplacePool(GraphBuilder& b, const Site& site) {
   }
   const int64_t taps = ElementCount(pool->window.size);
   if (taps > kMostInlinedTaps || Overlaps(pool->window)) return std::nullopt;
-  NodeId total = JoinedSlice(b, x, SliceOfTap(*pool, 0), shape);
+  NodeId total = JoinedSlice(b, x, SliceOfTap(*pool, site.node.type, 0), shape);
   for (int64_t tap = 1; tap < taps; ++tap) {
-    total = b.Map(pool->op, {total, JoinedSlice(b, x, SliceOfTap(*pool, tap), shape)});
+    total =
+        b.Map(pool->op, {total, JoinedSlice(b, x, SliceOfTap(*pool, site.node.type, tap), shape)});
   }
   return total;
 }

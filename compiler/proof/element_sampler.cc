@@ -53,6 +53,12 @@ int64_t ElementsAfter(const Shape& shape, int axis) {
   return ElementCount({shape.begin() + axis + 1, shape.end()});
 }
 
+// Of doubles that hold ints.
+double WrappingMultiplyAdd(double x, double y, double sum) {
+  const int64_t exact = static_cast<int64_t>(x) * static_cast<int64_t>(y);
+  return static_cast<int32_t>(exact + static_cast<int64_t>(sum));
+}
+
 NodeId ConstantOf(GraphBuilder& builder, const std::vector<double>& values, ValueType type,
                   Shape shape) {
   Tensor wide = Tensor::Zeros(DataType::kFloat64, std::move(shape));
@@ -363,15 +369,19 @@ ElementSampler::Values ElementSampler::Combine(const Node& node, const Positions
 ElementSampler::Values ElementSampler::SumProducts(const Node& node, const Positions& positions,
                                                    Locate left, Locate right) {
   const int64_t terms = TermsOf(graph_, node);
+  const bool are_ints = node.type == ValueType::kInt;
   Values sums(positions.size());
   ForEachPart(std::ssize(positions), terms, [&](Interval elements, Interval part) {
     const Positions lefts = LocateAll(positions, elements, part, left);
     const Values x = AtOr(node.operands[0], lefts, 0);
     const Values y = AtOr(node.operands[1], LocateAll(positions, elements, part, right), 0);
     for (int64_t i = 0; i < std::ssize(x); ++i) {
-      if (lefts[i] != kOutside) sums[elements.begin + i / part.size()] += x[i] * y[i];
+      if (lefts[i] == kOutside) continue;
+      double& sum = sums[elements.begin + i / part.size()];
+      sum = are_ints ? WrappingMultiplyAdd(x[i], y[i], sum) : sum + x[i] * y[i];
     }
   });
+  if (are_ints) return sums;
   for (double& sum : sums) sum = static_cast<float>(sum);
   return sums;
 }

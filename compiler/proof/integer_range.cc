@@ -117,7 +117,7 @@ bool IntegerRanges::NoteMap(const Node& user, ScalarOp op, NodeId operand, Uses&
   uses.is_computed_with |= op != kSelect;
   // Any value is as good as another where only a remainder or some bits are kept.
   return !is_float && user.type != ValueType::kBool && op != kRem && op != kDiv && op != kAnd &&
-         op != kShiftRight;
+         op != kShiftRight && op != kRoundedShift;
 }
 
 }  // namespace kiln

@@ -98,6 +98,8 @@ absl::StatusOr<std::string> BuildModelCheck(const Graph& graph, const PortForms&
   }
   for (const RoundingNoise& noise :
        RoundingNoise::Runs(InterpreterWork(graph) < kLittleWork ? 4 : 2)) {
+    const auto is_moved = [&](const Node& node) { return MayBeRounded(node, noise); };
+    if (std::ranges::none_of(graph.nodes(), is_moved)) continue;
     // Noise may push a computed index outside its axis. Such a run shows nothing.
     const absl::StatusOr<std::vector<Tensor>> noisy =
         Interpret(graph, forms, inputs, Adding(graph, noise));

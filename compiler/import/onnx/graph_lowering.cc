@@ -7,6 +7,7 @@
 #include "compiler/graph/limits.h"
 #include "compiler/import/onnx/control.h"
 #include "compiler/import/onnx/operators.h"
+#include "compiler/import/onnx/qdq.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::onnx {
@@ -230,6 +231,9 @@ Values GraphLowering::LowerOperator(const NodeProto& node, const std::string& or
     const std::vector<Value> results = control->second(b_, call, subgraphs);
     if (!b_.ok() && !subgraphs.has_lowered()) NoteUnsupportedWithin(node);
     return std::move(call).Finish(results);
+  }
+  if (const std::optional<Value> result = LowerOnIntegers(b_, call, name)) {
+    return std::move(call).Finish(std::vector{*result});
   }
   const NodeId result = Operators().at(name)(b_, call);
   return std::move(call).Finish(result);

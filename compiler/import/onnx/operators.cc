@@ -60,4 +60,12 @@ NodeId LowerAs(GraphBuilder& b, Call& call, const std::string& name, Values inpu
   return call.WithInputs(std::move(inputs), [&] { return Operators().at(name)(b, call); });
 }
 
+Values AllInputs(Call& call) {
+  Values inputs(call.input_count());
+  for (int i = 0; i < call.input_count(); ++i) {
+    if (call.Has(i)) inputs[i] = call.AnyInput(i);
+  }
+  return inputs;
+}
+
 }  // namespace kiln::onnx

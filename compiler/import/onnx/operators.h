@@ -21,6 +21,8 @@ const std::set<std::string>& BoundedOperators();
 
 // Lowers the operator `name` of the table on other inputs, with the call's attributes and outputs.
 NodeId LowerAs(GraphBuilder& b, Call& call, const std::string& name, Values inputs);
+// The call's own inputs, for LowerAs.
+Values AllInputs(Call& call);
 
 OperatorTable ActivationOperators();
 OperatorTable ArithmeticOperators();

@@ -60,6 +60,17 @@ Window ReadTransposedWindow(GraphBuilder& b, Call& call, NodeId x, const Ints& s
   return window;
 }
 
+ConvGeometry ReadGeometry(GraphBuilder& b, Call& call, NodeId image, NodeId weights) {
+  return {ReadExplicitWindow(b, call, image, KernelShape(b, weights)), call.Int("group", 1),
+          ReadSamePadding(call)};
+}
+
+// From sums that have their channels last to ONNX's layout.
+NodeId WithBias(GraphBuilder& b, NodeId sums, std::optional<NodeId> bias) {
+  if (bias) sums = Add(b, sums, b.Reshape(*bias, {b.extent(sums, -1)}));
+  return ToChannelsFirst(b, sums);
+}
+
 NodeId LowerConv(GraphBuilder& b, Call& call) {
   const NodeId x = call.InputOfRank(0, 3, 5);
   const NodeId weights = call.Input(1);
@@ -185,14 +196,16 @@ NodeId LowerCol2Im(GraphBuilder& b, Call& call) {
 
 NodeId Convolve(GraphBuilder& b, Call& call, NodeId x, NodeId weights, std::optional<NodeId> bias) {
   x = ToChannelsLast(b, x);
-  const Window window = ReadExplicitWindow(b, call, x, KernelShape(b, weights));
-  const int64_t groups = call.Int("group", 1);
-  const std::optional<OddPadding> odd = ReadSamePadding(call);
-  weights = WindowFirst(b, weights, {1, 0});
-  NodeId result = odd ? ConvWithSamePadding(b, x, weights, window, groups, *odd)
-                      : b.Conv(x, weights, window, groups);
-  if (bias) result = Add(b, result, b.Reshape(*bias, {b.extent(result, -1)}));
-  return ToChannelsFirst(b, result);
+  const ConvGeometry geometry = ReadGeometry(b, call, x, weights);
+  return WithBias(b, PaddedConv(b, x, WindowFirst(b, weights, {1, 0}), geometry), bias);
+}
+
+NodeId ConvolveIntegers(GraphBuilder& b, Call& call, Factor x, Factor weights,
+                        std::optional<NodeId> bias) {
+  x.codes = ToChannelsLast(b, x.codes);
+  const ConvGeometry geometry = ReadGeometry(b, call, x.codes, weights.codes);
+  weights = {WindowFirst(b, weights.codes, {1, 0}), b.Reshape(weights.zero_point, {-1})};
+  return WithBias(b, IntegerConv(b, x, weights, geometry), bias);
 }
 
 OperatorTable ConvolutionOperators() {

@@ -118,9 +118,9 @@ NodeId LowerFusedAttention(GraphBuilder& b, Call& call) {
 
 NodeId LowerQAttention(GraphBuilder& b, Call& call) {
   call.InputOfRank(0, 3, 3);
-  const NodeId x = Centered(b, call, 0, 6, -2);
-  const NodeId sums = b.MatMul(x, Centered(b, call, 1, 7, -1));
-  const NodeId scaled = Mul(b, sums, Mul(b, call.Input(3), call.Input(4)));
+  const Factor x = ReadFactor(b, call, 0, 6, -2);
+  const NodeId sums = IntegerMatMul(b, x, ReadFactor(b, call, 1, 7, -1));
+  const NodeId scaled = RealValue(b, {sums, Mul(b, call.Input(3), call.Input(4))});
   const NodeId packed = Add(b, scaled, call.Input(2));
   return SelfAttention(b, call, packed, call.OptionalInput(8), {call.OptionalInput(5)});
 }

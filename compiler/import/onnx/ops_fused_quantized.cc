@@ -25,10 +25,26 @@ NodeId QuantizedResult(GraphBuilder& b, Call& call, NodeId real, int scale) {
   return call.Typed(Quantize(b, real, quantization, RangeOf(type)), type);
 }
 
-template <ScalarOp kOp>
-NodeId LowerQLinearBinary(GraphBuilder& b, Call& call) {
+// The same for a sum.
+NodeId RequantizedResult(GraphBuilder& b, Call& call, const std::vector<ScaledTerm>& terms,
+                         int scale) {
+  const DataType type = call.type(call.Has(scale + 1) ? scale + 1 : 0);
+  const Quantization quantization = {call.Input(scale), ZeroPoint(b, call, scale + 1)};
+  return call.Typed(Requantize(b, terms, quantization, RangeOf(type)), type);
+}
+
+NodeId LowerQLinearAdd(GraphBuilder& b, Call& call) {
+  std::vector<ScaledTerm> terms;
+  for (const int input : {0, 3}) {
+    const Factor x = ReadFactor(b, call, input, input + 2, 0);
+    terms.push_back({x.codes, b.Reshape(call.Input(input + 1), {}), x.zero_point});
+  }
+  return RequantizedResult(b, call, terms, 6);
+}
+
+NodeId LowerQLinearMul(GraphBuilder& b, Call& call) {
   const NodeId x = RealInput(b, call, 0);
-  return QuantizedResult(b, call, Binary(b, kOp, x, RealInput(b, call, 3)), 6);
+  return QuantizedResult(b, call, Mul(b, x, RealInput(b, call, 3)), 6);
 }
 
 // The standard operator `name`, which has its channels first.
@@ -78,15 +94,6 @@ NodeId LowerQLinearWhere(GraphBuilder& b, Call& call) {
   return QuantizedResult(b, call, chosen, 7);
 }
 
-// The call's own inputs, for LowerAs.
-Values AllInputs(Call& call) {
-  Values inputs(call.input_count());
-  for (int i = 0; i < call.input_count(); ++i) {
-    if (call.Has(i)) inputs[i] = call.AnyInput(i);
-  }
-  return inputs;
-}
-
 // The standard operator `name`, on a first input and a result that have their channels last.
 NodeId LowerChannelsLast(GraphBuilder& b, Call& call, const std::string& name) {
   const Value image = {ToChannelsFirst(b, call.Input(0)), call.type(0)};
@@ -107,15 +114,17 @@ NodeId LowerQLinearConvOfEitherLayout(GraphBuilder& b, Call& call) {
 
 NodeId LowerQGemm(GraphBuilder& b, Call& call) {
   const bool transposes = call.Flag("transB");
-  NodeId x = Centered(b, call, 0, 2, 0);
-  NodeId weights = Centered(b, call, 3, 5, transposes ? 0 : 1);
-  if (call.Flag("transA")) x = b.Transpose(x, {1, 0});
-  if (transposes) weights = b.Transpose(weights, {1, 0});
-  NodeId sums = b.MatMul(x, weights);
-  if (call.Has(6)) sums = Add(b, sums, Cast(b, call.Input(6), ValueType::kFloat));
+  Factor x = ReadFactor(b, call, 0, 2, 0);
+  Factor weights = ReadFactor(b, call, 3, 5, transposes ? 0 : 1);
+  if (call.Flag("transA")) x.codes = b.Transpose(x.codes, {1, 0});
+  if (transposes) weights.codes = b.Transpose(weights.codes, {1, 0});
+  x.zero_point = b.Reshape(x.zero_point, {});
+  weights.zero_point = b.Reshape(weights.zero_point, {-1});
+  NodeId sums = IntegerMatMul(b, x, weights);
+  if (call.Has(6)) sums = Add(b, sums, call.Input(6));
   const NodeId scale = Mul(b, Mul(b, call.Input(1), call.Input(4)), call.Float("alpha", 1));
-  const NodeId real = Mul(b, sums, scale);
-  return call.Has(7) ? QuantizedResult(b, call, real, 7) : call.Typed(real, DataType::kFloat32);
+  return call.Has(7) ? RequantizedResult(b, call, {{sums, scale}}, 7)
+                     : call.Typed(RealValue(b, {sums, scale}), DataType::kFloat32);
 }
 
 // The inputs that go with the 8-bit weights of a product, which are input 1.
@@ -123,24 +132,22 @@ struct WeightInputs {
   int scale, zero_point, bias;
 };
 
-// `steps` are whole numbers that stand for multiples of `scale`.
-NodeId ScaledProduct(GraphBuilder& b, Call& call, NodeId steps, NodeId scale, WeightInputs inputs) {
-  const NodeId sums = b.MatMul(steps, Centered(b, call, 1, inputs.zero_point, -1));
-  const NodeId real = Mul(b, sums, Mul(b, scale, call.Input(inputs.scale)));
+NodeId ScaledProduct(GraphBuilder& b, Call& call, Factor x, NodeId scale, WeightInputs inputs) {
+  const NodeId sums = IntegerMatMul(b, x, ReadFactor(b, call, 1, inputs.zero_point, -1));
+  const NodeId real = RealValue(b, {sums, Mul(b, scale, call.Input(inputs.scale))});
   return call.Typed(call.Has(inputs.bias) ? Add(b, real, call.Input(inputs.bias)) : real,
                     call.type(inputs.scale));
 }
 
 NodeId LowerMatMulIntegerToFloat(GraphBuilder& b, Call& call) {
-  return ScaledProduct(b, call, Centered(b, call, 0, 4, -2), call.Input(2), {3, 5, 6});
+  return ScaledProduct(b, call, ReadFactor(b, call, 0, 4, -2), call.Input(2), {3, 5, 6});
 }
 
 NodeId LowerDynamicQuantizeMatMul(GraphBuilder& b, Call& call) {
   const NodeId x = call.Input(0);
   const Quantization quantization = DynamicQuantization(b, x);
   const NodeId stored = Quantize(b, x, quantization, RangeOf(DataType::kUint8));
-  const NodeId steps = Cast(b, Sub(b, stored, quantization.zero_point), ValueType::kFloat);
-  return ScaledProduct(b, call, steps, quantization.scale, {2, 3, 4});
+  return ScaledProduct(b, call, {stored, quantization.zero_point}, quantization.scale, {2, 3, 4});
 }
 
 // Only the weights are quantised here. They are stored transposed, with scales for each direction
@@ -244,13 +251,13 @@ OperatorTable FusedQuantizedOperators() {
       {"com.microsoft.NhwcMaxPool", LowerNhwcMaxPool},
       {"com.microsoft.QEmbedLayerNormalization", LowerQEmbedLayerNormalization},
       {"com.microsoft.QGemm", LowerQGemm},
-      {"com.microsoft.QLinearAdd", LowerQLinearBinary<ScalarOp::kAdd>},
+      {"com.microsoft.QLinearAdd", LowerQLinearAdd},
       {"com.microsoft.QLinearAveragePool", LowerQLinearAveragePool},
       {"com.microsoft.QLinearConcat", LowerQLinearConcat},
       {"com.microsoft.QLinearConv", LowerQLinearConvOfEitherLayout},
       {"com.microsoft.QLinearGlobalAveragePool", LowerQLinearGlobalAveragePool},
       {"com.microsoft.QLinearLeakyRelu", LowerQLinearLeakyRelu},
-      {"com.microsoft.QLinearMul", LowerQLinearBinary<ScalarOp::kMul>},
+      {"com.microsoft.QLinearMul", LowerQLinearMul},
       {"com.microsoft.QLinearSigmoid", LowerQLinearSigmoid},
       {"com.microsoft.QLinearSoftmax", LowerQLinearSoftmax},
       {"com.microsoft.QLinearWhere", LowerQLinearWhere},

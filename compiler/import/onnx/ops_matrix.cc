@@ -15,9 +15,10 @@
 namespace kiln::onnx {
 namespace {
 
-// As numpy.matmul. Ints are multiplied and summed elementwise, which keeps them exact.
+// As numpy.matmul. Longs, which no product takes, are multiplied and summed elementwise.
 NodeId Product(GraphBuilder& b, NodeId x, NodeId y) {
-  if (IsReal(b.type(x)) || b.rank(x) == 0 || b.rank(y) == 0) return b.MatMul(x, y);
+  const bool has_longs = b.type(x) == ValueType::kLong || b.type(y) == ValueType::kLong;
+  if (!has_longs || b.rank(x) == 0 || b.rank(y) == 0) return b.MatMul(x, y);
   if (ApplyExactly(ScalarOp::kEqual, b.size(x, -1), b.size(y, b.rank(y) == 1 ? -1 : -2)) == 0) {
     return b.Fail(
         absl::StrCat("cannot multiply ", ToString(b.shape(x)), " by ", ToString(b.shape(y))));

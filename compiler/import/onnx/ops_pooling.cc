@@ -7,6 +7,7 @@
 #include "compiler/lowering/image.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "compiler/lowering/quantization.h"
 #include "compiler/lowering/scatter.h"
 
 namespace kiln::onnx {
@@ -145,9 +146,13 @@ NodeId MaxPoolIndices(GraphBuilder& b, Call& call, NodeId x, NodeId pooled, cons
 }
 
 NodeId LowerMaxPool(GraphBuilder& b, Call& call) {
-  const NodeId x = AsReal(b, ImageInput(b, call, 0));
+  NodeId x = ImageInput(b, call, 0);
+  const bool are_ints = b.type(x) == ValueType::kInt;
+  if (!are_ints) x = AsReal(b, x);
   const Window window = ReadPoolWindow(b, call, x).window;
-  const NodeId pooled = b.Pool(kMax, x, window);
+  NodeId pooled = b.Pool(kMax, x, window);
+  // A window in the padding gives the least int, which the dtype may lack.
+  if (are_ints) pooled = Max(b, pooled, static_cast<double>(RangeOf(call.type(0)).min));
   call.IgnoreAttribute("storage_order");
   if (call.Wants(1) && b.IsBounded(x)) b.RefuseUnknown("the shape that its indices count in");
   if (call.Wants(1) && b.ok()) {

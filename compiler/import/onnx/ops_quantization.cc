@@ -1,5 +1,4 @@
 // Quantised operators.
-#include "absl/functional/function_ref.h"
 #include "compiler/import/onnx/convolution.h"
 #include "compiler/import/onnx/layout.h"
 #include "compiler/import/onnx/operators.h"
@@ -69,36 +68,6 @@ NodeId LowerDynamicQuantizeLinear(GraphBuilder& b, Call& call) {
   return call.Typed(Quantize(b, x, quantization, RangeOf(DataType::kUint8)), DataType::kUint8);
 }
 
-// The most that the sizes of one result's weights add up to.
-double LargestWeightSum(GraphBuilder& b, NodeId weights, const Ints& summed_axes) {
-  const NodeId sums = Sum(b, Abs(b, weights), summed_axes);
-  const NodeId largest = b.Reduce(ScalarOp::kMax, sums, AxisRange(0, b.rank(sums)));
-  double terms = 1;
-  for (const int64_t axis : summed_axes) terms *= static_cast<double>(b.extent(weights, axis));
-  const std::optional<double> known = SoleValue(b.node(largest));
-  return known && terms < 0x1p23 ? *known : 255 * terms;
-}
-
-// Kernels multiply floats, whose sums are exact up to 2^24. Where a sum could be larger, `x` is cut
-// into digits that are multiplied one by one.
-NodeId ExactProduct(GraphBuilder& b, NodeId x, double weight_sum,
-                    absl::FunctionRef<NodeId(NodeId)> multiply) {
-  constexpr int kOperandBits = 8;
-  int bits = kOperandBits;
-  while (bits > 0 && weight_sum * (1 << bits) > 0x1p24) --bits;
-  if (bits == 0) return Refuse(b, "a sum of so many integer products");
-  if (bits == kOperandBits) return Cast(b, multiply(x), ValueType::kInt);
-  x = Cast(b, x, ValueType::kInt);
-  NodeId sum = b.Scalar(0, ValueType::kInt);
-  for (int first = 0; first < kOperandBits; first += bits) {
-    NodeId digit = Binary(b, ScalarOp::kShiftRight, x, first);
-    if (first + bits < kOperandBits) digit = Binary(b, ScalarOp::kAnd, digit, (1 << bits) - 1);
-    const NodeId part = Cast(b, multiply(Cast(b, digit, ValueType::kFloat)), ValueType::kInt);
-    sum = Add(b, sum, Binary(b, ScalarOp::kShiftLeft, part, first));
-  }
-  return sum;
-}
-
 // Which of a call's inputs hold the weights and the zero points. The first is the other operand.
 struct ProductInputs {
   int zero_point, weights, weights_zero_point;
@@ -106,56 +75,50 @@ struct ProductInputs {
 constexpr ProductInputs kIntegerInputs = {2, 1, 3};
 constexpr ProductInputs kQLinearInputs = {2, 3, 5};
 
-NodeId IntegerConv(GraphBuilder& b, Call& call, ProductInputs inputs) {
-  const NodeId x = Centered(b, call, 0, inputs.zero_point, 1);
-  const NodeId weights = Centered(b, call, inputs.weights, inputs.weights_zero_point, 0);
-  const double weight_sum = LargestWeightSum(b, weights, AxisRange(1, b.rank(weights)));
-  return ExactProduct(b, x, weight_sum, [&](NodeId digit) {
-    return Convolve(b, call, digit, weights, std::nullopt);
-  });
+NodeId ConvSums(GraphBuilder& b, Call& call, ProductInputs inputs, std::optional<NodeId> bias) {
+  const Factor x = ReadFactor(b, call, 0, inputs.zero_point, 1);
+  const Factor weights = ReadFactor(b, call, inputs.weights, inputs.weights_zero_point, 0);
+  return ConvolveIntegers(b, call, x, weights, bias);
 }
 
-NodeId IntegerMatMul(GraphBuilder& b, Call& call, ProductInputs inputs) {
-  const NodeId x = Centered(b, call, 0, inputs.zero_point, -2);
-  const NodeId weights = Centered(b, call, inputs.weights, inputs.weights_zero_point, -1);
-  const double weight_sum = LargestWeightSum(b, weights, {b.rank(weights) > 1 ? -2 : -1});
-  return ExactProduct(b, x, weight_sum, [&](NodeId digit) { return b.MatMul(digit, weights); });
+NodeId MatMulSums(GraphBuilder& b, Call& call, ProductInputs inputs) {
+  const Factor x = ReadFactor(b, call, 0, inputs.zero_point, -2);
+  return IntegerMatMul(b, x, ReadFactor(b, call, inputs.weights, inputs.weights_zero_point, -1));
 }
 
-template <NodeId (*kProduct)(GraphBuilder&, Call&, ProductInputs)>
-NodeId LowerIntegerProduct(GraphBuilder& b, Call& call) {
-  return call.Typed(kProduct(b, call, kIntegerInputs), DataType::kInt32);
+NodeId LowerConvInteger(GraphBuilder& b, Call& call) {
+  return call.Typed(ConvSums(b, call, kIntegerInputs, std::nullopt), DataType::kInt32);
+}
+
+NodeId LowerMatMulInteger(GraphBuilder& b, Call& call) {
+  return call.Typed(MatMulSums(b, call, kIntegerInputs), DataType::kInt32);
 }
 
 // From the sums of a QLinear operator, whose operands' scales lie along these axes.
-NodeId Requantize(GraphBuilder& b, Call& call, NodeId sums, int64_t axis, int64_t weights_axis) {
-  const NodeId zero = b.Scalar(0, ValueType::kInt);
-  const NodeId scaled = Dequantize(b, sums, {call.Input(1), zero, axis});
-  const NodeId real = Dequantize(b, scaled, {call.Input(4), zero, weights_axis});
+NodeId QLinearResult(GraphBuilder& b, Call& call, NodeId sums, int64_t axis, int64_t weights_axis) {
+  const NodeId scale = AlignedParameter(b, call.Input(1), sums, axis);
+  const NodeId both = Mul(b, scale, AlignedParameter(b, call.Input(4), sums, weights_axis));
   const DataType type = call.type(7);
-  return call.Typed(Quantize(b, real, {call.Input(6), call.Input(7)}, RangeOf(type)), type);
+  const Quantization quantization = {call.Input(6), call.Input(7)};
+  return call.Typed(Requantize(b, {{sums, both}}, quantization, RangeOf(type)), type);
 }
 
 NodeId LowerQLinearConv(GraphBuilder& b, Call& call) {
-  NodeId sums = IntegerConv(b, call, kQLinearInputs);
-  if (const std::optional<NodeId> bias = call.OptionalInput(8)) {
-    sums = Add(b, sums, AlignWithAxis(b, *bias, sums, 1));
-  }
-  return Requantize(b, call, sums, 1, 1);
+  return QLinearResult(b, call, ConvSums(b, call, kQLinearInputs, call.OptionalInput(8)), 1, 1);
 }
 
 NodeId LowerQLinearMatMul(GraphBuilder& b, Call& call) {
-  return Requantize(b, call, IntegerMatMul(b, call, kQLinearInputs), -2, -1);
+  return QLinearResult(b, call, MatMulSums(b, call, kQLinearInputs), -2, -1);
 }
 
 }  // namespace
 
 OperatorTable QuantizationOperators() {
   return {
-      {"ConvInteger", LowerIntegerProduct<IntegerConv>},
+      {"ConvInteger", LowerConvInteger},
       {"DequantizeLinear", LowerDequantizeLinear},
       {"DynamicQuantizeLinear", LowerDynamicQuantizeLinear},
-      {"MatMulInteger", LowerIntegerProduct<IntegerMatMul>},
+      {"MatMulInteger", LowerMatMulInteger},
       {"QLinearConv", LowerQLinearConv},
       {"QLinearMatMul", LowerQLinearMatMul},
       {"QuantizeLinear", LowerQuantizeLinear},

@@ -11,6 +11,7 @@
 namespace kiln::onnx {
 
 class TensorProto;
+struct ScaledSum;
 
 // A MaxPool that made indices, each of which therefore lies in its own window.
 struct IndexSource {
@@ -33,6 +34,8 @@ struct Value {
   Kind kind = Kind::kTensor;
   // Set for a sequence, whose length is known when compiling.
   std::shared_ptr<const std::vector<NodeId>> elements = nullptr;
+  // Set for floats that are known to be made of quantised tensors. See qdq.h.
+  std::shared_ptr<const ScaledSum> scaled_sum = nullptr;
 
   bool is_tensor() const { return kind == Kind::kTensor; }
 };

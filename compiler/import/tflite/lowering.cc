@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
+#include "compiler/import/tflite/integer_rules.h"
 #include "compiler/import/tflite/operator.h"
 #include "compiler/import/tflite/selection.h"
 
@@ -20,6 +21,24 @@ bool Rescales(const Model& model, const OperatorInfo& op) {
     return id != kOmitted && model.tensors[id].quantization &&
            model.tensors[id].quantization != model.tensors[op.outputs[0]].quantization;
   });
+}
+
+// Whether all the operator's outputs have one ByteScale, which each input has too unless it holds
+// positions or conditions.
+bool KeepsByteScale(const Model& model, const OperatorInfo& op) {
+  using enum fb::TensorType;
+  const std::optional<ByteScale> bytes = ByteScaleOf(model.tensors[op.outputs[0]]);
+  const auto has_it = [&](TensorId id) {
+    return id != kOmitted && ByteScaleOf(model.tensors[id]) == bytes;
+  };
+  const auto suits = [&](TensorId id) {
+    if (id == kOmitted || has_it(id)) return true;
+    const TensorInfo& tensor = model.tensors[id];
+    return !tensor.quantization &&
+           (tensor.type == INT32 || tensor.type == INT64 || tensor.type == BOOL);
+  };
+  return std::ranges::all_of(op.outputs, has_it) && std::ranges::any_of(op.inputs, has_it) &&
+         std::ranges::all_of(op.inputs, suits);
 }
 
 }  // namespace
@@ -39,15 +58,27 @@ void Lowering::Lower(const std::vector<Position>& positions, Refusal& refusal) {
   }
 }
 
-std::vector<NodeId> Lowering::Apply(const OperatorRule& rule, const OperatorInfo& info) {
-  const Operator op(info, *this, Part::kReal);
-  const auto is_bounded = [&](TensorId id) {
-    return id != kOmitted && b_.IsBounded(values_.Get(id));
+std::optional<std::vector<NodeId>> Lowering::ApplyToCodes(const OperatorRule& rule,
+                                                          const OperatorInfo& info) {
+  const std::optional<ByteScale> bytes =
+      info.outputs.empty() ? std::nullopt : ByteScaleOf(model_.tensors[info.outputs[0]]);
+  // Weights stay packed only through arithmetic in floats.
+  const auto is_known = [&](TensorId id) {
+    return id == kOmitted || b_.IsConstant(values_.Get(id));
   };
-  if (std::ranges::any_of(info.inputs, is_bounded) && !BoundedOperators().contains(info.name)) {
-    return {b_.RefuseUnknown("the shape of each input")};
+  if (!bytes || std::ranges::all_of(info.inputs, is_known)) return std::nullopt;
+  if (const IntegerLowering lower = FindIntegerLowering(info.name)) {
+    const std::optional<NodeId> codes = lower(b_, Operator(info, *this, Part::kReal), *bytes);
+    return codes ? std::optional(Outputs{*codes}) : std::nullopt;
   }
-  Outputs results = rule.lower(b_, op);
+  if (rule.results != Results::kMoved || !info.callees.empty() || !KeepsByteScale(model_, info)) {
+    return std::nullopt;
+  }
+  return rule.lower(b_, Operator(info, *this, Part::kCodes));
+}
+
+std::vector<NodeId> Lowering::Apply(const OperatorRule& rule, const OperatorInfo& info) {
+  Outputs results = rule.lower(b_, Operator(info, *this, Part::kReal));
   if (info.outputs.empty() || !IsComplex(model_.tensors[info.outputs[0]]) || !b_.ok()) {
     return results;
   }
@@ -76,13 +107,24 @@ void Lowering::LowerOperator(Position position) {
   if (rule.results == Results::kNone) MayChangeState();
   if (!CountWork(1 + info.inputs.size() + info.outputs.size())) return;
 
-  const Outputs results = Apply(rule, info);
+  const auto is_bounded = [&](TensorId id) {
+    return id != kOmitted && b_.IsBounded(values_.Get(id));
+  };
+  if (std::ranges::any_of(info.inputs, is_bounded) && !BoundedOperators().contains(info.name)) {
+    b_.RefuseUnknown("the shape of each input");
+    return;
+  }
+
+  const std::optional<Outputs> codes = ApplyToCodes(rule, info);
+  const Outputs results = codes ? *codes : Apply(rule, info);
   if (results.size() != info.outputs.size()) {
     b_.Fail(absl::StrCat("it has ", info.outputs.size(), " outputs, not ", results.size()));
   }
   const bool exact = rule.results == Results::kMoved && !Rescales(model_, info);
   for (size_t i = 0; i < results.size() && b_.ok(); ++i) {
-    if (exact) {
+    if (codes) {
+      values_.SetCodes(info.outputs[i], results[i]);
+    } else if (exact) {
       values_.Set(info.outputs[i], results[i]);
     } else {
       values_.SetComputed(info.outputs[i], results[i]);

@@ -55,6 +55,9 @@ class Lowering {
   void LowerOperator(Position position);
   // The CONCATENATION at that position, with its slices.
   void LowerSplice(Position position, RowSplice splice);
+  // The codes of the results, if the operator has a lowering that computes or moves those.
+  std::optional<std::vector<NodeId>> ApplyToCodes(const OperatorRule& rule,
+                                                  const OperatorInfo& info);
   // Returns the real parts, and keeps any imaginary ones.
   std::vector<NodeId> Apply(const OperatorRule& rule, const OperatorInfo& info);
   void SetOrigin(std::string origin);

@@ -1,5 +1,6 @@
 #include "compiler/import/tflite/operator.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "absl/strings/str_cat.h"
@@ -39,7 +40,19 @@ std::optional<NodeId> Operator::OptionalInput(int index) const {
   if (index >= input_count() || info_.inputs[index] == kOmitted) return std::nullopt;
   const TensorId id = info_.inputs[index];
   const NodeId real = values_.Get(id);
-  return part_ == Part::kReal ? real : lowering_.ImaginaryPartOf(id).value_or(real);
+  if (part_ == Part::kCodes && ByteScaleOf(model_.tensors[id])) return values_.GetCodes(id);
+  return part_ == Part::kImaginary ? lowering_.ImaginaryPartOf(id).value_or(real) : real;
+}
+
+double Operator::zero() const {
+  return part_ == Part::kCodes ? ByteScaleOf(DeclaredOutput()).value_or(ByteScale()).zero : 0;
+}
+
+std::optional<CodedInput> Operator::Codes(int index) const {
+  const std::optional<ByteScale> bytes =
+      OptionalInput(index) ? ByteScaleOf(DeclaredInput(index)) : std::nullopt;
+  if (!bytes) return std::nullopt;
+  return CodedInput{*bytes, values_.GetCodes(info_.inputs[index])};
 }
 
 std::vector<NodeId> Operator::Inputs() const {
@@ -141,6 +154,16 @@ NodeId Activate(GraphBuilder& b, NodeId x, fb::Activation activation) {
           absl::StrCat("fused activation ", static_cast<int>(activation), " is not supported"),
           absl::StatusCode::kUnimplemented);
   }
+}
+
+Ints ReducedAxes(GraphBuilder& b, const Operator& op) {
+  const int rank = b.rank(op.Input(0));
+  if (rank == 0) return {};
+  Ints axes = op.ConstantInts(1, "the axes");
+  for (int64_t& axis : axes) axis = b.Axis(axis, rank);
+  std::ranges::sort(axes);
+  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
+  return axes;
 }
 
 bool RequireRank(GraphBuilder& b, NodeId x, int rank, const std::string& what) {

@@ -22,8 +22,13 @@ class Lowering;
 // One node per output of an operator or subgraph.
 using Outputs = std::vector<NodeId>;
 
-// Which part of a complex tensor an operator's Input gives.
-enum class Part : uint8_t { kReal, kImaginary };
+// What an operator's Input gives: one part of a complex tensor, or the codes of a tensor that has a
+// ByteScale.
+enum class Part : uint8_t { kReal, kImaginary, kCodes };
+
+struct CodedInput : ByteScale {
+  NodeId codes;
+};
 
 // One node of the model, as its lowering sees it. Errors are left in the builder.
 class Operator {
@@ -35,10 +40,14 @@ class Operator {
   int input_count() const { return static_cast<int>(info_.inputs.size()); }
   int output_count() const { return static_cast<int>(info_.outputs.size()); }
 
-  // Quantised tensors arrive as real numbers.
+  // Quantised tensors arrive as real numbers, unless the operator only moves their codes.
   NodeId Input(int index) const;
   std::optional<NodeId> OptionalInput(int index) const;
   std::vector<NodeId> Inputs() const;
+  // What stands for 0 in the first output, in the form that Input gives.
+  double zero() const;
+  // Unset unless the input is present and has a ByteScale.
+  std::optional<CodedInput> Codes(int index) const;
   Complex ComplexInput(int index) const;
   // Each pass through a loop gets the same node, and so shares one copy of its weights.
   NodeId TransposedInput(int index, const Ints& permutation) const;
@@ -94,13 +103,17 @@ class Operator {
 // A fused activation.
 NodeId Activate(GraphBuilder& b, NodeId x, fb::Activation activation);
 
+// The second input, counted from the front and without repeats. A scalar has no axes to reduce.
+Ints ReducedAxes(GraphBuilder& b, const Operator& op);
+
 // Whether `x` has this rank. If not, that is an error about `what`.
 bool RequireRank(GraphBuilder& b, NodeId x, int rank, const std::string& what);
 
 enum class Results : uint8_t {
   // They are rounded to the output's type.
   kComputed,
-  // They are copies of input values, or zeros, and need rounding only where the scale changes.
+  // They are copies of input values, or Operator::zero, and need rounding only where the scale
+  // changes. Where it does not, the lowering may get codes.
   kMoved,
   // The operator has no output, and is there to change a variable. All others have at least one.
   kNone,

@@ -1,8 +1,7 @@
 // Convolutions and matrix products.
 
-#include <algorithm>
+#include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "compiler/import/tflite/constants.h"
 #include "compiler/import/tflite/operator.h"
 #include "compiler/import/tflite/windows.h"
@@ -47,31 +46,17 @@ NodeId AddBias(GraphBuilder& b, const Operator& op, NodeId sums) {
   return bias ? Add(b, sums, *bias) : sums;
 }
 
-// Strides and dilations, from the options of either 2-D convolution.
-template <typename Options>
-Window PlaneSteps(const Options& options) {
-  return {.stride = {options.stride_h(), options.stride_w()},
-          .dilation = {options.dilation_h(), options.dilation_w()}};
-}
-
 Window VolumeSteps(const fb::Conv3DOptions& options) {
   return {.stride = {options.stride_d(), options.stride_h(), options.stride_w()},
           .dilation = {options.dilation_d(), options.dilation_h(), options.dilation_w()}};
 }
 
-// `weights` is laid out as op::Conv takes it, and gives the number of groups.
 template <typename Options>
-Outputs Convolve(GraphBuilder& b, const Operator& op, NodeId weights, Window window,
+Outputs Convolve(GraphBuilder& b, const Operator& op, NodeId weights, const Window& window,
                  const Options& options) {
   const NodeId x = op.Input(0);
-  const int64_t groups = b.extent(x, -1) / std::max<int64_t>(b.extent(weights, -2), 1);
-  if (!b.ok()) return {x};
-  window.size = b.shape(weights);
-  window.size.resize(window.size.size() - 2);
-  const NodeId sums = options.padding() == fb::Padding::SAME
-                          ? ConvWithSamePadding(b, x, weights, window, groups)
-                          : b.Conv(x, weights, Padded(b, x, window, options.padding()), groups);
-  return {Activate(b, AddBias(b, op, sums), options.activation())};
+  const ConvGeometry geometry = GeometryOf(b, x, weights, window, options.padding());
+  return {Activate(b, AddBias(b, op, PaddedConv(b, x, weights, geometry)), options.activation())};
 }
 
 Outputs Conv2d(GraphBuilder& b, const Operator& op) {
@@ -94,32 +79,13 @@ Outputs Conv3d(GraphBuilder& b, const Operator& op) {
   return Convolve(b, op, op.Input(1), VolumeSteps(options), options);
 }
 
-// The gradient of the convolution from an image of spatial extents `wanted`, whose padding it
-// crops. `weights` is laid out as TransposedConv takes it.
+// The arguments are as for TransposedWindow.
 NodeId ConvolveTransposed(GraphBuilder& b, const Operator& op, Operands operands, NodeId weights,
                           Window window, fb::Padding padding, const Ints& wanted) {
   const NodeId x = op.Input(operands.input);
-  if (!RequireRank(b, x, b.rank(weights), "the input")) return x;
-  if (std::ranges::min(window.stride) < 1) {
-    return b.Fail(absl::StrCat("the strides ", ToString(window.stride), " must be positive"));
-  }
-  for (int i = 0; i < std::ssize(wanted); ++i) {
-    const int64_t stride = window.stride[i];
-    const int64_t span = (b.extent(weights, i) - 1) * window.dilation[i] + 1;
-    const int64_t whole = (b.extent(x, i + 1) - 1) * stride + span;
-    const int64_t last_start = (wanted[i] - 1) / stride * stride;
-    const int64_t total = padding == fb::Padding::SAME ? last_start + span - wanted[i] : 0;
-    window.pad_before.push_back(std::max<int64_t>(total, 0) / 2);
-    window.pad_after.push_back(whole - window.pad_before.back() - wanted[i]);
-  }
+  window = TransposedWindow(b, x, weights, std::move(window), padding, wanted);
   const std::optional<NodeId> bias = Bias(b, op, b.extent(weights, -1), operands);
   return TransposedConv(b, x, weights, bias, window);
-}
-
-// The spatial extents of the shape that is a transposed convolution's first input.
-Ints WantedExtents(const Operator& op, int rank) {
-  const Ints shape = op.ConstantInts(0, "the output's shape", rank);
-  return {shape.begin() + 1, shape.end() - 1};
 }
 
 Outputs TransposeConv2d(GraphBuilder& b, const Operator& op) {

@@ -20,15 +20,12 @@ constexpr int64_t kMaxUnpooledExtent = 1 << 20;
 template <NodeId (*kPool)(GraphBuilder&, NodeId, const Window&)>
 Outputs Pool2d(GraphBuilder& b, const Operator& op) {
   const auto& options = op.Options<fb::Pool2DOptions>();
-  const Window window = {.size = {options.filter_h(), options.filter_w()},
-                         .stride = {options.stride_h(), options.stride_w()}};
   const NodeId x = op.Input(0);
-  return {Activate(b, kPool(b, x, Padded(b, x, window, options.padding())), options.activation())};
+  return {Activate(b, kPool(b, x, PoolWindow(b, x, options)), options.activation())};
 }
 
 NodeId Largest(GraphBuilder& b, NodeId x, const Window& window) {
-  const ValueType type = b.type(x);
-  return Cast(b, b.Pool(ScalarOp::kMax, AsReal(b, x), window), type);
+  return b.Pool(ScalarOp::kMax, x, window);
 }
 
 NodeId Average(GraphBuilder& b, NodeId x, const Window& window) {

@@ -162,7 +162,7 @@ NodeId WithDiagonals(GraphBuilder& b, NodeId diagonals, int64_t rows, int64_t co
 
 Outputs MatrixDiag(GraphBuilder& b, const Operator& op) {
   const int64_t size = b.extent(op.Input(0), -1);
-  return {WithDiagonals(b, op.Input(0), size, size, 0)};
+  return {WithDiagonals(b, op.Input(0), size, size, op.zero())};
 }
 
 Outputs MatrixSetDiag(GraphBuilder& b, const Operator& op) {

@@ -13,17 +13,6 @@ using enum ScalarOp;
 
 constexpr double kL2Epsilon = 1e-6;
 
-// The second input, counted from the front and without repeats. A scalar has no axes to reduce.
-Ints ReducedAxes(GraphBuilder& b, const Operator& op) {
-  const int rank = b.rank(op.Input(0));
-  if (rank == 0) return {};
-  Ints axes = op.ConstantInts(1, "the axes");
-  for (int64_t& axis : axes) axis = b.Axis(axis, rank);
-  std::ranges::sort(axes);
-  axes.erase(std::unique(axes.begin(), axes.end()), axes.end());
-  return axes;
-}
-
 template <NodeId (*kReduce)(GraphBuilder&, NodeId, const Ints&)>
 Outputs Reduction(GraphBuilder& b, const Operator& op) {
   const Ints axes = ReducedAxes(b, op);

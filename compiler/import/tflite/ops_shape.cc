@@ -101,22 +101,22 @@ Margins ReadMargins(const Operator& op, int index, int64_t axes) {
   return margins;
 }
 
-NodeId PadBy(GraphBuilder& b, NodeId x, const Margins& margins, PadMode mode = PadMode::kConstant,
-             std::optional<NodeId> fill = {}) {
+NodeId PadBy(GraphBuilder& b, const Operator& op, NodeId x, const Margins& margins,
+             PadMode mode = PadMode::kConstant, std::optional<NodeId> fill = {}) {
   if (!b.ok()) return x;
   return PadBySizes(b, x, margins.before, margins.after, mode,
-                    fill ? *fill : b.Scalar(0, b.type(x)));
+                    fill ? *fill : b.Scalar(op.zero(), b.type(x)));
 }
 
 Outputs PadWithConstant(GraphBuilder& b, const Operator& op) {
   const NodeId x = op.Input(0);
-  return {PadBy(b, x, ReadMargins(op, 1, b.rank(x)), PadMode::kConstant, op.OptionalInput(2))};
+  return {PadBy(b, op, x, ReadMargins(op, 1, b.rank(x)), PadMode::kConstant, op.OptionalInput(2))};
 }
 
 Outputs MirrorPad(GraphBuilder& b, const Operator& op) {
   const Margins margins = ReadMargins(op, 1, b.rank(op.Input(0)));
   const bool symmetric = op.Options<fb::MirrorPadOptions>().symmetric();
-  return {PadBy(b, op.Input(0), margins, symmetric ? PadMode::kSymmetric : PadMode::kReflect)};
+  return {PadBy(b, op, op.Input(0), margins, symmetric ? PadMode::kSymmetric : PadMode::kReflect)};
 }
 
 Outputs SpreadDepth(GraphBuilder& b, const Operator& op) {
@@ -154,7 +154,7 @@ Blocking ReadBlocking(GraphBuilder& b, const Operator& op) {
 // The batch becomes [place in the block..., batch], so the last axis is moved there first.
 Outputs SpaceToBatch(GraphBuilder& b, const Operator& op) {
   const auto [blocks, margins] = ReadBlocking(b, op);
-  NodeId x = PadBy(b, op.Input(0), margins);
+  NodeId x = PadBy(b, op, op.Input(0), margins);
   for (int axis = b.rank(x) - 1; axis > 0 && b.ok(); --axis) {
     Shape shape = b.shape(x);
     shape[axis] /= blocks[axis];
@@ -179,7 +179,7 @@ Outputs BatchToSpace(GraphBuilder& b, const Operator& op) {
     margins.before[axis] = margins.before[axis] * -1;
     margins.after[axis] = margins.after[axis] * -1;
   }
-  return {PadBy(b, x, margins)};
+  return {PadBy(b, op, x, margins)};
 }
 
 Outputs ShapeOf(GraphBuilder& b, const Operator& op) { return {b.ValuesOf(b.sizes(op.Input(0)))}; }
@@ -204,7 +204,7 @@ Outputs Fill(GraphBuilder& b, const Operator& op) {
 }
 
 Outputs ZerosLike(GraphBuilder& b, const Operator& op) {
-  return {FilledLike(b, op.Input(0), 0, b.type(op.Input(0)))};
+  return {FilledLike(b, op.Input(0), op.zero(), b.type(op.Input(0)))};
 }
 
 Outputs Range(GraphBuilder& b, const Operator& op) {

@@ -35,7 +35,32 @@ Quantization ToNodes(GraphBuilder& b, const AffineScale& scale) {
   return {b.Floats(scale.scales, shape), b.Integers(scale.zero_points, shape), scale.axis};
 }
 
+// Of the codes of a tensor that has a ByteScale.
+Quantization CodeQuantization(GraphBuilder& b, const TensorInfo& tensor) {
+  const ByteScale bytes = ByteScaleOf(tensor).value_or(ByteScale());
+  return {b.Scalar(bytes.scale), b.Scalar(bytes.zero, ValueType::kInt)};
+}
+
+NodeId NearestCodes(GraphBuilder& b, NodeId real, const TensorInfo& tensor) {
+  return Quantize(b, real, CodeQuantization(b, tensor), {0, kLargestCode}, Ties::kAwayFromZero);
+}
+
 }  // namespace
+
+std::optional<ByteScale> ByteScaleOf(const TensorInfo& tensor) {
+  const bool is_signed = tensor.type == fb::TensorType::INT8;
+  if (!tensor.quantization || (!is_signed && tensor.type != fb::TensorType::UINT8)) {
+    return std::nullopt;
+  }
+  const auto& [scales, zero_points, axis] = *tensor.quantization;
+  const int offset = is_signed ? kInt8CodeOffset : 0;
+  // Products and quotients of three such scales are normal floats.
+  if (scales.size() != 1 || !(scales[0] >= 0x1p-40F && scales[0] <= 0x1p40F) ||
+      zero_points[0] < -offset || zero_points[0] > kLargestCode - offset) {
+    return std::nullopt;
+  }
+  return ByteScale{scales[0], static_cast<int>(zero_points[0]) + offset, offset};
+}
 
 TensorValues::TensorValues(const Model& model, GraphBuilder& builder)
     : model_(model),
@@ -57,11 +82,32 @@ NodeId TensorValues::GetStored(TensorId id) {
   const TensorInfo& tensor = model_.tensors[id];
   const NodeId value = Get(id);
   if (!tensor.quantization) return value;
+  if (stored_.contains(id)) return stored_[id];
+  // Weights stay packed only through a quantisation.
+  if (const auto bytes = ByteScaleOf(tensor); bytes && !b_.IsConstant(value)) {
+    return bytes->offset == 0 ? GetCodes(id) : Sub(b_, GetCodes(id), bytes->offset);
+  }
   return Quantize(b_, value, ToNodes(b_, *tensor.quantization), RangeOf(StoredType(tensor)));
+}
+
+NodeId TensorValues::GetCodes(TensorId id) {
+  const NodeId real = Get(id);
+  return codes_.contains(id) ? codes_[id] : NearestCodes(b_, real, model_.tensors[id]);
+}
+
+void TensorValues::SetCodes(TensorId id, NodeId codes) {
+  Set(id, Dequantize(b_, codes, CodeQuantization(b_, model_.tensors[id])));
+  codes_[id] = codes;
 }
 
 void TensorValues::Set(TensorId id, NodeId value) {
   const TensorInfo& tensor = model_.tensors[id];
+  if (const auto bytes = ByteScaleOf(tensor);
+      bytes && b_.type(value) == ValueType::kInt && !b_.IsConstant(value)) {
+    return SetCodes(id, bytes->offset == 0 ? value : Add(b_, value, bytes->offset));
+  }
+  stored_.erase(id);
+  codes_.erase(id);
   if (tensor.quantization && IsInteger(b_.type(value))) {
     value = Dequantize(b_, value, ToNodes(b_, *tensor.quantization));
   } else if (HeldType(id) == ValueType::kLong && b_.type(value) == ValueType::kInt) {
@@ -82,6 +128,9 @@ void TensorValues::Set(TensorId id, NodeId value) {
 
 void TensorValues::SetComputed(TensorId id, NodeId value) {
   const TensorInfo& tensor = model_.tensors[id];
+  if (ByteScaleOf(tensor) && b_.type(value) == ValueType::kFloat) {
+    return SetCodes(id, NearestCodes(b_, value, tensor));
+  }
   if (tensor.quantization && b_.type(value) == ValueType::kFloat) {
     value = FakeQuantize(b_, value, ToNodes(b_, *tensor.quantization), RangeOf(StoredType(tensor)),
                          Ties::kAwayFromZero);
@@ -132,7 +181,9 @@ NodeId TensorValues::MakeConstant(TensorId id) {
   const absl::StatusOr<NodeId> stored = AddStoredConstant(b_, tensor);
   if (!stored.ok()) return FailAt(b_, tensor, stored.status());
   if (const auto* blocks = BlocksOf(tensor)) return DequantizeBlocks(id, *stored, *blocks);
-  return tensor.quantization ? Dequantize(b_, *stored, ToNodes(b_, *tensor.quantization)) : *stored;
+  if (!tensor.quantization) return *stored;
+  stored_[id] = *stored;
+  return Dequantize(b_, *stored, ToNodes(b_, *tensor.quantization));
 }
 
 std::optional<TensorId> TensorValues::FindParameters(TensorId user, int64_t number) const {
