@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <cmath>
 #include <set>
+#include <utility>
 
+#include "compiler/graph/ranges.h"
 #include "compiler/partition/node_traits.h"
 #include "compiler/proof/element_sampler.h"
 #include "compiler/proof/integer_range.h"
@@ -80,6 +82,20 @@ absl::StatusOr<Tensor> Stored(const std::vector<double>& values, DataType type) 
   return Convert(wide, type);
 }
 
+// Kernels may rely on the range that a value is proved to have.
+SeededValues Confined(SeededValues values, ValueRange proved) {
+  auto low = static_cast<int64_t>(proved.low);
+  auto high = static_cast<int64_t>(proved.high);
+  if (high <= 0) {
+    low = -std::exchange(high, -low);
+    values.unit = -1;
+  }
+  values.least = std::clamp(values.least, low, high);
+  values.most = std::clamp(values.most, low, high);
+  values.has_signs &= low <= -values.most;
+  return values;
+}
+
 bool AreAllFinite(const OperationCheck& check) {
   return std::ranges::all_of(check.writes, [](const ExpectedWrite& write) {
     return std::ranges::all_of(write.expected.values, [](double x) { return std::isfinite(x); });
@@ -93,6 +109,7 @@ class OperationChecker {
         plan_(plan),
         graph_(partition.graph),
         ranges_(graph_),
+        proved_(FindValueRanges(graph_)),
         is_inexact_(FindInexactNodes(graph_)) {}
 
   absl::StatusOr<OperationCheck> Check(uint32_t operation,
@@ -142,6 +159,7 @@ class OperationChecker {
       const IntegerRange range =
           ranges_.Of(slot.node, writes_bytes ? DataType::kUint8 : slot.storage);
       values = {.least = range.least, .most = range.most, .has_signs = range.has_signs};
+      if (type == ValueType::kInt) values = Confined(values, proved_[slot.node.index]);
     }
     values.seed = slot.node.index;
     values.has_signs &= signs == Signs::kBoth;
@@ -235,6 +253,7 @@ class OperationChecker {
   const Plan& plan_;
   const Graph& graph_;
   const IntegerRanges ranges_;
+  const std::vector<ValueRange> proved_;
   const std::vector<bool> is_inexact_;
 };
 

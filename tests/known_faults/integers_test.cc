@@ -140,6 +140,80 @@ TEST_P(Integers, ProductsAreExactPast24Bits) {
   }
 }
 
+TEST_P(Integers, FixedPointRoundsTiesAndTakesExtremes) {
+  constexpr int32_t kTop = std::numeric_limits<int32_t>::max();
+  constexpr int32_t kHalf = 1 << 30;
+  GraphBuilder b;
+  const NodeId x = b.Input("x", DataType::kInt32, {8});
+  for (const ScalarOp op : {kRoundedProduct, kRoundedShift}) {
+    b.Output(Name(op), DataType::kInt32,
+             Binary(b, op, x, b.Input(Name(op), DataType::kInt32, {8})));
+  }
+  const auto ints = [](const std::vector<int32_t>& v) { return VectorOf(DataType::kInt32, v); };
+  ASSERT_OK_AND_ASSIGN(
+      const auto got,
+      Run(std::move(b).Finish(), {ints({3, -3, -5, -6, kTop, kTop, -kTop - 1, -kTop - 1}),
+                                  ints({kHalf, kHalf, -kHalf, 1, kTop, 1, kTop, -kTop - 1}),
+                                  ints({1, 1, 2, 2, 31, 33, 0, 31})}));
+  EXPECT_THAT(ElementsOf<int32_t>(got[0]), ElementsAre(2, -1, 3, 0, kTop - 1, 1, -kTop, -kTop - 1));
+  EXPECT_THAT(ElementsOf<int32_t>(got[1]), ElementsAre(2, -2, -1, -2, 1, kHalf, -kTop - 1, -1));
+}
+
+// A classifier of bytes, whose weights have that type too. Its input is floats or bytes.
+std::string QuantizedClassifier(tflite::fb::TensorType type, bool takes_floats) {
+  namespace fb = tflite::fb;
+  tflite::ModelWriter w;
+  std::mt19937 random(1);
+  const auto coded = [&](int tensor, float scale, int zero) {
+    w.tensor(tensor).type = type;
+    w.tensor(tensor).scales = {scale};
+    w.tensor(tensor).zero_points = {type == fb::TensorType::INT8 ? zero - 128 : zero};
+    return tensor;
+  };
+  const auto weights = [&](const Shape& shape) {
+    std::vector<uint8_t> bytes(ElementCount(shape));
+    for (uint8_t& byte : bytes) byte = random();
+    return coded(w.Constant(type, shape, bytes), 0.003F, type == fb::TensorType::INT8 ? 128 : 123);
+  };
+  int x = w.Input({2, 9, 9, 3});
+  x = coded(takes_floats ? w.Apply("QUANTIZE", {x}) : x, 1 / 127.5F, 127);
+  const auto same = fb::Padding::SAME;
+  x = w.Apply("CONV_2D", {x, weights({16, 3, 3, 3})},
+              fb::CreateConv2DOptions(w.buffer(), same, 1, 1));
+  x = coded(w.Apply("HARD_SWISH", {coded(x, 0.02F, 120)}), 0.01F, 40);
+  const int filtered = w.Apply("DEPTHWISE_CONV_2D", {x, weights({1, 3, 3, 16})},
+                               fb::CreateDepthwiseConv2DOptions(w.buffer(), same, 1, 1, 1));
+  x = coded(w.Apply("ADD", {x, coded(filtered, 0.01F, 130)}), 0.015F, 90);
+  x = w.Apply("MAX_POOL_2D", {x}, fb::CreatePool2DOptions(w.buffer(), same, 2, 2, 3, 3));
+  x = coded(w.Apply("MEAN", {coded(x, 0.015F, 90), w.Vector({1})}), 0.012F, 50);
+  const int logits = coded(w.Apply("FULLY_CONNECTED", {x, weights({11, 16})}), 0.02F, 128);
+  const int odds = w.Apply("SOFTMAX", {logits}, fb::CreateSoftmaxOptions(w.buffer(), 1));
+  return w.Finish({logits, coded(odds, 0x1p-8F, 0)});
+}
+
+TEST_P(Integers, QuantizedModelsAreExactAtEitherPrecision) {
+  using Type = tflite::fb::TensorType;
+  for (const auto& [type, takes_floats, precision] :
+       {std::tuple(Type::INT8, false, Precision::kF32),
+        std::tuple(Type::UINT8, true, Precision::kF16)}) {
+    ASSERT_OK_AND_ASSIGN(const Graph graph,
+                         ImportModel(QuantizedClassifier(type, takes_floats), {}));
+    Tensor pixels = Tensor::Zeros(graph.inputs()[0].type, {2, 9, 9, 3});
+    for (int i = 0; i < ElementCount(pixels.shape); ++i) {
+      const auto byte = static_cast<uint8_t>(i * i / 7);
+      if (takes_floats) {
+        // Each lies on a tie.
+        pixels.As<float>()[i] = static_cast<float>(byte) / 127.5F - 1;
+      } else {
+        pixels.bytes[i] = byte;
+      }
+    }
+    ASSERT_OK_AND_ASSIGN(const auto expected, Interpreter(graph).Run({{pixels}}));
+    ASSERT_OK_AND_ASSIGN(const auto got, Run(graph, {pixels}, {precision}));
+    for (size_t i = 0; i < got.size(); ++i) EXPECT_EQ(got[i].bytes, expected[i].bytes);
+  }
+}
+
 TEST_P(Integers, BadIndexOrDivisorFailsTheRunByName) {
   TestModel onnx;
   onnx.Input("i", {2}, kInt64Element).Input("d", {}, kInt64Element).Floats("table", {3}, {1, 2, 3});

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "compiler/lowering/detection.h"
+#include "compiler/lowering/integer_products.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "tests/random_graphs/steps.h"
@@ -184,6 +185,71 @@ void Pool(Draft& d) {
                });
 }
 
+// Any ints, which may be large enough for their sums to wrap, or codes of bytes.
+NodeId SomeInts(Draft& d, const Shape& shape) {
+  const NodeId x = Mul(d.b, d.Shaped(kInt, shape).id, d.random.Among({1, 29, 123456789}));
+  return d.random.OneIn(3) ? x : Binary(d.b, kAnd, x, 255);
+}
+
+Factor IntActivations(Draft& d, const Shape& shape) {
+  const NodeId codes = SomeInts(d, shape);
+  return {codes, d.b.Scalar(d.random.Among({0, 0, 3, 128}), kInt)};
+}
+
+// Mostly packed bytes, of which the unsigned ones are centred as they are loaded.
+Factor IntWeights(Draft& d, const Shape& shape) {
+  if (d.random.OneIn(5)) return IntActivations(d, shape);
+  const bool is_signed = !d.random.OneIn(3);
+  Tensor bytes = Tensor::Zeros(is_signed ? DataType::kInt8 : DataType::kUint8, shape);
+  for (uint8_t& byte : bytes.bytes) byte = d.random.Below(256);
+  const NodeId codes = d.b.Constant(std::move(bytes));
+  return {codes, d.b.Scalar(is_signed ? 0 : d.random.Among({0, 100, 128}), kInt)};
+}
+
+Shape IntImageShape(Draft& d) {
+  Shape shape = {d.random.Between(1, 2)};
+  for (int axes = d.random.Among({1, 2, 2, 2}); axes > 0; --axes) {
+    shape.push_back(d.random.Between(1, 12));
+  }
+  shape.push_back(d.Channels());
+  return shape;
+}
+
+// The sums themselves, or bytes made of them as a quantised layer does.
+void KeepSums(Draft& d, NodeId sums) {
+  if (d.random.OneIn(2)) return d.Keep({sums});
+  const NodeId scaled = Binary(d.b, kRoundedProduct, sums, 1234567890);
+  d.Keep({Clamp(d.b, Add(d.b, Binary(d.b, kRoundedShift, scaled, 8), 100), 0, 255)});
+}
+
+void IntConv(Draft& d) {
+  const Shape shape = IntImageShape(d);
+  const Factor x = IntActivations(d, shape);
+  const Window window = SomeWindow(d.random, shape);
+  const int64_t channels = shape.back();
+  const int64_t groups = d.random.Among<int64_t>({1, 1, channels, SomeDivisor(d.random, channels)});
+  Shape filter = window.size;
+  filter.push_back(channels / groups);
+  filter.push_back(groups == 1 ? d.Channels() : groups * d.random.Among({1, 1, 2, 4}));
+  KeepSums(d, IntegerConv(d.b, x, IntWeights(d, filter), {window, groups}));
+}
+
+void IntMatMul(Draft& d) {
+  const Shape left = d.RandomShape(d.random.Among({2, 3}));
+  const Factor x = IntActivations(d, left);
+  Shape right = {left.back(), d.Channels()};
+  if (left.size() == 3 && left[0] < 5 && d.random.OneIn(2)) right.insert(right.begin(), left[0]);
+  KeepSums(d, IntegerMatMul(d.b, x, IntWeights(d, right)));
+}
+
+void IntPool(Draft& d) {
+  const Shape shape = IntImageShape(d);
+  const NodeId x = SomeInts(d, shape);
+  Window window = SomeWindow(d.random, shape);
+  if (d.random.OneIn(3)) window.stride = window.size;
+  d.Keep({d.b.Pool(d.random.Among({kAdd, kMax}), x, window)});
+}
+
 // Resizes by the nearest pixel, or pads from the image itself.
 void Resample(Draft& d) {
   Value x = d.Image(2);
@@ -257,9 +323,9 @@ void State(Draft& d) {
 }  // namespace
 
 std::vector<Step> PrimitiveSteps() {
-  return {Reshape, Reshape, Transpose, Transpose, Slice,    Slice,  Concat, Concat,
-          Gather,  Conv<1>, Conv<2>,   Conv<3>,   MatMul,   MatMul, Reduce, Reduce,
-          Scan,    Pool<1>, Pool<3>,   Search,    Suppress, State};
+  return {Reshape, Reshape, Transpose, Transpose, Slice,   Slice,     Concat, Concat, Gather,
+          Conv<1>, Conv<2>, Conv<3>,   MatMul,    MatMul,  Reduce,    Reduce, Scan,   Pool<1>,
+          Pool<3>, Search,  Suppress,  State,     IntConv, IntMatMul, IntPool};
 }
 
 std::vector<Step> ImageSteps() {

@@ -101,6 +101,16 @@ TEST_P(ProofTest, TensorsThatShareATextureWithWiderOnesPass) {
   EXPECT_OK(PassBothChecks(graph, options, /*is_large=*/false));
 }
 
+// The kernel that stores the codes as bytes is right only for what an int8 can hold.
+TEST_P(ProofTest, KernelsThatRelyOnRangesPass) {
+  GraphBuilder b;
+  const NodeId codes = Add(b, b.Input("x", DataType::kInt8, {1, 9, 9, 8}), 128);
+  const NodeId pooled = b.Pool(ScalarOp::kMax, codes, {.size = {3, 3}});
+  const NodeId weights = Cast(b, Counting(b, {3, 3, 8, 12}), ValueType::kInt);
+  b.Output("y", DataType::kInt32, b.Conv(pooled, Mul(b, weights, 1234567), {}));
+  EXPECT_OK(PassBothChecks(std::move(b).Finish().value(), Options(), /*is_large=*/false));
+}
+
 TEST_P(ProofTest, LongsAndIndicesThatCanFailARunPass) {
   GraphBuilder b;
   const NodeId tokens = b.Input("tokens", DataType::kInt64, {37});

@@ -69,8 +69,9 @@ void JumpingFunction(Draft& d) {
 void IntArithmetic(Draft& d) {
   NodeId x = d.Pick(kInt).id;
   const NodeId y = d.Beside({x}, kInt).id;
-  const ScalarOp op = d.random.Among({kNeg, kAbs, kSign, kNot, kAdd, kSub, kMul, kDiv, kRem, kMin,
-                                      kMax, kAnd, kOr, kXor, kShiftLeft, kShiftRight, kMulHigh});
+  const ScalarOp op =
+      d.random.Among({kNeg, kAbs, kSign, kNot, kAdd, kSub, kMul, kDiv, kRem, kMin, kMax, kAnd, kOr,
+                      kXor, kShiftLeft, kShiftRight, kMulHigh, kRoundedProduct, kRoundedShift});
   if (d.random.OneIn(3)) x = Mul(d.b, x, 123456789);
   d.Keep({Arity(op) == 1 ? Unary(d.b, op, x) : Binary(d.b, op, x, y)});
 }

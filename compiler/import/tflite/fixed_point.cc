@@ -97,7 +97,8 @@ NodeId StepsOf(GraphBuilder& b, const CodedInput& x) { return Sub(b, x.codes, x.
 
 QuantizedRange CodesBetween(ByteScale scale, float low, float high) {
   const auto code = [&](float real) {
-    const double unbounded = double{std::round(real / scale.scale)} + scale.zero;
+    const double unbounded =
+        double{std::round(real / static_cast<float>(scale.scale))} + scale.zero;
     return static_cast<int64_t>(std::clamp<double>(unbounded, 0, kLargestCode));
   };
   return {code(low), code(high)};

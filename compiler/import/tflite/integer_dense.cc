@@ -33,8 +33,6 @@ struct LayerForm {
   int bias = 2;
   // Of the weights: that of the result's channels, if it may have a scale for each.
   std::optional<int> channel_axis;
-  // Whether the product of the operands' scales is rounded to a float.
-  bool rounds_scales = false;
 };
 
 std::optional<IntegerLayer> ReadLayer(GraphBuilder& b, const Operator& op, LayerForm form,
@@ -61,16 +59,8 @@ std::optional<IntegerLayer> ReadLayer(GraphBuilder& b, const Operator& op, Layer
       .out = out,
       .range = *range};
   if (has_bias) layer.bias = op.StoredInput(form.bias);
-  for (const float scale : scales) {
-    const double both = form.rounds_scales ? x->scale * scale : double{x->scale} * scale;
-    layer.factors.push_back(both / out.scale);
-  }
+  for (const float scale : scales) layer.factors.push_back(x->scale * scale / out.scale);
   return layer;
-}
-
-// Only the convolutions of uint8 round their scales.
-LayerForm ConvForm(ByteScale out, int channel_axis) {
-  return {.channel_axis = channel_axis, .rounds_scales = out.offset == 0};
 }
 
 NodeId WithIntegerBias(GraphBuilder& b, const IntegerLayer& layer, NodeId sums) {
@@ -95,14 +85,14 @@ NodeId ConvolveCodes(GraphBuilder& b, const IntegerLayer& layer, NodeId weights,
 
 std::optional<NodeId> Conv2dOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   const auto& options = op.Options<fb::Conv2DOptions>();
-  const auto layer = ReadLayer(b, op, ConvForm(out, 0), options.activation(), out);
+  const auto layer = ReadLayer(b, op, {.channel_axis = 0}, options.activation(), out);
   if (!layer || b.rank(layer->weights.codes) != 4) return std::nullopt;
   return ConvolveCodes(b, *layer, b.Transpose(layer->weights.codes, {1, 2, 3, 0}), options);
 }
 
 std::optional<NodeId> DepthwiseConv2dOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   const auto& options = op.Options<fb::DepthwiseConv2DOptions>();
-  const auto layer = ReadLayer(b, op, ConvForm(out, 3), options.activation(), out);
+  const auto layer = ReadLayer(b, op, {.channel_axis = 3}, options.activation(), out);
   if (!layer || b.rank(layer->weights.codes) != 4) return std::nullopt;
   const Shape filter = b.shape(layer->weights.codes);
   const NodeId weights = b.Reshape(layer->weights.codes, {filter[1], filter[2], 1, filter[3]});
@@ -112,9 +102,7 @@ std::optional<NodeId> DepthwiseConv2dOfCodes(GraphBuilder& b, const Operator& op
 // The phases become codes before they are interleaved, so that only bytes are moved.
 std::optional<NodeId> TransposeConvOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   const auto& options = op.Options<fb::TransposeConvOptions>();
-  LayerForm form = ConvForm(out, 0);
-  form.input = 2;
-  form.bias = 3;
+  const LayerForm form = {.input = 2, .bias = 3, .channel_axis = 0};
   const auto layer = ReadLayer(b, op, form, options.activation(), out);
   if (!layer || b.rank(layer->weights.codes) != 4) return std::nullopt;
   const std::optional<double> zero = SoleValue(b.node(layer->weights.zero_point));
@@ -136,7 +124,7 @@ std::optional<NodeId> TransposeConvOfCodes(GraphBuilder& b, const Operator& op, 
   return TransposedConvBy(b, layer->x.codes, weights, *zero, window, 1, convolve);
 }
 
-// Alone among the reference kernels, this one scales its sums in doubles.
+// Alone among the reference kernels, this one multiplies its sums by a double, and so rounds once.
 std::optional<NodeId> FullyConnectedOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   const auto& options = op.Options<fb::FullyConnectedOptions>();
   auto layer = ReadLayer(b, op, {.channel_axis = 0}, options.activation(), out);
@@ -153,7 +141,7 @@ std::optional<NodeId> FullyConnectedOfCodes(GraphBuilder& b, const Operator& op,
 
 std::optional<NodeId> BatchMatMulOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   const auto& options = op.Options<fb::BatchMatMulOptions>();
-  auto layer = ReadLayer(b, op, {.rounds_scales = true}, fb::Activation::NONE, out);
+  auto layer = ReadLayer(b, op, {}, fb::Activation::NONE, out);
   if (!layer || layer->bias) return std::nullopt;
   if (const auto right = op.Codes(1); right && !b.IsConstant(right->codes)) {
     layer->weights = {right->codes, b.Scalar(right->zero, ValueType::kInt)};

@@ -19,7 +19,7 @@ struct Counted {
 // The sum or difference, in units of twice the larger scale over 2^headroom.
 Counted CombineSteps(GraphBuilder& b, ScalarOp op, const CodedInput& x, const CodedInput& y,
                      int headroom) {
-  const double common = 2.0 * std::max(x.scale, y.scale);
+  const double common = 2 * std::max(x.scale, y.scale);
   const NodeId first = Rescale(b, StepsOf(b, x), x.scale / common, headroom);
   const NodeId second = Rescale(b, StepsOf(b, y), y.scale / common, headroom);
   return {Binary(b, op, first, second), std::ldexp(common, -headroom)};
@@ -117,10 +117,11 @@ float FirstFloatAbove(float steps, float scale) {
 NodeId QuantizeFloats(GraphBuilder& b, NodeId x, ByteScale out) {
   std::vector<float> edges(kLargestCode);
   for (int code = 0; code < kLargestCode; ++code) {
-    edges[code] = FirstFloatAbove(static_cast<float>(code - out.zero), out.scale);
+    edges[code] =
+        FirstFloatAbove(static_cast<float>(code - out.zero), static_cast<float>(out.scale));
   }
   const NodeId lower =
-      SaturateTo(b, Add(b, Mul(b, x, 1.0 / out.scale), out.zero), {0, kLargestCode - 1});
+      SaturateTo(b, Add(b, Mul(b, x, 1 / out.scale), out.zero), {0, kLargestCode - 1});
   const NodeId edge = b.Gather(b.Floats(edges, {kLargestCode}), lower, 0);
   return Add(b, lower, Cast(b, GreaterEqual(b, x, edge), ValueType::kInt));
 }
@@ -128,7 +129,7 @@ NodeId QuantizeFloats(GraphBuilder& b, NodeId x, ByteScale out) {
 std::optional<NodeId> QuantizeToCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   if (const std::optional<CodedInput> x = op.Codes(0)) {
     if (HaveSameCodes(*x, out)) return x->codes;
-    return CodesOfSteps(b, Rescale(b, StepsOf(b, *x), double{x->scale} / out.scale), out);
+    return CodesOfSteps(b, Rescale(b, StepsOf(b, *x), x->scale / out.scale), out);
   }
   if (b.type(op.Input(0)) != ValueType::kFloat) return std::nullopt;
   return QuantizeFloats(b, op.Input(0), out);

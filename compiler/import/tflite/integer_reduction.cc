@@ -24,7 +24,7 @@ std::optional<NodeId> TotalOfCodes(GraphBuilder& b, const Operator& op, ByteScal
     count *= b.extent(x->codes, axis);
   }
   if (count == 0 || count > kMostTerms) return std::nullopt;
-  Multiplier multiplier = MultiplierFor(double{x->scale} / out.scale);
+  Multiplier multiplier = MultiplierFor(x->scale / out.scale);
   if (kAverages) {
     const int bits = std::min(std::ilogb(static_cast<double>(count)), 31 + multiplier.exponent);
     multiplier = {(multiplier.fraction << bits) / count, multiplier.exponent - bits};
@@ -106,7 +106,7 @@ std::optional<NodeId> SoftmaxOfCodes(GraphBuilder& b, const Operator& op, ByteSc
   const double beta = op.Options<fb::SoftmaxOptions>().beta();
   const double to_exponent = std::ldexp(beta * x->scale, kExponentBits);
   // The kernel counts in 256ths, whatever the file says.
-  const bool has_usual_steps = out.zero == 0 && std::abs(out.scale * 256 - 1) < 0.01F;
+  const bool has_usual_steps = out.zero == 0 && std::abs(out.scale * 256 - 1) < 0.01;
   if (!has_usual_steps || !(to_exponent > 1 && to_exponent < 0x1p28)) return std::nullopt;
 
   const NodeId distances = Sub(b, b.Reduce(ScalarOp::kMax, x->codes, {-1}), x->codes);

@@ -6,8 +6,7 @@
 
 #include "compiler/import/tflite/operator.h"
 
-// Operators on int8 and uint8 tensors, in the arithmetic of TFLite's reference kernels. Whether a
-// factor is worked out in floats or in doubles is part of that, since it changes results.
+// Operators on int8 and uint8 tensors, in the arithmetic of TFLite's reference kernels.
 namespace kiln::tflite {
 
 // Gives the codes of the one output, whose scale is `out`. Unset if the operands or options have no

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "compiler/import/tflite/fixed_point.h"
 #include "compiler/import/tflite/integer_rules.h"
@@ -28,15 +29,21 @@ std::optional<NodeId> LookUpReals(GraphBuilder& b, const Operator& op, ByteScale
   return b.Gather(TableOfReals(b, kFunction(b, reals), out), x->codes, 0);
 }
 
-// With each step rounded to a float.
+// These two round each step to a float as TFLite does, which decides ties.
 NodeId StepwiseLogistic(GraphBuilder& b, NodeId x) {
   return Div(b, 1, Add(b, Exp(b, Neg(b, x)), 1));
+}
+
+NodeId StepwiseGeluTanh(GraphBuilder& b, NodeId x) {
+  const NodeId cubic = Add(b, x, Mul(b, Mul(b, Mul(b, x, 0.044715), x), x));
+  const NodeId curve = Tanh(b, Mul(b, cubic, std::numbers::sqrt2 * std::numbers::inv_sqrtpi));
+  return Mul(b, Mul(b, x, 0.5), Add(b, curve, 1));
 }
 
 NodeId PlainElu(GraphBuilder& b, NodeId x) { return Elu(b, x); }
 
 std::optional<NodeId> GeluOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
-  return op.Options<fb::GeluOptions>().approximate() ? LookUpReals<GeluTanh>(b, op, out)
+  return op.Options<fb::GeluOptions>().approximate() ? LookUpReals<StepwiseGeluTanh>(b, op, out)
                                                      : LookUpReals<Gelu>(b, op, out);
 }
 
@@ -56,7 +63,7 @@ std::optional<NodeId> RsqrtOfCodes(GraphBuilder& b, const Operator& op, ByteScal
 }
 
 // A Multiplier whose fraction has 15 bits, and is held in the top of its 31.
-Multiplier ShortMultiplier(float factor) {
+Multiplier ShortMultiplier(double factor) {
   const auto [fraction, exponent] = MultiplierFor(factor);
   return {std::min<int64_t>((fraction + 0x8000) >> 16, 0x7fff) << 16, exponent};
 }
@@ -65,9 +72,9 @@ Multiplier ShortMultiplier(float factor) {
 std::optional<NodeId> HardSwishOfCodes(GraphBuilder& b, const Operator& op, ByteScale out) {
   const std::optional<CodedInput> x = op.Codes(0);
   if (!x) return std::nullopt;
-  const float fine_scale = x->scale / 128;
+  const double fine_scale = x->scale / 128;
   const Multiplier to_output = ShortMultiplier(fine_scale / out.scale);
-  const Multiplier to_gate = ShortMultiplier(fine_scale / (3.0F / 32768));
+  const Multiplier to_gate = ShortMultiplier(fine_scale / (3.0 / 32768));
   if (to_output.exponent > 0 || to_gate.exponent > 16) return std::nullopt;
   const auto times = [&](NodeId ints, Multiplier multiplier) {
     return Binary(b, ScalarOp::kRoundedProduct, ints, static_cast<double>(multiplier.fraction));
@@ -96,7 +103,7 @@ std::optional<NodeId> ConcatenationOfCodes(GraphBuilder& b, const Operator& op, 
     if (!x || b.rank(x->codes) == 0) return std::nullopt;
     parts.push_back(x->codes);
     if (x->scale == out.scale && x->zero == out.zero) continue;
-    const float factor = x->scale * (1 / out.scale);
+    const float factor = static_cast<float>(x->scale) * static_cast<float>(1 / out.scale);
     const NodeId scaled = Mul(b, Cast(b, Iota(b, kLargestCode + 1), ValueType::kFloat), factor);
     const NodeId steps = Sub(b, scaled, static_cast<float>(x->zero) * factor);
     const NodeId table = RoundSteps(b, steps, b.Scalar(out.zero), kAllCodes, Ties::kAwayFromZero);

@@ -54,7 +54,7 @@ std::optional<ByteScale> ByteScaleOf(const TensorInfo& tensor) {
   }
   const auto& [scales, zero_points, axis] = *tensor.quantization;
   const int offset = is_signed ? kInt8CodeOffset : 0;
-  // Products and quotients of three such scales are normal floats.
+  // Products and quotients of such scales are normal floats.
   if (scales.size() != 1 || !(scales[0] >= 0x1p-40F && scales[0] <= 0x1p40F) ||
       zero_points[0] < -offset || zero_points[0] > kLargestCode - offset) {
     return std::nullopt;

@@ -12,7 +12,8 @@ namespace kiln::tflite {
 
 // How an int8 or uint8 tensor with one scale is computed with: as codes from 0 to 255.
 struct ByteScale {
-  float scale = 1;
+  // A float, but factors between scales are worked out in doubles.
+  double scale = 1;
   // The code of the real number 0.
   int zero = 0;
   // A code less the integer that the tensor stores.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -47,7 +48,12 @@ class ImportedModelTest : public testing::Test {
   // Makes `tensor` an output, which Check compares with these values in its last run.
   void Expect(int tensor, Shape shape, Values values) {
     outputs_.push_back(tensor);
-    expected_.emplace_back(std::move(shape), std::move(values));
+    expected_.push_back({std::move(shape), std::move(values)});
+  }
+  // The same for a large output, of whose bytes this is the FNV-1a hash.
+  void ExpectHash(int tensor, uint32_t hash) {
+    outputs_.push_back(tensor);
+    expected_.push_back({.hash = hash});
   }
 
   // It also checks that the model gives the same with bounds on its inputs' axes, unless it is
@@ -65,7 +71,7 @@ class ImportedModelTest : public testing::Test {
     }
     for (size_t input = 0; input < inputs.size(); ++input) {
       for (size_t axis = 0; axis < inputs[input].shape.size(); ++axis) {
-        if (inputs[input].shape[axis] < 2) continue;
+        if (inputs[input].shape[axis] < 2 || std::ranges::count(fixed_axes, axis) > 0) continue;
         SCOPED_TRACE("axis " + std::to_string(axis) + " of input " + std::to_string(input));
         const absl::StatusOr<Graph> bounded = ImportBounded(file, options, inputs, input, axis);
         if (bounded.ok()) RunAndCompare(*bounded, inputs, runs);
@@ -80,10 +86,18 @@ class ImportedModelTest : public testing::Test {
 
   ModelWriter w;
   flatbuffers::FlatBufferBuilder& buffer = w.buffer();
+  // Check puts no bound on these.
+  std::vector<size_t> fixed_axes;
   // The outputs of Check's last run.
   std::vector<Tensor> results;
 
  private:
+  struct Expected {
+    Shape shape;
+    Values values;
+    std::optional<uint32_t> hash;
+  };
+
   static absl::StatusOr<Graph> ImportBounded(std::string file, ImportOptions options,
                                              std::span<const Tensor> inputs, size_t input,
                                              size_t axis) {
@@ -107,16 +121,22 @@ class ImportedModelTest : public testing::Test {
     ASSERT_EQ(results.size(), expected_.size());
     for (size_t i = 0; i < results.size(); ++i) {
       SCOPED_TRACE("output " + std::to_string(i));
+      if (expected_[i].hash) {
+        uint32_t hash = 2166136261;
+        for (const uint8_t byte : results[i].bytes) hash = (hash ^ byte) * 16777619;
+        EXPECT_EQ(hash, expected_[i].hash);
+        continue;
+      }
       ASSERT_OK_AND_ASSIGN(const Tensor floats, Convert(results[i], DataType::kFloat32));
-      EXPECT_EQ(floats.shape, expected_[i].first);
+      EXPECT_EQ(floats.shape, expected_[i].shape);
       EXPECT_THAT(Values(floats.As<float>().begin(), floats.As<float>().end()),
-                  testing::Pointwise(testing::FloatNear(1e-4F), expected_[i].second));
+                  testing::Pointwise(testing::FloatNear(1e-4F), expected_[i].values));
     }
   }
 
   std::vector<Values> inputs_;
   std::vector<int32_t> outputs_;
-  std::vector<std::pair<Shape, Values>> expected_;
+  std::vector<Expected> expected_;
 };
 
 }  // namespace kiln::tflite
