@@ -104,6 +104,8 @@ class Dialect {
   virtual Formula FromBfloat16() const = 0;
   // `type` is that of the last operand.
   virtual Formula FormulaFor(ScalarOp op, ValueType type) const = 0;
+  // kToInt of kRound. It has no text where that is no faster than the two.
+  virtual Formula RoundToInt() const { return {}; }
   // `index / divisor` or `index % divisor` as an int, computed unsigned.
   virtual std::string Unsigned(const std::string& index, char op, int64_t divisor) const = 0;
   // A select that is no branch: drivers sink loads into branches, where they wait for each other.
@@ -148,7 +150,7 @@ class Dialect {
   virtual std::string Options(const KernelParts& /*parts*/) const { return ""; }
 };
 
-const Dialect& OpenClDialect();
+const Dialect& OpenClDialect(bool takes_ptx);
 const Dialect& GlslDialect(Backend backend, const DriverFaults& faults);
 
 // The formula, if both languages write it alike.

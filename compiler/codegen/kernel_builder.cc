@@ -35,7 +35,7 @@ int WidestOf(const std::vector<Expr>& values) {
 
 KernelBuilder::KernelBuilder(const GpuInfo& gpu, int threads, KernelStyle style)
     : backend_(gpu.backend),
-      dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect()
+      dialect_(gpu.backend == Backend::kOpenCl ? OpenClDialect(TraitsOf(gpu).takes_ptx)
                                                : GlslDialect(gpu.backend, FaultsOf(gpu))),
       style_(style),
       traits_(TraitsOf(gpu)),
@@ -75,6 +75,12 @@ Expr KernelBuilder::Apply(ScalarOp op, std::vector<Expr> operands) {
   }
   return Instantiate(dialect_.FormulaFor(op, types.back()),
                      ResultType(op, types).value_or(types.back()), operands);
+}
+
+Expr KernelBuilder::RoundToInt(const Expr& value) {
+  const Formula formula = dialect_.RoundToInt();
+  if (formula.text != nullptr) return Instantiate(formula, ValueType::kInt, {value});
+  return Apply(ScalarOp::kToInt, {Apply(ScalarOp::kRound, {value})});
 }
 
 // An optimiser that saw them might drop a product with 0, or regroup a sum.

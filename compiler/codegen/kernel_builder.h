@@ -61,6 +61,8 @@ class KernelBuilder {
 
   Expr Literal(double value, ValueType type = ValueType::kFloat) const;
   Expr Apply(ScalarOp op, std::vector<Expr> operands);
+  // kToInt of kRound.
+  Expr RoundToInt(const Expr& value);
   Expr Select(const Condition& condition, const Expr& yes, const Expr& no);
   Expr Pack(const std::array<Expr, kLanes>& lanes);
   static Expr Lane(const Expr& vector, int lane);

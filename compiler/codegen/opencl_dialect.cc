@@ -112,7 +112,7 @@ std::string TexelPosition(const std::string& x, const std::string& y) {
   return y.empty() ? absl::StrCat("(int)(", x, ")") : absl::StrCat("(int2)(", x, ", ", y, ")");
 }
 
-class OpenCl final : public Dialect {
+class OpenCl : public Dialect {
  public:
   std::string TypeName(ValueType type, int lanes) const override {
     return absl::StrCat(type == ValueType::kFloat ? "float" : "int", lanes == 1 ? "" : "4");
@@ -262,11 +262,33 @@ $4}
   }
 };
 
+// Single instructions of PTX, which treat NaN as the formulas above do in several.
+constexpr Helper kPtxScalars = {R"(#ifndef PTX_SCALARS
+#define PTX_SCALARS
+inline float smaller(float x, float y) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
+inline float larger(float x, float y) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
+inline int truncated(float x) { int n; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(n) : "f"(x)); return n; }
+inline int rounded(float x) { int n; asm("cvt.rni.s32.f32 %0, %1;" : "=r"(n) : "f"(x)); return n; }
+#endif
+)"};
+
+class OpenClWithPtx final : public OpenCl {
+ public:
+  Formula FormulaFor(ScalarOp op, ValueType type) const override {
+    if (type != ValueType::kFloat || !IsAmong(op, {kMin, kMax, kToInt})) return OpenCl::FormulaFor(op, type);
+    if (op == kToInt) return {"truncated($0)", false, &kPtxScalars};
+    return {op == kMin ? "smaller($0, $1)" : "larger($0, $1)", false, &kPtxScalars};
+  }
+
+  Formula RoundToInt() const override { return {"rounded($0)", false, &kPtxScalars}; }
+};
+
 }  // namespace
 
-const Dialect& OpenClDialect() {
-  static const OpenCl kDialect;
-  return kDialect;
+const Dialect& OpenClDialect(bool takes_ptx) {
+  static const OpenCl kPlain;
+  static const OpenClWithPtx kWithPtx;
+  return takes_ptx ? kWithPtx : kPlain;
 }
 
 }  // namespace kiln

@@ -79,14 +79,14 @@ Expr NewVariable(KernelBuilder& k, ValueType type) { return k.Variable(k.Literal
 class Assembled final : public Ptx {
  public:
   void Copy(KernelBuilder& k, const Index& to, int tensor, const Index& from,
-            const Condition& is_valid, bool is_reread) const override {
+            const Condition& is_valid) const override {
     const Expr bytes = k.Select(is_valid, k.Literal(kVectorBytes, ValueType::kInt),
                                 k.Literal(0, ValueType::kInt));
     Assembly copy;
     copy.ReadShared(k.Print(to));
     copy.ReadGlobal(tensor, k.Print(from));
     copy.Read(bytes);
-    copy.Write(k, absl::StrCat("cp.async.", is_reread ? "ca" : "cg", ".shared.global [%0], [%1], 16, %2"), true);
+    copy.Write(k, "cp.async.cg.shared.global [%0], [%1], 16, %2", true);
   }
 
   void Prefetch(KernelBuilder& k, int tensor, const Index& position) const override {

@@ -52,10 +52,9 @@ class Ptx {
  public:
   virtual ~Ptx() = default;
 
-  // Starts to copy vector `from` of a tensor to shared memory, or zeros unless `is_valid`. If
-  // `is_reread`, the unit's own cache keeps it too.
+  // Starts to copy vector `from` of a tensor to shared memory, or zeros unless `is_valid`.
   virtual void Copy(KernelBuilder& k, const Index& to, int tensor, const Index& from,
-                    const Condition& is_valid, bool is_reread) const = 0;
+                    const Condition& is_valid) const = 0;
   // Asks for that vector of a tensor to be brought into the cache that all units share.
   virtual void Prefetch(KernelBuilder& k, int tensor, const Index& position) const = 0;
   // Ends a batch of copies, and waits until at most `pending` of this thread's batches are left.

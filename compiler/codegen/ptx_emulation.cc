@@ -88,7 +88,7 @@ std::string Print(KernelBuilder& k, const MatrixDescriptor& matrix) {
 class Emulated final : public Ptx {
  public:
   void Copy(KernelBuilder& k, const Index& to, int tensor, const Index& from,
-            const Condition& is_valid, bool /*is_reread*/) const override {
+            const Condition& is_valid) const override {
     const Expr words = k.Variable(k.Literal(0, ValueType::kInt), kLanes);
     k.If(is_valid, [&] { k.Assign(words, k.LoadWords(tensor, from, kLanes)); });
     k.Store(SharedArray{ValueType::kInt}, to, words);

@@ -80,6 +80,10 @@ Expr Evaluator::Compute(NodeId id, const Place& place) {
     return slots_.Load(read->second, place);
   }
   const Node& node = graph_[id];
+  if (Applies(node, {ScalarOp::kToInt}) && Applies(graph_[node.operands[0]], {ScalarOp::kRound}) &&
+      !fusion_.reads.contains(node.operands[0])) {
+    return builder_.RoundToInt(Value(graph_[node.operands[0]].operands[0], place));
+  }
   if (const auto* map = node.As<op::Map>()) {
     std::vector<Expr> operands;
     operands.reserve(node.operands.size());

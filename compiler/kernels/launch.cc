@@ -34,7 +34,7 @@ class LaunchEmitter {
       }
       const Shape& domain = body.stages[0]->domain;
       Stage stage = MakeStage(body, 0, config, {Coordinates(domain.size()), domain});
-      if (k_.traits().takes_ptx && (config.block || stage.fusion.family == Family::kRow) && !getenv("KILN_NOPF"))
+      if (k_.traits().takes_ptx && (config.block || stage.fusion.family == Family::kRow))
         PrefetchConstants(stage.fusion, group);
       if (config.block) {
         EmitBlock(stage, config, group);

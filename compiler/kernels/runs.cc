@@ -166,11 +166,8 @@ bool GathersElements(const Graph& graph, const Fusion& fusion, const FactorOpera
 void CopyChunk(Stage& stage, const FactorOperand& operand, const RunStart& start, const Index& to) {
   KernelBuilder& k = stage.builder;
   const StoredRun run = LocateRun(stage, operand, start, ElementsInChunk(operand.factors));
-  const auto* conv = stage.anchor().As<op::Conv>();
-  const bool is_reread = conv != nullptr && operand.node == stage.anchor().operands[0] &&
-                         ElementCount(conv->window.size) > 1 && getenv("KILN_CA");
   const auto copy = [&](const Condition& is_valid) {
-    PtxOf(k).Copy(k, to, run.tensor, run.position, is_valid, is_reread);
+    PtxOf(k).Copy(k, to, run.tensor, run.position, is_valid);
   };
   if (run.fill == 0) return copy(run.is_valid & run.is_no_padding);
   k.If(run.is_no_padding, [&] { copy(run.is_valid); });

@@ -104,10 +104,17 @@ NodeId RoundSteps(GraphBuilder& b, NodeId steps, NodeId zero_point, QuantizedRan
                                 static_cast<double>(range.max));
     return b.Encoded(stored, is_signed ? Encoding::kInt8 : Encoding::kUint8);
   }
-  if (!is_signed) return SaturateTo(b, Add(b, whole, zero_point), range);
-  const NodeId codes = SaturateTo(b, Add(b, whole, Add(b, zero_point, kInt8CodeOffset)),
-                                  {range.min + kInt8CodeOffset, range.max + kInt8CodeOffset});
-  return Sub(b, codes, kInt8CodeOffset);
+  const int64_t offset = is_signed ? kInt8CodeOffset : 0;
+  NodeId codes;
+  if (const auto known = SoleValue(b.node(zero_point)); known && (is_signed || is_unsigned)) {
+    // Rounding and converting are then one instruction.
+    const auto zero = static_cast<int64_t>(*known);
+    codes = Add(b, SaturateTo(b, whole, {range.min - zero, range.max - zero}), static_cast<double>(zero + offset));
+  } else {
+    codes = SaturateTo(b, Add(b, whole, Add(b, zero_point, static_cast<double>(offset))),
+                       {range.min + offset, range.max + offset});
+  }
+  return is_signed ? Sub(b, codes, kInt8CodeOffset) : codes;
 }
 
 NodeId FakeQuantize(GraphBuilder& b, NodeId x, const Quantization& quantization,

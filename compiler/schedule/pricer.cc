@@ -120,7 +120,7 @@ PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
     first_alike.push_back(
         first_with_signature.try_emplace(Signature(partition, {{fusion}}), first_alike.size())
             .first->second);
-    workloads.push_back(MeasureWorkload(partition, *fusion, gpu));
+    workloads.push_back(MeasureWorkload(partition, *fusion, traits));
     footprints.push_back(FindFootprints(partition.graph, *fusion));
   }
   const bool has_own_objects = std::ranges::any_of(partition.slots, &Slot::has_own_object);

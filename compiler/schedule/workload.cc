@@ -47,8 +47,7 @@ int64_t VectorsHeld(const Workload& work, Tile tile) {
 }
 
 std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Workload& work,
-                            const GpuInfo& gpu) {
-  const GpuTraits traits = TraitsOf(gpu);
+                            const GpuTraits& traits) {
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
   std::vector<Tile> tiles;
   if (fusion.attention) return tiles;
@@ -75,8 +74,7 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
     }
   }
   // Warps that have no tile leave early, which the emulation of PTX does not allow.
-  const bool has_matrix_cores = traits.takes_ptx && !gpu.features.matrix_shapes.empty();
-  if (has_matrix_cores && fusion.may_multiply_halves && most_columns > 1 &&
+  if (traits.takes_ptx && fusion.may_multiply_halves && most_columns > 1 &&
       work.depth % kLanes == 0) {
     AddMatrixTiles(geometry, work.depth, tiles);
   }
@@ -121,14 +119,14 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
 }  // namespace
 
 Workload MeasureWorkload(const Partition& partition, const Fusion& fusion,
-                         const GpuInfo& gpu) {
+                         const GpuTraits& traits) {
   Workload work = {.family = fusion.family};
   if (!fusion.anchors.empty()) MeasureAnchor(partition, fusion, work);
   std::vector<NodeId> stored;
   stored.reserve(fusion.stores.size());
   for (const Store& store : fusion.stores) stored.push_back(store.value);
   work.tail = MeasureInline(partition.graph, fusion, std::move(stored));
-  work.tiles = ListTiles(partition.graph, fusion, work, gpu);
+  work.tiles = ListTiles(partition.graph, fusion, work, traits);
   for (const NodeId id : fusion.nodes) {
     if (partition.graph[id].Is<op::Map>()) work.flops += ElementCount(partition.graph[id].shape);
   }

@@ -34,6 +34,6 @@ struct Workload {
   int64_t constant_bytes = 0;
 };
 
-Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuInfo& gpu);
+Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuTraits& traits);
 
 }  // namespace kiln

@@ -142,6 +142,7 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
         gpu.backend == Backend::kOpenCl ? 0 : static_cast<int>(gpu.features.subgroup_size);
   }
   if (gpu.backend == Backend::kOpenCl) traits.vectors_to_claim = 0;
+  traits.takes_ptx &= !gpu.features.matrix_shapes.empty();
   traits.has_dot_products =
       (gpu.backend == Backend::kVulkan && gpu.features.has_dot_products) ||
       std::ranges::count(MatrixInstructionsOf(gpu), Factors::kBytes, &MatrixInstruction::factors) > 0;

@@ -43,6 +43,39 @@ std::vector<Unit> UnitsOfProducts() {
 
 INSTANTIATE_TEST_SUITE_P(, Products, testing::ValuesIn(UnitsOfProducts()), NameOfUnit);
 
+using Bytes = OnUnit;
+
+NodeId SeededBytes(GraphBuilder& b, const Shape& shape) {
+  std::mt19937 random(ElementCount(shape));
+  Tensor tensor = Tensor::Zeros(DataType::kInt8, shape);
+  for (int8_t& value : tensor.As<int8_t>()) value = static_cast<int8_t>(random());
+  return b.Constant(std::move(tensor));
+}
+
+// The second is padded with a code that is not 0, as a zero point is.
+TEST_P(Bytes, SumExactly) {
+  GraphBuilder b;
+  // Small products have no blocks, and so take dot products.
+  const int64_t height = GetParam().mark == std::string("-k") ? 9 : 45;
+  const auto as_codes = [&](NodeId sums, int shift) {
+    return Clamp(b, Add(b, Binary(b, ScalarOp::kShiftRight, sums, shift), 128), 0, 255);
+  };
+  const NodeId x = Clamp(b, b.Input("x", DataType::kUint8, {2, height, 61, 3}), 0, 255);
+  const NodeId first = as_codes(b.Conv(x, SeededBytes(b, {5, 5, 3, 48}), {.pad_before = {2, 2}, .pad_after = {2, 2}}), 9);
+  const NodeId padded = b.Slice(first, {0, -1, -1, 0}, {1, 1, 1, 1}, {2, height + 2, 63, 48}, /*fill=*/201);
+  const NodeId second = as_codes(b.Conv(padded, SeededBytes(b, {3, 3, 48, 36}), {.stride = {2, 2}}), 11);
+  b.Output("y", DataType::kInt32, b.MatMul(second, SeededBytes(b, {36, 350})));
+  ExpectRight(std::move(b).Finish(), 3);
+}
+
+INSTANTIATE_TEST_SUITE_P(
+    , Bytes,
+    testing::Values(Unit{"dot_products", Backend::kOpenCl, Precision::kF32, "-k", {{16, 8, 32, "int8", "int32"}}},
+                    Unit{"warp", Backend::kOpenCl, Precision::kF32, "-f", {{16, 8, 32, "int8", "int32"}}},
+                    Unit{"warp_group", Backend::kOpenCl, Precision::kF32, "-h", {{64, 8, 32, "int8", "int32"}}},
+                    Unit{"vulkan", Backend::kVulkan, Precision::kF32, "-k"}),
+    NameOfUnit);
+
 using SplitFloats = OnUnit;
 
 // One product of 11 digits would miss this by a factor of a hundred.
