@@ -69,7 +69,8 @@ NodeId GraphBuilder::Encoded(NodeId weights, Encoding encoding) {
 NodeId GraphBuilder::Centered(NodeId codes, NodeId zero_points) {
   using enum ScalarOp;
   const Encoding encoding = EncodingOf(node(codes));
-  if (!IsConstant(zero_points)) return Map(kSub, {codes, zero_points});
+  const bool are_ints = type(codes) == ValueType::kInt && type(zero_points) == ValueType::kInt;
+  if (!are_ints || !IsConstant(zero_points)) return Map(kSub, {codes, zero_points});
   zero_points = RaiseRank(ShrinkIfUniform(Unpacked(zero_points)), rank(codes));
   const bool is_centered = SoleValue(node(zero_points)) == 0;
   if (is_centered && encoding != Encoding::kUint8) return codes;

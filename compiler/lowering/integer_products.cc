@@ -17,7 +17,7 @@ NodeId ShareOfZeroPoint(GraphBuilder& b, NodeId zero_point, Factor matrices) {
 
 bool MayDeferZeroPoint(GraphBuilder& b, Factor x, Factor weights) {
   return b.ok() && b.IsConstant(weights.codes) && b.rank(weights.codes) > 1 &&
-         SoleValue(b.node(x.zero_point)) != 0;
+         ElementCount(b.shape(weights.codes)) > 0 && SoleValue(b.node(x.zero_point)) != 0;
 }
 
 }  // namespace

@@ -106,7 +106,9 @@ std::optional<NodeId> TransposeConvOfCodes(GraphBuilder& b, const Operator& op, 
   const auto layer = ReadLayer(b, op, form, options.activation(), out);
   if (!layer || b.rank(layer->weights.codes) != 4) return std::nullopt;
   const std::optional<double> zero = SoleValue(b.node(layer->weights.zero_point));
-  if (!zero) return std::nullopt;
+  // Each phase has factors of its own, and a small file must not ask for gigabytes of them.
+  constexpr int64_t kMostPhases = 1024;
+  if (!zero || int64_t{options.stride_h()} * options.stride_w() > kMostPhases) return std::nullopt;
   const NodeId weights = b.Transpose(layer->weights.codes, {1, 2, 3, 0});
   const Window steps = {.stride = {options.stride_h(), options.stride_w()}, .dilation = {1, 1}};
   const Window window =
