@@ -95,7 +95,7 @@ bool GraphBuilder::CentersPackedCodes(const Node& node, const std::vector<NodeId
 }
 
 int64_t GraphBuilder::MaxElementsOfView(NodeId x) const {
-  return IsPacked(node(x)) ? kMaxWeights : kMaxElements;
+  return std::max(IsPacked(node(x)) ? kMaxWeights : kMaxElements, ElementCount(node(x).shape));
 }
 
 NodeId GraphBuilder::AppendGiven(Node constant) {

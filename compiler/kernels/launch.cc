@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/codegen/ptx.h"
 #include "compiler/kernels/families.h"
 #include "compiler/target/gpu_traits.h"
 
@@ -20,6 +21,7 @@ class LaunchEmitter {
  public:
   LaunchEmitter(const Partition& partition, const GpuInfo& gpu, int threads)
       : partition_(partition),
+        gpu_(gpu),
         k_(gpu, threads, StyleOf(partition.options, gpu)),
         slots_(partition, k_) {}
 
@@ -32,7 +34,13 @@ class LaunchEmitter {
       }
       const Shape& domain = body.stages[0]->domain;
       Stage stage = MakeStage(body, 0, config, {Coordinates(domain.size()), domain});
-      EmitStage(stage, group);
+      if (k_.traits().takes_ptx && (config.block || stage.fusion.family == Family::kRow) && !getenv("KILN_NOPF"))
+        PrefetchConstants(stage.fusion, group);
+      if (config.block) {
+        EmitBlock(stage, config, group);
+      } else {
+        EmitStage(stage, group);
+      }
     });
   }
 
@@ -47,7 +55,7 @@ class LaunchEmitter {
     for (const int tensor : launch.bindings) {
       launch.binding_counts.Add(k_.tensors()[tensor].type, launch.is_written[tensor]);
     }
-    const std::string option = RegisterOption(traits, k_.threads());
+    const std::string option = RegisterOption(traits, k_.threads(), registers_);
     launch.kernel = std::move(k_).Finish(option);
     return launch;
   }
@@ -57,15 +65,16 @@ class LaunchEmitter {
     const Graph& graph = partition_.graph;
     const Fusion& fusion = *body.stages[index];
     const Geometry geometry = MeasureBox(graph, fusion, box.extents);
+    const Tile tile = config.block ? Tile() : config.tiles[index];
     return {.graph = graph,
             .fusion = fusion,
             .builder = k_,
             .slots = slots_,
             .evaluator = Evaluator(graph, fusion, k_, slots_, ++stages_made_),
-            .tile = config.tiles[index],
+            .tile = tile,
             .box = std::move(box),
             .geometry = geometry,
-            .work = Distribute(fusion.family, geometry, config.tiles[index], k_.threads()),
+            .work = Distribute(fusion.family, geometry, tile, k_.threads()),
             .internal = body.internal,
             .owns = [](const Place&) { return Condition(); }};
   }
@@ -81,6 +90,39 @@ class LaunchEmitter {
     } else {
       EmitTiles(stage);
     }
+  }
+
+  // A large model's constants have left the cache since its last run. This fetches them all at once,
+  // where the kernel would wait for one step's after another.
+  void PrefetchConstants(const Fusion& fusion, const Index& group) {
+    constexpr int64_t kVectorsInLine = 8;
+    constexpr int64_t kMostForEachThread = 8;
+    const int64_t threads = (group.max() + 1) * k_.threads();
+    for (const auto& [node, id] : fusion.reads) {
+      const Slot& slot = partition_[id];
+      const int64_t lines = slot.bytes() / (kVectorsInLine * kVectorBytes);
+      const auto looks_up = [&, table = node](NodeId reader) {
+        return partition_.graph[reader].Is<op::Gather>() && partition_.graph[reader].operands[0] == table;
+      };
+      if (slot.buffer != BufferRole::kConstants || slot.has_own_object() ||
+          lines > kMostForEachThread * threads || std::ranges::any_of(fusion.nodes, looks_up)) {
+        continue;
+      }
+      for (int64_t first = 0; first < lines; first += threads) {
+        const Index line = group * k_.threads() + k_.Thread() + first;
+        k_.If(Condition::Less(line, lines),
+              [&, read = id] { AssembledPtx().Prefetch(k_, slots_.ArgumentFor(read), line * kVectorsInLine); });
+      }
+    }
+  }
+
+  void EmitBlock(Stage& stage, const Config& config, const Index& group) {
+    const BlockLayout layout =
+        LayOutBlock(partition_, stage.fusion, config, MatrixInstructionsOf(gpu_)).value();
+    registers_ = GrantedRegisters(layout.registers());
+    k_.Shared(ValueType::kInt, 0, layout.shared_vectors);
+    stage.group = group;
+    (stage.fusion.attention ? EmitAttention : EmitBlockOfProduct)(stage, layout);
   }
 
   // A stage is the kernel that the fusion would be alone, on a smaller box. The groups that it
@@ -143,9 +185,11 @@ class LaunchEmitter {
   }
 
   const Partition& partition_;
+  const GpuInfo& gpu_;
   KernelBuilder k_;
   SlotAccess slots_;
   uint64_t stages_made_ = 0;
+  int registers_ = kEnoughRegisters;
 };
 
 }  // namespace
@@ -175,7 +219,9 @@ Launch EmitLaunch(const Partition& partition, std::span<const ConfiguredBody> bo
   return launch;
 }
 
-bool FitsLimits(const Launch& launch, const GpuLimits& limits) {
+bool FitsLimits(const Launch& launch, const GpuInfo& gpu) {
+  GpuLimits limits = gpu.limits;
+  limits.shared_bytes = std::max<int64_t>(limits.shared_bytes, MatrixInstructionsOf(gpu)[0].shared_bytes);
   const size_t argument_bytes =
       launch.bindings.size() * sizeof(uint64_t) + launch.slots.size() * sizeof(int32_t);
   return launch.kernel.shared_bytes <= limits.shared_bytes && argument_bytes <= kMaxArgumentBytes &&
