@@ -40,8 +40,8 @@ Node WithLastAxesSwapped(const Node& constant) {
   Ints order = Consecutive(0, constant.rank());
   std::swap(order.back(), order.end()[-2]);
   const Recipe recipe = {op::Transpose{order}, {constant}, EncodingOf(constant)};
-  Node swapped = {op::Constant{.recipe = std::make_shared<Recipe>(recipe)}, {}, constant.type,
-                  constant.shape};
+  Node swapped = {
+      op::Constant{.recipe = std::make_shared<Recipe>(recipe)}, {}, constant.type, constant.shape};
   std::swap(swapped.shape.back(), swapped.shape.end()[-2]);
   return swapped;
 }

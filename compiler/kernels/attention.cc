@@ -36,9 +36,10 @@ class AttentionBlock {
     const auto key_in = [&](const Index& step, const Index& row) {
       return step * layout_.block.columns + scores_->KeyIn(row);
     };
-    FillPanel(stage_, layout_.queries, [&](const Index& /*step*/, const Index& row, const Index& depth) {
-      return in_batch(attention_.scores, 0, corner_.position + row, depth);
-    });
+    FillPanel(stage_, layout_.queries,
+              [&](const Index& /*step*/, const Index& row, const Index& depth) {
+                return in_batch(attention_.scores, 0, corner_.position + row, depth);
+              });
     const auto keys = [&](const Index& step, const Index& row, const Index& depth) {
       return in_batch(attention_.scores, 1, depth, key_in(step, row));
     };
@@ -46,7 +47,8 @@ class AttentionBlock {
       return in_batch(attention_.result, 1, key_in(step, row), column);
     };
     RunSteps(stage_, layout_, {keys, values},
-             [&](const Index& step, const Panel& of_keys, const Panel& of_values, absl::FunctionRef<void()> load_ahead) {
+             [&](const Index& step, const Panel& of_keys, const Panel& of_values,
+                 absl::FunctionRef<void()> load_ahead) {
                scores_->Score(layout_.queries.panel, of_keys, load_ahead);
                results_->AddWeighted(Weigh(Logits(step)), of_values);
              });
@@ -59,7 +61,8 @@ class AttentionBlock {
   Place PlaceIn(NodeId id, const Index& row, const Index& column) const {
     const std::span<const int64_t> shape = stage_.graph[id].shape;
     Place place = {Unflatten(corner_.outer, shape.first(shape.size() - 2))};
-    place.at.insert(place.at.end(), {Clamp(corner_.position + row, 0, stage_.geometry.run - 1), column});
+    place.at.insert(place.at.end(),
+                    {Clamp(corner_.position + row, 0, stage_.geometry.run - 1), column});
     return place;
   }
 
@@ -67,7 +70,8 @@ class AttentionBlock {
   std::vector<Expr> Logits(const Index& step) {
     const int vectors = scores_->vectors();
     const auto vector_of = [&](size_t cell) {
-      return step * (layout_.block.columns / kLanes) + scores_->VectorOf(static_cast<int>(cell % vectors));
+      return step * (layout_.block.columns / kLanes) +
+             scores_->VectorOf(static_cast<int>(cell % vectors));
     };
     std::vector<Expr> logits;
     for (int cell = 0; cell < scores_->rows() * vectors; ++cell) {
@@ -76,7 +80,8 @@ class AttentionBlock {
       place.is_vector = true;
       const Expr score = scores_->Scores(cell / vectors, cell % vectors);
       logits.push_back(k_.Variable(
-          stage_.evaluator.ValueGiven(attention_.logits, place, {{attention_.scores, score}}), kLanes));
+          stage_.evaluator.ValueGiven(attention_.logits, place, {{attention_.scores, score}}),
+          kLanes));
     }
     if (keys_ % layout_.block.columns == 0) return logits;
     k_.If(Condition::Less(layout_.steps - 2, step), [&] {
@@ -84,7 +89,8 @@ class AttentionBlock {
       for (size_t i = 0; i < logits.size() * kLanes; ++i) {
         const int lane = static_cast<int>(i % kLanes);
         const Expr logit = KernelBuilder::Lane(logits[i / kLanes], lane);
-        k_.Assign(logit, k_.Select(Condition::Less(vector_of(i / kLanes) * kLanes + lane, keys_), logit, none));
+        k_.Assign(logit, k_.Select(Condition::Less(vector_of(i / kLanes) * kLanes + lane, keys_),
+                                   logit, none));
       }
     });
     return logits;
@@ -92,24 +98,30 @@ class AttentionBlock {
 
   // A NaN may get lost here, since its weight brings it back.
   Expr Larger(const Expr& a, const Expr& b) {
-    return k_.Instantiate({k_.backend() == Backend::kOpenCl ? "fmax($0, $1)" : "max($0, $1)"}, a.type, {a, b});
+    return k_.Instantiate({k_.backend() == Backend::kOpenCl ? "fmax($0, $1)" : "max($0, $1)"},
+                          a.type, {a, b});
   }
 
   Expr Weight(const Expr& logit, const Expr& largest) {
     const Expr difference = k_.Apply(ScalarOp::kSub, {logit, largest});
-    return IsPtx(layout_.block.unit) ? PtxOf(k_).Exp(k_, difference) : k_.Apply(ScalarOp::kExp, {difference});
+    return IsPtx(layout_.block.unit) ? PtxOf(k_).Exp(k_, difference)
+                                     : k_.Apply(ScalarOp::kExp, {difference});
   }
 
   void ScaleRow(int row, const Expr& factor) {
-    for (const Expr& sum : results_->SumsIn(row)) k_.Assign(sum, k_.Apply(ScalarOp::kMul, {sum, factor}));
+    for (const Expr& sum : results_->SumsIn(row))
+      k_.Assign(sum, k_.Apply(ScalarOp::kMul, {sum, factor}));
   }
 
   // Brings the rows up to date with the logits, and returns their weights.
   std::vector<Expr> Weigh(const std::vector<Expr>& logits) {
     const size_t in_row = static_cast<size_t>(scores_->vectors()) * kLanes;
-    const auto logit = [&](size_t i) { return KernelBuilder::Lane(logits[i / kLanes], static_cast<int>(i % kLanes)); };
+    const auto logit = [&](size_t i) {
+      return KernelBuilder::Lane(logits[i / kLanes], static_cast<int>(i % kLanes));
+    };
     std::vector<Expr> largest = largest_;
-    for (size_t i = 0; i < largest.size() * in_row; ++i) largest[i / in_row] = Larger(largest[i / in_row], logit(i));
+    for (size_t i = 0; i < largest.size() * in_row; ++i)
+      largest[i / in_row] = Larger(largest[i / in_row], logit(i));
     CombineRows(largest, [&](const Expr& a, const Expr& b) { return Larger(a, b); });
 
     std::vector<Expr> weights;
@@ -130,7 +142,8 @@ class AttentionBlock {
   }
 
   // Gives each thread, for each of its rows, the combination of what all its sharers have.
-  void CombineRows(std::vector<Expr>& values, absl::FunctionRef<Expr(const Expr&, const Expr&)> combine) {
+  void CombineRows(std::vector<Expr>& values,
+                   absl::FunctionRef<Expr(const Expr&, const Expr&)> combine) {
     const int sharers = scores_->sharers();
     if (sharers <= k_.subgroup_size() || sharers == 1) {
       for (int mask = 1; mask < sharers; mask *= 2) {
@@ -164,15 +177,17 @@ class AttentionBlock {
       const Expr reciprocal = k_.Apply(kDiv, {k_.Literal(1), totals_[row]});
       std::map<NodeId, Expr> given = {
           {attention_.probabilities,
-           k_.Apply(kSelect, {is_empty, k_.Literal(std::numeric_limits<double>::quiet_NaN()), reciprocal})}};
+           k_.Apply(kSelect,
+                    {is_empty, k_.Literal(std::numeric_limits<double>::quiet_NaN()), reciprocal})}};
       if (attention_.is_live) given[*attention_.is_live] = k_.Apply(kNot, {is_empty});
-      const Expr factor = stage_.evaluator.ValueGiven(weights, PlaceIn(weights, scores_->RowOf(row), 0), given);
+      const Expr factor =
+          stage_.evaluator.ValueGiven(weights, PlaceIn(weights, scores_->RowOf(row), 0), given);
       ScaleRow(row, factor);
       if (!may_be_zeroed) continue;
       const Expr is_zeroed = k_.Apply(kEqual, {factor, k_.Literal(0)});
       k_.If(KernelBuilder::ToCondition(is_zeroed), [&] {
- for (const Expr& sum : results_->SumsIn(row)) k_.Assign(sum, k_.Literal(0));
- });
+        for (const Expr& sum : results_->SumsIn(row)) k_.Assign(sum, k_.Literal(0));
+      });
     }
   }
 
@@ -189,6 +204,8 @@ class AttentionBlock {
 
 }  // namespace
 
-void EmitAttention(Stage& stage, const BlockLayout& layout) { AttentionBlock(stage, layout).Emit(); }
+void EmitAttention(Stage& stage, const BlockLayout& layout) {
+  AttentionBlock(stage, layout).Emit();
+}
 
 }  // namespace kiln

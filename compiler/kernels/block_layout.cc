@@ -39,7 +39,8 @@ class BlockPlanner {
 
   int PlanAttention() {
     const Graph& graph = partition_.graph;
-    const auto depth = static_cast<int>(RoundUp(graph[factors_[0]].shape.back(), instruction_.depth));
+    const auto depth =
+        static_cast<int>(RoundUp(graph[factors_[0]].shape.back(), instruction_.depth));
     const auto width = static_cast<int>(
         RoundUp(fusion_.domain.back(), int64_t{instruction_.columns} * block_.across));
     layout_.steps = DivideUp(graph[factors_[1]].shape.back(), block_.columns);
@@ -55,9 +56,10 @@ class BlockPlanner {
   void PlanResults(int columns) {
     const int chunks = columns / kLanes;
     // A warp stores pairs in eight rows.
-    Panel& results = layout_.results = {.rows = block_.rows,
-                                        .chunks = chunks,
-                                        .pitch = IsPtx(instruction_.unit) ? chunks + 2 : chunks | 1};
+    Panel& results =
+        layout_.results = {.rows = block_.rows,
+                           .chunks = chunks,
+                           .pitch = IsPtx(instruction_.unit) ? chunks + 2 : chunks | 1};
     while (results.size() * kVectorBytes > instruction_.shared_bytes &&
            results.rows % (2 * instruction_.rows) == 0) {
       results.rows /= 2;
@@ -72,16 +74,18 @@ class BlockPlanner {
     const int chunks = columns / ElementsInChunk(instruction_.factors);
     const bool is_swizzled = instruction_.unit == MatrixUnit::kWarpGroup;
     Panel panel = {used_, rows, chunks,
-                   is_swizzled ? std::gcd(chunks / teams, kChunksInBanks) : chunks | 1, is_swizzled};
+                   is_swizzled ? std::gcd(chunks / teams, kChunksInBanks) : chunks | 1,
+                   is_swizzled};
     used_ += panel.size();
     return panel;
   }
 
   StreamedPanel Stream(NodeId node, int axis, int rows, int columns, int teams = 1) {
-    const FactorOperand operand = {node, partition_.graph[node].rank() + axis, instruction_.factors};
+    const FactorOperand operand = {node, partition_.graph[node].rank() + axis,
+                                   instruction_.factors};
     const bool is_stored = HasStoredChunks(partition_, fusion_, operand);
     return {operand, Add(rows, columns, teams), is_stored, is_stored && IsPtx(instruction_.unit),
- !is_stored && GathersElements(partition_.graph, fusion_, operand)};
+            !is_stored && GathersElements(partition_.graph, fusion_, operand)};
   }
 
   void RepeatForStages() {
@@ -113,7 +117,8 @@ Index Panel::At(KernelBuilder& k, const Index& row, const Index& chunk) const {
     const Expr first = k.FromIndex(column);
     return k.Apply(ScalarOp::kXor, {first, k.FromIndex(pattern)});
   });
-  return offset + (chunk / pitch * rows + row) * pitch + Index::Variable(swizzled.text, 0, pitch - 1);
+  return offset + (chunk / pitch * rows + row) * pitch +
+         Index::Variable(swizzled.text, 0, pitch - 1);
 }
 
 int BlockLayout::registers() const {
@@ -125,13 +130,15 @@ int BlockLayout::registers() const {
     held += chunks * (stream.is_copied ? 2 : kLanes + 2);
   }
   if (instruction.unit != MatrixUnit::kWarpGroup) held += sums / 2;
-  if (instruction.unit == MatrixUnit::kWarp && instruction.factors == Factors::kFloats) held += sums;
+  if (instruction.unit == MatrixUnit::kWarp && instruction.factors == Factors::kFloats)
+    held += sums;
   return sums + held + kOthers;
 }
 
 Factors FactorsFor(const Fusion& fusion, MatrixUnit unit) {
   if (fusion.multiplies_bytes) return Factors::kBytes;
-  return fusion.may_multiply_halves && unit != MatrixUnit::kPlain ? Factors::kHalves : Factors::kFloats;
+  return fusion.may_multiply_halves && unit != MatrixUnit::kPlain ? Factors::kHalves
+                                                                  : Factors::kFloats;
 }
 
 std::optional<BlockLayout> LayOutBlock(const Partition& partition, const Fusion& fusion,

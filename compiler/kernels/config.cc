@@ -33,12 +33,18 @@ std::optional<Config> ParseConfig(const std::string& text) {
   Config config;
   for (const absl::string_view part : absl::StrSplit(text, '-', absl::SkipEmpty())) {
     std::vector<int> numbers;
-    for (const auto digits : absl::StrSplit(part, absl::ByAnyChar("tgxkmnwpfhcsa"), absl::SkipEmpty())) {
+    for (const auto digits :
+         absl::StrSplit(part, absl::ByAnyChar("tgxkmnwpfhcsa"), absl::SkipEmpty())) {
       if (!absl::SimpleAtoi(digits, &numbers.emplace_back())) return std::nullopt;
     }
     numbers.resize(5);
     if (const size_t unit = kUnitLetters.find(part.front()); unit != std::string_view::npos) {
-      config.block = {static_cast<MatrixUnit>(unit), numbers[0], numbers[1], numbers[2], numbers[3], numbers[4]};
+      config.block = {static_cast<MatrixUnit>(unit),
+                      numbers[0],
+                      numbers[1],
+                      numbers[2],
+                      numbers[3],
+                      numbers[4]};
     }
     if (part.front() == 't') config.threads = numbers[0];
     if (part.front() == 'g') config.grid = {numbers[0], numbers[1], numbers[2]};

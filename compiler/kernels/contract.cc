@@ -104,7 +104,8 @@ class Contraction {
       const Place& output = cells_[column].place;
       for (int lane = 0; lane < output.lanes(); ++lane) {
         const Expr weights = LoadFourBytes(
-            stage_, right, {ContractedWeightsAt(stage_, output.Lane(lane, anchor.shape), tap, first)});
+            stage_, right,
+            {ContractedWeightsAt(stage_, output.Lane(lane, anchor.shape), tap, first)});
         for (size_t row = 0; row < inputs.size(); ++row) {
           AddDotProduct(k_, KernelBuilder::Lane(sums_[row * columns + column], lane), inputs[row],
                         weights);
@@ -135,7 +136,8 @@ Coordinates ContractedInputsAt(const Stage& stage, const Place& output, const Co
                                const Index& channel) {
   const Node& anchor = stage.anchor();
   const auto* conv = anchor.As<op::Conv>();
-  if (conv == nullptr) return InBatchOf(stage.graph[anchor.operands[0]], output, output.at.end()[-2], channel);
+  if (conv == nullptr)
+    return InBatchOf(stage.graph[anchor.operands[0]], output, output.at.end()[-2], channel);
   Coordinates at = UnderWindow(conv->window, output, tap).at;
   const Index group = output.at.back() / (anchor.shape.back() / conv->groups);
   at.back() = group * ContractedDepth(stage) + channel;
@@ -144,7 +146,8 @@ Coordinates ContractedInputsAt(const Stage& stage, const Place& output, const Co
 
 Coordinates ContractedWeightsAt(const Stage& stage, const Place& output, const Coordinates& tap,
                                 const Index& channel) {
-  Coordinates at = InBatchOf(stage.graph[stage.anchor().operands[1]], output, channel, output.at.back());
+  Coordinates at =
+      InBatchOf(stage.graph[stage.anchor().operands[1]], output, channel, output.at.back());
   std::ranges::copy(tap, at.begin());
   return at;
 }
@@ -157,8 +160,9 @@ Expr ContractedInputs(Stage& stage, const Place& output, const Coordinates& tap,
 
 Expr ContractedWeights(Stage& stage, const Place& output, const Coordinates& tap,
                        const Index& channel) {
-  return stage.evaluator.Value(stage.anchor().operands[1],
-                               {ContractedWeightsAt(stage, output, tap, channel), output.is_vector});
+  return stage.evaluator.Value(
+      stage.anchor().operands[1],
+      {ContractedWeightsAt(stage, output, tap, channel), output.is_vector});
 }
 
 Coordinates InBatchOf(const Node& matrices, const Place& product, const Index& row,

@@ -8,7 +8,8 @@ namespace {
 
 // Order 0 is row by row, and a stride counts the elements of the array that is pointed into. Only a
 // named constant becomes an operand of a type.
-constexpr char kCooperativeMatrices[] = R"(const int kSubgroup = 3, kRows = $0, kColumns = $1, kDepth = $2;
+constexpr char kCooperativeMatrices[] =
+    R"(const int kSubgroup = 3, kRows = $0, kColumns = $1, kDepth = $2;
 const int kLeft = 0, kRight = 1, kSums = 2;
 #define MATRIX(bits, rows, columns, use) spirv_type(extensions = ["SPV_KHR_cooperative_matrix"], \
   capabilities = [6022], id = 4456, bits, kSubgroup, rows, columns, use)
@@ -36,23 +37,28 @@ class CooperativeMultiplier final : public Multiplier {
     const Expr zero = k.Variable(k.Literal(0), 1);
     // A matrix's type can only follow that of its components.
     k.ToHalves(zero);
-    for (int i = 0; i < down_ * across_; ++i) sums_.push_back(Define("SUMS", "sums_of(" + zero.text + ")"));
+    for (int i = 0; i < down_ * across_; ++i)
+      sums_.push_back(Define("SUMS", "sums_of(" + zero.text + ")"));
   }
 
-  void Add(const Panel& left, const Panel& right, RightRows /*form*/, absl::FunctionRef<void()> meanwhile) override {
+  void Add(const Panel& left, const Panel& right, RightRows /*form*/,
+           absl::FunctionRef<void()> meanwhile) override {
     const int in_chunk = ElementsInChunk(Factors::kHalves);
     meanwhile();
     for (int depth = 0; depth < right.rows; depth += shape_.depth) {
       std::vector<std::string> columns;
       for (int i = 0; i < across_; ++i) {
         const std::string at = Pointer(right, depth, ColumnOf(i) / in_chunk);
-        columns.push_back(Define("RIGHT", absl::Substitute("load_right($0, 0, $1)", at, right.pitch)));
+        columns.push_back(
+            Define("RIGHT", absl::Substitute("load_right($0, 0, $1)", at, right.pitch)));
       }
       for (int down = 0; down < down_; ++down) {
         const std::string at = Pointer(left, RowOf(down), depth / in_chunk);
-        const std::string rows = Define("LEFT", absl::Substitute("load_left($0, 0, $1)", at, left.pitch));
+        const std::string rows =
+            Define("LEFT", absl::Substitute("load_left($0, 0, $1)", at, left.pitch));
         for (int i = 0; i < across_; ++i) {
-          k_.Line(absl::Substitute("$0 = multiply_add($1, $2, $0);", sums_[down * across_ + i], rows, columns[i]));
+          k_.Line(absl::Substitute("$0 = multiply_add($1, $2, $0);", sums_[down * across_ + i],
+                                   rows, columns[i]));
         }
       }
     }
@@ -64,7 +70,8 @@ class CooperativeMultiplier final : public Multiplier {
       k_.If(Condition::Within(local, to.rows), [&] {
         for (int i = 0; i < across_; ++i) {
           const std::string at = Pointer(to, local, ColumnOf(i) / kLanes);
-          k_.Line(absl::Substitute("store_sums($0, $1, 0, $2);", at, sums_[down * across_ + i], to.pitch));
+          k_.Line(absl::Substitute("store_sums($0, $1, 0, $2);", at, sums_[down * across_ + i],
+                                   to.pitch));
         }
       });
     }

@@ -8,8 +8,9 @@ namespace kiln {
 
 // The work of a fusion over a box of its domain.
 //
-// For Map, Window, Contract and Attention it is `outer` runs of `run` positions, each with `vectors` vectors;
-// a tile's rows are neighbours in one run. For the others it is `outer` rows of `run` steps.
+// For Map, Window, Contract and Attention it is `outer` runs of `run` positions, each with
+// `vectors` vectors; a tile's rows are neighbours in one run. For the others it is `outer` rows of
+// `run` steps.
 struct Geometry {
   int64_t outer = 1;
   int64_t run = 1;

@@ -70,7 +70,8 @@ class MatrixContraction {
     }
   }
 
-  void Multiply(const std::vector<RightFragment>& inputs, const Lanes& weights, int column, int lane) {
+  void Multiply(const std::vector<RightFragment>& inputs, const Lanes& weights, int column,
+                int lane) {
     Lanes depths;
     for (int i = 0; i < kLanes; ++i) depths[i] = KernelBuilder::Lane(weights[i], lane);
     const RightFragment right = PackHalves(k_, k_.Pack(depths));

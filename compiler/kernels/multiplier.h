@@ -43,7 +43,8 @@ class RowMultiplier : public Multiplier {
   // those of whole vectors.
   virtual Index KeyIn(const Index& panel_row) const = 0;
   // Replaces the sums, and waits for them.
-  virtual void Score(const Panel& queries, const Panel& keys, absl::FunctionRef<void()> meanwhile) = 0;
+  virtual void Score(const Panel& queries, const Panel& keys,
+                     absl::FunctionRef<void()> meanwhile) = 0;
   virtual Expr Scores(int row, int vector) = 0;
 
   // The variables that hold the thread's part of a row.
@@ -53,11 +54,14 @@ class RowMultiplier : public Multiplier {
 };
 
 // Each has the block's rows, and so many columns.
-std::unique_ptr<RowMultiplier> MakePlainMultiplier(KernelBuilder& k, const BlockLayout& layout, int columns);
-std::unique_ptr<RowMultiplier> MakePtxMultiplier(KernelBuilder& k, const BlockLayout& layout, int columns);
+std::unique_ptr<RowMultiplier> MakePlainMultiplier(KernelBuilder& k, const BlockLayout& layout,
+                                                   int columns);
+std::unique_ptr<RowMultiplier> MakePtxMultiplier(KernelBuilder& k, const BlockLayout& layout,
+                                                 int columns);
 std::unique_ptr<Multiplier> MakeCooperativeMultiplier(KernelBuilder& k, const BlockLayout& layout);
 
-inline std::unique_ptr<RowMultiplier> MakeRowMultiplier(KernelBuilder& k, const BlockLayout& layout, int columns) {
+inline std::unique_ptr<RowMultiplier> MakeRowMultiplier(KernelBuilder& k, const BlockLayout& layout,
+                                                        int columns) {
   return (IsPtx(layout.block.unit) ? MakePtxMultiplier : MakePlainMultiplier)(k, layout, columns);
 }
 

@@ -14,8 +14,9 @@ struct HeldChunk {
 };
 
 // Neighbouring threads take neighbouring chunks.
-void ForOwnChunks(KernelBuilder& k, const Panel& panel,
-                  absl::FunctionRef<void(const Index& row, const Index& chunk, const Condition&)> body) {
+void ForOwnChunks(
+    KernelBuilder& k, const Panel& panel,
+    absl::FunctionRef<void(const Index& row, const Index& chunk, const Condition&)> body) {
   const int count = panel.rows * panel.chunks;
   for (int first = 0; first < count; first += k.threads()) {
     const Index number = k.Thread() + first;
@@ -24,23 +25,26 @@ void ForOwnChunks(KernelBuilder& k, const Panel& panel,
   }
 }
 
-void StartCopies(Stage& stage, const StreamedPanel& stream, const PanelSource& source, const Index& step) {
+void StartCopies(Stage& stage, const StreamedPanel& stream, const PanelSource& source,
+                 const Index& step) {
   KernelBuilder& k = stage.builder;
   const int in_chunk = ElementsInChunk(stream.operand.factors);
   ForOwnChunks(k, stream.panel, [&](const Index& row, const Index& chunk, const Condition& is_own) {
     k.If(is_own, [&] {
-      CopyChunk(stage, stream.operand, source(step, row, chunk * in_chunk), stream.panel.At(k, row, chunk));
+      CopyChunk(stage, stream.operand, source(step, row, chunk * in_chunk),
+                stream.panel.At(k, row, chunk));
     });
   });
 }
 
-void LoadChunks(Stage& stage, const StreamedPanel& stream, const PanelSource& source, const Index& step,
-                std::vector<HeldChunk>& held) {
+void LoadChunks(Stage& stage, const StreamedPanel& stream, const PanelSource& source,
+                const Index& step, std::vector<HeldChunk>& held) {
   KernelBuilder& k = stage.builder;
   const int in_chunk = ElementsInChunk(stream.operand.factors);
   ForOwnChunks(k, stream.panel, [&](const Index& row, const Index& chunk, const Condition& is_own) {
-    const Expr words = LoadChunk(stage, stream.operand,
-                                 [&](int first) { return source(step, row, chunk * in_chunk + first); });
+    const Expr words = LoadChunk(stage, stream.operand, [&](int first) {
+      return source(step, row, chunk * in_chunk + first);
+    });
     held.push_back({words, stream.panel.At(k, row, chunk), is_own});
   });
 }
@@ -57,7 +61,8 @@ class Pipeline {
 
   void Run(StepBody body) {
     const int lead = layout_.lead;
-    k_.For(lead, [&](const Index& step) { StoreChunks(k_, StartStep(step)); }, 1);
+    k_.For(
+        lead, [&](const Index& step) { StoreChunks(k_, StartStep(step)); }, 1);
     const auto take_step = [&](const Index& step) {
       if (lead == 0) StoreChunks(k_, StartStep(step));
       if (has_ptx()) PtxOf(k_).AwaitCopies(k_, std::max(lead - 1, 0));
@@ -123,7 +128,8 @@ void FillPanel(Stage& stage, const StreamedPanel& stream, const PanelSource& sou
   StoreChunks(stage.builder, held);
 }
 
-void RunSteps(Stage& stage, const BlockLayout& layout, const std::array<PanelSource, 2>& sources, StepBody body) {
+void RunSteps(Stage& stage, const BlockLayout& layout, const std::array<PanelSource, 2>& sources,
+              StepBody body) {
   Pipeline(stage, layout, sources).Run(body);
 }
 
@@ -136,12 +142,14 @@ void WriteBlock(Stage& stage, const BlockLayout& layout, Multiplier& sums, const
     std::vector<Cell> cells;
     for (int64_t i = 0; i < in_round; ++i) {
       const Index number = (round * in_round + i) * k.threads() + k.Thread();
-      const Coordinates at = Unflatten(Clamp(number, 0, count - 1), Shape{panel.rows, panel.chunks});
+      const Coordinates at =
+          Unflatten(Clamp(number, 0, count - 1), Shape{panel.rows, panel.chunks});
       Cell& cell = cells.emplace_back(
           stage.CellAt({corner.outer, corner.position + first_row + at[0], corner.vector + at[1]}));
       cell.is_valid = cell.is_valid & Condition::Less(number, count);
       const Expr bits = k.Load(kPanels, panel.At(k, at[0], at[1]), cell.place.lanes());
-      stage.evaluator.Bind(stage.fusion.anchors[0], cell.place, k.Reinterpret(bits, stage.anchor().type));
+      stage.evaluator.Bind(stage.fusion.anchors[0], cell.place,
+                           k.Reinterpret(bits, stage.anchor().type));
     }
     stage.WriteResults(cells, stage.fusion.domain);
   };
@@ -149,8 +157,9 @@ void WriteBlock(Stage& stage, const BlockLayout& layout, Multiplier& sums, const
     k.Barrier();
     sums.Spill(panel, slab * panel.rows);
     k.Barrier();
-    k.For(DivideUp(count, in_round * k.threads()),
-          [&](const Index& round) { write_round(slab * panel.rows, round); }, 1);
+    k.For(
+        DivideUp(count, in_round * k.threads()),
+        [&](const Index& round) { write_round(slab * panel.rows, round); }, 1);
   };
   k.For(layout.slabs, write_slab, 1);
 }

@@ -10,7 +10,8 @@
 namespace kiln {
 
 // Where a panel's row and column come from.
-using PanelSource = std::function<RunStart(const Index& step, const Index& row, const Index& column)>;
+using PanelSource =
+    std::function<RunStart(const Index& step, const Index& row, const Index& column)>;
 
 // Fills a panel that no step changes. It is ready with the first step's.
 void FillPanel(Stage& stage, const StreamedPanel& stream, const PanelSource& source);
@@ -19,7 +20,8 @@ void FillPanel(Stage& stage, const StreamedPanel& stream, const PanelSource& sou
 // the layout's `lag` products unfinished.
 using StepBody = absl::FunctionRef<void(const Index& step, const Panel& first, const Panel& second,
                                         absl::FunctionRef<void()> load_ahead)>;
-void RunSteps(Stage& stage, const BlockLayout& layout, const std::array<PanelSource, 2>& sources, StepBody body);
+void RunSteps(Stage& stage, const BlockLayout& layout, const std::array<PanelSource, 2>& sources,
+              StepBody body);
 
 // Takes the sums as the anchor's values from `corner` on, and writes the fusion's results.
 void WriteBlock(Stage& stage, const BlockLayout& layout, Multiplier& sums, const Spot& corner);

@@ -36,14 +36,17 @@ class PlainMultiplier final : public RowMultiplier {
   int rows() const override { return rows_; }
   int vectors() const override { return vectors_; }
   int sharers() const override { return layout_.block.across; }
-  Index RowOf(int row) const override { return k_.Thread() / sharers() + row * layout_.teams_down(); }
+  Index RowOf(int row) const override {
+    return k_.Thread() / sharers() + row * layout_.teams_down();
+  }
   Index VectorOf(int vector) const override { return k_.Thread() % sharers() + vector * sharers(); }
 
   Index KeyIn(const Index& panel_row) const override {
     return panel_row % key_vectors() * kLanes + panel_row / key_vectors();
   }
 
-  void Score(const Panel& queries, const Panel& keys, absl::FunctionRef<void()> meanwhile) override {
+  void Score(const Panel& queries, const Panel& keys,
+             absl::FunctionRef<void()> meanwhile) override {
     meanwhile();
     for (const Expr& sum : sums_) k_.Assign(sum, k_.Literal(0));
     ForEachChunk(queries, [&](const Index& chunk, const std::vector<Expr>& left) {
@@ -73,7 +76,8 @@ class PlainMultiplier final : public RowMultiplier {
       k_.Store(kPanels, layout_.weights.At(k_, RowOf(i / per_row), VectorOf(i % per_row)), bits);
     }
     k_.Barrier();
-    AddRows(layout_.weights, values, [&](const Index& chunk, int lane) { return RowOfKey(chunk, lane); });
+    AddRows(layout_.weights, values,
+            [&](const Index& chunk, int lane) { return RowOfKey(chunk, lane); });
   }
 
  private:
@@ -96,7 +100,8 @@ class PlainMultiplier final : public RowMultiplier {
   }
 
   // `row_of` gives the row of `right` that a lane of a chunk of `left` is multiplied with.
-  void AddRows(const Panel& left, const Panel& right, absl::FunctionRef<Index(const Index&, int)> row_of) {
+  void AddRows(const Panel& left, const Panel& right,
+               absl::FunctionRef<Index(const Index&, int)> row_of) {
     ForEachChunk(left, [&](const Index& chunk, const std::vector<Expr>& inputs) {
       for (int lane = 0; lane < kLanes; ++lane) {
         for (int vector = 0; vector < vectors_; ++vector) {
@@ -117,7 +122,8 @@ class PlainMultiplier final : public RowMultiplier {
 
 }  // namespace
 
-std::unique_ptr<RowMultiplier> MakePlainMultiplier(KernelBuilder& k, const BlockLayout& layout, int columns) {
+std::unique_ptr<RowMultiplier> MakePlainMultiplier(KernelBuilder& k, const BlockLayout& layout,
+                                                   int columns) {
   return std::make_unique<PlainMultiplier>(k, layout, columns);
 }
 

@@ -21,11 +21,14 @@ class FragmentMultiplier : public RowMultiplier {
         instruction_(layout.instruction),
         down_(layout.block.rows / layout.teams_down() / instruction_.rows),
         across_(columns / layout.block.across / kFragmentColumns),
-        first_row_(k.Thread() / instruction_.team / layout.block.across * down_ * instruction_.rows),
-        first_column_(k.Thread() / instruction_.team % layout.block.across * across_ * kFragmentColumns),
+        first_row_(k.Thread() / instruction_.team / layout.block.across * down_ *
+                   instruction_.rows),
+        first_column_(k.Thread() / instruction_.team % layout.block.across * across_ *
+                      kFragmentColumns),
         sums_(Zeros(down_ * across_)) {}
 
-  void Add(const Panel& left, const Panel& right, RightRows form, absl::FunctionRef<void()> meanwhile) override {
+  void Add(const Panel& left, const Panel& right, RightRows form,
+           absl::FunctionRef<void()> meanwhile) override {
     Multiply(left, right, form, /*adds=*/true, meanwhile);
   }
 
@@ -57,7 +60,8 @@ class FragmentMultiplier : public RowMultiplier {
     return panel_row / 16 * 16 + at[1] * kLanes + at[0] * 2 + at[2];
   }
 
-  void Score(const Panel& queries, const Panel& keys, absl::FunctionRef<void()> meanwhile) override {
+  void Score(const Panel& queries, const Panel& keys,
+             absl::FunctionRef<void()> meanwhile) override {
     Multiply(queries, keys, RightRows::kOneColumn, /*adds=*/false, meanwhile);
     Await(0);
   }
@@ -87,7 +91,8 @@ class FragmentMultiplier : public RowMultiplier {
   }
 
   std::vector<SumFragment> Zeros(int count) {
-    const Expr zero = k_.Literal(0, instruction_.factors == Factors::kBytes ? ValueType::kInt : ValueType::kFloat);
+    const Expr zero = k_.Literal(
+        0, instruction_.factors == Factors::kBytes ? ValueType::kInt : ValueType::kFloat);
     std::vector<SumFragment> fragments(count);
     for (SumFragment& fragment : fragments) {
       for (Expr& sum : fragment) sum = k_.Variable(zero, 1);
@@ -169,28 +174,34 @@ class WarpMultiplier final : public FragmentMultiplier {
     Operands loaded;
     for (int down = 0; down < down_; ++down) {
       const auto vector_of = [&](const Index& number) {
-        return left.At(k_, FirstRowOf(down) + number % kFragmentRows, chunk + number / kFragmentRows);
+        return left.At(k_, FirstRowOf(down) + number % kFragmentRows,
+                       chunk + number / kFragmentRows);
       };
       loaded.left.push_back(ptx_.LoadMatrices(k_, vector_of, /*transposes=*/false));
     }
     const Index depth = chunk * ElementsInChunk(instruction_.factors);
     if (form == RightRows::kOneDepth) {
-      loaded.right = has_floats() ? LoadFloats(right, depth + Member(), kQuadMembers) : LoadHalves(right, depth);
+      loaded.right = has_floats() ? LoadFloats(right, depth + Member(), kQuadMembers)
+                                  : LoadHalves(right, depth);
       return loaded;
     }
     loaded.right = LoadPairs(/*transposes=*/false, [&](const Index& column, const Index& number) {
-      return right.At(k_, column + number / 16 * kFragmentColumns + number % 8, chunk + number / 8 % 2);
+      return right.At(k_, column + number / 16 * kFragmentColumns + number % 8,
+                      chunk + number / 8 % 2);
     });
     return loaded;
   }
 
   // Loads two fragments at a time. `vector_of` has their first column, too.
-  std::vector<RightFragment> LoadPairs(bool transposes,
-                                       absl::FunctionRef<Index(const Index&, const Index&)> vector_of) {
+  std::vector<RightFragment> LoadPairs(
+      bool transposes, absl::FunctionRef<Index(const Index&, const Index&)> vector_of) {
     std::vector<RightFragment> fragments;
     for (int i = 0; i < across_; i += 2) {
       const auto [a, b, c, d] = ptx_.LoadMatrices(
-          k_, [&](const Index& number) { return vector_of(first_column_ + i * kFragmentColumns, number); },
+          k_,
+          [&](const Index& number) {
+            return vector_of(first_column_ + i * kFragmentColumns, number);
+          },
           transposes);
       fragments.insert(fragments.end(), {{a, b}, {c, d}});
     }
@@ -209,7 +220,8 @@ class WarpMultiplier final : public FragmentMultiplier {
     for (int i = 0; i < across_; ++i) {
       for (int word = 0; word < 2; ++word) {
         const Index start = right.At(k_, row + word * apart, 0) * kLanes;
-        fragments[i][word] = LoadSharedWord(k_, start + first_column_ + i * kFragmentColumns + Quad());
+        fragments[i][word] =
+            LoadSharedWord(k_, start + first_column_ + i * kFragmentColumns + Quad());
       }
     }
     return fragments;
@@ -218,7 +230,8 @@ class WarpMultiplier final : public FragmentMultiplier {
   LeftFragment AsFloats(const std::array<Expr, 2>& weights, int part) {
     LeftFragment words;
     for (int i = 0; i < kLanes; ++i) {
-      words[i] = k_.Reinterpret(KernelBuilder::Lane(weights[i % 2], 2 * part + i / 2), ValueType::kInt);
+      words[i] =
+          k_.Reinterpret(KernelBuilder::Lane(weights[i % 2], 2 * part + i / 2), ValueType::kInt);
     }
     return words;
   }
@@ -245,7 +258,8 @@ class WarpMultiplier final : public FragmentMultiplier {
     for (size_t part = 0; part < upper.size(); ++part) {
       const auto split = [&](auto& kept, auto& rests) {
         for (size_t i = 0; i < kept.size(); ++i) {
-          for (size_t word = 0; word < kept[i].size(); ++word) rests[i][word] = SplitOff(kept[i][word]);
+          for (size_t word = 0; word < kept[i].size(); ++word)
+            rests[i][word] = SplitOff(kept[i][word]);
         }
       };
       split(upper[part].left, lower[part].left);
@@ -296,8 +310,9 @@ class WarpGroupMultiplier final : public FragmentMultiplier {
 
  private:
   static MatrixDescriptor Describe(const Panel& panel, const Index& row, const Index& chunk) {
-    return {panel.offset + (chunk / panel.pitch * panel.rows + row) * panel.pitch + chunk % panel.pitch,
-            panel.pitch, int64_t{panel.rows} * panel.pitch};
+    return {
+        panel.offset + (chunk / panel.pitch * panel.rows + row) * panel.pitch + chunk % panel.pitch,
+        panel.pitch, int64_t{panel.rows} * panel.pitch};
   }
 
   void Multiply(const Panel& left, const Panel& right, RightRows form, bool adds,
@@ -306,9 +321,9 @@ class WarpGroupMultiplier final : public FragmentMultiplier {
     const bool has_rows_of_depth = form == RightRows::kOneDepth;
     std::vector<WarpGroupProduct> products;
     for (int chunk = 0; chunk < left.chunks; chunk += kChunksInDepth) {
-      const MatrixDescriptor columns = has_rows_of_depth
-                                           ? Describe(right, chunk * in_chunk, first_column_ / in_chunk)
-                                           : Describe(right, first_column_, chunk);
+      const MatrixDescriptor columns =
+          has_rows_of_depth ? Describe(right, chunk * in_chunk, first_column_ / in_chunk)
+                            : Describe(right, first_column_, chunk);
       for (int down = 0; down < down_; ++down) {
         products.push_back({instruction_.factors, Describe(left, FirstRowOf(down), chunk), columns,
                             has_rows_of_depth, adds || chunk > 0, SumsOf(down)});
@@ -321,8 +336,10 @@ class WarpGroupMultiplier final : public FragmentMultiplier {
 
 }  // namespace
 
-std::unique_ptr<RowMultiplier> MakePtxMultiplier(KernelBuilder& k, const BlockLayout& layout, int columns) {
-  if (layout.block.unit == MatrixUnit::kWarp) return std::make_unique<WarpMultiplier>(k, layout, columns);
+std::unique_ptr<RowMultiplier> MakePtxMultiplier(KernelBuilder& k, const BlockLayout& layout,
+                                                 int columns) {
+  if (layout.block.unit == MatrixUnit::kWarp)
+    return std::make_unique<WarpMultiplier>(k, layout, columns);
   return std::make_unique<WarpGroupMultiplier>(k, layout, columns);
 }
 

@@ -27,14 +27,16 @@ bool Pads(const Graph& graph, const Node& node) {
 bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operand, int count) {
   constexpr std::array kStorages = {DataType::kFloat32, DataType::kFloat16, DataType::kUint8};
   const Node& node = graph[operand.node];
-  if (slot.is_depth_major) return operand.axis + 2 == node.rank() && slot.extents.back() % count == 0;
+  if (slot.is_depth_major)
+    return operand.axis + 2 == node.rank() && slot.extents.back() % count == 0;
   return slot.type == StorageType::kBuffer && slot.layout == Layout::kBhwc &&
          slot.storage == kStorages.at(static_cast<size_t>(operand.factors)) &&
          slot.code_offset == 0 && operand.axis + 1 == node.rank() && node.shape.back() % count == 0;
 }
 
 // Whether each run of `count` elements lies in a buffer as it is. One Slice on the way may pad.
-bool HasStoredRuns(const Partition& partition, const Fusion& fusion, FactorOperand operand, int count) {
+bool HasStoredRuns(const Partition& partition, const Fusion& fusion, FactorOperand operand,
+                   int count) {
   const Graph& graph = partition.graph;
   bool is_padded = false;
   while (!fusion.reads.contains(operand.node)) {
@@ -112,7 +114,8 @@ Expr LoadStoredRun(KernelBuilder& k, const StoredRun& run, int words) {
 }
 
 // What the Transposes that a fusion computes last for the operand take, and the coordinates there.
-FactorOperand BeforeTransposes(const Graph& graph, const Fusion& fusion, FactorOperand operand, Coordinates& at) {
+FactorOperand BeforeTransposes(const Graph& graph, const Fusion& fusion, FactorOperand operand,
+                               Coordinates& at) {
   while (!fusion.reads.contains(operand.node) && graph[operand.node].Is<op::Transpose>()) {
     const Node& node = graph[operand.node];
     const Ints& permutation = node.As<op::Transpose>()->permutation;
@@ -153,7 +156,8 @@ Expr ComputeRun(Stage& stage, const FactorOperand& wanted, RunStart start) {
 
 }  // namespace
 
-bool HasStoredChunks(const Partition& partition, const Fusion& fusion, const FactorOperand& operand) {
+bool HasStoredChunks(const Partition& partition, const Fusion& fusion,
+                     const FactorOperand& operand) {
   return HasStoredRuns(partition, fusion, operand, ElementsInChunk(operand.factors));
 }
 
@@ -176,15 +180,17 @@ void CopyChunk(Stage& stage, const FactorOperand& operand, const RunStart& start
   k.If(run.is_no_padding, [&] { copy(run.is_valid); });
   k.If(k.Not(run.is_no_padding), [&] {
     const Expr fill = k.Literal(run.fill, ValueType::kInt);
-    k.Store(SharedArray{ValueType::kInt}, to, k.Select(run.is_valid, fill, k.Literal(0, fill.type)));
+    k.Store(SharedArray{ValueType::kInt}, to,
+            k.Select(run.is_valid, fill, k.Literal(0, fill.type)));
   });
 }
 
-Expr LoadChunk(Stage& stage, const FactorOperand& operand, absl::FunctionRef<RunStart(int)> start_of) {
+Expr LoadChunk(Stage& stage, const FactorOperand& operand,
+               absl::FunctionRef<RunStart(int)> start_of) {
   KernelBuilder& k = stage.builder;
   if (HasStoredChunks(stage.slots.partition(), stage.fusion, operand)) {
-    return LoadStoredRun(k, LocateRun(stage, operand, start_of(0), ElementsInChunk(operand.factors)),
-                         kLanes);
+    return LoadStoredRun(
+        k, LocateRun(stage, operand, start_of(0), ElementsInChunk(operand.factors)), kLanes);
   }
   if (operand.factors == Factors::kFloats)
     return k.Reinterpret(ComputeRun(stage, operand, start_of(0)), ValueType::kInt);

@@ -24,15 +24,18 @@ struct RunStart {
 };
 
 // Whether each chunk lies in a buffer as it is, behind views at most.
-bool HasStoredChunks(const Partition& partition, const Fusion& fusion, const FactorOperand& operand);
+bool HasStoredChunks(const Partition& partition, const Fusion& fusion,
+                     const FactorOperand& operand);
 // Whether the elements of a chunk that is not stored come one by one, and not as vectors.
 bool GathersElements(const Graph& graph, const Fusion& fusion, const FactorOperand& operand);
 
-// For an operand with stored chunks, on a device with PTX: starts to copy a chunk to that place in shared memory.
+// For an operand with stored chunks, on a device with PTX: starts to copy a chunk to that place in
+// shared memory.
 void CopyChunk(Stage& stage, const FactorOperand& operand, const RunStart& start, const Index& to);
 
 // A vector of ints. `start_of` has the number of an element in the chunk, a multiple of four.
-Expr LoadChunk(Stage& stage, const FactorOperand& operand, absl::FunctionRef<RunStart(int)> start_of);
+Expr LoadChunk(Stage& stage, const FactorOperand& operand,
+               absl::FunctionRef<RunStart(int)> start_of);
 // An int scalar.
 Expr LoadFourBytes(Stage& stage, const FactorOperand& operand, const RunStart& start);
 

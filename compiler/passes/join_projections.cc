@@ -43,9 +43,10 @@ std::optional<Projection> FindProjection(const Graph& graph, const std::vector<i
   found.input = graph[id].operands[0];
   found.weights = graph[id].operands[1];
   const Node& weights = graph[found.weights];
-  const bool is_joinable = weights.Is<op::Constant>() && uses[found.weights.index] == 1 &&
-                           3 * ElementCount(weights.shape) <= kMostJoinedWeights &&
-                           ElementCount(weights.shape) == weights.shape.back() * weights.shape.end()[-2];
+  const bool is_joinable =
+      weights.Is<op::Constant>() && uses[found.weights.index] == 1 &&
+      3 * ElementCount(weights.shape) <= kMostJoinedWeights &&
+      ElementCount(weights.shape) == weights.shape.back() * weights.shape.end()[-2];
   return is_joinable ? std::optional(found) : std::nullopt;
 }
 

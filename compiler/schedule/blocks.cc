@@ -21,9 +21,9 @@ std::vector<TeamGrid> ProductGrids(MatrixUnit unit) {
             {8, 4, 16, 8}, {8, 4, 16, 16}, {8, 8, 8, 16},  {8, 8, 16, 8}, {8, 8, 16, 16}};
   }
   if (unit != MatrixUnit::kWarpGroup) {
-    return {{16, 16, 2, 2}, {16, 32, 4, 1}, {16, 16, 4, 2}, {32, 16, 4, 1}, {16, 32, 2, 2}, {32, 32, 2, 2},
-            {16, 32, 4, 2}, {32, 32, 4, 1}, {32, 32, 4, 2}, {32, 32, 2, 4}, {32, 48, 2, 2}, {32, 64, 2, 2},
-            {32, 64, 4, 1}, {32, 64, 4, 2}, {64, 64, 2, 2}};
+    return {{16, 16, 2, 2}, {16, 32, 4, 1}, {16, 16, 4, 2}, {32, 16, 4, 1}, {16, 32, 2, 2},
+            {32, 32, 2, 2}, {16, 32, 4, 2}, {32, 32, 4, 1}, {32, 32, 4, 2}, {32, 32, 2, 4},
+            {32, 48, 2, 2}, {32, 64, 2, 2}, {32, 64, 4, 1}, {32, 64, 4, 2}, {64, 64, 2, 2}};
   }
   std::vector<TeamGrid> grids;
   for (const int columns : {16, 32, 48, 64, 96, 128, 192, 256}) {
@@ -39,13 +39,22 @@ std::vector<TeamGrid> AttentionGrids(MatrixUnit unit) {
   constexpr int kLeast = kLeastAttentionBlock;
   switch (unit) {
     case MatrixUnit::kPlain:
-      return {{1, kLeast * kLeast / kLeastAttentionThreads, kLeast, kLeastAttentionThreads / kLeast},
-              {1, 4, 16, 8}, {2, 4, 16, 4}, {2, 4, 16, 8}, {4, 4, 8, 8}, {4, 4, 16, 8}, {4, 8, 16, 8}, {4, 4, 16, 16}};
+      return {
+          {1, kLeast * kLeast / kLeastAttentionThreads, kLeast, kLeastAttentionThreads / kLeast},
+          {1, 4, 16, 8},
+          {2, 4, 16, 4},
+          {2, 4, 16, 8},
+          {4, 4, 8, 8},
+          {4, 4, 16, 8},
+          {4, 8, 16, 8},
+          {4, 4, 16, 16}};
     case MatrixUnit::kWarp:
-      return {{16, 32, 1, 1}, {16, 64, 1, 1}, {16, 32, 2, 1}, {16, 64, 2, 1}, {16, 16, 4, 1}, {16, 32, 4, 1},
-              {16, 64, 4, 1}, {16, 32, 6, 1}, {16, 64, 6, 1}, {16, 32, 8, 1}, {32, 32, 4, 1}, {32, 64, 4, 1}};
+      return {{16, 32, 1, 1}, {16, 64, 1, 1}, {16, 32, 2, 1}, {16, 64, 2, 1},
+              {16, 16, 4, 1}, {16, 32, 4, 1}, {16, 64, 4, 1}, {16, 32, 6, 1},
+              {16, 64, 6, 1}, {16, 32, 8, 1}, {32, 32, 4, 1}, {32, 64, 4, 1}};
     case MatrixUnit::kWarpGroup:
-      return {{64, 32, 1, 1}, {64, 64, 1, 1}, {64, 128, 1, 1}, {64, 192, 1, 1}, {64, 64, 2, 1}, {64, 128, 2, 1}};
+      return {{64, 32, 1, 1},  {64, 64, 1, 1}, {64, 128, 1, 1},
+              {64, 192, 1, 1}, {64, 64, 2, 1}, {64, 128, 2, 1}};
     default:
       return {};
   }
@@ -53,7 +62,8 @@ std::vector<TeamGrid> AttentionGrids(MatrixUnit unit) {
 
 class BlockLister {
  public:
-  BlockLister(const Partition& partition, const Fusion& fusion, const Workload& work, const GpuInfo& gpu)
+  BlockLister(const Partition& partition, const Fusion& fusion, const Workload& work,
+              const GpuInfo& gpu)
       : partition_(partition),
         fusion_(fusion),
         work_(work),
@@ -65,7 +75,8 @@ class BlockLister {
     for (const MatrixInstruction& instruction : instructions_) {
       if (instruction.factors != FactorsFor(fusion_, instruction.unit)) continue;
       if (fusion_.attention) {
-        for (const TeamGrid& grid : AttentionGrids(instruction.unit)) AddStages(instruction, grid, 0);
+        for (const TeamGrid& grid : AttentionGrids(instruction.unit))
+          AddStages(instruction, grid, 0);
       } else if (instruction.unit != MatrixUnit::kPlain || traits_.has_fast_shared_memory) {
         AddProducts(instruction);
       }
@@ -85,7 +96,8 @@ class BlockLister {
         const int depth = chunks * ElementsInChunk(instruction.factors);
         // Short steps only serve a depth that longer ones would pad.
         const bool is_short = chunks < (has_long_steps ? 8 : 4);
-        if (depth < 2 * whole_depth && (!is_short || RoundUp(whole_depth, 2 * int64_t{depth}) * 8 > whole_depth * 9))
+        if (depth < 2 * whole_depth &&
+            (!is_short || RoundUp(whole_depth, 2 * int64_t{depth}) * 8 > whole_depth * 9))
           AddStages(instruction, grid, depth);
       }
     }
@@ -94,8 +106,11 @@ class BlockLister {
   void AddStages(const MatrixInstruction& instruction, const TeamGrid& grid, int depth) {
     const int threads = grid.down * grid.across * instruction.team;
     for (const int stages : {1, 2, 3, 4, 6}) {
-      const Block block = {instruction.unit, grid.rows * grid.down, grid.columns * grid.across, depth, stages, grid.across};
-      const auto layout = LayOutBlock(partition_, fusion_, {.threads = threads, .block = block}, instructions_);
+      const Block block = {
+          instruction.unit, grid.rows * grid.down, grid.columns * grid.across, depth, stages,
+          grid.across};
+      const auto layout =
+          LayOutBlock(partition_, fusion_, {.threads = threads, .block = block}, instructions_);
       if (!layout || stages > layout->steps + layout->lag) continue;
       const bool is_least = fusion_.attention && found_.empty();
       // Loads that pass through registers can be only one step ahead.
@@ -106,11 +121,15 @@ class BlockLister {
   }
 
   bool Fits(const BlockLayout& layout) const {
-    const int registers = traits_.registers > 0 ? std::min(traits_.registers / layout.threads, kMostRegisters) : kMostRegisters;
+    const int registers = traits_.registers > 0
+                              ? std::min(traits_.registers / layout.threads, kMostRegisters)
+                              : kMostRegisters;
     // An attention's threads may need a vector each to share their rows.
-    const bool shares_rows = fusion_.attention && traits_.subgroup_size < std::max(layout.block.across, kLanes);
+    const bool shares_rows =
+        fusion_.attention && traits_.subgroup_size < std::max(layout.block.across, kLanes);
     const int64_t vectors = layout.shared_vectors + (shares_rows ? layout.threads : 0);
-    const int64_t iterations = layout.steps * (layout.streams[0].panel.chunks + layout.block.columns / kLanes + 4);
+    const int64_t iterations =
+        layout.steps * (layout.streams[0].panel.chunks + layout.block.columns / kLanes + 4);
     return layout.threads <= traits_.group_size && layout.registers() <= registers &&
            2 * layout.sums <= kLanes * traits_.vector_registers &&
            vectors * kVectorBytes <= layout.instruction.shared_bytes &&

@@ -62,8 +62,8 @@ bool CanChain(const PricingFacts& facts, int position, int last) {
   const Graph& graph = facts.partition.graph;
   const bool reduces_ints = std::ranges::any_of(
       fusion.anchors, [&](NodeId anchor) { return graph[anchor].type != ValueType::kFloat; });
-  if (WritesLanes(fusion.family) || fusion.attention || reduces_ints || fusion.domain.size() > kPatchAxes + 1 ||
-      WritesState(facts.partition, fusion)) {
+  if (WritesLanes(fusion.family) || fusion.attention || reduces_ints ||
+      fusion.domain.size() > kPatchAxes + 1 || WritesState(facts.partition, fusion)) {
     return false;
   }
   return std::ranges::all_of(fusion.stores, [&](const Store& store) {
@@ -213,7 +213,8 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
 Config Pricer::Plainest(FusionRange range, const Config& like) const {
   const Fusion& fusion = *facts_.dataflow.order[range.first];
   if (fusion.attention) {
-    const BlockLayout least = ListBlocks(facts_.partition, fusion, facts_.workloads[range.first], facts_.gpu)[0];
+    const BlockLayout least =
+        ListBlocks(facts_.partition, fusion, facts_.workloads[range.first], facts_.gpu)[0];
     return {.threads = least.threads, .block = least.block};
   }
   return {static_cast<int>(std::bit_floor<unsigned>(like.threads)), like.grid,

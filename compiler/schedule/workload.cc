@@ -104,7 +104,8 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   }
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
   work.reductions = static_cast<int>(fusion.anchors.size());
-  work.prologue = MeasureInline(graph, fusion, {fusion.attention ? fusion.attention->logits : anchor.operands[0]});
+  work.prologue = MeasureInline(graph, fusion,
+                                {fusion.attention ? fusion.attention->logits : anchor.operands[0]});
   if (anchor.Is<op::Suppress>()) {
     constexpr double kOverlapInstructions = 40;
     work.reductions = static_cast<int>(anchor.shape.back());
@@ -120,8 +121,7 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
 
 }  // namespace
 
-Workload MeasureWorkload(const Partition& partition, const Fusion& fusion,
-                         const GpuInfo& gpu) {
+Workload MeasureWorkload(const Partition& partition, const Fusion& fusion, const GpuInfo& gpu) {
   Workload work = {.family = fusion.family};
   if (!fusion.anchors.empty()) MeasureAnchor(partition, fusion, work);
   std::vector<NodeId> stored;

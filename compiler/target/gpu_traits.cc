@@ -142,9 +142,9 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
         gpu.backend == Backend::kOpenCl ? 0 : static_cast<int>(gpu.features.subgroup_size);
   }
   if (gpu.backend == Backend::kOpenCl) traits.vectors_to_claim = 0;
-  traits.has_dot_products =
-      (gpu.backend == Backend::kVulkan && gpu.features.has_dot_products) ||
-      std::ranges::count(MatrixInstructionsOf(gpu), Factors::kBytes, &MatrixInstruction::factors) > 0;
+  traits.has_dot_products = (gpu.backend == Backend::kVulkan && gpu.features.has_dot_products) ||
+                            std::ranges::count(MatrixInstructionsOf(gpu), Factors::kBytes,
+                                               &MatrixInstruction::factors) > 0;
   traits.has_half_arithmetic |= gpu.has_half_arithmetic;
   // Qualcomm's OpenGL ES runs out of memory unless it is flushed, and one for the 506 needs that
   // after every dispatch.

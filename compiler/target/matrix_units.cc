@@ -36,9 +36,12 @@ std::optional<MatrixInstruction> FindCooperativeShape(const GpuInfo& gpu) {
         (found && rows * columns * depth <= found->rows * found->columns * found->depth)) {
       continue;
     }
-    found = {MatrixUnit::kCooperative, Factors::kHalves,
-             static_cast<int>(gpu.features.subgroup_size), static_cast<int>(rows),
-             static_cast<int>(columns), static_cast<int>(depth)};
+    found = {MatrixUnit::kCooperative,
+             Factors::kHalves,
+             static_cast<int>(gpu.features.subgroup_size),
+             static_cast<int>(rows),
+             static_cast<int>(columns),
+             static_cast<int>(depth)};
   }
   return found;
 }

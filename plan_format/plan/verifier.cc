@@ -520,8 +520,8 @@ absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
   };
   if (!std::ranges::all_of(target.features.matrix_shapes, is_listed) ||
       (target.features.has_dot_products && !device.features.has_dot_products)) {
-    return absl::FailedPreconditionError(
-        absl::StrCat(compiled_for, " with matrix instructions or dot products that this device lacks"));
+    return absl::FailedPreconditionError(absl::StrCat(
+        compiled_for, " with matrix instructions or dot products that this device lacks"));
   }
   const absl::Status limits = CheckLimits(plan, device);
   if (limits.ok()) return limits;

@@ -1,10 +1,10 @@
 #include <limits>
 
+#include "compiler/graph/interpreter.h"
 #include "compiler/graph/iota.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "plan_format/plan/agreement.h"
-#include "compiler/graph/interpreter.h"
 #include "tests/blocks/on_unit.h"
 
 namespace kiln {
@@ -26,7 +26,8 @@ NodeId ScoresOf(GraphBuilder& b, NodeId queries, NodeId keys) {
 
 NodeId Causal(GraphBuilder& b, NodeId scores) {
   const int rank = b.rank(scores);
-  const NodeId is_seen = LessEqual(b, Iota(b, b.extent(scores, -1), rank - 1, rank), Iota(b, b.extent(scores, -2), rank - 2, rank));
+  const NodeId is_seen = LessEqual(b, Iota(b, b.extent(scores, -1), rank - 1, rank),
+                                   Iota(b, b.extent(scores, -2), rank - 2, rank));
   return Select(b, is_seen, scores, kMasked);
 }
 
@@ -42,7 +43,9 @@ TEST_P(Attentions, CausalWithGroupedHeads) {
   const NodeId queries = HeadsOf(b, x, 4, 32);
   const NodeId keys = b.Gather(HeadsOf(b, x, 2, 32), shared, 1);
   const NodeId values = b.Gather(HeadsOf(b, x, 2, 48), shared, 1);
-  ExpectRight(WithMergedHeads(b, b.MatMul(Softmax(b, Causal(b, ScoresOf(b, queries, keys)), -1), values)), 1);
+  ExpectRight(
+      WithMergedHeads(b, b.MatMul(Softmax(b, Causal(b, ScoresOf(b, queries, keys)), -1), values)),
+      1);
 }
 
 // Its keys come transposed, and no extent is a whole number of vectors.
@@ -62,7 +65,8 @@ TEST_P(Attentions, RowsThatSeeNothingAreZerosBehindAGuard) {
   const NodeId x = b.Input("x", DataType::kFloat32, {1, 100, 8});
   const NodeId queries = HeadsOf(b, x, 2, 16);
   const NodeId scores = ScoresOf(b, queries, HeadsOf(b, x, 2, 16));
-  const NodeId padding = Select(b, Less(b, Iota(b, 100, 3, 4), 70), b.Scalar(std::numeric_limits<float>::lowest()), 0);
+  const NodeId padding =
+      Select(b, Less(b, Iota(b, 100, 3, 4), 70), b.Scalar(std::numeric_limits<float>::lowest()), 0);
   const NodeId logits = Select(b, Less(b, Iota(b, 100, 2, 4), 3), kMasked, Add(b, scores, padding));
   const NodeId weights = Softmax(b, logits, -1);
   const NodeId guarded = Select(b, Unary(b, ScalarOp::kIsNan, weights), 0, weights);
@@ -80,9 +84,12 @@ TEST_P(Attentions, OfALengthThatIsKnownWhenRunning) {
       Tensor input = Tensor::Zeros(DataType::kFloat32, {2, tokens, 16});
       float angle = 0;
       for (float& value : input.As<float>()) value = std::sin(angle += 0.7F);
-      KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> expected, Interpreter(graph).Run({&input, 1}));
+      KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> expected,
+                            Interpreter(graph).Run({&input, 1}));
       KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> actual, run({&input, 1}));
-      KILN_RETURN_IF_ERROR(CheckAgreement(expected[0], actual[0], {.absolute = GetParam().precision == Precision::kF32 ? 1e-5 : 2e-3}));
+      KILN_RETURN_IF_ERROR(
+          CheckAgreement(expected[0], actual[0],
+                         {.absolute = GetParam().precision == Precision::kF32 ? 1e-5 : 2e-3}));
     }
     return absl::OkStatus();
   });
@@ -90,19 +97,23 @@ TEST_P(Attentions, OfALengthThatIsKnownWhenRunning) {
 
 INSTANTIATE_TEST_SUITE_P(, Attentions, testing::ValuesIn(UnitsOfFloats()), NameOfUnit);
 
-absl::StatusOr<Plan> PlanOfSelfAttention(int64_t tokens, const GpuInfo& gpu, bool shows_weights = false) {
+absl::StatusOr<Plan> PlanOfSelfAttention(int64_t tokens, const GpuInfo& gpu,
+                                         bool shows_weights = false) {
   GraphBuilder b;
   const NodeId x = b.Input("x", DataType::kFloat32, {1, tokens, 64});
   const NodeId queries = HeadsOf(b, x, 12, 64);
   const NodeId weights = Softmax(b, Causal(b, ScoresOf(b, queries, HeadsOf(b, x, 12, 64))), -1);
-  if (shows_weights) b.Output("largest", DataType::kFloat32, b.Reduce(ScalarOp::kMax, weights, {3}));
+  if (shows_weights)
+    b.Output("largest", DataType::kFloat32, b.Reduce(ScalarOp::kMax, weights, {3}));
   KILN_ASSIGN_OR_RETURN(Graph graph, WithMergedHeads(b, b.MatMul(weights, HeadsOf(b, x, 12, 64))));
-  KILN_ASSIGN_OR_RETURN(const Compilation compilation, Compilation::Create(std::move(graph), gpu, {Precision::kF32}));
+  KILN_ASSIGN_OR_RETURN(const Compilation compilation,
+                        Compilation::Create(std::move(graph), gpu, {Precision::kF32}));
   return compilation.PlanWithoutConstants();
 }
 
 TEST(AttentionPlans, TakeMemoryInProportionToTheTokens) {
-  for (const GpuInfo& gpu : {GpuInfo{.backend = Backend::kOpenGl}, GpuInfo{.name = "NVIDIA H100"}}) {
+  for (const GpuInfo& gpu :
+       {GpuInfo{.backend = Backend::kOpenGl}, GpuInfo{.name = "NVIDIA H100"}}) {
     for (const int64_t tokens : {512, 2048, 8192}) {
       ASSERT_OK_AND_ASSIGN(const Plan plan, PlanOfSelfAttention(tokens, gpu));
       // One product makes the queries, keys and values, and they are all that is stored.

@@ -26,7 +26,8 @@ struct Unit {
   std::vector<MatrixShape> shapes;
 };
 
-inline const Unit kWarpOfFloats = {"warp_f32", Backend::kOpenCl, Precision::kF32, "-f", {{16, 8, 8, "tensorfloat32", "float32"}}};
+inline const Unit kWarpOfFloats = {
+    "warp_f32", Backend::kOpenCl, Precision::kF32, "-f", {{16, 8, 8, "tensorfloat32", "float32"}}};
 
 inline std::vector<Unit> UnitsOfFloats() {
   using enum Backend;
@@ -55,23 +56,31 @@ class OnUnit : public testing::TestWithParam<Unit> {
  protected:
   using Runs = std::function<absl::Status(const Reference::Runner&)>;
 
-  void SetUp() override { ASSERT_OK_AND_ASSIGN(device_, Device::Open({.backend = GetParam().backend})); }
+  void SetUp() override {
+    ASSERT_OK_AND_ASSIGN(device_, Device::Open({.backend = GetParam().backend}));
+  }
 
   // Compares with the interpreter, under blocks of the unit for `kernels` kernels.
   void ExpectRight(absl::StatusOr<Graph> graph, int kernels, double tolerance = 0) {
     ASSERT_OK(graph.status());
     ASSERT_OK_AND_ASSIGN(const Reference reference, Reference::Create(*graph));
-    if (tolerance == 0) tolerance = GetParam().precision == Precision::kF32 ? kFloatTolerance : kHalfTolerance / 4;
-    ExpectRuns(*graph, kernels, [&](const Reference::Runner& run) { return reference.Check(run, tolerance); });
+    if (tolerance == 0)
+      tolerance = GetParam().precision == Precision::kF32 ? kFloatTolerance : kHalfTolerance / 4;
+    ExpectRuns(*graph, kernels,
+               [&](const Reference::Runner& run) { return reference.Check(run, tolerance); });
   }
 
-  // Tries each kernel's favourite block and its last, or with KILN_EVERY_BLOCK set all that a tuner would.
+  // Tries each kernel's favourite block and its last, or with KILN_EVERY_BLOCK set all that a tuner
+  // would.
   void ExpectRuns(const Graph& graph, int kernels, const Runs& runs) {
-    ASSERT_OK_AND_ASSIGN(const Compilation compilation,
-                         Compilation::Create(graph, Target(), {GetParam().precision}, CutPolicy::kEverywhere));
+    ASSERT_OK_AND_ASSIGN(
+        const Compilation compilation,
+        Compilation::Create(graph, Target(), {GetParam().precision}, CutPolicy::kEverywhere));
     std::vector<TuningRecords> sets(std::getenv("KILN_EVERY_BLOCK") != nullptr ? 8 : 2);
     for (TuningTask task : compilation.KernelTasks()) {
-      std::erase_if(task.configs, [](const std::string& config) { return !absl::StrContains(config, GetParam().mark); });
+      std::erase_if(task.configs, [](const std::string& config) {
+        return !absl::StrContains(config, GetParam().mark);
+      });
       for (size_t i = 0; i < sets.size() && !task.configs.empty(); ++i)
         sets[i][task.key].config = task.configs[i * (task.configs.size() - 1) / (sets.size() - 1)];
     }
@@ -94,10 +103,14 @@ class OnUnit : public testing::TestWithParam<Unit> {
   GpuInfo Target() const {
     GpuInfo gpu = device_->info();
     if (gpu.is_cpu) {
-      gpu = {.backend = gpu.backend, .name = "NVIDIA H100", .limits = gpu.limits,
-             .has_half_arithmetic = gpu.has_half_arithmetic, .features = gpu.features};
+      gpu = {.backend = gpu.backend,
+             .name = "NVIDIA H100",
+             .limits = gpu.limits,
+             .has_half_arithmetic = gpu.has_half_arithmetic,
+             .features = gpu.features};
       // An emulation needs room of its own.
-      if (GetParam().shapes.empty()) gpu.limits.shared_bytes = std::min(gpu.limits.shared_bytes, 48U << 10);
+      if (GetParam().shapes.empty())
+        gpu.limits.shared_bytes = std::min(gpu.limits.shared_bytes, 48U << 10);
     }
     // With so few units, large blocks pay for the sizes that a test can afford.
     gpu.compute_units = 4;

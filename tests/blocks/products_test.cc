@@ -19,8 +19,10 @@ absl::StatusOr<Graph> WithOutput(GraphBuilder& b, NodeId y) {
 TEST_P(Products, ConvolutionsWithPaddingStridesAndTails) {
   GraphBuilder b;
   const NodeId x = MoveAxis(b, b.Input("x", DataType::kFloat32, {2, 3, 45, 61}), 1, 3);
-  const NodeId first = Relu(b, b.Conv(x, SeededWeights(b, {5, 5, 3, 48}), {.pad_before = {2, 2}, .pad_after = {2, 2}}));
-  const Window window = {.stride = {2, 2}, .dilation = {1, 2}, .pad_before = {1, 2}, .pad_after = {1, 1}};
+  const NodeId first = Relu(
+      b, b.Conv(x, SeededWeights(b, {5, 5, 3, 48}), {.pad_before = {2, 2}, .pad_after = {2, 2}}));
+  const Window window = {
+      .stride = {2, 2}, .dilation = {1, 2}, .pad_before = {1, 2}, .pad_after = {1, 1}};
   const NodeId second = b.Conv(first, SeededWeights(b, {3, 3, 48, 30}), window);
   ExpectRight(WithOutput(b, MoveAxis(b, Tanh(b, Add(b, second, SeededWeights(b, {30}))), 3, 1)), 2);
 }
@@ -59,7 +61,9 @@ TEST_P(SplitFloats, KeepInfinitiesAndNan) {
   std::vector<float> weights(kSide * kSide, 1);
   weights[1] = -1.2345678F;
   weights[2] = 0;
-  ASSERT_OK_AND_ASSIGN(const Graph graph, WithOutput(b, b.MatMul(b.Input("x", DataType::kFloat32, {kSide, kSide}), b.Floats(weights, {kSide, kSide}))));
+  ASSERT_OK_AND_ASSIGN(const Graph graph,
+                       WithOutput(b, b.MatMul(b.Input("x", DataType::kFloat32, {kSide, kSide}),
+                                              b.Floats(weights, {kSide, kSide}))));
   Tensor x = Tensor::Zeros(DataType::kFloat32, {kSide, kSide});
   x.As<float>()[0] = kInfinity;
   x.As<float>()[kSide] = std::numeric_limits<float>::quiet_NaN();

@@ -16,7 +16,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 
-def write_case(model, folder):
+def write_case(model: pathlib.Path, folder: pathlib.Path) -> bool:
     """Returns whether the model takes only bytes, and so has a case."""
     interpreter = Interpreter(str(model), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
     inputs = interpreter.get_input_details()
@@ -39,7 +39,7 @@ def write_case(model, folder):
     return True
 
 
-def main():
+def main() -> None:
     models, cases = map(pathlib.Path, sys.argv[1:])
     written = [write_case(model, cases / model.stem) for model in sorted(models.glob("*.tflite"))]
     if not any(written):

@@ -27,7 +27,8 @@ bool RoundsLike(double factor, uint64_t fraction, int shift) {
     const double edge = std::round((step - 0.5) / factor);
     if (edge >= 0x1p31) break;
     const uint64_t halves = static_cast<uint64_t>(edge) * fraction >> (shift - 1);
-    if (std::round(edge * factor) != static_cast<double>((halves + 1) / 2)) return false;
+    const uint64_t nearest = (halves + 1) / 2;
+    if (std::round(edge * factor) != static_cast<double>(nearest)) return false;
   }
   return true;
 }
