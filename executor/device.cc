@@ -174,7 +174,7 @@ absl::StatusOr<std::unique_ptr<Device>> Device::Open(const DeviceOptions& option
 
 DeviceOptions SuitedTo(const Plan& plan, DeviceOptions options) {
   options.backend = options.backend.value_or(plan.target.backend);
-  options.borrows_gl_context |= plan.target.backend == Backend::kOpenGl && TakesGpuObjects(plan);
+  options.borrows_gl_context |= TakesGlNames(plan);
   return options;
 }
 

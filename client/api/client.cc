@@ -173,7 +173,8 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     const std::optional<kiln::Backend> of_objects = BackendOf(request.options.inference);
     OwnedDevice opened(nullptr, kiln_device_free);
     const auto open = [&](std::optional<kiln::Backend> backend) -> absl::StatusOr<kiln::GpuInfo> {
-      KILN_ASSIGN_OR_RETURN(opened, OpenDevice(*client, backend, of_objects.has_value()));
+      KILN_ASSIGN_OR_RETURN(opened,
+                            OpenDevice(*client, backend, TakesGlNames(request.options.inference)));
       return InfoOf(device = opened.get());
     };
     kiln::DeviceHooks hooks = {.build_ahead = [&](std::string_view head) {

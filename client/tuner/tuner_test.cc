@@ -53,6 +53,7 @@ class FakeModel : public Model {
   }
   absl::Status RunWithin(absl::Duration) override { return TimeOperation(0, 1).status(); }
   absl::Status StartBetween(const Semaphores&) override { return absl::UnimplementedError(""); }
+  absl::Status StartFenced(int, int*) override { return absl::UnimplementedError(""); }
   absl::StatusOr<Recording> Record(void*) override { return absl::UnimplementedError(""); }
   absl::StatusOr<bool> Wait(absl::Duration) override { return absl::UnimplementedError(""); }
   void LimitWorkInFlight(uint32_t) override {}

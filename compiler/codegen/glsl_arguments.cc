@@ -44,7 +44,15 @@ std::string Accessors(const std::string& buffer, int width, int count, bool is_w
                                    GlslWords(count), stores);
 }
 
+// Only texture() is used. Mesa converts YUV for no other call, and it is all that apps use.
+constexpr char kExternalTexture[] = R"(layout(binding = $0) uniform highp samplerExternalOES $1;
+uniform highp vec2 $2$0;
+vec4 $1_texel(ivec2 at) { return texture($1, (vec2(at) + 0.5) * $2$0); }
+)";
+
 std::string Image(const TensorArgument& tensor, uint32_t binding, Backend backend) {
+  if (tensor.type == StorageType::kExternalTexture)
+    return absl::Substitute(kExternalTexture, binding, tensor.object, kTexelSizeUniform);
   const char* shape = tensor.type == StorageType::kTexture ? "2D" : "Buffer";
   if (!tensor.is_written) {
     return absl::Substitute("layout(binding = $0) uniform $1 $2$3 $4;\n", binding,

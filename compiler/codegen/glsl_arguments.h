@@ -11,7 +11,8 @@ namespace kiln {
 std::string GlslWords(int count);
 
 // For each buffer B this also defines B_getN and B_setN, which take N words, and B_put for less
-// than a word. They take a tensor's offset, which is the macro OFFSET of its number.
+// than a word. They take a tensor's offset, which is the macro OFFSET of its number. For each
+// external texture T it defines T_texel, which stands in for texelFetch.
 std::string DeclareGlslArguments(const KernelParts& parts, Backend backend);
 
 }  // namespace kiln

@@ -154,6 +154,8 @@ class Glsl final : public Dialect {
 
   std::string LoadTexel(const TensorArgument& tensor, const std::string& x,
                         const std::string& y) const override {
+    if (tensor.type == StorageType::kExternalTexture)
+      return absl::StrCat(tensor.object, "_texel(", GlslTexel(x, y), ")");
     return absl::Substitute("texelFetch($0, $1$2)", tensor.object, GlslTexel(x, y),
                             y.empty() ? "" : ", 0");
   }
@@ -213,6 +215,9 @@ class Glsl final : public Dialect {
     require(is_vulkan(), "EXT_samplerless_texture_functions");
     require(is_vulkan() && parts.has_half_arithmetic,
             "EXT_shader_explicit_arithmetic_types_float16");
+    require(
+        std::ranges::count(parts.tensors, StorageType::kExternalTexture, &TensorArgument::type) > 0,
+        "OES_EGL_image_external_essl3");
     require(parts.has_shuffles, "KHR_shader_subgroup_basic");
     require(parts.has_shuffles, "KHR_shader_subgroup_shuffle");
     return absl::StrCat(

@@ -12,9 +12,9 @@ namespace {
 // Each value has the shape [1, height, width, 1] or less, until the colours are mixed.
 class FrameSampler {
  public:
-  FrameSampler(GraphBuilder& b, NodeId bytes, NodeId view, PictureSize picture)
+  FrameSampler(GraphBuilder& b, NodeId frame, NodeId view, PictureSize picture)
       : b_(b),
-        bytes_(bytes),
+        frame_(frame),
         view_(view),
         column_(Cast(b, Iota(b, picture.width, 2, 4), ValueType::kFloat)),
         row_(Cast(b, Iota(b, picture.height, 1, 4), ValueType::kFloat)),
@@ -22,16 +22,7 @@ class FrameSampler {
         y_(Locate(offsetof(ViewNumbers, y), offsetof(ViewNumbers, last_y))) {}
 
   NodeId Picture(int64_t channels) {
-    constexpr double kNoChroma = 128;
-    const NodeId luma = Sub(b_, Plane(0), Numbers(offsetof(ViewNumbers, black)));
-    NodeId color = Mul(b_, luma, Numbers(offsetof(ViewNumbers, gain)));
-    if (channels > 1) {
-      for (const auto& [plane, field] :
-           {std::pair(1, offsetof(ViewNumbers, of_u)), {2, offsetof(ViewNumbers, of_v)}}) {
-        const NodeId chroma = Sub(b_, Plane(plane), kNoChroma);
-        color = Add(b_, color, Mul(b_, chroma, Numbers(field, channels)));
-      }
-    }
+    NodeId color = b_.rank(frame_) == 1 ? FromPlanes(channels) : FromTexels(channels);
     color = Clamp(b_, color, 0, UINT8_MAX);
     NodeId is_shown = And(b_, x_.is_inside, y_.is_inside);
     is_shown = And(b_, is_shown,
@@ -73,6 +64,44 @@ class FrameSampler {
             LessEqual(b_, Abs(b_, Sub(b_, point, clamped)), 0.5)};
   }
 
+  NodeId FromPlanes(int64_t channels) {
+    constexpr double kNoChroma = 128;
+    const NodeId luma = Sub(b_, Plane(0), Numbers(offsetof(ViewNumbers, black)));
+    NodeId color = Mul(b_, luma, Numbers(offsetof(ViewNumbers, gain)));
+    if (channels == 1) return color;
+    for (const auto& [plane, field] :
+         {std::pair(1, offsetof(ViewNumbers, of_u)), {2, offsetof(ViewNumbers, of_v)}}) {
+      const NodeId chroma = Sub(b_, Plane(plane), kNoChroma);
+      color = Add(b_, color, Mul(b_, chroma, Numbers(field, channels)));
+    }
+    return color;
+  }
+
+  // The driver has made RGB of them. They are mixed here, since a sampler's weights may have as few
+  // as four bits.
+  NodeId FromTexels(int64_t channels) {
+    const int64_t width = b_.extent(frame_, 1);
+    const NodeId texels = b_.Reshape(frame_, {b_.extent(frame_, 0) * width, 3});
+    const Shape pixels = {1, b_.extent(row_, 1), b_.extent(column_, 2)};
+    std::array<NodeId, 2> rows = y_.pixels;
+    for (NodeId& row : rows) {
+      const NodeId start = Mul(b_, row, static_cast<double>(width));
+      std::array<NodeId, 2> samples = x_.pixels;
+      for (NodeId& each : samples)
+        each = b_.Gather(texels, b_.Reshape(Add(b_, start, each), pixels), 0);
+      row = Mix(samples, x_.fraction);
+    }
+    const NodeId rgb = Mix(rows, y_.fraction);
+    if (channels > 1) return rgb;
+    // The luma of BT.601.
+    const auto share = [&](int channel, double weight) {
+      return Mul(b_, SliceAxis(b_, rgb, 3, channel, 1), weight);
+    };
+    const NodeId red = share(0, 0.299);
+    const NodeId red_and_green = Add(b_, red, share(1, 0.587));
+    return Add(b_, red_and_green, share(2, 0.114));
+  }
+
   // A pixel has the chroma of the 2x2 block that it lies in.
   NodeId Plane(int number) {
     using Layout = ViewNumbers::Plane;
@@ -93,7 +122,7 @@ class FrameSampler {
     for (NodeId& row : rows) {
       const NodeId start = Add(b_, row, offset);
       std::array<NodeId, 2> samples = columns;
-      for (NodeId& each : samples) each = b_.Gather(bytes_, Add(b_, start, each), 0);
+      for (NodeId& each : samples) each = b_.Gather(frame_, Add(b_, start, each), 0);
       row = Mix(samples, x_.fraction);
     }
     return Mix(rows, y_.fraction);
@@ -104,15 +133,15 @@ class FrameSampler {
   }
 
   GraphBuilder& b_;
-  const NodeId bytes_, view_, column_, row_;
+  const NodeId frame_, view_, column_, row_;
   const Axis x_, y_;
 };
 
 }  // namespace
 
-NodeId SampleFrame(GraphBuilder& b, NodeId bytes, NodeId view, PictureSize picture,
+NodeId SampleFrame(GraphBuilder& b, NodeId frame, NodeId view, PictureSize picture,
                    int64_t channels) {
-  return FrameSampler(b, bytes, view, picture).Picture(channels);
+  return FrameSampler(b, frame, view, picture).Picture(channels);
 }
 
 }  // namespace kiln

@@ -6,8 +6,8 @@
 namespace kiln {
 
 // The picture [1, height, width, channels] that a view shows of a frame, sampled bilinearly. It has
-// 1 or 3 channels, from 0 to 255. `bytes` and `view` are vectors of floats.
-NodeId SampleFrame(GraphBuilder& b, NodeId bytes, NodeId view, PictureSize picture,
+// 1 or 3 channels, from 0 to 255. Both `frame`, which has a FrameShape, and `view` hold floats.
+NodeId SampleFrame(GraphBuilder& b, NodeId frame, NodeId view, PictureSize picture,
                    int64_t channels);
 
 }  // namespace kiln

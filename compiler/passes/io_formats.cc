@@ -156,7 +156,7 @@ std::vector<NodeId> AddInputs(GraphBuilder& b, const std::vector<Port>& ports,
           (IsAffine(format) || IsFloat(ports[i].type) || format.takes_frames());
       types.push_back(loads_as_float ? DataType::kFloat32 : *format.type);
       const Shape shape = format.takes_frames()
-                              ? Shape{static_cast<int64_t>(FrameBytes(format.frame).value())}
+                              ? FrameShape(format.frame, IsExternalImage(format.object))
                               : WithChannelsLast(shapes[i], format);
       b.SetOrigin(Label("input", ports[i]));
       values.push_back(b.Input(ports[i].name, types[i], shape));
@@ -207,7 +207,8 @@ std::vector<PortForm> FormsOf(const std::vector<Port>& ports,
     const IoFormat& format = formats[i];
     TensorMeaning meaning = ports[i].meaning;
     if (IsAffine(format) || format.takes_frames()) meaning = {.labels = std::move(meaning.labels)};
-    forms.push_back({format.object, *format.type, format.layout, std::move(meaning)});
+    const Layout layout = IsExternalImage(format.object) ? kTexelLayout : format.layout;
+    forms.push_back({format.object, *format.type, layout, std::move(meaning)});
   }
   return forms;
 }

@@ -132,6 +132,10 @@ absl::StatusOr<kiln::TensorObject> ReadObject(const kiln_object& object) {
       return kiln::VulkanTexture{given.image, given.format, given.layout, given.width,
                                  given.height};
     }
+    case KILN_GL_EXTERNAL_TEXTURE:
+    case KILN_DMA_BUF:
+    case KILN_HARDWARE_BUFFER:
+      return absl::InvalidArgumentError("such an object is not bound, but set as a frame's image");
     default:
       return absl::InvalidArgumentError(absl::StrCat("there is no object type ", object.type));
   }
@@ -362,6 +366,14 @@ kiln_error* kiln_model_start_between(kiln_model* model, const kiln_vulkan_semaph
     KILN_ASSIGN_OR_RETURN(const auto after, ReadSemaphores(signals, signal_count));
     const auto frames = model->frames.Hold();
     return model->model->StartBetween({before, after});
+  });
+}
+
+kiln_error* kiln_model_start_fenced(kiln_model* model, int ready, int* done) {
+  if (done != nullptr) *done = -1;
+  return WithDriver({model}, [&] {
+    const auto frames = model->frames.Hold();
+    return model->model->StartFenced(ready, done);
   });
 }
 

@@ -26,6 +26,14 @@ absl::StatusOr<Api> OpenEgl() {
   // These may be missing.
   KILN_BIND(eglQueryDevicesEXT)
   KILN_BIND(eglGetPlatformDisplayEXT)
+  KILN_BIND(eglCreateImageKHR)
+  KILN_BIND(eglCreateSyncKHR)
+  KILN_BIND(eglDestroyImageKHR)
+  KILN_BIND(eglDestroySyncKHR)
+  KILN_BIND(eglDupNativeFenceFDANDROID)
+  KILN_BIND(eglGetNativeClientBufferANDROID)
+  KILN_BIND(eglWaitSyncKHR)
+  KILN_BIND(glEGLImageTargetTexture2DOES)
   KILN_BIND(glGetGraphicsResetStatusEXT)
   KILN_BIND(glGetQueryivEXT)
   KILN_BIND(glGetQueryObjectui64vEXT)
@@ -49,8 +57,24 @@ std::string CurrentString(GLenum name) {
 }
 
 bool HasExtension(const char* name) {
-  return absl::StrContains(absl::StrCat(" ", CurrentString(GL_EXTENSIONS), " "),
+  const char* listed = absl::StartsWith(name, "EGL_")
+                           ? api().eglQueryString(api().eglGetCurrentDisplay(), EGL_EXTENSIONS)
+                           : reinterpret_cast<const char*>(api().glGetString(GL_EXTENSIONS));
+  return absl::StrContains(absl::StrCat(" ", absl::NullSafeStringView(listed), " "),
                            absl::StrCat(" ", name, " "));
+}
+
+absl::Status RequireExtensions(const char* purpose, std::initializer_list<const char*> names) {
+  for (const char* name : names) {
+    if (HasExtension(name)) continue;
+    return absl::UnimplementedError(
+        absl::StrCat("the driver lacks ", name, ", which is needed for ", purpose));
+  }
+  return absl::OkStatus();
+}
+
+std::string EglFailure(const char* action) {
+  return absl::StrCat("cannot ", action, " (EGL error 0x", absl::Hex(api().eglGetError()), ")");
 }
 
 absl::Status TakeErrors(const char* action) {

@@ -8,6 +8,7 @@
 #include <GLES2/gl2ext.h>
 
 #include <array>
+#include <initializer_list>
 #include <string>
 #include <utility>
 
@@ -84,6 +85,7 @@ namespace kiln::gl {
   X(glGetString)                \
   X(glGetTexLevelParameteriv)   \
   X(glGetTexParameteriv)        \
+  X(glGetUniformLocation)       \
   X(glIsBuffer)                 \
   X(glIsTexture)                \
   X(glLinkProgram)              \
@@ -98,6 +100,7 @@ namespace kiln::gl {
   X(glShaderSource)             \
   X(glTexStorage2D)             \
   X(glTexSubImage2D)            \
+  X(glUniform2f)                \
   X(glUnmapBuffer)              \
   X(glUseProgram)
 
@@ -108,6 +111,14 @@ struct Api {
   PFNEGLQUERYDEVICESEXTPROC eglQueryDevicesEXT = nullptr;
   PFNEGLGETPLATFORMDISPLAYEXTPROC eglGetPlatformDisplayEXT = nullptr;
   // Usable only if HasExtension says so.
+  PFNEGLCREATEIMAGEKHRPROC eglCreateImageKHR = nullptr;
+  PFNEGLCREATESYNCKHRPROC eglCreateSyncKHR = nullptr;
+  PFNEGLDESTROYIMAGEKHRPROC eglDestroyImageKHR = nullptr;
+  PFNEGLDESTROYSYNCKHRPROC eglDestroySyncKHR = nullptr;
+  PFNEGLDUPNATIVEFENCEFDANDROIDPROC eglDupNativeFenceFDANDROID = nullptr;
+  PFNEGLGETNATIVECLIENTBUFFERANDROIDPROC eglGetNativeClientBufferANDROID = nullptr;
+  PFNEGLWAITSYNCKHRPROC eglWaitSyncKHR = nullptr;
+  PFNGLEGLIMAGETARGETTEXTURE2DOESPROC glEGLImageTargetTexture2DOES = nullptr;
   PFNGLGETGRAPHICSRESETSTATUSEXTPROC glGetGraphicsResetStatusEXT = nullptr;
   PFNGLGETQUERYIVEXTPROC glGetQueryivEXT = nullptr;
   PFNGLGETQUERYOBJECTUI64VEXTPROC glGetQueryObjectui64vEXT = nullptr;
@@ -135,8 +146,13 @@ inline constexpr std::array<std::pair<GLenum, GLint>, 8> kPixelStoreDefaults = {
 // Empty if the current context has no such string.
 std::string CurrentString(GLenum name);
 
-// Whether the current context has the extension.
+// Whether the current context has the extension, or for one of EGL's its display.
 bool HasExtension(const char* name);
+// Unimplemented, naming the first that is lacking and what it is needed for.
+absl::Status RequireExtensions(const char* purpose, std::initializer_list<const char*> names);
+
+// Says that `action` failed, with this thread's EGL error.
+std::string EglFailure(const char* action);
 
 // Takes the errors that the current context has recorded. If there was one, the result says that
 // `action` failed, and why. Lack of memory is ResourceExhausted, and a lost context IsDeviceLost.

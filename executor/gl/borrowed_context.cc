@@ -34,7 +34,7 @@ absl::Status BorrowedContext::CheckThread() const {
       "it");
 }
 
-absl::Status BorrowedContext::Call(Task task, BindingCounts used) {
+absl::Status BorrowedContext::Call(Task task, UsedPoints used) {
   KILN_RETURN_IF_ERROR(CheckThread());
   // An error that the app left unread is not the task's.
   if (absl::Status earlier = TakeErrors("use the context"); IsDeviceLost(earlier)) return earlier;

@@ -19,7 +19,7 @@ class BorrowedContext final : public ContextAccess {
   EGLDisplay display() const { return display_; }
 
   absl::Status CheckThread() const override;
-  absl::Status Call(Task task, BindingCounts used) override;
+  absl::Status Call(Task task, UsedPoints used) override;
   // On another thread the names wait for the next call, or else go when the app's context does.
   void Dispose(OwnedNames names) override;
 

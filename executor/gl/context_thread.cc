@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_cat.h"
 #include "plan_format/support/status_macros.h"
 
 namespace kiln::gl {
@@ -15,10 +14,7 @@ namespace {
 // length of a small model's run before it sleeps.
 constexpr std::chrono::milliseconds kPollingTime{1};
 
-absl::Status EglFailure(const char* action) {
-  return absl::NotFoundError(
-      absl::StrCat("cannot ", action, " (EGL error 0x", absl::Hex(api().eglGetError()), ")"));
-}
+absl::Status NoContext(const char* action) { return absl::NotFoundError(EglFailure(action)); }
 
 }  // namespace
 
@@ -37,7 +33,7 @@ ContextThread::~ContextThread() {
   thread_.join();
 }
 
-absl::Status ContextThread::Call(Task task, BindingCounts /*used*/) {
+absl::Status ContextThread::Call(Task task, UsedPoints /*used*/) {
   const std::lock_guard lock(caller_mutex_);
   task_ = &task;
   GiveTurn(Turn::kContext);
@@ -59,7 +55,7 @@ void ContextThread::Dispose(OwnedNames names) {
 // The display is never terminated, because the whole process shares it.
 absl::Status ContextThread::CreateContext() {
   if (api().eglInitialize(display_, nullptr, nullptr) == EGL_FALSE) {
-    return EglFailure("initialise the display");
+    return NoContext("initialise the display");
   }
   // On some PowerVR drivers a fence crashes in a context without a surface. So it has a pixel of
   // one wherever the display offers that.
@@ -71,7 +67,7 @@ absl::Status ContextThread::CreateContext() {
                                          surfaces, EGL_NONE};
     if (configs == 0) api().eglChooseConfig(display_, needs.data(), &config, 1, &configs);
   }
-  if (configs == 0) return EglFailure("find an OpenGL ES 3 configuration");
+  if (configs == 0) return NoContext("find an OpenGL ES 3 configuration");
 
   // Unless it is asked to, a driver keeps quiet about a reset.
   const char* extensions = api().eglQueryString(display_, EGL_EXTENSIONS);
@@ -86,11 +82,11 @@ absl::Status ContextThread::CreateContext() {
       EGL_LOSE_CONTEXT_ON_RESET_EXT,
       EGL_NONE};
   context_ = api().eglCreateContext(display_, config, EGL_NO_CONTEXT, attributes.data());
-  if (context_ == EGL_NO_CONTEXT) return EglFailure("create an OpenGL ES 3.1 context");
+  if (context_ == EGL_NO_CONTEXT) return NoContext("create an OpenGL ES 3.1 context");
   constexpr std::array<EGLint, 5> kOnePixel = {EGL_WIDTH, 1, EGL_HEIGHT, 1, EGL_NONE};
   surface_ = api().eglCreatePbufferSurface(display_, config, kOnePixel.data());
   if (api().eglMakeCurrent(display_, surface_, surface_, context_) == EGL_FALSE) {
-    return EglFailure("use the context");
+    return NoContext("use the context");
   }
   if (HasExtension("GL_KHR_parallel_shader_compile")) {
     constexpr GLuint kAsManyAsPossible = 0xffffffff;

@@ -20,7 +20,7 @@ class ContextThread final : public ContextAccess {
   ContextThread& operator=(const ContextThread&) = delete;
   ~ContextThread() override;
 
-  absl::Status Call(Task task, BindingCounts used) override;
+  absl::Status Call(Task task, UsedPoints used) override;
   void Dispose(OwnedNames names) override;
 
  private:

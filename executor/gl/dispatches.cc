@@ -11,16 +11,20 @@
 namespace kiln::gl {
 namespace {
 
-std::vector<Binding> BindingsOf(const Plan& plan, const GPUOperation& operation) {
+Binding::Kind KindOf(StorageType type, bool is_written) {
   using enum Binding::Kind;
+  if (type == StorageType::kBuffer) return kBlock;
+  if (type == StorageType::kExternalTexture) return kExternal;
+  return is_written ? kImage : kSampler;
+}
+
+std::vector<Binding> BindingsOf(const Plan& plan, const GPUOperation& operation) {
   std::vector<Binding> bindings;
   BindingCounts counts;
   for (const uint32_t buffer : operation.buffers) {
     const bool is_written = Writes(operation, buffer);
-    const Binding::Kind kind = !plan.buffers[buffer].is_image() ? kBlock
-                               : is_written                     ? kImage
-                                                                : kSampler;
-    bindings.push_back({kind, counts.Add(plan.buffers[buffer].type, is_written), buffer});
+    const StorageType type = plan.buffers[buffer].type;
+    bindings.push_back({KindOf(type, is_written), counts.Add(type, is_written), buffer});
   }
   return bindings;
 }
@@ -28,13 +32,16 @@ std::vector<Binding> BindingsOf(const Plan& plan, const GPUOperation& operation)
 // The buffer at each kind and number of binding point.
 using Bound = std::map<std::pair<Binding::Kind, uint32_t>, uint32_t>;
 
-// Records the bindings in `bound`, and returns which of them change it.
+// Records the bindings in `bound`, and returns which of them change it. An external texture always
+// does, since binding it also sets a uniform of the kernel.
 std::vector<uint32_t> Rebind(const std::vector<Binding>& bindings, Bound& bound) {
   std::vector<uint32_t> changed;
   for (uint32_t i = 0; i < bindings.size(); ++i) {
-    const auto [kind, point, buffer] = bindings[i];
+    const auto [kind, point, buffer, uniform] = bindings[i];
     const auto [entry, is_new] = bound.try_emplace({kind, point}, buffer);
-    if (std::exchange(entry->second, buffer) != buffer || is_new) changed.push_back(i);
+    if (std::exchange(entry->second, buffer) != buffer || is_new ||
+        kind == Binding::Kind::kExternal)
+      changed.push_back(i);
   }
   return changed;
 }

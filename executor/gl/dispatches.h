@@ -11,11 +11,13 @@ namespace kiln::gl {
 
 // One of the plan's buffers at a binding point.
 struct Binding {
-  enum class Kind : uint8_t { kBlock, kSampler, kImage };
+  enum class Kind : uint8_t { kBlock, kSampler, kImage, kExternal };
 
   Kind kind = Kind::kBlock;
   uint32_t point = 0;
   uint32_t buffer = 0;
+  // For an external texture, once the kernel is built: the location of its kTexelSizeUniform.
+  int32_t texel_size_uniform = -1;
 };
 
 struct Dispatch {

@@ -9,6 +9,7 @@
 #include "executor/gl/memory_objects.h"
 #include "executor/gl/programs.h"
 #include "executor/gl/stopwatch.h"
+#include "executor/gl/sync_files.h"
 #include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
 
@@ -31,7 +32,7 @@ class GlExecutable final : public Executable {
  public:
   GlExecutable(std::shared_ptr<ContextAccess> context, const Plan& plan)
       : context_(std::move(context)),
-        used_(MostBindings(plan)),
+        used_{MostBindings(plan), HasExternalTextures(plan)},
         dispatches_(ScheduleDispatches(plan)) {
     if (used_.read_images > 0) {
       inner_barrier_ |= GL_SHADER_IMAGE_ACCESS_BARRIER_BIT | GL_TEXTURE_FETCH_BARRIER_BIT;
@@ -51,11 +52,17 @@ class GlExecutable final : public Executable {
         inner_barrier_ |= GL_TEXTURE_FETCH_BARRIER_BIT;
         last_barrier_ |= GL_TEXTURE_FETCH_BARRIER_BIT;
       }
+      KILN_RETURN_IF_ERROR(ExternalImage::CheckSupport(plan));
       KILN_RETURN_IF_ERROR(BuildPrograms(plan, cache, binaries, names_.programs));
-      KILN_RETURN_IF_ERROR(objects_.Allocate(plan, names_));
+      KILN_RETURN_IF_ERROR(objects_.Allocate(plan));
       for (Dispatch& dispatch : dispatches_) {
         if (!HasScalars(names_.programs[dispatch.kernel])) dispatch.scalars.clear();
         SetScalars(dispatch);
+        for (Binding& binding : dispatch.bindings) {
+          if (binding.kind != Binding::Kind::kExternal) continue;
+          binding.texel_size_uniform =
+              FindTexelSize(names_.programs[dispatch.kernel], binding.point);
+        }
       }
       return TakeErrors("set the kernels' scalars");
     });
@@ -64,9 +71,7 @@ class GlExecutable final : public Executable {
   absl::Status CheckThread() const override { return context_->CheckThread(); }
 
   absl::Status Attach(const Region& region, const TensorObject& object) override {
-    const auto* buffer = std::get_if<GlBuffer>(&object);
-    const GLuint name = buffer != nullptr ? buffer->name : std::get<GlTexture>(object).name;
-    return Call([&] { return objects_.Attach(region, name); });
+    return Call([&] { return objects_.Attach(region, object); });
   }
 
   absl::Status Write(const Region& region, const void* bytes, Copying /*copying*/) override {
@@ -107,6 +112,16 @@ class GlExecutable final : public Executable {
 
   absl::Status Finish() override {
     return context_->Call([&] { return FinishKernels(); }, {});
+  }
+
+  absl::Status AwaitFence(int descriptor) override {
+    return context_->Call([&] { return AwaitSyncFile(descriptor); }, {});
+  }
+
+  absl::StatusOr<int> MakeFence() override {
+    absl::StatusOr<int> made;
+    KILN_RETURN_IF_ERROR(context_->Call([&] { return (made = MakeSyncFile()).status(); }, {}));
+    return made;
   }
 
   absl::StatusOr<absl::Duration> Time(int operation, int repeats) override {
@@ -209,10 +224,10 @@ class GlExecutable final : public Executable {
   }
 
   const std::shared_ptr<ContextAccess> context_;
-  const BindingCounts used_;
+  const UsedPoints used_;
   std::vector<Dispatch> dispatches_;
   OwnedNames names_;
-  MemoryObjects objects_;
+  MemoryObjects objects_{names_};
   bool takes_objects_ = false;
   bool reports_resets_ = false;
   // Between kernels; and after the last, for copies, the next run and the app.
@@ -227,7 +242,7 @@ class GlContext final : public Context {
 
   absl::StatusOr<std::unique_ptr<Executable>> Load(const Plan& plan, ProgramCache& cache,
                                                    const BinaryExchange& binaries) override {
-    if (TakesGpuObjects(plan) && !is_borrowed_) {
+    if (TakesGlNames(plan) && !is_borrowed_) {
       return absl::FailedPreconditionError(
           "the plan takes OpenGL objects, so the device must borrow the app's context");
     }

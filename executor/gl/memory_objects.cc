@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "plan_format/support/status_macros.h"
 
@@ -76,7 +77,7 @@ absl::Status CheckCallersTexture(GLuint name, const Buffer& wanted) {
 
 }  // namespace
 
-absl::Status MemoryObjects::Allocate(const Plan& plan, OwnedNames& names) {
+absl::Status MemoryObjects::Allocate(const Plan& plan) {
   buffers_ = plan.buffers;
   callers_ = CallersRegions(plan);
   names_.resize(buffers_.size());
@@ -84,33 +85,58 @@ absl::Status MemoryObjects::Allocate(const Plan& plan, OwnedNames& names) {
     const Buffer& buffer = buffers_[i];
     if (std::ranges::count(callers_, i, &Region::buffer) > 0) continue;
     if (buffer.is_image()) {
-      api().glGenTextures(1, &names_[i]);
-      SelectTexture(names.textures.emplace_back(names_[i]));
-      api().glTexStorage2D(GL_TEXTURE_2D, 1, FormatOf(buffer).internal,
-                           static_cast<GLsizei>(buffer.width),
-                           static_cast<GLsizei>(buffer.height()));
+      KILN_RETURN_IF_ERROR(AllocateTexture(i));
     } else {
       api().glGenBuffers(1, &names_[i]);
-      SizeBuffer(names.buffers.emplace_back(names_[i]), buffer.size, GL_STATIC_COPY);
+      SizeBuffer(owned_.buffers.emplace_back(names_[i]), buffer.size, GL_STATIC_COPY);
     }
   }
   api().glGenBuffers(1, &staging_);
-  names.buffers.push_back(staging_);
+  owned_.buffers.push_back(staging_);
   // Under its own filters a texture of floats, or one without mipmaps, may read as black.
   api().glGenSamplers(1, &sampler_);
   api().glSamplerParameteri(sampler_, GL_TEXTURE_MIN_FILTER, GL_NEAREST);
   api().glSamplerParameteri(sampler_, GL_TEXTURE_MAG_FILTER, GL_NEAREST);
-  names.sampler = sampler_;
+  // So does an external texture that repeats.
+  api().glSamplerParameteri(sampler_, GL_TEXTURE_WRAP_S, GL_CLAMP_TO_EDGE);
+  api().glSamplerParameteri(sampler_, GL_TEXTURE_WRAP_T, GL_CLAMP_TO_EDGE);
+  owned_.sampler = sampler_;
   return TakeErrors("allocate the buffers");
+}
+
+absl::Status MemoryObjects::AllocateTexture(uint32_t index) {
+  const Buffer& buffer = buffers_[index];
+  const PictureSize size = {buffer.width, static_cast<uint32_t>(buffer.height())};
+  api().glGenTextures(1, &names_[index]);
+  SelectTexture(owned_.textures.emplace_back(names_[index]));
+  api().glTexStorage2D(GL_TEXTURE_2D, 1, FormatOf(buffer).internal,
+                       static_cast<GLsizei>(size.width), static_cast<GLsizei>(size.height));
+  if (buffer.type != StorageType::kExternalTexture) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(TakeErrors("allocate a texture of the largest frame's size"));
+  KILN_ASSIGN_OR_RETURN(owned_.external_images[index],
+                        ExternalImage::OfTexture(names_[index], size));
+  return absl::OkStatus();
 }
 
 absl::Status MemoryObjects::CheckCallers(const Region& region, GLuint name) const {
   const Buffer& buffer = buffers_[region.buffer];
+  if (buffer.type == StorageType::kExternalTexture) {
+    api().glActiveTexture(GL_TEXTURE0);
+    return owned_.external_images[region.buffer].CheckExists();
+  }
   return buffer.is_image() ? CheckCallersTexture(name, buffer)
                            : CheckCallersBuffer(name, region.size);
 }
 
-absl::Status MemoryObjects::Attach(const Region& region, GLuint name) {
+absl::Status MemoryObjects::Attach(const Region& region, const TensorObject& object) {
+  if (buffers_[region.buffer].type == StorageType::kExternalTexture) {
+    api().glActiveTexture(GL_TEXTURE0);
+    KILN_ASSIGN_OR_RETURN(ExternalImage image, ExternalImage::Of(object));
+    std::exchange(owned_.external_images[region.buffer], std::move(image)).DeleteTexture();
+    return absl::OkStatus();
+  }
+  const auto* buffer = std::get_if<GlBuffer>(&object);
+  const GLuint name = buffer != nullptr ? buffer->name : std::get<GlTexture>(object).name;
   KILN_RETURN_IF_ERROR(CheckCallers(region, name));
   names_[region.buffer] = name;
   return absl::OkStatus();
@@ -137,7 +163,11 @@ void MemoryObjects::Bind(const Binding& binding) const {
                              FormatOf(buffers_[binding.buffer]).internal);
   } else {
     api().glActiveTexture(GL_TEXTURE0 + binding.point);
-    api().glBindTexture(GL_TEXTURE_2D, name);
+    if (binding.kind == Binding::Kind::kExternal) {
+      owned_.external_images[binding.buffer].Bind(binding.texel_size_uniform);
+    } else {
+      api().glBindTexture(GL_TEXTURE_2D, name);
+    }
     api().glBindSampler(binding.point, sampler_);
   }
 }
@@ -157,6 +187,8 @@ absl::Status MemoryObjects::Write(const Region& region, const void* bytes) const
                           static_cast<GLsizei>(part.width), static_cast<GLsizei>(part.height),
                           GL_RGBA, FormatOf(buffer).channel,
                           static_cast<const char*>(bytes) + part.offset);
+    // A driver need not order this before reads through another texture of the same image.
+    if (buffer.type == StorageType::kExternalTexture) api().glFinish();
     return TakeErrors("copy to a texture");
   });
 }

@@ -14,13 +14,16 @@ namespace kiln::gl {
 // current. See Executable for what the functions mean.
 class MemoryObjects {
  public:
-  // Adds what it makes to `names`.
-  absl::Status Allocate(const Plan& plan, OwnedNames& names);
+  // Adds what it makes to `owned`, which must outlive it.
+  explicit MemoryObjects(OwnedNames& owned) : owned_(owned) {}
 
-  absl::Status Attach(const Region& region, GLuint name);
+  absl::Status Allocate(const Plan& plan);
+
+  absl::Status Attach(const Region& region, const TensorObject& object);
   // The app may have deleted or resized an object since it was attached. Only those that the
   // dispatches bind count, since the others may be another entry point's.
   absl::Status CheckAttached(std::span<const Dispatch> dispatches) const;
+  // The program that takes it is in use.
   void Bind(const Binding& binding) const;
 
   absl::Status Write(const Region& region, const void* bytes) const;
@@ -28,12 +31,15 @@ class MemoryObjects {
   absl::Status Fill(const Region& region, uint8_t byte) const;
 
  private:
+  absl::Status AllocateTexture(uint32_t index);
   absl::Status CheckCallers(const Region& region, GLuint name) const;
   absl::Status ReadBuffer(const Region& region, void* bytes);
   absl::Status ReadTexture(const Region& region, void* bytes) const;
 
+  OwnedNames& owned_;
   std::vector<Buffer> buffers_;
-  // By buffer; 0 until the app's is attached.
+  // By buffer; 0 until the app's is attached. For an external texture, the GL_TEXTURE_2D behind it
+  // if that is Kiln's.
   std::vector<GLuint> names_;
   std::vector<Region> callers_;
   GLuint sampler_ = 0;

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <string>
 
+#include "absl/strings/str_cat.h"
 #include "executor/runtime/backend.h"
 #include "plan_format/plan/load_errors.h"
 #include "plan_format/support/status_macros.h"
@@ -131,6 +132,10 @@ bool HasScalars(GLuint program) {
     if (type == GL_INT) return true;
   }
   return false;
+}
+
+GLint FindTexelSize(GLuint program, uint32_t point) {
+  return api().glGetUniformLocation(program, absl::StrCat(kTexelSizeUniform, point).c_str());
 }
 
 }  // namespace kiln::gl

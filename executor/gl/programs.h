@@ -19,4 +19,7 @@ absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryEx
 // False also if the driver's compiler found the scalars unused, and then they cannot be set.
 bool HasScalars(GLuint program);
 
+// The location of the kTexelSizeUniform of the external texture at that binding point, or -1.
+GLint FindTexelSize(GLuint program, uint32_t point);
+
 }  // namespace kiln::gl

@@ -28,14 +28,14 @@ GLint Get(GLenum property, GLuint index) {
 }
 
 // Any texture is made, filled and inspected on unit 0.
-BindingCounts WithFirstUnit(BindingCounts used) {
+UsedPoints WithFirstUnit(UsedPoints used) {
   if (used.written_images > 0) used.read_images = std::max(used.read_images, 1U);
   return used;
 }
 
 }  // namespace
 
-SavedState::SavedState(BindingCounts used)
+SavedState::SavedState(UsedPoints used)
     : used_(WithFirstUnit(used)), program_(Get(GL_CURRENT_PROGRAM)) {
   for (size_t i = 0; i < kBufferTargets.size(); ++i) buffers_.at(i) = Get(kBufferTargets[i].second);
   for (GLuint i = 0; i < used_.buffers; ++i) {
@@ -70,6 +70,7 @@ void SavedState::SaveTextures() {
   for (GLuint i = 0; i < used_.read_images; ++i) {
     api().glActiveTexture(GL_TEXTURE0 + i);
     textures_[i] = {Get(GL_TEXTURE_BINDING_2D), Get(GL_SAMPLER_BINDING)};
+    if (used_.has_external_textures) textures_[i].external = Get(GL_TEXTURE_BINDING_EXTERNAL_OES);
   }
   for (GLuint i = 0; i < used_.written_images; ++i) {
     images_[i] = {Get(GL_IMAGE_BINDING_NAME, i),    Get(GL_IMAGE_BINDING_LEVEL, i),
@@ -88,6 +89,8 @@ void SavedState::RestoreTextures() const {
   for (GLuint i = 0; i < used_.read_images; ++i) {
     api().glActiveTexture(GL_TEXTURE0 + i);
     api().glBindTexture(GL_TEXTURE_2D, textures_[i].texture);
+    if (used_.has_external_textures)
+      api().glBindTexture(GL_TEXTURE_EXTERNAL_OES, textures_[i].external);
     api().glBindSampler(i, textures_[i].sampler);
   }
   for (size_t i = 0; i < pixel_store_.size(); ++i)

@@ -9,8 +9,7 @@ namespace kiln::gl {
 // All the state of the current context that Kiln changes. The destructor puts it back.
 class SavedState {
  public:
-  // `used` is how many binding points of each kind may change.
-  explicit SavedState(BindingCounts used);
+  explicit SavedState(UsedPoints used);
   SavedState(const SavedState&) = delete;
   SavedState& operator=(const SavedState&) = delete;
   ~SavedState();
@@ -21,7 +20,7 @@ class SavedState {
     GLint64 start = 0, size = 0;
   };
   struct TextureUnit {
-    GLint texture = 0, sampler = 0;
+    GLint texture = 0, sampler = 0, external = 0;
   };
   struct ImageUnit {
     GLint texture = 0, level = 0, is_layered = 0, layer = 0, access = 0, format = 0;
@@ -30,7 +29,7 @@ class SavedState {
   void SaveTextures();
   void RestoreTextures() const;
 
-  const BindingCounts used_;
+  const UsedPoints used_;
   GLint program_ = 0;
   std::array<GLint, 5> buffers_{};
   std::array<StorageBlock, kMostBindingPoints> blocks_;

@@ -18,6 +18,12 @@ absl::StatusOr<Recording> Executable::Record(size_t /*first*/, size_t /*end*/,
   return absl::FailedPreconditionError("recording needs the Vulkan back end");
 }
 
+absl::Status Executable::AwaitFence(int /*descriptor*/) { return MakeFence().status(); }
+
+absl::StatusOr<int> Executable::MakeFence() {
+  return absl::FailedPreconditionError("fences need the OpenGL ES back end");
+}
+
 uint64_t BufferLimit(uint64_t largest_allocation) {
   return std::bit_floor(std::min(largest_allocation, kLargestBuffer));
 }

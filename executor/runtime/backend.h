@@ -57,6 +57,12 @@ class Executable {
   virtual absl::Status Order(const Semaphores& semaphores);
   virtual absl::StatusOr<Recording> Record(size_t first, size_t end, void* command_buffer);
 
+  // These two fail except on OpenGL ES. What is submitted later waits for the sync file, which
+  // stays the caller's. With -1 this only checks that the device has fences.
+  virtual absl::Status AwaitFence(int descriptor);
+  // A sync file that signals after what was submitted earlier. The caller closes it.
+  virtual absl::StatusOr<int> MakeFence();
+
   virtual absl::StatusOr<absl::Duration> Time(int operation, int repeats) = 0;
   // Runs those operations once, and gives the time of each as Model::Profile defines it.
   virtual absl::StatusOr<std::vector<OperationTime>> Trace(size_t first, size_t end) = 0;

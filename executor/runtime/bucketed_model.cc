@@ -75,6 +75,10 @@ class BucketedModel final : public Model {
     return Begin([&](Model& model) { return model.StartBetween(semaphores); });
   }
 
+  absl::Status StartFenced(int ready, int* done) override {
+    return Begin([&](Model& model) { return model.StartFenced(ready, done); });
+  }
+
   absl::StatusOr<Recording> Record(void* command_buffer) override {
     return whole_.Record(command_buffer);
   }

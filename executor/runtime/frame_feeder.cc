@@ -14,6 +14,12 @@ PictureSize SamplesOf(const Frame& frame, size_t plane) {
   return plane == 0 ? frame.size : PictureSize{(width + 1) / 2, (height + 1) / 2};
 }
 
+absl::Status NoRoom(const Frame& frame, const FrameView& view) {
+  return absl::InvalidArgumentError(absl::StrCat("the frame is ", ToString(frame.size),
+                                                 ", but the plan has room for ",
+                                                 ToString(view.largest_frame)));
+}
+
 // `buffer_bytes` is unset if the input takes CPU memory.
 absl::Status CheckPlane(const Frame& frame, size_t index, std::optional<uint64_t> buffer_bytes) {
   const Frame::Plane& plane = frame.planes[index];
@@ -93,33 +99,46 @@ absl::StatusOr<std::array<float, 6>> FrameFeeder::Feed(Model& model, int input,
         absl::StrCat("input ", input, " takes no frames: give its format the size of the largest"));
   }
   const FrameView view = of_view->view.value_or(FrameView());
-  const IoDefinition& bytes = inputs[input];
-  KILN_ASSIGN_OR_RETURN(const uint64_t size, FrameBytes(frame.size));
-  if (size > bytes.shape[0]) {
-    return absl::InvalidArgumentError(absl::StrCat("the frame is ", ToString(frame.size),
-                                                   ", but the plan has room for ",
-                                                   ToString(view.largest_frame)));
+  KILN_RETURN_IF_ERROR(FrameBytes(frame.size).status());
+  KILN_ASSIGN_OR_RETURN(ViewNumbers numbers, ComputeView(frame.size, view.picture, frame.framing));
+
+  const std::lock_guard lock(mutex_);
+  KILN_RETURN_IF_ERROR(frame.image ? FeedImage(model, view, frame)
+                                   : FeedPlanes(model, view, frame, numbers));
+  KILN_RETURN_IF_ERROR(
+      model.SetInput(static_cast<int>(of_view - inputs.begin()), TensorOf(numbers)));
+  return PictureToFrame(numbers, view.picture);
+}
+
+absl::Status FrameFeeder::FeedImage(Model& model, const FrameView& view, const Frame& frame) {
+  if (frame.size.width > view.largest_frame.width || frame.size.height > view.largest_frame.height)
+    return NoRoom(frame, view);
+  KILN_RETURN_IF_ERROR(model.Wait(absl::InfiniteDuration()).status());
+  return model.BindInput(static_cast<int>(view.frame_input), frame.image.value_or(TensorObject()));
+}
+
+absl::Status FrameFeeder::FeedPlanes(Model& model, const FrameView& view, const Frame& frame,
+                                     ViewNumbers& numbers) {
+  const IoDefinition& bytes = model.inputs()[view.frame_input];
+  if (IsExternalImage(bytes.object)) {
+    return absl::InvalidArgumentError("the frame has no image, but the input takes a " +
+                                      Name(bytes.object));
   }
+  if (FrameBytes(frame.size).value() > bytes.shape[0]) return NoRoom(frame, view);
   std::optional<uint64_t> buffer_bytes;
   if (bytes.object != ObjectType::kCpuMemory) buffer_bytes = bytes.shape[0];
   for (size_t i = 0; i < frame.planes.size(); ++i)
     KILN_RETURN_IF_ERROR(Annotate(CheckPlane(frame, i, buffer_bytes), "the frame"));
-  KILN_ASSIGN_OR_RETURN(ViewNumbers numbers, ComputeView(frame.size, view.picture, frame.framing));
-
-  const std::lock_guard lock(mutex_);
   if (buffer_bytes) {
     std::ranges::transform(frame.planes, numbers.planes.begin(), [](const Frame::Plane& plane) {
       return PlaneAt(plane.offset, plane.row_bytes, plane.sample_bytes);
     });
-  } else {
-    packed_.shape = bytes.shape;
-    packed_.bytes.resize(bytes.shape[0]);
-    numbers.planes = Pack(frame, packed_.bytes.data());
-    KILN_RETURN_IF_ERROR(model.SetInput(input, packed_));
+    return absl::OkStatus();
   }
-  KILN_RETURN_IF_ERROR(
-      model.SetInput(static_cast<int>(of_view - inputs.begin()), TensorOf(numbers)));
-  return PictureToFrame(numbers, view.picture);
+  packed_.shape = bytes.shape;
+  packed_.bytes.resize(bytes.shape[0]);
+  numbers.planes = Pack(frame, packed_.bytes.data());
+  return model.SetInput(static_cast<int>(view.frame_input), packed_);
 }
 
 }  // namespace kiln

@@ -3,12 +3,13 @@
 #include <array>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 
 #include "executor/runtime/model.h"
 
 namespace kiln {
 
-// A YUV 4:2:0 picture from a camera.
+// A picture from a camera: the planes of YUV 4:2:0, or an external image.
 struct Frame {
   struct Plane {
     // Null if it lies in the GPU buffer that is bound.
@@ -25,6 +26,8 @@ struct Frame {
   // Y, U and V.
   std::array<Plane, 3> planes;
   Framing framing;
+  // If set, the planes mean nothing. It has the size of the frame.
+  std::optional<TensorObject> image;
 };
 
 // Gives a model's inputs their frames. Thread-safe.
@@ -37,6 +40,11 @@ class FrameFeeder {
   [[nodiscard]] std::unique_lock<std::mutex> Hold() { return std::unique_lock(mutex_); }
 
  private:
+  // Each checks the frame, and then gives it to the input. They need the mutex held.
+  static absl::Status FeedImage(Model& model, const FrameView& view, const Frame& frame);
+  absl::Status FeedPlanes(Model& model, const FrameView& view, const Frame& frame,
+                          ViewNumbers& numbers);
+
   std::mutex mutex_;
   // A frame without the gaps between its rows.
   Tensor packed_{DataType::kUint8};

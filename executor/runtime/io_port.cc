@@ -18,7 +18,10 @@ struct HandleOf {
   uint64_t operator()(CpuMemory memory) const { return Of(memory.data); }
   uint64_t operator()(const VulkanBuffer& buffer) const { return buffer.buffer; }
   uint64_t operator()(const VulkanTexture& texture) const { return texture.image; }
-  static uint64_t Of(void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+  uint64_t operator()(GlExternalTexture texture) const { return texture.name; }
+  uint64_t operator()(const DmaBuf& buffer) const { return buffer.plane_count; }
+  uint64_t operator()(HardwareBuffer buffer) const { return Of(buffer.buffer); }
+  static uint64_t Of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 };
 
 uint64_t OffsetIn(const TensorObject& object) {
@@ -93,6 +96,8 @@ absl::Status IoPort::Bind(const TensorObject& object) {
 
 absl::Status IoPort::Reclaim() {
   has_zero_high_words_ = was_set_ = false;
+  // A frame goes with its view, and the app may have closed its buffer.
+  if (IsExternalImage(definition_.object)) gpu_object_.reset();
   if (!gpu_object_) return absl::OkStatus();
   const absl::Status status = executable_.Attach(definition_.region, *gpu_object_);
   // The app has deleted or changed the object, and must bind another.

@@ -208,14 +208,30 @@ class LoadedModel final : public Model {
 
   absl::Status StartBetween(const Semaphores& semaphores) override {
     const Deadline never(absl::InfiniteDuration());
+    const auto order = [&] {
+      if (semaphores.waits.empty() && semaphores.signals.empty()) return absl::OkStatus();
+      return executable_.Order({.waits = semaphores.waits});
+    };
     return Guarded([&] {
-      KILN_RETURN_IF_ERROR(Begin(never, /*waits=*/false, semaphores));
+      KILN_RETURN_IF_ERROR(Begin(never, /*waits=*/false, order));
       if (semaphores.signals.empty()) return absl::OkStatus();
       // What waits for the signal must not wait for ever because the run has failed a check.
       absl::Status status = queue_.is_all_submitted() ? absl::OkStatus() : Complete(never);
       status.Update(executable_.Order({.signals = semaphores.signals}));
       if (queue_.is_idle()) status.Update(executable_.Finish());
       return status;
+    });
+  }
+
+  absl::Status StartFenced(int ready, int* done) override {
+    const Deadline never(absl::InfiniteDuration());
+    const auto order = [&] { return executable_.AwaitFence(ready); };
+    return Guarded([&] {
+      KILN_RETURN_IF_ERROR(Begin(never, /*waits=*/false, order));
+      if (done == nullptr) return absl::OkStatus();
+      if (!queue_.is_all_submitted()) KILN_RETURN_IF_ERROR(Complete(never));
+      KILN_ASSIGN_OR_RETURN(*done, executable_.MakeFence());
+      return absl::OkStatus();
     });
   }
 
@@ -361,7 +377,9 @@ class LoadedModel final : public Model {
     return status;
   }
 
-  absl::Status Begin(const Deadline& deadline, bool waits, const Semaphores& semaphores = {}) {
+  // `order` enqueues what the run's kernels wait for.
+  absl::Status Begin(const Deadline& deadline, bool waits,
+                     absl::FunctionRef<absl::Status()> order = absl::OkStatus) {
     KILN_RETURN_IF_ERROR(TakeTurn(deadline));
     KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/true));
     if (!queue_.has_room() || !verdicts_.empty() ||
@@ -370,8 +388,10 @@ class LoadedModel final : public Model {
       KILN_RETURN_IF_ERROR(Complete(deadline));
     }
     KILN_RETURN_IF_ERROR(UploadInputs());
-    if (!semaphores.waits.empty() || !semaphores.signals.empty()) {
-      KILN_RETURN_IF_ERROR(executable_.Order({.waits = semaphores.waits}));
+    if (const absl::Status ordered = order(); !ordered.ok()) {
+      // The uploads may still be reading the caller's memory.
+      executable_.Finish().IgnoreError();
+      return ordered;
     }
     const absl::Status status = queue_.Start(waits);
     has_uncollected_run_ = status.ok();

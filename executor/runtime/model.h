@@ -92,6 +92,10 @@ class Model {
   // On Vulkan, the run may also wait for semaphores and signal others. If it has any to signal and
   // cannot be enqueued whole, this waits for it.
   virtual absl::Status StartBetween(const Semaphores& semaphores) = 0;
+  // On OpenGL ES, the run may wait for a sync file, which stays the caller's; -1 means none. Unless
+  // `done` is null it gets a new one, which signals when the run has ended. If the run cannot be
+  // enqueued whole, this then waits for it.
+  virtual absl::Status StartFenced(int ready, int* done) = 0;
   // On Vulkan, adds a run with the objects that are bound to the app's VkCommandBuffer. The host
   // takes no part in such a run, so this refuses CPU memory, checks, dimensions and conditions.
   virtual absl::StatusOr<Recording> Record(void* command_buffer) = 0;

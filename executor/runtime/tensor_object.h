@@ -1,9 +1,13 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <variant>
+
+#include "plan_format/plan/frame_view.h"
 
 // Objects of the app's, such as memory that holds an input or receives an output. Kiln never owns
 // them.
@@ -48,9 +52,36 @@ struct VulkanTexture {
   uint32_t height = 0;
 };
 
+// The external images, each of which holds one frame. The first is a name in the borrowed context.
+// The others need last only until they are bound, since the driver then holds them.
+struct GlExternalTexture {
+  uint32_t name = 0;
+  PictureSize size;
+};
+// As kiln_dma_buf.
+struct DmaBuf {
+  struct Plane {
+    int descriptor = -1;
+    uint32_t offset = 0;
+    uint32_t row_bytes = 0;
+  };
+
+  uint32_t fourcc = 0;
+  std::optional<uint64_t> modifier;
+  size_t plane_count = 0;
+  std::array<Plane, 4> planes;
+  PictureSize size;
+  YuvColors colors = YuvColors::k601Full;
+};
+// An AHardwareBuffer.
+struct HardwareBuffer {
+  const void* buffer = nullptr;
+  PictureSize size;
+};
+
 // The alternatives are in the order of ObjectType.
-using TensorObject =
-    std::variant<CpuMemory, ClBuffer, ClImage, GlBuffer, GlTexture, VulkanBuffer, VulkanTexture>;
+using TensorObject = std::variant<CpuMemory, ClBuffer, ClImage, GlBuffer, GlTexture, VulkanBuffer,
+                                  VulkanTexture, GlExternalTexture, DmaBuf, HardwareBuffer>;
 
 // A cl_context and a cl_command_queue: where an app makes OpenCL objects, and orders its work on
 // them.

@@ -20,8 +20,9 @@ constexpr FeatureRow kEntryPoints = {"entry-points", "0.2.0"};
 constexpr FeatureRow kLoops = {"loops", "0.2.0"};
 constexpr FeatureRow kBoundedDimensions = {"bounded-dimensions", "0.2.0"};
 constexpr FeatureRow kBinaryKernels = {"binary-kernels", "0.2.0"};
-constexpr std::array kFeatureRows = {kInt64Outputs, kEntryPoints, kLoops, kBoundedDimensions,
-                                     kBinaryKernels};
+constexpr FeatureRow kExternalTextures = {"external-textures", "0.2.0"};
+constexpr std::array kFeatureRows = {kInt64Outputs,      kEntryPoints,   kLoops,
+                                     kBoundedDimensions, kBinaryKernels, kExternalTextures};
 
 // For an EntryPoint, or for a Plan's first.
 std::vector<Feature> FeaturesOfEntryPoint(const auto& entry) {
@@ -43,6 +44,7 @@ std::vector<Feature> FeaturesOf(const Plan& plan) {
   if (!plan.refusal.empty()) features.push_back(kEntryPoints.feature());
   const auto is_binary = [](const Kernel& kernel) { return !kernel.binary.empty(); };
   if (std::ranges::any_of(plan.kernels, is_binary)) features.push_back(kBinaryKernels.feature());
+  if (HasExternalTextures(plan)) features.push_back(kExternalTextures.feature());
   return features;
 }
 

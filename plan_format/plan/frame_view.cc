@@ -14,8 +14,7 @@ namespace {
 constexpr int kQuarterTurn = 90;
 
 void SetColors(YuvColors colors, ViewNumbers& view) {
-  const bool is_709 = colors == YuvColors::k709Full || colors == YuvColors::k709Limited;
-  const bool is_limited = colors == YuvColors::k601Limited || colors == YuvColors::k709Limited;
+  const bool is_709 = IsBt709(colors), is_limited = IsLimited(colors);
   // The shares that the primaries have in luma.
   const float red = is_709 ? 0.2126F : 0.299F, blue = is_709 ? 0.0722F : 0.114F;
   const float green = 1 - red - blue;
@@ -43,6 +42,11 @@ absl::StatusOr<uint64_t> FrameBytes(PictureSize size) {
   }
   return absl::InvalidArgumentError("a frame of " + ToString(size) +
                                     " is empty, or has more than 16 MiB");
+}
+
+Shape FrameShape(PictureSize largest, bool is_external) {
+  if (is_external) return {largest.height, largest.width, 3};
+  return {static_cast<int64_t>(FrameBytes(largest).value())};
 }
 
 Tensor TensorOf(const ViewNumbers& view) {

@@ -5,10 +5,12 @@
 #include <string>
 
 #include "absl/status/statusor.h"
+#include "plan_format/plan/objects.h"
 #include "plan_format/plan/tensor.h"
 
-// An input that takes a camera's frames becomes two: the frame's bytes, and a view, which says
-// where each pixel of the model's picture lies among them. The host computes that for each frame.
+// An input that takes a camera's frames becomes two: the frame's bytes or texels, and a view, which
+// says where each pixel of the model's picture lies among them. The host computes that for each
+// frame.
 namespace kiln {
 
 struct PictureSize {
@@ -27,9 +29,14 @@ inline constexpr uint64_t kMostFrameBytes = 1 << 24;
 // large.
 absl::StatusOr<uint64_t> FrameBytes(PictureSize size);
 
+// That of the input which has the frame: its bytes, or the RGB texels of an external texture in the
+// layout kTexelLayout. FrameBytes must take the size.
+Shape FrameShape(PictureSize largest, bool is_external);
+inline constexpr Layout kTexelLayout = Layout::kHwdc4;
+
 // What the input of a view says of itself.
 struct FrameView {
-  // The number of the input that has the bytes.
+  // The number of the input that has the frame.
   uint32_t frame_input = 0;
   PictureSize largest_frame;
   PictureSize picture;
@@ -45,6 +52,7 @@ struct ViewNumbers {
   float last_x, last_y;
   // The first and last column and row that show the frame. The rest is black.
   float left, top, right, bottom;
+  // The rest is only for a frame of bytes.
   // For Y, U and V: where the first sample lies, and the bytes to the next row and the next sample.
   struct Plane {
     float offset, row_bytes, sample_bytes;
@@ -60,6 +68,10 @@ Tensor TensorOf(const ViewNumbers& view);
 
 // BT.601 or BT.709, with all of a byte's range or with luma from 16 to 235.
 enum class YuvColors : uint8_t { k601Full, k601Limited, k709Full, k709Limited };
+inline bool IsBt709(YuvColors colors) { return colors >= YuvColors::k709Full; }
+inline bool IsLimited(YuvColors colors) {
+  return colors == YuvColors::k601Limited || colors == YuvColors::k709Limited;
+}
 
 // What part of a frame the model sees, and how.
 struct Framing {

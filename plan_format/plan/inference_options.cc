@@ -113,6 +113,15 @@ std::optional<Backend> BackendOf(const InferenceOptions& options) {
   return std::nullopt;
 }
 
+bool TakesGlNames(const InferenceOptions& options) {
+  for (const auto& [kind, formats] : AllFormatsByKind(options)) {
+    for (const auto& [name, format] : *formats) {
+      if (IsGlName(format.object)) return true;
+    }
+  }
+  return false;
+}
+
 std::string CanonicalForm(const InferenceOptions& options) {
   std::string form = Name(PrecisionOf(options));
   if (PutsMemoryBeforeLatency(options)) form += " memory";

@@ -65,6 +65,8 @@ Precision PrecisionOf(const InferenceOptions& options);
 bool PutsMemoryBeforeLatency(const InferenceOptions& options);
 // The back end that the formats' objects belong to, if any is on a GPU.
 std::optional<Backend> BackendOf(const InferenceOptions& options);
+// Whether IsGlName holds of any of them.
+bool TakesGlNames(const InferenceOptions& options);
 
 // For valid options: equal if they come to the same plan. It is part of stored keys: an option
 // added later must leave the result as it is while that option has its default value.

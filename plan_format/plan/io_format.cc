@@ -68,7 +68,8 @@ absl::StatusOr<std::string> ParseWord(const std::string& word, IoFormat& format)
   return absl::InvalidArgumentError(absl::StrCat(
       "'", absl::CHexEscape(word),
       "' is no object (cpu, cl-buffer, cl-image, gl-buffer, gl-texture, vulkan-buffer, "
-      "vulkan-texture), dtype (float32, float16, uint8, ...), layout (bhwc, dhwc4, hwdc4, hdwc4), "
+      "vulkan-texture, gl-external, dma-buf, hardware-buffer), dtype (float32, float16, uint8, "
+      "...), layout (bhwc, dhwc4, hwdc4, hdwc4), "
       "channels-first, scale=X, offset=X or yuv=WIDTHxHEIGHT"));
 }
 
@@ -88,10 +89,15 @@ absl::Status Validate(const IoFormat& format) {
       !std::ranges::all_of(format.offset, is_finite)) {
     return absl::InvalidArgumentError("a scale or an offset is not finite");
   }
+  if (IsExternalImage(format.object) && !format.takes_frames()) {
+    return absl::InvalidArgumentError("a " + Name(format.object) +
+                                      " holds a frame, so give the largest: yuv=WIDTHxHEIGHT");
+  }
   if (!format.takes_frames()) return absl::OkStatus();
   if (format.layout != Layout::kBhwc ||
       format.type.value_or(DataType::kUint8) != DataType::kUint8) {
-    return absl::InvalidArgumentError("a frame is bytes in memory or a buffer, without a layout");
+    return absl::InvalidArgumentError(
+        "a frame is bytes in memory, a buffer or an external image, without a layout");
   }
   return FrameBytes(format.frame).status();
 }

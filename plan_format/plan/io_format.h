@@ -25,8 +25,9 @@ struct IoFormat {
   // An input reaches the model, and an output the object, as value * scale + offset. A byte of a
   // texture has a value from 0 to 255. Each list is empty, or has one number, or one per channel.
   std::vector<float> scale, offset;
-  // If not zeros, the input takes YUV frames of up to that size, in memory or a buffer. The picture
-  // that is sampled from one is RGB or grey, from 0 to 255 before the scale and offset.
+  // If not zeros, the input takes YUV frames of up to that size, in memory, a buffer or an external
+  // image. The picture that is sampled from one is RGB or grey, from 0 to 255 before the scale and
+  // offset.
   PictureSize frame;
 
   bool takes_frames() const { return frame != PictureSize(); }

@@ -6,11 +6,13 @@
 
 namespace kiln {
 
-std::string Name(StorageType type) { return NameIn({"buffer", "image-buffer", "texture"}, type); }
+std::string Name(StorageType type) {
+  return NameIn({"buffer", "image-buffer", "texture", "external-texture"}, type);
+}
 
 std::string Name(ObjectType type) {
   return NameIn({"cpu", "cl-buffer", "cl-image", "gl-buffer", "gl-texture", "vulkan-buffer",
-                 "vulkan-texture"},
+                 "vulkan-texture", "gl-external", "dma-buf", "hardware-buffer"},
                 type);
 }
 
@@ -19,13 +21,20 @@ std::string Name(Layout layout) { return NameIn({"bhwc", "dhwc4", "hwdc4", "hdwc
 std::optional<Backend> BackendOf(ObjectType type) {
   if (type == ObjectType::kCpuMemory) return std::nullopt;
   if (type <= ObjectType::kClImage) return Backend::kOpenCl;
-  return type <= ObjectType::kGlTexture ? Backend::kOpenGl : Backend::kVulkan;
+  return type <= ObjectType::kGlTexture || IsExternalImage(type) ? Backend::kOpenGl
+                                                                 : Backend::kVulkan;
 }
 
 StorageType StorageTypeOf(ObjectType type) {
+  if (type >= ObjectType::kGlExternalTexture) return StorageType::kExternalTexture;
   const bool is_texture = type == ObjectType::kClImage || type == ObjectType::kGlTexture ||
                           type == ObjectType::kVulkanTexture;
   return is_texture ? StorageType::kTexture : StorageType::kBuffer;
+}
+
+bool IsGlName(ObjectType type) {
+  return type == ObjectType::kGlBuffer || type == ObjectType::kGlTexture ||
+         type == ObjectType::kGlExternalTexture;
 }
 
 std::array<int64_t, 4> SlicedExtents(const Shape& shape) {

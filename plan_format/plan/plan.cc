@@ -48,6 +48,16 @@ bool TakesGpuObjects(const Plan& plan) {
   return takes;
 }
 
+bool TakesGlNames(const Plan& plan) {
+  bool takes = false;
+  ForEachPort(plan, [&](const IoDefinition& io) { takes |= IsGlName(io.object); });
+  return takes;
+}
+
+bool HasExternalTextures(const Plan& plan) {
+  return std::ranges::count(plan.buffers, StorageType::kExternalTexture, &Buffer::type) > 0;
+}
+
 Plan WithCpuMemory(Plan plan) {
   ForEachPort(plan, [](IoDefinition& io) { io.object = ObjectType::kCpuMemory; });
   return plan;

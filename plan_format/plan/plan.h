@@ -128,7 +128,8 @@ struct Constant {
 // program. Its parameters are an operation's buffers, then one int per scalar.
 // A GLSL source is a whole compute shader. An operation's plain buffers are its storage blocks, the
 // textures that it reads are samplers and those that it writes are images, each kind bound in order
-// from 0. The scalars, if any, are the int array at uniform location 0.
+// from 0. The scalars, if any, are the int array at uniform location 0. An external texture at
+// binding N comes with the vec2 uniform named kTexelSizeUniform and N: 1 / width and 1 / height.
 // A SPIR-V module has the entry point "main". An operation's buffers are the bindings of set 0, in
 // order. Its scalars are push constants, unless it has more than kMostPushedScalars: then they are
 // a uniform block at the binding after those.
@@ -152,6 +153,7 @@ struct Kernel {
 inline constexpr size_t kMostPushedScalars = 32;
 // The option of a kernel that needs every subgroup of its work group to be full.
 inline constexpr char kFullSubgroups[] = "full-subgroups";
+inline constexpr char kTexelSizeUniform[] = "texel_size";
 
 // An axis of a grid on which only the first ceil(length * groups / elements) work groups have
 // anything to do.
@@ -299,6 +301,9 @@ BindingCounts CountBindings(const Plan& plan, const GPUOperation& operation);
 
 // Whether any input or output, of any entry point, is an object of the back end.
 bool TakesGpuObjects(const Plan& plan);
+// The same for the objects of which IsGlName holds.
+bool TakesGlNames(const Plan& plan);
+bool HasExternalTextures(const Plan& plan);
 // The same plan with every input and output in CPU memory. The executor then makes the objects
 // itself, so tools can run a plan that was compiled for an app.
 Plan WithCpuMemory(Plan plan);

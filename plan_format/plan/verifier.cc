@@ -93,7 +93,7 @@ bool IsChannelType(DataType type) {
 
 absl::Status CheckBuffer(const Plan& plan, const Buffer& buffer) {
   if (buffer.role > BufferRole::kOutputs) return Invalid("unknown role");
-  if (buffer.type > StorageType::kTexture) return Invalid("unknown storage type");
+  if (buffer.type > StorageType::kExternalTexture) return Invalid("unknown storage type");
   if (!buffer.is_image()) return CheckAligned("size", buffer.size);
   if (!IsChannelType(buffer.channel)) return Invalid("an image cannot hold ", Name(buffer.channel));
   if (buffer.width == 0 || buffer.size == 0 ||
@@ -103,6 +103,11 @@ absl::Status CheckBuffer(const Plan& plan, const Buffer& buffer) {
   if (buffer.type == StorageType::kImageBuffer &&
       (buffer.height() != 1 || plan.target.backend == Backend::kOpenGl)) {
     return Invalid("an image buffer is one row, and needs OpenCL or Vulkan");
+  }
+  if (buffer.type == StorageType::kExternalTexture &&
+      (buffer.role != BufferRole::kInputs || buffer.channel != DataType::kUint8 ||
+       plan.target.backend != Backend::kOpenGl)) {
+    return Invalid("an external texture is an input of bytes, and needs OpenGL ES");
   }
   return absl::OkStatus();
 }
@@ -210,6 +215,14 @@ absl::Status CheckIo(const Plan& plan, const IoDefinition& io) {
   return io.object == ObjectType::kCpuMemory ? absl::OkStatus() : CheckGpuObject(plan, io);
 }
 
+// WithCpuMemory leaves an external image its shape.
+bool HoldsFrames(const IoDefinition& io, PictureSize largest) {
+  if (io.view || io.type != DataType::kUint8) return false;
+  if (io.shape == FrameShape(largest, /*is_external=*/false)) return !IsExternalImage(io.object);
+  return io.shape == FrameShape(largest, /*is_external=*/true) && io.layout == kTexelLayout &&
+         (IsExternalImage(io.object) || io.object == ObjectType::kCpuMemory);
+}
+
 absl::Status CheckView(const EntryPoint& entry, const IoDefinition& io) {
   const size_t position = &io - entry.inputs.data();
   if (!io.view) {
@@ -217,10 +230,8 @@ absl::Status CheckView(const EntryPoint& entry, const IoDefinition& io) {
                                                            : absl::OkStatus();
   }
   const auto [frame_input, largest_frame, picture] = *io.view;
-  KILN_ASSIGN_OR_RETURN(const uint64_t bytes, FrameBytes(largest_frame));
-  if (frame_input >= position || entry.inputs[frame_input].view ||
-      entry.inputs[frame_input].type != DataType::kUint8 ||
-      entry.inputs[frame_input].shape != Shape{static_cast<int64_t>(bytes)} ||
+  KILN_RETURN_IF_ERROR(FrameBytes(largest_frame).status());
+  if (frame_input >= position || !HoldsFrames(entry.inputs[frame_input], largest_frame) ||
       io.type != DataType::kFloat32 || io.shape != Shape{kViewFloats} || picture.width == 0 ||
       picture.height == 0) {
     return Invalid("it is no view of an earlier input's frame");
@@ -303,6 +314,10 @@ absl::Status CheckOperation(const Plan& plan, const GPUOperation& operation) {
     if (read.size > 0 && plan.buffers[read.buffer].is_image() && Writes(operation, read.buffer)) {
       return Invalid("it both reads and writes image ", read.buffer);
     }
+  }
+  for (const uint32_t buffer : operation.buffers) {
+    if (plan.buffers[buffer].type == StorageType::kExternalTexture && Writes(operation, buffer))
+      return Invalid("it writes the external texture ", buffer);
   }
   return CheckEach("write", operation.writes, CheckBound, operation);
 }

@@ -2,6 +2,7 @@ load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_library", "kiln_test")
 
 kiln_library(
     name = "fixture",
+    exclude = ["image_fixture.*", "mock_egl.*"],
     testonly = True,
     copts = UNOPTIMISED,
     deps = [
@@ -26,6 +27,37 @@ kiln_test(
         "//executor/api",
         "//tests/service:models",
     ],
+)
+
+kiln_library(
+    name = "image_fixture",
+    srcs = ["image_fixture.cc"],
+    hdrs = ["image_fixture.h"],
+    testonly = True,
+    copts = UNOPTIMISED,
+    deps = [":fixture", "//compiler/proof", "//executor/api"],
+)
+
+kiln_test(
+    name = "external_textures_test",
+    srcs = ["external_textures_test.cc"],
+    deps = [":image_fixture"],
+)
+
+# A program that links this gets it when it opens EGL.
+cc_binary(
+    name = "libEGL.so.1",
+    srcs = ["mock_egl.cc", "mock_egl.h"],
+    testonly = True,
+    copts = ["-std=c++20", "-Wall", "-Wextra"] + UNOPTIMISED,
+    linkopts = ["-Wl,-soname,libEGL.so.1"],
+    linkshared = True,
+)
+
+kiln_test(
+    name = "imports_test",
+    srcs = ["imports_test.cc", "mock_egl.h", ":libEGL.so.1"],
+    deps = [":image_fixture"],
 )
 
 # The same programs under Vulkan's validation layers.

@@ -136,7 +136,8 @@ typedef struct kiln_format {
   size_t rank;
   // The signature that has the tensor. NULL means the model's first entry point.
   const char* signature;
-  // If not 0, a picture's input takes YUV frames of up to that size: see kiln_model_set_frame.
+  // If not 0, a picture's input takes frames of up to that size: see kiln_model_set_frame. They
+  // lie in an object of `object_type`, which may also be one for a frame's `image`.
   uint32_t frame_width, frame_height;
 } kiln_format;
 

@@ -89,6 +89,11 @@ enum {
   KILN_GL_TEXTURE = 4,
   KILN_VULKAN_BUFFER = 5,
   KILN_VULKAN_TEXTURE = 6,
+  // These three are not bound, but given as the `image` of a kiln_frame. They run on OpenGL ES, and
+  // only the first needs the app's context.
+  KILN_GL_EXTERNAL_TEXTURE = 7,
+  KILN_DMA_BUF = 8,
+  KILN_HARDWARE_BUFFER = 9,
 };
 
 // An input or output as its plan defines it. It lives as long as the plan or model that gave it.
@@ -122,7 +127,8 @@ typedef struct kiln_tensor {
   // Of the positions along the last axis, or of the values.
   size_t label_count;
   const char* const* labels;
-  // If not 0, the input takes frames of up to as many bytes as one of that size has.
+  // If not 0, the input takes frames of up to as many bytes as one of that size has, or images of
+  // up to that width and height.
   uint32_t frame_width, frame_height;
 } kiln_tensor;
 
@@ -131,7 +137,8 @@ typedef struct kiln_object {
   int32_t type;
   // For OpenGL ES.
   uint32_t name;
-  // CPU memory, a cl_mem, or a kiln_vulkan_buffer or kiln_vulkan_texture, which is copied.
+  // CPU memory, a cl_mem, an AHardwareBuffer, or a kiln_vulkan_buffer, kiln_vulkan_texture or
+  // kiln_dma_buf, which is copied.
   void* pointer;
   // For CPU memory.
   size_t bytes;
@@ -302,6 +309,21 @@ enum {
   KILN_BT709_LIMITED = 3,
 };
 
+// An image in the buffers of a Linux driver, as V4L2, libcamera or GBM describe it.
+typedef struct kiln_dma_buf {
+  // One of drm_fourcc.h's formats, such as DRM_FORMAT_NV12.
+  uint32_t fourcc;
+  // Without a modifier the driver assumes the layout, which for a camera's buffer is linear.
+  int32_t has_modifier;
+  uint64_t modifier;
+  // From 1 to 4. Planes may share a descriptor.
+  size_t plane_count;
+  struct {
+    int32_t fd;
+    uint32_t offset, row_bytes;
+  } planes[4];
+} kiln_dma_buf;
+
 typedef struct kiln_frame {
   size_t struct_size;
   uint32_t width, height;
@@ -319,6 +341,12 @@ typedef struct kiln_frame {
   int32_t mirror;
   // Keep the proportions, with black bars. Otherwise it is stretched.
   int32_t letterbox;
+  // In place of the planes, for an input whose object type is that of this: a
+  // GL_TEXTURE_EXTERNAL_OES, a dma-buf or an AHardwareBuffer, whose whole size is `width` by
+  // `height`. Its first row in memory is the top. The driver converts it to RGB, and heeds `colors`
+  // only for a dma-buf. Kiln holds such a buffer until the next frame, so the app may close its own
+  // handle at once. Runs read the pixels in place.
+  kiln_object image;
 } kiln_frame;
 
 enum { KILN_NV12 = 0, KILN_NV21 = 1, KILN_I420 = 2 };
@@ -353,6 +381,14 @@ typedef struct kiln_vulkan_semaphore {
 kiln_error* kiln_model_start_between(kiln_model* model, const kiln_vulkan_semaphore* waits,
                                      size_t wait_count, const kiln_vulkan_semaphore* signals,
                                      size_t signal_count);
+
+// The same on OpenGL ES, with sync files. The GPU waits for `ready`, which stays the caller's; -1
+// means none. CPU memory is copied without waiting for it. Unless it is NULL, `done` gets a new
+// descriptor, which the caller closes, or -1 after a failure. That signals when the GPU has
+// finished the run; outputs reach CPU memory only in kiln_model_wait. With `done`, the call waits
+// for a run that has a loop that ends on data or is limited. KILN_UNIMPLEMENTED names an extension
+// that the driver lacks.
+kiln_error* kiln_model_start_fenced(kiln_model* model, int ready, int* done);
 
 // Adds a run, with the objects that are bound now, to a VkCommandBuffer that is recording outside a
 // render pass. Barriers order it after all earlier commands and before all later ones. It changes

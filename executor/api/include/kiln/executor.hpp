@@ -103,6 +103,25 @@ inline kiln_frame PackedFrame(int32_t order, uint32_t width, uint32_t height,
   return frame;
 }
 
+// Frames that the GPU reads in place.
+inline kiln_frame ImageFrame(kiln_object image, uint32_t width, uint32_t height) {
+  kiln_frame frame{};
+  frame.struct_size = sizeof(frame);
+  frame.width = width;
+  frame.height = height;
+  frame.image = image;
+  return frame;
+}
+inline kiln_object GlExternalTexture(uint32_t name) {
+  return {KILN_GL_EXTERNAL_TEXTURE, name, nullptr, 0};
+}
+// It points to the description, which must last until the frame has been set.
+inline kiln_object DmaBuf(const kiln_dma_buf& buffer) {
+  return {KILN_DMA_BUF, 0, const_cast<kiln_dma_buf*>(&buffer), 0};
+}
+// An AHardwareBuffer.
+inline kiln_object HardwareBuffer(void* buffer) { return {KILN_HARDWARE_BUFFER, 0, buffer, 0}; }
+
 using Recording = internal::Owned<kiln_recording, kiln_recording_free>;
 
 class Plan {
@@ -210,6 +229,12 @@ class Model {
                     const std::vector<kiln_vulkan_semaphore>& signals) {
     internal::Check(kiln_model_start_between(get(), waits.data(), waits.size(), signals.data(),
                                              signals.size()));
+  }
+  // After the sync file `ready`, unless that is -1.
+  void StartAfter(int ready) { internal::Check(kiln_model_start_fenced(get(), ready, nullptr)); }
+  // The same, and gives a sync file for the run's end, which the caller closes.
+  [[nodiscard]] int StartFenced(int ready = -1) {
+    return internal::Get<int>(kiln_model_start_fenced, get(), ready);
   }
   [[nodiscard]] Recording Record(void* command_buffer) {
     return Recording(internal::Get<kiln_recording*>(kiln_model_record, get(), command_buffer));
