@@ -49,6 +49,14 @@ class DriverFaultTest : public testing::Test {
     return model;
   }
 
+  bool HasCommandBuffers() const {
+    auto* const device =
+        cl::Query<cl_device_id>(cl::api().clGetCommandQueueInfo,
+                                cl_command_queue(device_->cl_handles().queue), CL_QUEUE_DEVICE);
+    return cl::QueryText(cl::api().clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS)
+               .find("cl_khr_command_buffer") != std::string::npos;
+  }
+
   // A letter for each call of a run: Kernel, Flush, Marker, Wait for an event, and wait for All.
   std::string ClCallsOfRun(Model& model) {
     calls_.clear();
@@ -188,12 +196,37 @@ TEST_F(DriverFaultTest, AShaderThatCompilesButDoesNotLinkAsksForHalfTheGroup) {
 
 TEST_F(DriverFaultTest, OpenClReplaysACommandBufferIfItHasThem) {
   Open(Backend::kOpenCl);
-  auto* const device =
-      cl::Query<cl_device_id>(cl::api().clGetCommandQueueInfo,
-                              cl_command_queue(device_->cl_handles().queue), CL_QUEUE_DEVICE);
-  const bool has_them = cl::QueryText(cl::api().clGetDeviceInfo, device, CL_DEVICE_EXTENSIONS)
-                            .find("cl_khr_command_buffer") != std::string::npos;
-  EXPECT_EQ(ClCallsOfRun(*Load()), has_them ? "A" : "KKKA");
+  EXPECT_EQ(ClCallsOfRun(*Load()), HasCommandBuffers() ? "A" : "KKKA");
+}
+
+TEST_F(DriverFaultTest, CommandBuffersAreShortOnClvkAndUnusedOnAnUnknownDriver) {
+  Open(Backend::kOpenCl);
+  // Repeating the first two launches leaves the result as it is.
+  const std::vector<GPUOperation> pair(plan_.operations.begin(), plan_.operations.end() - 1);
+  while (plan_.operations.size() < 65)
+    plan_.operations.insert(plan_.operations.begin(), pair.begin(), pair.end());
+  plan_.flush.every_operations = 40;
+  static std::string platform;
+  const auto renamed =
+      Replace(cl::api().clGetPlatformInfo,
+              [](cl_platform_id, cl_platform_info, size_t room, void* text, size_t* size) {
+                if (size != nullptr) *size = platform.size() + 1;
+                if (text != nullptr) platform.copy(static_cast<char*>(text), room);
+                return CL_SUCCESS;
+              });
+  platform = "ARM Platform";
+  const std::string one_by_one = std::string(40, 'K') + "F" + std::string(25, 'K') + "A";
+  EXPECT_EQ(ClCallsOfRun(*Load()), one_by_one);
+  // Two buffers of 32, the flush after the second, and the launch that is left.
+  platform = "clvk";
+  EXPECT_EQ(ClCallsOfRun(*Load()), HasCommandBuffers() ? "FKA" : one_by_one);
+}
+
+TEST_F(DriverFaultTest, FencesNeedOpenGl) {
+  for (const Backend backend : {Backend::kOpenCl, Backend::kVulkan}) {
+    Open(backend);
+    EXPECT_ERROR(Load()->StartFenced(-1, nullptr), "fences need the OpenGL ES back end");
+  }
 }
 
 TEST_F(DriverFaultTest, VulkanRecordsOnceWithABarrierOnlyBetweenConflicts) {

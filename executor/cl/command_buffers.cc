@@ -1,8 +1,10 @@
 #include "executor/cl/command_buffers.h"
 
+#include <algorithm>
 #include <string>
 
 #include "absl/strings/match.h"
+#include "executor/cl/driver_facts.h"
 
 namespace kiln::cl {
 
@@ -17,20 +19,35 @@ CommandBuffers::CommandBuffers(const Connection& connection) : connection_(conne
                         function)
         .ok();
   };
-  is_offered_ = bind("clCreateCommandBufferKHR", functions_.create) &&
-                bind("clCommandNDRangeKernelKHR", functions_.add_kernel) &&
-                bind("clFinalizeCommandBufferKHR", functions_.finalize) &&
-                bind("clEnqueueCommandBufferKHR", functions_.enqueue) &&
-                bind("clReleaseCommandBufferKHR", functions_.release);
+  const bool is_offered = bind("clCreateCommandBufferKHR", functions_.create) &&
+                          bind("clCommandNDRangeKernelKHR", functions_.add_kernel) &&
+                          bind("clFinalizeCommandBufferKHR", functions_.finalize) &&
+                          bind("clEnqueueCommandBufferKHR", functions_.enqueue) &&
+                          bind("clReleaseCommandBufferKHR", functions_.release);
+  if (!is_offered) return;
+  most_kernels_ = MostKernelsInCommandBuffer(
+      QueryText(api().clGetPlatformInfo, platform, CL_PLATFORM_NAME),
+      QueryText(api().clGetDeviceInfo, connection.device, CL_DEVICE_NAME),
+      QueryText(api().clGetDeviceInfo, connection.device, CL_DRIVER_VERSION));
 }
 
-bool CommandBuffers::Replay(std::span<const BoundKernel> launches, size_t first, size_t end) {
-  if (!is_offered_ || is_in_queue_ || end - first < 2) return false;
-  const auto [entry, is_new] = recorded_.try_emplace({first, end});
-  if (is_new) entry->second = Record(launches.subspan(first, end - first));
-  is_in_queue_ = entry->second != nullptr && functions_.enqueue(0, nullptr, entry->second.get(), 0,
-                                                                nullptr, nullptr) == CL_SUCCESS;
-  return is_in_queue_;
+size_t CommandBuffers::Replay(std::span<const BoundKernel> launches, size_t first, size_t end) {
+  if (most_kernels_ == 0 || is_in_queue_) return first;
+  while (end - first >= 2) {
+    const std::span piece = launches.subspan(first, std::min(end - first, most_kernels_));
+    const auto [entry, is_new] = recorded_.try_emplace({first, first + piece.size()});
+    if (is_new) entry->second = Record(piece);
+    if (entry->second == nullptr ||
+        functions_.enqueue(0, nullptr, entry->second.get(), 0, nullptr, nullptr) != CL_SUCCESS) {
+      break;
+    }
+    is_in_queue_ = true;
+    first += piece.size();
+    // The plan's flushes move to the end of their buffer. A failure shows in the wait that follows.
+    if (first < end && std::ranges::any_of(piece, &BoundKernel::then_flush))
+      api().clFlush(connection_.queue.get());
+  }
+  return first;
 }
 
 // Early versions of the extension order commands only by their sync points.

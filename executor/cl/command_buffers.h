@@ -28,14 +28,16 @@ struct BoundKernel {
   }
 };
 
-// Ranges of launches that are recorded once, where the driver has cl_khr_command_buffer.
+// Ranges of launches that are recorded once, where the driver's cl_khr_command_buffer is known to
+// work.
 class CommandBuffers {
  public:
   // `connection` must outlive it.
   explicit CommandBuffers(const Connection& connection);
 
-  // Enqueues the launches from `first` up to `end`. If it cannot, it says so and does nothing.
-  bool Replay(std::span<const BoundKernel> launches, size_t first, size_t end);
+  // Enqueues the launches from `first` up to `end`. It returns the first that it could not, and
+  // leaves those from there on to the caller.
+  size_t Replay(std::span<const BoundKernel> launches, size_t first, size_t end);
   // After the queue has run dry. A driver need not take a buffer that is still in the queue.
   void NoteIdle() { is_in_queue_ = false; }
   // After a kernel's argument has changed.
@@ -59,7 +61,8 @@ class CommandBuffers {
 
   const Connection& connection_;
   Functions functions_{};
-  bool is_offered_ = false;
+  // In one buffer; 0 if none is used.
+  size_t most_kernels_ = 0;
   bool is_in_queue_ = false;
   std::map<std::pair<size_t, size_t>, std::shared_ptr<void>> recorded_;
 };

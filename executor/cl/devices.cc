@@ -7,6 +7,7 @@
 #include "absl/strings/match.h"
 #include "executor/cl/api.h"
 #include "executor/cl/device_name.h"
+#include "executor/cl/driver_facts.h"
 #include "executor/cl/executable.h"
 #include "plan_format/support/status_macros.h"
 
@@ -77,7 +78,8 @@ GpuInfo Describe(cl_device_id device) {
       .preferred_group_multiple =
           static_cast<uint32_t>(Property<size_t>(device, kPreferredGroupMultiple)),
       .limits = ReadLimits(device),
-      .has_half_arithmetic = absl::StrContains(Text(device, CL_DEVICE_EXTENSIONS), "cl_khr_fp16")};
+      .has_half_arithmetic = absl::StrContains(Text(device, CL_DEVICE_EXTENSIONS), "cl_khr_fp16") &&
+                             !AvoidsHalfArithmetic(Text(device, CL_DEVICE_NAME))};
 }
 
 bool IsUsable(cl_device_id device) {

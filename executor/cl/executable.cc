@@ -105,7 +105,7 @@ class ClExecutable final : public Executable {
   }
 
   absl::Status Submit(size_t first, size_t end, Then then) override {
-    if (!command_buffers_.Replay(launches_, first, end)) KILN_RETURN_IF_ERROR(Enqueue(first, end));
+    KILN_RETURN_IF_ERROR(Enqueue(command_buffers_.Replay(launches_, first, end), end));
     if (then == Then::kMore) return absl::OkStatus();
     if (then == Then::kWait) return Finish();
     KILN_RETURN_IF_ERROR(Mark(batch_end_));
