@@ -1,3 +1,4 @@
+import android.hardware.HardwareBuffer;
 import java.io.File;
 import java.io.IOException;
 import java.net.InetAddress;
@@ -15,25 +16,68 @@ import kiln.sdk.KilnException;
 import kiln.sdk.LoadOptions;
 import kiln.sdk.Model;
 
-/** Phone URL TOKEN FOLDER (run FRAME | misuse), for java_test.py. It needs assertions on. */
+/** Phone URL TOKEN FOLDER (run FRAME | image RGBA | misuse), for java_test.py. It needs assertions on. */
 final class Phone {
   public static void main(String[] arguments) throws IOException {
     ClientOptions options = new ClientOptions(arguments[0], new File(arguments[2]));
     options.token = arguments[1];
     if (arguments[3].equals("run")) {
       runFrame(options, Files.readAllBytes(Paths.get(arguments[4])));
+    } else if (arguments[3].equals("image")) {
+      runImage(options, Files.readAllBytes(Paths.get(arguments[4])));
     } else {
       misuse(options);
     }
   }
 
-  private static void runFrame(ClientOptions options, byte[] nv12) throws IOException {
+  private static LoadOptions forFrames(Format.FrameSource source) {
     LoadOptions load = new LoadOptions();
     Format format = load.input(0);
+    format.frameSource = source;
     format.frameWidth = 320;
     format.frameHeight = 240;
     format.scale = new float[] {1 / 127.5f};
     format.offset = new float[] {-1};
+    return load;
+  }
+
+  // Gives the last.
+  private static byte[] saveOutputs(ClientOptions options, List<ByteBuffer> outputs)
+      throws IOException {
+    byte[] output = null;
+    for (int i = 0; i < outputs.size(); ++i) {
+      output = new byte[outputs.get(i).remaining()];
+      outputs.get(i).get(output);
+      Files.write(options.cacheDir.toPath().resolve("output" + i), output);
+    }
+    return output;
+  }
+
+  private static void runImage(ClientOptions options, byte[] rgba) throws IOException {
+    LoadOptions load = forFrames(Format.FrameSource.HARDWARE_BUFFER);
+    try (Client client = new Client(options); Model model = client.load("faces", load)) {
+      assert client.release("faces").isProven && !client.release("faces").isFallback;
+      HardwareBuffer buffer =
+          new HardwareBuffer(256, 192, ByteBuffer.allocateDirect(rgba.length).put(rgba));
+      Frame frame = Frame.ofHardwareBuffer(buffer);
+      frame.rotation = 90;
+      frame.letterbox = true;
+      model.setFrame(0, frame);
+      saveOutputs(options, model.run());
+
+      buffer.close();
+      fails(IllegalStateException.class, () -> model.setFrame(0, frame));
+      fails(IllegalArgumentException.class, () -> Frame.ofHardwareBuffer("buffer"));
+      assert fails(KilnException.class, () -> model.setFrame(0, Frame.ofExternalTexture(2, 2, 1)))
+          .getMessage().contains("hardware-buffer, not gl-external");
+      LoadOptions borrowing = forFrames(Format.FrameSource.EXTERNAL_TEXTURE);
+      assert fails(KilnException.class, () -> client.load("faces", borrowing))
+          .getMessage().contains("none is current on this thread");
+    }
+  }
+
+  private static void runFrame(ClientOptions options, byte[] nv12) throws IOException {
+    LoadOptions load = forFrames(Format.FrameSource.MEMORY);
     long[] left = {-1};
     load.progress = (done, total) -> left[0] = total - done;
     try (Client client = new Client(options); Model model = client.load("faces", load)) {
@@ -49,13 +93,7 @@ final class Phone {
         frame.letterbox = true;
         float[] toFrame = model.setFrame(0, frame);
         assert Math.abs(toFrame[1] - 256) < 1e-3 : Arrays.toString(toFrame);
-        List<ByteBuffer> outputs = model.run();
-        byte[] output = null;
-        for (int i = 0; i < outputs.size(); ++i) {
-          output = new byte[outputs.get(i).remaining()];
-          outputs.get(i).get(output);
-          Files.write(options.cacheDir.toPath().resolve("output" + i), output);
-        }
+        byte[] output = saveOutputs(options, model.run());
         assert before == null || Arrays.equals(before, output);
         before = output;
       }
@@ -70,6 +108,9 @@ final class Phone {
       assert fails(KilnException.class, () -> client.load("absent")).code == KilnException.NOT_FOUND;
       fails(IllegalArgumentException.class, () -> client.load("faces\0"));
       fails(IllegalArgumentException.class, () -> client.load(null));
+      LoadOptions importing = forFrames(Format.FrameSource.HARDWARE_BUFFER);
+      String refusal = fails(KilnException.class, () -> client.load("faces", importing)).getMessage();
+      assert refusal.contains("lacks EGL_ANDROID_get_native_client_buffer") : refusal;
       LoadOptions load = new LoadOptions();
       load.progress = (done, total) -> {
         throw new ArithmeticException();

@@ -1,6 +1,7 @@
 // The native methods of Client.
 #include "kiln/client.hpp"
 
+#include <array>
 #include <deque>
 
 #include "client/java/jni/http.h"
@@ -30,9 +31,14 @@ class Keeper {
     const auto& scale = floats_.emplace_back(java.Floats(fields.Object("scale", "[F")));
     const auto& offset = floats_.emplace_back(java.Floats(fields.Object("offset", "[F")));
     const auto& shape = shapes_.emplace_back(java.Longs(fields.Object("shape", "[J")));
+    constexpr std::array kFrameSources = {KILN_CPU_MEMORY, KILN_GL_EXTERNAL_TEXTURE,
+                                          KILN_HARDWARE_BUFFER};
+    const int32_t source =
+        fields.Ordinal("frameSource", "Lkiln/sdk/Format$FrameSource;").value_or(0);
     return {.struct_size = sizeof(kiln_format),
             .side = fields.Flag("isOutput"),
             .name = Keep(fields.Text("tensor")),
+            .object_type = kFrameSources.at(source),
             .dtype = fields.Ordinal("type", "Lkiln/sdk/DataType;").value_or(-1) + KILN_FLOAT32,
             .channels_first = fields.Flag("channelsFirst"),
             .scale = scale.data(),

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <array>
 
+#include "client/java/jni/hardware_buffer.h"
 #include "client/java/jni/java.h"
 
 namespace kiln::jni {
@@ -27,6 +28,14 @@ kiln_frame ReadFrame(Java java, jobject object) {
   const std::vector<float> crop = java.Floats(fields.Object("crop", "[F"));
   if (crop.size() != std::size(frame.crop)) java.Refuse("a crop has four numbers");
   std::ranges::copy(crop, frame.crop);
+  if (const int32_t texture = fields.Int("texture"); texture != 0) {
+    frame.image = sdk::GlExternalTexture(texture);
+    return frame;
+  }
+  if (jobject buffer = fields.Object("hardwareBuffer", "Ljava/lang/Object;")) {
+    ReadHardwareBuffer(java, buffer, frame);
+    return frame;
+  }
   if (const std::optional<int32_t> order = fields.Ordinal("order", "Lkiln/sdk/Frame$Order;")) {
     const kiln_bytes memory = java.Memory(fields.Object("packed", kBuffer));
     Check(kiln_frame_packed(*order, frame.width, frame.height, memory, &frame));

@@ -2,6 +2,14 @@ package kiln.sdk;
 
 /** The form in which the app passes an input or receives an output: kiln_format. */
 public final class Format {
+  /** Where an input's frames lie. The last two run on OpenGL ES. */
+  public enum FrameSource {
+    MEMORY,
+    /** The load, and every call of the model, needs the texture's EGL context current. */
+    EXTERNAL_TEXTURE,
+    HARDWARE_BUFFER
+  }
+
   final boolean isOutput;
   final String tensor;
 
@@ -15,6 +23,7 @@ public final class Format {
   /** If not 0, the input takes a {@link Frame} of up to that size. */
   public int frameWidth;
   public int frameHeight;
+  public FrameSource frameSource = FrameSource.MEMORY;
 
   Format(boolean isOutput, String tensor) {
     this.isOutput = isOutput;

@@ -2,7 +2,7 @@ package kiln.sdk;
 
 import java.nio.ByteBuffer;
 
-/** A YUV 4:2:0 picture from a camera, in direct buffers. The fields are those of kiln_frame. */
+/** A camera's picture: YUV 4:2:0 in direct buffers, or an image. The fields are those of kiln_frame. */
 public final class Frame {
   public enum Colors { BT601_FULL, BT601_LIMITED, BT709_FULL, BT709_LIMITED }
 
@@ -32,20 +32,43 @@ public final class Frame {
 
   final int width;
   final int height;
-  // Either these, or the next two.
+  // It has planes, or an order and a packed buffer, or one of the two images.
   Plane[] planes;
   Order order;
   ByteBuffer packed;
+  int texture;
+  Object hardwareBuffer;
 
-  public Frame(int width, int height, Plane y, Plane u, Plane v) {
+  /** A GL_TEXTURE_EXTERNAL_OES of that size, such as a SurfaceTexture's. */
+  public static Frame ofExternalTexture(int width, int height, int texture) {
+    if (texture == 0) throw new IllegalArgumentException("the texture is 0");
+    Frame frame = new Frame(width, height);
+    frame.texture = texture;
+    return frame;
+  }
+
+  /** An android.hardware.HardwareBuffer with the usage GPU_SAMPLED_IMAGE. It knows its size. */
+  public static Frame ofHardwareBuffer(Object buffer) {
+    if (buffer == null || !buffer.getClass().getName().equals("android.hardware.HardwareBuffer")) {
+      throw new IllegalArgumentException("that is no android.hardware.HardwareBuffer");
+    }
+    Frame frame = new Frame(0, 0);
+    frame.hardwareBuffer = buffer;
+    return frame;
+  }
+
+  private Frame(int width, int height) {
     this.width = width;
     this.height = height;
+  }
+
+  public Frame(int width, int height, Plane y, Plane u, Plane v) {
+    this(width, height);
     planes = new Plane[] {y, u, v};
   }
 
   public Frame(int width, int height, Order order, ByteBuffer buffer) {
-    this.width = width;
-    this.height = height;
+    this(width, height);
     this.order = order;
     packed = buffer.slice();
   }

@@ -63,7 +63,8 @@ public final class Model implements AutoCloseable {
   }
 
   /**
-   * Copies the frame, which may then be closed. Gives six numbers m: the point (x, y) of the model's
+   * Copies a frame in memory, which may then be closed. An image is read in place, so keep it from
+   * the camera until the run has ended. Gives six numbers m: the point (x, y) of the model's
    * picture, from 0 to 1, is the frame's pixel (m[0] x + m[1] y + m[2], m[3] x + m[4] y + m[5]).
    */
   public synchronized float[] setFrame(int index, Frame frame) {
