@@ -44,7 +44,7 @@ std::string Accessors(const std::string& buffer, int width, int count, bool is_w
                                    GlslWords(count), stores);
 }
 
-// Only texture() is used. Mesa converts YUV for no other call, and it is all that apps use.
+// It keeps to texture(), the call that apps make on a camera's YUV image and drivers are tested on.
 constexpr char kExternalTexture[] = R"(layout(binding = $0) uniform highp samplerExternalOES $1;
 uniform highp vec2 $2$0;
 vec4 $1_texel(ivec2 at) { return texture($1, (vec2(at) + 0.5) * $2$0); }

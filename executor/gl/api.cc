@@ -2,6 +2,8 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "plan_format/plan/load_errors.h"
@@ -33,6 +35,9 @@ absl::StatusOr<Api> OpenEgl() {
   KILN_BIND(eglDupNativeFenceFDANDROID)
   KILN_BIND(eglGetNativeClientBufferANDROID)
   KILN_BIND(eglWaitSyncKHR)
+  KILN_BIND(glColorMaskiOES)
+  KILN_BIND(glDisableiOES)
+  KILN_BIND(glEnableiOES)
   KILN_BIND(glEGLImageTargetTexture2DOES)
   KILN_BIND(glGetGraphicsResetStatusEXT)
   KILN_BIND(glGetQueryivEXT)
@@ -54,6 +59,11 @@ const absl::StatusOr<Api>& LoadApi() {
 std::string CurrentString(GLenum name) {
   return std::string(
       absl::NullSafeStringView(reinterpret_cast<const char*>(api().glGetString(name))));
+}
+
+bool IsSoftwareRenderer(const std::string& name) {
+  return std::ranges::any_of(std::array{"llvmpipe", "softpipe", "SwiftShader"},
+                             [&](const char* known) { return absl::StrContains(name, known); });
 }
 
 bool HasExtension(const char* name) {

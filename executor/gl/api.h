@@ -44,6 +44,7 @@ namespace kiln::gl {
   X(glBindImageTexture)         \
   X(glBindSampler)              \
   X(glBindTexture)              \
+  X(glBindVertexArray)          \
   X(glBufferData)               \
   X(glBufferSubData)            \
   X(glClientWaitSync)           \
@@ -59,7 +60,11 @@ namespace kiln::gl {
   X(glDeleteShader)             \
   X(glDeleteSync)               \
   X(glDeleteTextures)           \
+  X(glDeleteVertexArrays)       \
+  X(glDisable)                  \
   X(glDispatchCompute)          \
+  X(glDrawArrays)               \
+  X(glEnable)                   \
   X(glFenceSync)                \
   X(glFinish)                   \
   X(glFlush)                    \
@@ -69,6 +74,7 @@ namespace kiln::gl {
   X(glGenQueries)               \
   X(glGenSamplers)              \
   X(glGenTextures)              \
+  X(glGenVertexArrays)          \
   X(glGetActiveUniformsiv)      \
   X(glGetBufferParameteri64v)   \
   X(glGetError)                 \
@@ -87,6 +93,7 @@ namespace kiln::gl {
   X(glGetTexParameteriv)        \
   X(glGetUniformLocation)       \
   X(glIsBuffer)                 \
+  X(glIsEnabled)                \
   X(glIsTexture)                \
   X(glLinkProgram)              \
   X(glMapBufferRange)           \
@@ -102,7 +109,8 @@ namespace kiln::gl {
   X(glTexSubImage2D)            \
   X(glUniform2f)                \
   X(glUnmapBuffer)              \
-  X(glUseProgram)
+  X(glUseProgram)               \
+  X(glViewport)
 
 struct Api {
   KILN_EGL_FUNCTIONS(KILN_FUNCTION_POINTER)
@@ -118,6 +126,9 @@ struct Api {
   PFNEGLDUPNATIVEFENCEFDANDROIDPROC eglDupNativeFenceFDANDROID = nullptr;
   PFNEGLGETNATIVECLIENTBUFFERANDROIDPROC eglGetNativeClientBufferANDROID = nullptr;
   PFNEGLWAITSYNCKHRPROC eglWaitSyncKHR = nullptr;
+  PFNGLCOLORMASKIOESPROC glColorMaskiOES = nullptr;
+  PFNGLDISABLEIOESPROC glDisableiOES = nullptr;
+  PFNGLENABLEIOESPROC glEnableiOES = nullptr;
   PFNGLEGLIMAGETARGETTEXTURE2DOESPROC glEGLImageTargetTexture2DOES = nullptr;
   PFNGLGETGRAPHICSRESETSTATUSEXTPROC glGetGraphicsResetStatusEXT = nullptr;
   PFNGLGETQUERYIVEXTPROC glGetQueryivEXT = nullptr;
@@ -145,6 +156,9 @@ inline constexpr std::array<std::pair<GLenum, GLint>, 8> kPixelStoreDefaults = {
 
 // Empty if the current context has no such string.
 std::string CurrentString(GLenum name);
+
+// From GL_RENDERER. OpenGL ES has no notion of a device's type.
+bool IsSoftwareRenderer(const std::string& name);
 
 // Whether the current context has the extension, or for one of EGL's its display.
 bool HasExtension(const char* name);

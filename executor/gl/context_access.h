@@ -24,8 +24,8 @@ struct UsedPoints : BindingCounts {
 // their context is current, which need not be where the model is destroyed.
 struct OwnedNames {
   std::vector<GLuint> programs, buffers, textures;
-  // By buffer.
-  std::map<uint32_t, ExternalImage> external_images;
+  // By buffer: the app's frame, and the image of a texture of Kiln's own.
+  std::map<uint32_t, ExternalImage> frames, own_images;
   GLuint sampler = 0;
   GLsync fence = nullptr;
 

@@ -5,7 +5,6 @@
 #include <span>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "executor/gl/api.h"
 #include "executor/gl/context_thread.h"
 #include "executor/gl/executable.h"
@@ -80,12 +79,6 @@ bool IsMediumPrecisionNarrow() {
   GLint digits = kFloatDigits;
   api().glGetShaderPrecisionFormat(GL_FRAGMENT_SHADER, GL_MEDIUM_FLOAT, range.data(), &digits);
   return digits < kFloatDigits;
-}
-
-// OpenGL ES has no notion of a device's type.
-bool IsSoftwareRenderer(const std::string& name) {
-  return std::ranges::any_of(std::array{"llvmpipe", "softpipe", "SwiftShader"},
-                             [&](const char* known) { return absl::StrContains(name, known); });
 }
 
 GpuFeatures ReadFeatures() {

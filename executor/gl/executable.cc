@@ -149,10 +149,10 @@ class GlExecutable final : public Executable {
   absl::Status Call(ContextAccess::Task task) { return context_->Call(task, used_); }
 
   // The app's own shaders may have written them.
-  absl::Status AdmitCallersObjects(size_t first, size_t end) const {
+  absl::Status AdmitCallersObjects(size_t first, size_t end) {
     if (!takes_objects_) return absl::OkStatus();
     api().glMemoryBarrier(inner_barrier_);
-    return objects_.CheckAttached(std::span(dispatches_).subspan(first, end - first));
+    return objects_.Admit(std::span(dispatches_).subspan(first, end - first));
   }
 
   // `knows_state` if nothing else has used the context since the run's first dispatch.
@@ -195,7 +195,7 @@ class GlExecutable final : public Executable {
     return FinishKernels();
   }
 
-  absl::Status RunTimed(size_t first, size_t end, std::vector<OperationTime>& times) const {
+  absl::Status RunTimed(size_t first, size_t end, std::vector<OperationTime>& times) {
     KILN_RETURN_IF_ERROR(AdmitCallersObjects(first, end));
     Stopwatch stopwatch;
     stopwatch.Mark();

@@ -21,7 +21,9 @@ class ExternalImage {
   // The texels of a GL_TEXTURE_2D, which stands in for a camera when a plan is proved or timed.
   static absl::StatusOr<ExternalImage> OfTexture(GLuint texture, PictureSize size);
 
-  // The app may have deleted its texture.
+  PictureSize size() const { return size_; }
+
+  // The app may have deleted its texture. Otherwise this leaves it bound.
   absl::Status CheckExists() const;
   // To the active unit, for the program in use, which has its kTexelSizeUniform at that location.
   void Bind(GLint texel_size_uniform) const;

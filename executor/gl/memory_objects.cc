@@ -81,6 +81,7 @@ absl::Status MemoryObjects::Allocate(const Plan& plan) {
   buffers_ = plan.buffers;
   callers_ = CallersRegions(plan);
   names_.resize(buffers_.size());
+  read_images_.resize(buffers_.size());
   for (uint32_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = buffers_[i];
     if (std::ranges::count(callers_, i, &Region::buffer) > 0) continue;
@@ -113,8 +114,8 @@ absl::Status MemoryObjects::AllocateTexture(uint32_t index) {
                        static_cast<GLsizei>(size.width), static_cast<GLsizei>(size.height));
   if (buffer.type != StorageType::kExternalTexture) return absl::OkStatus();
   KILN_RETURN_IF_ERROR(TakeErrors("allocate a texture of the largest frame's size"));
-  KILN_ASSIGN_OR_RETURN(owned_.external_images[index],
-                        ExternalImage::OfTexture(names_[index], size));
+  KILN_ASSIGN_OR_RETURN(ExternalImage image, ExternalImage::OfTexture(names_[index], size));
+  read_images_[index] = &(owned_.own_images[index] = std::move(image));
   return absl::OkStatus();
 }
 
@@ -122,7 +123,7 @@ absl::Status MemoryObjects::CheckCallers(const Region& region, GLuint name) cons
   const Buffer& buffer = buffers_[region.buffer];
   if (buffer.type == StorageType::kExternalTexture) {
     api().glActiveTexture(GL_TEXTURE0);
-    return owned_.external_images[region.buffer].CheckExists();
+    return owned_.frames[region.buffer].CheckExists();
   }
   return buffer.is_image() ? CheckCallersTexture(name, buffer)
                            : CheckCallersBuffer(name, region.size);
@@ -132,7 +133,7 @@ absl::Status MemoryObjects::Attach(const Region& region, const TensorObject& obj
   if (buffers_[region.buffer].type == StorageType::kExternalTexture) {
     api().glActiveTexture(GL_TEXTURE0);
     KILN_ASSIGN_OR_RETURN(ExternalImage image, ExternalImage::Of(object));
-    std::exchange(owned_.external_images[region.buffer], std::move(image)).DeleteTexture();
+    std::exchange(owned_.frames[region.buffer], std::move(image)).DeleteTexture();
     return absl::OkStatus();
   }
   const auto* buffer = std::get_if<GlBuffer>(&object);
@@ -142,7 +143,7 @@ absl::Status MemoryObjects::Attach(const Region& region, const TensorObject& obj
   return absl::OkStatus();
 }
 
-absl::Status MemoryObjects::CheckAttached(std::span<const Dispatch> dispatches) const {
+absl::Status MemoryObjects::Admit(std::span<const Dispatch> dispatches) {
   for (const Region& region : callers_) {
     const auto binds_it = [&](const Dispatch& dispatch) {
       return std::ranges::count(dispatch.bindings, region.buffer, &Binding::buffer) > 0;
@@ -150,8 +151,20 @@ absl::Status MemoryObjects::CheckAttached(std::span<const Dispatch> dispatches) 
     if (std::ranges::none_of(dispatches, binds_it)) continue;
     const absl::Status status = CheckCallers(region, names_[region.buffer]);
     if (!status.ok()) return Annotate(status, "a bound object has changed");
+    if (buffers_[region.buffer].type == StorageType::kExternalTexture)
+      KILN_RETURN_IF_ERROR(AdmitFrame(region.buffer));
   }
   return absl::OkStatus();
+}
+
+// Its check has left it bound to unit 0.
+absl::Status MemoryObjects::AdmitFrame(uint32_t index) {
+  const ExternalImage& frame = owned_.frames[index];
+  read_images_[index] = &frame;
+  if (!copier_.IsNeeded()) return absl::OkStatus();
+  if (!owned_.own_images.contains(index)) KILN_RETURN_IF_ERROR(AllocateTexture(index));
+  read_images_[index] = &owned_.own_images[index];
+  return copier_.Copy(frame, names_[index], owned_);
 }
 
 void MemoryObjects::Bind(const Binding& binding) const {
@@ -164,7 +177,7 @@ void MemoryObjects::Bind(const Binding& binding) const {
   } else {
     api().glActiveTexture(GL_TEXTURE0 + binding.point);
     if (binding.kind == Binding::Kind::kExternal) {
-      owned_.external_images[binding.buffer].Bind(binding.texel_size_uniform);
+      read_images_[binding.buffer]->Bind(binding.texel_size_uniform);
     } else {
       api().glBindTexture(GL_TEXTURE_2D, name);
     }

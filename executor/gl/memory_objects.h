@@ -6,6 +6,7 @@
 #include "absl/status/status.h"
 #include "executor/gl/context_access.h"
 #include "executor/gl/dispatches.h"
+#include "executor/gl/rgb_copier.h"
 #include "executor/runtime/backend.h"
 
 namespace kiln::gl {
@@ -20,9 +21,10 @@ class MemoryObjects {
   absl::Status Allocate(const Plan& plan);
 
   absl::Status Attach(const Region& region, const TensorObject& object);
-  // The app may have deleted or resized an object since it was attached. Only those that the
-  // dispatches bind count, since the others may be another entry point's.
-  absl::Status CheckAttached(std::span<const Dispatch> dispatches) const;
+  // Checks the app's objects, which it may have deleted or resized since they were attached, and
+  // makes its frames readable. Only those that the dispatches bind count, since the others may be
+  // another entry point's. It may change the program in use.
+  absl::Status Admit(std::span<const Dispatch> dispatches);
   // The program that takes it is in use.
   void Bind(const Binding& binding) const;
 
@@ -32,6 +34,7 @@ class MemoryObjects {
 
  private:
   absl::Status AllocateTexture(uint32_t index);
+  absl::Status AdmitFrame(uint32_t index);
   absl::Status CheckCallers(const Region& region, GLuint name) const;
   absl::Status ReadBuffer(const Region& region, void* bytes);
   absl::Status ReadTexture(const Region& region, void* bytes) const;
@@ -42,6 +45,9 @@ class MemoryObjects {
   // if that is Kiln's.
   std::vector<GLuint> names_;
   std::vector<Region> callers_;
+  // By buffer: what kernels read for an external texture. It is one of `owned_`.
+  std::vector<const ExternalImage*> read_images_;
+  RgbCopier copier_;
   GLuint sampler_ = 0;
   GLuint staging_ = 0;
   uint64_t staging_size_ = 0;

@@ -52,17 +52,6 @@ std::string BinaryOf(GLuint program) {
   return TakeErrors("save a program").ok() ? binary : "";
 }
 
-// The shader lives as long as the program.
-GLuint StartCompiling(GLuint program, const std::string& source) {
-  const char* text = source.c_str();
-  const GLuint shader = api().glCreateShader(GL_COMPUTE_SHADER);
-  api().glShaderSource(shader, 1, &text, nullptr);
-  api().glCompileShader(shader);
-  api().glAttachShader(program, shader);
-  api().glDeleteShader(shader);
-  return shader;
-}
-
 // OpenGL ES has no query for a program's largest group. A shader whose registers do not allow its
 // group compiles and then fails to link.
 absl::Status ExplainFailure(const Kernel& kernel, GLuint program, GLuint shader, uint32_t threads) {
@@ -91,6 +80,15 @@ absl::Status CheckGroupSizes(const Plan& plan, const std::vector<GLuint>& progra
 
 }  // namespace
 
+GLuint StartCompiling(GLuint program, GLenum stage, const char* source) {
+  const GLuint shader = api().glCreateShader(stage);
+  api().glShaderSource(shader, 1, &source, nullptr);
+  api().glCompileShader(shader);
+  api().glAttachShader(program, shader);
+  api().glDeleteShader(shader);
+  return shader;
+}
+
 absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryExchange& binaries,
                            std::vector<GLuint>& programs) {
   const std::vector<Kernel>& kernels = plan.kernels;
@@ -102,7 +100,7 @@ absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryEx
     if (LoadBinary(program, offered[i])) continue;
     const auto binary = cache.Find(kernels[i].source, "");
     if (!binary || !LoadBinary(program, *binary))
-      shaders[i] = StartCompiling(program, kernels[i].source);
+      shaders[i] = StartCompiling(program, GL_COMPUTE_SHADER, kernels[i].source.c_str());
   }
   for (size_t i = 0; i < kernels.size(); ++i) {
     if (shaders[i] == 0) continue;

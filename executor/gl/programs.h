@@ -19,6 +19,9 @@ absl::Status BuildPrograms(const Plan& plan, ProgramCache& cache, const BinaryEx
 // False also if the driver's compiler found the scalars unused, and then they cannot be set.
 bool HasScalars(GLuint program);
 
+// Adds a shader, which lives as long as the program.
+GLuint StartCompiling(GLuint program, GLenum stage, const char* source);
+
 // The location of the kTexelSizeUniform of the external texture at that binding point, or -1.
 GLint FindTexelSize(GLuint program, uint32_t point);
 

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <filesystem>
 #include <thread>
+#include <tuple>
 
 #include "compiler/compiler.h"
 #include "executor/gl/api.h"
@@ -137,6 +138,30 @@ TEST_P(ImportsTest, ADmaBufHasItsPlanesColoursAndModifier) {
   EXPECT_EQ(mock_.images, 1);
 }
 
+TEST_P(ImportsTest, OnlyWhereMesaMayLeaveYuvUnconvertedIsAFrameDrawnFirst) {
+  const Photo large(12, 12);
+  AHardwareBuffer other = {large.width, large.height, large.bytes.data()};
+  const OpenFile ready("a fence", eventfd(1, EFD_CLOEXEC));
+  for (const auto& [renderer, version, units, calls] :
+       {std::tuple("Mali-G610", "OpenGL ES 3.2 v1.r32p1", 2, "WKF"),
+        {"FD660", "OpenGL ES 3.2 Mesa 25.0.7", 1, "WDKF"},
+        {"llvmpipe", "OpenGL ES 3.2 Mesa 25.0.7", 1, "WKF"},
+        {"llvmpipe", "OpenGL ES 3.2 Mesa 25.0.7", 2, "WDKF"}}) {
+    mock_.renderer = renderer;
+    mock_.version = version;
+    mock_.texture_units = units;
+    Load(Mirrors(), "hardware-buffer,yuv=17x12");
+    ExpectShown(sdk::ImageFrame(sdk::HardwareBuffer(&other), large.width, large.height),
+                [&](int x, int y) { return large.Sample(2 * x + 1, 2 * y + 1); });
+    model_->SetFrame(0, HardwareFrame());
+    mock_.calls.clear();
+    model_->StartAfter(ready.descriptor());
+    EXPECT_EQ(mock_.calls, calls) << renderer;
+    EXPECT_TRUE(model_->Wait());
+    ExpectPicture(same_);
+  }
+}
+
 TEST_P(ImportsTest, ARunLiesBetweenItsFences) {
   Load(Mirrors(), "hardware-buffer,yuv=6x6");
   model_->SetFrame(0, HardwareFrame());
@@ -215,6 +240,43 @@ TEST_P(ImportsTest, ALoadNamesTheExtensionThatIsLacking) {
     EXPECT_THAT([&] { Load(Mirrors(), format); },
                 Refuses(KILN_UNIMPLEMENTED, "the driver lacks " + mock_.hidden + ","));
   }
+}
+
+TEST_F(ImageTest, TheAppsDrawingStateNeitherChangesNorMatters) {
+  TheMockEgl() = {.renderer = "V3D 4.2.14.0"};
+  Open(/*borrows=*/true);
+  Load(Mirrors(), "hardware-buffer,yuv=8x8");
+  const gl::Api& gl = gl::api();
+  GLuint framebuffer = 0, vertices = 0;
+  gl.glGenFramebuffers(1, &framebuffer);
+  gl.glBindFramebuffer(GL_DRAW_FRAMEBUFFER, framebuffer);
+  gl.glGenVertexArrays(1, &vertices);
+  gl.glBindVertexArray(vertices);
+  gl.glViewport(3, 2, 1, 1);
+  gl.glColorMaskiOES(0, GL_FALSE, GL_TRUE, GL_FALSE, GL_TRUE);
+  gl.glEnableiOES(GL_BLEND, 0);
+  for (const GLenum each : {GL_CULL_FACE, GL_RASTERIZER_DISCARD, GL_SCISSOR_TEST, GL_DEPTH_TEST})
+    gl.glEnable(each);
+  const auto snapshot = [&] {
+    std::vector<std::array<GLint, 4>> state = {{static_cast<GLint>(gl.glGetError())}};
+    for (const GLenum property :
+         {GL_DRAW_FRAMEBUFFER_BINDING, GL_VERTEX_ARRAY_BINDING, GL_VIEWPORT, GL_COLOR_WRITEMASK,
+          GL_BLEND, GL_CULL_FACE, GL_DITHER, GL_RASTERIZER_DISCARD, GL_SCISSOR_TEST,
+          GL_CURRENT_PROGRAM, GL_SAMPLER_BINDING, GL_TEXTURE_BINDING_2D,
+          GL_TEXTURE_BINDING_EXTERNAL_OES}) {
+      gl.glGetIntegerv(property, state.emplace_back().data());
+    }
+    gl.glGetIntegeri_v(GL_BLEND, 1, state.emplace_back().data());
+    return state;
+  };
+  const auto before = snapshot();
+  const Photo photo(kSide, kSide);
+  AHardwareBuffer buffer = {kSide, kSide, photo.bytes.data()};
+  TheMockEgl().calls.clear();
+  ExpectShown(sdk::ImageFrame(sdk::HardwareBuffer(&buffer), kSide, kSide),
+              [&](int x, int y) { return photo.At(x, y); });
+  EXPECT_EQ(TheMockEgl().calls, "DK");
+  EXPECT_EQ(snapshot(), before);
 }
 
 INSTANTIATE_TEST_SUITE_P(, ImportsTest, testing::Bool(),

@@ -4,6 +4,8 @@
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
 #include <GLES3/gl31.h>
+// This one needs the types of the one above.
+#include <GLES2/gl2ext.h>
 #include <dlfcn.h>
 #include <poll.h>
 #include <sys/eventfd.h>
@@ -172,6 +174,16 @@ void Dispatch(GLuint x, GLuint y, GLuint z) {
   REAL(glDispatchCompute)(x, y, z);
 }
 
+void Draw(GLenum mode, GLint first, GLsizei count) {
+  TheMockEgl().calls += 'D';
+  REAL(glDrawArrays)(mode, first, count);
+}
+
+void GetTextureParameter(GLenum target, GLenum name, GLint* value) {
+  REAL(glGetTexParameteriv)(target, name, value);
+  if (name == GL_REQUIRED_TEXTURE_IMAGE_UNITS_OES) *value = TheMockEgl().texture_units;
+}
+
 // The result lasts until the thread's next call.
 const char* WithoutHidden(std::string extensions) {
   thread_local std::string listed;
@@ -183,6 +195,9 @@ const char* WithoutHidden(std::string extensions) {
 }
 
 const char* GetString(GLenum name) {
+  const MockEgl& mock = TheMockEgl();
+  if (name == GL_RENDERER && !mock.renderer.empty()) return mock.renderer.c_str();
+  if (name == GL_VERSION && !mock.version.empty()) return mock.version.c_str();
   const auto* text = reinterpret_cast<const char*>(REAL(glGetString)(name));
   return name == GL_EXTENSIONS && text != nullptr ? WithoutHidden(text) : text;
 }
@@ -206,6 +221,8 @@ __eglMustCastToProperFunctionPointerType eglGetProcAddress(const char* name) {
       {"eglGetNativeClientBufferANDROID", any(ClientBufferOf)},
       {"eglWaitSyncKHR", any(WaitSync)},
       {"glDispatchCompute", any(Dispatch)},
+      {"glDrawArrays", any(Draw)},
+      {"glGetTexParameteriv", any(GetTextureParameter)},
       {"glFlush", any(Flush)},
       {"glGetString", any(GetString)}};
   return reinterpret_cast<void (*)()>(own.contains(name) ? own.at(name) : RealFunction(name));

@@ -18,7 +18,12 @@ struct AHardwareBuffer {
 struct MockEgl {
   // An extension that is not listed.
   std::string hidden;
-  // A letter for each: Waited for a fence, dispatched a Kernel, made a Sync, Flushed, Exported it.
+  // Unless empty, GL_RENDERER and GL_VERSION.
+  std::string renderer, version;
+  // How many an external texture says that it takes.
+  int texture_units = 1;
+  // A letter for each: Waited for a fence, Drew, dispatched a Kernel, made a Sync, Flushed,
+  // Exported it.
   std::string calls;
   // Those of the last dma-buf.
   std::map<int32_t, int32_t> attributes;
