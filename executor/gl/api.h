@@ -8,6 +8,7 @@
 #include <GLES2/gl2ext.h>
 
 #include <array>
+#include <initializer_list>
 #include <string>
 #include <utility>
 
@@ -43,6 +44,7 @@ namespace kiln::gl {
   X(glBindImageTexture)         \
   X(glBindSampler)              \
   X(glBindTexture)              \
+  X(glBindVertexArray)          \
   X(glBufferData)               \
   X(glBufferSubData)            \
   X(glClientWaitSync)           \
@@ -58,7 +60,11 @@ namespace kiln::gl {
   X(glDeleteShader)             \
   X(glDeleteSync)               \
   X(glDeleteTextures)           \
+  X(glDeleteVertexArrays)       \
+  X(glDisable)                  \
   X(glDispatchCompute)          \
+  X(glDrawArrays)               \
+  X(glEnable)                   \
   X(glFenceSync)                \
   X(glFinish)                   \
   X(glFlush)                    \
@@ -68,6 +74,7 @@ namespace kiln::gl {
   X(glGenQueries)               \
   X(glGenSamplers)              \
   X(glGenTextures)              \
+  X(glGenVertexArrays)          \
   X(glGetActiveUniformsiv)      \
   X(glGetBufferParameteri64v)   \
   X(glGetError)                 \
@@ -84,7 +91,9 @@ namespace kiln::gl {
   X(glGetString)                \
   X(glGetTexLevelParameteriv)   \
   X(glGetTexParameteriv)        \
+  X(glGetUniformLocation)       \
   X(glIsBuffer)                 \
+  X(glIsEnabled)                \
   X(glIsTexture)                \
   X(glLinkProgram)              \
   X(glMapBufferRange)           \
@@ -98,8 +107,10 @@ namespace kiln::gl {
   X(glShaderSource)             \
   X(glTexStorage2D)             \
   X(glTexSubImage2D)            \
+  X(glUniform2f)                \
   X(glUnmapBuffer)              \
-  X(glUseProgram)
+  X(glUseProgram)               \
+  X(glViewport)
 
 struct Api {
   KILN_EGL_FUNCTIONS(KILN_FUNCTION_POINTER)
@@ -108,6 +119,17 @@ struct Api {
   PFNEGLQUERYDEVICESEXTPROC eglQueryDevicesEXT = nullptr;
   PFNEGLGETPLATFORMDISPLAYEXTPROC eglGetPlatformDisplayEXT = nullptr;
   // Usable only if HasExtension says so.
+  PFNEGLCREATEIMAGEKHRPROC eglCreateImageKHR = nullptr;
+  PFNEGLCREATESYNCKHRPROC eglCreateSyncKHR = nullptr;
+  PFNEGLDESTROYIMAGEKHRPROC eglDestroyImageKHR = nullptr;
+  PFNEGLDESTROYSYNCKHRPROC eglDestroySyncKHR = nullptr;
+  PFNEGLDUPNATIVEFENCEFDANDROIDPROC eglDupNativeFenceFDANDROID = nullptr;
+  PFNEGLGETNATIVECLIENTBUFFERANDROIDPROC eglGetNativeClientBufferANDROID = nullptr;
+  PFNEGLWAITSYNCKHRPROC eglWaitSyncKHR = nullptr;
+  PFNGLCOLORMASKIOESPROC glColorMaskiOES = nullptr;
+  PFNGLDISABLEIOESPROC glDisableiOES = nullptr;
+  PFNGLENABLEIOESPROC glEnableiOES = nullptr;
+  PFNGLEGLIMAGETARGETTEXTURE2DOESPROC glEGLImageTargetTexture2DOES = nullptr;
   PFNGLGETGRAPHICSRESETSTATUSEXTPROC glGetGraphicsResetStatusEXT = nullptr;
   PFNGLGETQUERYIVEXTPROC glGetQueryivEXT = nullptr;
   PFNGLGETQUERYOBJECTUI64VEXTPROC glGetQueryObjectui64vEXT = nullptr;
@@ -135,8 +157,16 @@ inline constexpr std::array<std::pair<GLenum, GLint>, 8> kPixelStoreDefaults = {
 // Empty if the current context has no such string.
 std::string CurrentString(GLenum name);
 
-// Whether the current context has the extension.
+// From GL_RENDERER. OpenGL ES has no notion of a device's type.
+bool IsSoftwareRenderer(const std::string& name);
+
+// Whether the current context has the extension, or for one of EGL's its display.
 bool HasExtension(const char* name);
+// Unimplemented, naming the first that is lacking and what it is needed for.
+absl::Status RequireExtensions(const char* purpose, std::initializer_list<const char*> names);
+
+// Says that `action` failed, with this thread's EGL error.
+std::string EglFailure(const char* action);
 
 // Takes the errors that the current context has recorded. If there was one, the result says that
 // `action` failed, and why. Lack of memory is ResourceExhausted, and a lost context IsDeviceLost.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 #include "plan_format/support/status_macros.h"
 
@@ -76,47 +77,73 @@ absl::Status CheckCallersTexture(GLuint name, const Buffer& wanted) {
 
 }  // namespace
 
-absl::Status MemoryObjects::Allocate(const Plan& plan, OwnedNames& names) {
+absl::Status MemoryObjects::Allocate(const Plan& plan) {
   buffers_ = plan.buffers;
   callers_ = CallersRegions(plan);
   names_.resize(buffers_.size());
+  read_images_.resize(buffers_.size());
   for (uint32_t i = 0; i < buffers_.size(); ++i) {
     const Buffer& buffer = buffers_[i];
     if (std::ranges::count(callers_, i, &Region::buffer) > 0) continue;
     if (buffer.is_image()) {
-      api().glGenTextures(1, &names_[i]);
-      SelectTexture(names.textures.emplace_back(names_[i]));
-      api().glTexStorage2D(GL_TEXTURE_2D, 1, FormatOf(buffer).internal,
-                           static_cast<GLsizei>(buffer.width),
-                           static_cast<GLsizei>(buffer.height()));
+      KILN_RETURN_IF_ERROR(AllocateTexture(i));
     } else {
       api().glGenBuffers(1, &names_[i]);
-      SizeBuffer(names.buffers.emplace_back(names_[i]), buffer.size, GL_STATIC_COPY);
+      SizeBuffer(owned_.buffers.emplace_back(names_[i]), buffer.size, GL_STATIC_COPY);
     }
   }
   api().glGenBuffers(1, &staging_);
-  names.buffers.push_back(staging_);
+  owned_.buffers.push_back(staging_);
   // Under its own filters a texture of floats, or one without mipmaps, may read as black.
   api().glGenSamplers(1, &sampler_);
   api().glSamplerParameteri(sampler_, GL_TEXTURE_MIN_FILTER, GL_NEAREST);
   api().glSamplerParameteri(sampler_, GL_TEXTURE_MAG_FILTER, GL_NEAREST);
-  names.sampler = sampler_;
+  // So does an external texture that repeats.
+  api().glSamplerParameteri(sampler_, GL_TEXTURE_WRAP_S, GL_CLAMP_TO_EDGE);
+  api().glSamplerParameteri(sampler_, GL_TEXTURE_WRAP_T, GL_CLAMP_TO_EDGE);
+  owned_.sampler = sampler_;
   return TakeErrors("allocate the buffers");
+}
+
+absl::Status MemoryObjects::AllocateTexture(uint32_t index) {
+  const Buffer& buffer = buffers_[index];
+  const PictureSize size = {buffer.width, static_cast<uint32_t>(buffer.height())};
+  api().glGenTextures(1, &names_[index]);
+  SelectTexture(owned_.textures.emplace_back(names_[index]));
+  api().glTexStorage2D(GL_TEXTURE_2D, 1, FormatOf(buffer).internal,
+                       static_cast<GLsizei>(size.width), static_cast<GLsizei>(size.height));
+  if (buffer.type != StorageType::kExternalTexture) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(TakeErrors("allocate a texture of the largest frame's size"));
+  KILN_ASSIGN_OR_RETURN(ExternalImage image, ExternalImage::OfTexture(names_[index], size));
+  read_images_[index] = &(owned_.own_images[index] = std::move(image));
+  return absl::OkStatus();
 }
 
 absl::Status MemoryObjects::CheckCallers(const Region& region, GLuint name) const {
   const Buffer& buffer = buffers_[region.buffer];
+  if (buffer.type == StorageType::kExternalTexture) {
+    api().glActiveTexture(GL_TEXTURE0);
+    return owned_.frames[region.buffer].CheckExists();
+  }
   return buffer.is_image() ? CheckCallersTexture(name, buffer)
                            : CheckCallersBuffer(name, region.size);
 }
 
-absl::Status MemoryObjects::Attach(const Region& region, GLuint name) {
+absl::Status MemoryObjects::Attach(const Region& region, const TensorObject& object) {
+  if (buffers_[region.buffer].type == StorageType::kExternalTexture) {
+    api().glActiveTexture(GL_TEXTURE0);
+    KILN_ASSIGN_OR_RETURN(ExternalImage image, ExternalImage::Of(object));
+    std::exchange(owned_.frames[region.buffer], std::move(image)).DeleteTexture();
+    return absl::OkStatus();
+  }
+  const auto* buffer = std::get_if<GlBuffer>(&object);
+  const GLuint name = buffer != nullptr ? buffer->name : std::get<GlTexture>(object).name;
   KILN_RETURN_IF_ERROR(CheckCallers(region, name));
   names_[region.buffer] = name;
   return absl::OkStatus();
 }
 
-absl::Status MemoryObjects::CheckAttached(std::span<const Dispatch> dispatches) const {
+absl::Status MemoryObjects::Admit(std::span<const Dispatch> dispatches) {
   for (const Region& region : callers_) {
     const auto binds_it = [&](const Dispatch& dispatch) {
       return std::ranges::count(dispatch.bindings, region.buffer, &Binding::buffer) > 0;
@@ -124,8 +151,20 @@ absl::Status MemoryObjects::CheckAttached(std::span<const Dispatch> dispatches) 
     if (std::ranges::none_of(dispatches, binds_it)) continue;
     const absl::Status status = CheckCallers(region, names_[region.buffer]);
     if (!status.ok()) return Annotate(status, "a bound object has changed");
+    if (buffers_[region.buffer].type == StorageType::kExternalTexture)
+      KILN_RETURN_IF_ERROR(AdmitFrame(region.buffer));
   }
   return absl::OkStatus();
+}
+
+// Its check has left it bound to unit 0.
+absl::Status MemoryObjects::AdmitFrame(uint32_t index) {
+  const ExternalImage& frame = owned_.frames[index];
+  read_images_[index] = &frame;
+  if (!copier_.IsNeeded()) return absl::OkStatus();
+  if (!owned_.own_images.contains(index)) KILN_RETURN_IF_ERROR(AllocateTexture(index));
+  read_images_[index] = &owned_.own_images[index];
+  return copier_.Copy(frame, names_[index], owned_);
 }
 
 void MemoryObjects::Bind(const Binding& binding) const {
@@ -137,7 +176,11 @@ void MemoryObjects::Bind(const Binding& binding) const {
                              FormatOf(buffers_[binding.buffer]).internal);
   } else {
     api().glActiveTexture(GL_TEXTURE0 + binding.point);
-    api().glBindTexture(GL_TEXTURE_2D, name);
+    if (binding.kind == Binding::Kind::kExternal) {
+      read_images_[binding.buffer]->Bind(binding.texel_size_uniform);
+    } else {
+      api().glBindTexture(GL_TEXTURE_2D, name);
+    }
     api().glBindSampler(binding.point, sampler_);
   }
 }
@@ -157,6 +200,8 @@ absl::Status MemoryObjects::Write(const Region& region, const void* bytes) const
                           static_cast<GLsizei>(part.width), static_cast<GLsizei>(part.height),
                           GL_RGBA, FormatOf(buffer).channel,
                           static_cast<const char*>(bytes) + part.offset);
+    // A driver need not order this before reads through another texture of the same image.
+    if (buffer.type == StorageType::kExternalTexture) api().glFinish();
     return TakeErrors("copy to a texture");
   });
 }
