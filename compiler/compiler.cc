@@ -11,6 +11,7 @@
 #include "compiler/import/buckets.h"
 #include "compiler/import/import.h"
 #include "compiler/passes/simplify.h"
+#include "compiler/passes/winograd.h"
 #include "compiler/proof/kernel_check.h"
 #include "compiler/schedule/scheduler.h"
 #include "compiler/target/storage_types.h"
@@ -24,6 +25,21 @@ namespace {
 CutPolicy CutPolicyOf(const InferenceOptions& options) {
   if (PutsMemoryBeforeLatency(options)) return CutPolicy::kLeastMemory;
   return options.usage == Usage::kFastSingleAnswer ? CutPolicy::kEverywhere : CutPolicy::kLeastTime;
+}
+
+ByteOrder ByteOrderFor(const GpuInfo& gpu) {
+  const auto multiplies_bytes = [](const MatrixInstruction& each) { return each.factors == Factors::kBytes; };
+  if (std::ranges::any_of(MatrixInstructionsOf(gpu), multiplies_bytes)) return ByteOrder::kByColumns;
+  const bool has_dot_products = gpu.backend == Backend::kVulkan && gpu.features.has_dot_products;
+  return has_dot_products ? ByteOrder::kByWords : ByteOrder::kAsNode;
+}
+
+// Large products reach about four fifths of a GPU's arithmetic, and half of its caches' bandwidth.
+WinogradPrices WinogradPricesOf(const GpuTraits& traits) {
+  const double cycles_per_us = traits.units * traits.gigahertz * 1000;
+  return {.multiply_add_us = 1 / (0.8 * traits.multiply_adds_per_cycle * cycles_per_us),
+          .byte_us = 1 / (0.5 * traits.bytes_per_cycle * cycles_per_us),
+          .launch_us = traits.launch_us};
 }
 
 // The model for one storage type, and the steps from there to a plan.
@@ -157,9 +173,12 @@ class Compilation::Partitions {
                                 .usage = inference.usage,
                                 .limits = gpu.limits,
                                 .has_half_arithmetic = TraitsOf(gpu).has_half_arithmetic,
-                                .has_dot_products = TraitsOf(gpu).has_dot_products};
+                                .byte_order = ByteOrderFor(gpu)};
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
+    if (options.precision == Precision::kF32 && !PutsMemoryBeforeLatency(inference) && !getenv("KILN_NOWINO")) {
+      KILN_ASSIGN_OR_RETURN(graph, ApplyWinograd(std::move(graph), WinogradPricesOf(TraitsOf(gpu))));
+    }
     KILN_RETURN_IF_ERROR(CheckIndexable(graph, gpu.limits));
     graphs.push_back({std::move(graph), std::move(options)});
     return absl::OkStatus();

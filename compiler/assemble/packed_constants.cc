@@ -6,7 +6,9 @@
 #include <span>
 #include <vector>
 
+#include "compiler/codegen/dialect.h"
 #include "compiler/graph/constants.h"
+#include "compiler/passes/views.h"
 #include "plan_format/support/half.h"
 #include "plan_format/support/status_macros.h"
 
@@ -19,7 +21,7 @@ constexpr int64_t kMostKeptBytes = int64_t{64} << 20;
 std::optional<std::string_view> FindReadyBytes(const Slot& slot, const Node& node) {
   const auto& [tensor, packed, recipe] = *node.As<op::Constant>();
   const bool is_there = tensor || (packed && packed->IsRowMajor());
-  if (!is_there || slot.is_depth_major || slot.extents != node.shape || slot.code_offset != 0 ||
+  if (!is_there || slot.order != ByteOrder::kAsNode || slot.extents != node.shape || slot.code_offset != 0 ||
       ElementCount(node.shape) * BitsOf(EncodingOf(node)) != 8 * slot.bytes()) {
     return std::nullopt;
   }
@@ -36,18 +38,28 @@ void ToStoredCodes(const Slot& slot, const Node& node, std::span<uint32_t> codes
   }
 }
 
+Node ViewOf(const Node& constant, Primitive view, Shape shape) {
+  const Recipe recipe = {std::move(view), {constant}, EncodingOf(constant)};
+  return {op::Constant{.recipe = std::make_shared<Recipe>(recipe)}, {}, constant.type, std::move(shape)};
+}
+
 Node WithLastAxesSwapped(const Node& constant) {
   Ints order = Consecutive(0, constant.rank());
   std::swap(order.back(), order.end()[-2]);
-  const Recipe recipe = {op::Transpose{order}, {constant}, EncodingOf(constant)};
-  Node swapped = {
-      op::Constant{.recipe = std::make_shared<Recipe>(recipe)}, {}, constant.type, constant.shape};
-  std::swap(swapped.shape.back(), swapped.shape.end()[-2]);
-  return swapped;
+  return ViewOf(constant, op::Transpose{order}, Permute(constant.shape, order));
+}
+
+Node InByteOrder(const Node& constant, ByteOrder order) {
+  if (order == ByteOrder::kAsNode) return constant;
+  if (order == ByteOrder::kByColumns) return WithLastAxesSwapped(constant);
+  const int64_t columns = constant.shape.back();
+  const int64_t rows = ElementCount(constant.shape) / columns / kLanes;
+  const Node words = WithLastAxesSwapped(ViewOf(constant, op::Reshape(), {rows, kLanes, columns}));
+  return ViewOf(words, op::Reshape(), {rows, columns * kLanes});
 }
 
 absl::Status PackConstant(const Slot& slot, const Node& given, const ByteSink& sink) {
-  const Node node = slot.is_depth_major ? WithLastAxesSwapped(given) : given;
+  const Node node = InByteOrder(given, slot.order);
   if (const auto ready = FindReadyBytes(slot, node)) return sink(*ready);
   const int bits = slot.element_bits();
   const size_t codes_in_unit = 8 * SizeOf(slot.storage) / bits;

@@ -93,7 +93,6 @@ class Contraction {
   void AddBytes(const Coordinates& tap, const Index& first) {
     const Node& anchor = stage_.anchor();
     const FactorOperand left = {anchor.operands[0], anchor.rank() - 1, Factors::kBytes};
-    const FactorOperand right = {anchor.operands[1], anchor.rank() - 2, Factors::kBytes};
     const int columns = stage_.tile.columns;
     std::vector<Expr> inputs;
     for (size_t row = 0; row < cells_.size(); row += columns) {
@@ -102,16 +101,32 @@ class Contraction {
     }
     for (int column = 0; column < columns; ++column) {
       const Place& output = cells_[column].place;
-      for (int lane = 0; lane < output.lanes(); ++lane) {
-        const Expr weights = LoadFourBytes(
-            stage_, right,
-            {ContractedWeightsAt(stage_, output.Lane(lane, anchor.shape), tap, first)});
-        for (size_t row = 0; row < inputs.size(); ++row) {
-          AddDotProduct(k_, KernelBuilder::Lane(sums_[row * columns + column], lane), inputs[row],
-                        weights);
-        }
+      const Expr weights = WordsOfWeights(output, tap, first);
+      for (int i = 0; i < output.lanes() * std::ssize(inputs); ++i) {
+        const int row = i / output.lanes();
+        const int lane = i % output.lanes();
+        AddDotProduct(k_, KernelBuilder::Lane(sums_[row * columns + column], lane), inputs[row],
+                      KernelBuilder::Lane(weights, lane));
       }
     }
+  }
+
+  // For each lane of the output, four channels from `first`.
+  Expr WordsOfWeights(const Place& output, const Coordinates& tap, const Index& first) {
+    const Node& anchor = stage_.anchor();
+    const SlotId id = stage_.fusion.reads.at(anchor.operands[1]);
+    if (const Slot& slot = stage_.slots.partition()[id]; slot.order == ByteOrder::kByWords) {
+      Coordinates at = ContractedWeightsAt(stage_, output, tap, first / kLanes);
+      at.back() = at.back() * kLanes;
+      return k_.LoadWords(stage_.slots.ArgumentFor(id), Flatten(at, slot.extents) / kVectorBytes, kLanes);
+    }
+    const FactorOperand right = {anchor.operands[1], anchor.rank() - 2, Factors::kBytes};
+    std::array<Expr, kLanes> words;
+    for (int lane = 0; lane < kLanes; ++lane) {
+      const Place column = output.Lane(lane, anchor.shape);
+      words[lane] = LoadFourBytes(stage_, right, {ContractedWeightsAt(stage_, column, tap, first)});
+    }
+    return k_.Pack(words);
   }
 
   Stage& stage_;

@@ -92,6 +92,7 @@ Expr Evaluator::Compute(NodeId id, const Place& place) {
   }
   if (node.Is<op::Dequantize>()) return ComputeDequantize(node, place);
   if (node.Is<op::Search>()) return ComputeSearch(node, place);
+  if (LooksUpElements(graph_, node)) return LookUp(node, place);
   if (place.is_vector && !ReadsVectors(id)) {
     std::array<Expr, kLanes> lanes;
     for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = Value(id, place.Lane(lane, node.shape));
@@ -198,6 +199,17 @@ Expr Evaluator::ComputeGather(const Node& node, const Place& place) {
   source.at.push_back(Clamp(chosen, 0, graph_[data].shape[axis] - 1));
   source.at.insert(source.at.end(), end, place.at.end());
   return Value(data, source);
+}
+
+Expr Evaluator::LookUp(const Node& node, const Place& place) {
+  const NodeId table = node.operands[0];
+  const Expr positions = Value(node.operands[1], place);
+  std::array<Expr, kLanes> lanes;
+  for (int lane = 0; lane < place.lanes(); ++lane) {
+    const Index position = KernelBuilder::ToIndex(KernelBuilder::Lane(positions, lane));
+    lanes[lane] = Value(table, {{Clamp(position, 0, graph_[table].shape[0] - 1)}});
+  }
+  return place.is_vector ? builder_.Pack(lanes) : lanes[0];
 }
 
 // The steps of SearchProgress. The lanes share one loop, so that their loads overlap.

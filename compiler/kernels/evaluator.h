@@ -39,6 +39,7 @@ class Evaluator {
   Expr ComputeSlice(const Node& node, const Place& place);
   Expr ComputeConcat(NodeId id, const Place& place);
   Expr ComputeGather(const Node& node, const Place& place);
+  Expr LookUp(const Node& node, const Place& place);
   Expr ComputeSearch(const Node& node, const Place& place);
 
   const Graph& graph_;

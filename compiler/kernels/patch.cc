@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/graph/index.h"
+#include "compiler/partition/node_traits.h"
 
 namespace kiln {
 namespace {
@@ -17,8 +18,8 @@ Reach WindowReach(const Window& window, int axis) {
 }
 
 // How far a node reaches into an operand along one of its axes other than the innermost.
-Reach ReachOf(const Node& node, int operand, int axis) {
-  if (node.Is<op::Map>()) return kSamePosition;
+Reach ReachOf(const Graph& graph, const Node& node, int operand, int axis) {
+  if (node.Is<op::Map>() || LooksUpElements(graph, node)) return kSamePosition;
   if (const auto* slice = node.As<op::Slice>()) {
     const int64_t start = slice->start[axis];
     return slice->step[axis] > 0 ? Reach{slice->step[axis], start, start} : kAnywhere;
@@ -66,7 +67,7 @@ std::map<SlotId, Footprint> FindFootprints(const Graph& graph, const Fusion& fus
         const bool is_cut = own_axis >= 0 && operand_shape.size() == node.shape.size() &&
                             operand_shape[own_axis] > 1;
         const Reach reach =
-            is_cut ? Compose(found[*id][axis], ReachOf(node, i, own_axis)) : kAnywhere;
+            is_cut ? Compose(found[*id][axis], ReachOf(graph, node, i, own_axis)) : kAnywhere;
         entry->second[axis] = is_first ? reach : Unite(entry->second[axis], reach);
       }
     }

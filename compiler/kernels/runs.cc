@@ -27,7 +27,7 @@ bool Pads(const Graph& graph, const Node& node) {
 bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operand, int count) {
   constexpr std::array kStorages = {DataType::kFloat32, DataType::kFloat16, DataType::kUint8};
   const Node& node = graph[operand.node];
-  if (slot.is_depth_major)
+  if (slot.order == ByteOrder::kByColumns)
     return operand.axis + 2 == node.rank() && slot.extents.back() % count == 0;
   return slot.type == StorageType::kBuffer && slot.layout == Layout::kBhwc &&
          slot.storage == kStorages.at(static_cast<size_t>(operand.factors)) &&
@@ -100,7 +100,7 @@ StoredRun LocateRun(Stage& stage, const FactorOperand& operand, const RunStart& 
   }
   const SlotId slot_id = stage.fusion.reads.at(id);
   const Slot& slot = stage.slots.partition()[slot_id];
-  if (slot.is_depth_major) std::swap(at.back(), at.end()[-2]);
+  if (slot.order == ByteOrder::kByColumns) std::swap(at.back(), at.end()[-2]);
   run.tensor = stage.slots.ArgumentFor(slot_id);
   run.position = Flatten(at, slot.extents) / count;
   run.count = ElementCount(slot.extents) / count;

@@ -10,7 +10,7 @@
 namespace kiln {
 
 // The seam between kernels and storage: it knows how a slot is laid out, and whether it lies in
-// device memory or, for a chain, in shared memory. Only runs.h reaches past it.
+// device memory or, for a chain, in shared memory. Only the factors of products are read past it.
 class SlotAccess {
  public:
   SlotAccess(const Partition& partition, KernelBuilder& builder)

@@ -8,7 +8,7 @@
 #include "compiler/graph/index.h"
 #include "compiler/graph/limits.h"
 #include "compiler/graph/loops.h"
-#include "compiler/graph/ranges.h"
+#include "compiler/partition/bytes.h"
 #include "compiler/partition/frame_sampling.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/inline_code.h"
@@ -43,7 +43,7 @@ class Partitioner {
         graph_(partition.graph),
         nest_(graph_),
         readers_(FindReaders(graph_)),
-        ranges_(FindValueRanges(graph_)),
+        widens_bytes_(FindWideningMaps(graph_, readers_)),
         sampling_(FindFrameSampling(graph_, partition.options.ports)),
         fates_(graph_.size()) {
     for (Attention& attention : FindFittingAttentions(graph_, partition.options.limits)) {
@@ -173,7 +173,7 @@ class Partitioner {
       drafts_[draft].fusion.attention = attention->second;
       Join(id, draft);
     } else if (family == Family::kMap) {
-      if (!node.Is<op::Map>() || !JoinAsTail(id)) FloatOrStore(id);
+      if (!(node.Is<op::Map>() || LooksUpElements(graph_, node)) || !JoinAsTail(id)) FloatOrStore(id);
     } else if (family != Family::kRow || !JoinRow(id)) {
       const Shape& domain = family == Family::kRow ? graph_[node.operands[0]].shape : node.shape;
       const int draft = AddDraft(family, domain, ReadyAfter(node.operands) + 1);
@@ -278,19 +278,8 @@ class Partitioner {
     return true;
   }
 
-  // Such a Map is better left to its readers, since its result would be a second and wider copy.
-  bool WidensStoredBytes(NodeId id) const {
-    const auto is_bytes = [&](NodeId x) {
-      return graph_[x].type == ValueType::kInt && ranges_[x.index].IsWithin(0, UINT8_MAX);
-    };
-    const auto is_stored_or_known = [&](NodeId x) {
-      return graph_[x].Is<op::Constant>() || (is_bytes(x) && readers_[x.index].count > 1);
-    };
-    return !is_bytes(id) && std::ranges::all_of(graph_[id].operands, is_stored_or_known);
-  }
-
   bool JoinAsTail(NodeId id) {
-    if (WidensStoredBytes(id)) return false;
+    if (widens_bytes_[id.index]) return false;
     const Node& node = graph_[id];
     std::optional<int> latest;
     for (const NodeId operand : node.operands) {
@@ -459,7 +448,7 @@ class Partitioner {
   const Graph& graph_;
   const LoopNest nest_;
   const std::vector<Readers> readers_;
-  const std::vector<ValueRange> ranges_;
+  const std::vector<bool> widens_bytes_;
   const std::vector<Sampling> sampling_;
   std::vector<Fate> fates_;
   // By result.

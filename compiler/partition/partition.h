@@ -21,6 +21,16 @@ struct SlotId {
 // Slots start on a cache line, so that a warp's reads of one row touch as few as they can.
 inline constexpr int64_t kSlotAlignment = 128;
 
+// How the weights of a product of bytes lie. In the last two, which keep their signs, each word has
+// four depths of one column, and a slot's extents are those of the rearranged bytes.
+enum class ByteOrder : uint8_t {
+  kAsNode,
+  // [..., columns, depth], for matrix instructions.
+  kByColumns,
+  // [..., depth / 4, columns * 4], so that one load serves a vector of dot products.
+  kByWords,
+};
+
 // A tensor in device memory. Its offset, or its image, is chosen later.
 struct Slot {
   BufferRole buffer = BufferRole::kArena;
@@ -34,9 +44,7 @@ struct Slot {
   DataType storage = DataType::kFloat32;
   // If not 0, weights of so many bits share the words of kInt32: unsigned integers, or bfloat16s.
   int field_bits = 0;
-  // Whether it has the weights of a product of bytes. Those keep their signs, and the last two axes
-  // are swapped, in `extents` too.
-  bool is_depth_major = false;
+  ByteOrder order = ByteOrder::kAsNode;
   // What a stored integer of 0 stands for.
   int code_offset = 0;
   // Whether it carries a state from run to run.
@@ -77,7 +85,7 @@ enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract, kSuppress, 
 struct Fusion {
   Family family = Family::kMap;
   // The nodes that combine many values: one Conv, MatMul, Pool, Scan or Suppress, Reduces over the
-  // same axes, or none. Only Maps lie between an anchor and a store.
+  // same axes, or none. Only Maps and look-ups lie between an anchor and a store.
   std::vector<NodeId> anchors;
   // Set for that family, whose anchor is the attention's result.
   std::optional<Attention> attention;
@@ -87,7 +95,7 @@ struct Fusion {
   std::vector<Store> stores;
   // All that it computes, in graph order.
   std::vector<NodeId> nodes;
-  // Whether a contraction's weights are depth-major, and its inputs lie from 0 to 255.
+  // Whether a contraction's weights are not ByteOrder::kAsNode, and its inputs lie from 0 to 255.
   bool multiplies_bytes = false;
   // Whether a contraction or an attention may round what it multiplies to halves.
   bool may_multiply_halves = false;
@@ -116,7 +124,8 @@ struct PartitionOptions {
   PortForms ports;
   GpuLimits limits;
   bool has_half_arithmetic = false;
-  bool has_dot_products = false;
+  // What the device's products of bytes want, if it has any.
+  ByteOrder byte_order = ByteOrder::kAsNode;
 };
 
 struct Partition {

@@ -5,12 +5,11 @@
 #include <cmath>
 
 #include "compiler/graph/constants.h"
-#include "compiler/graph/index.h"
 #include "compiler/graph/ranges.h"
+#include "compiler/partition/bytes.h"
 #include "compiler/partition/float_values.h"
 #include "compiler/partition/images.h"
 #include "compiler/partition/node_traits.h"
-#include "compiler/passes/rewrite.h"
 #include "plan_format/support/half.h"
 
 namespace kiln {
@@ -140,36 +139,6 @@ void AllowHalfProducts(Partition& partition, const std::vector<bool>& needs_floa
   }
 }
 
-// Weights are laid out for dot products only if all that read them are such products.
-void AllowByteProducts(Partition& partition, const std::vector<ValueRange>& ranges) {
-  const Graph& graph = partition.graph;
-  std::vector<int> other_uses = CountUses(graph);
-  std::vector<Fusion*> products;
-  for (Fusion& fusion : partition.fusions) {
-    if (fusion.family != Family::kContract) continue;
-    const Node& anchor = graph[fusion.anchors[0]];
-    if (anchor.type == ValueType::kInt && ranges[anchor.operands[0].index].IsWithin(0, UINT8_MAX) &&
-        EncodingOf(graph[anchor.operands[1]]) == Encoding::kInt8) {
-      --other_uses[anchor.operands[1].index];
-      products.push_back(&fusion);
-    }
-  }
-  for (Fusion* fusion : products) {
-    const NodeId weights = graph[fusion->anchors[0]].operands[1];
-    if (other_uses[weights.index] > 0) continue;
-    fusion->multiplies_bytes = true;
-    Shape extents = graph[weights].shape;
-    std::swap(extents.back(), extents.end()[-2]);
-    extents.back() = RoundUp(extents.back(), kLanes);
-    partition.slots[fusion->reads.at(weights).index] = {.buffer = BufferRole::kConstants,
-                                                        .node = weights,
-                                                        .extents = std::move(extents),
-                                                        .storage = DataType::kInt32,
-                                                        .field_bits = 8,
-                                                        .is_depth_major = true};
-  }
-}
-
 }  // namespace
 
 void ChooseStorage(Partition& partition) {
@@ -191,7 +160,7 @@ void ChooseStorage(Partition& partition) {
       continue;
     }
     if (slot.buffer == BufferRole::kArena && !slot.persists && !has_lane_writes[i] &&
-        node.type == ValueType::kInt && ranges[slot.node.index].IsWithin(0, UINT8_MAX)) {
+        FitsByte(node, ranges[slot.node.index])) {
       slot.storage = DataType::kUint8;
     }
     if (slot.storage != DataType::kFloat32 || slot.persists) continue;
@@ -207,7 +176,7 @@ void ChooseStorage(Partition& partition) {
     if (is_half) slot.storage = DataType::kFloat16;
   }
   if (wants_halves) AllowHalfProducts(partition, needs_floats);
-  if (partition.options.has_dot_products) AllowByteProducts(partition, ranges);
+  AllowByteProducts(partition, ranges);
   ChooseImages(partition, suits_image);
 }
 

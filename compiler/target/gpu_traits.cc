@@ -10,7 +10,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
-#include "compiler/target/matrix_units.h"
 
 namespace kiln {
 namespace {
@@ -143,9 +142,6 @@ GpuTraits TraitsOf(const GpuInfo& gpu) {
   }
   if (gpu.backend == Backend::kOpenCl) traits.vectors_to_claim = 0;
   traits.takes_ptx &= !gpu.features.matrix_shapes.empty();
-  traits.has_dot_products =
-      (gpu.backend == Backend::kVulkan && gpu.features.has_dot_products) ||
-      std::ranges::count(MatrixInstructionsOf(gpu), Factors::kBytes, &MatrixInstruction::factors) > 0;
   traits.has_half_arithmetic |= gpu.has_half_arithmetic;
   // Qualcomm's OpenGL ES runs out of memory unless it is flushed, and one for the 506 needs that
   // after every dispatch.

@@ -69,8 +69,7 @@ struct GpuTraits {
   int registers = 0;
   // That of compute capability 8. Without it, kernels emulate the matrix instructions that the device lists.
   bool takes_ptx = false;
-  // These three are set also where the driver itself reports them.
-  bool has_dot_products = false;
+  // These two are set also where the driver itself reports them.
   bool has_half_arithmetic = false;
   int subgroup_size = 0;
 };

@@ -114,6 +114,8 @@ class OnUnit : public testing::TestWithParam<Unit> {
     }
     // With so few units, large blocks pay for the sizes that a test can afford.
     gpu.compute_units = 4;
+    // Debian's lavapipe computes them, though not in hardware.
+    gpu.features.has_dot_products = gpu.backend == Backend::kVulkan;
     if (GetParam().mark != std::string("-c")) gpu.features.matrix_shapes = GetParam().shapes;
     return gpu;
   }
