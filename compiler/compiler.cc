@@ -28,8 +28,11 @@ CutPolicy CutPolicyOf(const InferenceOptions& options) {
 }
 
 ByteOrder ByteOrderFor(const GpuInfo& gpu) {
-  const auto multiplies_bytes = [](const MatrixInstruction& each) { return each.factors == Factors::kBytes; };
-  if (std::ranges::any_of(MatrixInstructionsOf(gpu), multiplies_bytes)) return ByteOrder::kByColumns;
+  const auto multiplies_bytes = [](const MatrixInstruction& each) {
+    return each.factors == Factors::kBytes;
+  };
+  if (std::ranges::any_of(MatrixInstructionsOf(gpu), multiplies_bytes))
+    return ByteOrder::kByColumns;
   const bool has_dot_products = gpu.backend == Backend::kVulkan && gpu.features.has_dot_products;
   return has_dot_products ? ByteOrder::kByWords : ByteOrder::kAsNode;
 }
@@ -176,8 +179,9 @@ class Compilation::Partitions {
                                 .byte_order = ByteOrderFor(gpu)};
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
-    if (options.precision == Precision::kF32 && !PutsMemoryBeforeLatency(inference) && !getenv("KILN_NOWINO")) {
-      KILN_ASSIGN_OR_RETURN(graph, ApplyWinograd(std::move(graph), WinogradPricesOf(TraitsOf(gpu))));
+    if (options.precision == Precision::kF32 && !PutsMemoryBeforeLatency(inference)) {
+      KILN_ASSIGN_OR_RETURN(graph,
+                            ApplyWinograd(std::move(graph), WinogradPricesOf(TraitsOf(gpu))));
     }
     KILN_RETURN_IF_ERROR(CheckIndexable(graph, gpu.limits));
     graphs.push_back({std::move(graph), std::move(options)});

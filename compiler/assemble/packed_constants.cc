@@ -21,7 +21,8 @@ constexpr int64_t kMostKeptBytes = int64_t{64} << 20;
 std::optional<std::string_view> FindReadyBytes(const Slot& slot, const Node& node) {
   const auto& [tensor, packed, recipe] = *node.As<op::Constant>();
   const bool is_there = tensor || (packed && packed->IsRowMajor());
-  if (!is_there || slot.order != ByteOrder::kAsNode || slot.extents != node.shape || slot.code_offset != 0 ||
+  if (!is_there || slot.order != ByteOrder::kAsNode || slot.extents != node.shape ||
+      slot.code_offset != 0 ||
       ElementCount(node.shape) * BitsOf(EncodingOf(node)) != 8 * slot.bytes()) {
     return std::nullopt;
   }
@@ -40,7 +41,10 @@ void ToStoredCodes(const Slot& slot, const Node& node, std::span<uint32_t> codes
 
 Node ViewOf(const Node& constant, Primitive view, Shape shape) {
   const Recipe recipe = {std::move(view), {constant}, EncodingOf(constant)};
-  return {op::Constant{.recipe = std::make_shared<Recipe>(recipe)}, {}, constant.type, std::move(shape)};
+  return {op::Constant{.recipe = std::make_shared<Recipe>(recipe)},
+          {},
+          constant.type,
+          std::move(shape)};
 }
 
 Node WithLastAxesSwapped(const Node& constant) {

@@ -262,25 +262,16 @@ $4}
   }
 };
 
-// Single instructions of PTX, which treat NaN as the formulas above do in several.
-constexpr Helper kPtxScalars = {R"(#ifndef PTX_SCALARS
-#define PTX_SCALARS
-inline float smaller(float x, float y) { asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
-inline float larger(float x, float y) { asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y)); return x; }
-inline int truncated(float x) { int n; asm("cvt.rzi.s32.f32 %0, %1;" : "=r"(n) : "f"(x)); return n; }
+// As kToInt does, it saturates and gives 0 for NaN.
+constexpr Helper kPtxRounding = {R"(#ifndef PTX_ROUNDING
+#define PTX_ROUNDING
 inline int rounded(float x) { int n; asm("cvt.rni.s32.f32 %0, %1;" : "=r"(n) : "f"(x)); return n; }
 #endif
 )"};
 
 class OpenClWithPtx final : public OpenCl {
  public:
-  Formula FormulaFor(ScalarOp op, ValueType type) const override {
-    if (type != ValueType::kFloat || !IsAmong(op, {kMin, kMax, kToInt})) return OpenCl::FormulaFor(op, type);
-    if (op == kToInt) return {"truncated($0)", false, &kPtxScalars};
-    return {op == kMin ? "smaller($0, $1)" : "larger($0, $1)", false, &kPtxScalars};
-  }
-
-  Formula RoundToInt() const override { return {"rounded($0)", false, &kPtxScalars}; }
+  Formula RoundToInt() const override { return {"rounded($0)", false, &kPtxRounding}; }
 };
 
 }  // namespace

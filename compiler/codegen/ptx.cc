@@ -69,9 +69,9 @@ void Pin(KernelBuilder& k, std::span<const SumFragment> sums) {
 }
 
 std::string ReadDescriptor(KernelBuilder& k, Assembly& assembly, const MatrixDescriptor& matrix) {
-  return assembly.Read('l', absl::Substitute("upsample($0u, ($1 >> 4) + (uint)($2))",
-                                             HighWordOf(matrix), kSharedAddress,
-                                             k.Print(LowWordOf(matrix))));
+  return assembly.Read('l',
+                       absl::Substitute("upsample($0u, ($1 >> 4) + (uint)($2))", HighWordOf(matrix),
+                                        kSharedAddress, k.Print(LowWordOf(matrix))));
 }
 
 Expr NewVariable(KernelBuilder& k, ValueType type) { return k.Variable(k.Literal(0, type), 1); }
@@ -80,8 +80,8 @@ class Assembled final : public Ptx {
  public:
   void Copy(KernelBuilder& k, const Index& to, int tensor, const Index& from,
             const Condition& is_valid) const override {
-    const Expr bytes = k.Select(is_valid, k.Literal(kVectorBytes, ValueType::kInt),
-                                k.Literal(0, ValueType::kInt));
+    const Expr bytes =
+        k.Select(is_valid, k.Literal(kVectorBytes, ValueType::kInt), k.Literal(0, ValueType::kInt));
     Assembly copy;
     copy.ReadShared(k.Print(to));
     copy.ReadGlobal(tensor, k.Print(from));
@@ -176,8 +176,9 @@ class Assembled final : public Ptx {
     Assembly start;
     const std::string sums = start.Changed(product.sums);
     const auto* shared = std::get_if<MatrixDescriptor>(&product.left);
-    const std::string left = shared != nullptr ? ReadDescriptor(k, start, *shared)
-                                               : start.ReadAll(std::get<LeftFragment>(product.left));
+    const std::string left = shared != nullptr
+                                 ? ReadDescriptor(k, start, *shared)
+                                 : start.ReadAll(std::get<LeftFragment>(product.left));
     const std::string right = ReadDescriptor(k, start, product.right);
     const bool has_halves = product.factors == Factors::kHalves;
     // Neither operand is negated, and the left one is not transposed.

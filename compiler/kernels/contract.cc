@@ -118,7 +118,8 @@ class Contraction {
     if (const Slot& slot = stage_.slots.partition()[id]; slot.order == ByteOrder::kByWords) {
       Coordinates at = ContractedWeightsAt(stage_, output, tap, first / kLanes);
       at.back() = at.back() * kLanes;
-      return k_.LoadWords(stage_.slots.ArgumentFor(id), Flatten(at, slot.extents) / kVectorBytes, kLanes);
+      return k_.LoadWords(stage_.slots.ArgumentFor(id), Flatten(at, slot.extents) / kVectorBytes,
+                          kLanes);
     }
     const FactorOperand right = {anchor.operands[1], anchor.rank() - 2, Factors::kBytes};
     std::array<Expr, kLanes> words;

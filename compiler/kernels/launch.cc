@@ -92,8 +92,8 @@ class LaunchEmitter {
     }
   }
 
-  // A large model's constants have left the cache since its last run. This fetches them all at once,
-  // where the kernel would wait for one step's after another.
+  // A large model's constants have left the cache since its last run. This fetches them all at
+  // once, where the kernel would wait for one step's after another.
   void PrefetchConstants(const Fusion& fusion, const Index& group) {
     constexpr int64_t kVectorsInLine = 8;
     constexpr int64_t kMostForEachThread = 8;
@@ -102,7 +102,8 @@ class LaunchEmitter {
       const Slot& slot = partition_[id];
       const int64_t lines = slot.bytes() / (kVectorsInLine * kVectorBytes);
       const auto looks_up = [&, table = node](NodeId reader) {
-        return partition_.graph[reader].Is<op::Gather>() && partition_.graph[reader].operands[0] == table;
+        return partition_.graph[reader].Is<op::Gather>() &&
+               partition_.graph[reader].operands[0] == table;
       };
       if (slot.buffer != BufferRole::kConstants || slot.has_own_object() ||
           lines > kMostForEachThread * threads || std::ranges::any_of(fusion.nodes, looks_up)) {
@@ -110,8 +111,9 @@ class LaunchEmitter {
       }
       for (int64_t first = 0; first < lines; first += threads) {
         const Index line = group * k_.threads() + k_.Thread() + first;
-        k_.If(Condition::Less(line, lines),
-              [&, read = id] { AssembledPtx().Prefetch(k_, slots_.ArgumentFor(read), line * kVectorsInLine); });
+        k_.If(Condition::Less(line, lines), [&, read = id] {
+          AssembledPtx().Prefetch(k_, slots_.ArgumentFor(read), line * kVectorsInLine);
+        });
       }
     }
   }
@@ -221,7 +223,8 @@ Launch EmitLaunch(const Partition& partition, std::span<const ConfiguredBody> bo
 
 bool FitsLimits(const Launch& launch, const GpuInfo& gpu) {
   GpuLimits limits = gpu.limits;
-  limits.shared_bytes = std::max<int64_t>(limits.shared_bytes, MatrixInstructionsOf(gpu)[0].shared_bytes);
+  limits.shared_bytes =
+      std::max<int64_t>(limits.shared_bytes, MatrixInstructionsOf(gpu)[0].shared_bytes);
   const size_t argument_bytes =
       launch.bindings.size() * sizeof(uint64_t) + launch.slots.size() * sizeof(int32_t);
   return launch.kernel.shared_bytes <= limits.shared_bytes && argument_bytes <= kMaxArgumentBytes &&

@@ -29,9 +29,12 @@ bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operan
   const Node& node = graph[operand.node];
   if (slot.order == ByteOrder::kByColumns)
     return operand.axis + 2 == node.rank() && slot.extents.back() % count == 0;
+  // The weights that meet the padding after a row of bytes are zeros.
+  const int64_t row = operand.factors == Factors::kBytes && count == kLanes ? slot.extents.back()
+                                                                            : node.shape.back();
   return slot.type == StorageType::kBuffer && slot.layout == Layout::kBhwc &&
          slot.storage == kStorages.at(static_cast<size_t>(operand.factors)) &&
-         slot.code_offset == 0 && operand.axis + 1 == node.rank() && node.shape.back() % count == 0;
+         slot.code_offset == 0 && operand.axis + 1 == node.rank() && row % count == 0;
 }
 
 // Whether each run of `count` elements lies in a buffer as it is. One Slice on the way may pad.

@@ -109,7 +109,8 @@ NodeId RoundSteps(GraphBuilder& b, NodeId steps, NodeId zero_point, QuantizedRan
   if (const auto known = SoleValue(b.node(zero_point)); known && (is_signed || is_unsigned)) {
     // Rounding and converting are then one instruction.
     const auto zero = static_cast<int64_t>(*known);
-    codes = Add(b, SaturateTo(b, whole, {range.min - zero, range.max - zero}), static_cast<double>(zero + offset));
+    codes = Add(b, SaturateTo(b, whole, {range.min - zero, range.max - zero}),
+                static_cast<double>(zero + offset));
   } else {
     codes = SaturateTo(b, Add(b, whole, Add(b, zero_point, static_cast<double>(offset))),
                        {range.min + offset, range.max + offset});

@@ -45,7 +45,8 @@ std::vector<bool> FindWideningMaps(const Graph& graph, const std::vector<Readers
     must_wait[id.index] = count == 1 && reader.index >= 0 && graph[reader].Is<op::Map>() &&
                           (must_wait[reader.index] || depths[reader.index] > depths[id.index]);
     widens[id.index] = std::ranges::all_of(graph[id].operands, [&](NodeId x) {
-      return graph[x].Is<op::Constant>() || (is_bytes(x) && (readers[x.index].count > 1 || must_wait[id.index]));
+      return graph[x].Is<op::Constant>() ||
+             (is_bytes(x) && (readers[x.index].count > 1 || must_wait[id.index]));
     });
   }
   return widens;
@@ -61,7 +62,8 @@ void AllowByteProducts(Partition& partition, const std::vector<ValueRange>& rang
     if (fusion.family != Family::kContract) continue;
     const NodeId inputs = graph[fusion.anchors[0]].operands[0];
     const NodeId weights = graph[fusion.anchors[0]].operands[1];
-    if (FitsByte(graph[inputs], ranges[inputs.index]) && EncodingOf(graph[weights]) == Encoding::kInt8 &&
+    if (FitsByte(graph[inputs], ranges[inputs.index]) &&
+        EncodingOf(graph[weights]) == Encoding::kInt8 &&
         (order == ByteOrder::kByColumns || graph[weights].shape.end()[-2] % kLanes == 0)) {
       --other_uses[weights.index];
       products.push_back(&fusion);
@@ -71,12 +73,13 @@ void AllowByteProducts(Partition& partition, const std::vector<ValueRange>& rang
     const NodeId weights = graph[fusion->anchors[0]].operands[1];
     if (other_uses[weights.index] > 0) continue;
     fusion->multiplies_bytes = true;
-    partition.slots[fusion->reads.at(weights).index] = {.buffer = BufferRole::kConstants,
-                                                        .node = weights,
-                                                        .extents = ExtentsIn(order, graph[weights].shape),
-                                                        .storage = DataType::kInt32,
-                                                        .field_bits = 8,
-                                                        .order = order};
+    partition.slots[fusion->reads.at(weights).index] = {
+        .buffer = BufferRole::kConstants,
+        .node = weights,
+        .extents = ExtentsIn(order, graph[weights].shape),
+        .storage = DataType::kInt32,
+        .field_bits = 8,
+        .order = order};
   }
 }
 

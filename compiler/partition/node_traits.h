@@ -15,7 +15,8 @@ inline bool IsLiteral(const Node& node) {
 
 // A Gather from a constant list, which works element by element as a Map does.
 inline bool LooksUpElements(const Graph& graph, const Node& node) {
-  return node.Is<op::Gather>() && graph[node.operands[0]].Is<op::Constant>() && graph[node.operands[0]].rank() == 1;
+  return node.Is<op::Gather>() && graph[node.operands[0]].Is<op::Constant>() &&
+         graph[node.operands[0]].rank() == 1;
 }
 
 // Whether each vector of the operand is one vector of the view.

@@ -173,7 +173,8 @@ class Partitioner {
       drafts_[draft].fusion.attention = attention->second;
       Join(id, draft);
     } else if (family == Family::kMap) {
-      if (!(node.Is<op::Map>() || LooksUpElements(graph_, node)) || !JoinAsTail(id)) FloatOrStore(id);
+      if (!(node.Is<op::Map>() || LooksUpElements(graph_, node)) || !JoinAsTail(id))
+        FloatOrStore(id);
     } else if (family != Family::kRow || !JoinRow(id)) {
       const Shape& domain = family == Family::kRow ? graph_[node.operands[0]].shape : node.shape;
       const int draft = AddDraft(family, domain, ReadyAfter(node.operands) + 1);
@@ -331,7 +332,7 @@ class Partitioner {
     if ((cost <= readers_[id.index].allowance && sampling != Sampling::kPicture) ||
         node.Is<op::Dequantize>()) {
       Float(id, cost);
-    } else if (node.Is<op::Reshape, op::Transpose, op::Concat>()) {
+    } else if (node.Is<op::Reshape, op::Transpose, op::Concat>() && !ScattersMappedInputs(id)) {
       const SlotId slot = AddSlot(BufferRole::kArena, id);
       const int level = Write(id, {}, slot);
       FateOf(id) = {.slot = slot, .ready = level};
@@ -346,6 +347,15 @@ class Partitioner {
       if (!HasVectors(graph_[operands[i]].shape) || !KeepsVectors(graph_, {view, i})) return false;
     }
     return true;
+  }
+
+  // No kernel would write those for nothing, so it is better to gather them and write whole
+  // vectors.
+  bool ScattersMappedInputs(NodeId view) {
+    const NodeId source = graph_[view].operands[0];
+    const Fate& fate = FateOf(source);
+    return graph_[view].Is<op::Transpose>() && !KeepsVectors(graph_, {view}) && !fate.home &&
+           fate.ready == 0;
   }
 
   // Has the node's elements written along `path` into `slot`, where possible by the fusions that

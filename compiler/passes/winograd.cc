@@ -28,7 +28,8 @@ Shape PointsOf(const Shape& result, int64_t channels) {
 bool SavesTime(const Shape& result, int64_t depth, const WinogradPrices& prices) {
   const auto count = [](const Shape& shape) { return static_cast<double>(ElementCount(shape)); };
   const double values = count(PointsOf(result, depth + result[3]));
-  const double saved = (9 * count(result) - count(PointsOf(result, result[3]))) * static_cast<double>(depth);
+  const double saved =
+      (9 * count(result) - count(PointsOf(result, result[3]))) * static_cast<double>(depth);
   const double bytes = sizeof(float) * (2 * values + 7 * count({depth, result[3]}));
   return values <= kMostTransformedValues &&
          saved * prices.multiply_add_us > bytes * prices.byte_us + 2 * prices.launch_us;
@@ -62,7 +63,8 @@ NodeId TransformWeights(GraphBuilder& b, NodeId weights) {
 }
 
 // Two outputs in the place of the points along an axis. `finish` does the same to another.
-NodeId TransformProducts(GraphBuilder& b, NodeId x, int axis, absl::FunctionRef<NodeId(NodeId)> finish) {
+NodeId TransformProducts(GraphBuilder& b, NodeId x, int axis,
+                         absl::FunctionRef<NodeId(NodeId)> finish) {
   std::array<NodeId, 3> terms;
   for (int i = 0; i < 3; ++i) terms[i] = finish(SliceAxis(b, x, axis, i, 2));
   Shape along(b.rank(x), 1);
@@ -76,14 +78,18 @@ NodeId ByWinograd(GraphBuilder& b, const Site& site, const Window& window) {
   const int64_t depth = b.extent(site.operands[0], 3);
   const Shape points = PointsOf(result, result[3]);
   const Shape whole_tiles = {result[0], 2 * points[3], 2 * points[4], result[3]};
-  const NodeId padded = b.Slice(site.operands[0], {0, -window.pad_before[0], -window.pad_before[1], 0}, {1, 1, 1, 1},
-                                {result[0], whole_tiles[1] + 2, whole_tiles[2] + 2, depth});
+  const NodeId padded =
+      b.Slice(site.operands[0], {0, -window.pad_before[0], -window.pad_before[1], 0}, {1, 1, 1, 1},
+              {result[0], whole_tiles[1] + 2, whole_tiles[2] + 2, depth});
   const NodeId inputs = TransformInputs(b, padded, 1, points[3], [&](NodeId rows) {
     return TransformInputs(b, rows, 3, points[4], as_it_is);
   });
-  const NodeId matrices = b.Reshape(b.Transpose(inputs, {1, 3, 0, 2, 4, 5}), {kPoints * kPoints, -1, depth});
-  const NodeId products = b.Reshape(b.MatMul(matrices, TransformWeights(b, site.operands[1])), points);
-  const NodeId tiles = TransformProducts(b, products, 0, [&](NodeId rows) { return TransformProducts(b, rows, 1, as_it_is); });
+  const NodeId matrices =
+      b.Reshape(b.Transpose(inputs, {1, 3, 0, 2, 4, 5}), {kPoints * kPoints, -1, depth});
+  const NodeId products =
+      b.Reshape(b.MatMul(matrices, TransformWeights(b, site.operands[1])), points);
+  const NodeId tiles = TransformProducts(
+      b, products, 0, [&](NodeId rows) { return TransformProducts(b, rows, 1, as_it_is); });
   const NodeId image = b.Reshape(b.Transpose(tiles, {2, 3, 0, 4, 1, 5}), whole_tiles);
   return b.Slice(image, {0, 0, 0, 0}, {1, 1, 1, 1}, result);
 }
@@ -100,8 +106,9 @@ absl::StatusOr<Graph> ApplyWinograd(Graph graph, const WinogradPrices& prices) {
     const Node& weights = graph[node.operands[1]];
     const Window& window = conv->window;
     const int64_t transformed = ElementCount(weights.shape) / 9 * kPoints * kPoints;
-    is_chosen[index] = window.size == Ints{3, 3} && window.stride == Ints{1, 1} && window.dilation == Ints{1, 1} &&
-                       weights.Is<op::Constant>() && !IsPacked(weights) && transformed <= weights_left &&
+    is_chosen[index] = window.size == Ints{3, 3} && window.stride == Ints{1, 1} &&
+                       window.dilation == Ints{1, 1} && weights.Is<op::Constant>() &&
+                       !IsPacked(weights) && transformed <= weights_left &&
                        SavesTime(node.shape, weights.shape[2], prices);
     if (is_chosen[index]) weights_left -= transformed;
   }

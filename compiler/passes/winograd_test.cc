@@ -19,7 +19,8 @@ Floats Waves(int64_t count, float step) {
 absl::StatusOr<Graph> OneConvolution(const Shape& input, const Window& window) {
   GraphBuilder b;
   const NodeId x = FloatInput(b, input);
-  return FinishWith(b, {b.Conv(x, b.Floats(Waves(9 * input[3] * 5, 1.7F), {3, 3, input[3], 5}), window)});
+  return FinishWith(
+      b, {b.Conv(x, b.Floats(Waves(9 * input[3] * 5, 1.7F), {3, 3, input[3], 5}), window)});
 }
 
 bool Convolves(const Graph& graph) {
@@ -27,9 +28,11 @@ bool Convolves(const Graph& graph) {
 }
 
 TEST(WinogradTest, GivesTheConvolutionForAnyPaddingAndSize) {
-  for (const auto& [before, after] : {std::pair<Ints, Ints>{{1, 1}, {1, 1}}, {{0, 0}, {0, 0}}, {{2, 0}, {1, 3}}}) {
+  for (const auto& [before, after] :
+       {std::pair<Ints, Ints>{{1, 1}, {1, 1}}, {{0, 0}, {0, 0}}, {{2, 0}, {1, 3}}}) {
     const Shape shape = {2, 9, 12, 6};
-    ASSERT_OK_AND_ASSIGN(const Graph graph, OneConvolution(shape, {.pad_before = before, .pad_after = after}));
+    ASSERT_OK_AND_ASSIGN(const Graph graph,
+                         OneConvolution(shape, {.pad_before = before, .pad_after = after}));
     ASSERT_OK_AND_ASSIGN(const Graph transformed, ApplyWinograd(graph, {.multiply_add_us = 1}));
     EXPECT_FALSE(Convolves(transformed));
     Tensor x = Tensor::Zeros(DataType::kFloat32, shape);
@@ -37,7 +40,8 @@ TEST(WinogradTest, GivesTheConvolutionForAnyPaddingAndSize) {
     ASSERT_OK_AND_ASSIGN(const auto expected, Interpreter(graph).Run({&x, 1}));
     ASSERT_OK_AND_ASSIGN(const auto actual, Interpreter(transformed).Run({&x, 1}));
     const std::span<const float> values = actual[0].As<float>();
-    EXPECT_THAT(Floats(values.begin(), values.end()), testing::Pointwise(testing::FloatNear(1e-5F), expected[0].As<float>()));
+    EXPECT_THAT(Floats(values.begin(), values.end()),
+                testing::Pointwise(testing::FloatNear(1e-5F), expected[0].As<float>()));
   }
 }
 

@@ -102,7 +102,8 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   }
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
   work.reductions = static_cast<int>(fusion.anchors.size());
-  work.prologue = MeasureInline(graph, fusion, {fusion.attention ? fusion.attention->logits : anchor.operands[0]});
+  work.prologue = MeasureInline(graph, fusion,
+                                {fusion.attention ? fusion.attention->logits : anchor.operands[0]});
   if (anchor.Is<op::Suppress>()) {
     constexpr double kOverlapInstructions = 40;
     work.reductions = static_cast<int>(anchor.shape.back());

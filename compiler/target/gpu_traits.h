@@ -67,7 +67,8 @@ struct GpuTraits {
   // Its option that sets the registers of a thread, and how many a group's threads have together.
   const char* register_option = nullptr;
   int registers = 0;
-  // That of compute capability 8. Without it, kernels emulate the matrix instructions that the device lists.
+  // That of compute capability 8. Without it, kernels emulate the matrix instructions that the
+  // device lists.
   bool takes_ptx = false;
   // These two are set also where the driver itself reports them.
   bool has_half_arithmetic = false;

@@ -45,6 +45,27 @@ std::vector<Unit> UnitsOfProducts() {
 
 INSTANTIATE_TEST_SUITE_P(, Products, testing::ValuesIn(UnitsOfProducts()), NameOfUnit);
 
+using Winograd = OnUnit;
+
+// Only its products have blocks. Its tiles stick out of the image.
+TEST_P(Winograd, ComputesAWideConvolution) {
+  GraphBuilder b;
+  const NodeId x = b.Input("x", DataType::kFloat32, {1, 25, 23, 160});
+  const NodeId sums =
+      b.Conv(x, SeededWeights(b, {3, 3, 160, 158}), {.pad_before = {1, 1}, .pad_after = {1, 1}});
+  ASSERT_OK_AND_ASSIGN(const Graph graph,
+                       WithOutput(b, Relu(b, Add(b, sums, SeededWeights(b, {158})))));
+  ASSERT_OK_AND_ASSIGN(const Compilation compilation,
+                       Compilation::Create(graph, Target(), {Precision::kF32}));
+  EXPECT_THAT(compilation.KernelTasks()[0].description,
+              testing::HasSubstr("matmul 160 -> 16x156x158"));
+  ExpectRight(graph, 1, /*tolerance=*/3e-6);
+}
+
+INSTANTIATE_TEST_SUITE_P(, Winograd,
+                         testing::Values(Unit{"plain_vk", Backend::kVulkan, Precision::kF32, "-p"}),
+                         NameOfUnit);
+
 using Bytes = OnUnit;
 
 NodeId SeededBytes(GraphBuilder& b, const Shape& shape) {
@@ -62,20 +83,29 @@ TEST_P(Bytes, SumExactly) {
   const auto as_codes = [&](NodeId sums, int shift) {
     return Clamp(b, Add(b, Binary(b, ScalarOp::kShiftRight, sums, shift), 128), 0, 255);
   };
-  const NodeId x = Clamp(b, b.Input("x", DataType::kUint8, {2, height, 61, 3}), 0, 255);
-  const NodeId first = as_codes(b.Conv(x, SeededBytes(b, {5, 5, 3, 48}), {.pad_before = {2, 2}, .pad_after = {2, 2}}), 9);
-  const NodeId padded = b.Slice(first, {0, -1, -1, 0}, {1, 1, 1, 1}, {2, height + 2, 63, 48}, /*fill=*/201);
-  const NodeId second = as_codes(b.Conv(padded, SeededBytes(b, {3, 3, 48, 36}), {.stride = {2, 2}}), 11);
+  const NodeId picture = b.Input("x", DataType::kUint8, {2, 3, height, 61});
+  const NodeId x = MoveAxis(b, Clamp(b, Add(b, picture, 3), 0, 255), 1, 3);
+  const NodeId first = as_codes(
+      b.Conv(x, SeededBytes(b, {5, 5, 3, 48}), {.pad_before = {2, 2}, .pad_after = {2, 2}}), 9);
+  const NodeId padded =
+      b.Slice(first, {0, -1, -1, 0}, {1, 1, 1, 1}, {2, height + 2, 63, 48}, /*fill=*/201);
+  const NodeId second =
+      as_codes(b.Conv(padded, SeededBytes(b, {3, 3, 48, 36}), {.stride = {2, 2}}), 11);
   b.Output("y", DataType::kInt32, b.MatMul(second, SeededBytes(b, {36, 350})));
   ExpectRight(std::move(b).Finish(), 3);
 }
 
 INSTANTIATE_TEST_SUITE_P(
     , Bytes,
-    testing::Values(Unit{"dot_products", Backend::kOpenCl, Precision::kF32, "-k", {{16, 8, 32, "int8", "int32"}}},
-                    Unit{"warp", Backend::kOpenCl, Precision::kF32, "-f", {{16, 8, 32, "int8", "int32"}}},
-                    Unit{"warp_group", Backend::kOpenCl, Precision::kF32, "-h", {{64, 8, 32, "int8", "int32"}}},
-                    Unit{"vulkan", Backend::kVulkan, Precision::kF32, "-k"}),
+    testing::Values(
+        Unit{"dot_products",
+             Backend::kOpenCl,
+             Precision::kF32,
+             "-k",
+             {{16, 8, 32, "int8", "int32"}}},
+        Unit{"warp", Backend::kOpenCl, Precision::kF32, "-f", {{16, 8, 32, "int8", "int32"}}},
+        Unit{"warp_group", Backend::kOpenCl, Precision::kF32, "-h", {{64, 8, 32, "int8", "int32"}}},
+        Unit{"vulkan", Backend::kVulkan, Precision::kF32, "-k"}),
     NameOfUnit);
 
 using SplitFloats = OnUnit;

@@ -93,6 +93,18 @@ NodeId Detections(GraphBuilder& b) {
   return TopK(b, kept, 0, 10, SortDirection::kDescending).values;
 }
 
+NodeId WideLayers(GraphBuilder& b) {
+  return ConvLayer(b, ConvLayer(b, FloatInput(b, {1, 24, 24, 64}), 1, 160), 3, 160);
+}
+
+NodeId ByteProduct(GraphBuilder& b) {
+  Tensor weights = Tensor::Zeros(DataType::kInt8, {256, 256});
+  int next = 0;
+  for (int8_t& weight : weights.As<int8_t>()) weight = static_cast<int8_t>(next++ * 37);
+  const NodeId codes = Clamp(b, Cast(b, FloatInput(b, {512, 256}), ValueType::kInt), 0, 255);
+  return Cast(b, b.MatMul(codes, b.Constant(std::move(weights))), ValueType::kFloat);
+}
+
 NodeId ScalarFunctions(GraphBuilder& b) {
   const NodeId x = FloatInput(b, {5, 7});
   NodeId sum = x;
@@ -114,6 +126,8 @@ std::vector<NamedGraph> FixedGraphs() {
           {"hashed-embedding", HashedEmbedding},
           {"packed-weights", PackedWeights},
           {"detections", Detections},
+          {"wide-layers", WideLayers},
+          {"byte-product", ByteProduct},
           {"scalar-functions", ScalarFunctions}};
 }
 
