@@ -10,6 +10,7 @@
 #include "compiler/assemble/linker.h"
 #include "compiler/import/buckets.h"
 #include "compiler/import/import.h"
+#include "compiler/partition/node_traits.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/winograd.h"
 #include "compiler/proof/kernel_check.h"
@@ -179,13 +180,24 @@ class Compilation::Partitions {
                                 .byte_order = ByteOrderFor(gpu)};
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
-    if (options.precision == Precision::kF32 && !PutsMemoryBeforeLatency(inference)) {
-      KILN_ASSIGN_OR_RETURN(graph,
-                            ApplyWinograd(std::move(graph), WinogradPricesOf(TraitsOf(gpu))));
-    }
     KILN_RETURN_IF_ERROR(CheckIndexable(graph, gpu.limits));
+    const std::vector<Attention> attentions = FindFittingAttentions(graph, gpu.limits);
+    KILN_ASSIGN_OR_RETURN(graph, JoinProjections(std::move(graph), attentions));
+    if (options.precision == Precision::kF32 && !PutsMemoryBeforeLatency(inference)) {
+      graph = WithWinogradIfItFits(std::move(graph), options);
+    }
     graphs.push_back({std::move(graph), std::move(options)});
     return absl::OkStatus();
+  }
+
+  // Its transformed tensors and weights may pass a limit that the model keeps.
+  Graph WithWinogradIfItFits(Graph graph, PartitionOptions options) const {
+    absl::StatusOr<Graph> transformed = ApplyWinograd(graph, WinogradPricesOf(TraitsOf(gpu)));
+    if (!transformed.ok() || transformed->size() == graph.size()) return graph;
+    options.storage = storage_types[0];
+    const bool fits =
+        Partitioned(*transformed, options, gpu, cuts_, kept_).ScheduleAndAssemble({}).ok();
+    return fits ? *std::move(transformed) : std::move(graph);
   }
 
   CutPolicy cuts_ = CutPolicy::kLeastTime;

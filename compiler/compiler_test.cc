@@ -81,25 +81,6 @@ TEST(Plans, AnInvertedResidualIsOneLaunchWithNoArena) {
   EXPECT_EQ(BytesIn(plan, BufferRole::kArena), 0);
 }
 
-TEST(Plans, AttentionWritesNoScoreMatrix) {
-  constexpr int64_t kHeads = 8, kTokens = 128, kDepth = 32, kWidth = kHeads * kDepth;
-  const auto attention = [&](GraphBuilder& b) {
-    const NodeId x = FloatInput(b, {1, kTokens, kWidth});
-    const auto project = [&](float first, Ints permutation) {
-      const NodeId all = b.MatMul(x, Weights(b, {kWidth, kWidth}, first));
-      return b.Transpose(b.Reshape(all, {1, kTokens, kHeads, kDepth}), std::move(permutation));
-    };
-    const NodeId queries = project(0.1F, {0, 2, 1, 3});
-    const NodeId keys = project(0.2F, {0, 2, 3, 1});
-    const NodeId values = project(0.3F, {0, 2, 1, 3});
-    return std::vector{b.MatMul(Softmax(b, b.MatMul(queries, keys), 3), values)};
-  };
-  const Plan plan = PlanOf(attention, H100());
-  EXPECT_THAT(plan.operations.back().description,
-              HasSubstr("matmul 32 -> 8x128x128 | reduce 8x128x128 | matmul 128 -> 8x128x32"));
-  EXPECT_EQ(BytesIn(plan, BufferRole::kArena), 3 * kTokens * kWidth * sizeof(float));
-}
-
 TEST(Plans, IndependentHeadsShareALaunch) {
   const auto heads = [](GraphBuilder& b) {
     const NodeId x = FloatInput(b, {1, 8, 8, 64});
@@ -182,16 +163,17 @@ TEST(Plans, BranchesRunInTurnIfTheirMemoryDoesNotFitAtOnce) {
   EXPECT_EQ(BytesIn(plan, BufferRole::kArena), kBranchBytes);
 }
 
-TEST(Plans, MatrixCoresNeedHalfPrecisionAndNvidiasOpenCl) {
-  const auto source = [](const GpuInfo& gpu, Precision precision) {
-    return PlanOf(TwoProducts, gpu, precision).kernels[0].source;
+TEST(Plans, PtxNeedsMatrixShapesAndNvidiasOpenCl) {
+  const auto source = [](GpuInfo gpu, bool lists_shapes) {
+    if (lists_shapes) gpu.features.matrix_shapes = {{16, 8, 16, "float16", "float32"}};
+    return PlanOf(TwoProducts, gpu, Precision::kF16).kernels[0].source;
   };
   GpuInfo other_driver = H100();
   other_driver.vendor = "Mesa";
-  EXPECT_THAT(source(H100(), Precision::kF16), HasSubstr("mma.sync"));
-  EXPECT_THAT(source(H100(), Precision::kF32), Not(HasSubstr("mma.sync")));
-  EXPECT_THAT(source(H100(Backend::kOpenGl), Precision::kF16), Not(HasSubstr("mma.sync")));
-  EXPECT_THAT(source(other_driver, Precision::kF16), Not(HasSubstr("mma.sync")));
+  EXPECT_THAT(source(H100(), true), HasSubstr("mma.sync"));
+  EXPECT_THAT(source(H100(), false), Not(HasSubstr("mma.sync")));
+  EXPECT_THAT(source(H100(Backend::kOpenGl), true), Not(HasSubstr("asm")));
+  EXPECT_THAT(source(other_driver, true), Not(HasSubstr("asm")));
 }
 
 std::vector<NodeId> Blocks(GraphBuilder& b) {

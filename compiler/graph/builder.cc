@@ -250,7 +250,6 @@ NodeId GraphBuilder::Emit(Node node) {
     if (folds || node.Is<op::Dequantize>()) most = std::max(most, MaxElementsOfView(operand));
   }
   // These may be an attention's scores, which are never whole. The partitioner refuses the rest.
-  constexpr int64_t kMaxScores = int64_t{1} << 34;
   for (const NodeId operand : node.operands) {
     if (IsConstant(operand) || !node.Is<op::MatMul, op::Map>()) continue;
     const bool multiplies_values = node.Is<op::MatMul>() && !IsConstant(node.operands[1]);

@@ -15,6 +15,8 @@ inline constexpr int kMaxModelRank = 8;
 inline constexpr int kMaxRank = 10;
 // A tensor's four-byte elements stay below 2 GiB. Also bounds each number of a window.
 inline constexpr int64_t kMaxElements = (int64_t{1} << 29) - 1;
+// An attention's scores may be more, if one kernel makes and uses them.
+inline constexpr int64_t kMaxScores = int64_t{1} << 34;
 // Weights of fewer bits may have more. Padding at most doubles them.
 inline constexpr int64_t kMaxWeights = int64_t{1} << 30;
 // The candidates of one class in a non-maximum suppression, which one work group holds.

@@ -102,7 +102,8 @@ TEST(OperatorsPageTest, StatesTheCompilersLimits) {
   std::vector<std::string> limits;
   for (const int64_t limit :
        {kMaxModelBytes, kMaxNodes, kMaxSuppressedBoxes, int64_t{kMaxModelRank}, kMaxElements,
-        kMaxWeights, kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes, kMaxWeightBytes}) {
+        kMaxScores, kMaxWeights, kMaxFoldedBytes, kMaxFoldingSteps, kMaxConstantBytes,
+        kMaxWeightBytes}) {
     limits.push_back(std::to_string(limit));
   }
   EXPECT_EQ(QuotedInTables("## Limits"), limits);

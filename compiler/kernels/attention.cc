@@ -179,6 +179,10 @@ class AttentionBlock {
           {attention_.probabilities,
            k_.Apply(kSelect,
                     {is_empty, k_.Literal(std::numeric_limits<double>::quiet_NaN()), reciprocal})}};
+      for (const NodeId mask : attention_.row_masks) {
+        const NodeId condition = stage_.graph[mask].operands[0];
+        given[condition] = stage_.evaluator.Value(condition, PlaceIn(mask, scores_->RowOf(row), 0));
+      }
       if (attention_.is_live) given[*attention_.is_live] = k_.Apply(kNot, {is_empty});
       const Expr factor =
           stage_.evaluator.ValueGiven(weights, PlaceIn(weights, scores_->RowOf(row), 0), given);

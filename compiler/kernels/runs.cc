@@ -24,14 +24,16 @@ bool Pads(const Graph& graph, const Node& node) {
   return false;
 }
 
-bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operand, int count) {
+bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operand, int count,
+               bool is_behind_views) {
   constexpr std::array kStorages = {DataType::kFloat32, DataType::kFloat16, DataType::kUint8};
   const Node& node = graph[operand.node];
   if (slot.order == ByteOrder::kByColumns)
     return operand.axis + 2 == node.rank() && slot.extents.back() % count == 0;
-  // The weights that meet the padding after a row of bytes are zeros.
-  const int64_t row = operand.factors == Factors::kBytes && count == kLanes ? slot.extents.back()
-                                                                            : node.shape.back();
+  // The weights that meet the padding after an operand's own row of bytes are zeros.
+  const bool takes_padding =
+      operand.factors == Factors::kBytes && count == kLanes && !is_behind_views;
+  const int64_t row = takes_padding ? slot.extents.back() : node.shape.back();
   return slot.type == StorageType::kBuffer && slot.layout == Layout::kBhwc &&
          slot.storage == kStorages.at(static_cast<size_t>(operand.factors)) &&
          slot.code_offset == 0 && operand.axis + 1 == node.rank() && row % count == 0;
@@ -41,6 +43,7 @@ bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operan
 bool HasStoredRuns(const Partition& partition, const Fusion& fusion, FactorOperand operand,
                    int count) {
   const Graph& graph = partition.graph;
+  const bool is_behind_views = !fusion.reads.contains(operand.node);
   bool is_padded = false;
   while (!fusion.reads.contains(operand.node)) {
     const Node& node = graph[operand.node];
@@ -61,7 +64,8 @@ bool HasStoredRuns(const Partition& partition, const Fusion& fusion, FactorOpera
     }
     operand.node = node.operands[0];
   }
-  return HoldsRuns(graph, partition[fusion.reads.at(operand.node)], operand, count);
+  return HoldsRuns(graph, partition[fusion.reads.at(operand.node)], operand, count,
+                   is_behind_views);
 }
 
 struct StoredRun {

@@ -87,7 +87,9 @@ class AttentionMatcher {
       const NodeId condition = node.operands[0];
       if (Applies(graph_[condition], {kIsNan}) && graph_[condition].operands[0] == Kept(id)) {
         inner_.insert(condition);
-      } else if (graph_[condition].shape.back() > 1 && !MatchMask(id, Kept(id), 0)) {
+      } else if (graph_[condition].shape.back() == 1) {
+        found_.row_masks.push_back(id);
+      } else if (!MatchMask(id, Kept(id), 0)) {
         return false;
       }
     }

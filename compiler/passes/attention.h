@@ -3,6 +3,7 @@
 #include <optional>
 #include <vector>
 
+#include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
 
 namespace kiln {
@@ -19,6 +20,8 @@ struct Attention {
   // From there to the weights, Selects may put zeros in whole rows, or for those keys whose logits
   // this bool has made minus infinity.
   std::optional<NodeId> is_live;
+  // The Selects for whole rows, but for those that test for NaN.
+  std::vector<NodeId> row_masks;
   // In graph order: `scores` and all that follows from it before `result`, which nothing else
   // reads. Also a Transpose that makes the keys.
   std::vector<NodeId> inner;
@@ -27,5 +30,8 @@ struct Attention {
 // In graph order. Leaves out those with few queries for many keys, where a kernel of their own for
 // each product has more to do at once. `graph` has its equal nodes merged.
 std::vector<Attention> FindAttentions(const Graph& graph);
+
+// Makes one product of the three that give such an attention its queries, keys and values.
+absl::StatusOr<Graph> JoinProjections(Graph graph, const std::vector<Attention>& attentions);
 
 }  // namespace kiln

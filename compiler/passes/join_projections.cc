@@ -5,7 +5,6 @@
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
 #include "compiler/passes/attention.h"
-#include "compiler/passes/passes.h"
 #include "compiler/passes/rewrite.h"
 
 namespace kiln {
@@ -95,7 +94,7 @@ struct JoinedProjection {
 
 }  // namespace
 
-absl::StatusOr<Graph> JoinProjections(Graph graph) {
+absl::StatusOr<Graph> JoinProjections(Graph graph, const std::vector<Attention>& attentions) {
   const std::vector<int> uses = CountUses(graph);
   std::vector<JoinedProjection> joined;
   // By the last node of a projection: which of those has it, and from which channel.
@@ -103,7 +102,7 @@ absl::StatusOr<Graph> JoinProjections(Graph graph) {
   const auto node_of = [&](std::optional<NodeId> id) {
     return id ? std::optional(graph[*id]) : std::nullopt;
   };
-  for (const Attention& attention : FindAttentions(graph)) {
+  for (const Attention& attention : attentions) {
     const std::vector<Projection> projections = FindProjections(graph, uses, attention);
     const auto is_taken = [&](const Projection& each) { return places.contains(each.last); };
     if (projections.empty() || std::ranges::any_of(projections, is_taken)) continue;

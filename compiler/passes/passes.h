@@ -51,9 +51,6 @@ absl::StatusOr<Graph> MergeScalesAndShifts(Graph graph);
 // are packed.
 absl::StatusOr<Graph> FoldScalesIntoWeights(Graph graph);
 
-// Makes one product of the three that give an attention its queries, keys and values.
-absl::StatusOr<Graph> JoinProjections(Graph graph);
-
 // Turns a concatenation of more than kWidestConcat parts into a tree.
 absl::StatusOr<Graph> SplitWideConcats(Graph graph);
 

@@ -8,11 +8,10 @@ namespace kiln {
 absl::StatusOr<Graph> Simplify(Graph graph) {
   // Sinking repeats views, and folding asks whether a node has one user, so equal nodes are merged
   // between the two as well as at the end.
-  for (const auto pass :
-       {RebuildCountedLoops, NarrowWideTypes, ApplyIdentities, SinkTransposes, MergeViews,
-        MergeCommonSubexpressions, SinkReshapes, FoldPads, ReplacePools,
-        ScaleSumsOfQuantizedWeights, MergeScalesAndShifts, FoldScalesIntoWeights, SplitWideConcats,
-        MergeCommonSubexpressions, JoinProjections}) {
+  for (const auto pass : {RebuildCountedLoops, NarrowWideTypes, ApplyIdentities, SinkTransposes,
+                          MergeViews, MergeCommonSubexpressions, SinkReshapes, FoldPads,
+                          ReplacePools, ScaleSumsOfQuantizedWeights, MergeScalesAndShifts,
+                          FoldScalesIntoWeights, SplitWideConcats, MergeCommonSubexpressions}) {
     KILN_ASSIGN_OR_RETURN(graph, pass(std::move(graph)));
   }
   return graph;

@@ -53,6 +53,33 @@ absl::Status CheckKernelLimits(const GpuLimits& limits, const Kernel& kernel) {
   return CheckLimit("loop iterations", kernel.loop_iterations, limits.loop_iterations);
 }
 
+bool Declares(const Plan& plan, uint32_t capability) {
+  constexpr uint32_t kOpCapability = 17;
+  bool is_found = false;
+  for (const Kernel& kernel : plan.kernels) {
+    std::vector<uint32_t> module = WordsOfModule(kernel.binary);
+    ForEachInstruction(module, [&](uint32_t opcode, std::span<const uint32_t> operands) {
+      is_found |= opcode == kOpCapability && !operands.empty() && operands[0] == capability;
+    });
+  }
+  return is_found;
+}
+
+// A device that an app lends has none of Vulkan's, and still runs the plans that use none.
+bool LacksProducts(const Plan& plan, const GpuInfo& device) {
+  constexpr uint32_t kDotProduct = 6019;
+  constexpr uint32_t kCooperativeMatrix = 6022;
+  const GpuFeatures& wanted = plan.target.features;
+  const bool lacks_shapes =
+      std::ranges::any_of(wanted.matrix_shapes, [&](const MatrixShape& shape) {
+        return std::ranges::count(device.features.matrix_shapes, shape) == 0;
+      });
+  if (device.backend != Backend::kVulkan) return lacks_shapes;
+  return (lacks_shapes && Declares(plan, kCooperativeMatrix)) ||
+         (wanted.has_dot_products && !device.features.has_dot_products &&
+          Declares(plan, kDotProduct));
+}
+
 struct PlanOnDevice {
   const Plan& plan;
   const GpuLimits& limits;
@@ -530,11 +557,7 @@ absl::Status CheckPlanFits(const Plan& plan, const GpuInfo& device) {
     return absl::FailedPreconditionError(
         absl::StrCat(compiled_for, " with subgroups or half arithmetic that this device lacks"));
   }
-  const auto is_listed = [&](const MatrixShape& shape) {
-    return std::ranges::count(device.features.matrix_shapes, shape) > 0;
-  };
-  if (!std::ranges::all_of(target.features.matrix_shapes, is_listed) ||
-      (target.features.has_dot_products && !device.features.has_dot_products)) {
+  if (LacksProducts(plan, device)) {
     return absl::FailedPreconditionError(absl::StrCat(
         compiled_for, " with matrix instructions or dot products that this device lacks"));
   }

@@ -73,6 +73,17 @@ TEST_P(Attentions, RowsThatSeeNothingAreZerosBehindAGuard) {
   ExpectRight(WithMergedHeads(b, b.MatMul(guarded, HeadsOf(b, x, 2, 16))), 1);
 }
 
+TEST_P(Attentions, WithARowMaskMadeOfTheKeyMask) {
+  GraphBuilder b;
+  const NodeId x = b.Input("x", DataType::kFloat32, {1, 2, 24, 16});
+  const NodeId is_live = Or(b, Less(b, b.Input("mask", DataType::kFloat32, {1, 2, 24, 24}), 0),
+                            Equal(b, Iota(b, 24, 3, 4), 5));
+  const NodeId weights =
+      Select(b, is_live, Softmax(b, Select(b, is_live, ScoresOf(b, x, x), kMasked), -1), 0);
+  ExpectRight(
+      WithMergedHeads(b, b.MatMul(Select(b, SliceAxis(b, is_live, 3, 0, 1), weights, 0), x)), 1);
+}
+
 TEST_P(Attentions, OfALengthThatIsKnownWhenRunning) {
   GraphBuilder b;
   b.Input("x", DataType::kFloat32, {2, 140, 16});

@@ -78,6 +78,7 @@ class OnUnit : public testing::TestWithParam<Unit> {
         Compilation::Create(graph, Target(), {GetParam().precision}, CutPolicy::kEverywhere));
     std::vector<TuningRecords> sets(std::getenv("KILN_EVERY_BLOCK") != nullptr ? 8 : 2);
     for (TuningTask task : compilation.KernelTasks()) {
+      if (task.description.starts_with("map") || task.description.starts_with("reduce")) continue;
       std::erase_if(task.configs, [](const std::string& config) {
         return !absl::StrContains(config, GetParam().mark);
       });

@@ -3,6 +3,7 @@
 #include "compiler/graph/interpreter.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
+#include "plan_format/plan/verifier.h"
 #include "tests/blocks/on_unit.h"
 
 namespace kiln {
@@ -62,6 +63,43 @@ TEST_P(Winograd, ComputesAWideConvolution) {
   ExpectRight(graph, 1, /*tolerance=*/3e-6);
 }
 
+TEST(CooperativePlans, NeedTheMatricesOnlyIfTheyUseThem) {
+  GpuInfo gpu = {
+      .backend = Backend::kVulkan, .has_half_arithmetic = true, .features = {.subgroup_size = 32}};
+  const GpuInfo lent = gpu;
+  gpu.features.matrix_shapes = {{16, 16, 16, "float16", "float32"}};
+  GraphBuilder b;
+  ASSERT_OK_AND_ASSIGN(const Graph graph,
+                       WithOutput(b, b.MatMul(b.Input("x", DataType::kFloat32, {512, 512}),
+                                              SeededWeights(b, {512, 512}))));
+  for (const Precision precision : {Precision::kF32, Precision::kF16}) {
+    ASSERT_OK_AND_ASSIGN(const Compilation compilation,
+                         Compilation::Create(graph, gpu, {precision}));
+    ASSERT_OK_AND_ASSIGN(const Plan plan, compilation.PlanWithoutConstants());
+    EXPECT_OK(CheckPlanFits(plan, gpu));
+    EXPECT_EQ(CheckPlanFits(plan, lent).ok(), precision == Precision::kF32);
+  }
+}
+
+TEST(WinogradPlans, AreLeftWhereTheyWouldOverflowTheArena) {
+  const auto arena_bytes = [](uint64_t buffer_bytes) -> absl::StatusOr<uint64_t> {
+    GraphBuilder b;
+    NodeId x = b.Input("x", DataType::kFloat32, {1, 64, 64, 256});
+    x = b.Conv(x, SeededWeights(b, {3, 3, 256, 256}), {});
+    KILN_ASSIGN_OR_RETURN(Graph graph, WithOutput(b, x));
+    KILN_ASSIGN_OR_RETURN(
+        const Compilation compilation,
+        Compilation::Create(std::move(graph), {.limits = {.buffer_bytes = buffer_bytes}},
+                            {Precision::kF32}));
+    KILN_ASSIGN_OR_RETURN(const Plan plan, compilation.PlanWithoutConstants());
+    return BufferBytes(plan, BufferRole::kArena);
+  };
+  ASSERT_OK_AND_ASSIGN(const uint64_t roomy, arena_bytes(1 << 27));
+  ASSERT_OK_AND_ASSIGN(const uint64_t tight, arena_bytes(1 << 23));
+  EXPECT_GT(roomy, 1 << 23);
+  EXPECT_EQ(tight, 0);
+}
+
 INSTANTIATE_TEST_SUITE_P(, Winograd,
                          testing::Values(Unit{"plain_vk", Backend::kVulkan, Precision::kF32, "-p"}),
                          NameOfUnit);
@@ -95,17 +133,33 @@ TEST_P(Bytes, SumExactly) {
   ExpectRight(std::move(b).Finish(), 3);
 }
 
+using DotProducts = OnUnit;
+
+// Rows of six bytes are padded in memory, and the views put other bytes in that place.
+TEST_P(DotProducts, LeaveThePaddingOfRowsBehindViews) {
+  GraphBuilder b;
+  const int64_t rows = 5;
+  const NodeId x = b.Input("x", DataType::kUint8, {rows, 4, 6});
+  const NodeId stored = Clamp(b, b.Reduce(ScalarOp::kAdd, Stack(b, {x, x}, 0), {0}), 0, 255);
+  const NodeId flat = b.Reshape(stored, {rows, 24});
+  const NodeId padded = b.Slice(stored, {0, 0, 0, 0}, {1, 1, 1, 1}, {1, rows, 4, 8}, /*fill=*/77);
+  b.Output("flat", DataType::kInt32, b.MatMul(flat, SeededBytes(b, {24, 64})));
+  b.Output("padded", DataType::kInt32, b.MatMul(padded, SeededBytes(b, {8, 180})));
+  ExpectRight(std::move(b).Finish(), 2);
+}
+
+const std::vector<MatrixShape> kWarpOfBytes = {{16, 8, 32, "int8", "int32"}};
+const Unit kDotsOfPtx = {"dots_cl", Backend::kOpenCl, Precision::kF32, "-k", kWarpOfBytes};
+const Unit kDotsOfVulkan = {"dots_vk", Backend::kVulkan, Precision::kF32, "-k"};
+
+INSTANTIATE_TEST_SUITE_P(, DotProducts, testing::Values(kDotsOfPtx, kDotsOfVulkan), NameOfUnit);
 INSTANTIATE_TEST_SUITE_P(
     , Bytes,
     testing::Values(
-        Unit{"dot_products",
-             Backend::kOpenCl,
-             Precision::kF32,
-             "-k",
-             {{16, 8, 32, "int8", "int32"}}},
-        Unit{"warp", Backend::kOpenCl, Precision::kF32, "-f", {{16, 8, 32, "int8", "int32"}}},
-        Unit{"warp_group", Backend::kOpenCl, Precision::kF32, "-h", {{64, 8, 32, "int8", "int32"}}},
-        Unit{"vulkan", Backend::kVulkan, Precision::kF32, "-k"}),
+        kDotsOfPtx, kDotsOfVulkan,
+        Unit{"warp", Backend::kOpenCl, Precision::kF32, "-f", kWarpOfBytes},
+        Unit{
+            "warp_group", Backend::kOpenCl, Precision::kF32, "-h", {{64, 8, 32, "int8", "int32"}}}),
     NameOfUnit);
 
 using SplitFloats = OnUnit;

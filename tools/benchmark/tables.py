@@ -101,7 +101,7 @@ def shares(rows: Sequence[Row], peer: str) -> str:
     pairs = [(row.figures, row.peers[peer].figures) for row in rows if row.gain(peer, "kernels")]
     parts = []
     for name, (keys, peer_key) in SHARES.items():
-        if whole := sum(theirs[peer_key] for _, theirs in pairs):
+        if whole := sum(theirs.get(peer_key, 0) for _, theirs in pairs):
             parts.append(f"{name} {sum(ours[k] for ours, _ in pairs for k in keys) / whole:.0%}")
     return f"As a share of {peer}, over {len(pairs)} models: {', '.join(parts)}." if parts else ""
 
