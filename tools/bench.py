@@ -141,7 +141,9 @@ class Benchmark:
         row = Row(case.name, side.label, {peer.engine: peer for peer in peers})
         if network and case.name.endswith(QUANTIZED):
             twin = (case.name.removesuffix(QUANTIZED), side.label)
-            row.peers |= {"Unquantised": r for r in self.rows if (r.model, r.engine) == twin}
+            for earlier in self.rows:
+                if (earlier.model, earlier.engine) == twin:
+                    row.peers["Unquantised"] = earlier
         self.rows.append(row)
         try:
             if side not in self._caches:

@@ -9,7 +9,7 @@ if [[ ! -d $lavapipe/share/vulkan ]]; then
   command -v micromamba >/dev/null || fail "These tests need micromamba, to install Mesa 26."
   micromamba create --quiet --yes --prefix "$lavapipe" --channel conda-forge 'mesa-lavapipe>=26' >&2
 fi
-install_packages
+install_packages libvulkan1
 run_bazel build --show_result=0 --noshow_progress //tests/blocks:blocks_test
 VK_ICD_FILENAMES=$(echo "$lavapipe"/share/vulkan/icd.d/lvp_icd.*.json) \
   "$root/bazel-bin/tests/blocks/blocks_test" --gtest_filter='*cooperative*'

@@ -46,7 +46,8 @@ inline std::string NameOfUnit(const testing::TestParamInfo<Unit>& info) { return
 // Sums over all axes but the last of these keep the size of what they sum.
 inline NodeId SeededWeights(GraphBuilder& b, const Shape& shape) {
   std::mt19937 random(ElementCount(shape));
-  const float size = 2 / std::sqrt(static_cast<float>(ElementCount(shape) / shape.back()));
+  const int64_t terms = ElementCount(shape) / shape.back();
+  const float size = 2 / std::sqrt(static_cast<float>(terms));
   std::vector<float> values(ElementCount(shape));
   for (float& value : values) value = size * (static_cast<float>(random()) * 0x1p-31F - 1);
   return b.Floats(values, shape);

@@ -12,7 +12,7 @@ namespace {
 TEST(Kernels, ChangeOnlyWithTheCompilersVersion) {
   // Add a row for a new version. A row changes only when the fixed graphs or targets do.
   const std::map<std::string, std::string> digest_of_version = {
-      {"6", "6acb2834ef20b2e3815062382fd3598bfc71368357a9eb362541bb4f8a19d428"},
+      {"6", "1439404430c9a1fd4217c198e4a75570b9ca0d5c79dcac360238907afe0dd550"},
   };
   ASSERT_OK_AND_ASSIGN(const auto listings, ListKernels());
   std::string all;

@@ -1,4 +1,4 @@
-"""The large networks that torchvision lacks, and an input for every network."""
+"""The large networks of the benchmark, with seeded weights and an input for each."""
 
 import re
 import sys
@@ -84,3 +84,22 @@ def build(name: str) -> tuple[torch.nn.Module, torch.Tensor]:
     base, _, batch = name.partition("_batch")
     images = exported_models.draw_images(int(batch or 1))
     return torchvision.models.get_model(base, weights=None), images
+
+
+def damp(model: torch.nn.Module) -> None:
+    """Raises each batch normalisation's mean to one standard deviation.
+
+    Where half of the activations are clipped, each layer of a random network amplifies rounding
+    errors by a fifth, and f16 in any engine comes near its bound. Here about a sixth are clipped.
+    """
+    for module in model.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.bias.add_(module.weight)
+
+
+def prepare(model: torch.nn.Module) -> None:
+    with torch.no_grad():
+        exported_models.randomize(model.eval())
+        if any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules()):
+            damp(model)
+            exported_models.calibrate(model)

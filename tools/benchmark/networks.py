@@ -1,4 +1,4 @@
-"""Builds large networks with seeded random weights and exports each as a case folder."""
+"""Exports each large network as a case folder."""
 
 import sys
 import tempfile
@@ -10,29 +10,10 @@ import onnxruntime
 import torch
 from onnxruntime import quantization
 
-from .architectures import build, exported_models
+from .architectures import build, prepare
 from .cases import QUANTIZED
 
 WEIGHTS = "weights.pt"
-
-
-def damp(model: torch.nn.Module) -> None:
-    """Raises each batch normalisation's mean to one standard deviation.
-
-    Where half of the activations are clipped, each layer of a random network amplifies rounding
-    errors by a fifth, and f16 in any engine comes near its bound. Here about a sixth are clipped.
-    """
-    for module in model.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.bias.add_(module.weight)
-
-
-def prepare(model: torch.nn.Module) -> None:
-    with torch.no_grad():
-        exported_models.randomize(model.eval())
-        if any(isinstance(module, torch.nn.BatchNorm2d) for module in model.modules()):
-            damp(model)
-            exported_models.calibrate(model)
 
 
 class OneInput(quantization.CalibrationDataReader):  # type: ignore[misc, unused-ignore]

@@ -65,7 +65,7 @@ def make_runner(model: torch.nn.Module, example: torch.Tensor, mode: str, device
 
 
 def main() -> None:
-    """Takes a network's folder, `f32`, `f16` or `inductor`, which is in f16, and `cuda` or `cpu`."""
+    """Takes a network's folder, `f32`, `f16` or `inductor` (in f16), and `cuda` or `cpu`."""
     folder, mode, device = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
