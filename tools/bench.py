@@ -5,10 +5,11 @@ outputs are checked, which needs numpy. A .tflite model has two peers. The TFLit
 a harness, which tools/benchmark/engines.py describes. ML Drift needs ai-edge-litert and Vulkan.
 
 --networks exports large networks with seeded random weights, checks them against ONNX Runtime and
-times them against PyTorch. It needs torch, torchvision, transformers, onnx and onnxruntime. A NAME is
-minilm, bert_base, whisper_base_encoder, upscaler, productN_half, or torchvision's with _batchN if
-wanted. With _int8 at its end, ONNX Runtime quantises the network, whose peer is then Kiln's f16 plan
-of the same without that, if it is named earlier. Those and _half run only on sides with f16.
+times them against PyTorch. It needs torch, torchvision, transformers, onnx and onnxruntime.
+
+A NAME is minilm, bert_base, whisper_base_encoder, upscaler, productN_half, or torchvision's with
+_batchN if wanted. With _int8 at its end, ONNX Runtime quantises the network, whose peer is then
+Kiln's f16 plan of the same without that, if it is named earlier. Those and _half run only in f16.
 
 Latency is the median over the rounds of each round's median. A failure costs only its own row and
 makes the exit status 1. After SIGINT or SIGTERM, what has been measured is printed.

@@ -39,8 +39,12 @@ void AddMatrixTiles(const Geometry& geometry, int64_t depth, std::vector<Tile>& 
 // addresses.
 int64_t VectorsHeld(const Workload& work, Tile tile) {
   const int64_t addresses = 2;
-  if (work.family == Family::kContract)
-    return int64_t{tile.rows} * tile.columns + tile.rows + tile.columns + addresses;
+  if (work.family == Family::kContract) {
+    // Requantising ints takes each column's constants, and the parts of a wide product.
+    const int64_t in_tail = work.has_ints ? tile.columns * std::llround(work.tail.loads) + 5 : 0;
+    const int64_t in_step = tile.rows + tile.columns;
+    return int64_t{tile.rows} * tile.columns + std::max(in_step, in_tail) + addresses;
+  }
   if (work.family == Family::kMap) return tile.rows * std::llround(work.tail.loads) + addresses;
   const int64_t width = work.width <= kWidestUnrolledWindow ? work.width : 1;
   return tile.rows + (tile.rows - 1) * std::min(work.stride, width) + width + addresses;
@@ -101,6 +105,7 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
     work.weight_bytes = static_cast<int>(DivideUp(bits, 8));
   }
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
+  work.has_ints = anchor.type == ValueType::kInt;
   work.reductions = static_cast<int>(fusion.anchors.size());
   work.prologue = MeasureInline(graph, fusion,
                                 {fusion.attention ? fusion.attention->logits : anchor.operands[0]});

@@ -20,6 +20,7 @@ struct Workload {
   int64_t depth = 1;
   // Of one weight; 0 if there are none.
   int weight_bytes = 0;
+  bool has_ints = false;
   // Whether a Window gathers its input lane by lane.
   bool gathers_lanes = false;
   // Of a row: its anchors, or the rounds of a suppression.
