@@ -11,6 +11,8 @@
 #include "compiler/import/buckets.h"
 #include "compiler/import/import.h"
 #include "compiler/partition/node_traits.h"
+#include "compiler/passes/embeddings.h"
+#include "compiler/passes/join_projections.h"
 #include "compiler/passes/simplify.h"
 #include "compiler/passes/winograd.h"
 #include "compiler/proof/kernel_check.h"
@@ -114,7 +116,7 @@ class Compilation::Partitions {
   // Fails only if the entry point is required.
   absl::Status Add(EntryPointRequest request, absl::StatusOr<Graph> graph) {
     request.status =
-        graph.ok() ? AddGraph(*std::move(graph), request.options.inference) : graph.status();
+        graph.ok() ? AddGraph(*std::move(graph), request.options) : graph.status();
     if (request.is_required) {
       KILN_RETURN_IF_ERROR(NamingSignature(request.status, request, requests_.size()));
     }
@@ -155,6 +157,7 @@ class Compilation::Partitions {
           request.status.ok() ? (*model++)->ScheduleAndAssemble(records) : request.status;
       if (assembled.ok()) {
         AddAliases(request, assembled->plan);
+        if (const auto& step = request.options.import.step) assembled->plan.context = step->context;
       } else {
         assembled = NamingSignature(assembled.status(), request, entries.size());
       }
@@ -172,7 +175,8 @@ class Compilation::Partitions {
   std::deque<EntryGraph> graphs;
 
  private:
-  absl::Status AddGraph(Graph graph, const InferenceOptions& inference) {
+  absl::Status AddGraph(Graph graph, const CompileOptions& asked) {
+    const InferenceOptions& inference = asked.inference;
     PartitionOptions options = {.precision = PrecisionOf(inference),
                                 .usage = inference.usage,
                                 .limits = gpu.limits,
@@ -181,8 +185,13 @@ class Compilation::Partitions {
     KILN_ASSIGN_OR_RETURN(options.ports, ApplyIoFormats(inference, gpu.backend, graph));
     KILN_ASSIGN_OR_RETURN(graph, Simplify(std::move(graph)));
     KILN_RETURN_IF_ERROR(CheckIndexable(graph, gpu.limits));
-    const std::vector<Attention> attentions = FindFittingAttentions(graph, gpu.limits);
-    KILN_ASSIGN_OR_RETURN(graph, JoinProjections(std::move(graph), attentions));
+    if (asked.import.step && asked.import.step->takes_tokens()) {
+      KILN_ASSIGN_OR_RETURN(graph, TransposeEmbeddings(std::move(graph)));
+      KILN_ASSIGN_OR_RETURN(graph, JoinAllProjections(std::move(graph)));
+    } else {
+      const std::vector<Attention> attentions = FindFittingAttentions(graph, gpu.limits);
+      KILN_ASSIGN_OR_RETURN(graph, JoinProjections(std::move(graph), attentions));
+    }
     if (options.precision == Precision::kF32 && !PutsMemoryBeforeLatency(inference)) {
       graph = WithWinogradIfItFits(std::move(graph), options);
     }

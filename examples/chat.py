@@ -29,7 +29,7 @@ folder = onnx_folder(args.model, "text-generation")
 tokenizer = AutoTokenizer.from_pretrained(folder, extra_special_tokens={})
 streamer = TextStreamer(tokenizer, skip_special_tokens=True)
 model = kiln.load(folder / "model.onnx", kiln.Device(args.backend), context=args.context)
-chat = model.conversation()
+chat = kiln.Conversation(model)
 sampling = kiln.Sampling(temperature=args.temperature, top_p=0.9) if args.temperature else None
 
 messages: list[dict[str, str]] = []

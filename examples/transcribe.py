@@ -53,7 +53,7 @@ decoder = kiln.load(
     shapes={"encoder_hidden_states": (1, config.max_source_positions, config.d_model)},
     context=config.max_target_positions,
 )
-transcript = decoder.conversation()
+transcript = kiln.Conversation(decoder)
 
 # Whisper hears 30 seconds at a time.
 for start in range(0, len(samples), extractor.n_samples):

@@ -93,6 +93,13 @@ void AddInferenceFlags(CLI::App& app, InferenceOptions& options) {
              {"image-buffer", StorageType::kImageBuffer},
              {"texture", StorageType::kTexture}},
             "Where intermediates and weights live (default: auto)");
+  app.add_option("--context", options.context,
+                 "Compile a language model for conversations of up to so many tokens")
+      ->type_name("TOKENS")
+      ->check(Between(1, kLongestContext));
+  AddChoice(app, "--cache", options.cache,
+            {{"f16", CacheType::kF16}, {"int8", CacheType::kInt8}, {"f32", CacheType::kF32}},
+            "How a language model's keys and values are stored (default: f16)");
   AddFormatFlag(app, "--input-format", options.input_formats, "What an app passes; repeatable");
   AddFormatFlag(app, "--output-format", options.output_formats, "What an app receives; repeatable");
 }
@@ -144,6 +151,7 @@ class CommandLine {
         .add_flag("--all", flags_.info.all, "List every device");
     AddCompile();
     AddRun();
+    AddGenerate();
     AddBench();
     AddProfile();
     AddTuning();
@@ -188,6 +196,19 @@ class CommandLine {
         ->check(NotEmpty)
         ->required();
     app.add_flag("--png", flags_.run.png, "Also write outputs that are pictures as output_N.png");
+  }
+
+  void AddGenerate() {
+    CLI::App& app = AddWithModel("generate", GenerateCommand,
+                                 "Continue tokens greedily with a language model, and time that");
+    AddRepeated(app, "--tokens", flags_.generate.tokens, "The prompt")
+        ->type_name("ID,...")
+        ->delimiter(',')
+        ->required();
+    app.add_option("--count", flags_.generate.count, "Tokens to generate (default: 32)")
+        ->check(Between(1, kLongestContext));
+    app.add_option("--repeat", flags_.generate.repeats, "Times are medians of this many (default: 1)")
+        ->check(Between(1, 1e4));
   }
 
   void AddBench() {

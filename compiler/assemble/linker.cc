@@ -28,6 +28,14 @@ bool IsPlainBuffer(const Buffer& buffer, BufferRole role) {
   return buffer.role == role && !buffer.is_image();
 }
 
+// For two op::States of one name.
+absl::Status CheckAlike(const Node& node, const Node& earlier) {
+  if (earlier.type == node.type && earlier.shape == node.shape) return absl::OkStatus();
+  return absl::UnimplementedError(absl::StrCat(
+      node.As<op::State>()->shared_name, " is ", Name(node.type), ToString(node.shape),
+      " here, and ", Name(earlier.type), ToString(earlier.shape), " in another signature"));
+}
+
 // The constants of the linked plan. Each is stored once, unless two kernels need it beside others
 // that no one buffer holds.
 class LinkedConstants {
@@ -113,7 +121,7 @@ class Linker {
                  .precision = any.precision,
                  .buffers = {{BufferRole::kArena}},
                  .flush = any.flush,
-                 .storage = any.storage}} {}
+                 .storage = any.storage, .context = any.context}} {}
 
   // Comes first for all entry points. Returns the new offset of each state, by its old one.
   absl::StatusOr<std::map<uint64_t, uint64_t>> PlaceStates(const AssembledPlan& part) {
@@ -124,16 +132,13 @@ class Linker {
       const std::string& name = node.As<op::State>()->shared_name;
       SharedState state = {&node, state_bytes_};
       if (!name.empty()) state = shared_states_.try_emplace(name, state).first->second;
-      if (state.node->type != node.type || state.node->shape != node.shape) {
-        return absl::UnimplementedError(absl::StrCat(
-            name, " is ", Name(node.type), ToString(node.shape), " here, and ",
-            Name(state.node->type), ToString(state.node->shape), " in another signature"));
-      }
+      KILN_RETURN_IF_ERROR(CheckAlike(node, *state.node));
       offsets[old.offset] = state.offset;
       if (state.node != &node) continue;
       linked_.plan.states.push_back({0, state_bytes_, old.size});
       state_bytes_ += SlotBytes(old);
     }
+    for (const auto& [node, old] : part.caches) KILN_RETURN_IF_ERROR(PlaceCache(*node, old.size));
     return offsets;
   }
 
@@ -146,6 +151,11 @@ class Linker {
                                                                           part.constants[i]};
     }
     PlaceBuffers(move);
+    for (const auto& [node, old] : part.caches) {
+      const Region region = caches_.at(node->As<op::State>()->shared_name).second;
+      move.buffers[old.buffer] = region.buffer;
+      move.cache_offsets[{old.buffer, old.offset}] = region.offset;
+    }
     EntryPoint entry = EntryPointsOf(part.plan).front();
     entry.name = name;
     for (std::vector<IoDefinition>* ports : {&entry.inputs, &entry.outputs}) {
@@ -187,9 +197,21 @@ class Linker {
     std::map<uint64_t, uint64_t> state_offsets;
     // By old buffer and offset.
     std::map<std::pair<uint32_t, uint64_t>, LinkedConstants::Item> constants;
+    std::map<std::pair<uint32_t, uint64_t>, uint64_t> cache_offsets;
     // By old buffer. That of a pool of constants is for the operation at hand.
     std::vector<uint32_t> buffers;
   };
+
+  absl::Status PlaceCache(const Node& node, uint64_t size) {
+    const auto [known, is_new] = caches_.try_emplace(node.As<op::State>()->shared_name, &node, Region());
+    if (!is_new) return CheckAlike(node, *known->second.first);
+    std::vector<Buffer>& buffers = linked_.plan.buffers;
+    const uint32_t buffer = banks_.try_emplace(CacheOf(node)->bank, buffers.size()).first->second;
+    if (buffer == buffers.size()) buffers.push_back({BufferRole::kCache});
+    known->second.second = {buffer, buffers[buffer].size, size};
+    buffers[buffer].size += SlotBytes(known->second.second);
+    return absl::OkStatus();
+  }
 
   void PlaceBuffers(Move& move) {
     std::vector<Buffer>& buffers = linked_.plan.buffers;
@@ -197,6 +219,7 @@ class Linker {
     for (const Buffer& old : move.part.plan.buffers) {
       const auto index = static_cast<uint32_t>(move.buffers.size());
       uint32_t& moved = move.buffers.emplace_back(0);
+      if (old.role == BufferRole::kCache) continue;
       if (IsPlainBuffer(old, BufferRole::kArena)) {
         buffers[0].size = std::max(buffers[0].size, IntermediateOffset(move, old.size));
       } else if (old.role != BufferRole::kConstants) {
@@ -227,6 +250,8 @@ class Linker {
     if (IsPlainBuffer(buffer, BufferRole::kConstants)) {
       region.offset = constants_.OffsetOf(
           move.constants.at({old.buffer, old.offset}).contents->digest(), region.buffer);
+    } else if (buffer.role == BufferRole::kCache) {
+      region.offset = move.cache_offsets.at({old.buffer, old.offset});
     } else if (IsPlainBuffer(buffer, BufferRole::kArena)) {
       const auto state = move.state_offsets.find(old.offset);
       region.offset =
@@ -268,6 +293,9 @@ class Linker {
   LinkedConstants constants_{linked_};
   std::map<std::string, SharedState> shared_states_;
   uint64_t state_bytes_ = 0;
+  // By their names.
+  std::map<std::string, std::pair<const Node*, Region>> caches_;
+  std::map<std::string, uint32_t> banks_;
   std::map<std::string, uint32_t> kernels_;
 };
 

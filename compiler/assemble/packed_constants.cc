@@ -53,17 +53,17 @@ Node WithLastAxesSwapped(const Node& constant) {
   return ViewOf(constant, op::Transpose{order}, Permute(constant.shape, order));
 }
 
-Node InByteOrder(const Node& constant, ByteOrder order) {
+Node InByteOrder(const Node& constant, ByteOrder order, int64_t in_word) {
   if (order == ByteOrder::kAsNode) return constant;
   if (order == ByteOrder::kByColumns) return WithLastAxesSwapped(constant);
   const int64_t columns = constant.shape.back();
-  const int64_t rows = ElementCount(constant.shape) / columns / kLanes;
-  const Node words = WithLastAxesSwapped(ViewOf(constant, op::Reshape(), {rows, kLanes, columns}));
-  return ViewOf(words, op::Reshape(), {rows, columns * kLanes});
+  const int64_t rows = ElementCount(constant.shape) / columns / in_word;
+  const Node words = WithLastAxesSwapped(ViewOf(constant, op::Reshape(), {rows, in_word, columns}));
+  return ViewOf(words, op::Reshape(), {rows, columns * in_word});
 }
 
 absl::Status PackConstant(const Slot& slot, const Node& given, const ByteSink& sink) {
-  const Node node = InByteOrder(given, slot.order);
+  const Node node = InByteOrder(given, slot.order, 32 / slot.element_bits());
   if (const auto ready = FindReadyBytes(slot, node)) return sink(*ready);
   const int bits = slot.element_bits();
   const size_t codes_in_unit = 8 * SizeOf(slot.storage) / bits;

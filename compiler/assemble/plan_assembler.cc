@@ -28,6 +28,7 @@ class Assembler {
     for (const BufferRole role : {BufferRole::kArena, BufferRole::kInputs, BufferRole::kOutputs}) {
       PlaceSlots(role);
     }
+    PlaceCaches();
     for (const ExposedSlot& input : outline_.inputs) plan_.inputs.push_back(Define(input));
     for (const ExposedSlot& output : outline_.outputs) plan_.outputs.push_back(Define(output));
     if (outline_.is_whole_model && partition_.verdicts) {
@@ -47,7 +48,7 @@ class Assembler {
     for (const Buffer& buffer : plan_.buffers) {
       if (buffer.size <= limit) continue;
       constexpr std::array kContents = {"intermediate tensors", "weights of one layer", "inputs",
-                                        "outputs"};
+                                        "outputs", "keys and values of one layer"};
       return absl::ResourceExhaustedError(
           absl::StrCat("the ", kContents[static_cast<int>(buffer.role)], " need ", buffer.size,
                        " bytes, but a buffer of this device holds ", limit));
@@ -56,7 +57,7 @@ class Assembler {
       return absl::ResourceExhaustedError(valid.message());
     }
     return AssembledPlan{std::move(plan_), constants_.contents(), std::move(contents_),
-                         std::move(state_nodes_)};
+                         std::move(state_nodes_), std::move(caches_)};
   }
 
  private:
@@ -125,6 +126,19 @@ class Assembler {
     }
     if (!packed.empty()) PackBuffer(role, packed);
     ShareImages(images);
+  }
+
+  void PlaceCaches() {
+    std::map<int, uint32_t> buffer_of_bank;
+    for (const auto& [id, lifetime] : FindLifetimes(BufferRole::kCache)) {
+      const auto [bank, is_new] =
+          buffer_of_bank.try_emplace(partition_[id].bank, plan_.buffers.size());
+      if (is_new) plan_.buffers.push_back({BufferRole::kCache});
+      uint64_t& size = plan_.buffers[bank->second].size;
+      Place(id, bank->second, size);
+      size += RoundUp(partition_[id].bytes(), kSlotAlignment);
+      caches_.emplace_back(&partition_.graph[partition_[id].node], regions_[id]);
+    }
   }
 
   void Place(SlotId id, uint32_t buffer, uint64_t offset) {
@@ -218,6 +232,7 @@ class Assembler {
   ConstantPool constants_;
   std::vector<OperationContents> contents_;
   std::vector<const Node*> state_nodes_;
+  std::vector<std::pair<const Node*, Region>> caches_;
   std::map<SlotId, Region> regions_;
   std::map<std::string, uint32_t> kernels_;
 };

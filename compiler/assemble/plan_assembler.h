@@ -50,6 +50,8 @@ struct AssembledPlan {
   std::vector<OperationContents> contents;
   // One for each of the plan's states.
   std::vector<const Node*> state_nodes;
+  // Where each op::State lies that is a cache.
+  std::vector<std::pair<const Node*, Region>> caches;
 };
 
 // Gives every slot its memory. ResourceExhausted if the plan does not fit the target. Its constants

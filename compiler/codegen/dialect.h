@@ -25,6 +25,8 @@ struct TensorArgument {
   int64_t width = 0;
   // If not, it lies in the buffer of its role.
   bool has_own_object = false;
+  // Of a cache. Each has a buffer.
+  int bank = 0;
 
   // The builder fills in the rest. Scalar argument `number` is the tensor's offset in its object,
   // in four-byte words.

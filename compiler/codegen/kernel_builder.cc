@@ -232,11 +232,17 @@ void KernelBuilder::For(int64_t count, absl::FunctionRef<void(const Index&)> bod
   Count(count, "", body, unroll);
 }
 
+void KernelBuilder::ForUpTo(const Index& count, absl::FunctionRef<void(const Index&)> body) {
+  const std::string end = count.is_constant() ? "" : Print(count);
+  Count(count.max(), end.empty() ? "" : " && $0 < " + end, body, 1);
+}
+
 void KernelBuilder::While(const Expr& goes_on, int64_t count,
                           absl::FunctionRef<void(const Index&)> body) {
   Count(count, absl::StrCat(" && ", goes_on.text, " != 0"), body, 1);
 }
 
+// In `condition`, $0 is the counter.
 void KernelBuilder::Count(int64_t count, const std::string& condition,
                           absl::FunctionRef<void(const Index&)> body, int64_t unroll) {
   if (count == 1) body(0);
@@ -265,7 +271,7 @@ void KernelBuilder::Count(int64_t count, const std::string& condition,
   const double outer_repeats = repeats_;
   loop_iterations_ += repeats_ * static_cast<double>(count + 1);
   repeats_ *= static_cast<double>(count);
-  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, end, condition),
+  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, end, absl::Substitute(condition, counter)),
         [&] { body(Index::Variable(counter, 0, count - 1)); });
   repeats_ = outer_repeats;
 }
@@ -316,10 +322,16 @@ Expr KernelBuilder::Shuffle(const Expr& value, int mask) {
 }
 
 int KernelBuilder::AddTensor(TensorArgument tensor) {
-  constexpr std::array kSharedObjects = {"arena", "constants", "inputs", "outputs"};
+  constexpr std::array kSharedObjects = {"arena", "constants", "inputs", "outputs", "cache"};
   tensor.number = static_cast<int>(parts_.tensors.size());
   tensor.object = tensor.has_own_object ? absl::StrCat("object", tensor.number, "x")
                                         : kSharedObjects[static_cast<int>(tensor.buffer)];
+  if (tensor.buffer == BufferRole::kCache) {
+    const auto first = std::ranges::find_if(parts_.tensors, [&](const TensorArgument& other) {
+      return other.buffer == tensor.buffer && other.bank == tensor.bank;
+    });
+    absl::StrAppend(&tensor.object, first - parts_.tensors.begin(), "x");
+  }
   tensor.loads_halves = style_.loads_halves && tensor.storage == DataType::kFloat16;
   parts_.has_half_arithmetic |= tensor.loads_halves;
   if (std::ranges::count(parts_.tensors, tensor.object, &TensorArgument::object) == 0) {

@@ -92,6 +92,9 @@ class KernelBuilder {
 
   // Counts from 0. `unroll` is a hint; 0 leaves it to the driver.
   void For(int64_t count, absl::FunctionRef<void(const Index&)> body, int64_t unroll = 0);
+  // A rolled loop whose count is at least 1, and may be known only when running. If the body holds
+  // barriers, the whole group must agree on it.
+  void ForUpTo(const Index& count, absl::FunctionRef<void(const Index&)> body);
   // As For, but ends early once the bool variable is false. If the body holds barriers, the whole
   // group must agree on it.
   void While(const Expr& goes_on, int64_t count, absl::FunctionRef<void(const Index&)> body);

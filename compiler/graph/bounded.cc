@@ -129,6 +129,9 @@ NodeId Concat(GraphBuilder& b, std::vector<NodeId> parts, int64_t axis) {
     }
   }
   if (!b.ok()) return parts[0];
+  if (parts.size() == 2 && b.PastOf(parts[0]) != nullptr) {
+    return AppendToPast(b, parts[0], parts[1], joined);
+  }
   Sizes lengths;
   Size total;
   for (NodeId& part : parts) {

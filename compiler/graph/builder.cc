@@ -124,9 +124,9 @@ void GraphBuilder::Output(Port port) {
   graph_.outputs_.push_back(std::move(port));
 }
 
-NodeId GraphBuilder::State(ValueType type, Shape shape, std::string shared_name) {
+NodeId GraphBuilder::State(ValueType type, Shape shape, std::string shared_name, std::optional<op::Cache> cache) {
   if (!Check(CheckShape(shape))) return kPlaceholder;
-  const NodeId id = Append({op::State{std::move(shared_name)}, {}, type, std::move(shape)});
+  const NodeId id = Append({op::State{std::move(shared_name), std::move(cache)}, {}, type, std::move(shape)});
   if (ok()) graph_.states_.push_back({id, id});
   return id;
 }
@@ -142,6 +142,49 @@ void GraphBuilder::UpdateState(NodeId state, NodeId next) {
                       Name(type(next)), ToString(shape(next))));
   } else {
     update->next = next;
+  }
+}
+
+NodeId GraphBuilder::UpdateCache(NodeId cache, NodeId rows, NodeId start, int axis) {
+  if (is_in_loop() || guard_) {
+    return Fail("a cache cannot change in a loop or a branch", absl::StatusCode::kUnimplemented);
+  }
+  Shape filled = shape(rows);
+  const bool fits = ok() && axis < rank(rows) && rank(rows) == rank(cache) &&
+                    std::exchange(filled[axis], extent(cache, axis)) <= extent(cache, axis);
+  if (!fits || filled != shape(cache) || type(rows) != type(cache)) {
+    return Fail(absl::StrCat("a cache of ", Name(type(cache)), ToString(shape(cache)),
+                             " cannot take ", Name(type(rows)), ToString(shape(rows))));
+  }
+  start = Reshape(Map(ScalarOp::kToInt, {start}), {});
+  const NodeId updated = Append({op::Update{axis}, {cache, rows, start}, type(cache), filled});
+  UpdateState(cache, updated);
+  return updated;
+}
+
+// It is an input that no port has.
+NodeId GraphBuilder::AddPast(Past past, const Sizes& sizes) {
+  if (!Check(CheckShape(ShapeFor(sizes)))) return kPlaceholder;
+  const NodeId id = WithSizes(Append({op::Input{}, {}, ValueType::kFloat, ShapeFor(sizes)}), sizes);
+  if (ok()) pasts_.emplace(id, std::move(past));
+  return id;
+}
+
+Past* GraphBuilder::PastOf(NodeId id) {
+  const auto found = pasts_.find(id);
+  return found == pasts_.end() ? nullptr : &found->second;
+}
+
+void GraphBuilder::RefuseUsedPasts() {
+  if (pasts_.empty()) return;
+  for (const Node& reader : graph_.nodes_) {
+    for (const NodeId id : reader.operands) {
+      if (!node(id).Is<op::Input>() || std::ranges::count(graph_.inputs_, id, &Port::node) > 0)
+        continue;
+      SetOrigin(reader.origin);
+      Fail("it reads " + node(id).origin + " other than by adding to it, which a cache cannot do",
+           absl::StatusCode::kUnimplemented);
+    }
   }
 }
 
@@ -220,7 +263,7 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   if (operands.empty()) return Fail("inputs and states cannot be copied");
   const NodeId x = operands.front();
   const NodeId y = operands.back();
-  if (IsLoopPrimitive(node)) return Append({node.primitive, operands, type(x), node.shape});
+  if (IsLoopPrimitive(node) || node.Is<op::Update>()) return Append({node.primitive, operands, type(x), node.shape});
   if (const auto* dequantize = node.As<op::Dequantize>()) {
     return Dequantize(x, operands[1], y, dequantize->block);
   }
@@ -381,6 +424,8 @@ absl::StatusOr<Graph> GraphBuilder::Finish() && {
   GatherChecks();
   if (!ok()) return status_;
   DropUnneededNodes();
+  RefuseUsedPasts();
+  if (!ok()) return status_;
   return std::move(graph_);
 }
 

@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
+#include "compiler/graph/past.h"
 #include "compiler/graph/sizes.h"
 #include "plan_format/support/shared_bytes.h"
 
@@ -137,9 +138,17 @@ class GraphBuilder {
   // Port::high of the latest input.
   NodeId InputHighWords();
   void Output(Port port);
-  NodeId State(ValueType type, Shape shape, std::string shared_name = "");
+  NodeId State(ValueType type, Shape shape, std::string shared_name = "",
+               std::optional<op::Cache> cache = {});
   // The last update counts. A state without one is a constant, unless it is shared.
   void UpdateState(NodeId state, NodeId next);
+  // See op::Update.
+  NodeId UpdateCache(NodeId cache, NodeId rows, NodeId start, int axis);
+  // A placeholder with those sizes, of which a graph may use nothing else.
+  NodeId AddPast(Past past, const Sizes& sizes);
+  // Null unless AddPast gave the node.
+  Past* PastOf(NodeId id);
+  const std::map<NodeId, Past>& pasts() const { return pasts_; }
 
   // Fails every run in which an element of the bool `condition` is true, with the origin and
   // `message`. If that is every run, it is an error now.
@@ -281,6 +290,7 @@ class GraphBuilder {
   NodeId Any(NodeId condition);
   void FreezeUnchangingStates();
   void GatherChecks();
+  void RefuseUsedPasts();
   void DropUnneededNodes();
 
   SharedBytes file_;
@@ -299,6 +309,7 @@ class GraphBuilder {
   // One for each of the graph's dimensions.
   Sizes dimension_sizes_;
   SizeTracker tracker_;
+  std::map<NodeId, Past> pasts_;
   // The op::Pass of the innermost loop that is being built.
   std::optional<NodeId> open_pass_;
   bool is_attempting_ = false;

@@ -40,14 +40,14 @@ void GraphBuilder::Conditionally(NodeId condition, absl::FunctionRef<void()> bui
 
 void GraphBuilder::AdoptChecks(GraphChecks checks) { graph_.checks_ = std::move(checks); }
 
-// A run that fails leaves the states as they were.
+// A run that fails leaves the states as they were, except for caches.
 void GraphBuilder::GatherChecks() {
   if (verdicts_.empty()) return;
   SetOrigin("");
   const NodeId failed = Concat(verdicts_, 0);
   const NodeId any = Map(ScalarOp::kToBool, {Reshape(Reduce(ScalarOp::kMax, failed, {0}), {})});
   for (StateUpdate& state : graph_.states_) {
-    if (state.next == state.current) continue;
+    if (state.next == state.current || CacheOf(node(state.current)) != nullptr) continue;
     state.next = Map(ScalarOp::kSelect, {any, state.current, state.next});
   }
   AdoptChecks({failed, std::move(messages_)});

@@ -91,6 +91,7 @@ void Evaluate(const op::Reshape& reshape, Arguments arguments, Tensor& result);
 void Evaluate(const op::Transpose& transpose, Arguments arguments, Tensor& result);
 void Evaluate(const op::Slice& slice, Arguments arguments, Tensor& result);
 void Evaluate(const op::Concat& concat, Arguments arguments, Tensor& result);
+void Evaluate(const op::Update& update, Arguments arguments, Tensor& result);
 void Evaluate(const op::Gather& gather, Arguments arguments, Tensor& result);
 
 void Evaluate(const op::Conv& conv, Arguments arguments, Tensor& result);

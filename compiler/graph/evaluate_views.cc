@@ -71,6 +71,20 @@ void Evaluate(const op::Slice& slice, Arguments arguments, Tensor& result) {
   CopyStrided(inside, x, from_strides, result, to_strides, {from, to});
 }
 
+void Evaluate(const op::Update& update, Arguments arguments, Tensor& result) {
+  const Argument& rows = arguments[1];
+  const int64_t count = rows.shape[update.axis];
+  const int64_t extent = result.shape[update.axis];
+  const int64_t start = std::clamp<int64_t>(*arguments[2].As<int32_t>(), 0, extent - count);
+  const int64_t outer = ElementCount({rows.shape.begin(), rows.shape.begin() + update.axis});
+  const int64_t row_bytes = std::ssize(result.bytes) / outer / extent;
+  std::copy_n(arguments[0].bytes, result.bytes.size(), result.bytes.begin());
+  for (int64_t i = 0; i < outer; ++i) {
+    std::copy_n(rows.bytes + i * count * row_bytes, count * row_bytes,
+                result.bytes.begin() + (i * extent + start) * row_bytes);
+  }
+}
+
 void Evaluate(const op::Concat& concat, Arguments arguments, Tensor& result) {
   const Ints to_strides = BroadcastStrides(result.shape);
   int64_t offset = 0;

@@ -19,6 +19,7 @@ std::string Describe(const Window& window) {
 
 std::string Describe(const op::Input& /*input*/) { return "input"; }
 std::string Describe(const op::State& /*state*/) { return "state"; }
+std::string Describe(const op::Update& update) { return absl::StrCat("update axis=", update.axis); }
 std::string Describe(const op::Constant& /*constant*/) { return "constant"; }
 std::string Describe(const op::Dequantize& dequantize) {
   return absl::StrCat("dequantize block=", ToString(dequantize.block));
@@ -98,6 +99,16 @@ DataType HostTypeOf(ValueType type) {
 
 bool Applies(const Node& node, std::initializer_list<ScalarOp> ops) {
   return node.Is<op::Map>() && IsAmong(node.As<op::Map>()->op, ops);
+}
+
+const op::Cache* CacheOf(const Node& node) {
+  const auto* state = node.As<op::State>();
+  return state != nullptr && state->cache ? &*state->cache : nullptr;
+}
+
+bool HasCaches(const Graph& graph) {
+  return std::ranges::any_of(
+      graph.states(), [&](StateUpdate state) { return CacheOf(graph[state.current]) != nullptr; });
 }
 
 std::optional<double> SoleValue(const Node& node) {

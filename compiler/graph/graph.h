@@ -44,10 +44,25 @@ namespace op {
 
 // Sources. They have no operands.
 struct Input {};
+// Where a state lies that each conversation with a language model has for itself.
+struct Cache {
+  // Those of one bank share a buffer.
+  std::string bank;
+  // A device may round floats to kFloat16. Ints in kUint8 are from 0 to 255.
+  DataType storage = DataType::kFloat32;
+};
 // The value that Graph::states() gave it in the run before, or zeros.
 struct State {
   // If it has one, the model's other entry points may read and change it between runs.
   std::string shared_name;
+  // A cache has a name. A graph either only reads it, or has it as the operand of one Update alone.
+  std::optional<Cache> cache;
+};
+// Changes a cache in place, even in a run that fails, and is its next value. Operands: the cache,
+// rows that differ from it only in the extent of `axis`, and an int scalar: where on that axis they
+// start. That is clamped so that they fit.
+struct Update {
+  int axis;
 };
 // One of the three is set. graph/constants.h reads any.
 struct Constant {
@@ -168,7 +183,7 @@ using Primitive =
     std::variant<op::Input, op::State, op::Constant, op::Map, op::Reshape, op::Transpose, op::Slice,
                  op::Concat, op::Gather, op::Conv, op::MatMul, op::Reduce, op::Pool, op::Scan,
                  op::Search, op::Suppress, op::Dequantize, op::Pass, op::Carried, op::LoopEnd,
-                 op::Final, op::Collected>;
+                 op::Final, op::Collected, op::Update>;
 
 struct Node {
   Primitive primitive;
@@ -285,6 +300,9 @@ DataType HostTypeOf(ValueType type);
 
 // Whether the node is a Map of one of those ops.
 bool Applies(const Node& node, std::initializer_list<ScalarOp> ops);
+// Null unless the node is an op::State that is one.
+const op::Cache* CacheOf(const Node& node);
+bool HasCaches(const Graph& graph);
 // Set if the node is a constant of one element. A long beyond 2^53 is rounded.
 std::optional<double> SoleValue(const Node& node);
 // The most values, or products, that are combined into one element of the node, or tried for it.

@@ -4,14 +4,14 @@ package(default_visibility = ["//:compiler_users"])
 
 kiln_library(
     name = "common",
-    exclude = ["buckets.*", "import.*"],
-    deps = ["//compiler/graph", "//compiler/lowering", "//plan_format/plan"],
+    exclude = ["buckets.*", "import.*", "language_plan.*"],
+    deps = ["//compiler/graph", "//compiler/lowering", "//compiler:options", "//plan_format/plan"],
 )
 
 kiln_library(
     name = "import",
-    srcs = ["buckets.cc", "import.cc"],
-    hdrs = ["buckets.h", "import.h"],
+    srcs = ["buckets.cc", "import.cc", "language_plan.cc"],
+    hdrs = ["buckets.h", "import.h", "language_plan.h"],
     deps = [
         ":common",
         "//compiler/graph",

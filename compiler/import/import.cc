@@ -5,6 +5,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "compiler/graph/limits.h"
+#include "compiler/import/language_plan.h"
+#include "compiler/import/language_step.h"
 #include "compiler/import/onnx/external_data.h"
 #include "compiler/import/onnx/onnx_importer.h"
 #include "compiler/import/tflite/tflite_importer.h"
@@ -34,6 +36,7 @@ absl::StatusOr<Graph> ImportModel(std::string_view model, const ImportOptions& o
 
 absl::StatusOr<Graph> ImportModel(const SharedBytes& model, const ImportOptions& options) {
   KILN_RETURN_IF_ERROR(CheckModelBytes(model.size()));
+  if (options.step && options.step->reads_only_logits()) return BuildReadout(*options.step);
   if (LooksLikeTflite(model.view())) return ImportTflite(model, options);
   if (!LooksLikeOnnx(model.view())) return Foreign(model.view());
   KILN_RETURN_IF_ERROR(FindEntryPoint(std::span<const std::string>(), options.signature).status());
@@ -49,6 +52,9 @@ absl::StatusOr<std::vector<ModelSignature>> ListSignatures(std::string_view mode
 absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
     std::string_view model, const CompileOptions& options) {
   KILN_ASSIGN_OR_RETURN(std::vector<ModelSignature> signatures, ListSignatures(model));
+  KILN_ASSIGN_OR_RETURN(const auto language, ListLanguageEntryPoints(model, options));
+  if (!language.empty()) signatures.clear();
+  for (const LanguageEntryPoint& entry : language) signatures.push_back({entry.name});
   std::vector<std::string> names(signatures.size());
   std::ranges::transform(signatures, names.begin(), &ModelSignature::name);
   InferenceOptions common = options.inference;
@@ -72,6 +78,12 @@ absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
     CompileOptions own = {{asked[i].input_shapes, asked[i].outputs, names[i]}, common};
     own.inference.input_formats = asked[i].input_formats;
     own.inference.output_formats = asked[i].output_formats;
+    if (!language.empty()) {
+      own.import = language[i].import;
+      // Without a prefill, a conversation takes smaller steps.
+      if (own.import.step->kind != LanguageStep::Kind::kPrefill) is_required[i] = true;
+      if (own.import.step->reads_only_logits()) own.inference.precision = Precision::kF32;
+    }
     requests.push_back({std::move(signatures[i]), std::move(own), is_required[i]});
     if (i < kMostSignatures) continue;
     requests.back().status = absl::ResourceExhaustedError(

@@ -37,7 +37,7 @@ struct EntryPointRequest {
   std::optional<uint32_t> bucket_of;
 };
 
-// One for each of ListSignatures.
+// One for each of ListSignatures, or of ListLanguageEntryPoints.
 absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
     std::string_view model, const CompileOptions& options);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "compiler/partition/bytes.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -28,9 +29,13 @@ class BlockPlanner {
     const int64_t taps = TermsOf(partition_.graph, partition_.graph[fusion_.anchors[0]]) / depth;
     layout_.steps = DivideUp(taps * RoundUp(depth, kLanes), block_.depth);
     layout_.streams[0] = Stream(factors_[0], -1, block_.rows, block_.depth);
-    layout_.streams[1] = instruction_.factors == Factors::kBytes
+    const bool unpacks =
+        instruction_.factors == Factors::kHalves && MultipliesNibbles(partition_, fusion_);
+    if (unpacks || instruction_.factors == Factors::kBytes) layout_.form = RightRows::kOneColumn;
+    layout_.streams[1] = layout_.form == RightRows::kOneColumn
                              ? Stream(factors_[1], -2, block_.columns, block_.depth)
                              : Stream(factors_[1], -1, block_.depth, block_.columns, block_.across);
+    layout_.streams[1].is_unpacked = unpacks;
     RepeatForStages();
     layout_.lag = instruction_.unit == MatrixUnit::kWarpGroup && block_.stages >= 4 ? 1 : 0;
     layout_.sums = block_.rows * block_.columns / layout_.threads;

@@ -34,7 +34,12 @@ struct StreamedPanel {
   bool is_stored = false;
   bool is_copied = false;
   bool is_gathered = false;
+  // Whether each chunk is a word of 4-bit weights. Those of neighbouring rows lie side by side.
+  bool is_unpacked = false;
 };
+
+// What a row of a product's right panel holds.
+enum class RightRows : uint8_t { kOneDepth, kOneColumn };
 
 struct BlockLayout {
   Block block;
@@ -48,6 +53,7 @@ struct BlockLayout {
   // Inputs and weights, or keys and values. One stage of both takes `stage_size`.
   std::array<StreamedPanel, 2> streams;
   int64_t stage_size = 0;
+  RightRows form = RightRows::kOneDepth;
   // An attention's queries, and its weights unless registers can pass those on.
   StreamedPanel queries;
   Panel weights;

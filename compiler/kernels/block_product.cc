@@ -28,8 +28,7 @@ void EmitBlockOfProduct(Stage& stage, const BlockLayout& layout) {
     start.is_valid = start.is_valid & output.is_valid;
     return start;
   };
-  const RightRows form =
-      layout.instruction.factors == Factors::kBytes ? RightRows::kOneColumn : RightRows::kOneDepth;
+  const RightRows form = layout.form;
   const auto weights = [&](const Index& step, Index depth, Index column) {
     if (form == RightRows::kOneColumn) std::swap(depth, column);
     Place output = stage.CellAt({corner.outer, 0, 0}).place;
@@ -40,7 +39,7 @@ void EmitBlockOfProduct(Stage& stage, const BlockLayout& layout) {
   const std::unique_ptr<Multiplier> sums = block.unit == MatrixUnit::kCooperative
                                                ? MakeCooperativeMultiplier(k, layout)
                                                : MakeRowMultiplier(k, layout, block.columns);
-  RunSteps(stage, layout, {inputs, weights},
+  RunSteps(stage, layout, layout.steps, {inputs, weights},
            [&](const Index& /*step*/, const Panel& left, const Panel& right,
                absl::FunctionRef<void()> load_ahead) {
              sums->Add(left, right, form, load_ahead);

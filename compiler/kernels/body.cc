@@ -72,10 +72,10 @@ ChainLayout LayOutChain(const Partition& partition, const Body& chain, std::vect
 
 int64_t CountGroups(const Partition& partition, const Body& body, const Config& config) {
   if (config.block) return CountBlocks(partition.graph, *body.stages[0], *config.block);
-  if (body.is_chain()) return config.grid[0] * config.grid[1] * config.grid[2];
-  const Fusion& fusion = *body.stages[0];
+  if (body.is_chain() && !config.spreads) return config.grid[0] * config.grid[1] * config.grid[2];
+  const Fusion& fusion = *body.stages.back();
   const Geometry geometry = MeasureBox(partition.graph, fusion, fusion.domain);
-  return Distribute(fusion.family, geometry, config.tiles[0], config.threads).groups;
+  return Distribute(fusion.family, geometry, config.tiles.back(), config.threads).groups;
 }
 
 }  // namespace kiln

@@ -15,7 +15,7 @@ constexpr std::string_view kUnitLetters = "pfhc";
 
 std::string ToString(const Config& config) {
   std::string text = absl::StrCat("t", config.threads);
-  if (config.tiles.size() > 1) absl::StrAppend(&text, "-g", absl::StrJoin(config.grid, "x"));
+  if (config.tiles.size() > 1) text += config.spreads ? "-o" : "-g" + absl::StrJoin(config.grid, "x");
   for (const Tile& tile : config.tiles) {
     absl::StrAppend(&text, "-k", tile.split, "m", tile.rows, "n", tile.columns,
                     tile.on_matrix_cores ? "w" : "");
@@ -34,7 +34,7 @@ std::optional<Config> ParseConfig(const std::string& text) {
   for (const absl::string_view part : absl::StrSplit(text, '-', absl::SkipEmpty())) {
     std::vector<int> numbers;
     for (const auto digits :
-         absl::StrSplit(part, absl::ByAnyChar("tgxkmnwpfhcsa"), absl::SkipEmpty())) {
+         absl::StrSplit(part, absl::ByAnyChar("tgxkmnwpfhcsao"), absl::SkipEmpty())) {
       if (!absl::SimpleAtoi(digits, &numbers.emplace_back())) return std::nullopt;
     }
     numbers.resize(5);
@@ -47,6 +47,7 @@ std::optional<Config> ParseConfig(const std::string& text) {
                       numbers[4]};
     }
     if (part.front() == 't') config.threads = numbers[0];
+    if (part.front() == 'o') config.spreads = true;
     if (part.front() == 'g') config.grid = {numbers[0], numbers[1], numbers[2]};
     if (part.front() == 'k') {
       config.tiles.push_back({numbers[0], numbers[1], numbers[2], part.back() == 'w'});

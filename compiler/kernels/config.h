@@ -54,12 +54,15 @@ struct Config {
   std::vector<Tile> tiles;
   // In place of tiles, for a fusion that has a launch to itself.
   std::optional<Block> block;
+  // For a chain with one patch: its last stage has the groups that it would have alone, and each of
+  // those runs the earlier stages whole.
+  bool spreads = false;
 
   bool operator==(const Config&) const = default;
 };
 
 // What tuning records hold: "t128-k4m2n1", or for a chain "t512-g1x7x7-k1m1n1-k8m1n2". A "w"
-// ends a tile on matrix cores. A block is "t128-h128x64x64s4a1", and starts with its unit: "p",
+// ends a tile on matrix cores, and an "o" stands for the grid of a chain that spreads. A block is "t128-h128x64x64s4a1", and starts with its unit: "p",
 // "f", "h" or "c".
 std::string ToString(const Config& config);
 // Unset unless ToString could have given `text`.

@@ -1,8 +1,12 @@
 // Convolutions and matrix products as one implicit GEMM: a row is an output position, a column is a
 // vector of output channels, and the depth runs over the window's taps and the input channels.
+#include <numeric>
+
 #include "compiler/codegen/packed_words.h"
 #include "compiler/kernels/families.h"
+#include "compiler/kernels/nibbles.h"
 #include "compiler/kernels/runs.h"
+#include "compiler/partition/bytes.h"
 
 namespace kiln {
 namespace {
@@ -19,6 +23,7 @@ class Contraction {
   std::vector<Expr> Sum(const Index& part) {
     const Expr zero = k_.Literal(0, stage_.anchor().type);
     for (const Cell& cell : cells_) sums_.push_back(k_.Variable(zero, cell.place.lanes()));
+    if (MultipliesNibbles(stage_.slots.partition(), stage_.fusion)) return SumNibbles(part);
     const Ints window = ContractedWindow(stage_);
     const int64_t blocks = depth_ / kLanes;
     const int split = stage_.tile.split;
@@ -50,6 +55,51 @@ class Contraction {
   }
 
  private:
+  // A step takes neighbouring words that have one scale, which it applies to their sum.
+  std::vector<Expr> SumNibbles(const Index& part) {
+    const int split = stage_.tile.split;
+    const int64_t words = depth_ / kNibblesInWord;
+    const Node& weights = stage_.graph[stage_.anchor().operands[1]];
+    const int64_t in_block = weights.As<op::Dequantize>()->block.end()[-2] / kNibblesInWord;
+    int64_t run = std::gcd(std::gcd(in_block, words), DivideUp(words, split));
+    run = std::gcd(run, int64_t{kLanes});
+    const int64_t runs = words / run;
+    const int64_t unrolled = UnrolledWords(k_.traits(), stage_.tile);
+    const auto add_run = [&](const Index& step) {
+      const Index number = step * split + part;
+      const Index first = Clamp(number, 0, runs - 1) * (run * kNibblesInWord);
+      std::vector<Expr> totals;
+      for (const Expr& sum : sums_) totals.push_back(k_.Variable(k_.Literal(0), sum.lanes));
+      k_.For(
+          run, [&](const Index& word) { AddWord(totals, first + word * kNibblesInWord); },
+          std::min(run, unrolled));
+      for (size_t i = 0; i < sums_.size(); ++i) {
+        const Expr scale = ScaleOfNibbles(stage_, WeightsOf(cells_[i % stage_.tile.columns], first));
+        const Expr total = k_.Select(Condition::Less(number, runs), totals[i], k_.Literal(0));
+        k_.MultiplyAdd(sums_[i], total, scale);
+      }
+    };
+    k_.For(DivideUp(runs, split), add_run, DivideUp(unrolled, run));
+    return sums_;
+  }
+
+  Place WeightsOf(const Cell& cell, const Index& depth) const {
+    return {ContractedWeightsAt(stage_, cell.place, {}, depth), cell.place.is_vector};
+  }
+
+  void AddWord(const std::vector<Expr>& totals, const Index& first) {
+    const int columns = stage_.tile.columns;
+    for (int column = 0; column < columns; ++column) {
+      ForEachNibble(stage_, WeightsOf(cells_[column], first), [&](int depth, const Expr& codes) {
+        for (size_t cell = 0; cell < cells_.size(); cell += columns) {
+          const Expr inputs =
+              ContractedInputs(stage_, cells_[cell].place, {}, first + depth / kLanes * kLanes);
+          k_.MultiplyAdd(totals[cell + column], KernelBuilder::Lane(inputs, depth % kLanes), codes);
+        }
+      });
+    }
+  }
+
   // What a run's products are added to.
   std::vector<Expr> StartRun() {
     if (!stage_.fusion.sums_runs_in_halves) return sums_;
@@ -115,11 +165,8 @@ class Contraction {
   Expr WordsOfWeights(const Place& output, const Coordinates& tap, const Index& first) {
     const Node& anchor = stage_.anchor();
     const SlotId id = stage_.fusion.reads.at(anchor.operands[1]);
-    if (const Slot& slot = stage_.slots.partition()[id]; slot.order == ByteOrder::kByWords) {
-      Coordinates at = ContractedWeightsAt(stage_, output, tap, first / kLanes);
-      at.back() = at.back() * kLanes;
-      return k_.LoadWords(stage_.slots.ArgumentFor(id), Flatten(at, slot.extents) / kVectorBytes,
-                          kLanes);
+    if (stage_.slots.partition()[id].order == ByteOrder::kByWords) {
+      return stage_.slots.LoadWordsAt(id, {ContractedWeightsAt(stage_, output, tap, first), true});
     }
     const FactorOperand right = {anchor.operands[1], anchor.rank() - 2, Factors::kBytes};
     std::array<Expr, kLanes> words;

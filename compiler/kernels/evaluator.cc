@@ -138,7 +138,6 @@ Expr Evaluator::ComputeDequantize(const Node& node, const Place& place) {
   return value;
 }
 
-// The scales or zero points of the weights at `place`. Neighbours in a block share one load.
 Expr Evaluator::BlockParameter(NodeId parameter, const Node& node, const Place& place) {
   const Ints& block = std::get<op::Dequantize>(node.primitive).block;
   if (place.is_vector && HasVectors(graph_[parameter].shape) && block.back() > 1 &&

@@ -29,13 +29,14 @@ class Evaluator {
   // The value at coordinates that may lie outside the node, where it is `fill`. The innermost
   // coordinate must be inside.
   Expr ValueOr(NodeId id, Place place, double fill);
+  // The scales or zero points of an op::Dequantize at `place`. Neighbours in a block share one load.
+  Expr BlockParameter(NodeId parameter, const Node& node, const Place& place);
 
  private:
   uint64_t Normalise(NodeId id, Place& place) const;
   Expr Compute(NodeId id, const Place& place);
   bool ReadsVectors(NodeId id) const;
   Expr ComputeDequantize(const Node& node, const Place& place);
-  Expr BlockParameter(NodeId parameter, const Node& node, const Place& place);
   Expr ComputeSlice(const Node& node, const Place& place);
   Expr ComputeConcat(NodeId id, const Place& place);
   Expr ComputeGather(const Node& node, const Place& place);

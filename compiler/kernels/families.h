@@ -14,6 +14,7 @@ void EmitTiles(Stage& stage);
 void EmitRow(Stage& stage);
 void EmitScan(Stage& stage);
 void EmitSuppress(Stage& stage);
+void EmitQueryAttention(Stage& stage);
 // The group takes a block of the result.
 void EmitBlockOfProduct(Stage& stage, const BlockLayout& layout);
 void EmitAttention(Stage& stage, const BlockLayout& layout);

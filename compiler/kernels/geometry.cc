@@ -60,6 +60,10 @@ int ThreadsFor(Tile tile) { return tile.split * (tile.on_matrix_cores ? kWarp : 
 
 Distribution Distribute(Family family, const Geometry& geometry, Tile tile, int threads) {
   int64_t items = geometry.outer;
+  if (family == Family::kAttention) {
+    items *= geometry.run;
+    return {items, 1, items, int64_t{threads} * (tile.columns + 1)};
+  }
   if (!WorksOnRows(family)) {
     const auto [along_run, along_vectors] = CountTiles(geometry, tile);
     items *= along_run * along_vectors;

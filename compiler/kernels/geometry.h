@@ -1,7 +1,10 @@
 #pragma once
 
+#include <bit>
+
 #include "compiler/kernels/config.h"
 #include "compiler/partition/partition.h"
+#include "compiler/target/gpu_traits.h"
 
 // How a fusion's domain becomes work items and groups. The kernels and the cost model share it.
 namespace kiln {
@@ -19,7 +22,8 @@ struct Geometry {
 
 Geometry MeasureBox(const Graph& graph, const Fusion& fusion, const Shape& extents);
 
-// An item is a tile, or a row. `tile.split` threads work on each.
+// An item is a tile, or a row. `tile.split` threads work on each. An attention's items are its
+// queries, each with a whole group.
 struct Distribution {
   int64_t items = 1;
   int64_t items_per_group = 1;
@@ -46,6 +50,22 @@ struct RowAxes {
 };
 
 RowAxes SplitRowAxes(const Graph& graph, const Fusion& fusion, const Shape& extents);
+
+// Whether the fusion computes, or reduces, a single row.
+inline bool HasOneRow(const Fusion& fusion) {
+  return !fusion.domain.empty() && ElementCount(fusion.domain) == fusion.domain.back();
+}
+
+// Whether the parts of a contraction's split meet in a tree, and not in one thread for each cell.
+inline bool SumsInTree(const Geometry& geometry, Tile tile) {
+  return geometry.outer * geometry.run == 1 && !tile.on_matrix_cores && tile.split >= 16 &&
+         std::has_single_bit(static_cast<unsigned>(tile.split));
+}
+
+// The words of 4-bit weights that a thread with that tile loads at once.
+inline int64_t UnrolledWords(const GpuTraits& traits, Tile tile) {
+  return UnrolledSteps(traits, 2 * tile.rows + tile.columns);
+}
 
 // Wider windows are looped over along their last axis too.
 inline constexpr int64_t kWidestUnrolledWindow = 7;

@@ -87,6 +87,8 @@ class LaunchEmitter {
       EmitScan(stage);
     } else if (stage.fusion.family == Family::kSuppress) {
       EmitSuppress(stage);
+    } else if (stage.fusion.attention) {
+      EmitQueryAttention(stage);
     } else {
       EmitTiles(stage);
     }
@@ -132,13 +134,21 @@ class LaunchEmitter {
   void EmitChain(const Body& chain, const Config& config, const Index& group) {
     const ChainLayout layout =
         LayOutChain(partition_, chain, FindPatches(partition_, chain, config.grid), config);
-    const Coordinates position = Unflatten(group, config.grid);
+    const Coordinates position = Unflatten(config.spreads ? 0 : group, config.grid);
+    if (config.spreads && k_.traits().takes_ptx) PrefetchConstants(*chain.stages.back(), group);
     for (int index = 0; index < std::ssize(chain.stages); ++index) {
       const Fusion& fusion = *chain.stages[index];
       const Patch& patch = layout.patches[index];
       Stage stage = MakeStage(chain, index, config, BoxOf(patch, position, fusion.domain));
       stage.scratch_offset = layout.scratch_offsets[index];
-      stage.owns = [&](const Place& place) { return Owns(patch, position, fusion.domain, place); };
+      if (config.spreads && index + 1 == std::ssize(chain.stages)) {
+        EmitStage(stage, group);
+        break;
+      }
+      stage.owns = [&](const Place& place) {
+        return config.spreads ? Condition::Less(group, 1)
+                              : Owns(patch, position, fusion.domain, place);
+      };
       for (const Store& store : fusion.stores) {
         const auto offset = layout.slot_offsets.find(store.slot);
         if (offset == layout.slot_offsets.end()) continue;

@@ -11,9 +11,6 @@ namespace kiln {
 
 inline constexpr SharedArray kPanels = {ValueType::kInt};
 
-// What a row of a product's right panel holds.
-enum class RightRows : uint8_t { kOneDepth, kOneColumn };
-
 class Multiplier {
  public:
   virtual ~Multiplier() = default;

@@ -13,15 +13,21 @@ struct HeldChunk {
   Condition is_in_panel;
 };
 
-// Neighbouring threads take neighbouring chunks.
+// Neighbouring threads take chunks that are neighbours in memory.
 void ForOwnChunks(
-    KernelBuilder& k, const Panel& panel,
+    KernelBuilder& k, const StreamedPanel& stream,
     absl::FunctionRef<void(const Index& row, const Index& chunk, const Condition&)> body) {
+  const Panel& panel = stream.panel;
   const int count = panel.rows * panel.chunks;
   for (int first = 0; first < count; first += k.threads()) {
     const Index number = k.Thread() + first;
     const Index inside = Clamp(number, 0, count - 1);
-    body(inside / panel.chunks, inside % panel.chunks, Condition::Less(number, count));
+    const Condition is_own = Condition::Less(number, count);
+    if (stream.is_unpacked) {
+      body(inside % panel.rows, inside / panel.rows, is_own);
+    } else {
+      body(inside / panel.chunks, inside % panel.chunks, is_own);
+    }
   }
 }
 
@@ -29,7 +35,7 @@ void StartCopies(Stage& stage, const StreamedPanel& stream, const PanelSource& s
                  const Index& step) {
   KernelBuilder& k = stage.builder;
   const int in_chunk = ElementsInChunk(stream.operand.factors);
-  ForOwnChunks(k, stream.panel, [&](const Index& row, const Index& chunk, const Condition& is_own) {
+  ForOwnChunks(k, stream, [&](const Index& row, const Index& chunk, const Condition& is_own) {
     k.If(is_own, [&] {
       CopyChunk(stage, stream.operand, source(step, row, chunk * in_chunk),
                 stream.panel.At(k, row, chunk));
@@ -41,10 +47,10 @@ void LoadChunks(Stage& stage, const StreamedPanel& stream, const PanelSource& so
                 const Index& step, std::vector<HeldChunk>& held) {
   KernelBuilder& k = stage.builder;
   const int in_chunk = ElementsInChunk(stream.operand.factors);
-  ForOwnChunks(k, stream.panel, [&](const Index& row, const Index& chunk, const Condition& is_own) {
-    const Expr words = LoadChunk(stage, stream.operand, [&](int first) {
-      return source(step, row, chunk * in_chunk + first);
-    });
+  ForOwnChunks(k, stream, [&](const Index& row, const Index& chunk, const Condition& is_own) {
+    const auto start_of = [&](int first) { return source(step, row, chunk * in_chunk + first); };
+    const Expr words = stream.is_unpacked ? UnpackChunk(stage, start_of(0))
+                                          : LoadChunk(stage, stream.operand, start_of);
     held.push_back({words, stream.panel.At(k, row, chunk), is_own});
   });
 }
@@ -56,8 +62,8 @@ void StoreChunks(KernelBuilder& k, const std::vector<HeldChunk>& held) {
 
 class Pipeline {
  public:
-  Pipeline(Stage& stage, const BlockLayout& layout, const std::array<PanelSource, 2>& sources)
-      : stage_(stage), k_(stage.builder), layout_(layout), sources_(sources) {}
+  Pipeline(Stage& stage, const BlockLayout& layout, Index steps, const std::array<PanelSource, 2>& sources)
+      : stage_(stage), k_(stage.builder), layout_(layout), steps_(std::move(steps)), sources_(sources) {}
 
   void Run(StepBody body) {
     const int lead = layout_.lead;
@@ -75,7 +81,7 @@ class Pipeline {
       StoreChunks(k_, held);
       if (lead == 0) k_.Barrier();
     };
-    k_.For(layout_.steps, take_step, 1);
+    k_.ForUpTo(steps_, take_step);
   }
 
  private:
@@ -90,7 +96,7 @@ class Pipeline {
   // What passes through registers is loaded past the last step too, into a stage that is free.
   std::vector<HeldChunk> StartStep(const Index& step) {
     std::vector<HeldChunk> held;
-    const Condition is_needed = Condition::Less(step, layout_.steps);
+    const Condition is_needed = Condition::Less(step, steps_);
     for (size_t which = 0; which < sources_.size(); ++which) {
       const StreamedPanel stream = InStage(which, step);
       if (stream.is_copied) {
@@ -106,6 +112,7 @@ class Pipeline {
   Stage& stage_;
   KernelBuilder& k_;
   const BlockLayout& layout_;
+  const Index steps_;
   const std::array<PanelSource, 2>& sources_;
 };
 
@@ -128,9 +135,9 @@ void FillPanel(Stage& stage, const StreamedPanel& stream, const PanelSource& sou
   StoreChunks(stage.builder, held);
 }
 
-void RunSteps(Stage& stage, const BlockLayout& layout, const std::array<PanelSource, 2>& sources,
+void RunSteps(Stage& stage, const BlockLayout& layout, const Index& steps, const std::array<PanelSource, 2>& sources,
               StepBody body) {
-  Pipeline(stage, layout, sources).Run(body);
+  Pipeline(stage, layout, steps, sources).Run(body);
 }
 
 void WriteBlock(Stage& stage, const BlockLayout& layout, Multiplier& sums, const Spot& corner) {

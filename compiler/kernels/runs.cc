@@ -2,6 +2,8 @@
 
 #include "compiler/codegen/packed_words.h"
 #include "compiler/codegen/ptx.h"
+#include "compiler/kernels/nibbles.h"
+#include "compiler/partition/bytes.h"
 
 namespace kiln {
 namespace {
@@ -132,7 +134,8 @@ FactorOperand BeforeTransposes(const Graph& graph, const Fusion& fusion, FactorO
   return operand;
 }
 
-// Four elements, from the evaluator.
+}  // namespace
+
 Expr ComputeRun(Stage& stage, const FactorOperand& wanted, RunStart start) {
   KernelBuilder& k = stage.builder;
   const FactorOperand operand = BeforeTransposes(stage.graph, stage.fusion, wanted, start.at);
@@ -161,7 +164,22 @@ Expr ComputeRun(Stage& stage, const FactorOperand& wanted, RunStart start) {
   return k.Variable(k.Select(is_valid, four, zero), kLanes);
 }
 
-}  // namespace
+Expr UnpackChunk(Stage& stage, const RunStart& start) {
+  KernelBuilder& k = stage.builder;
+  const Shape& shape = stage.graph[stage.anchor().operands[1]].shape;
+  Place first = {start.at};
+  Index& depth = first.at.end()[-2];
+  depth = Clamp(depth / kNibblesInWord, 0, shape.end()[-2] / kNibblesInWord - 1) * kNibblesInWord;
+  first.at.back() = Clamp(first.at.back(), 0, shape.back() - 1);
+  const Expr scale = k.Select(start.is_valid, ScaleOfNibbles(stage, first), k.Literal(0));
+  std::array<Expr, kLanes> four, words;
+  ForEachNibble(stage, first, [&](int number, const Expr& code) {
+    four[number % kLanes] = k.Apply(ScalarOp::kMul, {code, scale});
+    if (number % kLanes < kLanes - 1) return;
+    std::ranges::copy(PackHalves(k, k.Pack(four)), words.begin() + (number < kLanes ? 0 : 2));
+  });
+  return k.Pack(words);
+}
 
 bool HasStoredChunks(const Partition& partition, const Fusion& fusion,
                      const FactorOperand& operand) {

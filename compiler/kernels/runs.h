@@ -36,6 +36,10 @@ void CopyChunk(Stage& stage, const FactorOperand& operand, const RunStart& start
 // A vector of ints. `start_of` has the number of an element in the chunk, a multiple of four.
 Expr LoadChunk(Stage& stage, const FactorOperand& operand,
                absl::FunctionRef<RunStart(int)> start_of);
+// The same for the weights of a product that MultipliesNibbles: a word's depths, as halves.
+Expr UnpackChunk(Stage& stage, const RunStart& start);
+// Four elements, computed whether or not they are stored.
+Expr ComputeRun(Stage& stage, const FactorOperand& wanted, RunStart start);
 // An int scalar.
 Expr LoadFourBytes(Stage& stage, const FactorOperand& operand, const RunStart& start);
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/partition/bytes.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -50,7 +51,7 @@ int SlotAccess::ArgumentFor(SlotId slot) {
                              .storage = added.storage,
                              .type = added.type,
                              .width = added.width,
-                             .has_own_object = added.has_own_object()});
+                             .has_own_object = added.has_own_object(), .bank = added.bank});
 }
 
 Expr SlotAccess::LoadShared(const SharedCopy& copy, const Place& place) {
@@ -70,6 +71,16 @@ Expr SlotAccess::LaneAt(const Expr& vector, const Index& element) {
   return value;
 }
 
+Expr SlotAccess::LoadWordsAt(SlotId id, const Place& place) {
+  const Slot& slot = partition_[id];
+  const int in_word = 32 / slot.field_bits;
+  Coordinates at = place.at;
+  at.end()[-2] = at.end()[-2] / in_word;
+  at.back() = at.back() * in_word;
+  const Index position = Flatten(at, slot.extents) / (int64_t{in_word} * place.lanes());
+  return builder_.LoadWords(ArgumentFor(id), position, place.lanes());
+}
+
 Expr SlotAccess::Load(SlotId id, const Place& place) {
   if (const auto copy = shared_.find(id); copy != shared_.end()) {
     return LoadShared(copy->second, place);
@@ -83,13 +94,21 @@ Expr SlotAccess::Load(SlotId id, const Place& place) {
     }
     return builder_.Pack(lanes);
   }
-  const Index element = ElementAt(slot, place.at);
-  const int lanes = slot.type == StorageType::kBuffer ? place.lanes() : kLanes;
   const ValueType type = partition_.graph[slot.node].type;
-  Expr value = slot.field_bits > 0
-                   ? builder_.LoadFields(ArgumentFor(id), element, slot.field_bits, type, lanes)
-                   : builder_.Load(ArgumentFor(id), element, type, lanes);
-  if (lanes > place.lanes()) value = LaneAt(value, element);
+  Expr value;
+  if (slot.order == ByteOrder::kByWords) {
+    const Expr words = LoadWordsAt(id, place);
+    const Expr shift = builder_.FromIndex(place.at.end()[-2] % kNibblesInWord * slot.field_bits);
+    value = builder_.Instantiate({"($0 >> $1) & 15", true}, ValueType::kInt, {words, shift});
+    value = builder_.Apply(ScalarOp::kToFloat, {value});
+  } else {
+    const Index element = ElementAt(slot, place.at);
+    const int lanes = slot.type == StorageType::kBuffer ? place.lanes() : kLanes;
+    value = slot.field_bits > 0
+                ? builder_.LoadFields(ArgumentFor(id), element, slot.field_bits, type, lanes)
+                : builder_.Load(ArgumentFor(id), element, type, lanes);
+    if (lanes > place.lanes()) value = LaneAt(value, element);
+  }
   if (slot.code_offset == 0) return value;
   return builder_.Apply(ScalarOp::kAdd, {value, builder_.Literal(slot.code_offset, type)});
 }

@@ -21,6 +21,8 @@ class SlotAccess {
   void StopSharing() { shared_.clear(); }
 
   Expr Load(SlotId id, const Place& place);
+  // For ByteOrder::kByWords: the word that has the code of each lane.
+  Expr LoadWordsAt(SlotId id, const Place& place);
   // To device memory. Lanes past the end are left out of a dense slot, and zero in a port's
   // padding.
   void Store(SlotId id, const Place& place, const Expr& value);

@@ -16,6 +16,12 @@ Place Follow(Stage& stage, ViewStep step, const Place& place) {
     moved.at.insert(moved.at.begin(), Clamp(pass, 0, view.shape[0] - 1));
     return moved;
   }
+  if (const auto* update = view.As<op::Update>()) {
+    const Index start = KernelBuilder::ToIndex(stage.evaluator.Value(view.operands[2], {}));
+    const int64_t room = view.shape[update->axis] - graph[view.operands[1]].shape[update->axis];
+    moved.at[update->axis] = place.at[update->axis] + Clamp(start, 0, room);
+    return moved;
+  }
   if (const auto* concat = view.As<op::Concat>()) {
     moved.at[concat->axis] = place.at[concat->axis] + ConcatOffset(graph, step);
     return moved;

@@ -1,5 +1,6 @@
 #include "compiler/codegen/ptx.h"
 #include "compiler/kernels/families.h"
+#include "compiler/kernels/team.h"
 
 namespace kiln {
 namespace {
@@ -99,11 +100,28 @@ void EmitSplitTiles(Stage& stage) {
   });
 }
 
+// A single row has few cells for its many parts, so those meet in a tree.
+void EmitTilesOfOneRow(Stage& stage) {
+  KernelBuilder& k = stage.builder;
+  Team team(stage, /*are_neighbours=*/false);
+  std::vector<Cell> cells = CellsOf(stage, team.row());
+  const std::vector<Expr> parts = ComputeTile(stage, team.row(), team.part());
+  const auto add = [&](const Expr& a, const Expr& b) { return k.Apply(ScalarOp::kAdd, {a, b}); };
+  for (size_t i = 0; i < cells.size(); ++i) {
+    stage.evaluator.Bind(stage.fusion.anchors[0], cells[i].place,
+                         team.Combine(parts[i], add, i + 1 < cells.size()));
+  }
+  k.If(team.has_row() & Condition::Less(team.part(), 1),
+       [&] { stage.WriteResults(cells, stage.fusion.domain); });
+}
+
 }  // namespace
 
 void EmitTiles(Stage& stage) {
   if (stage.tile.split == 1) {
     EmitWholeTiles(stage);
+  } else if (SumsInTree(stage.geometry, stage.tile)) {
+    EmitTilesOfOneRow(stage);
   } else {
     EmitSplitTiles(stage);
   }

@@ -1,6 +1,7 @@
 #include "compiler/partition/bytes.h"
 
 #include <algorithm>
+#include <set>
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/graph/index.h"
@@ -21,13 +22,25 @@ std::vector<int> FindDepths(const Graph& graph) {
   return depths;
 }
 
-Shape ExtentsIn(ByteOrder order, Shape shape) {
+Shape ExtentsIn(ByteOrder order, Shape shape, int in_word = kLanes) {
   const int64_t depth = shape.end()[-2];
   const int64_t columns = shape.back();
   const bool by_columns = order == ByteOrder::kByColumns;
-  shape.end()[-2] = by_columns ? columns : depth / kLanes;
-  shape.back() = by_columns ? RoundUp(depth, kLanes) : RoundUp(columns, kLanes) * kLanes;
+  shape.end()[-2] = by_columns ? columns : depth / in_word;
+  shape.back() = by_columns ? RoundUp(depth, kLanes) : RoundUp(columns, kLanes) * in_word;
   return shape;
+}
+
+// Unset unless the weights have codes of 4 bits whose blocks are whole words along the depth.
+std::optional<NodeId> NibblesOf(const Graph& graph, NodeId weights) {
+  const Node& node = graph[weights];
+  const auto* dequantize = node.As<op::Dequantize>();
+  if (dequantize == nullptr || node.rank() < 2 || BitsOf(EncodingOf(graph[node.operands[0]])) != 4 ||
+      node.shape.end()[-2] % kNibblesInWord != 0 ||
+      dequantize->block.end()[-2] % kNibblesInWord != 0) {
+    return std::nullopt;
+  }
+  return node.operands[0];
 }
 
 }  // namespace
@@ -81,6 +94,31 @@ void AllowByteProducts(Partition& partition, const std::vector<ValueRange>& rang
         .field_bits = 8,
         .order = order};
   }
+}
+
+void PutNibblesInWords(Partition& partition) {
+  const Graph& graph = partition.graph;
+  std::set<NodeId> chosen;
+  for (const Node& node : graph.nodes()) {
+    const auto* gather = node.As<op::Gather>();
+    if (!node.Is<op::MatMul>() &&
+        (gather == nullptr || gather->axis + 1 != graph[node.operands[0]].rank())) {
+      continue;
+    }
+    if (const auto codes = NibblesOf(graph, node.operands[gather != nullptr ? 0 : 1]))
+      chosen.insert(*codes);
+  }
+  for (Slot& slot : partition.slots) {
+    if (slot.buffer != BufferRole::kConstants || !chosen.contains(slot.node)) continue;
+    slot.order = ByteOrder::kByWords;
+    slot.extents = ExtentsIn(slot.order, graph[slot.node].shape, kNibblesInWord);
+  }
+}
+
+bool MultipliesNibbles(const Partition& partition, const Fusion& fusion) {
+  if (fusion.family != Family::kContract) return false;
+  const Node& anchor = partition.graph[fusion.anchors[0]];
+  return anchor.Is<op::MatMul>() && NibblesOf(partition.graph, anchor.operands[1]);
 }
 
 }  // namespace kiln

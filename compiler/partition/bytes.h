@@ -19,4 +19,12 @@ std::vector<bool> FindWideningMaps(const Graph& graph, const std::vector<Readers
 // Gives weights the options' byte order, if only products of unsigned bytes read them.
 void AllowByteProducts(Partition& partition, const std::vector<ValueRange>& ranges);
 
+inline constexpr int kNibblesInWord = 8;
+
+// Lays the 4-bit codes of matrix products, and of tables that are read by column, out
+// ByteOrder::kByWords, if no word then has codes of two blocks.
+void PutNibblesInWords(Partition& partition);
+// Whether the fusion is a product with such weights.
+bool MultipliesNibbles(const Partition& partition, const Fusion& fusion);
+
 }  // namespace kiln

@@ -175,12 +175,16 @@ std::vector<bool> FindFloatValues(const Partition& partition, const std::vector<
     }
   }
   // Rounding would swallow the small steps of a running average.
-  for (const StateUpdate& state : graph.states()) needs_floats[state.next.index] = true;
+  for (const StateUpdate& state : graph.states()) {
+    if (CacheOf(graph[state.current]) == nullptr) needs_floats[state.next.index] = true;
+  }
   // The errors of a loop add up over its passes.
   const std::vector<bool> is_loop_value = FindLoopValues(graph);
   for (int index = 0; index < graph.size(); ++index) {
     if (is_loop_value[index]) needs_floats[index] = true;
   }
+  // Entry points that were measured apart would not agree on their weights.
+  if (HasCaches(graph)) return needs_floats;
   if (const auto effects = MeasureHalfEffects(graph, partition.options.ports)) {
     KeepMeasuredValues(graph, *effects, may_round, needs_floats);
   }

@@ -37,12 +37,12 @@ void MakeImage(Slot& slot, StorageType type, const GpuLimits& limits) {
   slot.width = width;
 }
 
-// Calls visit(slot, is_written) for a fusion's ports, or else for its other slots.
+// Calls visit(slot, is_written) for a fusion's ports and caches, or else for its other slots.
 template <typename Visit>
 void ForEachSlot(const Partition& partition, const Fusion& fusion, bool ports, Visit visit) {
   const auto is_wanted = [&](SlotId id) {
     const BufferRole role = partition[id].buffer;
-    return ports == (role == BufferRole::kInputs || role == BufferRole::kOutputs);
+    return ports == (role != BufferRole::kArena && role != BufferRole::kConstants);
   };
   for (const Store& store : fusion.stores) {
     if (is_wanted(store.slot)) visit(store.slot, true);
@@ -56,12 +56,12 @@ void ForEachSlot(const Partition& partition, const Fusion& fusion, bool ports, V
 
 bool BindingTally::TryToAdd(SlotId id, bool is_written) {
   const Slot& slot = partition_[id];
-  if (slot.has_own_object() ? own_.contains(id) : shared_.contains(slot.buffer)) return true;
+  if (slot.has_own_object() ? own_.contains(id) : shared_.contains({slot.buffer, slot.bank})) return true;
   BindingCounts counts = counts_;
   const bool is_modest = counts.Add(slot.type, is_written) < kMostObjects;
   if (!is_modest || !counts.Fit(partition_.options.limits)) return false;
   counts_ = counts;
-  return slot.has_own_object() ? own_.insert(id).second : shared_.insert(slot.buffer).second;
+  return slot.has_own_object() ? own_.insert(id).second : shared_.insert({slot.buffer, slot.bank}).second;
 }
 
 bool CanBindPorts(const Partition& partition) {

@@ -34,7 +34,7 @@ double Allowance(const Graph& graph, const Node& reader, const Node& operand) {
   if (reader.Is<op::Pool, op::Suppress>()) return kReadOften;
   if (reader.Is<op::Search>() && &graph[reader.operands[0]] == &operand) return kReadOften;
   if (reader.Is<op::MatMul>()) return kReadAgain;
-  if (reader.Is<op::Concat, op::Collected>()) return kReadOnce;
+  if (reader.Is<op::Concat, op::Collected, op::Update>()) return kReadOnce;
   constexpr int kRepeatsThatCount = 4;
   const bool repeats = ElementCount(reader.shape) > kRepeatsThatCount * ElementCount(operand.shape);
   return repeats ? 2 * kReadAgain : kReadOnce;

@@ -11,6 +11,7 @@ bool KeepsVectors(const Graph& graph, ViewStep step) {
   const Node& view = graph[step.view];
   const Shape& operand = graph[view.operands[step.operand]].shape;
   if (operand.empty() || view.shape.empty()) return false;
+  if (view.Is<op::Update>()) return true;
   const int last = view.rank() - 1;
   const bool is_whole = operand.back() % kLanes == 0;
   if (const auto* transpose = view.As<op::Transpose>()) return transpose->permutation[last] == last;
@@ -51,8 +52,8 @@ std::vector<Attention> FindFittingAttentions(const Graph& graph, const GpuLimits
   // More would not fit a thread's registers.
   constexpr int64_t kWidestHead = 256;
   constexpr int64_t kBlock = kLeastAttentionBlock;
-  std::vector<Attention> attentions = FindAttentions(graph);
-  std::erase_if(attentions, [&](const Attention& attention) {
+  std::vector<Attention> fitting;
+  for (Attention& attention : FindAttentions(graph)) {
     const Node& scores = graph[attention.scores];
     const int64_t depth = RoundUp(graph[scores.operands[0]].shape.back(), kBlock);
     const int64_t width = RoundUp(graph[attention.result].shape.back(), kBlock);
@@ -60,12 +61,41 @@ std::vector<Attention> FindFittingAttentions(const Graph& graph, const GpuLimits
     const int64_t floats = kBlock * (2 * depth + width + kBlock + int64_t{4} * kLanes) +
                            int64_t{kLeastAttentionThreads} * kLanes;
     const int64_t iterations = DivideUp(scores.shape.back(), kBlock) * (depth + width + kBlock);
-    return depth == 0 || std::max(depth, width) > kWidestHead ||
-           floats * sizeof(float) > limits.shared_bytes ||
-           limits.group_size < kLeastAttentionThreads ||
-           (limits.loop_iterations != 0 && iterations > 2 * limits.loop_iterations);
-  });
-  return attentions;
+    const bool fits_block =
+        floats * sizeof(float) <= limits.shared_bytes &&
+        limits.group_size >= kLeastAttentionThreads &&
+        (limits.loop_iterations == 0 || iterations <= 2 * limits.loop_iterations);
+    attention.is_by_query |= attention.end && !fits_block;
+    const bool fits_query = limits.group_size >= kLeastQueryThreads &&
+                            limits.shared_bytes >= kLeastQueryThreads * (kLanes + 1) * 16;
+    if (depth > 0 && std::max(depth, width) <= kWidestHead &&
+        (attention.is_by_query ? fits_query : fits_block)) {
+      fitting.push_back(std::move(attention));
+    }
+  }
+  return fitting;
+}
+
+std::vector<bool> FindViewsOfCaches(const Graph& graph) {
+  const auto passes_on = [](const Node& node) {
+    return node.Is<op::Map, op::Reshape, op::Transpose, op::Slice, op::Gather>();
+  };
+  std::vector<bool> follows(graph.size());
+  for (int i = 0; i < graph.size(); ++i) {
+    const Node& node = graph.nodes()[i];
+    const auto is_following = [&](NodeId operand) -> bool { return follows[operand.index]; };
+    follows[i] = node.Is<op::Update>() || CacheOf(node) != nullptr ||
+                 (passes_on(node) && std::ranges::any_of(node.operands, is_following));
+  }
+  std::vector<bool> is_view(graph.size());
+  for (int i = graph.size() - 1; i >= 0; --i) {
+    const Node& node = graph.nodes()[i];
+    if (!is_view[i] && !node.Is<op::MatMul>()) continue;
+    for (const NodeId id : std::span(node.operands).subspan(is_view[i] ? 0 : 1)) {
+      if (follows[id.index] && passes_on(graph[id])) is_view[id.index] = true;
+    }
+  }
+  return is_view;
 }
 
 Family FamilyOf(const Graph& graph, const Node& node) {

@@ -45,8 +45,15 @@ std::vector<NodeId> FactorsOf(const Graph& graph, const Fusion& fusion);
 // The queries and keys that the smallest kernel of an attention holds at once, and its threads.
 inline constexpr int kLeastAttentionBlock = 16;
 inline constexpr int kLeastAttentionThreads = 64;
-// Those for which that kernel keeps the limits.
+// Those of one that goes by query, each of which holds up to four vectors of a head.
+inline constexpr int kLeastQueryThreads = 32;
+// Those that some kernel computes within the limits. One that has an end goes by query if no block
+// fits.
 std::vector<Attention> FindFittingAttentions(const Graph& graph, const GpuLimits& limits);
+
+// By node: the views and maps between a cache and the product that it is the right factor of.
+// Storing one would cost the cache's capacity in every run.
+std::vector<bool> FindViewsOfCaches(const Graph& graph);
 
 // The family of the kernel that a node anchors, or kMap if it can be computed in place.
 Family FamilyOf(const Graph& graph, const Node& node);

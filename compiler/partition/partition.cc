@@ -45,9 +45,12 @@ class Partitioner {
         readers_(FindReaders(graph_)),
         widens_bytes_(FindWideningMaps(graph_, readers_)),
         sampling_(FindFrameSampling(graph_, partition.options.ports)),
+        shows_cache_(FindViewsOfCaches(graph_)),
         fates_(graph_.size()) {
     for (Attention& attention : FindFittingAttentions(graph_, partition.options.limits)) {
       in_attention_.insert(attention.inner.begin(), attention.inner.end());
+      // A kernel that stops at the end must not read a mask that could say otherwise.
+      if (attention.end) in_attention_.insert(attention.end->is_before);
       attentions_[attention.result] = std::move(attention);
     }
   }
@@ -87,7 +90,7 @@ class Partitioner {
   SlotId AddSlot(BufferRole buffer, NodeId id) {
     const Node& node = graph_[id];
     Slot slot = {buffer, id, node.shape, HostTypeOf(node.type)};
-    const bool is_internal = buffer == BufferRole::kArena || buffer == BufferRole::kConstants;
+    const bool is_internal = buffer != BufferRole::kInputs && buffer != BufferRole::kOutputs;
     if (is_internal && HasVectors(node.shape)) {
       slot.extents.back() = RoundUp(node.shape.back(), kLanes);
     }
@@ -154,8 +157,14 @@ class Partitioner {
       AddCopy(id, slot, *FateOf(id).slot, 1);
     }
     for (const StateUpdate& state : graph_.states()) {
-      FateOf(state.current).slot = AddSlot(BufferRole::kArena, state.current);
-      partition_.slots.back().persists = true;
+      const op::Cache* cache = CacheOf(graph_[state.current]);
+      FateOf(state.current).slot =
+          AddSlot(cache != nullptr ? BufferRole::kCache : BufferRole::kArena, state.current);
+      Slot& slot = partition_.slots.back();
+      slot.persists = cache == nullptr;
+      if (cache == nullptr) continue;
+      slot.storage = cache->storage;
+      slot.bank = banks_.try_emplace(cache->bank, banks_.size()).first->second;
     }
   }
 
@@ -166,7 +175,9 @@ class Partitioner {
     if (node.Is<op::Final>()) FateOf(id).slot = FateOf(node.operands[0]).slot;
     if (node.operands.empty() || IsLoopPrimitive(node) || ElementCount(node.shape) == 0) return;
     const Family family = FamilyOf(graph_, node);
-    if (in_attention_.contains(id)) {
+    if (node.Is<op::Update>()) {
+      PlaceUpdate(id);
+    } else if (in_attention_.contains(id) || shows_cache_[id.index]) {
       Float(id, 0);
     } else if (const auto attention = attentions_.find(id); attention != attentions_.end()) {
       const int draft = AddDraft(Family::kAttention, node.shape, ReadyAfter(node.operands) + 1);
@@ -181,6 +192,14 @@ class Partitioner {
       if (family == Family::kRow) latest_row_ = draft;
       Join(id, draft);
     }
+  }
+
+  void PlaceUpdate(NodeId id) {
+    const std::vector<NodeId>& operands = graph_[id].operands;
+    DependOnOperands(id);
+    const SlotId slot = SlotOf(operands[0]);
+    const int level = Write(operands[1], {{id, 1}}, slot, ReadyAfter({operands[2]}) + 1);
+    FateOf(id) = {.slot = slot, .ready = level};
   }
 
   // Carried values change last and from copies, as states do.
@@ -359,41 +378,46 @@ class Partitioner {
   }
 
   // Has the node's elements written along `path` into `slot`, where possible by the fusions that
-  // compute them. Returns the level after which they are all there.
-  int Write(NodeId id, const std::vector<ViewStep>& path, SlotId slot) {
+  // compute them, from level `earliest` on. Returns the level after which they are all there.
+  int Write(NodeId id, const std::vector<ViewStep>& path, SlotId slot, int earliest = 0) {
     const Node& node = graph_[id];
     const Fate& fate = FateOf(id);
-    // A thread that writes whole vectors can zero a port's padding, and fill a texel.
+    // A thread that writes whole vectors can zero a port's padding, fill a texel, and shares no word
+ // of a cache with another.
     const Slot& target = partition_[slot];
     const bool needs_vectors =
-        target.layout != Layout::kBhwc && HasVectors(graph_[target.node].shape);
+        (target.layout != Layout::kBhwc || target.buffer == BufferRole::kCache) && HasVectors(graph_[target.node].shape);
     if (!fate.home && !fate.slot && node.Is<op::Reshape, op::Transpose, op::Concat>() &&
         (!needs_vectors || MovesOnlyVectors(id))) {
       std::vector<ViewStep> longer = {{id}};
       longer.insert(longer.end(), path.begin(), path.end());
       int level = 0;
       for (const NodeId operand : node.operands) {
-        level = std::max(level, Write(operand, longer, slot));
+        level = std::max(level, Write(operand, longer, slot, earliest));
         ++longer.front().operand;
       }
       return level;
     }
     if (fate.home) drafts_[*fate.home].has_dependents = true;
-    const bool home_has_room = fate.home && IsOpen(*fate.home) &&
+    const bool home_has_room = fate.home && IsOpen(*fate.home) && drafts_[*fate.home].fusion.level >= earliest &&
                                drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores &&
                                !IsCopied(slot) &&
                                !(needs_vectors && WritesLanes(drafts_[*fate.home].fusion.family));
     const int writer =
-        home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, ReadyAfter({id}) + 1);
+        home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, std::max(ReadyAfter({id}) + 1, earliest));
     drafts_[writer].fusion.stores.push_back({id, path, slot});
     return drafts_[writer].fusion.level;
+  }
+
+  bool IsRewritten(const StateUpdate& state) const {
+    return state.next != state.current && CacheOf(graph_[state.current]) == nullptr;
   }
 
   // States change last and from copies, since any kernel may read the old values.
   std::vector<SlotId> WriteNextStates() {
     std::vector<SlotId> copies;
     for (const StateUpdate& state : graph_.states()) {
-      if (state.next == state.current) continue;
+      if (!IsRewritten(state)) continue;
       copies.push_back(AddSlot(BufferRole::kArena, state.next));
       Write(state.next, {}, copies.back());
     }
@@ -404,8 +428,8 @@ class Partitioner {
     if (copies.empty()) return;
     const int level = partition_.fusions.back().level + 1;
     auto copy = copies.begin();
-    for (const auto [current, next] : graph_.states()) {
-      if (next != current) AddCopy(next, *copy++, SlotOf(current), level);
+    for (const StateUpdate& state : graph_.states()) {
+      if (IsRewritten(state)) AddCopy(state.next, *copy++, SlotOf(state.current), level);
     }
   }
 
@@ -432,10 +456,7 @@ class Partitioner {
     std::vector<NodeId> pending = drafts_[index].members;
     for (const Store& store : fusion.stores) {
       pending.push_back(store.value);
-      // The pass decides where a collected value goes.
-      if (!store.path.empty() && graph_[store.path.back().view].Is<op::Collected>()) {
-        pending.push_back(graph_[store.path.back().view].operands[1]);
-      }
+      if (const auto start = RunTimeStartOf(graph_, store)) pending.push_back(*start);
     }
     std::set<NodeId> computed;
     while (!pending.empty()) {
@@ -460,7 +481,9 @@ class Partitioner {
   const std::vector<Readers> readers_;
   const std::vector<bool> widens_bytes_;
   const std::vector<Sampling> sampling_;
+  const std::vector<bool> shows_cache_;
   std::vector<Fate> fates_;
+  std::map<std::string, int> banks_;
   // By result.
   std::map<NodeId, Attention> attentions_;
   std::set<NodeId> in_attention_;
@@ -484,6 +507,13 @@ Buffer Slot::OwnObject() const {
   const int64_t row_bytes = width * kLanes * SizeOf(storage);
   return {buffer, static_cast<uint64_t>(RoundUp(bytes(), row_bytes)), type, storage,
           static_cast<uint32_t>(width)};
+}
+
+std::optional<NodeId> RunTimeStartOf(const Graph& graph, const Store& store) {
+  if (store.path.empty()) return std::nullopt;
+  const Node& view = graph[store.path.back().view];
+  if (view.Is<op::Update>()) return view.operands[2];
+  return view.Is<op::Collected>() ? std::optional(view.operands[1]) : std::nullopt;
 }
 
 double RepeatsOf(const Partition& partition, const Fusion& fusion) {

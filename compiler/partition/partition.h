@@ -21,13 +21,13 @@ struct SlotId {
 // Slots start on a cache line, so that a warp's reads of one row touch as few as they can.
 inline constexpr int64_t kSlotAlignment = 128;
 
-// How the weights of a product of bytes lie. In the last two, which keep their signs, each word has
-// four depths of one column, and a slot's extents are those of the rearranged bytes.
+// How the packed weights of a product lie. In the last two, each word has neighbouring depths of one
+// column, bytes keep their signs, and a slot's extents are those of the rearranged codes.
 enum class ByteOrder : uint8_t {
   kAsNode,
   // [..., columns, depth], for matrix instructions.
   kByColumns,
-  // [..., depth / 4, columns * 4], so that one load serves a vector of dot products.
+  // [..., depth / n, columns * n] for n codes in a word, so that one load serves four columns.
   kByWords,
 };
 
@@ -49,6 +49,8 @@ struct Slot {
   int code_offset = 0;
   // Whether it carries a state from run to run.
   bool persists = false;
+  // Of a cache: which of the partition's buffers of that role has it.
+  int bank = 0;
   // Row-major, unless a port asks for another.
   Layout layout = Layout::kBhwc;
   StorageType type = StorageType::kBuffer;
@@ -65,7 +67,7 @@ struct Slot {
   Buffer OwnObject() const;
 };
 
-// An operand's way into a Reshape, Transpose, Concat or Collected.
+// An operand's way into a Reshape, Transpose, Concat, Collected or Update.
 struct ViewStep {
   NodeId view;
   int operand = 0;
@@ -77,6 +79,9 @@ struct Store {
   std::vector<ViewStep> path;
   SlotId slot;
 };
+
+// The int scalar that decides where the last of those views puts it, if one does.
+std::optional<NodeId> RunTimeStartOf(const Graph& graph, const Store& store);
 
 enum class Family : uint8_t { kMap, kRow, kScan, kWindow, kContract, kSuppress, kAttention };
 

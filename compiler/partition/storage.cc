@@ -177,6 +177,7 @@ void ChooseStorage(Partition& partition) {
   }
   if (wants_halves) AllowHalfProducts(partition, needs_floats);
   AllowByteProducts(partition, ranges);
+  PutNibblesInWords(partition);
   ChooseImages(partition, suits_image);
 }
 

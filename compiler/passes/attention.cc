@@ -4,6 +4,8 @@
 #include <limits>
 #include <set>
 
+#include "compiler/graph/ranges.h"
+
 namespace kiln {
 namespace {
 
@@ -11,6 +13,8 @@ using enum ScalarOp;
 
 constexpr int64_t kFewQueries = 16;
 constexpr int64_t kManyKeys = 256;
+constexpr int64_t kMostKeysOfOneGroup = 4096;
+constexpr double kNoLogit = -std::numeric_limits<double>::infinity();
 // Bounds the search, and a kernel's source.
 constexpr size_t kMostLogitNodes = 24;
 
@@ -33,10 +37,13 @@ class AttentionMatcher {
     const int64_t keys = shape_.back();
     const bool has_own_batch =
         ElementCount(shape_) / keys == ElementCount(product.shape) / product.shape.back();
-    if (keys == 1 || (queries < kFewQueries && keys > kManyKeys) || !has_own_batch ||
+    if (keys == 1 || !has_own_batch ||
         !MatchWeights(product.operands[0]) || inner_.contains(product.operands[1])) {
       return std::nullopt;
     }
+    found_.end = MatchEnd();
+    found_.is_by_query = queries == 1 || (queries < kFewQueries && keys > kManyKeys);
+    if (found_.is_by_query && !found_.end && keys > kMostKeysOfOneGroup) return std::nullopt;
     const NodeId transposed = graph_[found_.scores].operands[1];
     if (graph_[transposed].Is<op::Transpose>() && readers_[transposed.index].size() == 1) {
       inner_.insert(transposed);
@@ -115,7 +122,6 @@ class AttentionMatcher {
     found_.logits = graph_[largest].operands[0];
     inner_.insert({quotient, power, sum, shifted, largest});
 
-    constexpr double kNoLogit = -std::numeric_limits<double>::infinity();
     const NodeId terms = graph_[sum].operands[0];
     const Node& logits = graph_[found_.logits];
     if (found_.logits != unmasked) {
@@ -157,7 +163,42 @@ class AttentionMatcher {
     return false;
   }
 
+  // Null unless the node is ints in memory.
+  const Tensor* IntsOf(NodeId id) const {
+    const auto* constant = graph_[id].As<op::Constant>();
+    return constant != nullptr && graph_[id].type == ValueType::kInt ? constant->tensor.get()
+                                                                     : nullptr;
+  }
+
+  bool CountsAlong(NodeId id, int axis) const {
+    const Tensor* ints = IntsOf(id);
+    return ints != nullptr && ElementCount(graph_[id].shape) == graph_[id].shape.end()[axis] &&
+           std::ranges::equal(ints->As<int32_t>(), AxisRange(0, graph_[id].shape.end()[axis]));
+  }
+
+  // The sum of a query's number and one that cannot make it wrap, or the same for all queries.
+  bool NeverFalls(NodeId id) const {
+    const Node& node = graph_[id];
+    if (node.shape.end()[-2] == 1) return true;
+    return Applies(node, {kAdd}) && graph_[node.operands[0]].shape.end()[-2] == 1 &&
+           CountsAlong(node.operands[1], -2) &&
+           ranges_[node.operands[0].index].IsWithin(-0x1p30, 0x1p30);
+  }
+
+  std::optional<Attention::End> MatchEnd() const {
+    const Node& logits = graph_[found_.logits];
+    if (!Applies(logits, {kSelect}) || !Is(logits.operands[2], kNoLogit)) return std::nullopt;
+    const Node& test = graph_[logits.operands[0]];
+    if (!Applies(test, {kLess}) || !CountsAlong(test.operands[0], -1) ||
+        graph_[test.operands[1]].shape.back() != 1 || test.shape.back() == 1 ||
+        inner_.contains(test.operands[1]) || !NeverFalls(test.operands[1])) {
+      return std::nullopt;
+    }
+    return Attention::End{test.operands[1], logits.operands[0]};
+  }
+
   const Graph& graph_;
+  const std::vector<ValueRange> ranges_ = FindValueRanges(graph_);
   // By node. A result has a reader that is no node.
   std::vector<std::vector<NodeId>> readers_;
   Attention found_;

@@ -3,7 +3,6 @@
 #include <optional>
 #include <vector>
 
-#include "absl/status/statusor.h"
 #include "compiler/graph/graph.h"
 
 namespace kiln {
@@ -20,6 +19,14 @@ struct Attention {
   // From there to the weights, Selects may put zeros in whole rows, or for those keys whose logits
   // this bool has made minus infinity.
   std::optional<NodeId> is_live;
+  // Ints without an axis of keys that never fall from one query to the next, and the bool that
+  // gives all keys from there on a logit of minus infinity.
+  struct End {
+    NodeId count, is_before;
+  };
+  std::optional<End> end;
+  // Whether a work group takes one query, and not a block of them.
+  bool is_by_query = false;
   // The Selects for whole rows, but for those that test for NaN.
   std::vector<NodeId> row_masks;
   // In graph order: `scores` and all that follows from it before `result`, which nothing else
@@ -27,11 +34,8 @@ struct Attention {
   std::vector<NodeId> inner;
 };
 
-// In graph order. Leaves out those with few queries for many keys, where a kernel of their own for
-// each product has more to do at once. `graph` has its equal nodes merged.
+// In graph order. Leaves out those with few queries for very many keys that all count, where a
+// kernel of their own for each product has more to do at once. `graph` has its equal nodes merged.
 std::vector<Attention> FindAttentions(const Graph& graph);
-
-// Makes one product of the three that give such an attention its queries, keys and values.
-absl::StatusOr<Graph> JoinProjections(Graph graph, const std::vector<Attention>& attentions);
 
 }  // namespace kiln

@@ -1,17 +1,18 @@
+#include "compiler/passes/join_projections.h"
+
 #include <algorithm>
 #include <map>
 #include <utility>
 
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/movement.h"
-#include "compiler/passes/attention.h"
 #include "compiler/passes/rewrite.h"
 
 namespace kiln {
 namespace {
 
 // Of the weights together, which must fit one buffer of any device.
-constexpr int64_t kMostJoinedWeights = int64_t{1} << 24;
+constexpr int64_t kMostJoinedBytes = int64_t{1} << 26;
 
 // last = product * scale + shift, where the product has constant weights.
 struct Projection {
@@ -19,12 +20,12 @@ struct Projection {
   std::optional<NodeId> scale, shift;
 };
 
-// The projection that `id` shows through views and masks.
-std::optional<Projection> FindProjection(const Graph& graph, const std::vector<int>& uses,
-                                         NodeId id) {
-  while (graph[id].Is<op::Reshape, op::Transpose>() || Applies(graph[id], {ScalarOp::kSelect})) {
-    id = graph[id].operands[graph[id].Is<op::Map>() ? 1 : 0];
-  }
+const Node& CodesOf(const Graph& graph, NodeId weights) {
+  return graph[graph[weights].Is<op::Dequantize>() ? graph[weights].operands[0] : weights];
+}
+
+std::optional<Projection> ProjectionEndingIn(const Graph& graph, const std::vector<int>& uses,
+                                             NodeId id) {
   Projection found = {.last = id};
   for (const auto& [op, constant] :
        {std::pair(ScalarOp::kAdd, &found.shift), std::pair(ScalarOp::kMul, &found.scale)}) {
@@ -43,25 +44,41 @@ std::optional<Projection> FindProjection(const Graph& graph, const std::vector<i
   found.weights = graph[id].operands[1];
   const Node& weights = graph[found.weights];
   const bool is_joinable =
-      weights.Is<op::Constant>() && uses[found.weights.index] == 1 &&
-      3 * ElementCount(weights.shape) <= kMostJoinedWeights &&
+      weights.Is<op::Constant, op::Dequantize>() && uses[found.weights.index] == 1 &&
       ElementCount(weights.shape) == weights.shape.back() * weights.shape.end()[-2];
   return is_joinable ? std::optional(found) : std::nullopt;
 }
 
-// Those of an attention's queries, keys and values, if all have one input.
+bool CanJoin(const Graph& graph, const std::vector<Projection>& all) {
+  const auto form_of = [&](const Projection& each) {
+    const auto* dequantize = graph[each.weights].As<op::Dequantize>();
+    return std::tuple(each.input, EncodingOf(CodesOf(graph, each.weights)),
+                      dequantize != nullptr ? dequantize->block.end()[-2] : 0);
+  };
+  int64_t bytes = 0;
+  for (const Projection& each : all) {
+    if (form_of(each) != form_of(all[0]) ||
+        std::ranges::count(all, each.product, &Projection::product) > 1) {
+      return false;
+    }
+    const Node& codes = CodesOf(graph, each.weights);
+    bytes += PackedBytes(EncodingOf(codes), ElementCount(codes.shape));
+  }
+  return all.size() > 1 && bytes <= kMostJoinedBytes;
+}
+
+// Those that an attention's queries, keys and values show through views and masks, or none.
 std::vector<Projection> FindProjections(const Graph& graph, const std::vector<int>& uses,
                                         const Attention& attention) {
   const std::vector<NodeId>& factors = graph[attention.scores].operands;
   std::vector<Projection> all;
-  for (const NodeId id : {factors[0], factors[1], graph[attention.result].operands[1]}) {
-    const std::optional<Projection> found = FindProjection(graph, uses, id);
-    if (!found || std::ranges::count(all, found->product, &Projection::product) > 0) return {};
-    all.push_back(*found);
-    if (found->input != all[0].input ||
-        EncodingOf(graph[found->weights]) != EncodingOf(graph[all[0].weights])) {
-      return {};
+  for (NodeId id : {factors[0], factors[1], graph[attention.result].operands[1]}) {
+    while (graph[id].Is<op::Reshape, op::Transpose>() || Applies(graph[id], {ScalarOp::kSelect})) {
+      id = graph[id].operands[graph[id].Is<op::Map>() ? 1 : 0];
     }
+    const std::optional<Projection> found = ProjectionEndingIn(graph, uses, id);
+    if (!found) return {};
+    all.push_back(*found);
   }
   return all;
 }
@@ -70,12 +87,18 @@ std::vector<Projection> FindProjections(const Graph& graph, const std::vector<in
 struct JoinedProjection {
   NodeId input;
   std::vector<Node> weights;
+  // Of each of those.
+  std::vector<std::vector<Node>> operands;
   std::vector<std::optional<Node>> scales, shifts;
   std::optional<NodeId> made;
 
   NodeId Make(GraphBuilder& b, NodeId new_input) const {
     std::vector<NodeId> parts;
-    for (const Node& part : weights) parts.push_back(b.Adopt(part));
+    for (size_t i = 0; i < weights.size(); ++i) {
+      std::vector<NodeId> adopted;
+      for (const Node& operand : operands[i]) adopted.push_back(b.Adopt(operand));
+      parts.push_back(b.Copy(weights[i], std::move(adopted)));
+    }
     NodeId result = b.MatMul(new_input, b.Concat(parts, -1));
     for (const auto& [op, constants] :
          {std::pair(ScalarOp::kMul, &scales), std::pair(ScalarOp::kAdd, &shifts)}) {
@@ -92,26 +115,24 @@ struct JoinedProjection {
   }
 };
 
-}  // namespace
-
-absl::StatusOr<Graph> JoinProjections(Graph graph, const std::vector<Attention>& attentions) {
-  const std::vector<int> uses = CountUses(graph);
+absl::StatusOr<Graph> JoinEach(Graph graph, const std::vector<std::vector<Projection>>& groups) {
   std::vector<JoinedProjection> joined;
   // By the last node of a projection: which of those has it, and from which channel.
   std::map<NodeId, std::pair<size_t, int64_t>> places;
   const auto node_of = [&](std::optional<NodeId> id) {
     return id ? std::optional(graph[*id]) : std::nullopt;
   };
-  for (const Attention& attention : attentions) {
-    const std::vector<Projection> projections = FindProjections(graph, uses, attention);
+  for (const std::vector<Projection>& projections : groups) {
     const auto is_taken = [&](const Projection& each) { return places.contains(each.last); };
-    if (projections.empty() || std::ranges::any_of(projections, is_taken)) continue;
+    if (!CanJoin(graph, projections) || std::ranges::any_of(projections, is_taken)) continue;
     JoinedProjection& whole = joined.emplace_back(JoinedProjection{projections[0].input});
     int64_t channel = 0;
     for (const Projection& part : projections) {
       places[part.last] = {joined.size() - 1, channel};
       channel += graph[part.last].shape.back();
       whole.weights.push_back(graph[part.weights]);
+      std::vector<Node>& operands = whole.operands.emplace_back();
+      for (const NodeId id : graph[part.weights].operands) operands.push_back(graph[id]);
       whole.scales.push_back(node_of(part.scale));
       whole.shifts.push_back(node_of(part.shift));
     }
@@ -124,6 +145,32 @@ absl::StatusOr<Graph> JoinProjections(Graph graph, const std::vector<Attention>&
     if (!whole.made) whole.made = whole.Make(b, site.became[whole.input.index]);
     return SliceAxis(b, *whole.made, -1, place->second.second, site.node.shape.back());
   });
+}
+
+}  // namespace
+
+absl::StatusOr<Graph> JoinProjections(Graph graph, const std::vector<Attention>& attentions) {
+  const std::vector<int> uses = CountUses(graph);
+  std::vector<std::vector<Projection>> groups;
+  for (const Attention& each : attentions) groups.push_back(FindProjections(graph, uses, each));
+  return JoinEach(std::move(graph), groups);
+}
+
+absl::StatusOr<Graph> JoinAllProjections(Graph graph) {
+  const std::vector<int> uses = CountUses(graph);
+  // By input and product, each with as much of its scale and shift as there is.
+  std::map<NodeId, std::map<NodeId, Projection>> by_input;
+  for (NodeId id = {0}; id.index < graph.size(); ++id.index) {
+    if (const std::optional<Projection> found = ProjectionEndingIn(graph, uses, id)) {
+      by_input[found->input][found->product] = *found;
+    }
+  }
+  std::vector<std::vector<Projection>> groups;
+  for (const auto& [input, by_product] : by_input) {
+    std::vector<Projection>& group = groups.emplace_back();
+    for (const auto& [product, projection] : by_product) group.push_back(projection);
+  }
+  return JoinEach(std::move(graph), groups);
 }
 
 }  // namespace kiln

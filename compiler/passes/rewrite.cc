@@ -36,7 +36,7 @@ absl::StatusOr<Graph> Rewrite(Graph graph, const Rule& rule, const PortRules& po
       became.push_back(ports.input(b, input, inputs[input], node));
       ++input;
     } else if (const auto* state = node.As<op::State>()) {
-      became.push_back(b.State(node.type, node.shape, state->shared_name));
+      became.push_back(b.State(node.type, node.shape, state->shared_name, state->cache));
     } else if (const auto replacement = rule(b, {id, node, operands, became, uses})) {
       became.push_back(*replacement);
     } else {

@@ -93,7 +93,7 @@ class Narrower {
     if (const auto* wide = node.As<op::State>()) {
       const std::string& name = wide->shared_name;
       const auto part = [&](const char* which) {
-        return b_.State(type, node.shape, name.empty() ? name : which + name);
+        return b_.State(type, node.shape, name.empty() ? name : which + name, wide->cache);
       };
       const NodeId state = part("");
       return {state, node.type == kLong ? part("high words of ") : state};

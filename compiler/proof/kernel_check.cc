@@ -47,8 +47,8 @@ int64_t PositionInOperand(const Graph& graph, const Slot& slot, const Buffer& bu
   return at / row * buffer.width * kTexelChannels + at % row;
 }
 
-// Where the views along the store's path move that element of its value. A collected one stays
-// in the first pass.
+// Where the views along the store's path move that element of its value, in the first pass or at
+// the start of a cache.
 int64_t PositionAfterViews(const Graph& graph, const Store& store, int64_t position) {
   for (const auto [id, operand] : store.path) {
     const Node& view = graph[id];
@@ -57,22 +57,27 @@ int64_t PositionAfterViews(const Graph& graph, const Store& store, int64_t posit
     Ints to = from;
     if (const auto* transpose = view.As<op::Transpose>()) {
       for (size_t axis = 0; axis < to.size(); ++axis) to[axis] = from[transpose->permutation[axis]];
-    } else {
-      to[view.As<op::Concat>()->axis] += ConcatOffset(graph, {id, operand});
+    } else if (const auto* concat = view.As<op::Concat>()) {
+      to[concat->axis] += ConcatOffset(graph, {id, operand});
     }
     position = PositionOf(to, view.shape);
   }
   return position;
 }
 
-// The elements that the passes before the seeded one have collected, if the store collects.
-absl::StatusOr<int64_t> CollectedBefore(const Graph& graph, const Store& store,
-                                        ElementSampler& sampler) {
-  if (store.path.empty() || !graph[store.path.back().view].Is<op::Collected>()) return 0;
-  const Node& whole = graph[store.path.back().view];
-  KILN_ASSIGN_OR_RETURN(const ElementSampler::Values pass, sampler.Sample(whole.operands[1], {0}));
-  return std::clamp<int64_t>(static_cast<int64_t>(pass[0]), 0, whole.shape[0] - 1) *
-         ElementCount(graph[whole.operands[0]].shape);
+// How much further the seeded pass, or the seeded start in a cache, moves them.
+absl::StatusOr<int64_t> RunTimeOffset(const Graph& graph, const Store& store,
+                                      ElementSampler& sampler) {
+  const std::optional<NodeId> start = RunTimeStartOf(graph, store);
+  if (!start) return 0;
+  KILN_ASSIGN_OR_RETURN(const ElementSampler::Values first, sampler.Sample(*start, {0}));
+  const auto [id, operand] = store.path.back();
+  const Shape& whole = graph[id].shape;
+  const auto* update = graph[id].As<op::Update>();
+  const int axis = update != nullptr ? update->axis : 0;
+  const int64_t rows = update != nullptr ? graph[graph[id].operands[operand]].shape[axis] : 1;
+  return std::clamp<int64_t>(static_cast<int64_t>(first[0]), 0, whole[axis] - rows) *
+         ElementCount({whole.begin() + axis + 1, whole.end()});
 }
 
 // As a slot of that type holds them.
@@ -221,7 +226,7 @@ class OperationChecker {
       }
       const auto region = std::ranges::find(writes, store->slot) - writes.begin();
       const Buffer& buffer = plan_.buffers[plan_.operations[check.operation].writes[region].buffer];
-      KILN_ASSIGN_OR_RETURN(const int64_t before, CollectedBefore(graph_, *store, exact));
+      KILN_ASSIGN_OR_RETURN(const int64_t before, RunTimeOffset(graph_, *store, exact));
       for (uint32_t& at : expected.positions) {
         at = PositionInOperand(graph_, slot, buffer,
                                before + PositionAfterViews(graph_, *store, positions[at]));

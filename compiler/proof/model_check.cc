@@ -76,8 +76,8 @@ bool ChoosesByFloats(const Graph& graph) {
 }  // namespace
 
 bool SuitsModelCheck(const Graph& graph, const PortForms& forms, Precision precision) {
-  // One run would show only one of the sizes.
-  if (!graph.dimensions().list.empty()) return false;
+  // One run would show only one of the sizes, and nothing of what a cache keeps.
+  if (!graph.dimensions().list.empty() || HasCaches(graph)) return false;
   // Seeded inputs give a detector boxes that all but tie, and one other pick changes all the rest.
   const auto suppresses = [](const Node& node) { return node.Is<op::Suppress>(); };
   if (std::ranges::any_of(graph.nodes(), suppresses)) return false;

@@ -23,6 +23,7 @@ double MultiplyAddsPerCycle(const MatrixInstruction& instruction, const GpuTrait
 
 // For one chunk.
 double InstructionsToLoad(const StreamedPanel& stream) {
+  if (stream.is_unpacked) return 45;
   if (stream.is_stored) return stream.is_copied ? 5 : 35;
   return (stream.is_gathered ? 21 : 9) * ElementsInChunk(stream.operand.factors);
 }
@@ -59,7 +60,7 @@ StepCost MeasureStep(const Workload& work, const BlockLayout& layout, const GpuT
     const Panel& panel = stream.panel;
     const double count = panel.rows * panel.chunks;
     const bool has_whole_lines = (panel.is_swizzled ? panel.pitch : panel.chunks) % 8 == 0;
-    cost.loads += count * kVectorBytes * (has_whole_lines ? 0.73 : 1.3) / traits.bytes_per_cycle;
+    cost.loads += count * kVectorBytes / (stream.is_unpacked ? 3 : 1) * (has_whole_lines ? 0.73 : 1.3) / traits.bytes_per_cycle;
     cost.instructions += count * (InstructionsToLoad(stream) +
                                   (&stream == &first && work.taps > 1 ? kTapInstructions : 0));
   }

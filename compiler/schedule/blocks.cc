@@ -156,7 +156,7 @@ std::vector<BlockLayout> ListBlocks(const Partition& partition, const Fusion& fu
         (anchor.type == ValueType::kInt && !fusion.multiplies_bytes)) {
       return {};
     }
-  } else if (!fusion.attention) {
+  } else if (!fusion.attention || fusion.attention->is_by_query) {
     return {};
   }
   return BlockLister(partition, fusion, work, gpu).List();

@@ -1,8 +1,10 @@
 #include "compiler/schedule/cost_model.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/codegen/ptx.h"
+#include "compiler/partition/bytes.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -83,6 +85,23 @@ ThreadEffort ContractEffort(const Workload& work, const Geometry& geometry, Tile
           .loop_iterations = Real(work.taps * (steps_per_tap + 2) + 1)};
 }
 
+ThreadEffort NibbleEffort(const Workload& work, Tile tile, int64_t per_group,
+                          const GpuTraits& traits) {
+  constexpr double kCodes = kNibblesInWord * kLanes;
+  const int64_t words = DivideUp(work.depth / kNibblesInWord, tile.split);
+  const double inputs = 2 * tile.rows * work.prologue.loads;
+  const double items = std::min<double>(Real(per_group), traits.warp);
+  const double lines = std::min<double>(traits.warp / items, tile.split) *
+                       std::max(items * kVectorBytes / kLineBytes, 1.0);
+  return {.instructions = Real(words) * (2 * tile.rows * work.prologue.Instructions() +
+                                         tile.columns * (kCodes * (2.3 + tile.rows))),
+          .cache_accesses = Real(words) * (inputs + 1.5 * tile.columns * lines),
+          .input_loads = Real(words) * inputs,
+          .weight_loads = Real(words) * 1.5 * tile.columns,
+          .round_trips = Real(DivideUp(words, UnrolledWords(traits, tile))),
+          .loop_iterations = Real(2 * words + 1)};
+}
+
 ThreadEffort MatrixEffort(const Workload& work, Tile tile, const GpuTraits& traits) {
   // The issue slots that one product takes, and that rounding and packing a vector does.
   constexpr double kProductInstructions = 8;
@@ -140,7 +159,9 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
   const int cells = tile.rows * tile.columns;
   ThreadEffort effort;
   if (work.family == Family::kWindow) effort = WindowEffort(work, tile, traits);
-  if (work.family == Family::kContract) {
+  if (work.has_nibbles) {
+    effort = NibbleEffort(work, tile, items, traits);
+  } else if (work.family == Family::kContract) {
     effort = tile.on_matrix_cores ? MatrixEffort(work, tile, traits)
                                   : ContractEffort(work, geometry, tile, items, traits);
   }
@@ -150,7 +171,11 @@ Effort RoundEffort(const Workload& work, const Geometry& geometry, Tile tile, in
 
   ThreadEffort results;
   int64_t result_threads = items;
-  if (work.family == Family::kContract && tile.split > 1) {
+  if (work.family == Family::kContract && SumsInTree(geometry, tile)) {
+    AddInline({1, kLanes}, cells * std::log2(tile.split), traits, effort);
+    AddResults(work, cells, traits, results);
+    results.barriers = cells * (tile.split > 64 ? 3 : 2);
+  } else if (work.family == Family::kContract && tile.split > 1) {
     const int64_t rounds = DivideUp(cells, tile.split);
     result_threads = items * std::min(cells, tile.split);
     AddInline({1, kPlaceInstructions}, cells, traits, effort);
@@ -189,6 +214,24 @@ Effort& Effort::operator+=(const Effort& other) {
   barriers += other.barriers;
   loop_iterations += other.loop_iterations;
   return *this;
+}
+
+Effort QueryEffort(const Workload& work, Tile tile, int threads, const GpuTraits& traits) {
+  const double steps = Real(DivideUp(work.depth, int64_t{threads} / tile.split * kLanes));
+  const bool shuffles = tile.split <= traits.subgroup_size;
+  const double loads = 2 * kLanes * tile.columns;
+  const double summing = shuffles ? 2 * kLanes * std::log2(tile.split) : 6.0 * tile.split;
+  const double serial = steps * (100 + 20 * loads + summing) + 100 * (1 + tile.columns);
+  const double warps = Real(DivideUp(threads, traits.warp));
+  return {.instructions = serial * warps,
+          .cache_accesses = steps * loads * warps * 2,
+          .bytes = steps * loads * threads * kVectorBytes / 2,
+          .input_loads = steps * loads * threads,
+          .memory_accesses = shuffles ? 0 : steps * tile.split * threads,
+          .serial_instructions = serial,
+          .round_trips = 2 + steps * std::ceil(loads / traits.loads_in_flight),
+          .barriers = 2 + (shuffles ? 0 : 2 * steps),
+          .loop_iterations = 4 * steps + 32};
 }
 
 Effort GroupEffort(const Workload& work, const Geometry& geometry, Tile tile,

@@ -27,7 +27,9 @@ struct Effort {
   Effort& operator+=(const Effort& other);
 };
 
-// For a fusion that is a kernel of its own.
+// For an attention that goes by query.
+Effort QueryEffort(const Workload& work, Tile tile, int threads, const GpuTraits& traits);
+// For any other fusion that is a kernel of its own.
 Effort GroupEffort(const Workload& work, const Geometry& geometry, Tile tile,
                    const Distribution& distribution, const GpuTraits& traits);
 // For a stage of a chain: all of the distribution's groups, in turn, with its inputs in shared

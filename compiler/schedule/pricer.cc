@@ -75,6 +75,11 @@ bool CanChain(const PricingFacts& facts, int position, int last) {
   });
 }
 
+// Whether each group of a chain that spreads can afford to repeat it.
+bool IsShortRow(const Fusion& fusion) {
+  return HasOneRow(fusion) && (fusion.family == Family::kMap || fusion.family == Family::kRow);
+}
+
 // What passes between its stages is bound by none of them.
 bool CanBind(const PricingFacts& facts, FusionRange chain) {
   BindingTally tally(facts.partition);
@@ -123,7 +128,7 @@ PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
     workloads.push_back(MeasureWorkload(partition, *fusion, traits));
     footprints.push_back(FindFootprints(partition.graph, *fusion));
   }
-  const bool has_own_objects = std::ranges::any_of(partition.slots, &Slot::has_own_object);
+  const bool has_own_objects = HasCaches(partition.graph) || std::ranges::any_of(partition.slots, &Slot::has_own_object);
   for (int last = 0; last < std::ssize(dataflow.order); ++last) {
     chain_start.push_back(FindChainStart(*this, last, has_own_objects));
   }
@@ -157,8 +162,9 @@ std::vector<Candidate> Pricer::Candidates(FusionRange range, size_t count) {
   }
 
   std::vector<Candidate> candidates = ChainCandidates(range, count > 1);
-  SortForVariety(candidates,
-                 [](const Config& config) { return std::pair(config.grid, config.threads); });
+  SortForVariety(candidates, [](const Config& config) {
+    return std::tuple(config.grid, config.threads, config.spreads ? config.tiles.back() : Tile());
+  });
   const Body chain = MakeBody(facts_, range);
   std::vector<Candidate> fitting;
   for (Candidate& candidate : candidates) {
@@ -189,7 +195,7 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
     for (int threads = fewest_threads; threads <= traits.group_size; threads *= 2) {
       if (ThreadsFor(tile) > threads) continue;
       const Distribution split = Distribute(fusion.family, geometry, tile, threads);
-      const Effort effort = GroupEffort(work, geometry, tile, split, traits);
+      const Effort effort = fusion.attention ? QueryEffort(work, tile, threads, traits) : GroupEffort(work, geometry, tile, split, traits);
       if (split.scratch * kVectorBytes <= facts_.gpu.limits.shared_bytes &&
           KeepsLoopLimit(effort)) {
         candidates.push_back(
@@ -197,7 +203,7 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
              EstimateMicroseconds(effort, {split.groups, threads, split.scratch}, traits)});
       }
       // A larger group would be idle, or short of registers.
-      if (split.groups == 1 || 2 * threads * tile.rows * tile.columns > kMostCellsInGroup) break;
+      if ((split.groups == 1 && !fusion.attention) || 2 * threads * tile.rows * tile.columns > kMostCellsInGroup) break;
     }
   }
   for (const BlockLayout& layout : ListBlocks(facts_.partition, fusion, work, facts_.gpu)) {
@@ -212,13 +218,16 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
 
 Config Pricer::Plainest(FusionRange range, const Config& like) const {
   const Fusion& fusion = *facts_.dataflow.order[range.first];
+  if (fusion.attention && fusion.attention->is_by_query) {
+    return {.threads = kLeastQueryThreads, .tiles = {facts_.workloads[range.first].tiles[0]}};
+  }
   if (fusion.attention) {
     const BlockLayout least =
         ListBlocks(facts_.partition, fusion, facts_.workloads[range.first], facts_.gpu)[0];
     return {.threads = least.threads, .block = least.block};
   }
   return {static_cast<int>(std::bit_floor<unsigned>(like.threads)), like.grid,
-          std::vector<Tile>(range.last - range.first + 1)};
+          std::vector<Tile>(range.last - range.first + 1), std::nullopt, like.spreads};
 }
 
 bool Pricer::Accepts(FusionRange range, const Config& config) const {
@@ -237,6 +246,12 @@ bool Pricer::Accepts(FusionRange range, const Config& config) const {
         std::ranges::count(facts_.workloads[position].tiles, tile) == 0) {
       return false;
     }
+  }
+  if (config.spreads) {
+    const auto& order = facts_.dataflow.order;
+    return order[range.last]->family == Family::kContract && HasOneRow(*order[range.last]) &&
+           std::all_of(order.begin() + range.first, order.begin() + range.last,
+                       [](const Fusion* fusion) { return IsShortRow(*fusion); });
   }
   return range.first == range.last ||
          std::ranges::count(ChainForms(range.last), config.grid, &ChainForm::grid) > 0;
@@ -258,6 +273,14 @@ std::vector<Pricer::ChainForm> Pricer::ChainForms(int last) const {
   for (const PatchGrid& grid : grids) {
     for (int threads = most_threads; threads >= std::max(most_threads / 4, 1); threads /= 2) {
       forms.push_back({grid, threads});
+    }
+  }
+  const Fusion& fusion = *facts_.dataflow.order[last];
+  if (fusion.family == Family::kContract && HasOneRow(fusion) && last > 0 &&
+      IsShortRow(*facts_.dataflow.order[last - 1])) {
+    for (const Candidate& alone : AloneCandidates(last)) {
+      if (alone.config.block || alone.config.tiles[0].on_matrix_cores) continue;
+      forms.push_back({{1, 1, 1}, alone.config.threads, 1, alone.config.tiles[0]});
     }
   }
   return forms;
@@ -298,6 +321,15 @@ const Pricer::StageChoice& Pricer::ChooseTile(int position, const Patch& patch, 
 void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
   const auto& [order, uses] = facts_.dataflow;
   LaunchSize size = {form.grid[0] * form.grid[1] * form.grid[2], form.threads};
+  StageChoice spread;
+  if (form.spread) {
+    const Geometry geometry = MeasureBox(facts_.partition.graph, *order[last], order[last]->domain);
+    const Distribution split = Distribute(Family::kContract, geometry, *form.spread, form.threads);
+    spread = {*form.spread,
+              GroupEffort(facts_.workloads[last], geometry, *form.spread, split, facts_.traits),
+              split.scratch};
+    size.groups = split.groups;
+  }
   const auto crowding =
       static_cast<double>(std::bit_floor<uint64_t>(Crowding(size, facts_.traits)));
   // By distance from the last stage.
@@ -308,6 +340,7 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
   for (int position = last; position >= facts_.chain_start[last]; --position) {
     const Fusion& fusion = *order[position];
     const int back = last - position;
+    if (form.spread && back > 0 && !IsShortRow(fusion)) return;
     PatchDemand demand;
     bool is_kept = false;
     for (const Store& store : fusion.stores) {
@@ -328,7 +361,7 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
     }
     if (std::ranges::max(shared_vectors) * kVectorBytes > facts_.gpu.limits.shared_bytes) return;
 
-    const StageChoice& choice =
+    const StageChoice& choice = form.spread && back == 0 ? spread :
         ChooseTile(position, patches[back], form.threads, crowding * form.patience);
     shared_vectors[back] += choice.scratch;
     size.shared_vectors = std::ranges::max(shared_vectors);
@@ -368,7 +401,7 @@ std::vector<Candidate> Pricer::ChainCandidates(FusionRange range, bool is_thorou
           // A variant never displaces the favourite, which is found without the variants.
           const double floor = seen.size() > 1 ? candidates.back().microseconds : 0;
           candidates.push_back(
-              {{form.threads, form.grid, {tiles.rbegin(), tiles.rend()}}, std::max(time, floor)});
+              {{form.threads, form.grid, {tiles.rbegin(), tiles.rend()}, std::nullopt, form.spread.has_value()}, std::max(time, floor)});
         }
         return first > range.first;
       });

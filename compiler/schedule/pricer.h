@@ -74,6 +74,8 @@ class Pricer {
     PatchGrid grid;
     int threads = 1;
     double patience = 1;
+    // That of the last stage, if the chain spreads.
+    std::optional<Tile> spread;
   };
   // Gets the first position, the time, and the stages' tiles from the last. Returns whether to go
   // on.

@@ -1,12 +1,14 @@
 #include "compiler/schedule/workload.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <set>
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/codegen/ptx.h"
 #include "compiler/kernels/geometry.h"
+#include "compiler/partition/bytes.h"
 #include "compiler/partition/node_traits.h"
 
 namespace kiln {
@@ -23,6 +25,30 @@ std::vector<int> DepthSplits(int64_t blocks) {
     splits.insert(static_cast<int>(DivideUp(blocks, DivideUp(blocks, limit))));
   }
   return {splits.begin(), splits.end()};
+}
+
+// A single row has nothing else to fill a GPU with, so it also takes all splits that sum in a tree.
+std::vector<int> DepthSplits(const Geometry& geometry, int64_t blocks) {
+  constexpr int kWidestTree = 256;
+  std::vector<int> splits = DepthSplits(blocks);
+  if (geometry.outer * geometry.run > 1) return splits;
+  for (int split = 2; split < 2 * blocks && split <= kWidestTree; split *= 2) {
+    if (SumsInTree(geometry, {split}) && std::ranges::count(splits, split) == 0)
+      splits.push_back(split);
+  }
+  return splits;
+}
+
+// Each thread of a team holds up to four vectors of a head.
+std::vector<Tile> QueryTiles(const Graph& graph, const Attention& attention) {
+  const int64_t features =
+      std::max(TermsOf(graph, graph[attention.scores]), graph[attention.result].shape.back());
+  const auto vectors = static_cast<int>(std::bit_ceil<uint64_t>(DivideUp(features, kLanes)));
+  std::vector<Tile> tiles;
+  for (int each = 1; each <= std::min(vectors, kLanes); each *= 2) {
+    if (vectors / each <= kLeastQueryThreads) tiles.push_back({vectors / each, 1, each});
+  }
+  return tiles;
 }
 
 void AddMatrixTiles(const Geometry& geometry, int64_t depth, std::vector<Tile>& tiles) {
@@ -42,7 +68,9 @@ int64_t VectorsHeld(const Workload& work, Tile tile) {
   if (work.family == Family::kContract) {
     // Requantising ints takes each column's constants, and the parts of a wide product.
     const int64_t in_tail = work.has_ints ? tile.columns * std::llround(work.tail.loads) + 5 : 0;
-    const int64_t in_step = tile.rows + tile.columns;
+    // Nibbles have sums of their own until they are scaled.
+    const int64_t in_step =
+        tile.rows + tile.columns + (work.has_nibbles ? tile.rows * (tile.columns + 1) + 2 : 0);
     return int64_t{tile.rows} * tile.columns + std::max(in_step, in_tail) + addresses;
   }
   if (work.family == Family::kMap) return tile.rows * std::llround(work.tail.loads) + addresses;
@@ -54,7 +82,7 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
                             const GpuTraits& traits) {
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
   std::vector<Tile> tiles;
-  if (fusion.attention) return tiles;
+  if (fusion.attention) return fusion.attention->is_by_query ? QueryTiles(graph, *fusion.attention) : tiles;
   if (WorksOnRows(fusion.family)) {
     for (int split = 1; split <= kWidestRowSplit && split < 2 * geometry.run; split *= 2) {
       // A suppression's threads hold its row between them.
@@ -68,7 +96,8 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
   const bool shares_inputs = contracts && (conv == nullptr || conv->groups == 1);
   const int most_columns = shares_inputs && geometry.vectors > 1 ? 2 : 1;
   const int64_t most_rows = std::min<int64_t>(contracts ? 8 : 4, geometry.run);
-  for (const int split : DepthSplits(contracts ? work.depth / kLanes : 0)) {
+  const int64_t blocks = contracts ? work.depth / (work.has_nibbles ? kNibblesInWord : kLanes) : 0;
+  for (const int split : DepthSplits(geometry, blocks)) {
     for (int rows = 1; rows <= most_rows; rows *= 2) {
       for (int columns = 1; columns <= most_columns; ++columns) {
         const Tile tile = {split, rows, columns};
@@ -79,7 +108,7 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
   }
   // Warps that have no tile leave early, which the emulation of PTX does not allow.
   if (traits.takes_ptx && fusion.may_multiply_halves && most_columns > 1 &&
-      work.depth % kLanes == 0) {
+      !work.has_nibbles && work.depth % kLanes == 0) {
     AddMatrixTiles(geometry, work.depth, tiles);
   }
   return tiles;
@@ -106,6 +135,7 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   }
   work.gathers_lanes = conv != nullptr && (work.depth > 1 || conv->groups != anchor.shape.back());
   work.has_ints = anchor.type == ValueType::kInt;
+  work.has_nibbles = MultipliesNibbles(partition, fusion);
   work.reductions = static_cast<int>(fusion.anchors.size());
   work.prologue = MeasureInline(graph, fusion,
                                 {fusion.attention ? fusion.attention->logits : anchor.operands[0]});
@@ -119,6 +149,8 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
   if (fusion.attention) {
     const Node& scores = graph[fusion.attention->scores];
     work.flops += 2 * ElementCount(scores.shape) * TermsOf(graph, scores);
+    // Most runs end well before the last key.
+    if (fusion.attention->end && fusion.attention->is_by_query) work.depth = DivideUp(work.depth, 4);
   }
 }
 

@@ -9,6 +9,7 @@
 #include "executor/api/descriptions.h"
 #include "executor/api/frames.h"
 #include "executor/checked_load.h"
+#include "executor/conversation.h"
 #include "executor/device.h"
 #include "plan_format/plan/entry_points.h"
 #include "plan_format/plan/plan_file.h"
@@ -37,6 +38,10 @@ struct kiln_model {
   kiln::FrameFeeder frames;
 };
 
+struct kiln_conversation {
+  std::unique_ptr<kiln::Conversation> conversation;
+};
+
 struct kiln_recording {
   kiln::Recording used;
 };
@@ -62,10 +67,10 @@ std::string_view View(kiln_bytes bytes) {
 
 int ReadIndex(size_t index) { return static_cast<int>(std::min<size_t>(index, INT_MAX)); }
 
-// That of a scalar may be null.
+// An empty one may be null.
 template <typename T>
-std::span<T> ReadShape(T* shape, size_t rank) {
-  return {shape, shape == nullptr ? 0 : rank};
+std::span<T> ReadArray(T* items, size_t count) {
+  return {items, items == nullptr ? 0 : count};
 }
 
 absl::StatusOr<size_t> FindTensor(const std::vector<kiln::IoDefinition>& tensors, const char* noun,
@@ -157,7 +162,7 @@ kiln_model* NewModel(std::unique_ptr<kiln::Model> model,
       std::move(model),
       kiln::TensorDescriptions(entry),
       kiln::OperationDescriptions(entry),
-      {use.constant_bytes, use.intermediate_bytes, use.staging_bytes, use.external_bytes},
+      {use.constant_bytes, use.intermediate_bytes, use.staging_bytes, use.external_bytes, use.cache_bytes},
       signatures};
 }
 
@@ -333,13 +338,13 @@ kiln_error* kiln_model_set_frame(kiln_model* model, size_t index, const kiln_fra
 kiln_error* kiln_model_set_input_shape(kiln_model* model, size_t index, const int64_t* shape,
                                        size_t rank) {
   return WithDriver({model}, [&] {
-    return model->model->SetInputShape(ReadIndex(index), ReadShape(shape, rank));
+    return model->model->SetInputShape(ReadIndex(index), ReadArray(shape, rank));
   });
 }
 
 kiln_error* kiln_model_output_shape(kiln_model* model, size_t index, int64_t* shape, size_t rank) {
   return WithDriver({model}, [&] {
-    return model->model->GetOutputShape(ReadIndex(index), ReadShape(shape, rank));
+    return model->model->GetOutputShape(ReadIndex(index), ReadArray(shape, rank));
   });
 }
 
@@ -418,4 +423,60 @@ kiln_error* kiln_model_profile(kiln_model* model, int32_t runs) {
 
 const kiln_operation* kiln_model_operation(const kiln_model* model, size_t index) {
   return model->operations.Find(index);
+}
+
+kiln_error* kiln_conversation_start(kiln_model* model, kiln_conversation** conversation) {
+  return WithDriver({model, conversation}, [&] {
+    KILN_ASSIGN_OR_RETURN(auto started, kiln::Conversation::Start(*model->model));
+    *conversation = new kiln_conversation{std::move(started)};
+    return absl::OkStatus();
+  });
+}
+
+void kiln_conversation_free(kiln_conversation* conversation) {
+  if (!drivers.is_inherited()) delete conversation;
+}
+
+uint32_t kiln_conversation_length(const kiln_conversation* conversation) {
+  return conversation->conversation->length();
+}
+
+uint32_t kiln_conversation_capacity(const kiln_conversation* conversation) {
+  return conversation->conversation->capacity();
+}
+
+uint32_t kiln_conversation_vocabulary(const kiln_conversation* conversation) {
+  return conversation->conversation->vocabulary();
+}
+
+kiln_error* kiln_conversation_begin(kiln_conversation* conversation, const kiln_object* inputs,
+                                    size_t count) {
+  return WithDriver({conversation}, [&] {
+    std::vector<kiln::TensorObject> objects;
+    for (const kiln_object& input : ReadArray(inputs, count)) {
+      KILN_ASSIGN_OR_RETURN(objects.emplace_back(), ReadObject(input));
+    }
+    return conversation->conversation->Begin(objects);
+  });
+}
+
+kiln_error* kiln_conversation_feed(kiln_conversation* conversation, const int32_t* tokens,
+                                   size_t count, const kiln_sampling* sampling, int32_t* next) {
+  return WithDriver({conversation, next}, [&] {
+    KILN_ASSIGN_OR_RETURN(const kiln_sampling given, kiln::ReadOptions(sampling));
+    KILN_ASSIGN_OR_RETURN(
+        *next, conversation->conversation->Feed(
+                   ReadArray(tokens, count),
+                   {given.temperature, given.top_k, given.top_p == 0 ? 1 : given.top_p, given.seed}));
+    return absl::OkStatus();
+  });
+}
+
+kiln_error* kiln_conversation_logits(kiln_conversation* conversation, float* logits, size_t count) {
+  return WithDriver({conversation, logits},
+                    [&] { return conversation->conversation->ReadLogits({logits, count}); });
+}
+
+kiln_error* kiln_conversation_rewind(kiln_conversation* conversation, uint32_t length) {
+  return AtBoundary({conversation}, [&] { return conversation->conversation->Rewind(length); });
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <map>
 #include <optional>
 #include <span>
 #include <utility>
@@ -47,6 +48,10 @@ std::vector<OperationTime> TimesSinceFirst(const std::vector<Owned<cl_event>>& e
   return times;
 }
 
+struct ClCache final : SpareCache {
+  std::vector<MemoryObject> objects;
+};
+
 class ClExecutable final : public Executable {
  public:
   explicit ClExecutable(std::shared_ptr<const Connection> connection)
@@ -66,6 +71,7 @@ class ClExecutable final : public Executable {
     }
     // These only stood in for the caller's while the launches were checked.
     for (const Region& region : CallersRegions(plan)) buffers_[region.buffer].object.Release();
+    for (const uint32_t i : CacheBuffers(plan.buffers)) cache_buffers_.emplace(i, plan.buffers[i]);
     waits_for_previous_run_ = plan.flush.waits_for_previous_run;
     return absl::OkStatus();
   }
@@ -76,12 +82,26 @@ class ClExecutable final : public Executable {
     auto* const memory =
         static_cast<cl_mem>(image != nullptr ? image->memory : std::get<ClBuffer>(object).memory);
     KILN_RETURN_IF_ERROR(buffer.object.Attach(*connection_, memory, region.size));
-    command_buffers_.Forget();
-    for (const auto& [kernel, position] : buffer.arguments) {
-      KILN_RETURN_IF_ERROR(Check(api().clSetKernelArg(kernel, position, sizeof(cl_mem), &memory),
-                                 "pass the object"));
+    return PassToKernels(buffer);
+  }
+
+  absl::StatusOr<std::unique_ptr<SpareCache>> NewCache() override {
+    auto cache = std::make_unique<ClCache>();
+    for (const auto& [index, buffer] : cache_buffers_) {
+      KILN_ASSIGN_OR_RETURN(MemoryObject object, MemoryObject::Allocate(*connection_, buffer));
+      cache->objects.push_back(std::move(object));
     }
-    return absl::OkStatus();
+    return cache;
+  }
+
+  absl::Status SwapCache(SpareCache& spare) override {
+    auto other = static_cast<ClCache&>(spare).objects.begin();
+    absl::Status status;
+    for (const auto& [index, buffer] : cache_buffers_) {
+      std::swap(buffers_[index].object, *other++);
+      status.Update(PassToKernels(buffers_[index]));
+    }
+    return status;
   }
 
   absl::Status Write(const Region& region, const void* bytes, Copying copying) override {
@@ -148,6 +168,16 @@ class ClExecutable final : public Executable {
   };
 
   cl_command_queue queue() const { return connection_->queue.get(); }
+
+  absl::Status PassToKernels(const BoundBuffer& buffer) {
+    command_buffers_.Forget();
+    cl_mem memory = buffer.object.get();
+    for (const auto& [kernel, position] : buffer.arguments) {
+      KILN_RETURN_IF_ERROR(Check(api().clSetKernelArg(kernel, position, sizeof(cl_mem), &memory),
+                                 "pass the object"));
+    }
+    return absl::OkStatus();
+  }
 
   absl::Status Enqueue(size_t first, size_t end) const {
     for (const BoundKernel& launch : std::span(launches_).subspan(first, end - first)) {
@@ -257,6 +287,8 @@ class ClExecutable final : public Executable {
   std::shared_ptr<const Connection> connection_;
   Programs programs_;
   std::vector<BoundBuffer> buffers_;
+  // By their indices.
+  std::map<uint32_t, Buffer> cache_buffers_;
   std::vector<BoundKernel> launches_;
   CommandBuffers command_buffers_;
   bool waits_for_previous_run_ = false;

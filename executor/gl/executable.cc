@@ -27,6 +27,20 @@ BindingCounts MostBindings(const Plan& plan) {
   return most;
 }
 
+class GlCache final : public SpareCache {
+ public:
+  explicit GlCache(ContextAccess& context) : context_(context) {}
+  GlCache(const GlCache&) = delete;
+  GlCache& operator=(const GlCache&) = delete;
+  ~GlCache() override { context_.Dispose(std::move(names_)); }
+
+  std::vector<GLuint>& buffers() { return names_.buffers; }
+
+ private:
+  ContextAccess& context_;
+  OwnedNames names_;
+};
+
 // The public functions carry their work to the context, where the private ones must be called.
 class GlExecutable final : public Executable {
  public:
@@ -84,6 +98,17 @@ class GlExecutable final : public Executable {
 
   absl::Status Fill(const Region& region, uint8_t byte) override {
     return Call([&] { return objects_.Fill(region, byte); });
+  }
+
+  absl::StatusOr<std::unique_ptr<SpareCache>> NewCache() override {
+    auto cache = std::make_unique<GlCache>(*context_);
+    KILN_RETURN_IF_ERROR(Call([&] { return objects_.AllocateCache(cache->buffers()); }));
+    return cache;
+  }
+
+  absl::Status SwapCache(SpareCache& spare) override {
+    objects_.SwapCache(static_cast<GlCache&>(spare).buffers());
+    return absl::OkStatus();
   }
 
   absl::Status Submit(size_t first, size_t end, Then then) override {

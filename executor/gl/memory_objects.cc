@@ -105,6 +105,22 @@ absl::Status MemoryObjects::Allocate(const Plan& plan) {
   return TakeErrors("allocate the buffers");
 }
 
+absl::Status MemoryObjects::AllocateCache(std::vector<GLuint>& names) const {
+  for (const uint32_t index : CacheBuffers(buffers_)) {
+    api().glGenBuffers(1, &names.emplace_back());
+    SizeBuffer(names.back(), buffers_[index].size, GL_STATIC_COPY);
+  }
+  return TakeErrors("allocate a cache");
+}
+
+void MemoryObjects::SwapCache(std::vector<GLuint>& names) {
+  auto other = names.begin();
+  for (const uint32_t index : CacheBuffers(buffers_)) {
+    *std::ranges::find(owned_.buffers, names_[index]) = *other;
+    std::swap(names_[index], *other++);
+  }
+}
+
 absl::Status MemoryObjects::AllocateTexture(uint32_t index) {
   const Buffer& buffer = buffers_[index];
   const PictureSize size = {buffer.width, static_cast<uint32_t>(buffer.height())};

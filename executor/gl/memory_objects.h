@@ -20,6 +20,10 @@ class MemoryObjects {
 
   absl::Status Allocate(const Plan& plan);
 
+  // Adds a name for each cache buffer, which the caller owns; and exchanges those with its own.
+  absl::Status AllocateCache(std::vector<GLuint>& names) const;
+  void SwapCache(std::vector<GLuint>& names);
+
   absl::Status Attach(const Region& region, const TensorObject& object);
   // Checks the app's objects, which it may have deleted or resized since they were attached, and
   // makes its frames readable. Only those that the dispatches bind count, since the others may be

@@ -50,6 +50,14 @@ std::vector<Region> CallersRegions(const Plan& plan) {
   return regions;
 }
 
+std::vector<uint32_t> CacheBuffers(std::span<const Buffer> buffers) {
+  std::vector<uint32_t> indices;
+  for (uint32_t i = 0; i < buffers.size(); ++i) {
+    if (buffers[i].role == BufferRole::kCache) indices.push_back(i);
+  }
+  return indices;
+}
+
 absl::Status CheckObjectSize(uint64_t size, uint64_t needed) {
   if (size >= needed) return absl::OkStatus();
   return absl::InvalidArgumentError(

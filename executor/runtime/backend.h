@@ -28,6 +28,12 @@ enum class Then : uint8_t { kMore, kFlush, kWait };
 // finished.
 enum class Copying : uint8_t { kAtOnce, kInQueue };
 
+// Memory for all of a plan's cache buffers, which its kernels do not see at present.
+class SpareCache {
+ public:
+  virtual ~SpareCache() = default;
+};
+
 // The buffers and kernels of a plan, bound to each other. For one thread at a time.
 class Executable {
  public:
@@ -43,6 +49,11 @@ class Executable {
   virtual absl::Status Read(const Region& region, void* bytes) = 0;
   // Not for images.
   virtual absl::Status Fill(const Region& region, uint8_t byte) = 0;
+
+  // Its contents are undefined. It must not outlive the executable.
+  virtual absl::StatusOr<std::unique_ptr<SpareCache>> NewCache() = 0;
+  // Exchanges it with the memory that the kernels see. The device must be idle.
+  virtual absl::Status SwapCache(SpareCache& spare) = 0;
 
   // Comes before the first Submit of each run.
   virtual absl::Status BeginRun() { return absl::OkStatus(); }
@@ -120,6 +131,9 @@ bool FlushesAfter(const Plan& plan, size_t operation);
 
 // Those of the inputs and outputs that are GPU objects.
 std::vector<Region> CallersRegions(const Plan& plan);
+
+// The indices of those whose role is kCache.
+std::vector<uint32_t> CacheBuffers(std::span<const Buffer> buffers);
 
 // For the app's objects. `has_format` says whether the texture has the channels that are wanted.
 absl::Status CheckObjectSize(uint64_t size, uint64_t needed);

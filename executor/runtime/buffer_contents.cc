@@ -30,9 +30,14 @@ absl::Status BufferContents::Initialize(const std::vector<Constant>& constants) 
   return absl::OkStatus();
 }
 
+absl::Status BufferContents::ClearCache() {
+  for (const uint32_t buffer : CacheBuffers(buffers_)) KILN_RETURN_IF_ERROR(Fill(buffer, 0));
+  return absl::OkStatus();
+}
+
 absl::Status BufferContents::ResetState() {
   for (const Region& state : states_) KILN_RETURN_IF_ERROR(executable_.Fill(state, 0));
-  return absl::OkStatus();
+  return ClearCache();
 }
 
 absl::Status BufferContents::Poison() {

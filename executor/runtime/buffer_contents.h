@@ -16,6 +16,7 @@ class BufferContents {
 
   // Uploads the constants and zeroes the plain buffers around them.
   absl::Status Initialize(const std::vector<Constant>& constants);
+  absl::Status ClearCache();
   // See Model.
   absl::Status ResetState();
   absl::Status Poison();

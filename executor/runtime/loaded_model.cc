@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "executor/runtime/bucketed_model.h"
 #include "executor/runtime/buffer_contents.h"
+#include "executor/runtime/cache_turns.h"
 #include "executor/runtime/io_port.h"
 #include "executor/runtime/lengths.h"
 #include "executor/runtime/run_queue.h"
@@ -38,7 +39,8 @@ MemoryUse MeasureMemory(const Plan& plan) {
   MemoryUse use = {.constant_bytes = BufferBytes(plan, BufferRole::kConstants),
                    .intermediate_bytes = BufferBytes(plan, BufferRole::kArena),
                    .staging_bytes = BufferBytes(plan, BufferRole::kInputs) +
-                                    BufferBytes(plan, BufferRole::kOutputs)};
+                                    BufferBytes(plan, BufferRole::kOutputs),
+ .cache_bytes = BufferBytes(plan, BufferRole::kCache)};
   for (const Region& region : CallersRegions(plan)) {
     use.staging_bytes -= plan.buffers[region.buffer].size;
     use.external_bytes += region.size;
@@ -82,7 +84,9 @@ struct SharedPlan {
       : context(std::move(device)),
         executable(std::move(loaded)),
         contents(joined, *executable),
+        caches(*executable, contents),
         memory(MeasureMemory(joined)),
+        tokens_in_context(joined.context),
         entry_points(std::move(all)) {
     size_t offset = 0;
     for (const EntryPoint& entry : entry_points) {
@@ -95,7 +99,9 @@ struct SharedPlan {
   const std::shared_ptr<Context> context;
   const std::unique_ptr<Executable> executable;
   BufferContents contents;
+  CacheTurns caches;
   const MemoryUse memory;
+  const uint32_t tokens_in_context;
   const std::vector<EntryPoint> entry_points;
   // One for each of those.
   std::vector<Entry> entries;
@@ -103,10 +109,28 @@ struct SharedPlan {
   LoadedModel* current = nullptr;
 };
 
+// A cache of the plan, for as long as any model has it.
+struct CacheLease {
+  explicit CacheLease(std::shared_ptr<SharedPlan> of) : plan(std::move(of)) {
+    const std::lock_guard lock(plan->mutex);
+    id = plan->caches.Add();
+  }
+  CacheLease(const CacheLease&) = delete;
+  CacheLease& operator=(const CacheLease&) = delete;
+  ~CacheLease() {
+    const std::lock_guard lock(plan->mutex);
+    plan->caches.Remove(id);
+  }
+
+  const std::shared_ptr<SharedPlan> plan;
+  CacheTurns::Id id = 0;
+};
+
 class LoadedModel final : public Model {
  public:
-  LoadedModel(std::shared_ptr<SharedPlan> shared, size_t index)
-      : shared_(std::move(shared)),
+  LoadedModel(std::shared_ptr<const CacheLease> cache, size_t index)
+      : cache_(std::move(cache)),
+        shared_(cache_->plan.get()),
         executable_(*shared_->executable),
         entry_point_(shared_->entry_points[index]),
         entry_(shared_->entries[index]),
@@ -124,7 +148,7 @@ class LoadedModel final : public Model {
     const std::lock_guard lock(shared_->mutex);
     if (!queue_.is_idle() && !shared_->context->is_lost()) {
       // Half a run would leave the other entry points half a change of state.
-      if (shared_.use_count() > 1) queue_.Advance(Deadline(absl::InfiniteDuration())).IgnoreError();
+      if (cache_.use_count() > 1) queue_.Advance(Deadline(absl::InfiniteDuration())).IgnoreError();
       executable_.Finish().IgnoreError();
     }
     if (shared_->current == this) shared_->current = nullptr;
@@ -142,19 +166,31 @@ class LoadedModel final : public Model {
   absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& name) override {
     KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(shared_->entry_points, name));
     KILN_RETURN_IF_ERROR(CheckRuns(shared_->entry_points[index]));
-    return Open(shared_, index);
+    return Open(cache_, index);
   }
 
-  static std::unique_ptr<Model> Open(const std::shared_ptr<SharedPlan>& shared, size_t index) {
+  absl::StatusOr<LanguageModels> OpenOnNewCache() override {
+    if (shared_->tokens_in_context == 0) return Model::OpenOnNewCache();
+    const auto cache = std::make_shared<const CacheLease>(cache_->plan);
+    LanguageModels models = {shared_->tokens_in_context};
+    for (size_t i = 0; i < shared_->entry_points.size(); ++i) {
+      const EntryPoint& entry = shared_->entry_points[i];
+      if (entry.refusal.empty()) models.by_name[entry.name] = Open(cache, i);
+    }
+    return models;
+  }
+
+  static std::unique_ptr<Model> Open(const std::shared_ptr<const CacheLease>& cache, size_t index) {
+    const SharedPlan* shared = cache->plan.get();
     std::vector<std::unique_ptr<Model>> buckets;
     for (size_t i = 0; i < shared->entry_points.size(); ++i) {
       const EntryPoint& entry = shared->entry_points[i];
       if (entry.bucket_of == index && entry.refusal.empty() &&
           shared->entry_points[index].refusal.empty()) {
-        buckets.push_back(std::make_unique<LoadedModel>(shared, i));
+        buckets.push_back(std::make_unique<LoadedModel>(cache, i));
       }
     }
-    return WithBuckets(std::make_unique<LoadedModel>(shared, index), std::move(buckets));
+    return WithBuckets(std::make_unique<LoadedModel>(cache, index), std::move(buckets));
   }
 
   absl::Status BindInput(int index, const TensorObject& object) override {
@@ -331,6 +367,9 @@ class LoadedModel final : public Model {
       }
     }
     if (std::exchange(shared_->current, this) != this) lengths_.ForgetUploads();
+    if (shared_->memory.cache_bytes > 0 && !shared_->caches.is_in_use(cache_->id)) {
+      KILN_RETURN_IF_ERROR(shared_->caches.Use(cache_->id));
+    }
     if (entry_.user != this && std::exchange(entry_.was_used, true)) {
       entry_.user = nullptr;
       for (IoPort& port : input_ports_) KILN_RETURN_IF_ERROR(port.Reclaim());
@@ -427,7 +466,8 @@ class LoadedModel final : public Model {
                    : absl::DeadlineExceededError("the run has not finished in time");
   }
 
-  const std::shared_ptr<SharedPlan> shared_;
+  const std::shared_ptr<const CacheLease> cache_;
+  SharedPlan* const shared_;
   Executable& executable_;
   const EntryPoint& entry_point_;
   SharedPlan::Entry& entry_;
@@ -463,10 +503,10 @@ absl::StatusOr<std::unique_ptr<Model>> LoadModel(const Plan& plan, std::shared_p
   KILN_ASSIGN_OR_RETURN(std::unique_ptr<Executable> executable, context->UnlessLost([&] {
     return context->Load(joined, cache, binaries);
   }));
-  const auto shared = std::make_shared<SharedPlan>(joined, std::move(entries), std::move(context),
-                                                   std::move(executable));
-  KILN_RETURN_IF_ERROR(LoadedModel(shared, 0).Initialize(plan.constants));
-  return LoadedModel::Open(shared, 0);
+  const auto lease = std::make_shared<const CacheLease>(std::make_shared<SharedPlan>(
+      joined, std::move(entries), std::move(context), std::move(executable)));
+  KILN_RETURN_IF_ERROR(LoadedModel(lease, 0).Initialize(plan.constants));
+  return LoadedModel::Open(lease, 0);
 }
 
 absl::StatusOr<std::vector<Tensor>> Model::Infer(std::span<const Tensor> tensors) {

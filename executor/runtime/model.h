@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -29,6 +30,8 @@ struct MemoryUse {
   uint64_t staging_bytes = 0;
   // What the app's GPU objects hold.
   uint64_t external_bytes = 0;
+  // Of each conversation with a language model.
+  uint64_t cache_bytes = 0;
 };
 
 // Driver binaries that go into a load, or come out of it.
@@ -41,6 +44,14 @@ struct BinaryExchange {
 
 // Keeps alive what commands in the app's command buffer use of Kiln's.
 using Recording = std::shared_ptr<const void>;
+
+class Model;
+
+// The entry points of a language model, on one cache.
+struct LanguageModels {
+  uint32_t context = 0;
+  std::map<std::string, std::unique_ptr<Model>> by_name;
+};
 
 // One entry point of a plan that is loaded on a device: the first, unless it came from
 // OpenEntryPoint. Any thread may call, unless the device borrows an OpenGL ES context;
@@ -59,6 +70,12 @@ class Model {
   // Such models take turns: what uses the device first waits for a run that another has started.
   // No name means the first entry point. If that one is refused, only this call succeeds.
   virtual absl::StatusOr<std::unique_ptr<Model>> OpenEntryPoint(const std::string& name) = 0;
+
+  // The same for all that can run, with a cache that no other model sees.
+  virtual absl::StatusOr<LanguageModels> OpenOnNewCache() {
+    return absl::FailedPreconditionError(
+        "the plan is not that of a language model: compile one with a context");
+  }
 
   // The object serves every later run, and must match the definition. Kernels use a GPU object in
   // place, so an output's is bound nowhere else. CPU memory is copied by each run, and is Kiln's
@@ -106,7 +123,8 @@ class Model {
   // all. Start then enqueues only the first of them, and each Wait moves the run on.
   virtual void LimitWorkInFlight(uint32_t operations) = 0;
 
-  // Zeroes the values that a recurrent model carries from run to run, for all entry points.
+  // Zeroes the values that a recurrent model carries from run to run, for all entry points, and
+  // the cache.
   virtual absl::Status ResetState() = 0;
 
   // SetInput for each input, Run, and GetOutput for each output.

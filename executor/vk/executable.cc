@@ -32,6 +32,22 @@ uint64_t TextureBytes(const Plan& plan) {
   return bytes;
 }
 
+struct VulkanCache final : SpareCache {
+  std::vector<MemoryObject::Shared> objects;
+  // For those, if the app has attached nothing since it was made.
+  std::shared_ptr<Binding> binding;
+  uint64_t attachments = 0;
+};
+
+// A buffer whose memory goes with it, and not with the plan.
+absl::StatusOr<MemoryObject::Shared> AllocateApart(const Connection& connection,
+                                                   const Buffer& buffer) {
+  const auto held = std::make_shared<std::pair<Allocator, MemoryObject::Shared>>(connection, nullptr);
+  KILN_ASSIGN_OR_RETURN(held->second,
+                        MemoryObject::Allocate(connection, held->first, buffer, HostAccess::kRare));
+  return MemoryObject::Shared(held, held->second.get());
+}
+
 class VulkanExecutable final : public Executable {
  public:
   VulkanExecutable(const std::shared_ptr<const Connection>& connection, const Plan& plan,
@@ -52,7 +68,7 @@ class VulkanExecutable final : public Executable {
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (is_callers[i]) continue;
       KILN_ASSIGN_OR_RETURN(objects_[i],
-                            MemoryObject::Allocate(connection_, program_->allocator, buffers_[i],
+                            buffers_[i].role == BufferRole::kCache ? AllocateApart(connection_, buffers_[i]) : MemoryObject::Allocate(connection_, program_->allocator, buffers_[i],
                                                    HostAccessOf(buffers_[i].role)));
     }
     const std::vector<int32_t>& uniforms = program_->schedule.uniforms;
@@ -71,6 +87,25 @@ class VulkanExecutable final : public Executable {
         objects_[region.buffer],
         MemoryObject::View(connection_, buffers_[region.buffer], region.size, object));
     binding_.reset();
+    ++attachments_;
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::unique_ptr<SpareCache>> NewCache() override {
+    auto cache = std::make_unique<VulkanCache>();
+    for (const uint32_t index : CacheBuffers(buffers_)) {
+      KILN_ASSIGN_OR_RETURN(cache->objects.emplace_back(),
+                            AllocateApart(connection_, buffers_[index]));
+    }
+    return cache;
+  }
+
+  absl::Status SwapCache(SpareCache& spare) override {
+    auto& cache = static_cast<VulkanCache&>(spare);
+    auto other = cache.objects.begin();
+    for (const uint32_t index : CacheBuffers(buffers_)) std::swap(objects_[index], *other++);
+    if (std::exchange(cache.attachments, attachments_) != attachments_) cache.binding.reset();
+    std::swap(binding_, cache.binding);
     return absl::OkStatus();
   }
 
@@ -142,6 +177,7 @@ class VulkanExecutable final : public Executable {
   std::vector<MemoryObject::Shared> objects_;
   // For those objects. Null until it is needed.
   std::shared_ptr<Binding> binding_;
+  uint64_t attachments_ = 0;
   std::vector<VkCommandBuffer> unsent_;
   Submissions submissions_;
   Transfers transfers_;

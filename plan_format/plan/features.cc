@@ -21,8 +21,9 @@ constexpr FeatureRow kLoops = {"loops", "0.2.0"};
 constexpr FeatureRow kBoundedDimensions = {"bounded-dimensions", "0.2.0"};
 constexpr FeatureRow kBinaryKernels = {"binary-kernels", "0.2.0"};
 constexpr FeatureRow kExternalTextures = {"external-textures", "0.2.0"};
+constexpr FeatureRow kCaches = {"caches", "0.2.0"};
 constexpr std::array kFeatureRows = {kInt64Outputs,      kEntryPoints,   kLoops,
-                                     kBoundedDimensions, kBinaryKernels, kExternalTextures};
+                                     kBoundedDimensions, kBinaryKernels, kExternalTextures, kCaches};
 
 // For an EntryPoint, or for a Plan's first.
 std::vector<Feature> FeaturesOfEntryPoint(const auto& entry) {
@@ -45,6 +46,7 @@ std::vector<Feature> FeaturesOf(const Plan& plan) {
   const auto is_binary = [](const Kernel& kernel) { return !kernel.binary.empty(); };
   if (std::ranges::any_of(plan.kernels, is_binary)) features.push_back(kBinaryKernels.feature());
   if (HasExternalTextures(plan)) features.push_back(kExternalTextures.feature());
+  if (BufferBytes(plan, BufferRole::kCache) > 0) features.push_back(kCaches.feature());
   return features;
 }
 

@@ -43,6 +43,8 @@ auto AllFormatsByKind(const InferenceOptions& options) {
 
 }  // namespace
 
+std::string Name(CacheType type) { return NameIn({"f16", "int8", "f32"}, type); }
+
 std::string Name(Usage usage) { return NameIn({"sustained", "single"}, usage); }
 
 std::string Name(Priority priority) {
@@ -83,8 +85,12 @@ absl::StatusOr<Priorities> ParsePriorities(const std::string& text) {
 
 absl::Status Validate(const InferenceOptions& options) {
   if (options.precision > Precision::kF16Fast || options.storage > StorageType::kTexture ||
-      options.usage > Usage::kFastSingleAnswer) {
-    return absl::InvalidArgumentError("unknown precision, storage type or usage");
+      options.usage > Usage::kFastSingleAnswer || options.cache > CacheType::kF32) {
+    return absl::InvalidArgumentError("unknown precision, storage type, usage or cache type");
+  }
+  if (options.context > kLongestContext) {
+    return absl::InvalidArgumentError(
+        absl::StrCat("a context has at most ", kLongestContext, " tokens"));
   }
   for (const auto& [kind, formats] : AllFormatsByKind(options)) {
     for (const auto& [name, format] : *formats) {
@@ -127,6 +133,8 @@ std::string CanonicalForm(const InferenceOptions& options) {
   if (PutsMemoryBeforeLatency(options)) form += " memory";
   if (options.usage != Usage::kSustainedSpeed) form += " " + Name(options.usage);
   if (options.storage) form += " " + Name(*options.storage);
+  if (options.context > 0) absl::StrAppend(&form, " context ", options.context);
+  if (options.cache != CacheType::kF16) form += " cache " + Name(options.cache);
   form += CanonicalForm(SignatureOptions{.input_formats = options.input_formats,
                                          .output_formats = options.output_formats});
   for (const auto& [name, signature] : options.signatures) {

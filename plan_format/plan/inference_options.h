@@ -23,6 +23,18 @@ enum class Priority : uint8_t { kAuto, kLatency, kPrecision, kMemory };
 // The most important first.
 using Priorities = std::array<Priority, 3>;
 
+// How a language model's keys and values are stored.
+enum class CacheType : uint8_t {
+  kF16,
+  // With a scale for each head of each token.
+  kInt8,
+  kF32,
+};
+
+inline constexpr uint32_t kLongestContext = 1 << 20;
+
+// "f16", "int8" or "f32".
+std::string Name(CacheType type);
 // "sustained" or "single".
 std::string Name(Usage usage);
 // "auto", "latency", "precision" or "memory".
@@ -56,6 +68,9 @@ struct InferenceOptions {
   // By name. A plan has all of a model's signatures that compile. Those that are named here must,
   // or else the first.
   std::map<std::string, SignatureOptions> signatures;
+  // For a language model: the most tokens in a conversation, or 0 for the default.
+  uint32_t context = 0;
+  CacheType cache = CacheType::kF16;
 };
 
 absl::Status Validate(const InferenceOptions& options);

@@ -36,6 +36,7 @@ enum class BufferRole : uint8_t {
   kConstants,  // Filled from Plan::constants at load; never written.
   kInputs,
   kOutputs,
+  kCache,  // What a language model keeps of a conversation. Each conversation has its own copy.
 };
 
 // A memory object of the device.
@@ -289,6 +290,8 @@ struct Plan {
   std::vector<Dimension> dimensions;
   std::vector<Loop> loops;
   std::vector<EntryPoint> other_entry_points;
+  // The most tokens in a conversation, if the entry points are those of language.h. Otherwise 0.
+  uint32_t context = 0;
 
   bool operator==(const Plan&) const = default;
 };

@@ -371,7 +371,7 @@ std::string PackPlan(const Plan& plan, std::span<const Digest> constant_digests)
       fb::CreatePlan(builder, compiler_version, target, static_cast<fb::Precision>(plan.precision),
                      plan.tuned_kernels, buffers, inputs, outputs, states, constants, kernels,
                      operations, flush, static_cast<fb::StorageType>(plan.storage), checks,
-                     self_check, features, name, refusal, dimensions, loops, others));
+                     self_check, features, name, refusal, dimensions, loops, others, plan.context));
   return BytesOf(builder);
 }
 
@@ -397,7 +397,8 @@ absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer) {
       .kernels = UnpackEach(*table.kernels(), UnpackKernel),
       .flush = {table.flush()->every_operations(), table.flush()->waits_for_previous_run()},
       .storage = static_cast<StorageType>(table.storage()),
-      .self_check = UnpackBytes(table.self_check())};
+      .self_check = UnpackBytes(table.self_check()),
+.context = table.context()};
   return UnpackedPlan{WithEntryPoints(std::move(plan), std::move(entries)),
                       UnpackEach(*table.constants(), UnpackDigest)};
 }

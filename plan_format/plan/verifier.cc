@@ -124,7 +124,8 @@ bool IsChannelType(DataType type) {
 }
 
 absl::Status CheckBuffer(const Plan& plan, const Buffer& buffer) {
-  if (buffer.role > BufferRole::kOutputs) return Invalid("unknown role");
+  if (buffer.role > BufferRole::kCache) return Invalid("unknown role");
+  if (buffer.role == BufferRole::kCache && buffer.is_image()) return Invalid("a cache is no image");
   if (buffer.type > StorageType::kExternalTexture) return Invalid("unknown storage type");
   if (!buffer.is_image()) return CheckAligned("size", buffer.size);
   if (!IsChannelType(buffer.channel)) return Invalid("an image cannot hold ", Name(buffer.channel));
@@ -216,7 +217,8 @@ absl::Status CheckGpuObject(const Plan& plan, const IoDefinition& io) {
     return Invalid("its texture does not have its layout and type");
   }
   const uint64_t slack = buffer.is_image() ? 0 : kBufferAlignment - 1;
-  if (users > 1 || buffer.role == BufferRole::kArena || buffer.type != StorageTypeOf(io.object) ||
+  if (users > 1 || buffer.role == BufferRole::kArena || buffer.role == BufferRole::kCache ||
+ buffer.type != StorageTypeOf(io.object) ||
       io.region.offset != 0 || buffer.size > io.region.size + slack) {
     return Invalid("a ", Name(io.object), " needs a buffer of its own, of its type and size");
   }

@@ -50,7 +50,8 @@ std::string CanonicalForm(const PlanOptions& options) {
 PlanOptions OptionsOfResults(PlanOptions options) {
   options.inference = {.input_formats = options.inference.input_formats,
                        .output_formats = options.inference.output_formats,
-                       .signatures = options.inference.signatures};
+                       .signatures = options.inference.signatures,
+.context = options.inference.context, .cache = options.inference.cache};
   return options;
 }
 
@@ -79,7 +80,8 @@ PlanQuery ConservativeQuery(const PlanQuery& query) {
                              .usage = Usage::kFastSingleAnswer,
                              .input_formats = wanted.input_formats,
                              .output_formats = wanted.output_formats,
-                             .signatures = wanted.signatures};
+                             .signatures = wanted.signatures,
+ .context = wanted.context, .cache = wanted.cache};
   return plain;
 }
 

@@ -68,6 +68,8 @@ v1::PlanOptions InferenceToWire(const InferenceOptions& options) {
   if (options.precision) wire.set_precision(static_cast<v1::Precision>(*options.precision));
   if (options.storage) wire.set_storage(static_cast<v1::StorageType>(*options.storage));
   wire.set_usage(static_cast<v1::Usage>(options.usage));
+  wire.set_context(options.context);
+  wire.set_cache(static_cast<v1::CacheType>(options.cache));
   for (const Priority priority : options.priorities) {
     wire.add_priorities(static_cast<v1::Priority>(priority));
   }
@@ -95,6 +97,8 @@ absl::StatusOr<InferenceOptions> InferenceFromWire(const v1::PlanOptions& wire) 
   }
   KILN_ASSIGN_OR_RETURN(options.usage,
                         EnumFromWire("usage", wire.usage(), Usage::kFastSingleAnswer));
+  options.context = wire.context();
+  KILN_ASSIGN_OR_RETURN(options.cache, EnumFromWire("cache type", wire.cache(), CacheType::kF32));
   if (wire.priorities_size() > std::ssize(options.priorities)) {
     return absl::InvalidArgumentError("there are at most three priorities");
   }

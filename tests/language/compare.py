@@ -70,7 +70,7 @@ def compare(path: Path, recording: Recording, args: argparse.Namespace) -> str:
         context=args.context,
         cache=args.cache,
     )
-    chat = model.conversation()
+    chat = kiln.Conversation(model)
     results = []
     for index, expected in enumerate(recording.continuations):
         if recording.extras:

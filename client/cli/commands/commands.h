@@ -9,6 +9,7 @@ namespace kiln {
 absl::Status InfoCommand(const Flags& flags);
 absl::Status CompileCommand(const Flags& flags);
 absl::Status RunCommand(const Flags& flags);
+absl::Status GenerateCommand(const Flags& flags);
 absl::Status BenchCommand(const Flags& flags);
 absl::Status ProfileCommand(const Flags& flags);
 absl::Status TuneCommand(const Flags& flags);

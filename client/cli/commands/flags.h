@@ -49,6 +49,11 @@ struct Flags {
     bool png = false;
   } run;
   struct {
+    std::vector<int32_t> tokens;
+    int count = 32;
+    int repeats = 1;
+  } generate;
+  struct {
     std::optional<int> runs;
     std::optional<int> warmup;
   } timing;

@@ -6,6 +6,7 @@ model = kiln.load("model.tflite")  # or kiln.Client("127.0.0.1:7070").load("name
 
 from kiln._cancellation import Cancellation
 from kiln._client import Client, Format, Release, up_to
+from kiln._conversation import Conversation, Sampling
 from kiln._executor import Device, Memory, Model, Operation, Signature, Tensor
 from kiln._executor import version as _version
 from kiln._files import load
@@ -18,6 +19,7 @@ __all__ = [
     "Cancellation",
     "Client",
     "Code",
+    "Conversation",
     "Device",
     "Error",
     "Format",
@@ -26,6 +28,7 @@ __all__ = [
     "Model",
     "Operation",
     "Release",
+    "Sampling",
     "Signature",
     "Tensor",
     "load",

@@ -19,6 +19,7 @@ USAGES = ("sustained", "single")
 PRIORITIES = ("auto", "latency", "precision", "memory")
 PRECISIONS = ("auto", "f32", "f16", "f16-fast")
 STORAGE_TYPES = ("auto", "buffer", "image-buffer", "texture")
+CACHE_TYPES = ("f16", "int8", "f32")
 PLAN_CHOICES = ("offered", "last_good", "conservative")
 
 _Progress = ctypes.CFUNCTYPE(None, c_void_p, c_uint64, c_uint64)
@@ -99,6 +100,8 @@ class _LoadOptions(ctypes.Structure):
         ("outputs", POINTER(c_char_p)),
         ("output_count", c_size_t),
         ("takes_buckets", c_int32),
+        ("context", ctypes.c_uint32),
+        ("cache", c_int32),
     )
 
 
@@ -231,6 +234,8 @@ class Client(Handle):
         priorities: str | Sequence[str] = (),
         precision: str = "auto",
         storage: str = "auto",
+        context: int = 0,
+        cache: str = "f16",
         inputs: Mapping[Any, Format] | None = None,
         outputs: Mapping[Any, Format] | None = None,
         output_names: Sequence[str] = (),
@@ -263,6 +268,8 @@ class Client(Handle):
             priorities=tuple(number_of("priority", each, PRIORITIES) for each in ranked),
             precision=number_of("precision", precision, PRECISIONS),
             storage=number_of("storage type", storage, STORAGE_TYPES),
+            context=context if 0 <= context < 2**32 else 2**32 - 1,
+            cache=number_of("cache type", cache, CACHE_TYPES),
             formats=(_Format * len(formats))(*formats),
             format_count=len(formats),
             outputs=(c_char_p * len(cuts))(*(cut.encode() for cut in cuts)),

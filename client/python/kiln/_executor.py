@@ -121,6 +121,7 @@ class Memory:
     constant_bytes: int
     intermediate_bytes: int
     staging_bytes: int
+    cache_bytes: int = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -241,7 +242,8 @@ class Model(Handle):
 
     @property
     def memory(self) -> Memory:
-        return Memory(*call("model_memory", POINTER(c_uint64), self._pointer)[:3])
+        counts = call("model_memory", POINTER(c_uint64), self._pointer)
+        return Memory(counts[0], counts[1], counts[2], cache_bytes=counts[4])
 
     def profile(self, runs: int = 20) -> list[Operation]:
         """Times each operation, on the inputs of the last run or else on zeros."""

@@ -29,15 +29,18 @@ def load(
     precision: str = "f32",
     shapes: Mapping[str, Sequence[int]] | None = None,
     output_names: Sequence[str] = (),
+    context: int = 0,
+    cache: str = "f16",
 ) -> Model:
     """Loads a .kplan file, by default on the best device of its back end.
 
     A .tflite or .onnx file is first compiled on this machine, with the other options. `shapes`
     binds inputs' dynamic dimensions by their names, each to an extent or to `up_to(bound)`.
+    `context` and `cache` are for language models.
     """
     if FilePath(path).suffix.lower() not in _MODEL_SUFFIXES:
-        if precision != "f32" or shapes or output_names:
-            raise ValueError("a plan has its precision, shapes and outputs already")
+        if precision != "f32" or shapes or output_names or context or cache != "f16":
+            raise ValueError("a plan has its precision, shapes, outputs and cache already")
         return _load_plan(path, device)
     device = device or Device()
     cuts = [output_names] if isinstance(output_names, str) else output_names
@@ -46,7 +49,8 @@ def load(
         command = [
             *(str(FilePath(__file__).with_name("kiln")), "compile", os.path.abspath(path)),
             *(f"--output={plan}", f"--backend={device.backend}", f"--device={device.name}"),
-            f"--precision={precision}",
+            *(f"--precision={precision}", f"--cache={cache}"),
+            *([f"--context={context}"] if context else []),
             *(_shape_flag(name, shape) for name, shape in (shapes or {}).items()),
             *(f"--outputs={name}" for name in cuts),
         ]

@@ -8,6 +8,7 @@
 #include "compiler/import/input_shapes.h"
 #include "compiler/import/onnx/control.h"
 #include "compiler/import/onnx/graph_lowering.h"
+#include "compiler/import/onnx/language_ports.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/import/onnx/ports.h"
 #include "compiler/import/onnx/tensors.h"
@@ -137,6 +138,21 @@ absl::StatusOr<std::vector<std::string>> OutputNames(const GraphProto& graph,
   return names;
 }
 
+absl::StatusOr<Graph> ImportLanguageStep(GraphBuilder b, const ModelProto& proto,
+                                         const ImportOptions& options, onnx::Scope& scope) {
+  const std::vector<ModelInput> inputs = Describe(FedInputs(proto.graph()));
+  onnx::LanguagePorts ports(b, inputs, options);
+  KILN_RETURN_IF_ERROR(ports.DefineInputs(scope));
+  scope.DefineInitializers(proto.graph());
+  Refusal refusal;
+  const onnx::Values values = onnx::GraphLowering(b, proto, refusal)
+                                  .LowerNodes(proto.graph().node(), ports.results(), scope);
+  refusal.Recover(b);
+  KILN_RETURN_IF_ERROR(refusal.ToStatus());
+  ports.Finish(values);
+  return std::move(b).Finish();
+}
+
 }  // namespace
 
 bool LooksLikeOnnx(std::string_view model) {
@@ -156,6 +172,7 @@ absl::StatusOr<Graph> ImportOnnx(const SharedBytes& model, const ImportOptions& 
   const GraphProto& graph = proto.graph();
   GraphBuilder b(model);
   onnx::Scope scope(onnx::StandardOpset(proto.opset_import()));
+  if (options.step) return ImportLanguageStep(std::move(b), proto, options, scope);
   Refusal refusal;
   KILN_RETURN_IF_ERROR(DefineInputs(b, graph, options, scope, refusal));
   scope.DefineInitializers(graph);

@@ -50,7 +50,8 @@ const std::set<std::string>& BoundedOperators() {
       "com.microsoft.SkipLayerNormalization", "com.microsoft.SkipSimplifiedLayerNormalization",
       "com.microsoft.Attention", "com.microsoft.DynamicQuantizeMatMul",
       "com.microsoft.MatMulIntegerToFloat", "com.microsoft.MatMulNBits", "com.microsoft.QAttention",
-      "com.microsoft.QEmbedLayerNormalization",
+      "com.microsoft.QEmbedLayerNormalization", "com.microsoft.GatherBlockQuantized",
+      "com.microsoft.GroupQueryAttention", "com.microsoft.MultiHeadAttention",
   };
   // clang-format on
   return *kNames;

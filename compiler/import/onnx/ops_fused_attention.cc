@@ -64,11 +64,10 @@ struct ScoreInputs {
 
 // The keys and values start with `past` of earlier runs. Padding only lowers a score, so a row
 // that is all padding attends as if it had none.
-NodeId Attend(GraphBuilder& b, Call& call, const Projections& heads, int64_t past,
+NodeId Attend(GraphBuilder& b, Call& call, const Projections& heads, const Size& past,
               const ScoreInputs& inputs) {
   NodeId scores = ScaledScores(b, call, heads.query, heads.key);
   const int64_t queries = b.extent(scores, 2);
-  const int64_t keys = b.extent(scores, 3);
   const double padding = call.Float("mask_filter_value", -10000);
   if (inputs.bias) scores = Add(b, scores, *inputs.bias);
   if (inputs.mask) {
@@ -76,7 +75,7 @@ NodeId Attend(GraphBuilder& b, Call& call, const Projections& heads, int64_t pas
     scores = Add(b, scores, Select(b, shown, 0, padding));
   }
   if (call.Flag("unidirectional") && queries > 1) {
-    if (keys != past + queries) return Refuse(b, "unidirectional attention to another sequence");
+    if (b.extent(scores, 3) != past.max() + queries) return Refuse(b, "unidirectional attention to another sequence");
     const Size live_past = b.Compute(ScalarOp::kSub, b.size(scores, 3), b.size(scores, 2));
     const NodeId own_places = Iota(b, b.size(scores, 2), 0, 2);
     const NodeId places = Add(b, own_places, b.ValueOf(live_past));
@@ -144,9 +143,9 @@ Projections ReadProjections(GraphBuilder& b, Call& call) {
 
 NodeId LowerMultiHeadAttention(GraphBuilder& b, Call& call) {
   Projections heads = ReadProjections(b, call);
-  int64_t past = 0;
+  Size past;
   if (call.Has(6)) {
-    past = b.extent(call.Input(6), 2);
+    past = b.size(call.Input(6), 2);
     heads.key = b.Concat({call.Input(6), heads.key}, 2);
     heads.value = b.Concat({call.Input(7), heads.value}, 2);
   }
@@ -192,14 +191,21 @@ class GroupQueryAttention {
       : b_(b),
         call_(call),
         tokens_(b.extent(call.InputOfRank(0, 3, 3), 1)),
-        total_(call.ConstantInt(kTotal, "the total sequence length")),
-        room_(std::max(total_, call.Has(kPastKeys) ? b.extent(call.Input(kPastKeys), 2) : 0)) {
-    // A first prompt may be padded at its end. Later tokens are the last of their row.
-    const bool is_prompt = tokens_ == total_;
-    CheckWithin(b, call.Input(kLastPlaces), is_prompt ? 0 : tokens_ - 1, total_ - 1, "a length");
-    last_ = b.Reshape(Cast(b, call.Input(kLastPlaces), ValueType::kInt), {-1, 1, 1, 1});
-    past_ =
-        is_prompt ? b.Integers({0}, {1, 1, 1, 1}) : Sub(b, last_, static_cast<double>(tokens_ - 1));
+        has_cache_(call.Has(kPastKeys) && b.PastOf(call.Input(kPastKeys)) != nullptr) {
+    for (int i = 0; i < call.input_count(); ++i) {
+      const bool is_past = has_cache_ && (i == kPastKeys || i == kPastKeys + 1);
+      if (call.Has(i) && (is_past ? b.PastOf(call.Input(i)) == nullptr
+                                  : b.IsBounded(call.AnyInput(i).node))) {
+        b.RefuseUnknown("the shape of each input");
+      }
+    }
+    if (has_cache_) {
+      // The stated lengths are those of a mask that has no padding.
+      past_ = b.Reshape(b.ValueOf(b.size(call.Input(kPastKeys), 2)), {1, 1, 1, 1});
+      room_ = b.ok() ? b.PastOf(call.Input(kPastKeys))->capacity : 1;
+    } else {
+      ReadLengths();
+    }
     places_ = Add(b, past_, Iota(b, tokens_, 2, 4));
   }
 
@@ -211,7 +217,7 @@ class GroupQueryAttention {
     const NodeId scores =
         SoftCap(b_, ScaledScores(b_, call_, heads.query, RepeatHeads(b_, keys, count)),
                 call_.Float("softcap", 0));
-    const NodeId weights = Softmax(b_, Select(b_, Visible(), scores, kMasked), -1);
+    const NodeId weights = Softmax(b_, Masked(scores), -1);
     return MergeHeads(b_, b_.MatMul(weights, RepeatHeads(b_, values, count)));
   }
 
@@ -220,6 +226,17 @@ class GroupQueryAttention {
   static constexpr int kLastPlaces = 5;
   static constexpr int kTotal = 6;
   static constexpr int kTables = 7;
+
+  void ReadLengths() {
+    const int64_t total = call_.ConstantInt(kTotal, "the total sequence length");
+    room_ = std::max(total, call_.Has(kPastKeys) ? b_.extent(call_.Input(kPastKeys), 2) : 0);
+    // A first prompt may be padded at its end. Later tokens are the last of their row.
+    const bool is_prompt = tokens_ == total;
+    CheckWithin(b_, call_.Input(kLastPlaces), is_prompt ? 0 : tokens_ - 1, total - 1, "a length");
+    last_ = b_.Reshape(Cast(b_, call_.Input(kLastPlaces), ValueType::kInt), {-1, 1, 1, 1});
+    past_ = is_prompt ? b_.Integers({0}, {1, 1, 1, 1})
+                      : Sub(b_, last_, static_cast<double>(tokens_ - 1));
+  }
 
   Projections ReadHeads() {
     for (const char* name : {"smooth_softmax", "qk_output", "sliding_window_cache"}) {
@@ -251,6 +268,12 @@ class GroupQueryAttention {
   NodeId Cached(NodeId added, int input, int output) {
     Shape shape = b_.shape(added);
     if (!b_.ok()) return added;
+    if (has_cache_) {
+      const NodeId present = AppendToPast(b_, call_.Input(input), added, 2);
+      call_.SetOutput(output, present);
+      // The scores of keys that have not come are masked anyway.
+      return b_.AtBounds(input == kPastKeys ? present : b_.Masked(present, {2}, 0));
+    }
     shape[2] = room_;
     const NodeId place = Iota(b_, room_, 2, 4);
     NodeId cache = b_.Filled(0, b_.type(added), shape);
@@ -264,21 +287,25 @@ class GroupQueryAttention {
   }
 
   // A query sees its own key and earlier ones, but no padding. A window leaves only the latest.
-  NodeId Visible() {
-    const NodeId latest = Min(b_, places_, last_);
-    const NodeId behind = Sub(b_, latest, Iota(b_, room_));
-    const NodeId is_earlier = GreaterEqual(b_, behind, 0);
-    const int64_t window = call_.Int("local_window_size", -1);
-    if (window < 0) return is_earlier;
-    return And(b_, is_earlier, Less(b_, behind, static_cast<double>(window)));
+  NodeId Masked(NodeId scores) {
+    const NodeId key = Iota(b_, room_);
+    const NodeId own_end = Add(b_, Add(b_, past_, 1), Iota(b_, tokens_, 2, 4));
+    const NodeId end = has_cache_ ? own_end : Min(b_, own_end, Add(b_, last_, 1));
+    if (const int64_t window = call_.Int("local_window_size", -1); window >= 0) {
+      const NodeId is_near = LessEqual(b_, Sub(b_, end, key), static_cast<double>(window));
+      scores = Select(b_, is_near, scores, kMasked);
+    }
+    return Select(b_, Less(b_, key, end), scores, kMasked);
   }
 
   GraphBuilder& b_;
   Call& call_;
-  // In this run; in the longest row, with its past; and what the cache can hold.
+  // In this run.
   const int64_t tokens_;
-  const int64_t total_;
-  const int64_t room_;
+  // Whether the past is Kiln's own cache, which has the same length in all rows.
+  const bool has_cache_;
+  // What the past and the present can hold.
+  int64_t room_ = 0;
   // Ints [batch, 1, 1, 1]: the place of each row's last token, and the length of its past.
   NodeId last_;
   NodeId past_;

@@ -208,6 +208,39 @@ NodeId CodesOfBytes(GraphBuilder& b, NodeId bytes, int64_t bits, int64_t rows, i
   return SliceAxis(b, codes, 1, 0, count);
 }
 
+// Bytes hold several codes of their last axis, and so do their zero points.
+NodeId LowerGatherBlockQuantized(GraphBuilder& b, Call& call) {
+  NodeId codes = call.InputOfRank(0, 1, kMaxModelRank);
+  const bool are_bytes = call.type(0) == DataType::kUint8 && !call.narrow_type(0);
+  const int64_t bits = call.Int("bits", 4);
+  const int axis = b.Axis(call.Int("quantize_axis", 1), b.rank(codes));
+  if (bits != 2 && bits != 4 && bits != 8)
+    return Refuse(b, absl::StrCat("a code of ", bits, " bits"));
+  if (!b.ok() || call.Int("block_size", 128) < 1) return b.Fail("block_size must be positive");
+  const auto unpack = [&](NodeId bytes, int64_t count) {
+    Shape shape = b.shape(bytes);
+    if (!b.IsConstant(bytes) || shape.empty()) return b.RefuseUnknown("the table");
+    shape.back() = 1;
+    const int64_t rows = ElementCount(shape);
+    shape.back() = count;
+    return b.Reshape(CodesOfBytes(b, bytes, bits, rows, count), shape);
+  };
+  const NodeId scales = call.Input(2);
+  NodeId zero_points = call.Has(3) ? call.Input(3) : b.Scalar(are_bytes ? 1 << (bits - 1) : 0);
+  if (are_bytes) codes = unpack(codes, b.extent(codes, -1) * 8 / bits);
+  if (are_bytes && call.Has(3)) zero_points = unpack(zero_points, b.extent(scales, -1));
+  if (!b.IsConstant(codes) || !b.IsConstant(scales) || !b.IsConstant(zero_points)) {
+    return b.RefuseUnknown("the table");
+  }
+  if (!b.ok()) return codes;
+  Ints block(b.rank(codes), 1);
+  block[axis] = call.Int("block_size", 128);
+  const NodeId table = b.Dequantize(codes, scales, zero_points, block);
+  return call.Typed(
+      Gather(b, table, call.Input(1), call.Int("gather_axis", 0), Indices::kFromEitherEnd),
+      call.type(2));
+}
+
 // Each column of the weights is a row of packed codes, in blocks that have a scale each.
 NodeId LowerMatMulNBits(GraphBuilder& b, Call& call) {
   // It allows a coarser product.
@@ -246,6 +279,7 @@ OperatorTable FusedQuantizedOperators() {
   return {
       {"com.microsoft.DynamicQuantizeLSTM", LowerDynamicQuantizeLstm},
       {"com.microsoft.DynamicQuantizeMatMul", LowerDynamicQuantizeMatMul},
+      {"com.microsoft.GatherBlockQuantized", LowerGatherBlockQuantized},
       {"com.microsoft.MatMulIntegerToFloat", LowerMatMulIntegerToFloat},
       {"com.microsoft.MatMulNBits", LowerMatMulNBits},
       {"com.microsoft.NhwcMaxPool", LowerNhwcMaxPool},

@@ -97,6 +97,17 @@ Outputs DynamicUpdateSlice(GraphBuilder& b, const Operator& op) {
   NodeId update = op.Input(1);
   const int rank = b.rank(x);
   RequireRank(b, update, rank, "the update");
+  if (b.PastOf(x) != nullptr && b.ok()) {
+    const Shape whole = b.shape(x);
+    const auto axis = std::ranges::mismatch(whole, b.shape(update)).in1 - whole.begin();
+    Shape filled = b.shape(update);
+    if (axis < rank) filled[axis] = whole[axis];
+    if (axis == rank || filled != whole) {
+      return {b.Fail("a cache takes rows along one axis", absl::StatusCode::kUnimplemented)};
+    }
+    const NodeId start = Take(b, op.StoredInput(2), 0, axis);
+    return {WriteIntoPast(b, x, update, start, static_cast<int>(axis))};
+  }
   // This is how a loop keeps a result of each pass.
   if (b.is_in_loop() && IsRowOf(b, update, x) && b.extent(x, 0) > 0) {
     const auto last = static_cast<double>(b.extent(x, 0) - 1);

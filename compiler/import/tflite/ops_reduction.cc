@@ -41,7 +41,8 @@ Outputs PositionOf(GraphBuilder& b, const Operator& op) {
 
 Outputs ScaledSoftmax(GraphBuilder& b, const Operator& op) {
   const float beta = op.Options<fb::SoftmaxOptions>().beta();
-  return {Softmax(b, beta == 1 ? op.Input(0) : Mul(b, op.Input(0), beta), -1)};
+  const NodeId logits = beta == 1 ? op.Input(0) : Mul(b, op.Input(0), beta);
+  return {Softmax(b, HideFutureTokens(b, logits), -1)};
 }
 
 Outputs LogSoftmaxOfRows(GraphBuilder& b, const Operator& op) {

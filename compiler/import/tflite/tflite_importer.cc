@@ -9,6 +9,7 @@
 #include "compiler/graph/builder.h"
 #include "compiler/graph/limits.h"
 #include "compiler/import/input_shapes.h"
+#include "compiler/import/tflite/language_ports.h"
 #include "compiler/import/tflite/lowering.h"
 #include "compiler/import/tflite/metadata.h"
 #include "compiler/import/tflite/model.h"
@@ -95,11 +96,11 @@ ModelSignature DescribeEntryPoint(const Model& model, const EntryPoint& entry) {
           aliases(graph.outputs, table == nullptr ? nullptr : table->outputs())};
 }
 
-absl::StatusOr<int> SubgraphOf(const Model& model, const std::string& signature) {
+absl::StatusOr<const EntryPoint*> EntryPointNamed(const Model& model, const std::string& signature) {
   std::vector<std::string> names;
   for (const EntryPoint& entry : model.entry_points) names.emplace_back(entry.name);
   KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(names, signature));
-  return model.entry_points[index].subgraph;
+  return &model.entry_points[index];
 }
 
 absl::StatusOr<std::vector<TensorId>> ChooseOutputs(const Model& model, int subgraph,
@@ -142,9 +143,32 @@ absl::Status AddInputs(const Model& model, const Subgraph& graph, const ImportOp
   return b.status();
 }
 
+absl::StatusOr<Graph> ImportLanguageStep(const SharedBytes& file, const Model& model,
+                                         const EntryPoint& entry, const LanguageStep& step) {
+  const Subgraph& graph = model.subgraphs[entry.subgraph];
+  KILN_RETURN_IF_ERROR(DeclaredInputs(model, graph).status());
+  const std::vector<Position> positions = AllOperators(model, entry.subgraph);
+  Refusal refusal;
+  NoteUnsupported(model, positions, refusal);
+  GraphBuilder b(file);
+  TensorValues values(model, b);
+  const ModelSignature signature = DescribeEntryPoint(model, entry);
+  LanguagePorts ports(b, signature, step);
+  for (size_t i = 0; i < graph.inputs.size(); ++i) values.Set(graph.inputs[i], ports.inputs()[i]);
+  refusal.Add(b.status());
+  if (b.ok()) Lowering(model, entry.subgraph, values, b).Lower(positions, refusal);
+  KILN_RETURN_IF_ERROR(refusal.ToStatus());
+  std::vector<NodeId> outputs;
+  for (const TensorId id : graph.outputs) outputs.push_back(values.Get(id));
+  ports.Finish(outputs);
+  return std::move(b).Finish();
+}
+
 absl::StatusOr<Graph> Import(const SharedBytes& file, const ImportOptions& options) {
   KILN_ASSIGN_OR_RETURN(const Model model, ReadModel(file.view()));
-  KILN_ASSIGN_OR_RETURN(const int subgraph, SubgraphOf(model, options.signature));
+  KILN_ASSIGN_OR_RETURN(const EntryPoint* entry, EntryPointNamed(model, options.signature));
+  if (options.step) return ImportLanguageStep(file, model, *entry, *options.step);
+  const int subgraph = entry->subgraph;
   KILN_ASSIGN_OR_RETURN(const std::vector<TensorId> outputs,
                         ChooseOutputs(model, subgraph, options.outputs));
   const std::vector<Position> positions = options.outputs.empty()

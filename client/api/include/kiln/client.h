@@ -144,6 +144,8 @@ typedef struct kiln_format {
 // An extent of kiln_format.shape.
 #define KILN_UP_TO(bound) ((bound) > 1 ? -(int64_t)(bound) : (int64_t)(bound))
 
+enum { KILN_CACHE_F16 = 0, KILN_CACHE_INT8 = 1, KILN_CACHE_F32 = 2 };
+
 typedef struct kiln_load_options {
   size_t struct_size;
   int32_t usage;
@@ -181,6 +183,11 @@ typedef struct kiln_load_options {
   // that the device has, or else one for the next powers of two. The model starts at the shapes
   // that were asked for, though its tensors state the bounds.
   int32_t takes_buckets;
+
+  // For a language model: the most tokens in a conversation, and how its cache is stored. An .onnx
+  // file's default is 2048 tokens. A .tflite file without a context keeps its own signatures.
+  uint32_t context;
+  int32_t cache;
 } kiln_load_options;
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and

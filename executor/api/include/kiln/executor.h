@@ -415,6 +415,8 @@ typedef struct kiln_memory {
   uint64_t staging_bytes;
   // The app's GPU objects.
   uint64_t external_bytes;
+  // Of each conversation with a language model.
+  uint64_t cache_bytes;
 } kiln_memory;
 
 const kiln_memory* kiln_model_memory(const kiln_model* model);
@@ -434,6 +436,43 @@ typedef struct kiln_operation {
 kiln_error* kiln_model_profile(kiln_model* model, int32_t runs);
 // NULL past the last.
 const kiln_operation* kiln_model_operation(const kiln_model* model, size_t index);
+
+// Language models
+
+// A sequence of tokens whose keys and values stay on the GPU. For one thread at a time.
+typedef struct kiln_conversation kiln_conversation;
+
+// How the next token is picked. Top-k comes before top-p, and tokens that tie are kept together.
+typedef struct kiln_sampling {
+  size_t struct_size;
+  // 0 picks the likeliest.
+  float temperature;
+  // For both, 0 keeps all.
+  uint32_t top_k;
+  float top_p;
+  // The draw depends only on this and on the conversation's length.
+  uint64_t seed;
+} kiln_sampling;
+
+// Any number share a model's weights, and each has a cache of its own from its first use.
+kiln_error* kiln_conversation_start(kiln_model* model, kiln_conversation** conversation);
+void kiln_conversation_free(kiln_conversation* conversation);
+// The tokens that it has, the most that it can have, and how many logits the model gives.
+uint32_t kiln_conversation_length(const kiln_conversation* conversation);
+uint32_t kiln_conversation_capacity(const kiln_conversation* conversation);
+uint32_t kiln_conversation_vocabulary(const kiln_conversation* conversation);
+// Gives a model that has other inputs those, such as an encoder's result, and forgets all tokens.
+// They are the inputs of its signature "begin", and are not used after the call.
+kiln_error* kiln_conversation_begin(kiln_conversation* conversation, const kiln_object* inputs,
+                                    size_t count);
+// Adds at least one token, and picks one to follow, which it does not add. `sampling` may be NULL.
+// A failure adds none: KILN_RESOURCE_EXHAUSTED means that they do not fit the context.
+kiln_error* kiln_conversation_feed(kiln_conversation* conversation, const int32_t* tokens,
+                                   size_t count, const kiln_sampling* sampling, int32_t* next);
+// Those from which the last feed picked. `count` is at least the vocabulary.
+kiln_error* kiln_conversation_logits(kiln_conversation* conversation, float* logits, size_t count);
+// Forgets all but so many tokens. That copies nothing.
+kiln_error* kiln_conversation_rewind(kiln_conversation* conversation, uint32_t length);
 
 #ifdef __cplusplus
 }

@@ -255,4 +255,33 @@ class Model {
   internal::Owned<kiln_model, kiln_model_free> model_;
 };
 
+class Conversation {
+ public:
+  explicit Conversation(Model& model)
+      : conversation_(internal::Get<kiln_conversation*>(kiln_conversation_start, model.get())) {}
+
+  uint32_t length() const { return kiln_conversation_length(get()); }
+  uint32_t capacity() const { return kiln_conversation_capacity(get()); }
+  kiln_conversation* get() const { return conversation_.get(); }
+
+  void Begin(const std::vector<kiln_object>& inputs) {
+    internal::Check(kiln_conversation_begin(get(), inputs.data(), inputs.size()));
+  }
+  // Fills in `struct_size`, and gives the next token.
+  int32_t Feed(const std::vector<int32_t>& tokens, kiln_sampling sampling = {}) {
+    sampling.struct_size = sizeof(sampling);
+    return internal::Get<int32_t>(kiln_conversation_feed, get(), tokens.data(), tokens.size(),
+                                  &sampling);
+  }
+  std::vector<float> Logits() {
+    std::vector<float> logits(kiln_conversation_vocabulary(get()));
+    internal::Check(kiln_conversation_logits(get(), logits.data(), logits.size()));
+    return logits;
+  }
+  void Rewind(uint32_t length) { internal::Check(kiln_conversation_rewind(get(), length)); }
+
+ private:
+  internal::Owned<kiln_conversation, kiln_conversation_free> conversation_;
+};
+
 }  // namespace kiln::sdk
