@@ -1,13 +1,16 @@
 #include "compiler/assemble/packed_constants.h"
 
 #include <algorithm>
+#include <array>
 #include <bit>
+#include <cstring>
 #include <optional>
 #include <span>
 #include <vector>
 
 #include "compiler/codegen/dialect.h"
 #include "compiler/graph/constants.h"
+#include "compiler/partition/bytes.h"
 #include "compiler/passes/views.h"
 #include "plan_format/support/half.h"
 #include "plan_format/support/status_macros.h"
@@ -62,7 +65,54 @@ Node InByteOrder(const Node& constant, ByteOrder order, int64_t in_word) {
   return ViewOf(words, op::Reshape(), {rows, columns * in_word});
 }
 
+// Adds where each column of a matrix starts, if the codes of each lie side by side in a file.
+bool FindColumns(const Node& matrix, std::vector<const uint8_t*>& columns) {
+  const auto& [tensor, packed, recipe] = *matrix.As<op::Constant>();
+  const Shape shape = {ElementCount(matrix.shape) / matrix.shape.back(), matrix.shape.back()};
+  if (recipe) {
+    const auto* concat = std::get_if<op::Concat>(&recipe->primitive);
+    const bool keeps_columns = concat != nullptr
+                                   ? concat->axis + 1 == matrix.rank()
+                                   : std::holds_alternative<op::Reshape>(recipe->primitive) &&
+                                         recipe->operands[0].shape.back() == shape[1];
+    return keeps_columns && std::ranges::all_of(recipe->operands, [&](const Node& part) {
+             return EncodingOf(part) == recipe->encoding && FindColumns(part, columns);
+           });
+  }
+  const std::optional<PackedTensor> flat = packed ? packed->Reshaped(shape) : std::nullopt;
+  if (!flat || !flat->Transposed(Ints{1, 0}).IsRowMajor()) return false;
+  for (int64_t i = 0; i < shape[1]; ++i) {
+    columns.push_back(flat->storage().data() + PackedBytes(flat->encoding(), i * shape[0]));
+  }
+  return true;
+}
+
+// Such columns have their words of 4-bit codes already, which only change places.
+absl::Status TransposeWords(const Slot& slot, std::span<const uint8_t* const> columns,
+                            const ByteSink& sink) {
+  constexpr int64_t kWordsInLine = 16;
+  const int64_t width = slot.extents.back() / kNibblesInWord;
+  const int64_t rows = ElementCount(slot.extents) / slot.extents.back();
+  const uint32_t flip = 0x11111111U * -slot.code_offset;
+  for (int64_t first = 0; first < rows; first += kWordsInLine) {
+    const int64_t count = std::min(kWordsInLine, rows - first);
+    std::vector<uint32_t> words(count * width);
+    for (int64_t column = 0; column < std::ssize(columns); ++column) {
+      std::array<uint32_t, kWordsInLine> line{};
+      std::memcpy(line.data(), columns[column] + first * sizeof(uint32_t), count * sizeof(uint32_t));
+      for (int64_t row = 0; row < count; ++row) words[row * width + column] = line[row] ^ flip;
+    }
+    KILN_RETURN_IF_ERROR(
+        sink({reinterpret_cast<const char*>(words.data()), words.size() * sizeof(uint32_t)}));
+  }
+  return absl::OkStatus();
+}
+
 absl::Status PackConstant(const Slot& slot, const Node& given, const ByteSink& sink) {
+  if (std::vector<const uint8_t*> columns;
+      slot.order == ByteOrder::kByWords && slot.field_bits == 4 && FindColumns(given, columns)) {
+    return TransposeWords(slot, columns, sink);
+  }
   const Node node = InByteOrder(given, slot.order, 32 / slot.element_bits());
   if (const auto ready = FindReadyBytes(slot, node)) return sink(*ready);
   const int bits = slot.element_bits();

@@ -1,4 +1,5 @@
 // The builder's checks. They are ordinary nodes, so kernels need nothing special to fail a run.
+#include <set>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -38,7 +39,22 @@ void GraphBuilder::Conditionally(NodeId condition, absl::FunctionRef<void()> bui
   guard_ = outer;
 }
 
-void GraphBuilder::AdoptChecks(GraphChecks checks) { graph_.checks_ = std::move(checks); }
+// Layers repeat each other's checks, and only the first that fails is reported.
+void GraphBuilder::AdoptChecks(GraphChecks checks) {
+  const Node all = node(checks.failed);
+  if (all.Is<op::Concat>() && all.operands.size() == checks.messages.size()) {
+    std::set<NodeId> seen;
+    std::vector<NodeId> verdicts;
+    std::vector<std::string> messages;
+    for (size_t i = 0; i < all.operands.size(); ++i) {
+      if (!seen.insert(all.operands[i]).second) continue;
+      verdicts.push_back(all.operands[i]);
+      messages.push_back(checks.messages[i]);
+    }
+    if (seen.size() < all.operands.size()) checks = {Concat(verdicts, 0), std::move(messages)};
+  }
+  graph_.checks_ = std::move(checks);
+}
 
 // A run that fails leaves the states as they were, except for caches.
 void GraphBuilder::GatherChecks() {

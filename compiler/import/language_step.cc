@@ -120,7 +120,8 @@ void TokenStep::PickToken(NodeId logits) {
 }
 
 NodeId KeptTensor::Read(GraphBuilder& b, ValueType type, const Shape& shape) const {
-  const op::Cache cache = {bank, is_halves ? DataType::kFloat16 : HostTypeOf(type)};
+  const DataType of_reals = is_halves ? DataType::kFloat16 : DataType::kFloat32;
+  const op::Cache cache = {bank, IsFloat(HostTypeOf(type)) ? of_reals : DataType::kInt32};
   return b.State(type, shape, name, cache);
 }
 

@@ -13,13 +13,14 @@ NodeId LeastLimit(GraphBuilder& b, NodeId keys, NodeId weights, NodeId target) {
   NodeId limit = b.Integers({0}, {1, 1});
   for (int shift = 32 - kBitsInRound; shift >= 0; shift -= kBitsInRound) {
     const int64_t digits = int64_t{1} << std::min(kBitsInRound, 31 - shift);
-    // The greatest number that begins with each digit but the last.
-    Ints ends;
-    for (int64_t digit = 1; digit < digits; ++digit) ends.push_back((digit << shift) - 1);
-    const NodeId candidates = Add(b, limit, b.Integers(ends, {digits - 1, 1}));
+    // The least number that begins with each digit. As tables, these give all rounds one kernel.
+    Ints starts = AxisRange(0, digits);
+    for (int64_t& start : starts) start <<= shift;
+    const NodeId ends = Sub(b, b.Integers({starts.begin() + 1, starts.end()}, {digits - 1, 1}), 1);
+    const NodeId candidates = Add(b, limit, ends);
     const NodeId totals = Sum(b, Select(b, LessEqual(b, keys, candidates), weights, 0), {1});
     const NodeId too_low = Sum(b, Cast(b, Less(b, totals, target), ValueType::kInt), {0});
-    limit = Add(b, limit, Mul(b, too_low, static_cast<double>(int64_t{1} << shift)));
+    limit = Add(b, limit, b.Gather(b.Integers(starts, {digits}), too_low, 0));
   }
   return limit;
 }

@@ -18,9 +18,11 @@ namespace kiln {
 namespace {
 
 // A store is sampled in rounds, each spread over all of it, until it has the most samples or they
-// have taken the most work.
+// have taken the most work. A plan's entry points share that between them.
 constexpr size_t kSamplesPerRound = 16;
-constexpr size_t kMostRounds = 32;
+// Each of an attention's takes a whole row of scores.
+constexpr size_t kAttentionSamplesPerRound = 4;
+constexpr size_t kMostSamples = 512;
 constexpr int64_t kMostWorkPerBody = 1 << 22;
 
 // Floats are from 1/4 to 1 in size, so that a quotient stays small, and are exact as halves.
@@ -109,9 +111,10 @@ bool AreAllFinite(const OperationCheck& check) {
 
 class OperationChecker {
  public:
-  OperationChecker(const Partition& partition, const Plan& plan)
+  OperationChecker(const Partition& partition, const Plan& plan, int64_t work_per_body)
       : partition_(partition),
         plan_(plan),
+        work_per_body_(work_per_body),
         graph_(partition.graph),
         ranges_(graph_),
         proved_(FindValueRanges(graph_)),
@@ -202,6 +205,7 @@ class OperationChecker {
         if (std::ranges::count(writes, store.slot) > 0) stores.push_back(&store);
       }
     }
+    const size_t in_round = body.stages[0]->attention ? kAttentionSamplesPerRound : kSamplesPerRound;
     ElementSampler exact(graph_, sources, std::nullopt);
     std::vector<std::pair<RoundingNoise, ElementSampler>> noisy;
     for (const RoundingNoise& noise : RoundingNoise::Runs(2)) {
@@ -211,7 +215,7 @@ class OperationChecker {
       const Slot& slot = partition_[store->slot];
       KILN_ASSIGN_OR_RETURN(
           const ElementSampler::Positions positions,
-          ChoosePositions(store->value, kMostWorkPerBody / std::ssize(stores), exact));
+          ChoosePositions(store->value, in_round, work_per_body_ / std::ssize(stores), exact));
       const auto sample = [&](ElementSampler& sampler) -> absl::StatusOr<Tensor> {
         KILN_ASSIGN_OR_RETURN(const auto values, sampler.Sample(store->value, positions));
         return Stored(values, slot.storage);
@@ -236,11 +240,11 @@ class OperationChecker {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<ElementSampler::Positions> ChoosePositions(NodeId value, int64_t most_work,
+  absl::StatusOr<ElementSampler::Positions> ChoosePositions(NodeId value, size_t in_round, int64_t most_work,
                                                             ElementSampler& sampler) const {
     const std::vector<uint32_t> all =
-        SamplePositions(ElementCount(graph_[value].shape), kSamplesPerRound * kMostRounds);
-    const size_t rounds = (all.size() + kSamplesPerRound - 1) / kSamplesPerRound;
+        SamplePositions(ElementCount(graph_[value].shape), kMostSamples);
+    const size_t rounds = (all.size() + in_round - 1) / in_round;
     const int64_t limit = sampler.work() + most_work;
     ElementSampler::Positions chosen;
     for (size_t round = 0; round < rounds && sampler.work() <= limit; ++round) {
@@ -256,6 +260,7 @@ class OperationChecker {
 
   const Partition& partition_;
   const Plan& plan_;
+  const int64_t work_per_body_;
   const Graph& graph_;
   const IntegerRanges ranges_;
   const std::vector<ValueRange> proved_;
@@ -270,7 +275,7 @@ absl::StatusOr<std::string> BuildKernelCheck(const Plan& plan,
   std::set<uint32_t> kernels;
   uint32_t next = 0;
   for (const CheckedEntryPoint& entry : entries) {
-    const OperationChecker checker(*entry.partition, plan);
+    const OperationChecker checker(*entry.partition, plan, kMostWorkPerBody / std::ssize(entries));
     for (const OperationContents& contents : entry.contents) {
       const uint32_t operation = next++;
       if (!kernels.insert(plan.operations[operation].kernel).second) continue;
