@@ -26,6 +26,15 @@ bool Pads(const Graph& graph, const Node& node) {
   return false;
 }
 
+// A Select that puts zeros in the place of whole runs along the axis.
+bool MasksRuns(const Graph& graph, const Node& node, int axis) {
+  return Applies(node, {ScalarOp::kSelect}) && graph[node.operands[0]].shape[axis] == 1 &&
+         graph[node.operands[1]].shape == node.shape && SoleValue(graph[node.operands[2]]) == 0;
+}
+
+// Of a view, or of such a Select.
+NodeId SourceOf(const Node& node) { return node.operands[node.Is<op::Map>() ? 1 : 0]; }
+
 bool HoldsRuns(const Graph& graph, const Slot& slot, const FactorOperand& operand, int count,
                bool is_behind_views) {
   constexpr std::array kStorages = {DataType::kFloat32, DataType::kFloat16, DataType::kUint8};
@@ -61,10 +70,10 @@ bool HasStoredRuns(const Partition& partition, const Fusion& fusion, FactorOpera
       if (source.rank() != node.rank() || gather->axis == operand.axis) return false;
     } else if (node.Is<op::Reshape>() && operand.axis + 1 == node.rank()) {
       operand.axis = source.rank() - 1;
-    } else {
+    } else if (!MasksRuns(graph, node, operand.axis) || is_padded) {
       return false;
     }
-    operand.node = node.operands[0];
+    operand.node = SourceOf(node);
   }
   return HoldsRuns(graph, partition[fusion.reads.at(operand.node)], operand, count,
                    is_behind_views);
@@ -87,7 +96,7 @@ StoredRun LocateRun(Stage& stage, const FactorOperand& operand, const RunStart& 
   StoredRun run = {.is_valid = start.is_valid & IsInside(start.at, graph[operand.node].shape)};
   Coordinates at = start.at;
   NodeId id = operand.node;
-  for (; !stage.fusion.reads.contains(id); id = graph[id].operands[0]) {
+  for (; !stage.fusion.reads.contains(id); id = SourceOf(graph[id])) {
     const Node& node = graph[id];
     const Shape& source = graph[node.operands[0]].shape;
     if (const auto* transpose = node.As<op::Transpose>()) {
@@ -103,6 +112,13 @@ StoredRun LocateRun(Stage& stage, const FactorOperand& operand, const RunStart& 
       const Expr chosen = stage.evaluator.Value(
           node.operands[1], {{Clamp(position, 0, node.shape[gather->axis] - 1)}});
       position = Clamp(KernelBuilder::ToIndex(chosen), 0, source[gather->axis] - 1);
+    } else if (node.Is<op::Map>()) {
+      Place place = {at};
+      for (int axis = 0; axis < node.rank(); ++axis) {
+        place.at[axis] = Clamp(at[axis], 0, node.shape[axis] - 1);
+      }
+      const Expr is_kept = stage.evaluator.Value(node.operands[0], place);
+      run.is_valid = run.is_valid & KernelBuilder::ToCondition(is_kept);
     } else {
       at = Reshaped({at}, node.shape, source).at;
     }

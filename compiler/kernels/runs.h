@@ -23,7 +23,7 @@ struct RunStart {
   Condition is_valid;
 };
 
-// Whether each chunk lies in a buffer as it is, behind views at most.
+// Whether each chunk lies in a buffer as it is, behind views and masks at most.
 bool HasStoredChunks(const Partition& partition, const Fusion& fusion,
                      const FactorOperand& operand);
 // Whether the elements of a chunk that is not stored come one by one, and not as vectors.
