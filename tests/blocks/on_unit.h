@@ -53,6 +53,17 @@ inline NodeId SeededWeights(GraphBuilder& b, const Shape& shape) {
   return b.Floats(values, shape);
 }
 
+// The same with signed codes of 4 bits, in blocks along the depth.
+inline NodeId SeededNibbles(GraphBuilder& b, int64_t depth, int64_t columns, int64_t block) {
+  std::mt19937 random(depth);
+  std::vector<uint8_t> bytes(depth * columns / 2);
+  for (uint8_t& pair : bytes) pair = random() % 256;
+  const NodeId codes = b.Constant(PackedTensor::Owning(Encoding::kInt4, {depth, columns}, bytes));
+  const NodeId zero_points = SeededWeights(b, {depth / block, columns});
+  const NodeId scales = b.Map(ScalarOp::kMul, {zero_points, b.Scalar(0.05)});
+  return b.Dequantize(codes, scales, zero_points, {block, 1});
+}
+
 class OnUnit : public testing::TestWithParam<Unit> {
  protected:
   using Runs = std::function<absl::Status(const Reference::Runner&)>;

@@ -38,6 +38,13 @@ TEST_P(Products, BatchesOfMatricesWithAResidual) {
   ExpectRight(WithOutput(b, Add(b, Mul(b, product, 0.1), left)), 2);
 }
 
+// Signed codes with a zero point for each block. No extent fills a block or a step.
+TEST_P(Products, OfWeightsOfFourBits) {
+  GraphBuilder b;
+  const NodeId x = b.Input("x", DataType::kFloat32, {150, 304});
+  ExpectRight(WithOutput(b, b.MatMul(x, SeededNibbles(b, 304, 403, 16))), 1);
+}
+
 std::vector<Unit> UnitsOfProducts() {
   std::vector<Unit> units = UnitsOfFloats();
   units.push_back({"cooperative", Backend::kVulkan, Precision::kF16, "-c"});

@@ -9,6 +9,7 @@ kiln_test(
         "//compiler/import",
         "//compiler/import/tflite:model_writer",
         "//plan_format/support:disk",
+        "//tests/language:tiny_models",
         "//tests/service:models",
     ],
 )

@@ -3,6 +3,7 @@
 #include "client/cli/io/npy.h"
 #include "tests/end_to_end/models.h"
 #include "tests/end_to_end/programs.h"
+#include "tests/language/tiny_models.h"
 
 namespace kiln {
 namespace {
@@ -70,6 +71,23 @@ TEST_F(ServerTest, TheNextDeviceGetsATunedPlanWithoutMeasuring) {
       JsonField(Succeed("kiln tune --candidates 3 --cache-dir next" + common), "kernels_measured"),
       "0");
   RunAndCompare("kiln run model.tflite --server $SERVER --backend gl --cache-dir next");
+}
+
+TEST_F(ServerTest, ALanguageModelIsPublishedProvenAndTuned) {
+  Write("llama.onnx", FusedLlama{.layers = 1, .positions = 16}.Bytes());
+  Admin("publish llama.onnx chat:v1");
+  const std::string common = " chat:v1 --server $SERVER --backend vk --context 12 --json";
+  const auto generate = [&] {
+    const std::string printed = Succeed("kiln generate --tokens 5,6,7 --count 8" + common);
+    EXPECT_EQ(JsonField(printed, "proven"), "true");
+    EXPECT_EQ(JsonField(printed, "context"), "12");
+    return printed.substr(printed.find("\"tokens\""));
+  };
+  const std::string tokens = generate();
+  EXPECT_THAT(Succeed("kiln tune --candidates 2 --budget 5" + common),
+              HasSubstr("\"rejected\": []"));
+  EXPECT_EQ(generate(), tokens);
+  ExpectFailure("kiln generate --tokens 5,6,7 --count 11" + common, {"the context holds 12"});
 }
 
 TEST_F(ServerTest, PublishesListsAndRemoves) {
