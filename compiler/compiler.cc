@@ -115,8 +115,7 @@ class Compilation::Partitions {
 
   // Fails only if the entry point is required.
   absl::Status Add(EntryPointRequest request, absl::StatusOr<Graph> graph) {
-    request.status =
-        graph.ok() ? AddGraph(*std::move(graph), request.options) : graph.status();
+    request.status = graph.ok() ? AddGraph(*std::move(graph), request.options) : graph.status();
     if (request.is_required) {
       KILN_RETURN_IF_ERROR(NamingSignature(request.status, request, requests_.size()));
     }

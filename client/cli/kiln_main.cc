@@ -207,7 +207,8 @@ class CommandLine {
         ->required();
     app.add_option("--count", flags_.generate.count, "Tokens to generate (default: 32)")
         ->check(Between(1, kLongestContext));
-    app.add_option("--repeat", flags_.generate.repeats, "Times are medians of this many (default: 1)")
+    app.add_option("--repeat", flags_.generate.repeats,
+                   "Times are medians of this many (default: 1)")
         ->check(Between(1, 1e4));
   }
 

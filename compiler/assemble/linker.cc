@@ -121,7 +121,8 @@ class Linker {
                  .precision = any.precision,
                  .buffers = {{BufferRole::kArena}},
                  .flush = any.flush,
-                 .storage = any.storage, .context = any.context}} {}
+                 .storage = any.storage,
+                 .context = any.context}} {}
 
   // Comes first for all entry points. Returns the new offset of each state, by its old one.
   absl::StatusOr<std::map<uint64_t, uint64_t>> PlaceStates(const AssembledPlan& part) {
@@ -203,7 +204,8 @@ class Linker {
   };
 
   absl::Status PlaceCache(const Node& node, uint64_t size) {
-    const auto [known, is_new] = caches_.try_emplace(node.As<op::State>()->shared_name, &node, Region());
+    const auto [known, is_new] =
+        caches_.try_emplace(node.As<op::State>()->shared_name, &node, Region());
     if (!is_new) return CheckAlike(node, *known->second.first);
     std::vector<Buffer>& buffers = linked_.plan.buffers;
     const uint32_t buffer = banks_.try_emplace(CacheOf(node)->bank, buffers.size()).first->second;

@@ -99,7 +99,8 @@ absl::Status TransposeWords(const Slot& slot, std::span<const uint8_t* const> co
     std::vector<uint32_t> words(count * width);
     for (int64_t column = 0; column < std::ssize(columns); ++column) {
       std::array<uint32_t, kWordsInLine> line{};
-      std::memcpy(line.data(), columns[column] + first * sizeof(uint32_t), count * sizeof(uint32_t));
+      std::memcpy(line.data(), columns[column] + first * sizeof(uint32_t),
+                  count * sizeof(uint32_t));
       for (int64_t row = 0; row < count; ++row) words[row * width + column] = line[row] ^ flip;
     }
     KILN_RETURN_IF_ERROR(

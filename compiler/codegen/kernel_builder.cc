@@ -271,7 +271,8 @@ void KernelBuilder::Count(int64_t count, const std::string& condition,
   const double outer_repeats = repeats_;
   loop_iterations_ += repeats_ * static_cast<double>(count + 1);
   repeats_ *= static_cast<double>(count);
-  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, end, absl::Substitute(condition, counter)),
+  Block(absl::Substitute("for (int $0 = 0; $0 < $1$2; ++$0)", counter, end,
+                         absl::Substitute(condition, counter)),
         [&] { body(Index::Variable(counter, 0, count - 1)); });
   repeats_ = outer_repeats;
 }

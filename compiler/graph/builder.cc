@@ -124,9 +124,11 @@ void GraphBuilder::Output(Port port) {
   graph_.outputs_.push_back(std::move(port));
 }
 
-NodeId GraphBuilder::State(ValueType type, Shape shape, std::string shared_name, std::optional<op::Cache> cache) {
+NodeId GraphBuilder::State(ValueType type, Shape shape, std::string shared_name,
+                           std::optional<op::Cache> cache) {
   if (!Check(CheckShape(shape))) return kPlaceholder;
-  const NodeId id = Append({op::State{std::move(shared_name), std::move(cache)}, {}, type, std::move(shape)});
+  const NodeId id =
+      Append({op::State{std::move(shared_name), std::move(cache)}, {}, type, std::move(shape)});
   if (ok()) graph_.states_.push_back({id, id});
   return id;
 }
@@ -263,7 +265,8 @@ NodeId GraphBuilder::Copy(const Node& node, std::vector<NodeId> operands) {
   if (operands.empty()) return Fail("inputs and states cannot be copied");
   const NodeId x = operands.front();
   const NodeId y = operands.back();
-  if (IsLoopPrimitive(node) || node.Is<op::Update>()) return Append({node.primitive, operands, type(x), node.shape});
+  if (IsLoopPrimitive(node) || node.Is<op::Update>())
+    return Append({node.primitive, operands, type(x), node.shape});
   if (const auto* dequantize = node.As<op::Dequantize>()) {
     return Dequantize(x, operands[1], y, dequantize->block);
   }

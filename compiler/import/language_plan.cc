@@ -87,7 +87,8 @@ absl::StatusOr<std::optional<LanguageOutline>> ChooseOutline(std::string_view mo
   }
   if (!names_own_ports) return outline;
   return absl::InvalidArgumentError(
-      "a language model with a context has no outputs to choose, and takes no shapes for its tokens, "
+      "a language model with a context has no outputs to choose, and takes no shapes for its "
+      "tokens, "
       "masks or past");
 }
 
@@ -97,7 +98,8 @@ absl::StatusOr<std::vector<LanguageEntryPoint>> ListLanguageEntryPoints(
     std::string_view model, const CompileOptions& options) {
   using Kind = LanguageStep::Kind;
   std::vector<LanguageEntryPoint> entries;
-  KILN_ASSIGN_OR_RETURN(const std::optional<LanguageOutline> outline, ChooseOutline(model, options));
+  KILN_ASSIGN_OR_RETURN(const std::optional<LanguageOutline> outline,
+                        ChooseOutline(model, options));
   if (!outline) return entries;
   const uint32_t asked = options.inference.context;
   // A past that is always empty would have no length to follow.

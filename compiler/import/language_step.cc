@@ -1,8 +1,8 @@
 #include "compiler/import/language_step.h"
 
 #include <algorithm>
-#include <map>
 #include <cmath>
+#include <map>
 #include <utility>
 
 #include "absl/strings/str_cat.h"
@@ -24,10 +24,10 @@ class PositionChecks {
     const auto is_known = [&](NodeId id) -> bool { return is_known_[id.index]; };
     for (NodeId id = {0}; id.index < graph.size(); ++id.index) {
       const Node& node = graph[id];
-      is_known_[id.index] = node.operands.empty()
-                                ? id == graph.inputs()[1].node ||
-                                      (node.Is<op::Constant>() && !IsReadOnDemand(node))
-                                : !IsLoopPrimitive(node) && std::ranges::all_of(node.operands, is_known);
+      is_known_[id.index] =
+          node.operands.empty()
+              ? id == graph.inputs()[1].node || (node.Is<op::Constant>() && !IsReadOnDemand(node))
+              : !IsLoopPrimitive(node) && std::ranges::all_of(node.operands, is_known);
     }
   }
 
@@ -143,7 +143,9 @@ absl::StatusOr<Graph> BuildReadout(const LanguageStep& step) {
   return std::move(b).Finish();
 }
 
-int64_t VocabularyOf(const Graph& decode) { return decode[decode.states().back().current].shape[1]; }
+int64_t VocabularyOf(const Graph& decode) {
+  return decode[decode.states().back().current].shape[1];
+}
 
 // A file may fix the size of its caches, or look positions up in a table.
 uint32_t CapacityOf(const Graph& decode, uint32_t context) {

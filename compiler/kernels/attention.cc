@@ -44,15 +44,17 @@ class AttentionBlock {
     const auto values = [&](const Index& step, const Index& row, const Index& column) {
       return in_batch(attention_.result, 1, key_in(step, row), column);
     };
-    const Index steps = CountKeySteps(stage_, QueryIn(layout_.block.rows - 1), layout_.block.columns);
+    const Index steps =
+        CountKeySteps(stage_, QueryIn(layout_.block.rows - 1), layout_.block.columns);
     RunSteps(stage_, layout_, steps, {keys, values},
              [&](const Index& step, const Panel& of_keys, const Panel& of_values,
                  absl::FunctionRef<void()> load_ahead) {
                scores_->Score(layout_.queries.panel, of_keys, load_ahead);
                results_->AddWeighted(Weigh(Logits(step)), of_values);
              });
-    CombineAmong(k_, scores_->sharers(), totals_,
-                 [&](const Expr& a, const Expr& b) { return k_.Apply(ScalarOp::kAdd, {a, b}); });
+    CombineAmong(k_, scores_->sharers(), totals_, [&](const Expr& a, const Expr& b) {
+      return k_.Apply(ScalarOp::kAdd, {a, b});
+    });
     for (int row = 0; row < std::ssize(totals_); ++row) {
       Normalise(stage_, QueryIn(scores_->RowOf(row)), totals_[row], results_->SumsIn(row));
     }
@@ -112,7 +114,8 @@ class AttentionBlock {
     std::vector<Expr> largest = largest_;
     for (size_t i = 0; i < largest.size() * in_row; ++i)
       largest[i / in_row] = LargerLogit(k_, largest[i / in_row], logit(i));
-    CombineAmong(k_, scores_->sharers(), largest, [&](const Expr& a, const Expr& b) { return LargerLogit(k_, a, b); });
+    CombineAmong(k_, scores_->sharers(), largest,
+                 [&](const Expr& a, const Expr& b) { return LargerLogit(k_, a, b); });
 
     std::vector<Expr> weights;
     for (size_t row = 0; row < largest.size(); ++row) {

@@ -15,7 +15,8 @@ constexpr std::string_view kUnitLetters = "pfhc";
 
 std::string ToString(const Config& config) {
   std::string text = absl::StrCat("t", config.threads);
-  if (config.tiles.size() > 1) text += config.spreads ? "-o" : "-g" + absl::StrJoin(config.grid, "x");
+  if (config.tiles.size() > 1)
+    text += config.spreads ? "-o" : "-g" + absl::StrJoin(config.grid, "x");
   for (const Tile& tile : config.tiles) {
     absl::StrAppend(&text, "-k", tile.split, "m", tile.rows, "n", tile.columns,
                     tile.on_matrix_cores ? "w" : "");

@@ -62,8 +62,8 @@ struct Config {
 };
 
 // What tuning records hold: "t128-k4m2n1", or for a chain "t512-g1x7x7-k1m1n1-k8m1n2". A "w"
-// ends a tile on matrix cores, and an "o" stands for the grid of a chain that spreads. A block is "t128-h128x64x64s4a1", and starts with its unit: "p",
-// "f", "h" or "c".
+// ends a tile on matrix cores, and an "o" stands for the grid of a chain that spreads. A block is
+// "t128-h128x64x64s4a1", and starts with its unit: "p", "f", "h" or "c".
 std::string ToString(const Config& config);
 // Unset unless ToString could have given `text`.
 std::optional<Config> ParseConfig(const std::string& text);

@@ -74,7 +74,8 @@ class Contraction {
           run, [&](const Index& word) { AddWord(totals, first + word * kNibblesInWord); },
           std::min(run, unrolled));
       for (size_t i = 0; i < sums_.size(); ++i) {
-        const Expr scale = ScaleOfNibbles(stage_, WeightsOf(cells_[i % stage_.tile.columns], first));
+        const Expr scale =
+            ScaleOfNibbles(stage_, WeightsOf(cells_[i % stage_.tile.columns], first));
         const Expr total = k_.Select(Condition::Less(number, runs), totals[i], k_.Literal(0));
         k_.MultiplyAdd(sums_[i], total, scale);
       }

@@ -49,9 +49,10 @@ class CooperativeMultiplier final : public Multiplier {
     for (int depth = 0; depth < left.chunks * in_chunk; depth += shape_.depth) {
       std::vector<std::string> columns;
       for (int i = 0; i < across_; ++i) {
-        const std::string at = is_by_column ? Pointer(right, ColumnOf(i), depth / in_chunk) : Pointer(right, depth, ColumnOf(i) / in_chunk);
-        columns.push_back(
-            Define("RIGHT", absl::Substitute("load_right($0, $1, $2)", at, is_by_column ? 1 : 0, right.pitch)));
+        const std::string at = is_by_column ? Pointer(right, ColumnOf(i), depth / in_chunk)
+                                            : Pointer(right, depth, ColumnOf(i) / in_chunk);
+        columns.push_back(Define("RIGHT", absl::Substitute("load_right($0, $1, $2)", at,
+                                                           is_by_column ? 1 : 0, right.pitch)));
       }
       for (int down = 0; down < down_; ++down) {
         const std::string at = Pointer(left, RowOf(down), depth / in_chunk);

@@ -29,7 +29,8 @@ class Evaluator {
   // The value at coordinates that may lie outside the node, where it is `fill`. The innermost
   // coordinate must be inside.
   Expr ValueOr(NodeId id, Place place, double fill);
-  // The scales or zero points of an op::Dequantize at `place`. Neighbours in a block share one load.
+  // The scales or zero points of an op::Dequantize at `place`. Neighbours in a block share one
+  // load.
   Expr BlockParameter(NodeId parameter, const Node& node, const Place& place);
 
  private:

@@ -6,8 +6,8 @@
 
 namespace kiln {
 
-// A GPU converts few ints in a cycle. So a code stays where it is, among the digits of a float whose
-// exponent makes its lowest bit worth 1, and the leading one comes off with the zero point.
+// A GPU converts few ints in a cycle. So a code stays where it is, among the digits of a float
+// whose exponent makes its lowest bit worth 1, and the leading one comes off with the zero point.
 void ForEachNibble(Stage& stage, const Place& first,
                    absl::FunctionRef<void(int, const Expr&)> body) {
   using enum ScalarOp;
@@ -26,9 +26,10 @@ void ForEachNibble(Stage& stage, const Place& first,
   const Expr upper = k.Instantiate({"$0 >> 16", true}, kInt, {words});
   for (int depth = 0; depth < kNibblesInWord; ++depth) {
     const int shift = depth % 4 * 4;
-    const Expr bits = k.Instantiate({"($0 & $1) | $2", true}, kInt,
-                                    {depth < 4 ? words : upper, k.Literal(15 << shift, kInt),
-                                     k.Literal((kExponentBias + kDigits - shift) << kDigits, kInt)});
+    const Expr bits =
+        k.Instantiate({"($0 & $1) | $2", true}, kInt,
+                      {depth < 4 ? words : upper, k.Literal(15 << shift, kInt),
+                       k.Literal((kExponentBias + kDigits - shift) << kDigits, kInt)});
     const Expr biased = k.Reinterpret(bits, ValueType::kFloat);
     Expr code = k.Apply(kSub, {biased, k.Literal((1 << (kDigits - shift)) + known_zero)});
     if (!is_small_and_whole) {

@@ -62,8 +62,13 @@ void StoreChunks(KernelBuilder& k, const std::vector<HeldChunk>& held) {
 
 class Pipeline {
  public:
-  Pipeline(Stage& stage, const BlockLayout& layout, Index steps, const std::array<PanelSource, 2>& sources)
-      : stage_(stage), k_(stage.builder), layout_(layout), steps_(std::move(steps)), sources_(sources) {}
+  Pipeline(Stage& stage, const BlockLayout& layout, Index steps,
+           const std::array<PanelSource, 2>& sources)
+      : stage_(stage),
+        k_(stage.builder),
+        layout_(layout),
+        steps_(std::move(steps)),
+        sources_(sources) {}
 
   void Run(StepBody body) {
     const int lead = layout_.lead;
@@ -135,8 +140,8 @@ void FillPanel(Stage& stage, const StreamedPanel& stream, const PanelSource& sou
   StoreChunks(stage.builder, held);
 }
 
-void RunSteps(Stage& stage, const BlockLayout& layout, const Index& steps, const std::array<PanelSource, 2>& sources,
-              StepBody body) {
+void RunSteps(Stage& stage, const BlockLayout& layout, const Index& steps,
+              const std::array<PanelSource, 2>& sources, StepBody body) {
   Pipeline(stage, layout, steps, sources).Run(body);
 }
 

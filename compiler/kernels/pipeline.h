@@ -21,8 +21,8 @@ void FillPanel(Stage& stage, const StreamedPanel& stream, const PanelSource& sou
 using StepBody = absl::FunctionRef<void(const Index& step, const Panel& first, const Panel& second,
                                         absl::FunctionRef<void()> load_ahead)>;
 // The group agrees on `steps`, which are from 1 to the layout's.
-void RunSteps(Stage& stage, const BlockLayout& layout, const Index& steps, const std::array<PanelSource, 2>& sources,
-              StepBody body);
+void RunSteps(Stage& stage, const BlockLayout& layout, const Index& steps,
+              const std::array<PanelSource, 2>& sources, StepBody body);
 
 // Takes the sums as the anchor's values from `corner` on, and writes the fusion's results.
 void WriteBlock(Stage& stage, const BlockLayout& layout, Multiplier& sums, const Spot& corner);

@@ -115,8 +115,9 @@ class QueryAttention {
     if (8 * vectors <= k_.traits().vector_registers / 2) {
       for (int i = 0; i < kLanes * vectors; ++i) value(i / vectors, i % vectors);
     }
-    CombineAmong(k_, split_, scores,
-                 [&](const Expr& a, const Expr& b) { return k_.Apply(ScalarOp::kAdd, {a, b}); });
+    CombineAmong(k_, split_, scores, [&](const Expr& a, const Expr& b) {
+      return k_.Apply(ScalarOp::kAdd, {a, b});
+    });
     const std::array<Expr, kLanes> logits = Logits(first, scores[0]);
     Expr largest = largest_;
     for (const Expr& logit : logits) largest = LargerLogit(k_, largest, logit);

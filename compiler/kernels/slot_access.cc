@@ -51,7 +51,8 @@ int SlotAccess::ArgumentFor(SlotId slot) {
                              .storage = added.storage,
                              .type = added.type,
                              .width = added.width,
-                             .has_own_object = added.has_own_object(), .bank = added.bank});
+                             .has_own_object = added.has_own_object(),
+                             .bank = added.bank});
 }
 
 Expr SlotAccess::LoadShared(const SharedCopy& copy, const Place& place) {

@@ -6,8 +6,8 @@
 #include "compiler/kernels/team.h"
 
 // What the two kernels of an attention share. Each passes over the keys, and keeps for a query the
-// largest logit so far, and its sum of weights and its result relative to that. Both are scaled down
-// when it grows.
+// largest logit so far, and its sum of weights and its result relative to that. Both are scaled
+// down when it grows.
 namespace kiln {
 
 // Which matrix of the batch, and which of its rows. One past the end stands for the last.

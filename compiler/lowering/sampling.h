@@ -16,8 +16,8 @@ struct SamplingParameters {
 };
 
 // An int [1, 1], drawn from the softmax of the logits [1, N] over the temperature. Only the `top_k`
-// largest take part, and of those the fewest that have `top_p` of their weight. Equal logits stay or
-// go together. The draw picks among them in the order of their positions.
+// largest take part, and of those the fewest that have `top_p` of their weight. Equal logits stay
+// or go together. The draw picks among them in the order of their positions.
 NodeId SampleToken(GraphBuilder& b, NodeId logits, const SamplingParameters& parameters);
 
 }  // namespace kiln

@@ -35,7 +35,8 @@ Shape ExtentsIn(ByteOrder order, Shape shape, int in_word = kLanes) {
 std::optional<NodeId> NibblesOf(const Graph& graph, NodeId weights) {
   const Node& node = graph[weights];
   const auto* dequantize = node.As<op::Dequantize>();
-  if (dequantize == nullptr || node.rank() < 2 || BitsOf(EncodingOf(graph[node.operands[0]])) != 4 ||
+  if (dequantize == nullptr || node.rank() < 2 ||
+      BitsOf(EncodingOf(graph[node.operands[0]])) != 4 ||
       node.shape.end()[-2] % kNibblesInWord != 0 ||
       dequantize->block.end()[-2] % kNibblesInWord != 0) {
     return std::nullopt;

@@ -56,12 +56,14 @@ void ForEachSlot(const Partition& partition, const Fusion& fusion, bool ports, V
 
 bool BindingTally::TryToAdd(SlotId id, bool is_written) {
   const Slot& slot = partition_[id];
-  if (slot.has_own_object() ? own_.contains(id) : shared_.contains({slot.buffer, slot.bank})) return true;
+  if (slot.has_own_object() ? own_.contains(id) : shared_.contains({slot.buffer, slot.bank}))
+    return true;
   BindingCounts counts = counts_;
   const bool is_modest = counts.Add(slot.type, is_written) < kMostObjects;
   if (!is_modest || !counts.Fit(partition_.options.limits)) return false;
   counts_ = counts;
-  return slot.has_own_object() ? own_.insert(id).second : shared_.insert({slot.buffer, slot.bank}).second;
+  return slot.has_own_object() ? own_.insert(id).second
+                               : shared_.insert({slot.buffer, slot.bank}).second;
 }
 
 bool CanBindPorts(const Partition& partition) {

@@ -18,7 +18,8 @@ class BindingTally {
  private:
   const Partition& partition_;
   BindingCounts counts_ = {.buffers = 2};
-  std::set<std::pair<BufferRole, int>> shared_ = {{BufferRole::kArena, 0}, {BufferRole::kConstants, 0}};
+  std::set<std::pair<BufferRole, int>> shared_ = {{BufferRole::kArena, 0},
+                                                  {BufferRole::kConstants, 0}};
   std::set<SlotId> own_;
 };
 

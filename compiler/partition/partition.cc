@@ -382,11 +382,13 @@ class Partitioner {
   int Write(NodeId id, const std::vector<ViewStep>& path, SlotId slot, int earliest = 0) {
     const Node& node = graph_[id];
     const Fate& fate = FateOf(id);
-    // A thread that writes whole vectors can zero a port's padding, fill a texel, and shares no word
- // of a cache with another.
+    // A thread that writes whole vectors can zero a port's padding, fill a texel, and shares no
+    // word
+    // of a cache with another.
     const Slot& target = partition_[slot];
     const bool needs_vectors =
-        (target.layout != Layout::kBhwc || target.buffer == BufferRole::kCache) && HasVectors(graph_[target.node].shape);
+        (target.layout != Layout::kBhwc || target.buffer == BufferRole::kCache) &&
+        HasVectors(graph_[target.node].shape);
     if (!fate.home && !fate.slot && node.Is<op::Reshape, op::Transpose, op::Concat>() &&
         (!needs_vectors || MovesOnlyVectors(id))) {
       std::vector<ViewStep> longer = {{id}};
@@ -399,12 +401,13 @@ class Partitioner {
       return level;
     }
     if (fate.home) drafts_[*fate.home].has_dependents = true;
-    const bool home_has_room = fate.home && IsOpen(*fate.home) && drafts_[*fate.home].fusion.level >= earliest &&
-                               drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores &&
-                               !IsCopied(slot) &&
-                               !(needs_vectors && WritesLanes(drafts_[*fate.home].fusion.family));
-    const int writer =
-        home_has_room ? *fate.home : AddDraft(Family::kMap, node.shape, std::max(ReadyAfter({id}) + 1, earliest));
+    const bool home_has_room =
+        fate.home && IsOpen(*fate.home) && drafts_[*fate.home].fusion.level >= earliest &&
+        drafts_[*fate.home].fusion.stores.size() < kMaxAssemblingStores && !IsCopied(slot) &&
+        !(needs_vectors && WritesLanes(drafts_[*fate.home].fusion.family));
+    const int writer = home_has_room ? *fate.home
+                                     : AddDraft(Family::kMap, node.shape,
+                                                std::max(ReadyAfter({id}) + 1, earliest));
     drafts_[writer].fusion.stores.push_back({id, path, slot});
     return drafts_[writer].fusion.level;
   }

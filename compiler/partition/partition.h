@@ -21,8 +21,8 @@ struct SlotId {
 // Slots start on a cache line, so that a warp's reads of one row touch as few as they can.
 inline constexpr int64_t kSlotAlignment = 128;
 
-// How the packed weights of a product lie. In the last two, each word has neighbouring depths of one
-// column, bytes keep their signs, and a slot's extents are those of the rearranged codes.
+// How the packed weights of a product lie. In the last two, each word has neighbouring depths of
+// one column, bytes keep their signs, and a slot's extents are those of the rearranged codes.
 enum class ByteOrder : uint8_t {
   kAsNode,
   // [..., columns, depth], for matrix instructions.

@@ -37,8 +37,8 @@ class AttentionMatcher {
     const int64_t keys = shape_.back();
     const bool has_own_batch =
         ElementCount(shape_) / keys == ElementCount(product.shape) / product.shape.back();
-    if (keys == 1 || !has_own_batch ||
-        !MatchWeights(product.operands[0]) || inner_.contains(product.operands[1])) {
+    if (keys == 1 || !has_own_batch || !MatchWeights(product.operands[0]) ||
+        inner_.contains(product.operands[1])) {
       return std::nullopt;
     }
     found_.end = MatchEnd();

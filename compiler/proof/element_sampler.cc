@@ -4,6 +4,7 @@
 #include <iterator>
 #include <numeric>
 
+#include "absl/container/flat_hash_map.h"
 #include "compiler/graph/constants.h"
 #include "compiler/graph/evaluate.h"
 #include "compiler/graph/interval.h"
@@ -140,6 +141,20 @@ ElementSampler::Values ElementSampler::AtOr(NodeId id, const Positions& position
   Values values;
   values.reserve(positions.size());
   for (const int64_t position : positions) values.push_back(position == kOutside ? fill : *found++);
+  return values;
+}
+
+ElementSampler::Values ElementSampler::AtRepeated(NodeId id, const Positions& positions) {
+  if (sources_.contains(id)) return AtOr(id, positions, 0);
+  absl::flat_hash_map<int64_t, size_t> numbers;
+  Positions distinct;
+  for (const int64_t position : positions) {
+    if (numbers.try_emplace(position, distinct.size()).second) distinct.push_back(position);
+  }
+  const Values found = AtOr(id, distinct, 0);
+  Values values;
+  values.reserve(positions.size());
+  for (const int64_t position : positions) values.push_back(found[numbers[position]]);
   return values;
 }
 
@@ -373,7 +388,7 @@ ElementSampler::Values ElementSampler::SumProducts(const Node& node, const Posit
   Values sums(positions.size());
   ForEachPart(std::ssize(positions), terms, [&](Interval elements, Interval part) {
     const Positions lefts = LocateAll(positions, elements, part, left);
-    const Values x = AtOr(node.operands[0], lefts, 0);
+    const Values x = AtRepeated(node.operands[0], lefts);
     const Values y = AtOr(node.operands[1], LocateAll(positions, elements, part, right), 0);
     for (int64_t i = 0; i < std::ssize(x); ++i) {
       if (lefts[i] == kOutside) continue;

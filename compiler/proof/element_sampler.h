@@ -46,6 +46,8 @@ class ElementSampler {
   const Values& At(NodeId id, Batch& batch);
   // With `fill` where the position is -1.
   Values AtOr(NodeId id, const Positions& positions, double fill);
+  // The same with zeros, for positions of which many are equal.
+  Values AtRepeated(NodeId id, const Positions& positions);
   Values Compute(NodeId id, Batch& batch);
   Values ComputeMap(const Node& node, Batch& batch);
   Values ReadWeights(const Node& node, const Positions& positions);

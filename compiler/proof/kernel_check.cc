@@ -20,8 +20,6 @@ namespace {
 // A store is sampled in rounds, each spread over all of it, until it has the most samples or they
 // have taken the most work. A plan's entry points share that between them.
 constexpr size_t kSamplesPerRound = 16;
-// Each of an attention's takes a whole row of scores.
-constexpr size_t kAttentionSamplesPerRound = 4;
 constexpr size_t kMostSamples = 512;
 constexpr int64_t kMostWorkPerBody = 1 << 22;
 
@@ -101,6 +99,16 @@ SeededValues Confined(SeededValues values, ValueRange proved) {
   values.most = std::clamp(values.most, low, high);
   values.has_signs &= low <= -values.most;
   return values;
+}
+
+// Where an element takes a whole row of earlier products, its neighbours cost little more.
+ElementSampler::Positions InOuterRows(const Shape& shape) {
+  const int64_t width = shape.back();
+  std::set<int64_t> positions;
+  for (const uint32_t column : SamplePositions(width, kSamplesPerRound)) {
+    positions.insert({column, ElementCount(shape) - width + column});
+  }
+  return {positions.begin(), positions.end()};
 }
 
 bool AreAllFinite(const OperationCheck& check) {
@@ -205,7 +213,6 @@ class OperationChecker {
         if (std::ranges::count(writes, store.slot) > 0) stores.push_back(&store);
       }
     }
-    const size_t in_round = body.stages[0]->attention ? kAttentionSamplesPerRound : kSamplesPerRound;
     ElementSampler exact(graph_, sources, std::nullopt);
     std::vector<std::pair<RoundingNoise, ElementSampler>> noisy;
     for (const RoundingNoise& noise : RoundingNoise::Runs(2)) {
@@ -215,7 +222,7 @@ class OperationChecker {
       const Slot& slot = partition_[store->slot];
       KILN_ASSIGN_OR_RETURN(
           const ElementSampler::Positions positions,
-          ChoosePositions(store->value, in_round, work_per_body_ / std::ssize(stores), exact));
+          ChoosePositions(store->value, work_per_body_ / std::ssize(stores), exact));
       const auto sample = [&](ElementSampler& sampler) -> absl::StatusOr<Tensor> {
         KILN_ASSIGN_OR_RETURN(const auto values, sampler.Sample(store->value, positions));
         return Stored(values, slot.storage);
@@ -240,12 +247,19 @@ class OperationChecker {
     return absl::OkStatus();
   }
 
-  absl::StatusOr<ElementSampler::Positions> ChoosePositions(NodeId value, size_t in_round, int64_t most_work,
+  absl::StatusOr<ElementSampler::Positions> ChoosePositions(NodeId value, int64_t most_work,
                                                             ElementSampler& sampler) const {
     const std::vector<uint32_t> all =
         SamplePositions(ElementCount(graph_[value].shape), kMostSamples);
-    const size_t rounds = (all.size() + in_round - 1) / in_round;
+    const size_t rounds = (all.size() + kSamplesPerRound - 1) / kSamplesPerRound;
     const int64_t limit = sampler.work() + most_work;
+    KILN_RETURN_IF_ERROR(sampler.Sample(value, {all.back()}).status());
+    const int64_t work_of_one = sampler.work() - (limit - most_work);
+    const Shape& shape = graph_[value].shape;
+    constexpr auto kFewest = static_cast<int64_t>(kSamplesPerRound);
+    if (work_of_one * kFewest > kMostWorkPerBody && !shape.empty() && shape.back() >= kFewest) {
+      return InOuterRows(shape);
+    }
     ElementSampler::Positions chosen;
     for (size_t round = 0; round < rounds && sampler.work() <= limit; ++round) {
       ElementSampler::Positions more;

@@ -60,7 +60,8 @@ StepCost MeasureStep(const Workload& work, const BlockLayout& layout, const GpuT
     const Panel& panel = stream.panel;
     const double count = panel.rows * panel.chunks;
     const bool has_whole_lines = (panel.is_swizzled ? panel.pitch : panel.chunks) % 8 == 0;
-    cost.loads += count * kVectorBytes / (stream.is_unpacked ? 3 : 1) * (has_whole_lines ? 0.73 : 1.3) / traits.bytes_per_cycle;
+    cost.loads += count * kVectorBytes / (stream.is_unpacked ? 3 : 1) *
+                  (has_whole_lines ? 0.73 : 1.3) / traits.bytes_per_cycle;
     cost.instructions += count * (InstructionsToLoad(stream) +
                                   (&stream == &first && work.taps > 1 ? kTapInstructions : 0));
   }

@@ -128,7 +128,8 @@ PricingFacts::PricingFacts(const Partition& partition, const GpuInfo& gpu)
     workloads.push_back(MeasureWorkload(partition, *fusion, traits));
     footprints.push_back(FindFootprints(partition.graph, *fusion));
   }
-  const bool has_own_objects = HasCaches(partition.graph) || std::ranges::any_of(partition.slots, &Slot::has_own_object);
+  const bool has_own_objects =
+      HasCaches(partition.graph) || std::ranges::any_of(partition.slots, &Slot::has_own_object);
   for (int last = 0; last < std::ssize(dataflow.order); ++last) {
     chain_start.push_back(FindChainStart(*this, last, has_own_objects));
   }
@@ -195,7 +196,8 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
     for (int threads = fewest_threads; threads <= traits.group_size; threads *= 2) {
       if (ThreadsFor(tile) > threads) continue;
       const Distribution split = Distribute(fusion.family, geometry, tile, threads);
-      const Effort effort = fusion.attention ? QueryEffort(work, tile, threads, traits) : GroupEffort(work, geometry, tile, split, traits);
+      const Effort effort = fusion.attention ? QueryEffort(work, tile, threads, traits)
+                                             : GroupEffort(work, geometry, tile, split, traits);
       if (split.scratch * kVectorBytes <= facts_.gpu.limits.shared_bytes &&
           KeepsLoopLimit(effort)) {
         candidates.push_back(
@@ -203,7 +205,9 @@ std::vector<Candidate> Pricer::AloneCandidates(int position) const {
              EstimateMicroseconds(effort, {split.groups, threads, split.scratch}, traits)});
       }
       // A larger group would be idle, or short of registers.
-      if ((split.groups == 1 && !fusion.attention) || 2 * threads * tile.rows * tile.columns > kMostCellsInGroup) break;
+      if ((split.groups == 1 && !fusion.attention) ||
+          2 * threads * tile.rows * tile.columns > kMostCellsInGroup)
+        break;
     }
   }
   for (const BlockLayout& layout : ListBlocks(facts_.partition, fusion, work, facts_.gpu)) {
@@ -361,8 +365,10 @@ void Pricer::GrowChain(int last, const ChainForm& form, ChainVisitor visit) {
     }
     if (std::ranges::max(shared_vectors) * kVectorBytes > facts_.gpu.limits.shared_bytes) return;
 
-    const StageChoice& choice = form.spread && back == 0 ? spread :
-        ChooseTile(position, patches[back], form.threads, crowding * form.patience);
+    const StageChoice& choice =
+        form.spread && back == 0
+            ? spread
+            : ChooseTile(position, patches[back], form.threads, crowding * form.patience);
     shared_vectors[back] += choice.scratch;
     size.shared_vectors = std::ranges::max(shared_vectors);
     tiles.push_back(choice.tile);
@@ -400,8 +406,12 @@ std::vector<Candidate> Pricer::ChainCandidates(FusionRange range, bool is_thorou
         if (first == range.first && seen.insert(tiles).second) {
           // A variant never displaces the favourite, which is found without the variants.
           const double floor = seen.size() > 1 ? candidates.back().microseconds : 0;
-          candidates.push_back(
-              {{form.threads, form.grid, {tiles.rbegin(), tiles.rend()}, std::nullopt, form.spread.has_value()}, std::max(time, floor)});
+          candidates.push_back({{form.threads,
+                                 form.grid,
+                                 {tiles.rbegin(), tiles.rend()},
+                                 std::nullopt,
+                                 form.spread.has_value()},
+                                std::max(time, floor)});
         }
         return first > range.first;
       });

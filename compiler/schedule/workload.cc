@@ -40,13 +40,16 @@ std::vector<int> DepthSplits(const Geometry& geometry, int64_t blocks) {
 }
 
 // Each thread of a team holds up to four vectors of a head.
-std::vector<Tile> QueryTiles(const Graph& graph, const Attention& attention) {
+std::vector<Tile> QueryTiles(const Graph& graph, const Attention& attention,
+                             const GpuTraits& traits) {
   const int64_t features =
       std::max(TermsOf(graph, graph[attention.scores]), graph[attention.result].shape.back());
   const auto vectors = static_cast<int>(std::bit_ceil<uint64_t>(DivideUp(features, kLanes)));
   std::vector<Tile> tiles;
   for (int each = 1; each <= std::min(vectors, kLanes); each *= 2) {
-    if (vectors / each <= kLeastQueryThreads) tiles.push_back({vectors / each, 1, each});
+    // Its part of the query and of the result, and of four keys.
+    const bool fits = tiles.empty() || (2 + kLanes) * each + 4 <= traits.vector_registers;
+    if (vectors / each <= kLeastQueryThreads && fits) tiles.push_back({vectors / each, 1, each});
   }
   return tiles;
 }
@@ -82,7 +85,8 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
                             const GpuTraits& traits) {
   const Geometry geometry = MeasureBox(graph, fusion, fusion.domain);
   std::vector<Tile> tiles;
-  if (fusion.attention) return fusion.attention->is_by_query ? QueryTiles(graph, *fusion.attention) : tiles;
+  if (fusion.attention)
+    return fusion.attention->is_by_query ? QueryTiles(graph, *fusion.attention, traits) : tiles;
   if (WorksOnRows(fusion.family)) {
     for (int split = 1; split <= kWidestRowSplit && split < 2 * geometry.run; split *= 2) {
       // A suppression's threads hold its row between them.
@@ -107,8 +111,8 @@ std::vector<Tile> ListTiles(const Graph& graph, const Fusion& fusion, const Work
     }
   }
   // Warps that have no tile leave early, which the emulation of PTX does not allow.
-  if (traits.takes_ptx && fusion.may_multiply_halves && most_columns > 1 &&
-      !work.has_nibbles && work.depth % kLanes == 0) {
+  if (traits.takes_ptx && fusion.may_multiply_halves && most_columns > 1 && !work.has_nibbles &&
+      work.depth % kLanes == 0) {
     AddMatrixTiles(geometry, work.depth, tiles);
   }
   return tiles;
@@ -150,7 +154,8 @@ void MeasureAnchor(const Partition& partition, const Fusion& fusion, Workload& w
     const Node& scores = graph[fusion.attention->scores];
     work.flops += 2 * ElementCount(scores.shape) * TermsOf(graph, scores);
     // Most runs end well before the last key.
-    if (fusion.attention->end && fusion.attention->is_by_query) work.depth = DivideUp(work.depth, 4);
+    if (fusion.attention->end && fusion.attention->is_by_query)
+      work.depth = DivideUp(work.depth, 4);
   }
 }
 

@@ -158,12 +158,12 @@ kiln_model* NewModel(std::unique_ptr<kiln::Model> model,
                      size_t index) {
   const kiln::EntryPoint& entry = signatures->entry_points()[index];
   const kiln::MemoryUse use = model->memory();
-  return new kiln_model{
-      std::move(model),
-      kiln::TensorDescriptions(entry),
-      kiln::OperationDescriptions(entry),
-      {use.constant_bytes, use.intermediate_bytes, use.staging_bytes, use.external_bytes, use.cache_bytes},
-      signatures};
+  return new kiln_model{std::move(model),
+                        kiln::TensorDescriptions(entry),
+                        kiln::OperationDescriptions(entry),
+                        {use.constant_bytes, use.intermediate_bytes, use.staging_bytes,
+                         use.external_bytes, use.cache_bytes},
+                        signatures};
 }
 
 }  // namespace
@@ -465,16 +465,17 @@ kiln_error* kiln_conversation_feed(kiln_conversation* conversation, const int32_
   return WithDriver({conversation, next}, [&] {
     KILN_ASSIGN_OR_RETURN(const kiln_sampling given, kiln::ReadOptions(sampling));
     KILN_ASSIGN_OR_RETURN(
-        *next, conversation->conversation->Feed(
-                   ReadArray(tokens, count),
-                   {given.temperature, given.top_k, given.top_p == 0 ? 1 : given.top_p, given.seed}));
+        *next, conversation->conversation->Feed(ReadArray(tokens, count),
+                                                {given.temperature, given.top_k,
+                                                 given.top_p == 0 ? 1 : given.top_p, given.seed}));
     return absl::OkStatus();
   });
 }
 
 kiln_error* kiln_conversation_logits(kiln_conversation* conversation, float* logits, size_t count) {
-  return WithDriver({conversation, logits},
-                    [&] { return conversation->conversation->ReadLogits({logits, count}); });
+  return WithDriver({conversation, logits}, [&] {
+    return conversation->conversation->ReadLogits({logits, count});
+  });
 }
 
 kiln_error* kiln_conversation_rewind(kiln_conversation* conversation, uint32_t length) {

@@ -40,7 +40,7 @@ MemoryUse MeasureMemory(const Plan& plan) {
                    .intermediate_bytes = BufferBytes(plan, BufferRole::kArena),
                    .staging_bytes = BufferBytes(plan, BufferRole::kInputs) +
                                     BufferBytes(plan, BufferRole::kOutputs),
- .cache_bytes = BufferBytes(plan, BufferRole::kCache)};
+                   .cache_bytes = BufferBytes(plan, BufferRole::kCache)};
   for (const Region& region : CallersRegions(plan)) {
     use.staging_bytes -= plan.buffers[region.buffer].size;
     use.external_bytes += region.size;

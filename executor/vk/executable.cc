@@ -42,7 +42,8 @@ struct VulkanCache final : SpareCache {
 // A buffer whose memory goes with it, and not with the plan.
 absl::StatusOr<MemoryObject::Shared> AllocateApart(const Connection& connection,
                                                    const Buffer& buffer) {
-  const auto held = std::make_shared<std::pair<Allocator, MemoryObject::Shared>>(connection, nullptr);
+  const auto held =
+      std::make_shared<std::pair<Allocator, MemoryObject::Shared>>(connection, nullptr);
   KILN_ASSIGN_OR_RETURN(held->second,
                         MemoryObject::Allocate(connection, held->first, buffer, HostAccess::kRare));
   return MemoryObject::Shared(held, held->second.get());
@@ -67,9 +68,11 @@ class VulkanExecutable final : public Executable {
     objects_.resize(buffers_.size());
     for (size_t i = 0; i < buffers_.size(); ++i) {
       if (is_callers[i]) continue;
-      KILN_ASSIGN_OR_RETURN(objects_[i],
-                            buffers_[i].role == BufferRole::kCache ? AllocateApart(connection_, buffers_[i]) : MemoryObject::Allocate(connection_, program_->allocator, buffers_[i],
-                                                   HostAccessOf(buffers_[i].role)));
+      KILN_ASSIGN_OR_RETURN(
+          objects_[i], buffers_[i].role == BufferRole::kCache
+                           ? AllocateApart(connection_, buffers_[i])
+                           : MemoryObject::Allocate(connection_, program_->allocator, buffers_[i],
+                                                    HostAccessOf(buffers_[i].role)));
     }
     const std::vector<int32_t>& uniforms = program_->schedule.uniforms;
     const uint64_t size = uniforms.size() * sizeof(int32_t);

@@ -22,8 +22,8 @@ constexpr FeatureRow kBoundedDimensions = {"bounded-dimensions", "0.2.0"};
 constexpr FeatureRow kBinaryKernels = {"binary-kernels", "0.2.0"};
 constexpr FeatureRow kExternalTextures = {"external-textures", "0.2.0"};
 constexpr FeatureRow kCaches = {"caches", "0.2.0"};
-constexpr std::array kFeatureRows = {kInt64Outputs,      kEntryPoints,   kLoops,
-                                     kBoundedDimensions, kBinaryKernels, kExternalTextures, kCaches};
+constexpr std::array kFeatureRows = {kInt64Outputs,  kEntryPoints,      kLoops, kBoundedDimensions,
+                                     kBinaryKernels, kExternalTextures, kCaches};
 
 // For an EntryPoint, or for a Plan's first.
 std::vector<Feature> FeaturesOfEntryPoint(const auto& entry) {

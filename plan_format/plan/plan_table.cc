@@ -398,7 +398,7 @@ absl::StatusOr<UnpackedPlan> UnpackPlan(std::string_view flatbuffer) {
       .flush = {table.flush()->every_operations(), table.flush()->waits_for_previous_run()},
       .storage = static_cast<StorageType>(table.storage()),
       .self_check = UnpackBytes(table.self_check()),
-.context = table.context()};
+      .context = table.context()};
   return UnpackedPlan{WithEntryPoints(std::move(plan), std::move(entries)),
                       UnpackEach(*table.constants(), UnpackDigest)};
 }

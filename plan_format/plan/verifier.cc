@@ -218,8 +218,8 @@ absl::Status CheckGpuObject(const Plan& plan, const IoDefinition& io) {
   }
   const uint64_t slack = buffer.is_image() ? 0 : kBufferAlignment - 1;
   if (users > 1 || buffer.role == BufferRole::kArena || buffer.role == BufferRole::kCache ||
- buffer.type != StorageTypeOf(io.object) ||
-      io.region.offset != 0 || buffer.size > io.region.size + slack) {
+      buffer.type != StorageTypeOf(io.object) || io.region.offset != 0 ||
+      buffer.size > io.region.size + slack) {
     return Invalid("a ", Name(io.object), " needs a buffer of its own, of its type and size");
   }
   return absl::OkStatus();

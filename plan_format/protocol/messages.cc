@@ -51,7 +51,8 @@ PlanOptions OptionsOfResults(PlanOptions options) {
   options.inference = {.input_formats = options.inference.input_formats,
                        .output_formats = options.inference.output_formats,
                        .signatures = options.inference.signatures,
-.context = options.inference.context, .cache = options.inference.cache};
+                       .context = options.inference.context,
+                       .cache = options.inference.cache};
   return options;
 }
 
@@ -81,7 +82,8 @@ PlanQuery ConservativeQuery(const PlanQuery& query) {
                              .input_formats = wanted.input_formats,
                              .output_formats = wanted.output_formats,
                              .signatures = wanted.signatures,
- .context = wanted.context, .cache = wanted.cache};
+                             .context = wanted.context,
+                             .cache = wanted.cache};
   return plain;
 }
 

@@ -90,7 +90,8 @@ TEST_P(Attentions, CausalAfterAPastOfAnyLength) {
   const NodeId x = b.Input("x", DataType::kFloat32, {1, 200, 8});
   const NodeId noise = Abs(b, b.Input("past", DataType::kFloat32, {1, 1, 1, 1}));
   const NodeId past = Clamp(b, Cast(b, Mul(b, noise, 100), ValueType::kInt), 1, 130);
-  const NodeId scores = ScoresOf(b, HeadsOf(b, SliceAxis(b, x, 1, 0, 70), 2, 16), HeadsOf(b, x, 2, 16));
+  const NodeId scores =
+      ScoresOf(b, HeadsOf(b, SliceAxis(b, x, 1, 0, 70), 2, 16), HeadsOf(b, x, 2, 16));
   const NodeId is_seen = Less(b, Iota(b, 200), Add(b, past, Iota(b, 70, 2, 4)));
   const NodeId weights = Softmax(b, Select(b, is_seen, scores, kMasked), -1);
   ExpectRight(WithMergedHeads(b, b.MatMul(weights, HeadsOf(b, x, 2, 16))), 1);

@@ -36,7 +36,8 @@ class SingleRows : public testing::TestWithParam<Backend> {
       ASSERT_EQ(plan.tuned_kernels, 1);
       ASSERT_OK_AND_ASSIGN(const std::unique_ptr<Model> model, device->Load(plan));
       ASSERT_OK(model->Poison());
-      EXPECT_OK(reference.Check([&](auto inputs) { return model->Infer(inputs); }, kFloatTolerance));
+      EXPECT_OK(
+          reference.Check([&](auto inputs) { return model->Infer(inputs); }, kFloatTolerance));
     }
   }
 };

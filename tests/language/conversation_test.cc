@@ -146,8 +146,7 @@ TEST_P(ConversationsOnEachBackend, TakeTurnsRewindAndOutliveTheirModel) {
   model_.reset();
   ExpectFollows(*other, first, of_first, {2}, kFloatBound);
   ExpectFollows(*conversation_, first, of_first, {14}, kFloatBound);
-  EXPECT_ERROR(conversation_->Feed(Tokens{1}),
-               "the context holds 60");
+  EXPECT_ERROR(conversation_->Feed(Tokens{1}), "the context holds 60");
 
   ASSERT_OK(conversation_->Rewind(5));
   std::copy_n(first.begin(), 5, second.begin());
@@ -234,7 +233,8 @@ std::vector<double> KeptWeights(const std::vector<float>& logits, const Sampling
   }
   double before = 0;
   for (const int64_t token : order) {
-    if (std::exchange(before, before + weights[token]) >= sampling.top_p * total) weights[token] = 0;
+    if (std::exchange(before, before + weights[token]) >= sampling.top_p * total)
+      weights[token] = 0;
   }
   return weights;
 }
@@ -253,9 +253,9 @@ TEST_F(Conversations, SampleWhatSortingWouldGive) {
     const std::vector<double> weights = KeptWeights(logits, sampling);
     const double total = std::accumulate(weights.begin(), weights.end(), 0.0);
     const auto draw = [&](double share) {
-      const Tensor given = onnx::FloatTensor(
-          {4}, {sampling.temperature, static_cast<float>(sampling.top_k), sampling.top_p,
-                static_cast<float>(share)});
+      const Tensor given =
+          onnx::FloatTensor({4}, {sampling.temperature, static_cast<float>(sampling.top_k),
+                                  sampling.top_p, static_cast<float>(share)});
       return sampler->Infer({&given, 1}).value()[0].As<int32_t>()[0];
     };
     double before = 0;
@@ -278,8 +278,7 @@ TEST_F(Conversations, SampleWhatSortingWouldGive) {
   };
   EXPECT_EQ(picks(0), picks(0));
   EXPECT_NE(picks(0), picks(8));
-  EXPECT_ERROR(conversation_->Feed(Tokens{7}, {NAN}),
-               "temperature");
+  EXPECT_ERROR(conversation_->Feed(Tokens{7}, {NAN}), "temperature");
 }
 
 TEST_F(Conversations, FailWhereTheCacheCannotHoldAValue) {
@@ -290,8 +289,7 @@ TEST_F(Conversations, FailWhereTheCacheCannotHoldAValue) {
   }
   for (const Backend backend : {Backend::kOpenCl, Backend::kVulkan}) {
     ASSERT_NO_FATAL_FAILURE(Open(backend, model.Bytes(), {.inference = {.context = 8}}));
-    EXPECT_ERROR(conversation_->Feed(Tokens{1}),
-                 "not finite");
+    EXPECT_ERROR(conversation_->Feed(Tokens{1}), "not finite");
   }
 }
 

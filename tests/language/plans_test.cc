@@ -80,8 +80,7 @@ TEST(LanguagePlans, RefuseWhatACacheCannotDo) {
   onnx::TestModel other;
   other.Input("x", {1}).Node("Neg", {"x"}, {"y"}).proto().set_ir_version(8);
   EXPECT_ERROR(PlanOf(other.Bytes(), options), "for a language model");
-  EXPECT_ERROR(PlanOf(MergedDecoder(), options),
-               "'encoder_hidden_states' has the dynamic shape");
+  EXPECT_ERROR(PlanOf(MergedDecoder(), options), "'encoder_hidden_states' has the dynamic shape");
 
   const auto with_renamed = [](const std::string& name) {
     onnx::TestModel model = PlainDecoder();
@@ -94,11 +93,11 @@ TEST(LanguagePlans, RefuseWhatACacheCannotDo) {
   const std::string changed =
       with_renamed("present.0.key").Node("Neg", {"old"}, {"present.0.key"}).Bytes();
   EXPECT_ERROR(PlanOf(changed, options), "with the new tokens");
-  const std::string peeking = with_renamed("logits")
-                                  .Node("ReduceMax", {"past_key_values.0.key"}, {"peak"},
-                                        {{"keepdims", 0}})
-                                  .Node("Add", {"old", "peak"}, {"logits"})
-                                  .Bytes();
+  const std::string peeking =
+      with_renamed("logits")
+          .Node("ReduceMax", {"past_key_values.0.key"}, {"peak"}, {{"keepdims", 0}})
+          .Node("Add", {"old", "peak"}, {"logits"})
+          .Bytes();
   EXPECT_ERROR(PlanOf(peeking, options), "other than by adding to it");
 }
 

@@ -275,8 +275,9 @@ std::string LiteRtDecoder() {
   const std::vector<int32_t> prefilled = AddLiteRtStep(w, 8);
   const int prefill = w.EndSubgraph({prefilled[0], prefilled[1]});
   const std::vector<int32_t> decoded = AddLiteRtStep(w, 1);
-  w.AddSignature("decode", 0, inputs,
-                 {{"kv_cache_k_0", decoded[0]}, {"kv_cache_v_0", decoded[1]}, {"logits", decoded[2]}});
+  w.AddSignature(
+      "decode", 0, inputs,
+      {{"kv_cache_k_0", decoded[0]}, {"kv_cache_v_0", decoded[1]}, {"logits", decoded[2]}});
   w.AddSignature("prefill_8", prefill, inputs,
                  {{"kv_cache_k_0", prefilled[0]}, {"kv_cache_v_0", prefilled[1]}});
   return w.Finish(decoded);

@@ -74,11 +74,11 @@ Report Describe(const IoDefinition& io) {
 Report Summarize(const ReadyPlan& ready) {
   const Plan& plan = ready.plan;
   const Report report = {{"kernels", Count(plan.operations.size())},
-          {"tuned_kernels", Count(plan.tuned_kernels)},
-          {"arena_bytes", Bytes{BufferBytes(plan, BufferRole::kArena)}},
-          {"io_bytes",
-           Bytes{BufferBytes(plan, BufferRole::kInputs) + BufferBytes(plan, BufferRole::kOutputs)}},
-          {"plan_bytes", Bytes{ready.file.size()}}};
+                         {"tuned_kernels", Count(plan.tuned_kernels)},
+                         {"arena_bytes", Bytes{BufferBytes(plan, BufferRole::kArena)}},
+                         {"io_bytes", Bytes{BufferBytes(plan, BufferRole::kInputs) +
+                                            BufferBytes(plan, BufferRole::kOutputs)}},
+                         {"plan_bytes", Bytes{ready.file.size()}}};
   if (plan.context == 0) return report;
   return report + Report{{"context", Count(plan.context)},
                          {"cache_bytes", Bytes{BufferBytes(plan, BufferRole::kCache)}}};

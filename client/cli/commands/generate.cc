@@ -29,12 +29,11 @@ absl::Status GenerateCommand(const Flags& flags) {
   }
   job.FinishFetching();
   const MemoryUse use = loaded.model->memory();
-  const Report result = {
-      {"gpu_bytes",
-       Bytes{use.constant_bytes + use.intermediate_bytes + use.staging_bytes + use.cache_bytes}},
-      {"prefill_ms", absl::ToDoubleMilliseconds(Median(prefills))},
-      {"decode_ms", absl::ToDoubleMilliseconds(Median(decodes))},
-      {"tokens", tokens}};
+  const Report result = {{"gpu_bytes", Bytes{use.constant_bytes + use.intermediate_bytes +
+                                             use.staging_bytes + use.cache_bytes}},
+                         {"prefill_ms", absl::ToDoubleMilliseconds(Median(prefills))},
+                         {"decode_ms", absl::ToDoubleMilliseconds(Median(decodes))},
+                         {"tokens", tokens}};
   std::cout << Format(Describe(loaded) + Summarize(loaded.ready) + result, flags.json);
   return absl::OkStatus();
 }

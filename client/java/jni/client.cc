@@ -133,7 +133,9 @@ KILN_NATIVE(jlong, load, jlong client, jstring name, jobject given, jobjectArray
         .progress_context = &target,
         .outputs = outputs.data(),
         .output_count = outputs.size(),
-        .takes_buckets = fields.Flag("takesBuckets")};
+        .takes_buckets = fields.Flag("takesBuckets"),
+        .context = static_cast<uint32_t>(fields.Int("context")),
+        .cache = fields.Ordinal("cache", "Lkiln/sdk/LoadOptions$Cache;").value_or(0)};
     return Handle(Get<kiln_model*>(kiln_client_load, ClientOf(client), java.Text(name).c_str(),
                                    nullptr, &options));
   });

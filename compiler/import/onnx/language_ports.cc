@@ -12,7 +12,9 @@ namespace {
 
 constexpr std::string_view kPastPrefix = "past_key_values";
 
-std::string PresentOf(const std::string& past) { return "present" + past.substr(kPastPrefix.size()); }
+std::string PresentOf(const std::string& past) {
+  return "present" + past.substr(kPastPrefix.size());
+}
 
 // Without "key" or "value".
 std::string LayerOf(const std::string& past) { return past.substr(0, past.rfind('.')); }
@@ -38,7 +40,8 @@ absl::Status LanguagePorts::DefineInputs(Scope& scope) {
     if (RoleOf(input.name) == InputRole::kOther) continue;
     b_.SetOrigin("input '" + input.name + "'");
     const bool is_past = input.name.starts_with(kPastPrefix);
-    const NodeId value = is_past ? PastOf(input) : Cast(b_, ValueOf(input), ValueTypeOf(input.type));
+    const NodeId value =
+        is_past ? PastOf(input) : Cast(b_, ValueOf(input), ValueTypeOf(input.type));
     scope.Define(input.name, Value{value, input.type});
   }
   b_.SetOrigin("");
@@ -104,14 +107,16 @@ KeptTensor LanguagePorts::EncoderCache(const std::string& past) const {
 
 // Heads or features that the file leaves open count as 1, until rows come that have them.
 NodeId LanguagePorts::PastOf(const ModelInput& input) {
-  const auto refuse = [&](const char* why) { return b_.Fail(why, absl::StatusCode::kUnimplemented); };
+  const auto refuse = [&](const char* why) {
+    return b_.Fail(why, absl::StatusCode::kUnimplemented);
+  };
   if (input.shape.size() != 4 || !IsFloat(input.type)) {
     return refuse("a past must be floats of [batch, heads, tokens, features]");
   }
   Shape shape = {1, std::max<int64_t>(input.shape[1], 1), 1, std::max<int64_t>(input.shape[3], 1)};
   const bool is_encoders = RoleOf(input.name) == InputRole::kEncoderPast;
-  if (is_encoders && (!encoder_length_ || std::ranges::count(inputs_, "use_cache_branch",
-                                                             &ModelInput::name) == 0)) {
+  if (is_encoders && (!encoder_length_ ||
+                      std::ranges::count(inputs_, "use_cache_branch", &ModelInput::name) == 0)) {
     return refuse("nothing in this file computes it: use the merged decoder");
   }
   NodeId value;

@@ -35,7 +35,8 @@ InputRole RoleOf(const std::string& input);
 class LanguagePorts {
  public:
   // The options have a step. All must outlive it.
-  LanguagePorts(GraphBuilder& b, const std::vector<ModelInput>& inputs, const ImportOptions& options)
+  LanguagePorts(GraphBuilder& b, const std::vector<ModelInput>& inputs,
+                const ImportOptions& options)
       : b_(b), inputs_(inputs), options_(options), step_(options.step.value()) {}
 
   absl::Status DefineInputs(Scope& scope);

@@ -75,7 +75,8 @@ NodeId Attend(GraphBuilder& b, Call& call, const Projections& heads, const Size&
     scores = Add(b, scores, Select(b, shown, 0, padding));
   }
   if (call.Flag("unidirectional") && queries > 1) {
-    if (b.extent(scores, 3) != past.max() + queries) return Refuse(b, "unidirectional attention to another sequence");
+    if (b.extent(scores, 3) != past.max() + queries)
+      return Refuse(b, "unidirectional attention to another sequence");
     const Size live_past = b.Compute(ScalarOp::kSub, b.size(scores, 3), b.size(scores, 2));
     const NodeId own_places = Iota(b, b.size(scores, 2), 0, 2);
     const NodeId places = Add(b, own_places, b.ValueOf(live_past));
@@ -194,8 +195,8 @@ class GroupQueryAttention {
         has_cache_(call.Has(kPastKeys) && b.PastOf(call.Input(kPastKeys)) != nullptr) {
     for (int i = 0; i < call.input_count(); ++i) {
       const bool is_past = has_cache_ && (i == kPastKeys || i == kPastKeys + 1);
-      if (call.Has(i) && (is_past ? b.PastOf(call.Input(i)) == nullptr
-                                  : b.IsBounded(call.AnyInput(i).node))) {
+      if (call.Has(i) &&
+          (is_past ? b.PastOf(call.Input(i)) == nullptr : b.IsBounded(call.AnyInput(i).node))) {
         b.RefuseUnknown("the shape of each input");
       }
     }

@@ -96,7 +96,8 @@ ModelSignature DescribeEntryPoint(const Model& model, const EntryPoint& entry) {
           aliases(graph.outputs, table == nullptr ? nullptr : table->outputs())};
 }
 
-absl::StatusOr<const EntryPoint*> EntryPointNamed(const Model& model, const std::string& signature) {
+absl::StatusOr<const EntryPoint*> EntryPointNamed(const Model& model,
+                                                  const std::string& signature) {
   std::vector<std::string> names;
   for (const EntryPoint& entry : model.entry_points) names.emplace_back(entry.name);
   KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(names, signature));

@@ -7,6 +7,8 @@ import java.util.List;
 public final class LoadOptions {
   public enum Precision { AUTO, F32, F16, F16_FAST }
 
+  public enum Cache { F16, INT8, F32 }
+
   /** Called on the loading thread. An exception cancels the load, which then throws it. */
   public interface Progress {
     void onProgress(long done, long total);
@@ -17,6 +19,9 @@ public final class LoadOptions {
   public String[] outputs = {};
   public boolean wantsLatest;
   public boolean takesBuckets;
+  /** For a language model. */
+  public int context;
+  public Cache cache = Cache.F16;
   /** 0 means no end. */
   public double timeoutSeconds;
   public Progress progress;

@@ -38,6 +38,11 @@ public final class Model implements AutoCloseable {
     return new Model(Native.openSignature(open(), name));
   }
 
+  /** For a language model. It has a cache of its own, and may outlive the model. */
+  public synchronized Conversation startConversation() {
+    return new Conversation(Native.startConversation(open()));
+  }
+
   /** By a tensor's name or alias. */
   public synchronized int inputIndex(String name) {
     return Native.findTensor(open(), INPUT, name);

@@ -38,4 +38,13 @@ final class Native {
   static native void run(long model);
   static native long[] outputShape(long model, int index, int rank);
   static native void resetState(long model);
+
+  static native long startConversation(long model);
+  static native void freeConversation(long conversation);
+  static native int length(long conversation);
+  static native int capacity(long conversation);
+  static native void begin(long conversation, ByteBuffer[] inputs);
+  static native int feed(long conversation, int[] tokens, Sampling sampling);
+  static native float[] logits(long conversation);
+  static native void rewind(long conversation, int length);
 }
