@@ -77,6 +77,16 @@ build_programs() {
   run_bazel build --show_result=0 "$@" "${targets[@]}"
 }
 
+# Builds what the Python package needs for local models, and puts the package on the PYTHONPATH.
+use_python_package() {
+  local package=$cache/python/kiln
+  build_programs --noshow_progress //executor/api:libkiln_executor.so.1
+  rm -rf "$package" && mkdir -p "$package"
+  ln -s -t "$package" "$root"/client/python/kiln/*.py \
+    "$root"/bazel-bin/{client/cli/kiln,executor/api/libkiln_executor.so.1}
+  export PYTHONPATH=$cache/python
+}
+
 # Starts a server on a free loopback port. Sets $server to its address and $scratch to a new folder;
 # both last until the shell exits.
 start_server() {

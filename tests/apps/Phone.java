@@ -10,13 +10,18 @@ import java.util.Arrays;
 import java.util.List;
 import kiln.sdk.Client;
 import kiln.sdk.ClientOptions;
+import kiln.sdk.Conversation;
 import kiln.sdk.Format;
 import kiln.sdk.Frame;
 import kiln.sdk.KilnException;
 import kiln.sdk.LoadOptions;
 import kiln.sdk.Model;
+import kiln.sdk.Sampling;
 
-/** Phone URL TOKEN FOLDER (run FRAME | image RGBA | misuse), for java_test.py. It needs assertions on. */
+/**
+ * Phone URL TOKEN FOLDER (run FRAME | image RGBA | chat | misuse), for java_test.py. It needs
+ * assertions on.
+ */
 final class Phone {
   public static void main(String[] arguments) throws IOException {
     ClientOptions options = new ClientOptions(arguments[0], new File(arguments[2]));
@@ -25,6 +30,8 @@ final class Phone {
       runFrame(options, Files.readAllBytes(Paths.get(arguments[4])));
     } else if (arguments[3].equals("image")) {
       runImage(options, Files.readAllBytes(Paths.get(arguments[4])));
+    } else if (arguments[3].equals("chat")) {
+      chat(options);
     } else {
       misuse(options);
     }
@@ -101,6 +108,37 @@ final class Phone {
       client.refresh();
       assert !client.awaitRefresh(200);
     }
+  }
+
+  // Saves the 8 tokens that follow 1, 2, 3.
+  private static void chat(ClientOptions options) throws IOException {
+    LoadOptions load = new LoadOptions();
+    load.context = 16;
+    load.cache = LoadOptions.Cache.F32;
+    load.precision = LoadOptions.Precision.F32;
+    Conversation chat;
+    try (Client client = new Client(options); Model model = client.load("llama", load)) {
+      chat = model.startConversation();
+    }
+    int[] tokens = new int[8];
+    tokens[0] = chat.feed(1, 2, 3);
+    for (int i = 1; i < tokens.length; ++i) tokens[i] = chat.feed(tokens[i - 1]);
+    Files.writeString(options.cacheDir.toPath().resolve("tokens"), Arrays.toString(tokens));
+    assert chat.capacity == 16 && chat.length() == 10;
+
+    chat.rewind(3);
+    Sampling sampling = new Sampling();
+    sampling.temperature = 100;
+    sampling.topK = 1;
+    assert chat.feed(sampling, tokens[0]) == tokens[1];
+    float[] logits = chat.logits();
+    for (float logit : logits) assert logit <= logits[tokens[1]];
+    fails(KilnException.class, () -> chat.feed(logits.length));
+    fails(KilnException.class, () -> chat.feed(new int[13]));
+    fails(KilnException.class, () -> chat.rewind(-1));
+    assert chat.length() == 4;
+    chat.close();
+    fails(IllegalStateException.class, chat::length);
   }
 
   private static void misuse(ClientOptions options) throws IOException {

@@ -17,7 +17,7 @@ build_programs --noshow_progress //tests/fleet:write_model \
 build_app_library
 export KILN_BUILT=$root/bazel-bin KILN_APP=$app KILN_SAMPLES=$samples PYTHONDONTWRITEBYTECODE=1
 export OCL_ICD_VENDORS=pocl.icd POCL_CACHE_DIR=$cache/pocl MESA_SHADER_CACHE_DIR=$cache/mesa
-export PYTHONPATH=$root/tests/fleet:$root/tests/apps
+export PYTHONPATH=$root/tests/fleet:$root/tests/apps:$root/tools
 tests=("$@")
 (($#)) || mapfile -t tests < <(basename --suffix=.py "$root"/tests/apps/*_test.py)
 "$venv/bin/python" -m unittest "${tests[@]}" --verbose

@@ -1,5 +1,6 @@
 """The Java API on this machine's JVM, with the AAR's classes and the same JNI code."""
 
+import json
 import os
 import tempfile
 import unittest
@@ -7,6 +8,8 @@ from pathlib import Path
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from benchmark.llama_onnx import write_onnx
+from benchmark.llamas import LLAMAS
 from processes import Nginx, Server, built, free_port, run
 
 HERE = Path(__file__).resolve().parent
@@ -97,6 +100,15 @@ class JavaTest(unittest.TestCase):
         (self.folder / "image").write_bytes(rgba.tobytes())
         self.phone("phone", "image", self.folder / "image", LD_LIBRARY_PATH=str(self.mocks))
         self.assert_gives_reference("phone", rgba.reshape(96, 2, 128, 2, 4).mean((1, 3))[..., :3])
+
+    def test_a_conversation_gives_the_tokens_of_the_command_line(self):
+        model = self.folder / "model.onnx"
+        write_onnx(LLAMAS["tiny"], model)
+        self.server.admin("publish", model, "llama")
+        self.phone("phone", "chat")
+        options = ("--tokens=1,2,3", "--count=8", "--context=16", "--cache=f32", "--json")
+        expected = json.loads(run(built("client/cli/kiln"), "generate", model, *options))
+        self.assertEqual(json.loads((self.folder / "phone/tokens").read_text()), expected["tokens"])
 
     def test_misuse_and_cancellation_are_exceptions(self):
         self.phone("phone", "misuse")
