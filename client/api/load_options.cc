@@ -52,7 +52,7 @@ absl::StatusOr<PlanOptions> ReadPlanOptions(const kiln_load_options& given) {
                         ReadOptionalEnum("precision", given.precision, Precision::kF16Fast));
   KILN_ASSIGN_OR_RETURN(inference.storage,
                         ReadOptionalEnum("storage type", given.storage, StorageType::kTexture));
-  inference.context = given.context;
+  inference.context = std::min<uint64_t>(given.context, UINT32_MAX);
   KILN_ASSIGN_OR_RETURN(inference.cache, ReadEnum("cache type", given.cache, CacheType::kF32));
   Priorities priorities;
   for (size_t i = 0; i < priorities.size(); ++i) {

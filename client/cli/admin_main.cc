@@ -228,7 +228,9 @@ class CommandLine {
       AddRepeated(*app, "--shape", targets_.shapes,
                   "The shape that devices load, with ..N for every length up to N; repeatable")
           ->type_name("[MEMBER=][INPUT=]1,..512");
-      AddPrecisionFlag(*app, targets_.precision, "Default: the options that the devices have used");
+      AddPrecisionFlag(*app, targets_.options.precision,
+                       "Default: the options that the devices have used");
+      AddLanguageFlags(*app, targets_.options);
     }
   }
 

@@ -93,13 +93,7 @@ void AddInferenceFlags(CLI::App& app, InferenceOptions& options) {
              {"image-buffer", StorageType::kImageBuffer},
              {"texture", StorageType::kTexture}},
             "Where intermediates and weights live (default: auto)");
-  app.add_option("--context", options.context,
-                 "Compile a language model for conversations of up to so many tokens")
-      ->type_name("TOKENS")
-      ->check(Between(1, kLongestContext));
-  AddChoice(app, "--cache", options.cache,
-            {{"f16", CacheType::kF16}, {"int8", CacheType::kInt8}, {"f32", CacheType::kF32}},
-            "How a language model's keys and values are stored (default: f16)");
+  AddLanguageFlags(app, options);
   AddFormatFlag(app, "--input-format", options.input_formats, "What an app passes; repeatable");
   AddFormatFlag(app, "--output-format", options.output_formats, "What an app receives; repeatable");
 }

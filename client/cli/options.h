@@ -66,6 +66,16 @@ inline void AddPrecisionFlag(CLI::App& app, std::optional<Precision>& precision,
             help);
 }
 
+inline void AddLanguageFlags(CLI::App& app, InferenceOptions& options) {
+  app.add_option("--context", options.context,
+                 "Compile a language model for conversations of up to so many tokens")
+      ->type_name("TOKENS")
+      ->check(Between(1, kLongestContext));
+  AddChoice(app, "--cache", options.cache,
+            {{"f16", CacheType::kF16}, {"int8", CacheType::kInt8}, {"f32", CacheType::kF32}},
+            "How a language model's keys and values are stored (default: f16)");
+}
+
 inline constexpr char kServerVariable[] = "KILN_SERVER";
 
 // Returns --server.

@@ -1,10 +1,12 @@
 #include "compiler/graph/past.h"
 
+#include <algorithm>
 #include <limits>
 #include <utility>
 
 #include "compiler/graph/builder.h"
 #include "compiler/graph/iota.h"
+#include "plan_format/support/half.h"
 
 namespace kiln {
 namespace {
@@ -20,6 +22,7 @@ NodeId StoreRows(GraphBuilder& b, const Past& past, int64_t capacity, NodeId row
     const NodeId cache = b.State(b.type(values), shape, name, op::Cache{past.bank, storage});
     return b.UpdateCache(cache, values, start, axis);
   };
+  if (past.type == CacheType::kF16) CheckFitsHalves(b, rows);
   if (past.type != CacheType::kInt8) {
     return store(rows, past.name,
                  past.type == CacheType::kF16 ? DataType::kFloat16 : DataType::kFloat32);
@@ -46,6 +49,19 @@ Past* ClaimPast(GraphBuilder& b, NodeId id, NodeId rows, int axis) {
 }
 
 }  // namespace
+
+bool IsCache(GraphBuilder& b, NodeId id) {
+  return b.PastOf(id) != nullptr || std::ranges::any_of(b.pasts(), [&](const auto& each) {
+           return each.second.present == b.AtBounds(id);
+         });
+}
+
+// An infinite key need not reach the logits: its weight may be 0, or a NaN that the model zeroes.
+void CheckFitsHalves(GraphBuilder& b, NodeId rows) {
+  const NodeId sizes = b.Map(ScalarOp::kAbs, {rows});
+  b.FailRunIf(b.Map(ScalarOp::kLess, {b.Scalar(kLargestHalf), sizes}),
+              "a value is too large for a cache of halves; use the cache f32 or int8");
+}
 
 NodeId AppendToPast(GraphBuilder& b, NodeId past, NodeId rows, int axis) {
   Past* cached = ClaimPast(b, past, rows, axis);

@@ -26,6 +26,12 @@ struct Past {
   std::optional<NodeId> present;
 };
 
+// Whether it is a past, or one with its new rows.
+bool IsCache(GraphBuilder& b, NodeId id);
+
+// Fails a run in which a cache of halves would overflow.
+void CheckFitsHalves(GraphBuilder& b, NodeId rows);
+
 // For a past whose size along the axis is the number of earlier tokens. The result is bounded.
 NodeId AppendToPast(GraphBuilder& b, NodeId past, NodeId rows, int axis);
 

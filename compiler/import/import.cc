@@ -65,6 +65,10 @@ absl::StatusOr<std::vector<EntryPointRequest>> ListEntryPointRequests(
   is_required[0] = common.signatures.empty() || asked[0] != SignatureOptions();
   for (auto& [name, own] : std::exchange(common.signatures, {})) {
     KILN_ASSIGN_OR_RETURN(const size_t index, FindEntryPoint(names, name));
+    if (!language.empty() && (!own.input_shapes.empty() || !own.outputs.empty())) {
+      return absl::InvalidArgumentError(absl::StrCat(
+          "signature '", name, "' is a language model's, and takes no shapes or outputs"));
+    }
     if (asked[index] != SignatureOptions()) {
       return absl::InvalidArgumentError(
           absl::StrCat("signature '", name,

@@ -88,8 +88,7 @@ absl::StatusOr<std::optional<LanguageOutline>> ChooseOutline(std::string_view mo
   if (!names_own_ports) return outline;
   return absl::InvalidArgumentError(
       "a language model with a context has no outputs to choose, and takes no shapes for its "
-      "tokens, "
-      "masks or past");
+      "tokens, masks or past");
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <iterator>
 #include <map>
 #include <utility>
 
@@ -17,24 +18,41 @@ namespace {
 
 KeptTensor KeptLogits() { return {"the logits", "the logits"}; }
 
-// The run checks that depend on nothing but the position.
+// What depends on nothing but the position: some run checks, and choices between two fixed tables.
+// A model that changes its table at some length would give a token another result in a longer step.
 class PositionChecks {
  public:
-  explicit PositionChecks(const Graph& graph) : graph_(graph), is_known_(graph.size()) {
-    const auto is_known = [&](NodeId id) -> bool { return is_known_[id.index]; };
+  explicit PositionChecks(const Graph& graph) : graph_(graph) {
+    std::vector<bool> is_known(graph.size());
+    std::vector<bool> is_fixed(graph.size());
+    const auto known = [&](NodeId id) -> bool { return is_known[id.index]; };
+    const auto fixed = [&](NodeId id) -> bool { return is_fixed[id.index]; };
     for (NodeId id = {0}; id.index < graph.size(); ++id.index) {
       const Node& node = graph[id];
-      is_known_[id.index] =
-          node.operands.empty()
-              ? id == graph.inputs()[1].node || (node.Is<op::Constant>() && !IsReadOnDemand(node))
-              : !IsLoopPrimitive(node) && std::ranges::all_of(node.operands, is_known);
+      if (node.operands.empty()) {
+        is_fixed[id.index] = node.Is<op::Constant>();
+        is_known[id.index] = id == graph.inputs()[1].node || (fixed(id) && !IsReadOnDemand(node));
+      } else if (!IsLoopPrimitive(node)) {
+        is_fixed[id.index] = std::ranges::all_of(node.operands, fixed);
+        is_known[id.index] = std::ranges::all_of(node.operands, known);
+      }
+      const auto* map = node.As<op::Map>();
+      if (map != nullptr && map->op == ScalarOp::kSelect && IsReal(node.type) &&
+          ElementCount(node.shape) > 1 && ElementCount(graph[node.operands[0]].shape) == 1 &&
+          known(node.operands[0]) && fixed(node.operands[1]) && fixed(node.operands[2])) {
+        watched_.push_back(node.operands[0]);
+      }
     }
+    std::ranges::copy_if(graph[graph.checks()->failed].operands, std::back_inserter(watched_),
+                         known);
   }
 
-  bool PassAt(int32_t position) const {
+  bool IsAsAtStart(int32_t position) const { return ValuesAt(position) == ValuesAt(0); }
+
+ private:
+  std::vector<int32_t> ValuesAt(int32_t position) const {
     std::vector<bool> is_needed(graph_.size());
-    const std::vector<NodeId>& verdicts = graph_[graph_.checks()->failed].operands;
-    for (const NodeId id : verdicts) is_needed[id.index] = is_known_[id.index];
+    for (const NodeId id : watched_) is_needed[id.index] = true;
     for (int i = graph_.size() - 1; i >= 0; --i) {
       for (const NodeId id : graph_.nodes()[i].operands) {
         if (is_needed[i]) is_needed[id.index] = true;
@@ -44,12 +62,12 @@ class PositionChecks {
     for (NodeId id = {0}; id.index < graph_.size(); ++id.index) {
       if (is_needed[id.index]) values[id] = Compute(graph_[id], position, values);
     }
-    return std::ranges::none_of(verdicts, [&](NodeId id) {
-      return is_known_[id.index] && values[id].As<int32_t>()[0] != 0;
-    });
+    std::vector<int32_t> results;
+    results.reserve(watched_.size());
+    for (const NodeId id : watched_) results.push_back(values[id].As<int32_t>()[0]);
+    return results;
   }
 
- private:
   Tensor Compute(const Node& node, int32_t position, const std::map<NodeId, Tensor>& values) const {
     if (node.Is<op::Constant>()) return *EvaluateConstant(graph_, node);
     if (node.Is<op::Input>()) {
@@ -63,7 +81,8 @@ class PositionChecks {
   }
 
   const Graph& graph_;
-  std::vector<bool> is_known_;
+  // Each has one element.
+  std::vector<NodeId> watched_;
 };
 
 }  // namespace
@@ -126,6 +145,7 @@ NodeId KeptTensor::Read(GraphBuilder& b, ValueType type, const Shape& shape) con
 }
 
 void KeptTensor::Write(GraphBuilder& b, NodeId value) const {
+  if (is_halves) CheckFitsHalves(b, value);
   b.UpdateCache(Read(b, b.type(value), b.shape(value)), value, b.ValueOf(0), 0);
 }
 
@@ -147,7 +167,7 @@ int64_t VocabularyOf(const Graph& decode) {
   return decode[decode.states().back().current].shape[1];
 }
 
-// A file may fix the size of its caches, or look positions up in a table.
+// A file may fix the size of its caches, look positions up in a table, or change its table.
 uint32_t CapacityOf(const Graph& decode, uint32_t context) {
   for (const Node& node : decode.nodes()) {
     const auto* update = node.As<op::Update>();
@@ -156,11 +176,11 @@ uint32_t CapacityOf(const Graph& decode, uint32_t context) {
   }
   const PositionChecks checks(decode);
   auto passed = static_cast<int32_t>(context);
-  if (checks.PassAt(passed - 1)) return context;
+  if (checks.IsAsAtStart(passed - 1)) return context;
   int32_t failed = std::exchange(passed, 0) - 1;
   while (failed - passed > 1) {
     const int32_t middle = passed + (failed - passed) / 2;
-    (checks.PassAt(middle) ? passed : failed) = middle;
+    (checks.IsAsAtStart(middle) ? passed : failed) = middle;
   }
   return failed;
 }

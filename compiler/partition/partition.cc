@@ -382,9 +382,8 @@ class Partitioner {
   int Write(NodeId id, const std::vector<ViewStep>& path, SlotId slot, int earliest = 0) {
     const Node& node = graph_[id];
     const Fate& fate = FateOf(id);
-    // A thread that writes whole vectors can zero a port's padding, fill a texel, and shares no
-    // word
-    // of a cache with another.
+    // A thread that writes whole vectors can zero a port's padding and fill a texel, and shares no
+    // word of a cache with another.
     const Slot& target = partition_[slot];
     const bool needs_vectors =
         (target.layout != Layout::kBhwc || target.buffer == BufferRole::kCache) &&

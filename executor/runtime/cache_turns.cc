@@ -12,17 +12,19 @@ void CacheTurns::Remove(Id id) {
 }
 
 absl::Status CacheTurns::Use(Id id) {
+  KILN_RETURN_IF_ERROR(status_);
   const bool is_new = !spares_.contains(id);
   if (is_new && in_use_) {
     KILN_ASSIGN_OR_RETURN(std::unique_ptr<SpareCache> made, executable_.NewCache());
     spares_[id] = std::move(made);
   }
   if (auto spare = spares_.extract(id)) {
-    KILN_RETURN_IF_ERROR(executable_.SwapCache(*spare.mapped()));
+    status_ = executable_.SwapCache(*spare.mapped());
     if (in_use_) spares_[*in_use_] = std::move(spare.mapped());
   }
   in_use_ = id;
-  return is_new ? contents_.ClearCache() : absl::OkStatus();
+  if (is_new && status_.ok()) status_ = contents_.ClearCache();
+  return status_;
 }
 
 }  // namespace kiln

@@ -23,13 +23,15 @@ class CacheTurns {
   // It starts as zeros.
   Id Add() { return next_++; }
   void Remove(Id id);
-  bool is_in_use(Id id) const { return in_use_ == id; }
+  bool is_in_use(Id id) const { return in_use_ == id && status_.ok(); }
   // The device must be idle.
   absl::Status Use(Id id);
 
  private:
   Executable& executable_;
   BufferContents& contents_;
+  // After a failed exchange, nobody knows which cache the kernels see.
+  absl::Status status_;
   Id next_ = 0;
   std::optional<Id> in_use_;
   std::map<Id, std::unique_ptr<SpareCache>> spares_;

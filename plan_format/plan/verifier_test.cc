@@ -27,7 +27,7 @@ TEST(VerifyPlanTest, ChecksEnumerations) {
       {[](Plan& p) { p.target.backend = Backend{3}; }, "target: unknown back end"},
       {[](Plan& p) { p.precision = Precision{3}; }, "unknown precision"},
       {[](Plan& p) { p.operations[1].precision = Precision{3}; }, "operation 1: unknown precision"},
-      {[](Plan& p) { p.buffers[2].role = BufferRole{4}; }, "buffer 2: unknown role"},
+      {[](Plan& p) { p.buffers[2].role = BufferRole{5}; }, "buffer 2: unknown role"},
       {[](Plan& p) { p.inputs[0].type = DataType{12}; }, "input 0: unknown type"},
       {[](Plan& p) { p.inputs[0].storage = DataType::kInt16; }, "cannot store int16"},
   });

@@ -88,6 +88,21 @@ TEST_F(ServerTest, ALanguageModelIsPublishedProvenAndTuned) {
               HasSubstr("\"rejected\": []"));
   EXPECT_EQ(generate(), tokens);
   ExpectFailure("kiln generate --tokens 5,6,7 --count 11" + common, {"the context holds 12"});
+
+  Write("gpu.json", Succeed("kiln info --backend vk --json"));
+  Admin("bundle chat:v1 --gpu gpu.json --context 8 --cache int8 -o chat.bundle");
+  const std::string offline = Succeed(
+      "kiln generate chat:v1 --bundle chat.bundle --cache-dir other --backend vk --context 8 "
+      "--cache int8 --tokens 5 --count 2 --json");
+  EXPECT_EQ(JsonField(offline, "context"), "8");
+}
+
+TEST_F(ServerTest, ADecoderIsPublishedWithTheShapeOfItsEncodersResult) {
+  Write("decoder.onnx", MergedDecoder());
+  Admin("publish decoder.onnx --shape encoder_hidden_states=1,7,16");
+  const std::string listed =
+      Succeed("kiln inspect decoder --server $SERVER --gpu minimum --signature begin");
+  EXPECT_THAT(listed, HasSubstr("[1, 7, 16]"));
 }
 
 TEST_F(ServerTest, PublishesListsAndRemoves) {

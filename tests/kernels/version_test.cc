@@ -13,6 +13,7 @@ TEST(Kernels, ChangeOnlyWithTheCompilersVersion) {
   // Add a row for a new version. A row changes only when the fixed graphs or targets do.
   const std::map<std::string, std::string> digest_of_version = {
       {"6", "1439404430c9a1fd4217c198e4a75570b9ca0d5c79dcac360238907afe0dd550"},
+      {"7", "55f71cbbc63c75c430d9bd81cd22c8c27d96c9113d80cc25540cb2e86db82aac"},
   };
   ASSERT_OK_AND_ASSIGN(const auto listings, ListKernels());
   std::string all;

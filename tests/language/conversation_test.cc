@@ -102,6 +102,19 @@ void ExpectFollows(Conversation& conversation, const Tokens& tokens, const Logit
   }
 }
 
+// The nodes so far read another tensor.
+void Redirect(onnx::TestModel& model, const std::string& from, const std::string& to) {
+  for (auto& node : *model.proto().mutable_graph()->mutable_node()) {
+    std::ranges::replace(*node.mutable_input(), from, to);
+  }
+}
+
+// The nodes from that one on.
+void MoveToFront(onnx::TestModel& model, int first) {
+  auto& nodes = *model.proto().mutable_graph()->mutable_node();
+  std::rotate(nodes.pointer_begin(), nodes.pointer_begin() + first, nodes.pointer_end());
+}
+
 class Conversations : public testing::Test {
  protected:
   // Proves the plan too, if asked.
@@ -282,15 +295,48 @@ TEST_F(Conversations, SampleWhatSortingWouldGive) {
 }
 
 TEST_F(Conversations, FailWhereTheCacheCannotHoldAValue) {
+  for (const std::string name : {"wk", "wv"}) {
+    onnx::TestModel model = PlainDecoder();
+    for (auto& weights : *model.proto().mutable_graph()->mutable_initializer()) {
+      if (weights.name() != name) continue;
+      for (float& value : *weights.mutable_float_data()) value *= 1e6F;
+    }
+    const Backend backend = name == "wk" ? Backend::kOpenCl : Backend::kVulkan;
+    ASSERT_NO_FATAL_FAILURE(Open(backend, model.Bytes(), {.inference = {.context = 40}}));
+    EXPECT_ERROR(conversation_->Feed(Tokens{1}), "too large for a cache of halves");
+    EXPECT_ERROR(conversation_->Feed(SeededTokens(9)), "too large for a cache of halves");
+    EXPECT_EQ(conversation_->length(), 0);
+  }
+}
+
+TEST_F(Conversations, EndWhereTheModelChangesItsTableOfPositions) {
   onnx::TestModel model = PlainDecoder();
-  for (auto& weights : *model.proto().mutable_graph()->mutable_initializer()) {
-    if (weights.name() != "wv") continue;
-    for (float& value : *weights.mutable_float_data()) value *= 1e6F;
-  }
-  for (const Backend backend : {Backend::kOpenCl, Backend::kVulkan}) {
-    ASSERT_NO_FATAL_FAILURE(Open(backend, model.Bytes(), {.inference = {.context = 8}}));
-    EXPECT_ERROR(conversation_->Feed(Tokens{1}), "not finite");
-  }
+  Redirect(model, "places", "chosen");
+  const int first = model.proto().graph().node_size();
+  model.Noise("far places", {kPlainPositions, kPlainHeads * kPlainHead})
+      .Int64s("limit", {}, {39})
+      .Node("ReduceMax", {"position_ids"}, {"last"}, {{"keepdims", 0}})
+      .Node("Greater", {"last", "limit"}, {"is long"})
+      .Node("Where", {"is long", "far places", "places"}, {"chosen"});
+  MoveToFront(model, first);
+  const CompileOptions options = {.inference = {.cache = CacheType::kF32}};
+  ASSERT_NO_FATAL_FAILURE(Open(Backend::kVulkan, model.Bytes(), options));
+  EXPECT_EQ(conversation_->capacity(), 40);
+  const Tokens tokens = SeededTokens(40);
+  ExpectFollows(*conversation_, tokens, OnnxLogits(model.Bytes(), tokens), {12, 28}, kFloatBound);
+}
+
+TEST_F(Conversations, TakeAPastThatTheModelCasts) {
+  onnx::TestModel model = PlainDecoder();
+  Redirect(model, "past_key_values.0.key", "past");
+  const int first = model.proto().graph().node_size();
+  constexpr int kHalfElement = 10;
+  model.Node("Cast", {"past_key_values.0.key"}, {"halves"}, {{"to", kHalfElement}})
+      .Node("Cast", {"halves"}, {"past"}, {{"to", 1}});
+  MoveToFront(model, first);
+  ASSERT_NO_FATAL_FAILURE(Open(Backend::kVulkan, model.Bytes(), {.inference = {.context = 8}}));
+  const Tokens tokens = SeededTokens(3);
+  ExpectFollows(*conversation_, tokens, OnnxLogits(model.Bytes(), tokens), {2, 1}, kHalfBound);
 }
 
 }  // namespace

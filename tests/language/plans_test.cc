@@ -82,6 +82,12 @@ TEST(LanguagePlans, RefuseWhatACacheCannotDo) {
   EXPECT_ERROR(PlanOf(other.Bytes(), options), "for a language model");
   EXPECT_ERROR(PlanOf(MergedDecoder(), options), "'encoder_hidden_states' has the dynamic shape");
 
+  EXPECT_ERROR(PlanOf(PlainDecoder().Input("past_conv.0", {1, 4, 3}).Bytes(), options),
+               "a past other than keys and values");
+  CompileOptions cut = options;
+  cut.inference.signatures[kSample].outputs = {"word"};
+  EXPECT_ERROR(PlanOf(PlainDecoder().Bytes(), cut), "takes no shapes or outputs");
+
   const auto with_renamed = [](const std::string& name) {
     onnx::TestModel model = PlainDecoder();
     for (auto& node : *model.proto().mutable_graph()->mutable_node()) {

@@ -48,7 +48,8 @@ TEST(RandomGraph, CoversEveryPrimitiveScalarOpAndRank) {
   }
   // Those of loops come where a whole graph is made a loop's body.
   constexpr size_t kLoopPrimitives = 5;
-  EXPECT_EQ(primitives.size() + kLoopPrimitives, std::variant_size_v<Primitive>);
+  // An Update needs a conversation, and tests/language has those.
+  EXPECT_EQ(primitives.size() + kLoopPrimitives + 1, std::variant_size_v<Primitive>);
   EXPECT_EQ(typed_ops.size(), CountTypedOps());
   EXPECT_EQ(ranks, (std::set{0, 1, 2, 3, 4, 5, 6, 7}));
 }

@@ -35,7 +35,8 @@ struct Targets {
   std::vector<std::string> device_classes;
   // GpuInfo files or names of profiles.
   std::vector<std::string> gpus;
-  std::optional<Precision> precision;
+  // Without a precision, a context or a cache, the options are those that devices have used.
+  InferenceOptions options;
   // As the flags of `kiln`, each after its MEMBER= if the release has members.
   std::vector<std::string> shapes;
 };

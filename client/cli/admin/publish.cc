@@ -101,7 +101,10 @@ absl::Status AddShapes(const NewRelease& release, v1::NewMember& member, std::st
                          .outputs = {member.outputs().begin(), member.outputs().end()}};
   KILN_ASSIGN_OR_RETURN(const Plan plan, CompileForLargestDevice(model, options));
   KILN_RETURN_IF_ERROR(CheckRuns(EntryPointsOf(plan).front()));
-  options.input_shapes = RequestedShapes(declared, WithPlansBounds(plan.inputs));
+  // A language model's plan has other inputs than its file.
+  if (plan.context == 0) {
+    options.input_shapes = RequestedShapes(declared, WithPlansBounds(plan.inputs));
+  }
   *member.mutable_input_shapes() = ToWire(options).input_shapes();
   return absl::OkStatus();
 }

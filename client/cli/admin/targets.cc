@@ -75,8 +75,10 @@ absl::StatusOr<std::vector<Target>> ListTargets(const Connection& server, const 
     KILN_ASSIGN_OR_RETURN(const GpuInfo gpu, ReadGpuFlag(text));
     request.add_gpu_infos(EncodeGpuInfo(gpu));
   }
-  if (targets.precision)
-    *request.mutable_options() = ToWire(PlanOptions{{.precision = targets.precision}});
+  const InferenceOptions& options = targets.options;
+  if (options.precision || options.context > 0 || options.cache != CacheType::kF16) {
+    *request.mutable_options() = ToWire(PlanOptions{options});
+  }
   std::vector<Target> found;
   std::set<std::pair<Digest, Digest>> seen;
   for (const std::string& name : names) {

@@ -134,8 +134,8 @@ KILN_NATIVE(jlong, load, jlong client, jstring name, jobject given, jobjectArray
         .outputs = outputs.data(),
         .output_count = outputs.size(),
         .takes_buckets = fields.Flag("takesBuckets"),
-        .context = static_cast<uint32_t>(fields.Int("context")),
-        .cache = fields.Ordinal("cache", "Lkiln/sdk/LoadOptions$Cache;").value_or(0)};
+        .cache = fields.Ordinal("cache", "Lkiln/sdk/LoadOptions$Cache;").value_or(0),
+        .context = static_cast<uint64_t>(fields.Int("context"))};
     return Handle(Get<kiln_model*>(kiln_client_load, ClientOf(client), java.Text(name).c_str(),
                                    nullptr, &options));
   });

@@ -100,8 +100,8 @@ class _LoadOptions(ctypes.Structure):
         ("outputs", POINTER(c_char_p)),
         ("output_count", c_size_t),
         ("takes_buckets", c_int32),
-        ("context", ctypes.c_uint32),
         ("cache", c_int32),
+        ("context", c_uint64),
     )
 
 

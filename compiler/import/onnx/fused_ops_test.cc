@@ -135,6 +135,15 @@ TEST(FusedAttention, EachRowOfACacheHasItsOwnLength) {
   ExpectValues(with_lengths({2, 1}, 2), "y", {2, 1, 2}, {4, 4, 6, 6});
   ExpectValues(with_lengths({2, 1}, -1), "keys", {2, 1, 3, 1}, {1, 2, 6, 4, 8, 0});
   EXPECT_ERROR(with_lengths({3, 1}, -1).Import(), "a length is outside the range from 0 to 2");
+
+  // Positions, a bias and sinks.
+  for (const int input : {9, 10, 11}) {
+    TestModel model = with_lengths({2, 1}, -1);
+    auto& node = *model.proto().mutable_graph()->mutable_node()->rbegin();
+    while (node.input_size() < input) node.add_input("");
+    node.add_input("new");
+    EXPECT_TRUE(absl::IsUnimplemented(model.Import().status())) << input;
+  }
 }
 
 TEST(FusedAttention, ASinglePositionIsTheFirstTokens) {

@@ -66,6 +66,10 @@ absl::Status LanguagePorts::DefineOtherInputs(Scope& scope) {
     const auto& [name, type, declared] = others[i];
     const Shape& shape = bound.shapes[i];
     b_.SetOrigin("input '" + name + "'");
+    if (name.starts_with("past")) {
+      b_.Fail("a past other than keys and values is not supported",
+              absl::StatusCode::kUnimplemented);
+    }
     if (shape.empty() || std::ranges::min(shape) < 1) {
       b_.Fail("beside a cache, an input needs a fixed shape of one axis or more",
               absl::StatusCode::kUnimplemented);

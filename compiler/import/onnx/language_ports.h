@@ -58,7 +58,7 @@ class LanguagePorts {
   std::optional<TokenStep> tokens_;
   std::optional<int64_t> encoder_length_;
   std::vector<std::string> results_;
-  // For each of those but the logits, which come last: its past, and in a TokenStep that's node.
+  // For each of those but the logits, which come last: the name of its past, and its node.
   std::vector<std::pair<std::string, NodeId>> pasts_;
 };
 

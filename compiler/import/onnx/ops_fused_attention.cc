@@ -193,7 +193,8 @@ class GroupQueryAttention {
         call_(call),
         tokens_(b.extent(call.InputOfRank(0, 3, 3), 1)),
         has_cache_(call.Has(kPastKeys) && b.PastOf(call.Input(kPastKeys)) != nullptr) {
-    for (int i = 0; i < call.input_count(); ++i) {
+    // Later inputs must stay unread, which refuses them.
+    for (int i = 0; i < kTables + 2; ++i) {
       const bool is_past = has_cache_ && (i == kPastKeys || i == kPastKeys + 1);
       if (call.Has(i) &&
           (is_past ? b.PastOf(call.Input(i)) == nullptr : b.IsBounded(call.AnyInput(i).node))) {

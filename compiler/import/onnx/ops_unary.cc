@@ -2,6 +2,7 @@
 #include <limits>
 #include <numbers>
 
+#include "compiler/graph/past.h"
 #include "compiler/import/onnx/operators.h"
 #include "compiler/lowering/math.h"
 #include "compiler/lowering/shapes.h"
@@ -79,8 +80,10 @@ NodeId ConvertTo(GraphBuilder& b, Call& call, DataType type) {
   // Both concern only 8-bit floats.
   call.IgnoreAttribute("saturate");
   call.IgnoreAttribute("round_mode");
-  return call.Typed(type == call.type(0) ? call.Input(0) : ExplicitCast(b, call.Input(0), type),
-                    type);
+  const NodeId x = call.Input(0);
+  // A model of halves may have ports of floats. A cache has its own type, whatever those are.
+  const bool is_cache = (type == DataType::kFloat16 || type == DataType::kFloat32) && IsCache(b, x);
+  return call.Typed(type == call.type(0) || is_cache ? x : ExplicitCast(b, x, type), type);
 }
 
 NodeId LowerCast(GraphBuilder& b, Call& call) { return ConvertTo(b, call, call.Type("to")); }

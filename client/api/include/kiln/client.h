@@ -184,10 +184,10 @@ typedef struct kiln_load_options {
   // that were asked for, though its tensors state the bounds.
   int32_t takes_buckets;
 
-  // For a language model: the most tokens in a conversation, and how its cache is stored. An .onnx
+  // For a language model: how its cache is stored, and the most tokens in a conversation. An .onnx
   // file's default is 2048 tokens. A .tflite file without a context keeps its own signatures.
-  uint32_t context;
   int32_t cache;
+  uint64_t context;
 } kiln_load_options;
 
 // Gets the plan of "name[/member][:tag]" or "name[/member]@version" for the device, loads it and

@@ -25,7 +25,9 @@ public final class Conversation implements AutoCloseable {
 
   /** Adds the tokens, and gives the likeliest to follow them. */
   public int feed(int... tokens) {
-    return feed(new Sampling(), tokens);
+    Sampling greedy = new Sampling();
+    greedy.temperature = 0;
+    return feed(greedy, tokens);
   }
 
   public synchronized int feed(Sampling sampling, int... tokens) {

@@ -1,8 +1,8 @@
 package kiln.sdk;
 
-/** The fields are those of kiln_sampling. As it is made, it picks the likeliest token. */
+/** The fields are those of kiln_sampling. */
 public final class Sampling {
-  public float temperature;
+  public float temperature = 1;
   public int topK;
   public float topP = 1;
   public long seed;
