@@ -153,18 +153,19 @@ absl::Status FileCache::KeepPlan(const PlanAssembly& assembly) {
     KILN_RETURN_IF_ERROR(WriteFileAtomically(
         PathOf(copies.name, kFile), std::bind_front(&PlanAssembly::WriteCopies, &assembly), sync_));
   }
-  std::error_code ignored;
+  // A layout that came back after a power cut would hide the plan's whole file.
+  const auto remove_layout = [&] { RemoveFile(PathOf(plan, kLayout), sync_).IgnoreError(); };
   if (const std::optional<notes::PlanLayout> layout = assembly.Layout()) {
     KILN_RETURN_IF_ERROR(
         WriteFileAtomically(PathOf(plan, kLayout), layout->SerializeAsString(), sync_));
   } else {
-    fs::remove(PathOf(plan, kLayout), ignored);
+    remove_layout();
   }
   // A trim that began before there was a layout may have taken a file that the layout points into.
   bool is_complete = false;
   held_.WithAll([&](const HeldFiles::Digests&) { is_complete = MarkAllUsed(plan); });
   if (is_complete) return absl::OkStatus();
-  fs::remove(PathOf(plan, kLayout), ignored);
+  remove_layout();
   KILN_ASSIGN_OR_RETURN(const PlanFile whole, assembly.Finish());
   return WriteFileAtomically(PathOf(plan, kFile), std::bind_front(&PlanFile::Write, &whole), sync_);
 }

@@ -1,9 +1,14 @@
 #include "client/cache/held_files.h"
 
-#include <fstream>
+#include <fcntl.h>
+
 #include <system_error>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "plan_format/protocol/signing.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/open_file.h"
 
 namespace kiln {
 namespace {
@@ -27,8 +32,8 @@ void HeldFiles::Hold(const std::string& holder, const Digests& digests) {
     list_lock_ = FileLock::TryAcquire(list_).value_or(nullptr);
   }
   // In place, since the lock is on this very file.
-  std::ofstream list(list_);
-  for (const std::string& digest : Own()) list << digest << '\n';
+  const absl::StatusOr<OpenFile> list = OpenFile::Open(list_, O_WRONLY | O_CREAT | O_TRUNC);
+  if (list.ok()) list->Write(absl::StrJoin(Own(), "\n")).IgnoreError();
 }
 
 void HeldFiles::WithAll(absl::FunctionRef<void(const Digests&)> use) {
@@ -50,11 +55,11 @@ HeldFiles::Digests HeldFiles::ReadLists() const {
        entry.increment(error)) {
     if (entry->path().extension() != kListExtension) continue;
     if (FileLock::TryAcquire(entry->path()).value_or(nullptr) != nullptr) {
-      fs::remove(entry->path(), error);
+      RemoveFile(entry->path(), Sync::kNo).IgnoreError();
       continue;
     }
-    std::ifstream list(entry->path());
-    for (std::string digest; list >> digest;) digests.insert(digest);
+    const std::string list = ReadFile(entry->path()).value_or("");
+    for (const auto digest : absl::StrSplit(list, '\n', absl::SkipEmpty())) digests.emplace(digest);
   }
   return digests;
 }

@@ -17,10 +17,10 @@ PartialDownload::PartialDownload(fs::path path, const fs::path& lock, uint64_t t
     : path_(std::move(path)), lock_(FileLock::TryAcquire(lock).value_or(nullptr)) {
   if (path_.empty()) return;
   if (lock_ == nullptr) path_ += "." + RandomHex(6);
-  std::error_code error;
-  fs::create_directories(path_.parent_path(), error);
+  CreateFolders(path_.parent_path()).IgnoreError();
   // Also if there is no such file.
-  if (fs::file_size(path_, error) > total) fs::remove(path_, error);
+  if (std::error_code ignored; fs::file_size(path_, ignored) > total)
+    RemoveFile(path_, Sync::kNo).IgnoreError();
   absl::StatusOr<OpenFile> file = OpenFile::Open(path_, O_RDWR | O_CREAT | O_APPEND);
   const absl::StatusOr<SharedBytes> so_far = file.ok() ? file->Map() : file.status();
   if (!so_far.ok()) return;
@@ -51,17 +51,14 @@ absl::StatusOr<SharedBytes> PartialDownload::Finish() {
 absl::Status PartialDownload::KeepAs(const fs::path& path) {
   if (!file_) return WriteFileAtomically(path, finished_.view());
   KILN_RETURN_IF_ERROR(file_->Sync());
-  std::error_code error;
-  fs::rename(path_, path, error);
   // Another process has trimmed the folder.
-  if (error) return WriteFileAtomically(path, finished_.view());
+  if (!RenameFile(path_, path).ok()) return WriteFileAtomically(path, finished_.view());
   file_.reset();
   return absl::OkStatus();
 }
 
 void PartialDownload::Remove() {
-  std::error_code ignored;
-  if (file_) fs::remove(path_, ignored);
+  if (file_) RemoveFile(path_, Sync::kNo).IgnoreError();
   file_.reset();
 }
 

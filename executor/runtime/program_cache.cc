@@ -41,7 +41,7 @@ void ProgramCache::Store(std::string_view source, std::string_view options,
                          std::string_view binary) {
   if (!enabled() || binary.empty()) return;
   const std::string key = Key(source, options);
-  if (WriteFileAtomically(PathOf(key), Checksum(key, binary).append(binary)).ok()) {
+  if (WriteFileAtomically(PathOf(key), Checksum(key, binary).append(binary), Sync::kNo).ok()) {
     has_grown_ = true;
   }
 }

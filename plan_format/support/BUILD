@@ -24,6 +24,7 @@ kiln_library(
     name = "disk",
     srcs = [
         "cache_folder.cc",
+        "environment.cc",
         "file_lock.cc",
         "files.cc",
         "open_file.cc",
@@ -32,6 +33,7 @@ kiln_library(
     ],
     hdrs = [
         "cache_folder.h",
+        "environment.h",
         "file_lock.h",
         "files.h",
         "open_file.h",

@@ -1,11 +1,17 @@
 #include "plan_format/support/cache_folder.h"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <array>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include "plan_format/support/digest.h"
+#include "plan_format/support/environment.h"
+#include "plan_format/support/files.h"
 
 namespace kiln {
 namespace {
@@ -45,8 +51,8 @@ std::vector<fs::path> ListCacheFiles(const fs::path& folder, std::string_view ex
 }
 
 void MarkUsed(const fs::path& file) {
-  std::error_code ignored;
-  fs::last_write_time(file, fs::file_time_type::clock::now(), ignored);
+  const std::array<timespec, 2> times = {{{0, UTIME_OMIT}, absl::ToTimespec(WallTime())}};
+  utimensat(AT_FDCWD, file.c_str(), times.data(), 0);
 }
 
 void TrimCacheFolder(const fs::path& folder, uint64_t capacity, const std::set<fs::path>& spared) {
@@ -59,8 +65,7 @@ void TrimCacheFolder(const fs::path& folder, uint64_t capacity, const std::set<f
     if (total + entry.size <= capacity || spared.contains(entry.path)) {
       total += entry.size;
     } else {
-      std::error_code ignored;
-      fs::remove(entry.path, ignored);
+      RemoveFile(entry.path, Sync::kNo).IgnoreError();
     }
   }
 }

@@ -5,7 +5,10 @@
 #include <unistd.h>
 
 #include <cerrno>
-#include <system_error>
+
+#include "plan_format/support/environment.h"
+#include "plan_format/support/files.h"
+#include "plan_format/support/status_macros.h"
 
 namespace kiln {
 
@@ -20,11 +23,8 @@ absl::StatusOr<std::unique_ptr<FileLock>> FileLock::Acquire(const std::filesyste
 absl::StatusOr<std::unique_ptr<FileLock>> FileLock::Lock(const std::filesystem::path& path,
                                                          int operation) {
   const std::string failure = "cannot lock " + path.string();
-  std::error_code error;
-  std::filesystem::create_directories(path.parent_path(), error);
-  if (error) return absl::ErrnoToStatus(error.value(), failure);
-
-  const int file = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+  KILN_RETURN_IF_ERROR(Annotate(CreateFolders(path.parent_path()), failure));
+  const int file = Environment::Current().Open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666);
   if (file < 0) return absl::ErrnoToStatus(errno, failure);
   std::unique_ptr<FileLock> lock(new FileLock(file));
   if (flock(file, operation) == 0) return lock;

@@ -1,7 +1,6 @@
 #include "plan_format/support/files.h"
 
 #include <fcntl.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -10,6 +9,7 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/open_file.h"
 #include "plan_format/support/status_macros.h"
 
@@ -22,13 +22,18 @@ constexpr size_t kLargestSpoolInMemory = 8 << 20;
 
 // A new file beside `path`, whose name is put in `draft`.
 absl::StatusOr<OpenFile> CreateDraft(const fs::path& path, int mode, fs::path& draft) {
-  std::error_code error;
-  if (path.has_parent_path()) fs::create_directories(path.parent_path(), error);
-  if (error) return FileError("create", path.parent_path(), error.value());
+  KILN_RETURN_IF_ERROR(CreateFolders(path.parent_path()));
   draft = absl::StrCat(path.string(), ".", std::random_device()(), ".tmp");
-  const int descriptor = open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+  const int descriptor =
+      Environment::Current().Open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) return FileError("write", path, errno);
   return OpenFile(path, descriptor);
+}
+
+absl::Status Rename(const fs::path& from, const fs::path& to, Sync sync) {
+  if (Environment::Current().Rename(from.c_str(), to.c_str()) != 0)
+    return FileError("write", to, errno);
+  return sync == Sync::kYes ? SyncFolder(to.parent_path()) : absl::OkStatus();
 }
 
 }  // namespace
@@ -59,7 +64,7 @@ absl::StatusOr<SharedBytes> Spool(const fs::path& folder, const ByteSource& sour
     if (!file) {
       fs::path draft;
       KILN_ASSIGN_OR_RETURN(file, CreateDraft(folder / "spool", 0600, draft));
-      unlink(draft.c_str());
+      RemoveFile(draft, Sync::kNo).IgnoreError();
       KILN_RETURN_IF_ERROR(file->Write(std::exchange(held, {})));
     }
     return file->Write(piece);
@@ -79,16 +84,43 @@ absl::Status WriteFileAtomically(const fs::path& path, std::string_view contents
 absl::Status WriteFileAtomically(const fs::path& path, const ByteSource& contents, Sync sync) {
   fs::path draft;
   KILN_ASSIGN_OR_RETURN(const OpenFile file, CreateDraft(path, 0666, draft));
-  const absl::Cleanup remover = [&] { unlink(draft.c_str()); };
+  absl::Cleanup remover = [&] { RemoveFile(draft, Sync::kNo).IgnoreError(); };
   KILN_RETURN_IF_ERROR(contents(std::bind_front(&OpenFile::Write, &file)));
   if (sync == Sync::kYes) KILN_RETURN_IF_ERROR(file.Sync());
-  return rename(draft.c_str(), path.c_str()) == 0 ? absl::OkStatus()
-                                                  : FileError("write", path, errno);
+  KILN_RETURN_IF_ERROR(Rename(draft, path, sync));
+  std::move(remover).Cancel();
+  return absl::OkStatus();
+}
+
+absl::Status RenameFile(const fs::path& from, const fs::path& to) {
+  return Rename(from, to, Sync::kYes);
+}
+
+absl::Status RemoveFile(const fs::path& path, Sync sync) {
+  if (Environment::Current().Remove(path.c_str()) != 0)
+    return errno == ENOENT ? absl::OkStatus() : FileError("remove", path, errno);
+  return sync == Sync::kYes ? SyncFolder(path.parent_path()) : absl::OkStatus();
+}
+
+absl::Status CreateFolders(const fs::path& folder) {
+  std::error_code ignored;
+  if (!folder.has_relative_path() || fs::is_directory(folder, ignored)) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(CreateFolders(folder.parent_path()));
+  if (Environment::Current().MakeFolder(folder.c_str()) != 0) {
+    if (errno != EEXIST) return FileError("create", folder, errno);
+    if (!fs::is_directory(folder, ignored)) return FileError("create", folder, ENOTDIR);
+  }
+  return SyncFolder(folder.parent_path());
 }
 
 absl::Status SyncFolder(const fs::path& folder) {
-  KILN_ASSIGN_OR_RETURN(const OpenFile file, OpenFile::Open(folder, O_RDONLY));
-  return file.Sync();
+  const absl::StatusOr<OpenFile> file = OpenFile::Open(folder.empty() ? "." : folder, O_RDONLY);
+  // A folder may take files from one who cannot read it, and some file systems sync no folders.
+  if (absl::IsPermissionDenied(file.status())) return absl::OkStatus();
+  KILN_RETURN_IF_ERROR(file.status());
+  if (Environment::Current().SyncNames(file->descriptor()) == 0 || errno == EINVAL)
+    return absl::OkStatus();
+  return FileError("write", folder, errno);
 }
 
 }  // namespace kiln

@@ -23,8 +23,10 @@ absl::StatusOr<SharedBytes> Spool(const std::filesystem::path& folder, const Byt
 std::filesystem::path TemporaryFolder();
 
 enum class Sync : bool {
-  // For a file that is checked when it is read and can be made again. A power cut may garble it.
+  // For a file that is checked when it is read and can be made again. A power cut may undo or
+  // garble the change.
   kNo,
+  // Once the call returns, the change survives a power cut.
   kYes,
 };
 
@@ -35,7 +37,14 @@ absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_
 absl::Status WriteFileAtomically(const std::filesystem::path& path, const ByteSource& contents,
                                  Sync sync = Sync::kYes);
 
-// Makes the folder's names survive a power cut.
+// Within one folder, and so that it survives a power cut. Sync the contents first.
+absl::Status RenameFile(const std::filesystem::path& from, const std::filesystem::path& to);
+// Succeeds if there is no such file.
+absl::Status RemoveFile(const std::filesystem::path& path, Sync sync);
+
+// With those above it. Each new one survives a power cut.
+absl::Status CreateFolders(const std::filesystem::path& folder);
+// Makes the folder's names survive a power cut, unless the system offers no way to do so.
 absl::Status SyncFolder(const std::filesystem::path& folder);
 
 }  // namespace kiln

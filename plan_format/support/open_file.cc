@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "absl/strings/str_cat.h"
+#include "plan_format/support/environment.h"
 
 namespace kiln {
 
@@ -17,7 +18,8 @@ absl::Status FileError(const char* action, const std::filesystem::path& path, in
 }
 
 absl::StatusOr<OpenFile> OpenFile::Open(std::filesystem::path path, int flags) {
-  const int descriptor = open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666);
+  const int descriptor =
+      Environment::Current().Open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY, 0666);
   if (descriptor >= 0) return OpenFile(std::move(path), descriptor);
   return FileError((flags & O_ACCMODE) == O_RDONLY ? "read" : "write", path, errno);
 }
@@ -43,17 +45,29 @@ absl::StatusOr<size_t> OpenFile::ReadSome(char* to, size_t size) const {
   }
 }
 
-absl::Status OpenFile::Write(std::string_view bytes) const {
+absl::Status OpenFile::Write(std::string_view bytes) const { return WriteAt(std::nullopt, bytes); }
+
+absl::Status OpenFile::WriteAt(std::optional<uint64_t> offset, std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = Environment::Current().Write(descriptor_, bytes, offset);
     if (count < 0 && errno != EINTR) return FileError("write", path_, errno);
-    if (count > 0) bytes.remove_prefix(count);
+    if (count <= 0) continue;
+    bytes.remove_prefix(count);
+    if (offset) *offset += count;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status OpenFile::Resize(uint64_t size) const {
+  while (Environment::Current().Resize(descriptor_, size) != 0) {
+    if (errno != EINTR) return FileError("write", path_, errno);
   }
   return absl::OkStatus();
 }
 
 absl::Status OpenFile::Sync() const {
-  return fsync(descriptor_) == 0 ? absl::OkStatus() : FileError("write", path_, errno);
+  if (Environment::Current().SyncContents(descriptor_) == 0) return absl::OkStatus();
+  return FileError("write", path_, errno);
 }
 
 absl::StatusOr<SharedBytes> OpenFile::Map() const {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -27,6 +28,10 @@ class OpenFile {
   // Returns how many bytes it has read, which is 0 only at the end.
   absl::StatusOr<size_t> ReadSome(char* to, size_t size) const;
   absl::Status Write(std::string_view bytes) const;
+  // Without an offset, the same as Write.
+  absl::Status WriteAt(std::optional<uint64_t> offset, std::string_view bytes) const;
+  absl::Status Resize(uint64_t size) const;
+  // Makes the contents survive a power cut. The name needs SyncFolder.
   absl::Status Sync() const;
   // For a regular file. It may then be closed, replaced or removed, but not changed or shortened.
   absl::StatusOr<SharedBytes> Map() const;

@@ -22,7 +22,7 @@ class BlobStore {
   // Fewer bytes if the blob ends sooner. NotFound only if the store is there and the blob is not.
   virtual absl::StatusOr<std::string> Read(const std::string& key, uint64_t offset,
                                            uint64_t size) = 0;
-  // Succeeds if there is no such blob.
+  // Durable too. Succeeds if there is no such blob.
   virtual absl::Status Remove(const std::string& key) = 0;
   // An unfinished write may appear as its key with more after it.
   virtual absl::StatusOr<std::vector<std::string>> List() = 0;

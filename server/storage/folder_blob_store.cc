@@ -29,8 +29,7 @@ class FolderBlobStore : public BlobStore {
   explicit FolderBlobStore(fs::path folder) : folder_(std::move(folder)) {}
 
   absl::Status Put(const std::string& key, std::string_view bytes) override {
-    KILN_RETURN_IF_ERROR(AsFault(WriteFileAtomically(folder_ / key, bytes)));
-    return AsFault(SyncFolder(folder_));
+    return AsFault(WriteFileAtomically(folder_ / key, bytes));
   }
 
   absl::StatusOr<std::string> Read(const std::string& key, uint64_t offset,
@@ -54,9 +53,7 @@ class FolderBlobStore : public BlobStore {
   }
 
   absl::Status Remove(const std::string& key) override {
-    const fs::path path = folder_ / key;
-    if (unlink(path.c_str()) != 0 && errno != ENOENT) return SystemError("remove", path);
-    return absl::OkStatus();
+    return AsFault(RemoveFile(folder_ / key, Sync::kYes));
   }
 
   absl::StatusOr<std::vector<std::string>> List() override {
@@ -76,9 +73,7 @@ class FolderBlobStore : public BlobStore {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<BlobStore>> OpenFolderBlobStore(const fs::path& folder) {
-  std::error_code error;
-  fs::create_directories(folder, error);
-  if (error) return SystemError("create", folder, error.value());
+  KILN_RETURN_IF_ERROR(AsFault(CreateFolders(folder)));
   return std::make_unique<FolderBlobStore>(folder);
 }
 

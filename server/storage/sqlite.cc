@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "plan_format/support/status_macros.h"
 #include "server/storage/database.h"
+#include "server/storage/sqlite_vfs.h"
 
 namespace kiln {
 namespace {
@@ -41,7 +42,8 @@ class SqliteConnection : public SqlConnection {
   absl::Status Open(const std::filesystem::path& file) {
     file_ = file;
     sqlite3* opened = nullptr;
-    const int code = sqlite3_open(file.c_str(), &opened);
+    const int code = sqlite3_open_v2(file.c_str(), &opened,
+                                     SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, SqliteVfs());
     connection_.reset(opened);
     if (code != SQLITE_OK) return LastError();
     sqlite3_busy_timeout(opened, static_cast<int>(absl::ToInt64Milliseconds(kDatabasePatience)));

@@ -114,29 +114,40 @@ class Copier {
   absl::Status unreadable_;
 };
 
-// With the drafts of an export that was cut off. A name that starts with no digest is not Kiln's.
-absl::Status RemoveUnlisted(const fs::path& folder, const v1::Snapshot& snapshot) {
-  std::set<std::string> listed;
-  for (const v1::StoredFile& file : snapshot.files()) listed.insert(file.digest());
+absl::Status RemoveEach(const fs::path& folder,
+                        absl::FunctionRef<bool(const std::string& name)> is_left_over) {
   std::error_code error;
   for (fs::directory_iterator entry(folder, error), end; entry != end; entry.increment(error)) {
-    const std::string name = entry->path().filename();
-    const std::string stem = name.ends_with(".tmp") ? name.substr(0, name.find('.')) : name;
-    if (!listed.contains(name) && Digest::FromHex(stem).ok()) fs::remove(entry->path(), error);
-    if (error) break;
+    if (is_left_over(entry->path().filename()))
+      KILN_RETURN_IF_ERROR(RemoveFile(entry->path(), Sync::kYes));
   }
   return error ? absl::ErrnoToStatus(error.value(), "cannot tidy " + folder.string())
                : absl::OkStatus();
 }
 
+// Empty unless it is the draft of an export that was cut off.
+std::string DraftOf(const std::string& name) {
+  return name.ends_with(".tmp") ? name.substr(0, name.find('.')) : "";
+}
+
+// A name that starts with no digest is not Kiln's.
+absl::Status RemoveUnlisted(const fs::path& folder, const v1::Snapshot& snapshot) {
+  std::set<std::string> listed;
+  for (const v1::StoredFile& file : snapshot.files()) listed.insert(file.digest());
+  KILN_RETURN_IF_ERROR(RemoveEach(folder / kFilesFolder, [&](const std::string& name) {
+    return Digest::FromHex(DraftOf(name)).ok() ||
+           (Digest::FromHex(name).ok() && !listed.contains(name));
+  }));
+  return RemoveEach(folder, [](const std::string& name) { return DraftOf(name) == kSnapshotFile; });
+}
+
 // In this order, so that an export which is cut off, even by a power cut, leaves a whole one.
 absl::Status ReplaceSnapshot(const fs::path& folder, const v1::Snapshot& snapshot) {
-  std::error_code ignored;
-  fs::create_directory(folder / kFilesFolder, ignored);
+  KILN_RETURN_IF_ERROR(CreateFolders(folder / kFilesFolder));
+  // For a file whose export was killed just after it had named it.
   KILN_RETURN_IF_ERROR(SyncFolder(folder / kFilesFolder));
   KILN_RETURN_IF_ERROR(WriteFileAtomically(folder / kSnapshotFile, snapshot.SerializeAsString()));
-  KILN_RETURN_IF_ERROR(SyncFolder(folder));
-  return RemoveUnlisted(folder / kFilesFolder, snapshot);
+  return RemoveUnlisted(folder, snapshot);
 }
 
 absl::Status Lacking(const char* who, const std::vector<std::string>& lost) {
