@@ -2,6 +2,7 @@
 
 #include "absl/strings/escaping.h"
 #include "plan_format/protocol/model_name.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/sequence.h"
@@ -26,7 +27,7 @@ absl::StatusOr<v1::NewToken> CreateToken(Sql& sql, const std::string& name,
   created.set_role(role);
   created.set_token("kiln_" + RandomHex(kSecretBytes));
   if (!sql.Row("INSERT INTO tokens VALUES ($1, $2, $3, $4, 0) ON CONFLICT DO NOTHING RETURNING 1",
-               name, Digest::Of(created.token()), role, absl::Now())) {
+               name, Digest::Of(created.token()), role, WallTime())) {
     return absl::AlreadyExistsError("there is a token called " + name + " already");
   }
   return created;
@@ -74,7 +75,7 @@ std::optional<Caller> FindToken(Sql& sql, const Digest& token) {
 absl::Status AddKey(Sql& sql) {
   const std::string secret = RandomHex(kSecretBytes);
   KILN_ASSIGN_OR_RETURN(const SigningKey key, SigningKey::FromSecret(secret));
-  sql.Run("INSERT INTO signing_keys VALUES ($1, $2, $3)", key.public_key(), secret, absl::Now());
+  sql.Run("INSERT INTO signing_keys VALUES ($1, $2, $3)", key.public_key(), secret, WallTime());
   return absl::OkStatus();
 }
 

@@ -6,7 +6,7 @@
 #include <memory>
 
 #include "absl/strings/escaping.h"
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 
@@ -85,7 +85,7 @@ absl::StatusOr<Caller> FindCertificate(Sql& sql, const std::string& pem) {
 absl::Status RevokeCertificate(Sql& sql, const v1::RevokeCertificateRequest& request) {
   KILN_ASSIGN_OR_RETURN(const std::string subject, SubjectOf(request));
   sql.Run("INSERT INTO revoked_certificates VALUES ($1, $2) ON CONFLICT DO NOTHING", subject,
-          absl::Now());
+          WallTime());
   return absl::OkStatus();
 }
 

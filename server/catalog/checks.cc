@@ -1,10 +1,10 @@
 #include "server/catalog/checks.h"
 
 #include "absl/strings/escaping.h"
-#include "absl/time/clock.h"
 #include "compiler/compiler.h"
 #include "compiler/tuning/self_check.h"
 #include "plan_format/protocol/wire.h"
+#include "plan_format/support/environment.h"
 
 namespace kiln {
 namespace {
@@ -34,7 +34,7 @@ std::optional<ComputedCheck> FindCheck(Sql& sql, const std::string& key) {
   ComputedCheck check = {row->Text(0)};
   absl::CUnescape(row->Text(1), &check.failure);
   check.is_due_again =
-      check.file.empty() && absl::Now() - absl::FromUnixMicros(row->Integer(2)) > kFailureLasts;
+      check.file.empty() && WallTime() - absl::FromUnixMicros(row->Integer(2)) > kFailureLasts;
   return check;
 }
 
@@ -44,7 +44,7 @@ void SaveCheck(Sql& sql, const CheckSource& source, const ComputedCheck& check) 
       "INSERT INTO checks (key, model, options, file, failure, asked) "
       "SELECT $1, digest, $3, nullif($4, ''), $5, $6 FROM files WHERE digest = $2",
       source.key, source.query.model, SqlBlob{ToWire(source.query.options).SerializeAsString()},
-      check.file, absl::CHexEscape(check.failure), absl::Now());
+      check.file, absl::CHexEscape(check.failure), WallTime());
 }
 
 void ForgetFailedChecks(Sql& sql, const Digest& model) {

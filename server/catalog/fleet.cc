@@ -7,10 +7,10 @@
 #include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
 #include "compiler/compiler.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/names.h"
 #include "server/catalog/releases.h"
 #include "server/catalog/requests.h"
@@ -231,7 +231,7 @@ void RecordDriver(Sql& sql, const GpuInfo& gpu) {
       "INSERT INTO drivers VALUES ($1, $2, $3, $4, $5) ON CONFLICT (device_class, driver) "
       "DO UPDATE SET last_seen = $5",
       DriverDigest(gpu), DeviceClass(gpu), DeviceLabel(gpu), SqlBlob{EncodeGpuInfo(gpu)},
-      absl::Now());
+      WallTime());
 }
 
 void RecordReport(Sql& sql, const GpuInfo& gpu, const v1::DeviceReport& report) {
@@ -247,7 +247,7 @@ void RecordReport(Sql& sql, const GpuInfo& gpu, const v1::DeviceReport& report) 
           report.name());
   sql.Run("INSERT INTO device_reports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
           report.device_id(), report.name(), DeviceClass(gpu), DriverDigest(gpu), report.version(),
-          Reason(report.plan()), report.latency_us(), failures, absl::Now());
+          Reason(report.plan()), report.latency_us(), failures, WallTime());
 }
 
 absl::StatusOr<v1::ListDevicesResponse> ListDevices(Sql& sql,

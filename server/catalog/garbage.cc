@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 
 namespace kiln {
 
@@ -53,15 +53,15 @@ std::vector<Digest> ChooseGarbage(Sql& sql, uint64_t limit_bytes, const Spared& 
   const uint64_t bytes = EvictableBytes(sql);
   std::vector<Digest> chosen;
   for (const SqlRow& row : sql.Run(kChooseGarbage, bytes - std::min(bytes, limit_bytes), spared.any,
-                                   spared.upload, absl::Now() - kIdle)) {
+                                   spared.upload, WallTime() - kIdle)) {
     chosen.push_back(row.Hash(0));
   }
   return chosen;
 }
 
 void ForgetOldRows(Sql& sql) {
-  const absl::Time yesterday = absl::Now() - absl::Hours(24);
-  const absl::Time long_ago = absl::Now() - 90 * absl::Hours(24);
+  const absl::Time yesterday = WallTime() - absl::Hours(24);
+  const absl::Time long_ago = WallTime() - 90 * absl::Hours(24);
   sql.Run("DELETE FROM leases WHERE expires < $1", yesterday);
   sql.Run("DELETE FROM checks WHERE failure != '' AND asked < $1", yesterday);
   sql.Run("DELETE FROM drivers WHERE last_seen < $1", long_ago);

@@ -1,12 +1,12 @@
 #include "server/catalog/leases.h"
 
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 
 namespace kiln {
 
 Grant TakeLease(Sql& sql, const std::string& work, const std::string& holder,
                 absl::Duration length) {
-  const absl::Time now = absl::Now();
+  const absl::Time now = WallTime();
   Grant grant = {.is_granted = true};
   if (const auto row =
           sql.Row("SELECT holder, expires, abandoned FROM leases WHERE work = $1", work)) {
@@ -24,7 +24,7 @@ Grant TakeLease(Sql& sql, const std::string& work, const std::string& holder,
 void RenewLease(Sql& sql, const std::string& work, const std::string& holder,
                 absl::Duration length) {
   sql.Run("UPDATE leases SET expires = $3 WHERE work = $1 AND holder = $2", work, holder,
-          absl::Now() + length);
+          WallTime() + length);
 }
 
 // That work has been abandoned stays known.

@@ -1,6 +1,6 @@
 #include "server/catalog/ledger.h"
 
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/fleet.h"
 
@@ -44,7 +44,7 @@ void Ledger::Count(const std::string& name, int64_t amount) {
 
 void Ledger::NoteOffer(const v1::Offer& offer, const PlanQuery& query, Role role) {
   const std::string driver = DeviceClass(query.gpu) + offer.driver();
-  const absl::Time now = absl::Now();
+  const absl::Time now = WallTime();
   const std::lock_guard lock(mutex_);
   if (HasRoom(notes_.demand, offer.request())) {
     Demand& demand = notes_.demand.try_emplace(offer.request(), Demand{now}).first->second;
@@ -62,7 +62,7 @@ void Ledger::NoteOffer(const v1::Offer& offer, const PlanQuery& query, Role role
 
 void Ledger::NoteUse(const Digest& file) {
   const std::lock_guard lock(mutex_);
-  notes_.uses[file.Hex()] = absl::Now();
+  notes_.uses[file.Hex()] = WallTime();
 }
 
 void Ledger::NoteReport(GpuInfo gpu, const v1::DeviceReport& report) {

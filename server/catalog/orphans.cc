@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/snapshot.h"
@@ -66,7 +66,7 @@ absl::StatusOr<std::vector<Found>> Scan(Database& database, FileStore& files, ab
       const absl::Time written = BlobKey::Parse(row.Text(0)).value_or(BlobKey()).written;
       if (unowned.contains(row.Text(0))) {
         noted.insert(row.Text(0));
-      } else if (row.Integer(1) == 0 || written < absl::Now() - kRememberPurged) {
+      } else if (row.Integer(1) == 0 || written < WallTime() - kRememberPurged) {
         sql.Run("DELETE FROM orphans WHERE blob = $1", row.Text(0));
       }
     }

@@ -10,6 +10,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "plan_format/protocol/rollout.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/sequence.h"
 
@@ -190,7 +191,7 @@ uint32_t AddVersion(Sql& sql, const std::string& release,
   const uint32_t number = TakeVersionNumber(sql, release);
   for (const auto& [member, signature] : models) {
     sql.Run("INSERT INTO members VALUES ($1, $2, $3, $4, $5, $6, $7)", release, number,
-            member.name(), member.model(), SqlBlob{DescriptionOf(member)}, signature, absl::Now());
+            member.name(), member.model(), SqlBlob{DescriptionOf(member)}, signature, WallTime());
     for (const v1::GivenCheck& check : member.checks()) {
       sql.Run("INSERT INTO given_checks VALUES ($1, $2, $3, $4, $5)", release, number,
               member.name(), SqlBlob{check.options().SerializeAsString()}, check.file());

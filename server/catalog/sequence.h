@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <string>
 
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 #include "server/storage/database.h"
 
 namespace kiln {
@@ -12,7 +12,7 @@ namespace kiln {
 // The time, so that it is also above those of a catalog that was lost or restored, but never at or
 // below the one before.
 inline int64_t NextSequence(int64_t previous) {
-  return std::max(previous + 1, absl::ToUnixMicros(absl::Now()));
+  return std::max(previous + 1, absl::ToUnixMicros(WallTime()));
 }
 
 // Uses up the release's next version number. After a restore that is above any that the lost

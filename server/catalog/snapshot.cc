@@ -5,7 +5,7 @@
 #include <system_error>
 
 #include "absl/cleanup/cleanup.h"
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/consistency.h"
@@ -91,7 +91,7 @@ absl::Status LeaveOutMissingFiles(Sql& from, Sql& to, const v1::ImportCatalogReq
 // is known to have moved on further than its sequences.
 void AllowForLaterChanges(Sql& from, const Caller& importer) {
   for (const char* table : {"tags", "requests"}) {
-    from.Run(absl::StrCat("UPDATE ", table, " SET sequence = max(sequence + 1, $1)"), absl::Now());
+    from.Run(absl::StrCat("UPDATE ", table, " SET sequence = max(sequence + 1, $1)"), WallTime());
   }
   SkipVersionNumbers(from);
   from.Run(
@@ -127,7 +127,7 @@ absl::Status Import(Sql& from, Sql& to, const v1::ImportCatalogRequest& request,
 void SkipVersionNumbers(Sql& sql) {
   constexpr int64_t kLeastSkip = 1000;
   const int64_t least_version =
-      std::max(absl::ToUnixSeconds(absl::Now()),
+      std::max(absl::ToUnixSeconds(WallTime()),
                sql.Number("SELECT max(last_version) FROM releases") + kLeastSkip);
   sql.Run("INSERT INTO restores VALUES ($1, $2, 0, '')",
           NextSequence(sql.Number("SELECT max(time) FROM restores")), least_version);

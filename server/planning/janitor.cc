@@ -1,5 +1,6 @@
 #include "server/planning/janitor.h"
 
+#include "plan_format/support/environment.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/garbage.h"
 #include "server/catalog/orphans.h"
@@ -20,7 +21,7 @@ constexpr absl::Duration kSpareUploads = absl::Minutes(10);
 constexpr absl::Duration kSpareBlobs = absl::Minutes(1);
 
 absl::Time Before(const v1::CollectGarbageRequest& request, absl::Duration usual) {
-  return absl::Now() -
+  return WallTime() -
          (request.has_spare_seconds() ? absl::Seconds(request.spare_seconds()) : usual);
 }
 
@@ -37,7 +38,7 @@ absl::StatusOr<v1::Removal> Janitor::Collect(const v1::CollectGarbageRequest& re
   LogIfFailed("ledger", ledger_.Save());
   // First, since what it finds protects models from eviction.
   KILN_ASSIGN_OR_RETURN(const uint64_t orphans,
-                        SetOrphansAside(database_, files_, absl::Now() - kSpareBlobs));
+                        SetOrphansAside(database_, files_, WallTime() - kSpareBlobs));
   KILN_ASSIGN_OR_RETURN(v1::Removal removal, RemoveFiles(request));
   removal.set_orphans(orphans);
   KILN_RETURN_IF_ERROR(database_.Transact(ChangeUnless(request.dry_run()), ForgetOldRows));

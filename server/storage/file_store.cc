@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "plan_format/protocol/wire.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/names.h"
 #include "server/storage/spool.h"
 #include "server/support/log.h"
@@ -62,7 +63,7 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
   const auto touch = [&](Sql& sql) {
     return sql
         .Row("UPDATE files SET last_used = $2 WHERE digest = $1 AND damaged = 0 RETURNING 1",
-             digest, absl::Now())
+             digest, WallTime())
         .has_value();
   };
   bool was_there = false;
@@ -105,7 +106,7 @@ absl::Status FileStore::Add(FileKind kind, const Digest& digest, std::string_vie
       sql.Run(
           "INSERT INTO files VALUES ($1, $2, $3, $4, 0, $5) ON CONFLICT (digest) "
           "DO UPDATE SET last_used = $4, damaged = 0, blob = $5",
-          digest, Name(kind), file.size(), absl::Now(), *blob);
+          digest, Name(kind), file.size(), WallTime(), *blob);
       sql.Run("INSERT INTO file_parts VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", digest,
               block_digests, encoded_manifest);
       if (is_repair) SweepSegments(sql, unused);
@@ -124,7 +125,7 @@ absl::StatusOr<std::string> FileStore::WriteOwnBlob(const Digest& digest, std::s
     KILN_ASSIGN_OR_RETURN(
         own, SpoolOnServer(spool_folder_, std::bind_front(&NewSegments::WriteRest, &segments)));
   }
-  std::string key = BlobKey{digest, store_id_, absl::Now()}.NewText();
+  std::string key = BlobKey{digest, store_id_, WallTime()}.NewText();
   KILN_RETURN_IF_ERROR(blobs_->Put(key, own.view()));
   return key;
 }

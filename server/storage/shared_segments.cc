@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "absl/time/clock.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/status_macros.h"
 #include "server/storage/blob_key.h"
 
@@ -91,7 +91,7 @@ absl::Status NewSegments::Write(Database& database, BlobStore& blobs, const std:
     }
     if (is_sound) continue;
     const std::string blob =
-        BlobKey{segment.digest, store_id, absl::Now(), /*is_segment=*/true}.NewText();
+        BlobKey{segment.digest, store_id, WallTime(), /*is_segment=*/true}.NewText();
     KILN_RETURN_IF_ERROR(blobs.Put(blob, bytes));
     written_[segment.digest] = {blob, stored};
   }
