@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "kiln_library", "kiln_test")
+load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_library", "kiln_test")
 
 kiln_library(
     name = "models",
@@ -9,9 +9,19 @@ kiln_library(
     deps = ["//compiler/import/tflite:model_writer"],
 )
 
+kiln_library(
+    name = "fixture",
+    srcs = ["fixture.cc"],
+    hdrs = ["fixture.h"],
+    testonly = True,
+    copts = UNOPTIMISED,
+    data = ["//server:kiln-server"],
+    visibility = ["//tests:__subpackages__"],
+    deps = [":models", "//client/cli/admin", "//plan_format/support:testing", "//server", "@sys//:gtest_main"],
+)
+
 kiln_test(
     name = "service_test",
-    helpers = ["fixture.*", "fleet_fixture.h", "proxy.*"],
-    data = ["//server:kiln-server"],
-    deps = [":models", "//client/cli/admin", "//server"],
+    helpers = ["fleet_fixture.h", "proxy.*"],
+    deps = [":fixture"],
 )
