@@ -23,12 +23,15 @@ absl::StatusOr<Digest> Digest::OfSource(const ByteSource& source) {
 }
 
 Digest Digest::OfFields(std::initializer_list<std::string_view> fields) {
-  std::string joined;
+  Sha256 hash;
   for (const std::string_view field : fields) {
-    absl::StrAppend(&joined, field.size(), ":");
-    joined.append(field);
+    const absl::AlphaNum size(field.size());
+    hash.Add({size.data(), size.size()});
+    hash.Add(":");
+    hash.Add(field);
   }
-  return Of(joined);
+  // NOLINTNEXTLINE(performance-move-const-arg): Finish uses the object up.
+  return Digest{std::move(hash).Finish()};
 }
 
 absl::StatusOr<Digest> Digest::FromHex(std::string_view hex) {

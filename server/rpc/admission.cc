@@ -78,8 +78,7 @@ absl::StatusOr<Caller> Admission::IdentifyCertificate(const std::string& pem) {
 absl::StatusOr<Caller> Admission::IdentifyToken(const std::string& token) {
   // Digests are compared, so the time taken says nothing of the secret.
   const Digest digest = Digest::Of(token);
-  if (digest == Digest::Of(options_.admin_token))
-    return Caller{"the server's admin token", Role::kAdmin};
+  if (digest == admin_token_) return Caller{"the server's admin token", Role::kAdmin};
   const auto find = [&](Sql& sql) -> absl::StatusOr<Caller> {
     if (std::optional<Caller> caller = FindToken(sql, digest)) return *std::move(caller);
     return absl::UnauthenticatedError("the token is unknown or revoked");

@@ -31,6 +31,7 @@ class Admission {
 
   const RpcOptions& options_;
   Database& database_;
+  const Digest admin_token_ = Digest::Of(options_.admin_token);
   // Each by the digest of what was shown.
   HotCache<Caller> tokens_;
   HotCache<Caller> certificates_;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -9,6 +11,11 @@
 #include "server/rpc/call.h"
 
 namespace kiln {
+
+// Answers a request that comes again byte for byte, from any caller who is admitted, and counts it
+// as its handler would. It gives the encoded response, or nothing if the handler must run again.
+// Thread-safe.
+using Repeat = std::function<std::optional<std::string>(const Caller&)>;
 
 // What a handler has beside its request.
 struct Exchange {
@@ -22,6 +29,8 @@ struct Exchange {
   // A streamed request's file, whole and checked against its digest.
   SharedBytes upload;
   Digest upload_digest;
+  // A handler may set it, for a request that many devices send alike.
+  Repeat repeat;
 };
 
 }  // namespace kiln

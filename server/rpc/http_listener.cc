@@ -20,6 +20,8 @@ constexpr size_t kLongestBody = 256 << 10;
 // Between requests, for which a connection keeps its thread.
 constexpr unsigned kIdleSeconds = 10;
 constexpr uint64_t kSendingBytes = 64 << 10;
+// It must hold a request's headers and its answer's, and is cleared after every request.
+constexpr intptr_t kConnectionBytes = 16 << 10;
 
 std::string HostOf(MHD_Connection* connection) {
   const sockaddr* peer =
@@ -31,8 +33,24 @@ std::string HostOf(MHD_Connection* connection) {
   return is_ipv6 ? absl::StrCat("[", host.data(), "]") : host.data();
 }
 
-MHD_Result Respond(MHD_Connection* connection, HttpResponse answer) {
-  auto* kept = new HttpResponse(std::move(answer));
+// A connection's context is its host, which is thus printed once for all its requests.
+void KeepHost(void* /*self*/, MHD_Connection* connection, void** host,
+              MHD_ConnectionNotificationCode code) {
+  if (code == MHD_CONNECTION_NOTIFY_STARTED) {
+    *host = new std::string(HostOf(connection));
+  } else {
+    delete static_cast<std::string*>(*host);
+  }
+}
+
+const std::string& KeptHost(MHD_Connection* connection) {
+  return *static_cast<const std::string*>(
+      MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
+}
+
+// Null if there is no memory.
+MHD_Response* StreamedResponse(const HttpResponse& answer) {
+  auto* kept = new HttpResponse(answer);
   MHD_Response* response = MHD_create_response_from_callback(
       kept->size, std::clamp<uint64_t>(kept->size, 1, kSendingBytes),
       [](void* state, uint64_t offset, char* to, size_t room) -> ssize_t {
@@ -43,14 +61,20 @@ MHD_Result Respond(MHD_Connection* connection, HttpResponse answer) {
         return static_cast<ssize_t>(piece->view().copy(to, room));
       },
       kept, [](void* state) { delete static_cast<HttpResponse*>(state); });
-  if (response == nullptr) {
-    delete kept;
-    return MHD_NO;
-  }
+  if (response == nullptr) delete kept;
+  return response;
+}
+
+MHD_Result Respond(MHD_Connection* connection, HttpResponse answer) {
+  MHD_Response* response = answer.read
+                               ? StreamedResponse(answer)
+                               : MHD_create_response_from_buffer(
+                                     answer.body.size(), answer.body.data(), MHD_RESPMEM_MUST_COPY);
+  if (response == nullptr) return MHD_NO;
   const absl::Cleanup destroyer = [response] { MHD_destroy_response(response); };
-  for (const auto& [name, value] : kept->headers)
+  for (const auto& [name, value] : answer.headers)
     MHD_add_response_header(response, name.c_str(), value.c_str());
-  return MHD_queue_response(connection, kept->status, response);
+  return MHD_queue_response(connection, answer.status, response);
 }
 
 class RunningListener final : public HttpListener {
@@ -67,6 +91,7 @@ class RunningListener final : public HttpListener {
     const bool has_tls = !options_.certificate.empty();
     std::vector<MHD_OptionItem> items = {{MHD_OPTION_SOCK_ADDR, 0, found->ai_addr},
                                          {MHD_OPTION_CONNECTION_TIMEOUT, kIdleSeconds},
+                                         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, kConnectionBytes},
                                          {MHD_OPTION_CONNECTION_LIMIT, options_.connections}};
     if (has_tls) {
       items.push_back({MHD_OPTION_HTTPS_MEM_CERT, 0, options_.certificate.data()});
@@ -86,7 +111,8 @@ class RunningListener final : public HttpListener {
                              (has_tls ? MHD_USE_TLS : MHD_NO_FLAG) |
                              (found->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : MHD_NO_FLAG),
                          0, nullptr, nullptr, &Answer, this, MHD_OPTION_NOTIFY_COMPLETED, forget,
-                         this, MHD_OPTION_ARRAY, items.data(), MHD_OPTION_END));
+                         this, MHD_OPTION_NOTIFY_CONNECTION, &KeepHost, this, MHD_OPTION_ARRAY,
+                         items.data(), MHD_OPTION_END));
     return daemon_ != nullptr;
   }
 
@@ -120,7 +146,7 @@ class RunningListener final : public HttpListener {
       const char* value = MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name);
       return std::string(absl::NullSafeStringView(value));
     };
-    const HttpRequest request = {method, path, std::move(body), HostOf(connection), header};
+    const HttpRequest request = {method, path, std::move(body), KeptHost(connection), header};
     const auto stall = static_cast<unsigned>(absl::ToInt64Seconds(listener.options_.stall));
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, std::max(stall, 1U));
     return Respond(connection, listener.handler_(request));
@@ -138,13 +164,11 @@ class RunningListener final : public HttpListener {
 }  // namespace
 
 HttpResponse HttpResponse::Of(int status, const char* type, std::string body) {
-  const SharedBytes bytes(std::move(body));
-  return {status,
-          {{"Content-Type", type},
-           {"Cache-Control", "no-store"},
-           {"X-Content-Type-Options", "nosniff"}},
-          bytes.size(),
-          std::bind_front(&SharedBytes::Slice, bytes)};
+  return {.status = status,
+          .headers = {{"Content-Type", type},
+                      {"Cache-Control", "no-store"},
+                      {"X-Content-Type-Options", "nosniff"}},
+          .body = std::move(body)};
 }
 
 absl::StatusOr<std::unique_ptr<HttpListener>> HttpListener::Start(const Address& address,

@@ -30,9 +30,11 @@ struct HttpResponse {
 
   int status = 0;
   std::vector<std::pair<std::string, std::string>> headers;
+  // For a body that is not in memory. A failure cuts the connection.
   uint64_t size = 0;
-  // A failure cuts the connection.
   Reader read;
+  // Without `read`. It goes out in one write with the headers.
+  std::string body;
 };
 
 struct HttpListenerOptions {

@@ -1,6 +1,7 @@
 #include "server/rpc/http_routes.h"
 
 #include <algorithm>
+#include <map>
 
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
@@ -95,6 +96,20 @@ HttpResponse FileResponse(OpenedFile opened, const std::string& digest, const st
   return response;
 }
 
+// Null unless it is one of kHttpMethods.
+const Method* MethodAt(const std::string& path) {
+  static const auto* const methods = [] {
+    auto* all = new std::map<std::string, const Method*>;
+    const auto* types = google::protobuf::DescriptorPool::generated_pool();
+    for (const auto& [name, request_type] : kHttpMethods)
+      (*all)[absl::StrCat(kHttpMethodsPath, name)] =
+          &MethodOf(types->FindMessageTypeByName(request_type));
+    return all;
+  }();
+  const auto found = methods->find(path);
+  return found == methods->end() ? nullptr : found->second;
+}
+
 }  // namespace
 
 HttpResponse AnswerDevice(Router& router, const HttpRequest& request) {
@@ -106,15 +121,10 @@ HttpResponse AnswerDevice(Router& router, const HttpRequest& request) {
     return file.ok() ? FileResponse(*std::move(file), digest, request.header("Range"))
                      : Refusal(file.status());
   }
-  const auto* posted = std::ranges::find_if(kHttpMethods, [&](const HttpMethod& each) {
-    return request.method == "POST" && request.path == absl::StrCat(kHttpMethodsPath, each.name);
-  });
-  if (posted == kHttpMethods.end())
+  const Method* method = request.method == "POST" ? MethodAt(request.path) : nullptr;
+  if (method == nullptr)
     return Refusal(absl::UnimplementedError("the server has no such call over HTTP"));
-  const Method& method =
-      MethodOf(google::protobuf::DescriptorPool::generated_pool()->FindMessageTypeByName(
-          posted->request_type));
-  const absl::Status status = router.Serve(method, call);
+  const absl::Status status = router.Serve(*method, call);
   return status.ok() ? HttpResponse::Of(kOk, "application/x-protobuf", call.answer())
                      : Refusal(status);
 }

@@ -90,13 +90,27 @@ absl::Status Router::Admitted(const Method& method, Call& call,
 }
 
 absl::Status Router::Handle(const Method& method, Exchange& exchange) {
+  std::string encoded;
+  if (!exchange.call.Receive(encoded)) return Malformed();
+  if (const auto known = repeats_.Find(encoded).value_or(nullptr);
+      known && known->first == &method) {
+    if (const std::optional<std::string> answer = known->second(exchange.caller))
+      return exchange.call.Send(*answer);
+  }
   const Route& route = routes_.at(&method);
   const std::unique_ptr<Message> request(route.prototype->New());
-  std::string encoded;
-  if (!exchange.call.Receive(encoded) || !request->ParseFromString(encoded)) return Malformed();
+  if (!request->ParseFromString(encoded)) return Malformed();
   if (method.client_streaming()) KILN_RETURN_IF_ERROR(ReceiveUpload(*request, encoded, exchange));
-  return IsAdminAction(method) ? Audited(method, *request, exchange)
-                               : route.handle(*request, exchange);
+  if (IsAdminAction(method)) return Audited(method, *request, exchange);
+  KILN_RETURN_IF_ERROR(route.handle(*request, exchange));
+  if (exchange.repeat) {
+    // It holds about as much as the request said.
+    repeats_.Put(
+        encoded,
+        std::make_shared<std::pair<const Method*, Repeat>>(&method, std::move(exchange.repeat)),
+        2 * encoded.size());
+  }
+  return absl::OkStatus();
 }
 
 absl::Status Router::ReceiveUpload(const Message& request, const std::string& first,

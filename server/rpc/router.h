@@ -88,6 +88,8 @@ class Router {
   Gate downloads_;
   std::map<const Method*, Route> routes_;
   FileOpener opener_;
+  // By the encoded request.
+  Lru<std::shared_ptr<const std::pair<const Method*, Repeat>>> repeats_{8 << 20};
 };
 
 }  // namespace kiln

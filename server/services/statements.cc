@@ -27,6 +27,10 @@ bool IsCompilersFault(const absl::Status& status) {
          (absl::IsResourceExhausted(status) && !RetryAfterOf(status));
 }
 
+std::string OfferKey(const PlanQuery& query, bool wants_check) {
+  return absl::StrCat(RequestKey(query).Hex(), DriverDigest(query.gpu).Hex(), wants_check);
+}
+
 }  // namespace
 
 Statements::Statements(const Replica& replica)
@@ -87,8 +91,7 @@ absl::StatusOr<Statements::SignedOffer> Statements::Load(const PlanQuery& query,
 absl::StatusOr<std::shared_ptr<const Statements::SignedOffer>> Statements::FindOrCompile(
     const PlanQuery& query, bool wants_check, const Exchange& exchange, bool& has_compiled) {
   const Role role = exchange.caller.role;
-  const std::string key =
-      absl::StrCat(RequestKey(query).Hex(), DriverDigest(query.gpu).Hex(), wants_check);
+  const std::string key = OfferKey(query, wants_check);
   for (int compiles = 0; compiles <= kMostCompiles; ++compiles) {
     std::optional<PlanQuery> missing;
     const auto load = [&] { return Load(query, role, wants_check, missing); };
@@ -112,7 +115,7 @@ absl::StatusOr<std::shared_ptr<const Statements::SignedOffer>> Statements::FindO
 
 absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query,
                                                       const v1::GetPlanRequest& request,
-                                                      const Exchange& exchange) {
+                                                      Exchange& exchange) {
   bool has_compiled = false;
   const auto find = [&] {
     return FindOrCompile(query, request.awaits_check(), exchange, has_compiled);
@@ -133,7 +136,24 @@ absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query,
   response.set_compiled(has_compiled);
   response.set_plan(found->offer.plan());
   if (found->digest != request.known_offer()) *response.mutable_offer() = found->sealed;
+  // A revalidation, whose answer depends on nothing but the offer.
+  if (!response.has_offer() && !has_compiled && request.name().empty() && found->is_published &&
+      !found->outdated && !found->offer.check_pending()) {
+    exchange.repeat = RepeatOf(found, query, request.awaits_check(), response.SerializeAsString());
+  }
   return response;
+}
+
+Repeat Statements::RepeatOf(const std::shared_ptr<const SignedOffer>& offer, const PlanQuery& query,
+                            bool wants_check, std::string response) {
+  return [this, query, key = OfferKey(query, wants_check), answered = std::weak_ptr(offer),
+          response = std::move(response)](const Caller& caller) -> std::optional<std::string> {
+    const std::shared_ptr<const SignedOffer> hot = offers_.Peek(key);
+    if (hot == nullptr || hot != answered.lock()) return std::nullopt;
+    replica_.ledger.Count("hits");
+    replica_.ledger.NoteOffer(hot->offer, query, caller.role);
+    return response;
+  };
 }
 
 }  // namespace kiln

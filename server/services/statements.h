@@ -23,8 +23,7 @@ class Statements {
   // Compiles what is missing or an earlier compiler's, and has its check computed. `query` is the
   // request's.
   absl::StatusOr<v1::GetPlanResponse> Offer(const PlanQuery& query,
-                                            const v1::GetPlanRequest& request,
-                                            const Exchange& exchange);
+                                            const v1::GetPlanRequest& request, Exchange& exchange);
 
  private:
   struct Keys {
@@ -49,6 +48,9 @@ class Statements {
                                                                    bool wants_check,
                                                                    const Exchange& exchange,
                                                                    bool& has_compiled);
+  // For as long as that very offer is hot.
+  Repeat RepeatOf(const std::shared_ptr<const SignedOffer>& offer, const PlanQuery& query,
+                  bool wants_check, std::string response);
 
   const Replica replica_;
   HotCache<Keys> keys_;

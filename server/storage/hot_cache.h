@@ -27,6 +27,14 @@ class HotCache {
   HotCache(const Database& database, uint64_t capacity, Measure measure = nullptr)
       : database_(database), entries_(capacity), measure_(measure) {}
 
+  // What Get would give without loading, or null.
+  Shared Peek(const std::string& key) {
+    const std::shared_ptr<Entry> kept = entries_.Find(key).value_or(nullptr);
+    const bool is_hot = kept && kept->changes == database_.changes() &&
+                        absl::Nanoseconds(Now() - kept->checked) < kHotFor;
+    return is_hot ? Shared(kept, &kept->value) : nullptr;
+  }
+
   // Errors are not kept.
   absl::StatusOr<Shared> Get(const std::string& key,
                              absl::FunctionRef<absl::StatusOr<Value>()> load) {

@@ -76,6 +76,26 @@ TEST_F(HttpTest, EveryCallerNeedsATokenAndIsOnlyADevice) {
   }
 }
 
+TEST_F(HttpTest, RepeatedRevalidationsAreCountedAndSeeEveryChangeAtOnce) {
+  const auto revalidate = [&] {
+    for (int i = 0; i < 3; ++i)
+      EXPECT_EQ(FetchOverHttp("phone").value().origin, PlanOrigin::kLocalCache);
+  };
+  ASSERT_OK(FetchOverHttp("phone"));
+  const uint64_t hits = Stats().hits();
+  revalidate();
+  EXPECT_EQ(Stats().hits(), hits + 3);
+
+  ASSERT_OK((Ask<v1::RemovePlanRequest, v1::Removal>("plan: '" + read_.file() + "'")));
+  EXPECT_EQ(FetchOverHttp("phone").value().origin, PlanOrigin::kCompiled);
+  revalidate();
+  const std::string offer = FetchOverHttp("phone").value().offer;
+  ASSERT_OK((Ask<v1::AddKeyRequest, v1::Keys>("")));
+  // Another device has made the new offer hot.
+  ASSERT_OK(FetchOverHttp("tablet"));
+  EXPECT_NE(FetchOverHttp("phone").value().offer, offer);
+}
+
 TEST_F(HttpTest, RangesFollowTheStandard) {
   const std::string size = std::to_string(plan_.size());
   EXPECT_EQ(GetRange("bytes=4-7"), std::pair(206, std::string("KPLN")));
