@@ -61,6 +61,15 @@ use_samples() {
   cp "$requirements" "$samples/installed.txt"
 }
 
+# Debian has neither an S3 server nor grpcurl.
+use_conda_programs() {
+  PATH=$PATH:$cache/conda/bin
+  command -v weed >/dev/null && command -v grpcurl >/dev/null && return
+  command -v micromamba >/dev/null ||
+    fail "Put SeaweedFS's weed and grpcurl on the PATH, or micromamba to install them."
+  micromamba create --yes --quiet --prefix "$cache/conda" --channel conda-forge seaweedfs grpcurl
+}
+
 run_bazel() {
   (cd "$root" && bazel "$@")
 }

@@ -3,19 +3,10 @@
 # that it opens what earlier releases stored (tests/stored).
 #
 #   check.sh [BAZEL_FLAG...] [TEST...]     A test is a module, class or method (default: all)
-#   check.sh --benchmark load|start [ARGUMENT...]
+#   check.sh --benchmark load|revalidation|start [ARGUMENT...]
 set -euo pipefail
 # shellcheck source=tools/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
-
-# Debian has neither an S3 server nor grpcurl.
-use_conda_programs() {
-  PATH=$PATH:$cache/conda/bin
-  command -v weed >/dev/null && command -v grpcurl >/dev/null && return
-  command -v micromamba >/dev/null ||
-    fail "Put SeaweedFS's weed and grpcurl on the PATH, or micromamba to install them."
-  micromamba create --yes --quiet --prefix "$cache/conda" --channel conda-forge seaweedfs grpcurl
-}
 
 flags=()
 while [[ ${1:-} == --* && $1 != --benchmark ]]; do
@@ -29,7 +20,7 @@ export KILN_BUILT=$root/bazel-bin OCL_ICD_VENDORS=pocl.icd PYTHONDONTWRITEBYTECO
 export POCL_CACHE_DIR=$cache/pocl PYTHONPATH=$root/tests/fleet:$root/tests/stored
 
 if [[ ${1:-} == --benchmark ]]; then
-  install_packages nghttp2-client nginx-light python3-grpcio python3-protobuf sqlite3
+  install_packages nghttp2-client nginx-light python3-grpcio python3-protobuf sqlite3 wrk
   /usr/bin/python3 -m "$2_benchmark" "${@:3}"
 else
   tests=("$@")

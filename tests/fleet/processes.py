@@ -70,9 +70,7 @@ class Daemon:
     def start(self) -> None:
         raise NotImplementedError
 
-    def spawn(
-        self, command: Sequence[Argument], is_ready: Callable[[], bool], **options: Any
-    ) -> None:
+    def launch(self, command: Sequence[Argument], **options: Any) -> None:
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
                 list(map(str, command)),
@@ -82,6 +80,11 @@ class Daemon:
                 start_new_session=True,
                 **options,
             )
+
+    def spawn(
+        self, command: Sequence[Argument], is_ready: Callable[[], bool], **options: Any
+    ) -> None:
+        self.launch(command, **options)
         wait_for(lambda: self.process.poll() is not None or is_ready(), 0.01)
         assert self.process.poll() is None, self.log.read_text()
 

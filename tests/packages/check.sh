@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Makes the packages and uses them as an app team would: outside the checkout, with CMake, pkg-config
-# and a new Python environment.
+# and a new Python environment. Then it deploys the server from them.
 set -euo pipefail
 # shellcheck source=tools/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
@@ -25,3 +25,4 @@ env/bin/pip install --quiet packages/*.whl -r "$root/tools/requirements/demo.txt
 export XDG_CACHE_HOME=$scratch/cache OCL_ICD_VENDORS=pocl.icd
 export POCL_CACHE_DIR=$cache/pocl MESA_SHADER_CACHE_DIR=$cache/mesa
 KILN_SERVER=$server KILN_SAMPLES=$samples env/bin/python "$root/tests/packages/packages_test.py" -v
+"$root/tests/deploy/check.sh" packages/*.deb
