@@ -139,7 +139,7 @@ class UnitTest(DeployTest):
 
 
 class ComposeTest(DeployTest):
-    """Each service has an address of its own, and Debian's or conda-forge's program for an image."""
+    """Each service has its own address, and Debian's or conda-forge's program for an image."""
 
     def setUp(self) -> None:
         variables = {"POSTGRES_PASSWORD": os.urandom(8).hex(), "S3_SECRET": os.urandom(8).hex()}
