@@ -11,6 +11,8 @@ namespace {
 
 using testing::Contains;
 
+constexpr int kLoadsPassedOver = 4;
+
 enum class Network : bool { kDown, kUp };
 
 class DeviceCutTest : public PowerCutTest {
@@ -63,12 +65,22 @@ class DeviceCutTest : public PowerCutTest {
     Acknowledge(std::to_string(ready));
   }
 
+  // A cut during a proof counts as the plan's crash. If both plans of a version have had one, the
+  // version before it runs for some loads. This gives the load after those.
+  absl::StatusOr<LoadedPlan> StartOffline() {
+    KILN_ASSIGN_OR_RETURN(LoadedPlan loaded, RunApp(Network::kDown));
+    if (loaded.failures.size() < 2) return loaded;
+    for (int load = 1; load < kLoadsPassedOver; ++load)
+      KILN_RETURN_IF_ERROR(RunApp(Network::kDown).status());
+    return RunApp(Network::kDown);
+  }
+
   // After each cut the device starts with no network, and with one it reaches the last version.
   void CutDevice(const std::string& initial, uint32_t last) {
     const std::string identity = Source(Network::kDown)->cache().DeviceId();
     CutPower([&] { RunApp(Network::kDown).IgnoreError(); },
              [&](const Cut& cut) {
-               const absl::StatusOr<LoadedPlan> offline = RunApp(Network::kDown);
+               const absl::StatusOr<LoadedPlan> offline = StartOffline();
                const std::string version = offline.ok() ? std::to_string(offline->version) : "";
                EXPECT_THAT(StatesAllowedAfter(cut, initial), Contains(version)) << offline.status();
                if (cut.done > 0) {
@@ -118,22 +130,34 @@ TEST_F(DeviceCutTest, RollingBackAndChangingKeys) {
   CutDevice(/*initial=*/"2", /*last=*/3);
 }
 
-TEST_F(DeviceCutTest, APlanThatTakesTheBoardDownIsPassedOver) {
+TEST_F(DeviceCutTest, APlanThatTakesTheBoardDownIsPassedOverForAWhile) {
   for (int version = 1; version <= 2; ++version) {
     ReleaseNext();
     ASSERT_OK(RunApp(Network::kUp));
   }
-  BeginStory();
-  hangs_ = true;
-  EXPECT_THROW(RunApp(Network::kDown).IgnoreError(), std::runtime_error);
-  hangs_ = false;
-  const DiskHistory history = machine_.StopRecording();
+  const FileTree before = ReadTree(disk_);
   std::mt19937_64 random(1);
-  for (int turn = 0; turn < 10; ++turn) {
+  const auto hang = [&] {
+    BeginStory();
+    hangs_ = true;
+    EXPECT_THROW(RunApp(Network::kDown).IgnoreError(), std::runtime_error);
+    hangs_ = false;
+    const DiskHistory history = machine_.StopRecording();
     WriteTree(history.AfterCut(history.steps.size(), random), disk_);
-    ASSERT_OK_AND_ASSIGN(const LoadedPlan loaded, RunApp(Network::kDown));
-    ASSERT_EQ(loaded.choice, PlanChoice::kConservative);
+  };
+  for (int turn = 0; turn < 10; ++turn) {
+    WriteTree(before, disk_);
+    hang();
+    ASSERT_EQ(RunApp(Network::kDown).value().choice, PlanChoice::kConservative);
   }
+
+  WriteTree(before, disk_);
+  hang();
+  hang();
+  // The second hang was the first load to pass over the offered plan.
+  for (int load = 1; load < kLoadsPassedOver; ++load)
+    EXPECT_EQ(RunApp(Network::kDown).value().version, 1);
+  EXPECT_EQ(RunApp(Network::kDown).value().version, 2);
 }
 
 }  // namespace
