@@ -14,7 +14,9 @@ kiln_library(
     hdrs = ["server.h"],
     deps = [
         ":config",
+        "//server/dashboard",
         "//server/planning",
+        "//server/rollouts",
         "//server/rpc",
         "//server/services",
         "//server/storage",

@@ -24,12 +24,17 @@ struct ServerConfig {
   // Each is HOST:PORT, or empty for none.
   std::string metrics;
   std::string http;
+  std::string dashboard;
+  // Where rollouts' decisions are posted, or empty.
+  std::string webhook;
 
   // For all that may be evicted.
   uint64_t cache_limit_bytes = uint64_t{10} << 30;
   uint64_t hot_bytes = uint64_t{128} << 20;
   // How long a tuner that has fallen silent keeps its work.
   absl::Duration tuning_lease = absl::Seconds(30);
+  // The pause between looks at the automatic rollouts.
+  absl::Duration watch_interval = absl::Seconds(10);
   RpcOptions rpc;
   WorkerLimits workers;
 };

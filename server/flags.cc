@@ -116,10 +116,18 @@ std::variant<ServerConfig, int> ParseFlags(int argc, char** argv) {
   app.add_option("--http", config.http,
                  "Where to serve devices over HTTP, or HTTPS with --tls-cert")
       ->type_name("HOST:PORT");
+  app.add_option("--dashboard", config.dashboard,
+                 "Where to serve the dashboard, over HTTPS with --tls-cert")
+      ->type_name("HOST:PORT");
   app.add_option("--metrics", config.metrics,
                  "Where to serve /metrics and /healthz, over plain HTTP")
       ->type_name("HOST:PORT");
   app.add_flag("--log-calls", config.rpc.logs_every_call, "Log every call");
+  app.add_option("--webhook", config.webhook, "Where to post the decisions of automatic rollouts")
+      ->type_name("URL")
+      ->envname("KILN_WEBHOOK");
+  AddParsed(app, "--watch", "SECONDS", config.watch_interval, ParseSeconds,
+            "The pause between looks at automatic rollouts (default 10)");
   AddStorageFlags(*app.add_option_group("Storage"), config);
   AddTrustFlags(*app.add_option_group("Trust"), config);
   AddLimitFlags(*app.add_option_group("Limits"), config);

@@ -45,7 +45,8 @@ int Serve(const ServerConfig& config) {
   Log("info", "started",
       {{"address", (*server)->address()},
        {"metrics", (*server)->metrics_address()},
-       {"http", (*server)->http_address()}});
+       {"http", (*server)->http_address()},
+       {"dashboard", (*server)->dashboard_address()}});
   std::cout << "kiln-server listening on " << (*server)->address() << '\n' << std::flush;
   int received = 0;
   sigwait(&stop_signals, &received);

@@ -7,7 +7,9 @@
 #include "absl/time/clock.h"
 #include "plan_format/support/file_lock.h"
 #include "plan_format/support/files.h"
+#include "server/dashboard/dashboard.h"
 #include "server/planning/replica_lease.h"
+#include "server/rollouts/watcher.h"
 #include "server/rpc/grpc_server.h"
 #include "server/rpc/http_routes.h"
 #include "server/services/replica.h"
@@ -45,6 +47,7 @@ absl::Status CheckConfig(const ServerConfig& config, const Address& address) {
 // Returns the catalog's identity.
 absl::StatusOr<std::string> PrepareCatalog(Database& database, bool is_only_replica) {
   KILN_RETURN_IF_ERROR(Migrate(database));
+  KILN_RETURN_IF_ERROR(TallyEarlierReports(database));
   return database.Change([&](Sql& sql) -> absl::StatusOr<std::string> {
     if (is_only_replica) ReplicaLease::BreakAll(sql);
     if (const auto identity = sql.Row("SELECT id FROM identity")) return identity->Text(0);
@@ -99,11 +102,12 @@ class RunningServer : public Server {
  public:
   RunningServer(ServerConfig config, Storage storage)
       : config_(std::move(config)), storage_(std::move(storage)) {
-    const Replica replica = {config_,  database_, files_,   ledger_,
-                             workers_, planner_,  checker_, janitor_};
+    const Replica replica = {config_,  database_, files_,   ledger_, workers_,
+                             planner_, checker_,  janitor_, census_};
     AddPlansService(replica, router_);
     AddTuningService(replica, router_);
     AddReleaseMethods(replica, router_);
+    AddFleetMethods(replica, router_);
     AddCacheMethods(replica, router_);
     AddAccessMethods(database_, router_);
   }
@@ -114,6 +118,7 @@ class RunningServer : public Server {
     const Periodic deadline(config_.rpc.drain, [this] { stop_.request_stop(); });
     const absl::Time end = absl::Now() + config_.rpc.drain;
     grpc_.reset();
+    dashboard_.reset();
     if (http_) http_->Drain(end);
     http_.reset();
     LogIfFailed("ledger", ledger_.Save());
@@ -129,6 +134,9 @@ class RunningServer : public Server {
         http_, ListenForHttp(config_.http,
                              {rpc.certificate, rpc.private_key, rpc.stall, 2 * rpc.downloads},
                              std::bind_front(AnswerDevice, std::ref(router_))));
+    KILN_ASSIGN_OR_RETURN(dashboard_,
+                          ListenForHttp(config_.dashboard, {rpc.certificate, rpc.private_key},
+                                        std::bind_front(AnswerBrowser, std::ref(router_))));
     KILN_ASSIGN_OR_RETURN(
         grpc_, GrpcServer::Start(address, config_.rpc, std::bind_front(&Router::Serve, &router_)));
     address_ = {address.host, grpc_->port()};
@@ -138,6 +146,7 @@ class RunningServer : public Server {
   std::string address() const override { return address_.ToString(); }
   std::string metrics_address() const override { return AddressOf(monitor_.get()); }
   std::string http_address() const override { return AddressOf(http_.get()); }
+  std::string dashboard_address() const override { return AddressOf(dashboard_.get()); }
 
  private:
   const ServerConfig config_;
@@ -151,11 +160,14 @@ class RunningServer : public Server {
   Planner planner_{database_, files_, workers_, metrics_, stop_.get_token()};
   Checker checker_{database_, files_, config_.workers};
   Janitor janitor_{database_, files_, ledger_, config_.cache_limit_bytes};
+  Census census_{database_};
+  RolloutWatcher watcher_{database_, ledger_, config_.watch_interval, config_.webhook};
   Router router_{config_.rpc, database_, metrics_, files_.spool_folder()};
   Address address_;
   std::atomic<bool> is_draining_ = false;
   std::unique_ptr<HttpListener> monitor_;
   std::unique_ptr<HttpListener> http_;
+  std::unique_ptr<HttpListener> dashboard_;
   std::unique_ptr<GrpcServer> grpc_;
 };
 
@@ -164,10 +176,13 @@ class RunningServer : public Server {
 absl::StatusOr<std::unique_ptr<Server>> Server::Start(const ServerConfig& config) {
   KILN_ASSIGN_OR_RETURN(const Address address, Address::Parse(config.listen));
   KILN_RETURN_IF_ERROR(CheckConfig(config, address));
-  if (!config.http.empty()) {
-    KILN_ASSIGN_OR_RETURN(const Address http, Address::Parse(config.http));
+  for (const std::string& other : {config.http, config.dashboard}) {
+    if (other.empty()) continue;
+    KILN_ASSIGN_OR_RETURN(const Address http, Address::Parse(other));
     KILN_RETURN_IF_ERROR(CheckConfig(config, http));
   }
+  if (!config.webhook.empty())
+    KILN_RETURN_IF_ERROR(Webhook::CheckUrl(config.webhook, config.rpc.insecure));
   KILN_ASSIGN_OR_RETURN(Storage storage, OpenStorage(config));
   auto server = std::make_unique<RunningServer>(config, std::move(storage));
   KILN_RETURN_IF_ERROR(server->Listen(address));

@@ -15,10 +15,11 @@ class Server {
   static absl::StatusOr<std::unique_ptr<Server>> Start(const ServerConfig& config);
   virtual ~Server() = default;
 
-  // These have the ports that were taken. The last two are empty unless they were asked for.
+  // These have the ports that were taken. The last three are empty unless they were asked for.
   virtual std::string address() const = 0;
   virtual std::string metrics_address() const = 0;
   virtual std::string http_address() const = 0;
+  virtual std::string dashboard_address() const = 0;
 };
 
 }  // namespace kiln

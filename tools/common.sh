@@ -77,12 +77,13 @@ build_programs() {
   run_bazel build --show_result=0 "$@" "${targets[@]}"
 }
 
-# Starts a server on a free loopback port. Sets $server to its address and $scratch to a new folder;
-# both last until the shell exits.
+# Starts a server on a free loopback port, with any flags given. Sets $server to its address and
+# $scratch to a new folder; both last until the shell exits.
+# shellcheck disable=SC2120
 start_server() {
   local greeting
   scratch=$(mktemp -d)
-  exec 3< <(exec kiln-server --listen 127.0.0.1:0 --data "$scratch/server" 2>"$scratch/server.log")
+  exec 3< <(exec kiln-server --listen 127.0.0.1:0 --data "$scratch/server" "$@" 2>"$scratch/server.log")
   server_pid=$!
   trap 'kill "$server_pid" 2>/dev/null && wait "$server_pid"; rm -rf "$scratch"' EXIT
   read -r -t 30 -u 3 greeting || fail "kiln-server did not start: $(cat "$scratch/server.log")"

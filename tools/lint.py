@@ -19,6 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 GENERATED = Path("bazel-bin")
 PUBLIC_HEADERS = [Path("executor/api/include"), Path("client/api/include")]
 TIDY = ["clang-tidy-16", "--quiet", "--config-file=.clang-tidy"]
+TSC = ["tsc", "--allowJs", "--checkJs", "--noEmit", "--noUnusedLocals", "--target", "es2020"]
 COMPILER_FLAGS = [
     *(
         "-I.",
@@ -123,23 +124,25 @@ def main() -> int:
     if not files:
         parser.error("no file of the project is among those paths")
     cpp = [path for path in files if path.suffix in (".c", ".cc", ".h", ".hpp")]
+    scripts = [path for path in files if path.suffix == ".js"]
     python = [path for path in files if path.suffix == ".py"]
     typed = [path for path in python if not path.name.endswith("_test.py")]
 
     if args.format:
         verdicts = {
-            "clang-format": run(["clang-format-16", "-i"], cpp),
+            "clang-format": run(["clang-format-16", "-i"], cpp + scripts),
             "ruff format": run(["ruff", "format", "--quiet"], python),
         }
     else:
         sources = [path for path in cpp if path.suffix in (".c", ".cc")]
         units = group_into_units(sources, map(Path, sys.stdin.read().split()))
         verdicts = {
-            "clang-format": run(["clang-format-16", "--dry-run", "--Werror"], cpp),
+            "clang-format": run(["clang-format-16", "--dry-run", "--Werror"], cpp + scripts),
             "ruff format": run(["ruff", "format", "--quiet", "--diff"], python),
             "ruff": run(["ruff", "check", "--quiet"], python),
             "mypy": run(["mypy", "--no-error-summary"], typed),
             "shellcheck": run(["shellcheck", "-x"], list(filter(is_shell_script, files))),
+            "tsc": run(TSC, scripts),
             "clang-tidy": tidy(units, args.cache),
         }
     for name, passed in verdicts.items():

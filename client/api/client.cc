@@ -130,6 +130,17 @@ absl::Status StartAtRequestedShapes(kiln_model* model,
   return absl::OkStatus();
 }
 
+// The model may outlive the client.
+void TimeRuns(kiln::PlanLoader& loader, const kiln::ModelName& name, kiln_model* model) {
+  using Times = std::shared_ptr<kiln::RunTimes>;
+  const absl::StatusOr<kiln::NameStatus> status = loader.StatusOf(name);
+  if (!status.ok()) return;
+  kiln_model_observe(
+      model,
+      [](void* times, double microseconds) { (*static_cast<Times*>(times))->AddRun(microseconds); },
+      [](void* times) { delete static_cast<Times*>(times); }, new Times(status->times));
+}
+
 }  // namespace
 
 kiln_error* kiln_client_open(const kiln_client_options* options, kiln_client** client) {
@@ -192,6 +203,8 @@ kiln_error* kiln_client_load(kiln_client* client, const char* name, kiln_device*
     const auto load = [&](const auto&... files) { return LoadFile(device, loaded, files...); };
     KILN_RETURN_IF_ERROR(client->loader.Load(request, freshness, load, hooks).status());
     KILN_RETURN_IF_ERROR(StartAtRequestedShapes(loaded.get(), request.options.input_shapes));
+    if (client->loader.sends_reports())
+      TimeRuns(client->loader, *request.model.name(), loaded.get());
     *model = loaded.release();
     return absl::OkStatus();
   });

@@ -22,7 +22,9 @@ class CommandLine {
     app_.add_flag("--json", json_, "Print JSON");
     AddPublishing();
     AddTags();
+    AddRollouts();
     AddListings();
+    AddFleetViews();
     AddPlans(Group("plans", "List, show, pin and remove cached plans"));
     AddTargets();
     AddStore();
@@ -64,6 +66,31 @@ class CommandLine {
     });
   }
 
+  // The same for a listing. With `has_all`, its pages can be joined.
+  template <typename Request, typename Response>
+  CLI::App& AddListing(CLI::App& parent, const char* name, const char* help,
+                       const std::function<void(Request&)>& fill = {}, bool has_all = true) {
+    CLI::App& app = Add(parent, name, help, [this, fill] {
+      Request request;
+      if (fill) fill(request);
+      return ShowPages<Response>(request);
+    });
+    return Paged(app, has_all);
+  }
+
+  template <typename Response>
+  Result ShowPages(auto request) {
+    request.set_page(page_);
+    KILN_ASSIGN_OR_RETURN(const Response list, AskPages<Response>(server_, request, is_all_));
+    return ToReport(list);
+  }
+
+  CLI::App& Paged(CLI::App& app, bool has_all = true) {
+    app.add_option("--page", page_, "The next_page of an earlier answer");
+    if (has_all) app.add_flag("--all", is_all_, "Every page");
+    return app;
+  }
+
   CLI::App& Named(CLI::App& app, const char* what, const char* help) {
     app.add_option(what, name_, help)->required();
     return app;
@@ -83,6 +110,44 @@ class CommandLine {
             "--percent", [this](uint32_t percent) { release_.change.set_percent(percent); },
             "Roll out to this share of the devices")
         ->check(CLI::Range(0, 100));
+  }
+
+  // Returns --auto.
+  CLI::Option* AddRules(CLI::App& app) {
+    v1::TagChange& change = release_.change;
+    CLI::Option* automatic = app.add_flag_callback(
+        "--auto",
+        [&change] {
+          change.set_percent(0);
+          change.mutable_automatic();
+        },
+        "Go through stages, and hold back each driver on which the version is worse");
+    using Rules = v1::RolloutRules;
+    const auto add = [&]<typename T>(const char* name, void (Rules::*set)(T), const char* help) {
+      return app
+          .add_option_function<T>(
+              name, [&change, set](T value) { (change.mutable_automatic()->*set)(value); }, help)
+          ->needs(automatic)
+          ->group("With --auto");
+    };
+    app.add_option_function<std::vector<uint32_t>>(
+           "--stages",
+           [&change](const std::vector<uint32_t>& stages) {
+             change.mutable_automatic()->mutable_stages()->Add(stages.begin(), stages.end());
+           },
+           "Percentages of each driver's devices, before all (default: 3,20)")
+        ->delimiter(',')
+        ->allow_extra_args(false)
+        ->needs(automatic)
+        ->group("With --auto");
+    add("--stage-seconds", &Rules::set_stage_seconds,
+        "The least that a stage lasts (default: 3600)");
+    add("--min-devices", &Rules::set_min_devices, "The fewest that a stage has (default: 8)");
+    add("--max-failures", &Rules::set_max_failures,
+        "Percent of devices that may fail, beyond the old version's (default: 3)");
+    add("--max-slowdown", &Rules::set_max_slowdown, "The new latency over the old (default: 1.25)");
+    add("--liars", &Rules::set_liars, "Percent of devices that may lie (default: 2)");
+    return automatic;
   }
 
   void AddPublishing() {
@@ -133,12 +198,26 @@ class CommandLine {
       CLI::App& app = Named(AddCall<v1::MoveTagRequest, v1::TagState>(app_, name, help, move),
                             "NAME", "name[:tag]");
       app.add_option("VERSION", number_, "As `ls` shows it")->required();
-      AddChange(app)->required(app.get_name() == "rollout");
+      CLI::Option* percent = AddChange(app);
+      if (app.get_name() != "rollout") continue;
+      CLI::Option* automatic = AddRules(app)->excludes(percent);
+      app.parse_complete_callback([=] {
+        if (percent->empty() && automatic->empty()) throw CLI::RequiredError("--percent or --auto");
+      });
     }
-    Named(AddCall<v1::RollBackRequest, v1::TagState>(
-              app_, "rollback", "End a rollout, or return a tag to its earlier version",
-              [this](auto& request) { request.set_name(name_); }),
-          "NAME", "name[:tag]");
+    CLI::App& back =
+        Named(AddCall<v1::RollBackRequest, v1::TagState>(
+                  app_, "rollback", "End a rollout, or return a tag to an earlier version",
+                  [this](auto& request) {
+                    request.set_name(name_);
+                    request.set_steps(steps_);
+                    request.set_to_version(number_);
+                  }),
+              "NAME", "name[:tag]");
+    back.add_option("--steps", steps_, "Do so that many times")->check(CLI::PositiveNumber);
+    back.add_option("--to", number_, "Or until the tag has this version")
+        ->check(CLI::PositiveNumber)
+        ->excludes("--steps");
     CLI::App& remove = Add(app_, "rm", "Remove a tag, a version or a whole release", [this] {
       v1::RemoveNameRequest request;
       request.set_name(name_);
@@ -148,32 +227,85 @@ class CommandLine {
     Named(Deleting(remove), "NAME", "name:tag, name@version or name");
   }
 
+  void AddRollouts() {
+    const auto fill = [this](auto& request) {
+      request.set_name(name_);
+      request.set_driver(driver_);
+      request.set_device_class(device_class_);
+    };
+    for (CLI::App* app :
+         {&AddCall<v1::AdvanceRequest, v1::RolloutDetails>(
+              app_, "advance", "Take a rollout to its next stage, or resume it", fill),
+          &AddCall<v1::HaltRequest, v1::RolloutDetails>(
+              app_, "halt", "Return a rollout's devices to the version before", fill)}) {
+      Named(*app, "NAME", "name[:tag]")
+          .add_option("--driver", driver_, "Release or hold only this one: the start of its digest")
+          ->check(NotEmpty);
+      AddClassOfDriver(*app)->needs("--driver");
+    }
+    Paged(Add(app_, "rollouts", "Show every tag's rollout, or one by driver",
+              [this] {
+                if (name_.empty()) return ShowPages<v1::Rollouts>(v1::ListRolloutsRequest());
+                v1::ShowRolloutRequest request;
+                request.set_name(name_);
+                return ShowPages<v1::RolloutDetails>(request);
+              }),
+          /*has_all=*/false)
+        .add_option("NAME", name_, "name[:tag]");
+  }
+
+  CLI::Option* AddClassOfDriver(CLI::App& app) {
+    return app.add_option("--class", device_class_, "The start of its class, if it has several");
+  }
+
   void AddListings() {
-    Add(app_, "ls", "List tags, versions and the first plans", [this]() -> Result {
+    Paged(Add(app_, "ls", "List tags, versions and the first plans", [this]() -> Result {
       v1::ListModelsRequest request;
       request.set_release(name_);
       filter_.set_model(name_);
-      KILN_ASSIGN_OR_RETURN(const Report models, Show<v1::ListModelsResponse>(server_, request));
-      KILN_ASSIGN_OR_RETURN(const Report plans, ListPlansCommand(server_, filter_, /*all=*/false));
+      KILN_ASSIGN_OR_RETURN(Report models, ShowPages<v1::ListModelsResponse>(request));
+      // The plans have the plain name.
+      if (models.back().key == "next_page") models.back().key = "next_page_of_models";
+      KILN_ASSIGN_OR_RETURN(const Report plans, Show<v1::ListPlansResponse>(server_, filter_));
       return models + plans;
-    }).add_option("NAME", name_, "Only this release");
+    })).add_option("NAME", name_, "Only this release");
     AddCall<v1::GetStatsRequest, v1::Stats>(app_, "stats",
                                             "Print sizes, the hit rate and other counters");
-    AddCall<v1::ListDevicesRequest, v1::ListDevicesResponse>(
+    AddCall<v1::ListQueueRequest, v1::TuningQueue>(app_, "queue", "Show what waits for an agent");
+    AddListing<v1::ReadAuditLogRequest, v1::AuditLog>(
+        app_, "audit", "Show what admins have done, and what rollouts have decided",
+        [this](auto& request) { request.set_limit(number_); }, /*has_all=*/false)
+        .add_option("--limit", number_, "The latest so many (default: 100; at most 10,000)");
+  }
+
+  void AddFleetViews() {
+    AddListing<v1::ListDevicesRequest, v1::ListDevicesResponse>(
         app_, "devices", "Show the fleet by class, with its tuning state",
         [this](auto& request) { request.set_device_class(name_); })
         .add_option("CLASS", name_, "The start of a class's digest: list its devices too");
-    AddCall<v1::ReadAuditLogRequest, v1::AuditLog>(
-        app_, "audit", "Show what admins have done",
-        [this](auto& request) { request.set_limit(number_); })
-        .add_option("--limit", number_, "The latest so many (default: 100)");
+    AddListing<v1::ShowGridRequest, v1::Grid>(app_, "grid",
+                                              "Show each model on each class and driver",
+                                              [this](auto& request) { request.set_release(name_); })
+        .add_option("NAME", name_, "Only this release");
+    CLI::App& reports = AddCall<v1::ShowReportsRequest, v1::ReportSums>(
+        app_, "reports", "Show what one driver's devices say of a version", [this](auto& request) {
+          request.set_name(name_);
+          request.set_version(number_);
+          request.set_driver(driver_);
+          request.set_device_class(device_class_);
+        });
+    Named(reports, "NAME", "name[/member][:tag]");
+    reports.add_option("VERSION", number_, "As `ls` shows it")->required();
+    reports.add_option("DRIVER", driver_, "The start of its digest")->required();
+    AddClassOfDriver(reports);
   }
 
   void AddPlans(CLI::App& plans) {
-    CLI::App& list = Add(plans, "ls", "List them, a page at a time", [this] {
-      filter_.set_limit(number_);
-      return ListPlansCommand(server_, filter_, is_all_);
-    });
+    CLI::App& list = AddListing<v1::ListPlansRequest, v1::ListPlansResponse>(
+        plans, "ls", "List them, a page at a time", [this](auto& request) {
+          request = filter_;
+          request.set_limit(number_);
+        });
     list.add_option("--model", *filter_.mutable_model(),
                     "A release, or the start of a model's digest");
     list.add_option("--class", *filter_.mutable_device_class(),
@@ -183,12 +315,14 @@ class CommandLine {
         "--pinned", [this] { filter_.set_only_pinned(true); }, "Only pinned plans");
     list.add_option("--limit", number_, "Plans to a page (default: 100)")
         ->check(CLI::Range(1, 10'000));
-    list.add_option("--page", *filter_.mutable_page(), "The next_page of an earlier answer");
-    list.add_flag("--all", is_all_, "Every page");
 
     const char* digest = "The start of its digest";
     Named(AddCall<v1::ShowPlanRequest, v1::PlanDetails>(
               plans, "show", "Show one, with its proofs",
+              [this](auto& request) { request.set_plan(name_); }),
+          "PLAN", digest);
+    Named(AddListing<v1::ListKernelsRequest, v1::Kernels>(
+              plans, "kernels", "List one's kernels, with the times that tuners measured",
               [this](auto& request) { request.set_plan(name_); }),
           "PLAN", digest);
     for (const bool pins : {true, false}) {
@@ -310,7 +444,7 @@ class CommandLine {
         .add_option("--role", role_, "What it may do")
         ->required()
         ->check(CLI::IsMember({"device", "tuner", "admin"}));
-    AddCall<v1::ListTokensRequest, v1::Tokens>(tokens, "ls", "List them");
+    AddListing<v1::ListTokensRequest, v1::Tokens>(tokens, "ls", "List them");
     const auto revoke = [this](v1::RevokeTokenRequest& request) {
       request.set_name(name_);
       request.set_dry_run(dry_run_);
@@ -328,8 +462,8 @@ class CommandLine {
   }
 
   void AddCertificates(CLI::App& certificates) {
-    AddCall<v1::ListRevocationsRequest, v1::Revocations>(certificates, "ls",
-                                                         "List those that are revoked");
+    AddListing<v1::ListRevocationsRequest, v1::Revocations>(certificates, "ls",
+                                                            "List those that are revoked");
     CLI::App& revoke =
         Deleting(Add(certificates, "revoke", "End them for good", [this]() -> Result {
           v1::RevokeCertificateRequest request;
@@ -365,7 +499,11 @@ class CommandLine {
   std::vector<std::string> names_;
   std::string file_;
   std::string role_;
+  std::string driver_;
+  std::string device_class_;
+  std::string page_;
   uint32_t number_ = 0;
+  uint32_t steps_ = 0;
   bool dry_run_ = false;
   bool is_all_ = false;
   bool is_up_to_date_ = false;

@@ -42,6 +42,10 @@ Release ReleaseBook::ForThisDevice(const v1::Signed& sealed, const v1::Mapping& 
 absl::StatusOr<Release> ReleaseBook::Ask(const ModelName& name, const CallOptions& call) {
   v1::ResolveNameRequest request;
   request.set_name(name.Whole().ToString());
+  if (const std::optional<GpuInfo> gpu = DeviceOf(name)) {
+    request.set_device_class(DeviceClass(*gpu));
+    request.set_driver(DriverDigest(*gpu).Hex());
+  }
   KILN_ASSIGN_OR_RETURN(const v1::Signed sealed, WithRetries(call, [&] {
                           return connection_.Ask<v1::Signed>(request, call);
                         }));
@@ -191,6 +195,17 @@ void ReleaseBook::Refuse(const ModelName& name, uint32_t version, const std::str
     note.set_refused_proof(proof);
     note.clear_ready();
   });
+}
+
+bool ReleaseBook::NoteDevice(const ModelName& name, const GpuInfo& gpu) {
+  if (DeviceOf(name) == gpu) return false;
+  Change(name, [&](notes::Release& note) { note.set_gpu_info(EncodeGpuInfo(gpu)); });
+  return true;
+}
+
+std::optional<GpuInfo> ReleaseBook::DeviceOf(const ModelName& name) const {
+  absl::StatusOr<GpuInfo> gpu = DecodeGpuInfo(Read(name).gpu_info());
+  return gpu.ok() ? std::optional(*std::move(gpu)) : std::nullopt;
 }
 
 void ReleaseBook::NoteUse(const ModelName& name, const notes::Use& use) {

@@ -7,6 +7,7 @@
 
 #include "client/cache/device_cache.h"
 #include "client/net/connection.h"
+#include "plan_format/device/gpu_info.h"
 #include "plan_format/protocol/model_name.h"
 
 namespace kiln {
@@ -48,6 +49,11 @@ class ReleaseBook {
   void MarkActive(const ModelName& name, const Release& release);
   // `proof` names the plan and the check that failed. It is empty if there was no plan.
   void Refuse(const ModelName& name, uint32_t version, const std::string& proof);
+
+  // The device whose driver the server is told, since a rollout may give each its own version.
+  // Returns whether it differs from the one before.
+  bool NoteDevice(const ModelName& name, const GpuInfo& gpu);
+  std::optional<GpuInfo> DeviceOf(const ModelName& name) const;
 
   void NoteUse(const ModelName& name, const notes::Use& use);
   std::vector<notes::Use> Uses(const ModelName& name) const;

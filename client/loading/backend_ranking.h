@@ -15,7 +15,7 @@ class BackendRanking {
   // `source` must outlive it.
   BackendRanking(RemoteSource& source, const ModelName& name, const InferenceOptions& options);
 
-  bool knows_usual_device() const { return UsualDevice().has_value(); }
+  std::optional<GpuInfo> UsualDevice() const;
   bool is_usual_device_cpu() const { return UsualDevice().value_or(GpuInfo()).is_cpu; }
   void SetUsualDevice(const GpuInfo& gpu);
 
@@ -29,7 +29,6 @@ class BackendRanking {
   std::vector<Backend> Slower() const;
 
  private:
-  std::optional<GpuInfo> UsualDevice() const;
   // Every back end. Those that are not ranked come last, with the usual one first.
   std::vector<Backend> Order(Backend usual) const;
   void Save();

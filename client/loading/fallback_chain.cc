@@ -39,7 +39,7 @@ absl::StatusOr<LoadedPlan> FallbackChain::Try(FetchedPlan plan, PlanChoice choic
       LoadProven(source_.cache(), plan, given_check, request_.gpu, load_, after_crash);
   if (!status.ok() && !GroupLimitOf(status)) {
     has_found_fault_ |= IsFaultOfPlan(status);
-    failures_.emplace_back(plan.digest, status.message());
+    failures_.emplace_back(plan.digest, status);
     if (absl::IsAborted(status)) passed_over_.emplace_back(plan, choice);
   }
   KILN_RETURN_IF_ERROR(status);
@@ -88,8 +88,7 @@ absl::StatusOr<LoadedPlan> FallbackChain::LoadFallback() {
   PlanFetcher& fetcher = source_.fetcher();
   // The plan that has just failed may have passed an earlier self-check.
   if (std::optional<FetchedPlan> good = fetcher.LastGood(request_.query());
-      good &&
-      std::ranges::count(failures_, good->digest, &std::pair<Digest, std::string>::first) == 0) {
+      good && std::ranges::count(failures_, good->digest, &FailedPlan::first) == 0) {
     if (auto loaded = TryKept(std::move(good), PlanChoice::kLastGood); loaded.ok()) return loaded;
   }
   PlanRequest plain = ConservativeRequest(request_);

@@ -28,6 +28,9 @@ std::string Name(PlanChoice choice);
 // That of a plan which the server has offered.
 PlanChoice ChoiceOf(const FetchedPlan& offered);
 
+// With DataLoss if it failed its check, and Aborted if a process had died under it.
+using FailedPlan = std::pair<Digest, absl::Status>;
+
 struct LoadedPlan {
   FetchedPlan plan;
   // With the group limit that the plan was made for.
@@ -36,7 +39,7 @@ struct LoadedPlan {
   // 0 for a model that is not a name.
   uint32_t version = 0;
   // The plans that were passed over, and why.
-  std::vector<std::pair<Digest, std::string>> failures;
+  std::vector<FailedPlan> failures;
   // Whether it has passed its checks on this driver. Only a plan that was stored without any has
   // not.
   bool is_proven = true;
@@ -63,7 +66,7 @@ class FallbackChain {
   bool has_found_fault() const { return has_found_fault_; }
   // The ProofName of the plan that the server offers. Empty if there is none.
   const std::string& offered_proof() const { return offered_proof_; }
-  const std::vector<std::pair<Digest, std::string>>& failures() const { return failures_; }
+  const std::vector<FailedPlan>& failures() const { return failures_; }
 
  private:
   absl::StatusOr<LoadedPlan> LoadOfferedFor(const GpuInfo& gpu);
@@ -83,7 +86,7 @@ class FallbackChain {
   std::set<std::string> tried_;
   std::vector<std::pair<FetchedPlan, PlanChoice>> passed_over_;
   std::string offered_proof_;
-  std::vector<std::pair<Digest, std::string>> failures_;
+  std::vector<FailedPlan> failures_;
   bool has_found_fault_ = false;
 };
 

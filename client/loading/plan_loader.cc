@@ -13,13 +13,17 @@
 namespace kiln {
 namespace {
 
-constexpr size_t kLongestReason = 300;
+constexpr absl::Duration kPatienceForReport = absl::Seconds(2);
 constexpr absl::Duration kSilenceLasts = absl::Minutes(1);
 
 std::string HolderOf(const std::string& purpose, const ModelName& name,
                      const PlanRequest& request) {
   return absl::StrCat(purpose, " ", name.ToString(), " ", DeviceClass(request.gpu), " ",
                       CanonicalForm(request.options));
+}
+
+absl::Status NotLoaded(const ModelName& name) {
+  return absl::NotFoundError(name.ToString() + " has not been loaded");
 }
 
 bool IsUnreachable(const absl::Status& status) {
@@ -31,7 +35,7 @@ absl::Status NoRightPlan(const ModelName& name, const absl::Status& failure,
                          const FallbackChain& chain) {
   if (chain.failures().empty()) return failure;
   std::string context = absl::StrCat("no plan of ", name.ToString(), " is proven on this device");
-  const std::string& last = chain.failures().back().second;
+  const absl::string_view last = chain.failures().back().second.message();
   if (last != failure.message()) absl::StrAppend(&context, "; its fallback: ", last, "; its own");
   return Annotate(failure, context);
 }
@@ -41,11 +45,13 @@ absl::Status NoRightPlan(const ModelName& name, const absl::Status& failure,
 PlanLoader::PlanLoader(std::shared_ptr<RemoteSource> source, LoaderOptions options)
     : source_(std::move(source)),
       options_(options),
-      refresher_(*source_, options.refresh_interval) {}
+      reporter_(*source_, options.sends_reports),
+      refresher_(*source_, reporter_, options.refresh_interval) {}
 
 absl::StatusOr<LoadedPlan> PlanLoader::Load(PlanRequest request, Freshness freshness,
                                             LoadFunction load, const DeviceHooks& hooks) {
   KILN_RETURN_IF_ERROR(Validate(request.options.inference));
+  const absl::Time start = absl::Now();
   EarlyBuild early(source_->cache(), hooks.build_ahead);
   if (hooks.build_ahead) request.call.on_head = std::bind_front(&EarlyBuild::Start, &early);
   const auto load_when_built = [&](const auto&... files) {
@@ -63,9 +69,12 @@ absl::StatusOr<LoadedPlan> PlanLoader::Load(PlanRequest request, Freshness fresh
   KILN_ASSIGN_OR_RETURN(Release wanted, Choose(*name, request.call, freshness, warning));
   // A server that has just failed is not waited for again.
   if (!warning.ok() || !source_->connection().has_server()) freshness = Freshness::kKeptFirst;
-  NameLoad named = {*name,     std::move(wanted), std::move(request),
-                    freshness, load_when_built,   warning};
-  if (!hooks.open) return LoadOnDevice(std::move(named), nullptr);
+  NameLoad named = {
+      *name, std::move(wanted), std::move(request), freshness, load_when_built, warning, start};
+  if (!hooks.open) {
+    SetUsualDevice(named.request.gpu, named);
+    return LoadOnDevice(std::move(named), nullptr);
+  }
   const auto open_when_built = [&](std::optional<Backend> backend) {
     early.Await();
     return hooks.open(backend);
@@ -123,6 +132,19 @@ std::optional<Release> PlanLoader::AskBriefly(const ModelName& name, const CallO
   return book.Latest(name);
 }
 
+void PlanLoader::SetUsualDevice(const GpuInfo& gpu, NameLoad& load) {
+  load.usual = gpu;
+  const bool is_new = source_->releases().NoteDevice(load.name, gpu);
+  if (!is_new || !load.wanted.mapping.varies_by_driver() || !load.warning.ok()) return;
+  if (load.freshness == Freshness::kKeptFirst) {
+    const std::lock_guard lock(mutex_);
+    if (!RunningVersions(load.name, load.wanted).empty()) return;
+    chosen_.erase(load.name.Whole().ToString());
+  }
+  load.wanted =
+      Choose(load.name, load.request.call, load.freshness, load.warning).value_or(load.wanted);
+}
+
 absl::StatusOr<LoadedPlan> PlanLoader::LoadOnBestBackend(NameLoad load, const OpenFunction& open) {
   BackendRanking ranking(*source_, load.name, load.request.options.inference);
   // Unset while another device is open.
@@ -131,6 +153,7 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadOnBestBackend(NameLoad load, const Op
     if (usual) return absl::OkStatus();
     KILN_ASSIGN_OR_RETURN(load.request.gpu, open(std::nullopt));
     ranking.SetUsualDevice(usual.emplace(load.request.gpu));
+    SetUsualDevice(*usual, load);
     return absl::OkStatus();
   };
   const auto try_each = [&](const std::vector<Backend>& backends) -> std::optional<LoadedPlan> {
@@ -146,14 +169,19 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadOnBestBackend(NameLoad load, const Op
     return std::nullopt;
   };
 
-  if (!ranking.knows_usual_device()) KILN_RETURN_IF_ERROR(open_usual());
+  if (const std::optional<GpuInfo> known = ranking.UsualDevice()) {
+    SetUsualDevice(*known, load);
+  } else {
+    KILN_RETURN_IF_ERROR(open_usual());
+  }
   // A device that has run the name before leaves this to the refresher.
   const bool is_new = !source_->releases().Active(load.name) && load.warning.ok();
   const auto own = RequestForMember(load.request, load.name, load.wanted.version);
   if (own.ok() && (is_new || load.freshness == Freshness::kLatest)) ranking.Refresh(*own);
   if (std::optional<LoadedPlan> loaded = try_each(ranking.Faster())) return *std::move(loaded);
   KILN_RETURN_IF_ERROR(open_usual());
-  return LoadOnDevice(load, [&](const absl::Status& failure) {
+  return LoadOnDevice(load, [&](const absl::Status& failure, const FallbackChain& chain) {
+    load.failures_on_usual = chain.failures();
     load.warning.Update(Annotate(failure, "using another back end"));
     std::optional<LoadedPlan> loaded = try_each(ranking.Slower());
     if (!loaded) open_usual().IgnoreError();
@@ -182,7 +210,8 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadOnDevice(NameLoad load, const Elsewhe
   const bool is_at_fault =
       loaded.ok() ? loaded->choice == PlanChoice::kConservative : !chain.failures().empty();
   if (is_at_fault && elsewhere) {
-    if (std::optional<LoadedPlan> other = elsewhere(loaded.status())) return *std::move(other);
+    if (std::optional<LoadedPlan> other = elsewhere(loaded.status(), chain))
+      return *std::move(other);
     // Those tries have replaced the model.
     if (loaded.ok())
       loaded = FallbackChain(*source_, *own, Freshness::kKeptFirst, load.function).Descend();
@@ -191,10 +220,13 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadOnDevice(NameLoad load, const Elsewhe
   if (loaded.ok()) return Remember(load, wanted, *std::move(loaded));
   if (absl::IsCancelled(loaded.status())) return loaded;
 
+  const LoadOutcome failed = {name, wanted.version.number(), load.usual, loaded.status(),
+                              chain.failures()};
   const std::vector<Release> earlier =
       own.ok() ? FallbacksAfter(name, wanted, loaded.status()) : std::vector<Release>();
   if (auto other = LoadOtherVersion(name, load.request, wanted, earlier, load.function)) {
     auto& [release, plan] = *other;
+    reporter_.Note(failed);
     if (chain.has_found_fault())
       source_->releases().Refuse(name, wanted.version.number(), chain.offered_proof());
     plan.failures = chain.failures();
@@ -208,6 +240,14 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadOnDevice(NameLoad load, const Elsewhe
   }
   if (absl::StatusOr<LoadedPlan> retried = chain.RetryCrashed(); retried.ok())
     return Remember(load, wanted, *std::move(retried));
+  reporter_.Note(failed);
+  // An app that has no model may well end now, and would at every start.
+  if (!IsOutage(loaded.status())) {
+    reporter_.Send(
+        {.deadline = std::min(load.request.call.deadline, absl::Now() + kPatienceForReport),
+         .stop = load.request.call.stop,
+         .overload_patience = {}});
+  }
   // The next load may find that the release has been mended.
   const std::lock_guard lock(mutex_);
   if (running_.empty()) chosen_.erase(name.Whole().ToString());
@@ -257,14 +297,22 @@ std::optional<std::pair<Release, LoadedPlan>> PlanLoader::LoadOtherVersion(
   return served.ok() ? try_version(*served) : std::nullopt;
 }
 
+std::vector<uint32_t> PlanLoader::RunningVersions(const ModelName& name,
+                                                  const Release& release) const {
+  std::vector<uint32_t> versions;
+  for (const v1::Member& member : release.version.members()) {
+    const auto found =
+        running_.find(ModelName{name.release, member.name(), name.tag, name.version}.ToString());
+    if (found != running_.end()) versions.push_back(found->second.loaded.version);
+  }
+  return versions;
+}
+
 bool PlanLoader::RunsMixedVersions(const ModelName& name) {
   const std::lock_guard lock(mutex_);
   const Release& release = chosen_.at(name.Whole().ToString());
-  return std::ranges::any_of(release.version.members(), [&](const v1::Member& member) {
-    const auto found =
-        running_.find(ModelName{name.release, member.name(), name.tag, name.version}.ToString());
-    return found != running_.end() && found->second.loaded.version != release.version.number();
-  });
+  return std::ranges::any_of(RunningVersions(name, release),
+                             [&](uint32_t number) { return number != release.version.number(); });
 }
 
 LoadedPlan PlanLoader::Remember(const NameLoad& load, const Release& release, LoadedPlan loaded) {
@@ -281,18 +329,23 @@ LoadedPlan PlanLoader::Remember(const NameLoad& load, const Release& release, Lo
                               request.options, request.call};
   Hold("running", name, release, fitted);
   source_->cache().files().Hold(HolderOf("loading", name, request), {});
+  LoadOutcome outcome = {name, loaded.version, load.usual, loaded.plan.digest};
+  // Otherwise the failures are those of the version that was wanted.
+  if (loaded.version == load.wanted.version.number())
+    outcome.failures = load.failures_on_usual.empty() ? loaded.failures : load.failures_on_usual;
+  const std::shared_ptr<RunTimes> times = reporter_.Note(outcome);
+  times->AddLoad(absl::ToDoubleMicroseconds(absl::Now() - load.start));
   {
     const std::lock_guard lock(mutex_);
     chosen_.insert_or_assign(name.Whole().ToString(), release);
     const FetchedPlan bare = {
         .digest = loaded.plan.digest, .origin = loaded.plan.origin, .warning = loaded.plan.warning};
     running_[name.ToString()] = {
-        {bare, loaded.query, loaded.choice, loaded.version, loaded.failures}};
+        {bare, loaded.query, loaded.choice, loaded.version, loaded.failures}, 0, times};
   }
   if (!source_->connection().has_server()) return loaded;
   refresher_.Follow(name, fitted);
-  // Without an identity there is none.
-  if (options_.sends_reports) Report(name, 0).IgnoreError();
+  refresher_.SendReports();
   return loaded;
 }
 
@@ -310,7 +363,7 @@ bool PlanLoader::Switch(const ModelName& name) {
 absl::StatusOr<NameStatus> PlanLoader::StatusOf(const ModelName& name) {
   const std::lock_guard lock(mutex_);
   const auto found = running_.find(name.ToString());
-  if (found == running_.end()) return absl::NotFoundError(name.ToString() + " has not been loaded");
+  if (found == running_.end()) return NotLoaded(name);
   NameStatus status = found->second;
   const std::optional<Release> ready = source_->releases().Ready(name);
   if (ready && ready->version.number() != status.loaded.version)
@@ -319,23 +372,13 @@ absl::StatusOr<NameStatus> PlanLoader::StatusOf(const ModelName& name) {
 }
 
 absl::Status PlanLoader::Report(const ModelName& name, double latency_us) {
-  KILN_ASSIGN_OR_RETURN(const NameStatus status, StatusOf(name));
-  v1::DeviceReport report;
-  report.set_device_id(source_->releases().DeviceId());
-  if (report.device_id().empty())
-    return absl::FailedPreconditionError(
-        "a report needs a device identity, or a cache folder to keep one in");
-  report.set_gpu_info(EncodeGpuInfo(status.loaded.query.gpu));
-  report.set_name(name.ToString());
-  report.set_version(status.loaded.version);
-  report.set_plan(status.loaded.plan.digest.Hex());
-  report.set_latency_us(latency_us);
-  for (const auto& [plan, reason] : status.loaded.failures) {
-    v1::PlanFailure& failure = *report.add_failures();
-    failure.set_plan(plan.Hex());
-    failure.set_reason(reason.substr(0, kLongestReason));
-  }
-  refresher_.Send(report);
+  std::unique_lock lock(mutex_);
+  const auto found = running_.find(name.ToString());
+  if (found == running_.end()) return NotLoaded(name);
+  if (latency_us > 0) found->second.times->AddLatency(latency_us);
+  lock.unlock();
+  KILN_ASSIGN_OR_RETURN(const bool is_first, reporter_.Allow(name));
+  if (is_first || latency_us == 0) refresher_.SendReports();
   return absl::OkStatus();
 }
 

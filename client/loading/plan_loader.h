@@ -37,6 +37,8 @@ struct NameStatus {
   LoadedPlan loaded;
   // Another version that Switch would take, or 0.
   uint32_t ready_version = 0;
+  // Takes the times of its runs, for reports.
+  std::shared_ptr<RunTimes> times;
 };
 
 // Takes an app from a model's name to a loaded, proven plan. A name keeps its version, for all the
@@ -55,9 +57,11 @@ class PlanLoader {
   bool Switch(const ModelName& name);
   // NotFound unless it has been loaded.
   absl::StatusOr<NameStatus> StatusOf(const ModelName& name);
-  // Sends it whether or not the options ask for reports. 0 means that it was not measured.
+  // Counts a run, unless its time is 0. From then on the name is reported on, whatever the options
+  // say: at once after the first call or one with 0, and else in the reporter's next batch.
   absl::Status Report(const ModelName& name, double latency_us);
 
+  bool sends_reports() const { return options_.sends_reports; }
   Refresher& refresher() { return refresher_; }
 
  private:
@@ -69,9 +73,15 @@ class PlanLoader {
     Freshness freshness;
     LoadFunction function;
     absl::Status warning;
+    absl::Time start;
+    // The device that reports and rollouts go by, whichever back end runs the plan.
+    GpuInfo usual;
+    // What has failed there, if this load is on another.
+    std::vector<FailedPlan> failures_on_usual;
   };
   // Loads on another back end, given what is wrong on this one.
-  using Elsewhere = std::function<std::optional<LoadedPlan>(const absl::Status& failure)>;
+  using Elsewhere = std::function<std::optional<LoadedPlan>(const absl::Status& failure,
+                                                            const FallbackChain& chain)>;
 
   absl::StatusOr<Release> Choose(const ModelName& name, const CallOptions& call,
                                  Freshness freshness, absl::Status& warning);
@@ -81,6 +91,9 @@ class PlanLoader {
   // The server's answer if it comes soon, and else the last that the device has had.
   std::optional<Release> AskBriefly(const ModelName& name, const CallOptions& call,
                                     absl::Status& warning);
+  // The version may have been chosen before the server knew of this driver. Then it is chosen
+  // again.
+  void SetUsualDevice(const GpuInfo& gpu, NameLoad& load);
   // Each of these two remembers what it loads. The first tries the offered plan on the faster back
   // ends and then turns to the second, for the usual one.
   absl::StatusOr<LoadedPlan> LoadOnBestBackend(NameLoad load, const OpenFunction& open);
@@ -97,6 +110,8 @@ class PlanLoader {
   // Keeps other users of the cache from evicting what the name needs at that release.
   void Hold(const std::string& purpose, const ModelName& name, const Release& release,
             const PlanRequest& request);
+  // Those of the release's members that have been loaded. `mutex_` is held.
+  std::vector<uint32_t> RunningVersions(const ModelName& name, const Release& release) const;
   bool RunsMixedVersions(const ModelName& name);
   // Returns the plan with its version and warning.
   LoadedPlan Remember(const NameLoad& load, const Release& release, LoadedPlan loaded);
@@ -110,6 +125,7 @@ class PlanLoader {
   std::map<std::string, NameStatus> running_;
   // A server that has not answered one name is not waited for again for the next.
   absl::Time silent_until_ = absl::InfinitePast();
+  Reporter reporter_;
   Refresher refresher_;
 };
 

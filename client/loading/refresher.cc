@@ -1,5 +1,7 @@
 #include "client/loading/refresher.h"
 
+#include <algorithm>
+#include <chrono>
 #include <random>
 
 #include "client/loading/backend_ranking.h"
@@ -19,8 +21,9 @@ std::string PurposeOf(const ModelName& name, const PlanRequest& request) {
 
 }  // namespace
 
-Refresher::Refresher(RemoteSource& source, absl::Duration interval)
+Refresher::Refresher(RemoteSource& source, Reporter& reporter, absl::Duration interval)
     : source_(source),
+      reporter_(reporter),
       interval_(interval),
       thread_([this](const std::stop_token& stop) { Serve(stop); }) {}
 
@@ -41,16 +44,16 @@ void Refresher::RefreshAll() {
   changed_.notify_all();
 }
 
-void Refresher::Send(const v1::DeviceReport& report) {
+void Refresher::SendReports() {
   const std::lock_guard lock(mutex_);
-  reports_[report.name()] = report;
+  are_reports_due_ = true;
   changed_.notify_all();
 }
 
 absl::StatusOr<bool> Refresher::Await(absl::Duration timeout) {
   std::unique_lock lock(mutex_);
   if (!changed_.wait_for(lock, ToWait(timeout),
-                         [&] { return due_.empty() && reports_.empty() && !is_busy_; })) {
+                         [&] { return due_.empty() && !are_reports_due_ && !is_busy_; })) {
     return absl::DeadlineExceededError("the refresh has not finished");
   }
   if (std::exchange(has_news_, false)) return true;
@@ -59,22 +62,32 @@ absl::StatusOr<bool> Refresher::Await(absl::Duration timeout) {
 }
 
 void Refresher::Serve(const std::stop_token& stop) {
+  using Clock = std::chrono::steady_clock;
   std::random_device random;
+  // A fleet that lost power together does not ask together.
+  const auto after_about = [&](absl::Duration pause) {
+    return Clock::now() + ToWait(pause * std::uniform_real_distribution(0.75, 1.25)(random));
+  };
+  auto next_refresh = after_about(interval_);
+  auto next_batch = after_about(Reporter::kBatchEvery);
   while (!stop.stop_requested()) {
-    // A fleet that lost power together does not ask together.
-    const absl::Duration pause = interval_ * std::uniform_real_distribution(0.75, 1.25)(random);
     std::unique_lock lock(mutex_);
-    const bool has_work = changed_.wait_for(lock, stop, ToWait(pause),
-                                            [&] { return !due_.empty() || !reports_.empty(); });
-    is_busy_ = has_work;
-    const std::map<std::string, v1::DeviceReport> reports = std::exchange(reports_, {});
+    changed_.wait_until(lock, stop, std::min(next_refresh, next_batch),
+                        [&] { return !due_.empty() || are_reports_due_; });
+    is_busy_ = true;
+    const bool sends = std::exchange(are_reports_due_, false) || Clock::now() >= next_batch;
     const std::optional<Followed> next =
         due_.empty() ? std::nullopt
                      : std::optional(followed_.at(due_.extract(due_.begin()).value()));
     lock.unlock();
-    if (!has_work) RefreshAll();
-    for (const auto& [name, report] : reports)
-      source_.connection().Ask(report, {.stop = stop, .overload_patience = {}}).IgnoreError();
+    if (Clock::now() >= next_refresh) {
+      RefreshAll();
+      next_refresh = after_about(interval_);
+    }
+    if (sends) {
+      reporter_.Send({.stop = stop, .overload_patience = {}});
+      next_batch = after_about(Reporter::kBatchEvery);
+    }
     const absl::StatusOr<bool> news = next ? Refresh(*next, stop) : false;
     lock.lock();
     has_news_ |= news.value_or(false);
@@ -124,6 +137,13 @@ absl::StatusOr<bool> Refresher::Refresh(const Followed& followed, const std::sto
         RequestForMember(load.second, load.first, release.version);
     const absl::StatusOr<FetchedPlan> plan =
         request.ok() ? Prefetch(*request, fetching, files) : request.status();
+    // No load will ever try a version that cannot be fetched, so only this can tell the server.
+    if (!plan.ok() && !is_active && followed.loads.contains(purpose) && !IsOutage(plan.status()) &&
+        !absl::IsCancelled(plan.status())) {
+      reporter_.Note({load.first, release.version.number(),
+                      book.DeviceOf(followed.name).value_or(load.second.gpu), plan.status()});
+      SendReports();
+    }
     if (followed.loads.contains(purpose) || IsOutage(plan.status()))
       KILN_RETURN_IF_ERROR(plan.status());
     if (!plan.ok()) continue;

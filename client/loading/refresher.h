@@ -8,21 +8,23 @@
 #include <thread>
 
 #include "client/fetch/remote_source.h"
+#include "client/loading/reporter.h"
 
 namespace kiln {
 
 // Fetches in the background what the loaded names will need: better plans, conservative ones and
-// the next version. Destroying it cancels that work, which a later refresh continues. Thread-safe.
+// the next version. It also sends the reports. Destroying it cancels that work, which a later
+// refresh continues. Thread-safe.
 class Refresher {
  public:
-  // After about `interval` without a refresh, it does one of every name.
-  Refresher(RemoteSource& source, absl::Duration interval);
+  // About every `interval` it refreshes every name.
+  Refresher(RemoteSource& source, Reporter& reporter, absl::Duration interval);
 
   // Refreshes the name now and from now on. `request` is for a model that is not a name.
   void Follow(const ModelName& name, const PlanRequest& request);
   void RefreshAll();
-  // Replaces any report for the name that is still waiting. One that cannot be sent is dropped.
-  void Send(const v1::DeviceReport& report);
+  // Does not wait for the reporter's next batch.
+  void SendReports();
 
   // Waits until it is idle. Says whether it has kept a newer plan or version since the last call,
   // or else why it failed, if it did.
@@ -43,13 +45,14 @@ class Refresher {
                                        std::set<std::string>& files);
 
   RemoteSource& source_;
+  Reporter& reporter_;
   const absl::Duration interval_;
   std::mutex mutex_;
   std::condition_variable_any changed_;
   // Both by the whole name.
   std::map<std::string, Followed> followed_;
   std::set<std::string> due_;
-  std::map<std::string, v1::DeviceReport> reports_;
+  bool are_reports_due_ = false;
   bool is_busy_ = false;
   bool has_news_ = false;
   absl::Status failure_;

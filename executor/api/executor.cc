@@ -1,6 +1,7 @@
 #include "kiln/executor.h"
 
 #include <algorithm>
+#include <chrono>
 #include <climits>
 #include <memory>
 #include <string>
@@ -35,6 +36,8 @@ struct kiln_model {
   kiln_memory memory;
   std::shared_ptr<const kiln::SignatureDescriptions> signatures;
   kiln::FrameFeeder frames;
+  void (*on_run)(void*, double) = nullptr;
+  std::unique_ptr<void, void (*)(void*)> observer{nullptr, nullptr};
 };
 
 struct kiln_recording {
@@ -347,8 +350,19 @@ kiln_error* kiln_model_run(kiln_model* model, double timeout) {
   return WithDriver({model}, [&] {
     KILN_ASSIGN_OR_RETURN(const absl::Duration limit, kiln::ReadTimeout(timeout));
     const auto frames = model->frames.Hold();
-    return model->model->RunWithin(limit);
+    if (model->on_run == nullptr) return model->model->RunWithin(limit);
+    const auto start = std::chrono::steady_clock::now();
+    KILN_RETURN_IF_ERROR(model->model->RunWithin(limit));
+    const std::chrono::duration<double, std::micro> time = std::chrono::steady_clock::now() - start;
+    model->on_run(model->observer.get(), time.count());
+    return absl::OkStatus();
   });
+}
+
+void kiln_model_observe(kiln_model* model, void (*on_run)(void* context, double microseconds),
+                        void (*on_end)(void* context), void* context) {
+  model->on_run = on_run;
+  model->observer = {context, on_end != nullptr ? on_end : +[](void*) {}};
 }
 
 kiln_error* kiln_model_start(kiln_model* model) {

@@ -18,12 +18,21 @@ std::map<std::string, Shape> PublishedShapes(const v1::Member& member) {
 
 }  // namespace
 
+uint32_t PlaceInRollout(const std::string& name, uint32_t candidate, const std::string& device_id) {
+  const Digest draw = Digest::OfFields({name, absl::StrCat(candidate), device_id});
+  const auto number_at = [&](int i) -> uint32_t {
+    return draw.bytes[i] << 16 | draw.bytes[i + 1] << 8 | draw.bytes[i + 2];
+  };
+  // Library 0.1.0 knows only the whole percent.
+  return number_at(0) % 100 * kSharePerPercent + number_at(3) % kSharePerPercent;
+}
+
 const v1::Version& VersionFor(const v1::Mapping& mapping, const std::string& device_id) {
   if (!mapping.has_candidate() || device_id.empty()) return mapping.current();
-  const Digest draw =
-      Digest::OfFields({mapping.name(), absl::StrCat(mapping.candidate().number()), device_id});
-  const uint32_t place = (draw.bytes[0] << 16 | draw.bytes[1] << 8 | draw.bytes[2]) % 100;
-  return place < mapping.percent() ? mapping.candidate() : mapping.current();
+  const uint32_t share = mapping.percent() * kSharePerPercent + mapping.millionths();
+  return PlaceInRollout(mapping.name(), mapping.candidate().number(), device_id) < share
+             ? mapping.candidate()
+             : mapping.current();
 }
 
 absl::StatusOr<v1::Member> FindMember(const v1::Version& version, const ModelName& name) {

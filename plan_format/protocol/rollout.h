@@ -9,8 +9,15 @@
 
 namespace kiln {
 
-// The version for this device. One that has the candidate keeps it as the percentage grows, and
-// each rollout picks other devices first. A device without an identity takes no part.
+// Shares of a fleet are counted in millionths.
+inline constexpr uint32_t kWholeShare = 1'000'000;
+inline constexpr uint32_t kSharePerPercent = kWholeShare / 100;
+
+// A device has the candidate if its place is below the rollout's share. So it keeps it as the share
+// grows, and each rollout picks other devices first. `name` is "release:tag".
+uint32_t PlaceInRollout(const std::string& name, uint32_t candidate, const std::string& device_id);
+
+// The version for this device. One without an identity takes no part in a rollout.
 const v1::Version& VersionFor(const v1::Mapping& mapping, const std::string& device_id);
 
 // NotFound, listing the members that there are.

@@ -1,9 +1,12 @@
 #include "server/catalog/access.h"
 
+#include <algorithm>
+
 #include "absl/strings/escaping.h"
 #include "plan_format/protocol/model_name.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
+#include "server/catalog/pages.h"
 #include "server/catalog/sequence.h"
 
 namespace kiln {
@@ -50,10 +53,14 @@ absl::Status ResumeTokens(Sql& sql, const v1::ResumeTokensRequest& request) {
   return absl::OkStatus();
 }
 
-v1::Tokens ListTokens(Sql& sql) {
+absl::StatusOr<v1::Tokens> ListTokens(Sql& sql, const std::string& page) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> after, SplitPage(page, 1));
+  SqlRows rows = sql.Run(
+      "SELECT name, role, created, suspended FROM tokens WHERE name > $1 ORDER BY name LIMIT $2",
+      after[0], kLongPage + 1);
   v1::Tokens list;
-  for (const SqlRow& row :
-       sql.Run("SELECT name, role, created, suspended FROM tokens ORDER BY name")) {
+  if (CutPage(rows, kLongPage)) list.set_next_page(rows.back().Text(0));
+  for (const SqlRow& row : rows) {
     v1::Token& token = *list.add_tokens();
     token.set_name(row.Text(0));
     token.set_role(row.Text(1));
@@ -138,12 +145,19 @@ void FinishAuditEntry(Sql& sql, int64_t entry, const absl::Status& outcome) {
           absl::StatusCodeToString(outcome.code()));
 }
 
-v1::AuditLog ReadAuditLog(Sql& sql, uint32_t count) {
+absl::StatusOr<v1::AuditLog> ReadAuditLog(Sql& sql, const v1::ReadAuditLogRequest& request) {
+  constexpr int64_t kMostEntries = 10'000;
+  const int64_t count =
+      request.limit() == 0 ? kShortPage : std::min<int64_t>(request.limit(), kMostEntries);
+  KILN_ASSIGN_OR_RETURN(const int64_t before, PageNumber(request.page(), INT64_MAX));
+  SqlRows rows = sql.Run(
+      "SELECT time, caller, action, outcome, request FROM audit_log WHERE time < $1 "
+      "ORDER BY time DESC LIMIT $2",
+      before, count + 1);
   v1::AuditLog log;
-  for (const SqlRow& row :
-       sql.Run("SELECT time, caller, action, outcome, request FROM "
-               "(SELECT * FROM audit_log ORDER BY time DESC LIMIT $1) AS latest ORDER BY time",
-               count)) {
+  if (CutPage(rows, count)) log.set_next_page(absl::StrCat(rows.back().Integer(0)));
+  std::ranges::reverse(rows);
+  for (const SqlRow& row : rows) {
     v1::AuditEntry& entry = *log.add_entries();
     entry.set_time_unix_us(row.Integer(0));
     entry.set_caller(row.Text(1));

@@ -29,7 +29,7 @@ absl::StatusOr<v1::NewToken> CreateToken(Sql& sql, const std::string& name,
                                          const std::string& role);
 absl::Status RevokeToken(Sql& sql, const std::string& name);
 absl::Status ResumeTokens(Sql& sql, const v1::ResumeTokensRequest& request);
-v1::Tokens ListTokens(Sql& sql);
+absl::StatusOr<v1::Tokens> ListTokens(Sql& sql, const std::string& page = "");
 // By the token's digest.
 std::optional<Caller> FindToken(Sql& sql, const Digest& token);
 
@@ -46,6 +46,6 @@ int64_t BeginAuditEntry(Sql& sql, const Caller& caller, const std::string& actio
                         const std::string& request);
 void FinishAuditEntry(Sql& sql, int64_t entry, const absl::Status& outcome);
 // The latest so many, the oldest of them first.
-v1::AuditLog ReadAuditLog(Sql& sql, uint32_t count);
+absl::StatusOr<v1::AuditLog> ReadAuditLog(Sql& sql, const v1::ReadAuditLogRequest& request);
 
 }  // namespace kiln

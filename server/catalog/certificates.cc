@@ -9,6 +9,7 @@
 #include "absl/time/clock.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
+#include "server/catalog/pages.h"
 
 namespace kiln {
 namespace {
@@ -91,12 +92,19 @@ absl::Status RevokeCertificate(Sql& sql, const v1::RevokeCertificateRequest& req
 
 void ResumeCertificates(Sql& sql) { sql.Run("UPDATE restores SET suspends_certificates = 0"); }
 
-v1::Revocations ListRevocations(Sql& sql) {
+absl::StatusOr<v1::Revocations> ListRevocations(Sql& sql, const std::string& page) {
+  KILN_ASSIGN_OR_RETURN(const std::vector<std::string> after, SplitPage(page, 2));
+  KILN_ASSIGN_OR_RETURN(const int64_t time, PageNumber(after[0]));
+  SqlRows rows = sql.Run(
+      "SELECT subject, revoked FROM revoked_certificates WHERE (revoked, subject) > ($1, $2) "
+      "ORDER BY revoked, subject LIMIT $3",
+      time, after[1], kLongPage + 1);
   v1::Revocations list;
+  if (CutPage(rows, kLongPage))
+    list.set_next_page(absl::StrCat(rows.back().Integer(1), ",", rows.back().Text(0)));
   list.set_all_suspended(
       sql.Row("SELECT 1 FROM restores WHERE suspends_certificates = 1").has_value());
-  for (const SqlRow& row :
-       sql.Run("SELECT subject, revoked FROM revoked_certificates ORDER BY revoked")) {
+  for (const SqlRow& row : rows) {
     v1::Revocation& revocation = *list.add_revoked();
     revocation.set_subject(row.Text(0));
     revocation.set_revoked_unix_us(row.Integer(1));

@@ -14,6 +14,6 @@ absl::StatusOr<Caller> FindCertificate(Sql& sql, const std::string& pem);
 
 absl::Status RevokeCertificate(Sql& sql, const v1::RevokeCertificateRequest& request);
 void ResumeCertificates(Sql& sql);
-v1::Revocations ListRevocations(Sql& sql);
+absl::StatusOr<v1::Revocations> ListRevocations(Sql& sql, const std::string& page = "");
 
 }  // namespace kiln

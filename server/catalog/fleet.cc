@@ -1,29 +1,21 @@
 #include "server/catalog/fleet.h"
 
 #include <algorithm>
-#include <cmath>
 #include <vector>
 
-#include "absl/strings/escaping.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_split.h"
-#include "absl/time/clock.h"
 #include "compiler/compiler.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
+#include "server/catalog/drivers.h"
 #include "server/catalog/releases.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/sequence.h"
 
 namespace kiln {
 namespace {
-
-constexpr size_t kLongestReason = 300;
-
-std::string Reason(const std::string& text) {
-  return absl::CHexEscape(text.substr(0, kLongestReason));
-}
 
 absl::StatusOr<std::vector<GpuInfo>> ChosenDevices(Sql& sql,
                                                    const v1::ListTargetsRequest& request) {
@@ -65,62 +57,6 @@ std::vector<v1::PlanOptions> UsedOptions(Sql& sql, const std::string& release,
     if (!used.empty()) return used;
   }
   return {v1::PlanOptions()};
-}
-
-void ListClasses(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& list) {
-  for (const SqlRow& row : sql.Run(R"sql(
-      SELECT device_class, min(device), count(*), max(last_seen),
-        (SELECT count(DISTINCT device_id) FROM device_reports WHERE device_class = d.device_class),
-        (SELECT count(*) FROM requests WHERE device_class = d.device_class),
-        (SELECT count(*) FROM requests WHERE device_class = d.device_class AND tuned_by != ''),
-        (SELECT count(*) FROM tuning_records WHERE device_class = d.device_class),
-        (SELECT count(*) FROM requests JOIN verdicts USING (plan)
-         WHERE device_class = d.device_class AND state = 'withdrawn')
-      FROM drivers d WHERE device_class LIKE $1 || '%' GROUP BY device_class ORDER BY 2, 1)sql",
-                                   prefix)) {
-    v1::DeviceClassState& state = *list.add_classes();
-    state.set_device_class(row.Text(0));
-    state.set_device(row.Text(1));
-    state.set_drivers(row.Integer(2));
-    state.set_last_seen_unix_us(row.Integer(3));
-    state.set_devices(row.Integer(4));
-    state.set_plans(row.Integer(5));
-    state.set_tuned(row.Integer(6));
-    state.set_records(row.Integer(7));
-    state.set_withdrawn(row.Integer(8));
-  }
-}
-
-void ListVersionsInUse(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& list) {
-  for (const SqlRow& row : sql.Run(R"sql(
-      SELECT device_class, name, version, count(*), count(nullif(failures, '')), avg(nullif(latency_us, 0))
-      FROM device_reports WHERE device_class LIKE $1 || '%' GROUP BY 1, 2, 3 ORDER BY 1, 2, 3)sql",
-                                   prefix)) {
-    v1::VersionInUse& use = *list.add_versions();
-    use.set_device_class(row.Text(0));
-    use.set_name(row.Text(1));
-    use.set_version(row.Integer(2));
-    use.set_devices(row.Integer(3));
-    use.set_with_failures(row.Integer(4));
-    use.set_mean_latency_us(row.Real(5));
-  }
-}
-
-void ListReports(Sql& sql, const std::string& prefix, v1::ListDevicesResponse& list) {
-  for (const SqlRow& row : sql.Run(R"sql(
-      SELECT device_id, name, version, plan, driver, latency_us, reported, failures
-      FROM device_reports WHERE device_class LIKE $1 || '%' ORDER BY reported DESC LIMIT 1000)sql",
-                                   prefix)) {
-    v1::DeviceState& state = *list.add_reports();
-    state.set_device_id(row.Text(0));
-    state.set_name(row.Text(1));
-    state.set_version(row.Integer(2));
-    state.set_plan(row.Text(3));
-    state.set_driver(row.Text(4));
-    state.set_latency_us(row.Real(5));
-    state.set_reported_unix_us(row.Integer(6));
-    state.set_failures(row.Text(7));
-  }
 }
 
 // What devices will ask of a member, given options that they have used. Those may have had the
@@ -184,8 +120,8 @@ bool RecordProof(Sql& sql, const PlanQuery& query, const Pointer& pointer,
   if (!sql.Row("INSERT INTO verdicts VALUES ($1, $2, $3, $4, $5) ON CONFLICT (plan, driver) "
                "DO UPDATE SET state = $3, self_check = $4, reason = $5 "
                "WHERE verdicts.state != 'withdrawn' RETURNING 1",
-               plan, driver, has_failed ? "withdrawn" : "proven", Reason(self_check),
-               Reason(failure))) {
+               plan, driver, has_failed ? "withdrawn" : "proven", ShortText(self_check),
+               ShortText(failure))) {
     return false;
   }
   // A withdrawn plan is kept too: compiled again, it might differ and so be offered again.
@@ -224,40 +160,6 @@ v1::Ranking FindRanking(Sql& sql, const Digest& request) {
       ranking.add_backends(std::string(backend));
   }
   return ranking;
-}
-
-void RecordDriver(Sql& sql, const GpuInfo& gpu) {
-  sql.Run(
-      "INSERT INTO drivers VALUES ($1, $2, $3, $4, $5) ON CONFLICT (device_class, driver) "
-      "DO UPDATE SET last_seen = $5",
-      DriverDigest(gpu), DeviceClass(gpu), DeviceLabel(gpu), SqlBlob{EncodeGpuInfo(gpu)},
-      absl::Now());
-}
-
-void RecordReport(Sql& sql, const GpuInfo& gpu, const v1::DeviceReport& report) {
-  std::string failures;
-  for (const v1::PlanFailure& failure : report.failures()) {
-    absl::StrAppend(&failures, failures.empty() ? "" : "; ", Reason(failure.reason()));
-    sql.Run(
-        "INSERT INTO verdicts SELECT plan, $2, 'suspected', '', $3 FROM requests WHERE plan = $1 "
-        "LIMIT 1 ON CONFLICT DO NOTHING",
-        Reason(failure.plan()), DriverDigest(gpu), Reason(failure.reason()));
-  }
-  sql.Run("DELETE FROM device_reports WHERE device_id = $1 AND name = $2", report.device_id(),
-          report.name());
-  sql.Run("INSERT INTO device_reports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)",
-          report.device_id(), report.name(), DeviceClass(gpu), DriverDigest(gpu), report.version(),
-          Reason(report.plan()), report.latency_us(), failures, absl::Now());
-}
-
-absl::StatusOr<v1::ListDevicesResponse> ListDevices(Sql& sql,
-                                                    const v1::ListDevicesRequest& request) {
-  KILN_ASSIGN_OR_RETURN(const std::string prefix, ParseDigestPrefix(request.device_class()));
-  v1::ListDevicesResponse list;
-  ListClasses(sql, prefix, list);
-  ListVersionsInUse(sql, prefix, list);
-  if (!prefix.empty()) ListReports(sql, prefix, list);
-  return list;
 }
 
 absl::StatusOr<v1::ListTargetsResponse> ListTargets(Sql& sql,

@@ -8,7 +8,7 @@
 #include "server/catalog/requests.h"
 #include "server/storage/database.h"
 
-// The devices that have been seen, what enrolled ones have proven, and what is left for them to do.
+// What enrolled devices have proven, what is left for them to do, and what the fleet will ask for.
 namespace kiln {
 
 v1::GetWorkResponse ListWork(Sql& sql, const GpuInfo& gpu);
@@ -24,12 +24,6 @@ bool RecordProof(Sql& sql, const PlanQuery& query, const Pointer& pointer,
 absl::Status RecordRanking(Sql& sql, const Digest& request, const v1::Ranking& ranking);
 v1::Ranking FindRanking(Sql& sql, const Digest& request);
 
-void RecordDriver(Sql& sql, const GpuInfo& gpu);
-// A plan that it says has failed moves to the front of ListWork, unless it has a verdict.
-void RecordReport(Sql& sql, const GpuInfo& gpu, const v1::DeviceReport& report);
-
-absl::StatusOr<v1::ListDevicesResponse> ListDevices(Sql& sql,
-                                                    const v1::ListDevicesRequest& request);
 absl::StatusOr<v1::ListTargetsResponse> ListTargets(Sql& sql,
                                                     const v1::ListTargetsRequest& request);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "absl/time/clock.h"
+#include "server/catalog/reports.h"
 
 namespace kiln {
 
@@ -65,7 +66,8 @@ void ForgetOldRows(Sql& sql) {
   sql.Run("DELETE FROM leases WHERE expires < $1", yesterday);
   sql.Run("DELETE FROM checks WHERE failure != '' AND asked < $1", yesterday);
   sql.Run("DELETE FROM drivers WHERE last_seen < $1", long_ago);
-  sql.Run("DELETE FROM device_reports WHERE reported < $1", long_ago);
+  ForgetReportsBefore(sql, long_ago);
+  sql.Run("DELETE FROM notices WHERE time < $1", yesterday);
   sql.Run(
       "DELETE FROM seniority WHERE vouched = 0 AND NOT EXISTS (SELECT 1 FROM requests r "
       "WHERE r.device_class = seniority.device_class AND r.options = seniority.options)");

@@ -27,8 +27,8 @@ struct Spared {
 // newest first. So whatever a device makes up evicts only itself.
 std::vector<Digest> ChooseGarbage(Sql& sql, uint64_t limit_bytes, const Spared& spared);
 
-// Leases and failed self-checks after a day, silent devices after 90, and the proofs and seniority
-// of vanished plans.
+// Leases, notices and failed self-checks after a day, silent devices after 90, and the proofs and
+// seniority of vanished plans.
 void ForgetOldRows(Sql& sql);
 
 }  // namespace kiln

@@ -1,8 +1,9 @@
 #include "server/catalog/ledger.h"
 
 #include "absl/time/clock.h"
+#include "plan_format/protocol/overload.h"
 #include "plan_format/support/status_macros.h"
-#include "server/catalog/fleet.h"
+#include "server/support/log.h"
 
 namespace kiln {
 namespace {
@@ -11,6 +12,7 @@ namespace {
 constexpr size_t kMostNotes = 10'000;
 // Others wait while a transaction writes.
 constexpr int kNotesPerTransaction = 200;
+constexpr size_t kReportsPerTransaction = 1000;
 
 absl::Status SaveEach(Database& database, const auto& notes, auto save) {
   for (auto note = notes.begin(); note != notes.end();) {
@@ -19,6 +21,23 @@ absl::Status SaveEach(Database& database, const auto& notes, auto save) {
         save(sql, note->first, note->second);
       }
     }));
+  }
+  return absl::OkStatus();
+}
+
+// Those of one driver go together, since they share their tallies.
+absl::Status SaveReports(Database& database,
+                         std::map<std::string, std::pair<uint64_t, TakenReport>> noted) {
+  std::map<std::pair<DriverKey, uint64_t>, TakenReport*> order;
+  for (auto& [key, entry] : noted) order[{entry.second.from, entry.first}] = &entry.second;
+  std::vector<TakenReport> batch;
+  size_t left = order.size();
+  for (const auto& [place, taken] : order) {
+    batch.push_back(std::move(*taken));
+    if (--left > 0 && batch.size() < kReportsPerTransaction) continue;
+    KILN_RETURN_IF_ERROR(
+        database.Transact(Access::kBookkeeping, [&](Sql& sql) { RecordReports(sql, batch); }));
+    batch.clear();
   }
   return absl::OkStatus();
 }
@@ -65,17 +84,37 @@ void Ledger::NoteUse(const Digest& file) {
   notes_.uses[file.Hex()] = absl::Now();
 }
 
-void Ledger::NoteReport(GpuInfo gpu, const v1::DeviceReport& report) {
-  const std::string key = report.device_id() + " " + report.name();
+absl::Status Ledger::NoteReport(const GpuInfo& gpu, TakenReport taken) {
+  const std::string key = absl::StrCat(taken.report.device_id(), " ", taken.name.ToString(), " ",
+                                       taken.report.version());
+  const std::string driver = taken.from.device_class + taken.from.driver;
   const std::lock_guard lock(mutex_);
-  if (HasRoom(notes_.reports, key)) notes_.reports[key] = {std::move(gpu), report};
+  if (!HasRoom(notes_.reports, key))
+    return OverloadError("the server has as many reports as it takes", absl::Seconds(1));
+  if (HasRoom(notes_.drivers, driver)) notes_.drivers.try_emplace(driver, gpu);
+  notes_.reports[key] = {++arrivals_, std::move(taken)};
+  return absl::OkStatus();
+}
+
+void Ledger::SaveIfFew() {
+  if (const std::lock_guard lock(mutex_); notes_.size() + notes_being_saved_ > kNotesPerTransaction)
+    return;
+  LogIfFailed("ledger", Save());
 }
 
 absl::Status Ledger::Save() {
   const std::lock_guard saving(saving_);
   std::unique_lock lock(mutex_);
-  const Notes notes = std::exchange(notes_, {});
+  Notes notes = std::exchange(notes_, {});
+  notes_being_saved_ = notes.size();
   lock.unlock();
+  absl::Status status = Write(std::move(notes));
+  lock.lock();
+  notes_being_saved_ = 0;
+  return status;
+}
+
+absl::Status Ledger::Write(Notes notes) {
   KILN_RETURN_IF_ERROR(SaveEach(database_, notes.counters, AddToCounter));
   KILN_RETURN_IF_ERROR(
       SaveEach(database_, notes.uses, [](Sql& sql, const auto& file, absl::Time time) {
@@ -93,10 +132,7 @@ absl::Status Ledger::Save() {
   KILN_RETURN_IF_ERROR(
       SaveEach(database_, notes.drivers,
                [](Sql& sql, const auto&, const GpuInfo& gpu) { RecordDriver(sql, gpu); }));
-  return SaveEach(database_, notes.reports, [](Sql& sql, const auto&, const auto& report) {
-    RecordDriver(sql, report.first);
-    RecordReport(sql, report.first, report.second);
-  });
+  return SaveReports(database_, std::move(notes.reports));
 }
 
 }  // namespace kiln

@@ -11,6 +11,7 @@
 #include "plan_format/protocol/messages.h"
 #include "plan_format/service/service.pb.h"
 #include "server/catalog/access.h"
+#include "server/catalog/reports.h"
 #include "server/storage/database.h"
 #include "server/support/metrics.h"
 
@@ -20,7 +21,8 @@ namespace kiln {
 void AddToCounter(Sql& sql, const std::string& name, int64_t amount);
 
 // Collects what serving devices reveals, so that a hit writes nothing. All of it is advisory: what
-// a crash, an outage or a flood loses only disturbs statistics and the order of work. Thread-safe.
+// a crash, an outage or a flood loses only disturbs statistics, the order of work and the pace of
+// rollouts. Thread-safe.
 class Ledger {
  public:
   Ledger(Database& database, Metrics& metrics) : database_(database), metrics_(metrics) {}
@@ -30,9 +32,12 @@ class Ledger {
   // `role` is that of whoever asked.
   void NoteOffer(const v1::Offer& offer, const PlanQuery& query, Role role);
   void NoteUse(const Digest& file);
-  void NoteReport(GpuInfo gpu, const v1::DeviceReport& report);
+  // An overload if too many wait, so that the device keeps its report.
+  absl::Status NoteReport(const GpuInfo& gpu, TakenReport taken);
 
   absl::Status Save();
+  // For an admin's view, which shows the latest unless that means waiting for a busy fleet's.
+  void SaveIfFew();
 
  private:
   struct Demand {
@@ -45,8 +50,13 @@ class Ledger {
     std::map<std::string, Demand> demand;
     std::map<std::string, absl::Time> uses;
     std::map<std::string, GpuInfo> drivers;
-    std::map<std::string, std::pair<GpuInfo, v1::DeviceReport>> reports;
+    // By device, name and version, each with its place in the order of arrival.
+    std::map<std::string, std::pair<uint64_t, TakenReport>> reports;
+
+    size_t size() const { return demand.size() + uses.size() + drivers.size() + reports.size(); }
   };
+
+  absl::Status Write(Notes notes);
 
   Database& database_;
   Metrics& metrics_;
@@ -54,6 +64,8 @@ class Ledger {
   std::mutex saving_;
   std::mutex mutex_;
   Notes notes_;
+  size_t notes_being_saved_ = 0;
+  uint64_t arrivals_ = 0;
 };
 
 }  // namespace kiln

@@ -14,15 +14,6 @@ bool IsWithdrawn(Sql& sql, const Digest& plan, const Digest& driver) {
       .has_value();
 }
 
-// With only the plan. Nothing if its file has gone or is damaged.
-std::optional<v1::Offer> ReadManifest(Sql& sql, const Digest& plan) {
-  const auto row = sql.Row(
-      "SELECT manifest FROM file_parts JOIN files USING (digest) WHERE digest = $1 AND damaged = 0",
-      plan);
-  v1::Offer offer;
-  return row && offer.ParseFromString(row->Text(0)) ? std::optional(offer) : std::nullopt;
-}
-
 // The plan that a request points to, with the driver's binaries and the check that it needs.
 FoundOffer OfferPointer(Sql& sql, const PlanQuery& query, const std::optional<Pointer>& pointer) {
   FoundOffer found = {pointer ? ReadManifest(sql, pointer->plan) : std::nullopt};
@@ -71,6 +62,14 @@ absl::StatusOr<bool> AddCheck(Sql& sql, const CheckSource& source, bool wants_ch
 }
 
 }  // namespace
+
+std::optional<v1::Offer> ReadManifest(Sql& sql, const Digest& plan) {
+  const auto row = sql.Row(
+      "SELECT manifest FROM file_parts JOIN files USING (digest) WHERE digest = $1 AND damaged = 0",
+      plan);
+  v1::Offer offer;
+  return row && offer.ParseFromString(row->Text(0)) ? std::optional(offer) : std::nullopt;
+}
 
 absl::StatusOr<FoundOffer> FindOffer(Sql& sql, const PlanQuery& query, bool wants_check) {
   const Digest request = RequestKey(query);

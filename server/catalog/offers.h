@@ -10,6 +10,9 @@
 // What a device with one driver should run for a request.
 namespace kiln {
 
+// With only the plan. Nothing if its file has gone or is damaged.
+std::optional<v1::Offer> ReadManifest(Sql& sql, const Digest& plan);
+
 struct FoundOffer {
   std::optional<v1::Offer> offer;
   // The query or its conservative one, if that has no plan or an earlier compiler's. Only in the

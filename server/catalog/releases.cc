@@ -11,6 +11,7 @@
 #include "absl/strings/strip.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/support/status_macros.h"
+#include "server/catalog/pages.h"
 #include "server/catalog/sequence.h"
 
 namespace kiln {
@@ -62,11 +63,9 @@ v1::TagState ReadTag(const SqlRow& row) {
   return state;
 }
 
-// Of version 0 if there is no such tag.
-v1::TagState FindTag(Sql& sql, const ModelName& tag) {
-  const auto row =
-      sql.Row(absl::StrCat(kSelectTags, "WHERE name = $1 AND tag = $2"), tag.release, tag.tag);
-  return row ? ReadTag(*row) : v1::TagState();
+// The one after a tag's own is that of its mappings for single drivers.
+int64_t NextSequenceOf(Sql& sql, const ModelName& tag) {
+  return NextSequence(FindTag(sql, tag).changed_unix_us() + 1);
 }
 
 std::vector<uint32_t> ReadWithdrawn(Sql& sql, const ModelName& tag) {
@@ -92,8 +91,8 @@ v1::TagState WriteTag(Sql& sql, const ModelName& tag, uint32_t version, uint32_t
       "INSERT INTO tags (name, tag, version, candidate, percent, sequence, withdrawn) "
       "VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT (name, tag) "
       "DO UPDATE SET version = $3, candidate = $4, percent = $5, sequence = $6, withdrawn = $7",
-      tag.release, tag.tag, version, candidate, percent,
-      NextSequence(FindTag(sql, tag).changed_unix_us()), absl::StrJoin(all_withdrawn, ","));
+      tag.release, tag.tag, version, candidate, percent, NextSequenceOf(sql, tag),
+      absl::StrJoin(all_withdrawn, ","));
   return FindTag(sql, tag);
 }
 
@@ -129,6 +128,20 @@ bool IsUsedCheck(Sql& sql, const Digest& file) {
           "UNION ALL SELECT 1 FROM checks WHERE file = $1 AND is_given = 0",
           file)
       .has_value();
+}
+
+constexpr char kSelectModels[] =
+    "SELECT name, member, version, model, size, published FROM members "
+    "JOIN files ON digest = model ";
+
+v1::PublishedModel ReadModel(const SqlRow& row) {
+  v1::PublishedModel model;
+  model.set_name(
+      ModelName{row.Text(0), row.Text(1), "", static_cast<uint32_t>(row.Integer(2))}.ToString());
+  model.set_model(row.Text(3));
+  model.set_size(row.Integer(4));
+  model.set_published_unix_us(row.Integer(5));
+  return model;
 }
 
 // What makes a version the one that it is, by member.
@@ -199,6 +212,24 @@ uint32_t AddVersion(Sql& sql, const std::string& release,
   return number;
 }
 
+v1::TagState FindTag(Sql& sql, const ModelName& tag) {
+  const auto row =
+      sql.Row(absl::StrCat(kSelectTags, "WHERE name = $1 AND tag = $2"), tag.release, tag.tag);
+  return row ? ReadTag(*row) : v1::TagState();
+}
+
+absl::StatusOr<v1::TagState> FindExistingTag(Sql& sql, const ModelName& tag) {
+  KILN_RETURN_IF_ERROR(RequireTag(tag));
+  v1::TagState state = FindTag(sql, tag);
+  if (state.version() == 0) return NotPublished(tag);
+  return state;
+}
+
+void RenewTag(Sql& sql, const ModelName& tag) {
+  sql.Run("UPDATE tags SET sequence = $3 WHERE name = $1 AND tag = $2", tag.release, tag.tag,
+          NextSequenceOf(sql, tag));
+}
+
 absl::StatusOr<v1::TagState> MoveTag(Sql& sql, const ModelName& tag, uint32_t version,
                                      const v1::TagChange& change) {
   KILN_RETURN_IF_ERROR(RequireTag(tag));
@@ -227,9 +258,7 @@ absl::StatusOr<v1::TagState> MoveTag(Sql& sql, const ModelName& tag, uint32_t ve
 }
 
 absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag) {
-  KILN_RETURN_IF_ERROR(RequireTag(tag));
-  const v1::TagState now = FindTag(sql, tag);
-  if (now.version() == 0) return NotPublished(tag);
+  KILN_ASSIGN_OR_RETURN(const v1::TagState now, FindExistingTag(sql, tag));
   if (now.rollout_version() != 0)
     return WriteTag(sql, tag, now.version(), 0, 0, /*withdrawn=*/now.rollout_version());
   const auto earlier = sql.Row(
@@ -262,24 +291,44 @@ bool IsPublished(Sql& sql, const Digest& model) {
   return sql.Row("SELECT 1 FROM members WHERE model = $1 LIMIT 1", model).has_value();
 }
 
-v1::ListModelsResponse ListModels(Sql& sql, const std::string& release, uint32_t version) {
-  v1::ListModelsResponse list;
+std::vector<v1::PublishedModel> ModelsOfVersion(Sql& sql, const std::string& release,
+                                                uint32_t version) {
+  std::vector<v1::PublishedModel> models;
   for (const SqlRow& row :
-       sql.Run(absl::StrCat(kSelectTags, "WHERE $1 IN ('', name) ORDER BY name, tag"), release)) {
-    list.mutable_tags()->Add(ReadTag(row));
-  }
-  for (const SqlRow& row :
-       sql.Run("SELECT name, member, version, model, size, published FROM members "
-               "JOIN files ON digest = model WHERE $1 IN ('', name) AND $2 IN (0, version) "
-               "ORDER BY name, version, member",
+       sql.Run(absl::StrCat(kSelectModels, "WHERE name = $1 AND version = $2 ORDER BY member"),
                release, version)) {
-    v1::PublishedModel& model = *list.add_models();
-    model.set_name(
-        ModelName{row.Text(0), row.Text(1), "", static_cast<uint32_t>(row.Integer(2))}.ToString());
-    model.set_model(row.Text(3));
-    model.set_size(row.Integer(4));
-    model.set_published_unix_us(row.Integer(5));
+    models.push_back(ReadModel(row));
   }
+  return models;
+}
+
+absl::StatusOr<v1::ListModelsResponse> ListModels(Sql& sql, const v1::ListModelsRequest& request) {
+  const std::string& release = request.release();
+  if (!release.empty()) KILN_RETURN_IF_ERROR(CheckName("release", release));
+  // The last tag so far, and then the last model.
+  KILN_ASSIGN_OR_RETURN(std::vector<std::string> after, SplitPage(request.page(), 5));
+  KILN_ASSIGN_OR_RETURN(const int64_t version, PageNumber(after[3]));
+  const char* of_release = release.empty() ? "WHERE $1 = '' " : "WHERE name = $1 ";
+  SqlRows tags = sql.Run(
+      absl::StrCat(kSelectTags, of_release, "AND (name, tag) > ($2, $3) ORDER BY 1, 2 LIMIT $4"),
+      release, after[0], after[1], kLongPage + 1);
+  SqlRows models =
+      sql.Run(absl::StrCat(kSelectModels, of_release,
+                           "AND (name, version, member) > ($2, $3, $4) ORDER BY 1, 3, 2 LIMIT $5"),
+              release, after[2], version, after[4], kLongPage + 1);
+  const bool has_more_tags = CutPage(tags, kLongPage);
+  const bool has_more_models = CutPage(models, kLongPage);
+  v1::ListModelsResponse list;
+  for (const SqlRow& row : tags) {
+    list.mutable_tags()->Add(ReadTag(row));
+    after[0] = row.Text(0);
+    after[1] = row.Text(1);
+  }
+  for (const SqlRow& row : models) {
+    list.mutable_models()->Add(ReadModel(row));
+    after = {after[0], after[1], row.Text(0), absl::StrCat(row.Integer(2)), row.Text(1)};
+  }
+  if (has_more_tags || has_more_models) list.set_next_page(absl::StrJoin(after, ","));
   return list;
 }
 
@@ -289,11 +338,13 @@ absl::StatusOr<std::vector<Digest>> RemoveName(Sql& sql, const std::string& text
   if (!name.member.empty())
     return absl::InvalidArgumentError("a member goes only with its version");
   const bool is_all = text == name.release;
-  if (const auto user =
-          sql.Row("SELECT tag FROM tags WHERE name = $1 AND $2 > 0 AND $2 IN (version, candidate)",
-                  name.release, name.version)) {
-    return absl::FailedPreconditionError(absl::StrCat(
-        name.release, ":", user->Text(0), " points to ", text, "; move or remove it first"));
+  if (const auto user = sql.Row(
+          "SELECT tag FROM tags WHERE name = $1 AND $2 > 0 AND $2 IN (version, candidate) "
+          "UNION ALL SELECT tag FROM tag_drivers WHERE name = $1 AND $2 > 0 AND stays_on = $2",
+          name.release, name.version)) {
+    return absl::FailedPreconditionError(
+        absl::StrCat(name.release, ":", user->Text(0), " points to ", text,
+                     ", for all drivers or some; move or remove it first"));
   }
   std::set<std::string> removed;
   for (const SqlRow& row :

@@ -22,15 +22,23 @@ struct DescribedModel {
 uint32_t AddVersion(Sql& sql, const std::string& release,
                     const std::vector<DescribedModel>& models);
 
+// Of version 0 if there is no such tag; or else an error.
+v1::TagState FindTag(Sql& sql, const ModelName& tag);
+absl::StatusOr<v1::TagState> FindExistingTag(Sql& sql, const ModelName& tag);
+// Raises its sequence, for a change of what it gives some driver.
+void RenewTag(Sql& sql, const ModelName& tag);
+
+// These three know nothing of drivers. See rollouts.h.
 absl::StatusOr<v1::TagState> MoveTag(Sql& sql, const ModelName& tag, uint32_t version,
                                      const v1::TagChange& change);
 absl::StatusOr<v1::TagState> RollBack(Sql& sql, const ModelName& tag);
-
 absl::StatusOr<v1::Mapping> ResolveName(Sql& sql, const ModelName& name);
+
 bool IsPublished(Sql& sql, const Digest& model);
 
-// Of one release, or all if that is empty; of one version, or all if that is 0.
-v1::ListModelsResponse ListModels(Sql& sql, const std::string& release, uint32_t version = 0);
+std::vector<v1::PublishedModel> ModelsOfVersion(Sql& sql, const std::string& release,
+                                                uint32_t version);
+absl::StatusOr<v1::ListModelsResponse> ListModels(Sql& sql, const v1::ListModelsRequest& request);
 
 // Removes "release:tag", "release@version", or all of "release". Returns the files that go with it:
 // the models and given checks that no version has any more, and the models' plans and checks.

@@ -117,6 +117,16 @@ absl::StatusOr<v1::ListPlansResponse> ListPlans(Sql& sql, const v1::ListPlansReq
   require(device_class, "device_class >= ? AND device_class < ? || 'g'");
   require(filter.device(), "lower(device) LIKE '%' || lower(?) || '%'");
   if (filter.only_pinned()) statement += " AND pinned = 1";
+  // No index finds what these two filters keep, so a page looks through only so many.
+  std::string last_searched;
+  if ((!filter.device().empty() || filter.only_pinned()) && filter.model().empty() &&
+      device_class.empty()) {
+    const auto row =
+        sql.Row("SELECT key FROM requests WHERE key > $1 ORDER BY key LIMIT 1 OFFSET $2", page,
+                kLongestPage);
+    if (row) last_searched = row->Text(0);
+  }
+  require(last_searched, "key <= ?");
   arguments.emplace_back(int64_t{limit} + 1);
   const SqlRows rows =
       sql.RunWith(absl::StrCat(statement, " ORDER BY key LIMIT $", arguments.size()), arguments);
@@ -124,7 +134,7 @@ absl::StatusOr<v1::ListPlansResponse> ListPlans(Sql& sql, const v1::ListPlansReq
   v1::ListPlansResponse list;
   for (size_t i = 0; i < rows.size() && i < limit; ++i)
     list.mutable_plans()->Add(ReadPlan(rows[i]));
-  if (rows.size() > limit) list.set_next_page(rows[limit - 1].Text(10));
+  list.set_next_page(rows.size() > limit ? rows[limit - 1].Text(10) : last_searched);
   return list;
 }
 

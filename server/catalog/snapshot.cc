@@ -9,6 +9,7 @@
 #include "plan_format/support/files.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/consistency.h"
+#include "server/catalog/reports.h"
 #include "server/catalog/sequence.h"
 #include "server/storage/schema.h"
 
@@ -116,7 +117,8 @@ absl::Status Import(Sql& from, Sql& to, const v1::ImportCatalogRequest& request,
         row.Text(0), row.Integer(1));
   }
   // The files' own rows are there, and stay as they are.
-  to.Run("DELETE FROM requests");
+  for (const char* table : {"requests", "device_reports", "tallies"})
+    to.Run(absl::StrCat("DELETE FROM ", table));
   for (const char* table : kExportedTables) CopyTable(from, to, table);
   return from.status();
 }
@@ -161,9 +163,10 @@ absl::Status CheckAncestry(Database& database, std::string_view catalog) {
 
 absl::Status ImportCatalog(Database& database, std::string_view catalog,
                            const v1::ImportCatalogRequest& request, const Caller& importer) {
-  return WithExported(catalog, [&](Sql& from) {
+  KILN_RETURN_IF_ERROR(WithExported(catalog, [&](Sql& from) {
     return database.Change([&](Sql& to) { return Import(from, to, request, importer); });
-  });
+  }));
+  return TallyEarlierReports(database);
 }
 
 }  // namespace kiln

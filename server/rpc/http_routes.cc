@@ -6,6 +6,7 @@
 #include "absl/strings/strip.h"
 #include "plan_format/protocol/http.h"
 #include "plan_format/protocol/overload.h"
+#include "server/rpc/posted_call.h"
 
 namespace kiln {
 namespace {
@@ -14,36 +15,6 @@ constexpr int kOk = 200;
 constexpr int kPartialContent = 206;
 constexpr int kNotFound = 404;
 constexpr int kUnavailable = 503;
-
-class PostedCall final : public Call {
- public:
-  explicit PostedCall(const HttpRequest& request) : request_(request) {}
-
-  std::string host() const override { return request_.host; }
-  std::string token() const override {
-    return std::string(absl::StripPrefix(request_.header("Authorization"), "Bearer "));
-  }
-  std::string certificate() const override { return ""; }
-  bool is_own_user() const override { return false; }
-  bool is_device_only() const override { return true; }
-
-  bool Receive(std::string& message) override {
-    message = request_.body;
-    return !std::exchange(was_received_, true);
-  }
-  absl::Status Send(const std::string& head, const SharedBytes& /*owner*/,
-                    std::string_view part) override {
-    answer_.append(head).append(part);
-    return absl::OkStatus();
-  }
-
-  const std::string& answer() const { return answer_; }
-
- private:
-  const HttpRequest& request_;
-  bool was_received_ = false;
-  std::string answer_;
-};
 
 HttpResponse Refusal(const absl::Status& failure) {
   HttpResponse response =

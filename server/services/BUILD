@@ -8,6 +8,7 @@ kiln_library(
         "//compiler/tuning",
         "//server/catalog",
         "//server/planning",
+        "//server/rollouts",
         "//server/rpc",
         "//server/support",
         "//server/workers",

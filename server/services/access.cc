@@ -15,7 +15,9 @@ void AddAccessMethods(Database& database, Router& router) {
                                return ListTokens(sql);
                              });
   });
-  router.On([&](const v1::ListTokensRequest&, Exchange&) { return database.Read(ListTokens); });
+  router.On([&](const v1::ListTokensRequest& request, Exchange&) {
+    return database.Read([&](Sql& sql) { return ListTokens(sql, request.page()); });
+  });
   router.On([&](const v1::ResumeTokensRequest& request, Exchange&) {
     return database.Change([&](Sql& sql) -> absl::StatusOr<v1::Tokens> {
       KILN_RETURN_IF_ERROR(ResumeTokens(sql, request));
@@ -36,8 +38,9 @@ void AddAccessMethods(Database& database, Router& router) {
       return ListRevocations(sql);
     });
   });
-  router.On(
-      [&](const v1::ListRevocationsRequest&, Exchange&) { return database.Read(ListRevocations); });
+  router.On([&](const v1::ListRevocationsRequest& request, Exchange&) {
+    return database.Read([&](Sql& sql) { return ListRevocations(sql, request.page()); });
+  });
 
   router.On([&](const v1::AddKeyRequest&, Exchange&) {
     return database.Change([&](Sql& sql) -> absl::StatusOr<v1::Keys> {
@@ -55,10 +58,7 @@ void AddAccessMethods(Database& database, Router& router) {
   router.On([&](const v1::ListKeysRequest&, Exchange&) { return database.Read(ListKeys); });
 
   router.On([&](const v1::ReadAuditLogRequest& request, Exchange&) {
-    constexpr uint32_t kUsualCount = 100;
-    return database.Read([&](Sql& sql) {
-      return ReadAuditLog(sql, request.limit() == 0 ? kUsualCount : request.limit());
-    });
+    return database.Read([&](Sql& sql) { return ReadAuditLog(sql, request); });
   });
 }
 

@@ -1,28 +1,32 @@
-#include "server/catalog/garbage.h"
+#include "server/catalog/kernels.h"
 #include "server/catalog/orphans.h"
 #include "server/catalog/records.h"
 #include "server/catalog/requests.h"
 #include "server/catalog/snapshot.h"
 #include "server/planning/repair.h"
 #include "server/services/replica.h"
-#include "server/support/log.h"
 
 namespace kiln {
 namespace {
 
 absl::StatusOr<v1::ListPlansResponse> List(const Replica& replica,
                                            const v1::ListPlansRequest& request, Exchange&) {
-  LogIfFailed("ledger", replica.ledger.Save());
+  replica.ledger.SaveIfFew();
   return replica.database.Read([&](Sql& sql) { return ListPlans(sql, request); });
 }
 
 absl::StatusOr<v1::PlanDetails> Show(const Replica& replica, const v1::ShowPlanRequest& request,
                                      Exchange&) {
-  LogIfFailed("ledger", replica.ledger.Save());
+  replica.ledger.SaveIfFew();
   return replica.database.Read([&](Sql& sql) -> absl::StatusOr<v1::PlanDetails> {
     KILN_ASSIGN_OR_RETURN(const Digest plan, FindPlanByPrefix(sql, request.plan()));
     return ShowPlan(sql, plan);
   });
+}
+
+absl::StatusOr<v1::Kernels> Kernels(const Replica& replica, const v1::ListKernelsRequest& request,
+                                    Exchange&) {
+  return ListKernels(replica.database, replica.files, request);
 }
 
 absl::StatusOr<v1::PlanDetails> Pin(const Replica& replica, const v1::PinPlanRequest& request,
@@ -69,22 +73,14 @@ absl::StatusOr<v1::ImportRecordsResponse> TakeRecords(const Replica& replica,
 }
 
 absl::StatusOr<v1::Stats> GetStats(const Replica& replica, const v1::GetStatsRequest&, Exchange&) {
-  LogIfFailed("ledger", replica.ledger.Save());
+  replica.ledger.SaveIfFew();
+  KILN_ASSIGN_OR_RETURN(const auto totals, replica.census.Totals());
   return replica.database.Read([&](Sql& sql) {
     const auto counter = [&](const char* name) {
       return sql.Number("SELECT value FROM counters WHERE name = $1", name);
     };
-    const auto of_files = [&](const std::string& what, FileKind kind) {
-      return sql.Number("SELECT " + what + " FROM stored_files WHERE kind = $1", Name(kind));
-    };
-    v1::Stats stats;
-    stats.set_models(of_files("count(*)", FileKind::kModel));
-    stats.set_model_bytes(of_files("sum(size)", FileKind::kModel));
-    stats.set_plans(of_files("count(*)", FileKind::kPlan));
-    stats.set_plan_bytes(of_files("sum(size)", FileKind::kPlan));
-    stats.set_cache_bytes(EvictableBytes(sql));
+    v1::Stats stats = totals->stats;
     stats.set_cache_limit_bytes(replica.config.cache_limit_bytes);
-    stats.set_tuning_records(sql.Number("SELECT count(*) FROM tuning_records"));
     stats.set_hits(counter("hits"));
     stats.set_compiles(counter("compiles"));
     stats.set_hit_rate(static_cast<double>(stats.hits()) /
@@ -134,14 +130,15 @@ absl::StatusOr<v1::Stats> Import(const Replica& replica, const v1::ImportCatalog
                                  Exchange& exchange) {
   KILN_RETURN_IF_ERROR(
       ImportCatalog(replica.database, exchange.upload.view(), request, exchange.caller));
+  KILN_RETURN_IF_ERROR(replica.census.CountNow().status());
   return GetStats(replica, {}, exchange);
 }
 
 }  // namespace
 
 void AddCacheMethods(const Replica& replica, Router& router) {
-  router.OnEach(replica, List, Show, Pin, RemovePlan, SendRecords, TakeRecords, GetStats, Collect,
-                Orphans, Restore, Purge, Verify, Export, Ancestry, Import);
+  router.OnEach(replica, List, Show, Kernels, Pin, RemovePlan, SendRecords, TakeRecords, GetStats,
+                Collect, Orphans, Restore, Purge, Verify, Export, Ancestry, Import);
 }
 
 }  // namespace kiln

@@ -1,6 +1,7 @@
 #include <cmath>
 #include <memory>
 
+#include "plan_format/protocol/histogram.h"
 #include "plan_format/protocol/rollout.h"
 #include "plan_format/protocol/wire.h"
 #include "server/catalog/fleet.h"
@@ -25,14 +26,23 @@ absl::StatusOr<PlanQuery> QueryOf(const v1::GetPlanRequest& request, Statements&
 absl::Status TakeReport(const v1::DeviceReport& report, Statements& statements, Ledger& ledger) {
   if (report.ByteSizeLong() > kLongestReport)
     return absl::InvalidArgumentError("a report has at most 16 KiB");
-  if (!std::isfinite(report.latency_us()) || report.latency_us() < 0)
-    return absl::InvalidArgumentError("the latency is no time");
+  for (const double time : {report.latency_us(), report.first_result_us()}) {
+    if (!std::isfinite(time) || time < 0)
+      return absl::InvalidArgumentError("the latency is no time");
+  }
+  KILN_RETURN_IF_ERROR(TimeHistogram::Check(report.latencies()));
   KILN_RETURN_IF_ERROR(CheckName("device's identity", report.device_id()));
   KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(report.name()));
   KILN_RETURN_IF_ERROR(statements.Resolve(name).status());
-  KILN_ASSIGN_OR_RETURN(GpuInfo gpu, DecodeGpuInfo(report.gpu_info()));
-  ledger.NoteReport(std::move(gpu), report);
-  return absl::OkStatus();
+  KILN_ASSIGN_OR_RETURN(const GpuInfo gpu, DecodeGpuInfo(report.gpu_info()));
+  return ledger.NoteReport(gpu, {DriverKey::Of(gpu), name, report});
+}
+
+absl::StatusOr<std::optional<DriverKey>> DriverOf(const v1::ResolveNameRequest& request) {
+  if (request.device_class().empty() && request.driver().empty()) return std::nullopt;
+  KILN_ASSIGN_OR_RETURN(const Digest device_class, Digest::FromHex(request.device_class()));
+  KILN_ASSIGN_OR_RETURN(const Digest driver, Digest::FromHex(request.driver()));
+  return DriverKey{device_class.Hex(), driver.Hex()};
 }
 
 }  // namespace
@@ -43,7 +53,8 @@ void AddPlansService(const Replica& replica, Router& router) {
 
   router.On([=](const v1::ResolveNameRequest& request, Exchange&) -> absl::StatusOr<v1::Signed> {
     KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
-    KILN_ASSIGN_OR_RETURN(const auto resolved, statements->Resolve(name));
+    KILN_ASSIGN_OR_RETURN(const std::optional<DriverKey> driver, DriverOf(request));
+    KILN_ASSIGN_OR_RETURN(const auto resolved, statements->Resolve(name, driver));
     return resolved->sealed;
   });
   router.On([=](const v1::GetPlanRequest& request,

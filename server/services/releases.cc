@@ -8,6 +8,7 @@
 #include "plan_format/protocol/wire.h"
 #include "plan_format/support/names.h"
 #include "server/catalog/fleet.h"
+#include "server/catalog/rollouts.h"
 #include "server/services/replica.h"
 #include "server/workers/compiler.h"
 
@@ -118,10 +119,11 @@ absl::StatusOr<v1::Published> Publish(const Replica& replica, const v1::PublishR
         v1::Published published;
         published.set_version(AddVersion(sql, name.release, models));
         KILN_ASSIGN_OR_RETURN(const v1::TagState tag,
-                              MoveTag(sql, name, published.version(), request.change()));
+                              ChangeTag(sql, name, published.version(), request.change()));
         published.set_name(tag.name());
         published.set_percent(tag.rollout_version() == 0 ? 100 : tag.rollout_percent());
-        *published.mutable_models() = ListModels(sql, name.release, published.version()).models();
+        for (v1::PublishedModel& model : ModelsOfVersion(sql, name.release, published.version()))
+          *published.add_models() = std::move(model);
         return published;
       }));
   for (const DescribedModel& model : models) RequestUsualCheck(replica, model.member);
@@ -132,13 +134,13 @@ absl::StatusOr<v1::TagState> Move(const Replica& replica, const v1::MoveTagReque
                                   Exchange&) {
   KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
   return replica.database.Change(
-      [&](Sql& sql) { return MoveTag(sql, name, request.version(), request.change()); });
+      [&](Sql& sql) { return ChangeTag(sql, name, request.version(), request.change()); });
 }
 
 absl::StatusOr<v1::TagState> Revert(const Replica& replica, const v1::RollBackRequest& request,
                                     Exchange&) {
   KILN_ASSIGN_OR_RETURN(const ModelName name, ModelName::Parse(request.name()));
-  return replica.database.Change([&](Sql& sql) { return RollBack(sql, name); });
+  return replica.database.Change([&](Sql& sql) { return TakeTagBack(sql, name, request); });
 }
 
 absl::StatusOr<v1::Removal> Remove(const Replica& replica, const v1::RemoveNameRequest& request,
@@ -150,8 +152,7 @@ absl::StatusOr<v1::Removal> Remove(const Replica& replica, const v1::RemoveNameR
 
 absl::StatusOr<v1::ListModelsResponse> Models(const Replica& replica,
                                               const v1::ListModelsRequest& request, Exchange&) {
-  if (!request.release().empty()) KILN_RETURN_IF_ERROR(CheckName("release", request.release()));
-  return replica.database.Read([&](Sql& sql) { return ListModels(sql, request.release()); });
+  return replica.database.Read([&](Sql& sql) { return ListModels(sql, request); });
 }
 
 absl::StatusOr<v1::ListTargetsResponse> Targets(const Replica& replica,
@@ -160,16 +161,10 @@ absl::StatusOr<v1::ListTargetsResponse> Targets(const Replica& replica,
   return replica.database.Read([&](Sql& sql) { return ListTargets(sql, request); });
 }
 
-absl::StatusOr<v1::ListDevicesResponse> Devices(const Replica& replica,
-                                                const v1::ListDevicesRequest& request, Exchange&) {
-  KILN_RETURN_IF_ERROR(replica.ledger.Save());
-  return replica.database.Read([&](Sql& sql) { return ListDevices(sql, request); });
-}
-
 }  // namespace
 
 void AddReleaseMethods(const Replica& replica, Router& router) {
-  router.OnEach(replica, UploadFile, Publish, Move, Revert, Remove, Models, Targets, Devices);
+  router.OnEach(replica, UploadFile, Publish, Move, Revert, Remove, Models, Targets);
 }
 
 }  // namespace kiln

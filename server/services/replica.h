@@ -1,5 +1,6 @@
 #pragma once
 
+#include "server/catalog/census.h"
 #include "server/catalog/ledger.h"
 #include "server/config.h"
 #include "server/planning/checker.h"
@@ -19,14 +20,16 @@ struct Replica {
   Planner& planner;
   Checker& checker;
   Janitor& janitor;
+  Census& census;
 };
 
 // Each gives the router the methods of one service. service.proto and admin.proto have the
 // contracts.
 void AddPlansService(const Replica& replica, Router& router);
 void AddTuningService(const Replica& replica, Router& router);
-// These three make up Admin.
+// These four make up Admin.
 void AddReleaseMethods(const Replica& replica, Router& router);
+void AddFleetMethods(const Replica& replica, Router& router);
 void AddCacheMethods(const Replica& replica, Router& router);
 void AddAccessMethods(Database& database, Router& router);
 

@@ -5,6 +5,7 @@
 #include "plan_format/protocol/wire.h"
 #include "server/catalog/offers.h"
 #include "server/catalog/releases.h"
+#include "server/catalog/rollouts.h"
 
 namespace kiln {
 namespace {
@@ -50,11 +51,18 @@ absl::StatusOr<v1::Signed> Statements::Seal(const google::protobuf::MessageLite&
 }
 
 absl::StatusOr<std::shared_ptr<const Statements::SignedMapping>> Statements::Resolve(
-    const ModelName& name) {
-  return mappings_.Get(name.Whole().ToString(), [&]() -> absl::StatusOr<SignedMapping> {
+    const ModelName& name, const std::optional<DriverKey>& driver) {
+  std::string key = name.Whole().ToString();
+  if (driver) {
+    KILN_ASSIGN_OR_RETURN(auto common, Resolve(name));
+    if (!common->mapping.varies_by_driver()) return common;
+    absl::StrAppend(&key, " ", driver->device_class, driver->driver);
+  }
+  return mappings_.Get(key, [&]() -> absl::StatusOr<SignedMapping> {
     SignedMapping loaded;
-    KILN_ASSIGN_OR_RETURN(loaded.mapping,
-                          replica_.database.Read([&](Sql& sql) { return ResolveName(sql, name); }));
+    KILN_ASSIGN_OR_RETURN(loaded.mapping, replica_.database.Read([&](Sql& sql) {
+      return MappingFor(sql, name, driver);
+    }));
     KILN_ASSIGN_OR_RETURN(loaded.sealed, Seal(loaded.mapping));
     return loaded;
   });

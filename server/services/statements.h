@@ -19,7 +19,8 @@ class Statements {
 
   explicit Statements(const Replica& replica);
 
-  absl::StatusOr<std::shared_ptr<const SignedMapping>> Resolve(const ModelName& name);
+  absl::StatusOr<std::shared_ptr<const SignedMapping>> Resolve(
+      const ModelName& name, const std::optional<DriverKey>& driver = std::nullopt);
   // Compiles what is missing or an earlier compiler's, and has its check computed. `query` is the
   // request's.
   absl::StatusOr<v1::GetPlanResponse> Offer(const PlanQuery& query,

@@ -286,6 +286,66 @@ constexpr std::array kMigrations = {R"sql(
                                     R"sql(
   -- The back ends of the request's device, the fastest first, with commas between them.
   ALTER TABLE requests ADD COLUMN ranking TEXT NOT NULL DEFAULT '';
+)sql",
+                                    R"sql(
+  -- A History of stored.proto. An earlier server's row has none, and is in no tally.
+  ALTER TABLE device_reports ADD COLUMN history BYTEA;
+  CREATE INDEX device_reports_by_driver ON device_reports (driver, name);
+  CREATE INDEX device_reports_untallied ON device_reports (reported) WHERE history IS NULL;
+  -- The sums of those histories, so that no view reads them.
+  CREATE TABLE tallies (
+    name TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    device_class TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    -- The name without its member.
+    whole_name TEXT NOT NULL,
+    runs BIGINT NOT NULL,
+    failing BIGINT NOT NULL,
+    -- It grows with every change.
+    revision BIGINT NOT NULL,
+    -- A Tally of stored.proto.
+    sums BYTEA NOT NULL,
+    PRIMARY KEY (name, version, device_class, driver)
+  );
+  CREATE INDEX tallies_by_tag ON tallies (whole_name, device_class, driver);
+  CREATE INDEX tallies_in_use ON tallies (device_class, name, version) WHERE runs + failing > 0;
+
+  -- The automatic rollout of the tag's candidate.
+  CREATE TABLE rollouts (
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    state TEXT NOT NULL,
+    -- A RolloutRules of admin.proto.
+    rules BYTEA NOT NULL,
+    PRIMARY KEY (name, tag),
+    FOREIGN KEY (name, tag) REFERENCES tags ON DELETE CASCADE
+  );
+  -- A driver's part in that. Without a rollout, only those that stay on an earlier version.
+  CREATE TABLE tag_drivers (
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    device_class TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    state TEXT NOT NULL,
+    stage BIGINT NOT NULL,
+    share BIGINT NOT NULL,
+    devices BIGINT NOT NULL,
+    admitted BIGINT NOT NULL,
+    stays_on BIGINT NOT NULL,
+    changed BIGINT NOT NULL,
+    -- An Evidence of admin.proto.
+    evidence BYTEA NOT NULL,
+    PRIMARY KEY (name, tag, device_class, driver),
+    FOREIGN KEY (name, tag) REFERENCES tags ON DELETE CASCADE
+  );
+  -- Each is a Decision of admin.proto that the webhook has yet to take.
+  CREATE TABLE notices (time BIGINT PRIMARY KEY, decision BYTEA NOT NULL);
+
+  CREATE INDEX drivers_by_device ON drivers (device, device_class, driver);
+  CREATE INDEX revoked_certificates_by_time ON revoked_certificates (revoked, subject);
+  CREATE INDEX drivers_by_digest ON drivers (driver);
+  CREATE INDEX requests_by_model_and_class ON requests (model, device_class);
 )sql"};
 
 }  // namespace

@@ -4,4 +4,5 @@ package(default_visibility = ["//:server_users"])
 
 kiln_library(
     name = "support",
+    deps = ["@sys//:protobuf"],
 )

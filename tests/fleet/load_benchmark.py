@@ -160,6 +160,11 @@ def rows_of_plans(numbers: range) -> str:
     return ";\n".join([*statements, "COMMIT;"])
 
 
+def await_plans(server: Server, plans: int) -> None:
+    """A large catalog is counted in the background."""
+    wait_for(lambda: server.admin("stats")["plans"] == plans, 0.5)
+
+
 def report(title: str, server: Server, sql: list[Argument], protocol: Any) -> None:
     bench = Bench(server, protocol)
     print(title)
@@ -168,7 +173,7 @@ def report(title: str, server: Server, sql: list[Argument], protocol: Any) -> No
     print("  1,000 devices:", bench.crowd(), flush=True)
     for numbers in range(10_000), range(10_000, 100_000):
         run(*sql, input=rows_of_plans(numbers))
-        assert server.admin("stats")["plans"] == numbers.stop + 1
+        await_plans(server, numbers.stop + 1)
         print(f"  {numbers.stop} plans:", bench.time_catalog(numbers.stop), flush=True)
 
 

@@ -43,6 +43,7 @@ TEST_F(RolesTest, EveryMethodAgainstEveryRoleAndNone) {
        "ListTargets ListDevices ExportRecords ImportRecords GetStats CollectGarbage Verify "
        "ExportCatalog ListOrphans RestoreOrphan PurgeOrphans CheckAncestry ResumeTokens "
        "RevokeCertificate ResumeCertificates ListRevocations "
+       "Advance Halt ListRollouts ShowRollout ListKernels ListQueue ShowGrid ShowReports "
        "ImportCatalog CreateToken RevokeToken ListTokens AddKey RetireKey ListKeys ReadAuditLog "}};
   const auto code_of = [](const Connection& connection, const Method& method) {
     const auto& request =

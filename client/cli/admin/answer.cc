@@ -29,6 +29,10 @@ Field ListField(const Message& message, const FieldDescriptor& field) {
     const auto texts = read.GetRepeatedFieldRef<std::string>(message, &field);
     return {field.name(), std::vector<std::string>(texts.begin(), texts.end())};
   }
+  if (field.cpp_type() == FieldDescriptor::CPPTYPE_UINT32) {
+    const auto numbers = read.GetRepeatedFieldRef<uint32_t>(message, &field);
+    return {field.name(), Shape(numbers.begin(), numbers.end())};
+  }
   Table rows;
   for (int i = 0; i < read.FieldSize(message, &field); ++i)
     rows.push_back(ToReport(read.GetRepeatedMessage(message, &field, i)));
@@ -63,7 +67,14 @@ Field ToField(const Message& message, const FieldDescriptor& field) {
 Report ToReport(const Message& message) {
   const google::protobuf::Descriptor& type = *message.GetDescriptor();
   Report report;
-  for (int i = 0; i < type.field_count(); ++i) report.push_back(ToField(message, *type.field(i)));
+  const google::protobuf::Reflection& read = *message.GetReflection();
+  for (int i = 0; i < type.field_count(); ++i) {
+    const FieldDescriptor& field = *type.field(i);
+    const bool is_nested = field.message_type() != nullptr && !field.is_repeated();
+    if ((is_nested || field.name() == "next_page") && !read.HasField(message, &field)) continue;
+    report = std::move(report) + (is_nested ? ToReport(read.GetMessage(message, &field))
+                                            : Report{ToField(message, field)});
+  }
   return report;
 }
 

@@ -148,7 +148,8 @@ absl::Status Lacking(const char* who, const std::vector<std::string>& lost) {
 
 // What an admin has yet to resume.
 absl::StatusOr<Report> DescribeSuspensions(const Connection& server) {
-  KILN_ASSIGN_OR_RETURN(const auto tokens, server.Ask<v1::Tokens>(v1::ListTokensRequest()));
+  KILN_ASSIGN_OR_RETURN(const auto tokens,
+                        AskPages<v1::Tokens>(server, v1::ListTokensRequest(), /*all=*/true));
   KILN_ASSIGN_OR_RETURN(const auto certificates,
                         server.Ask<v1::Revocations>(v1::ListRevocationsRequest()));
   std::vector<std::string> suspended;

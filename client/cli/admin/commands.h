@@ -45,9 +45,6 @@ absl::StatusOr<Report> WarmCommand(const Connection& server, const Targets& targ
 absl::StatusOr<Report> BundleCommand(const Connection& server, const Targets& targets,
                                      const std::string& path);
 
-// With `all`, every page.
-absl::StatusOr<Report> ListPlansCommand(const Connection& server, v1::ListPlansRequest request,
-                                        bool all);
 // If damage is left, `outcome` is an error.
 absl::StatusOr<Report> VerifyCommand(const Connection& server, bool repair, absl::Status& outcome);
 // Publishes the orphan whose digest starts so, with the release's name and change.

@@ -5,20 +5,6 @@
 
 namespace kiln {
 
-absl::StatusOr<Report> ListPlansCommand(const Connection& server, v1::ListPlansRequest request,
-                                        bool all) {
-  v1::ListPlansResponse list;
-  do {
-    KILN_ASSIGN_OR_RETURN(const auto page, server.Ask<v1::ListPlansResponse>(request));
-    list.mutable_plans()->MergeFrom(page.plans());
-    list.set_next_page(page.next_page());
-    request.set_page(page.next_page());
-  } while (all && !list.next_page().empty());
-  Report report = ToReport(list);
-  if (list.next_page().empty()) report.pop_back();
-  return report;
-}
-
 absl::StatusOr<Report> VerifyCommand(const Connection& server, bool repair, absl::Status& outcome) {
   const ProgressBar bar;
   v1::VerifyRequest request;

@@ -19,8 +19,8 @@ struct Target {
 
 absl::StatusOr<std::vector<std::string>> NamesOf(const Connection& server, const Targets& targets) {
   if (!targets.names.empty()) return targets.names;
-  KILN_ASSIGN_OR_RETURN(const auto list,
-                        server.Ask<v1::ListModelsResponse>(v1::ListModelsRequest()));
+  KILN_ASSIGN_OR_RETURN(const auto list, AskPages<v1::ListModelsResponse>(
+                                             server, v1::ListModelsRequest(), /*all=*/true));
   std::vector<std::string> names;
   for (const v1::TagState& tag : list.tags()) names.push_back(tag.name());
   return names;

@@ -86,8 +86,8 @@ absl::Status BenchCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(const std::vector<Tensor> inputs, job.InputsOrNoise(loaded.ready.plan));
   const Stopwatch first_run;
   KILN_RETURN_IF_ERROR(job.RunOnce(*loaded.model, inputs));
-  const double first_result_ms = ready_ms + first_run.Milliseconds();
-  job.FinishFetching();
+  const double first_run_ms = first_run.Milliseconds();
+  job.FinishFetching({first_run_ms * 1000});
 
   KILN_ASSIGN_OR_RETURN(const std::vector<double> times, WarmUpAndTime(*loaded.model, flags));
   KILN_ASSIGN_OR_RETURN(const std::vector<double> submits,
@@ -95,8 +95,8 @@ absl::Status BenchCommand(const Flags& flags) {
   KILN_ASSIGN_OR_RETURN(
       const double floor_us,
       TimeLaunchFloor(*loaded.device, loaded.ready.plan.operations.size(), flags));
-  job.FinishFetching(Percentile(times, 50));
-  const Report latency = {{"first_result_ms", first_result_ms},
+  job.FinishFetching(times);
+  const Report latency = {{"first_result_ms", ready_ms + first_run_ms},
                           {"runs", Count(times.size())},
                           {"latency_us", Percentile(times, 50)},
                           {"latency_min_us", times.front()},

@@ -184,8 +184,8 @@ absl::Status Job::OpenModel(const Flags& flags) {
 absl::Status Job::OpenSource(const Flags& flags) {
   if (flags.is_remote()) {
     KILN_ASSIGN_OR_RETURN(source_ = remote_, OpenRemoteSource(flags));
-    loader_ = std::make_unique<PlanLoader>(remote_, LoaderOptions());
-    sends_reports_ = flags.fleet.sends_reports;
+    loader_ = std::make_unique<PlanLoader>(
+        remote_, LoaderOptions{.sends_reports = flags.fleet.sends_reports});
   } else {
     KILN_ASSIGN_OR_RETURN(source_ = local_, LocalSource::Open(flags.cache_dir));
   }
@@ -417,9 +417,13 @@ absl::StatusOr<LoadedJob> Job::LoadWhole(const DeviceOpener& open_device,
   return job;
 }
 
-void Job::FinishFetching(double latency_us) const {
+void Job::FinishFetching(const std::vector<double>& runs_us) const {
   if (!loader_ || !model_ || !model_->name()) return;
-  if (sends_reports_) Warn(loader_->Report(model_->name().value_or(ModelName()), latency_us));
+  const ModelName name = model_->name().value_or(ModelName());
+  if (const auto status = loader_->StatusOf(name); status.ok() && loader_->sends_reports()) {
+    for (const double time : runs_us) status->times->AddRun(time);
+    Warn(loader_->Report(name, 0));
+  }
   // The load has warned of a server that fails.
   loader_->refresher().Await(absl::Minutes(1)).IgnoreError();
 }

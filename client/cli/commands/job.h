@@ -98,7 +98,8 @@ class Job {
   // best that it can open. The result is selected.
   absl::StatusOr<LoadedJob> Load(const DeviceOpener& open, bool chooses_backend = false) const;
   // Waits until a loaded name has its fallback kept, and its report sent if the flags ask for one.
-  void FinishFetching(double latency_us = 0) const;
+  // That takes the times of the runs since the last call, in microseconds.
+  void FinishFetching(const std::vector<double>& runs_us = {}) const;
 
  private:
   Job() = default;
@@ -122,7 +123,6 @@ class Job {
   // These two are set only with a server or a bundle.
   std::shared_ptr<RemoteSource> remote_;
   std::unique_ptr<PlanLoader> loader_;
-  bool sends_reports_ = false;
   bool takes_buckets_ = false;
   std::string signature_;
   PlanOptions options_;

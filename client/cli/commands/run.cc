@@ -44,7 +44,7 @@ absl::Status RunCommand(const Flags& flags) {
   }
   std::cout << Format(Describe(loaded) + Report{{"run_ms", run_ms}, {"outputs", outputs}},
                       flags.json);
-  job.FinishFetching();
+  job.FinishFetching({run_ms * 1000});
   return absl::OkStatus();
 }
 

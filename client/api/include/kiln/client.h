@@ -63,7 +63,7 @@ typedef struct kiln_client_options {
 
   // For rollouts and reports. The default is a random one that is kept in the cache folder.
   const char* device_id;
-  // After each load, tell the server what runs and what has failed.
+  // Tell the server what runs, what has failed, and how long loads and kiln_model_run take.
   int32_t sends_reports;
   // By default a client starts with the newest version that has been fetched in full. With this,
   // only kiln_client_switch changes it, or a rollback of the version that it holds.
@@ -225,7 +225,8 @@ typedef struct kiln_release {
 
 // What the latest load of the name gave.
 kiln_error* kiln_client_release(kiln_client* client, const char* name, kiln_release* release);
-// Tells the server that, in the background, with the time that a run takes. 0 means unknown.
+// Tells the server that, in the background, with or without `sends_reports`. Unless it is 0, the
+// latency counts as one run, such as one that kiln_model_start began. Calls are batched.
 kiln_error* kiln_client_report(kiln_client* client, const char* name, double latency_us);
 
 #ifdef __cplusplus

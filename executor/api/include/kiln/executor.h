@@ -369,6 +369,12 @@ kiln_error* kiln_model_set_frame(kiln_model* model, size_t index, const kiln_fra
 // After KILN_DEADLINE_EXCEEDED the device works on, as after kiln_model_start. KILN_OUT_OF_RANGE
 // names a node that met an index outside its axis or an integer division by zero.
 kiln_error* kiln_model_run(kiln_model* model, double timeout);
+// Each kiln_model_run that succeeds then gives its time to `on_run`, on its own thread. `on_end` is
+// given a `context` that is not NULL when the model is freed or gets another observer, which must
+// not happen during a run. Either may be NULL. A client with `sends_reports` observes the models
+// that it loads.
+void kiln_model_observe(kiln_model* model, void (*on_run)(void* context, double microseconds),
+                        void (*on_end)(void* context), void* context);
 // Enqueues a run, which what the app then enqueues follows. It first waits for the run before if
 // CPU memory is bound or the work in flight is limited.
 kiln_error* kiln_model_start(kiln_model* model);
