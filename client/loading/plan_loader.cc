@@ -242,7 +242,7 @@ absl::StatusOr<LoadedPlan> PlanLoader::LoadOnDevice(NameLoad load, const Elsewhe
     return Remember(load, wanted, *std::move(retried));
   reporter_.Note(failed);
   // An app that has no model may well end now, and would at every start.
-  if (!IsOutage(loaded.status())) {
+  if (!IsUnreachable(loaded.status())) {
     reporter_.Send(
         {.deadline = std::min(load.request.call.deadline, absl::Now() + kPatienceForReport),
          .stop = load.request.call.stop,

@@ -13,6 +13,7 @@ namespace {
 
 constexpr absl::Duration kCountEvery = absl::Minutes(5);
 constexpr absl::Duration kCountIsFreshFor = absl::Seconds(5);
+constexpr absl::Duration kPatienceForCount = absl::Milliseconds(30);
 constexpr int64_t kRowsOfSmallTable = 1000;
 
 bool IsSmallCatalog(Sql& sql) {
@@ -109,8 +110,9 @@ Census::Census(Database& database)
 
 absl::StatusOr<std::shared_ptr<const CatalogTotals>> Census::Totals() {
   KILN_ASSIGN_OR_RETURN(const bool is_small, database_.Read(IsSmallCatalog));
-  if (const std::lock_guard lock(mutex_); last_ && !is_small) {
+  if (std::unique_lock lock(mutex_); last_ && !is_small) {
     if (!IsFresh(*last_)) thread_.Wake();
+    counted_.wait_for(lock, ToWait(kPatienceForCount), [&] { return IsFresh(*last_); });
     return last_;
   }
   return CountNow();
@@ -119,6 +121,7 @@ absl::StatusOr<std::shared_ptr<const CatalogTotals>> Census::Totals() {
 absl::StatusOr<std::shared_ptr<const CatalogTotals>> Census::CountNow() {
   KILN_ASSIGN_OR_RETURN(CatalogTotals totals, database_.Read(CountAll));
   const std::lock_guard lock(mutex_);
+  counted_.notify_all();
   return last_ = std::make_shared<const CatalogTotals>(std::move(totals));
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <condition_variable>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -29,13 +29,14 @@ class Census {
  public:
   explicit Census(Database& database);
 
-  // Only a call that comes before the first count waits for one.
+  // It waits only a moment for a new count, unless there has been none yet.
   absl::StatusOr<std::shared_ptr<const CatalogTotals>> Totals();
   absl::StatusOr<std::shared_ptr<const CatalogTotals>> CountNow();
 
  private:
   Database& database_;
   std::mutex mutex_;
+  std::condition_variable counted_;
   std::shared_ptr<const CatalogTotals> last_;
   Periodic thread_;
 };

@@ -14,6 +14,26 @@ ROOT = Path(__file__).resolve().parents[2]
 
 
 class OperatorTest(FleetTest):
+    def test_reports_and_the_commands_of_a_rollout(self):
+        admin = self.serve().admin
+        for seed in range(4):
+            admin("publish", self.model(seed), "net" if seed < 3 else "net:next")
+        run(*self.kiln("board", "bench", "net", "--report", "--runs", 20))
+        cell = admin("grid", "net")["cells"][0]
+        sums = admin("reports", "net", 3, cell["driver"][:8])
+        self.assertEqual((sums["runs"], sums["loads"], sums["failing"]), (1, 1, 0))
+        self.assertGreater(sums["first_result_us"], sums["latency_us"])
+        self.assertAlmostEqual(sum(each["percent"] for each in sums["latencies"]), 100, 1)
+
+        rollout = ["kiln-admin", "--server", self.server.address, "rollout", "net", 4]
+        for flags in [], ["--auto", "--percent=5"], ["--percent=5", "--liars=1"]:
+            self.assertEqual(attempt(*rollout, *flags).returncode, 2)
+        run(*rollout, "--stages", "5,50", "--auto", "--max-slowdown", "1.5")
+        shown = admin("halt", "net", "--driver", cell["driver"][:8])
+        self.assertEqual((shown["stages"], shown["max_slowdown"], shown["held"]), ([5, 50], 1.5, 1))
+        self.assertEqual(admin("rollback", "net", "--steps", 2)["version"], 2)
+        self.assertEqual(admin("rollback", "net", "--to", 1)["version"], 1)
+
     def test_grpcurl_fetches_a_plan_by_following_the_docs(self):
         model = self.model(channels=200)
         self.serve().admin("publish", model, "mine:v1")

@@ -13,5 +13,5 @@ kiln_test(
     name = "service_test",
     helpers = ["fixture.*", "fleet_fixture.h", "proxy.*"],
     data = ["//server:kiln-server"],
-    deps = [":models", "//client/cli/admin", "//server"],
+    deps = [":models", "//client/api", "//client/cli/admin", "//server"],
 )

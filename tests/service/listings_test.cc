@@ -50,7 +50,7 @@ TEST_F(ListingsTest, EachComesInPages) {
   ExpectPages<v1::ListRolloutsRequest>(&v1::Rollouts::rollouts_size, 100, kRows + 1);
   ExpectPages<v1::ListTokensRequest>(&v1::Tokens::tokens_size, 1000, kRows);
   ExpectPages<v1::ListRevocationsRequest>(&v1::Revocations::revoked_size, 1000, kRows);
-  ExpectPages<v1::ReadAuditLogRequest>(&v1::AuditLog::entries_size, 100, kRows + 2);
+  ExpectPages<v1::ReadAuditLogRequest>(&v1::AuditLog::entries_size, 100, kRows + 3);
   ExpectPages<v1::ListDevicesRequest>(&v1::ListDevicesResponse::classes_size, 100, kDrivers);
   ExpectPages<v1::ShowGridRequest>(&v1::Grid::cells_size, 40 * 8, kDrivers * 8);
 }

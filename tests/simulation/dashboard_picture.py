@@ -8,6 +8,7 @@ from watched_server import WatchedServer
 
 with WatchedServer() as server, Browser() as browser:
     run(*server.simulation("demo"))
+    browser.driver.set_window_size(1280, 1060)
     browser.driver.get(f"{server.url}/#rollout?name=faces:latest")
     browser.sign_in(server.new_token("admin"))
     browser.await_text("times as slow")

@@ -47,9 +47,8 @@ class DashboardTest(unittest.TestCase):
 
     def assert_shows(self, title, *texts):
         """Also runs the view's commands, and returns their answers."""
-        shown = self.browser.await_text(title)
-        for text in texts:
-            self.assertIn(text, shown)
+        for text in title, *texts:
+            shown = self.browser.await_text(text)
         self.assertIsNone(self.page.execute_script("return window.owned"))
         self.assertEqual(self.page.find_elements(By.CSS_SELECTOR, "main img, main script"), [])
         twins = [line.split()[2:] for line in shown.splitlines() if line.startswith("kiln-admin")]

@@ -1,8 +1,9 @@
-// Fills an empty server, whose own user runs this, from a simulated fleet.
+// Fills an empty server, whose own user runs this, from a simulated fleet. The devices call
+// ADDRESS, which is the same or the URL of its HTTP port.
 //
-//   simulate_fleet HOST:PORT demo [MARK]
+//   simulate_fleet HOST:PORT ADDRESS demo [MARK]
 //       Leaves releases in several states. MARK is put into each text of the devices and models.
-//   simulate_fleet HOST:PORT trial DEVICES CLASSES GOOD_RELEASES
+//   simulate_fleet HOST:PORT ADDRESS trial DEVICES CLASSES GOOD_RELEASES
 //       Rolls out a version that fails on one driver, one that is slow on another, and then good
 //       ones. Prints a line of JSON for each.
 
@@ -93,26 +94,27 @@ absl::Status RunTrial(SimulatedFleet& fleet, SimulatedAdmin& admin, int good_rel
 }
 
 absl::Status Simulate(const std::vector<std::string>& words) {
-  const bool is_demo = (words.size() == 2 || words.size() == 3) && words[1] == "demo";
+  const bool is_demo = (words.size() == 3 || words.size() == 4) && words[2] == "demo";
   int devices = 3000;
   int classes = 8;
   int good_releases = 0;
-  if (!is_demo &&
-      !(words.size() == 5 && words[1] == "trial" && absl::SimpleAtoi(words[2], &devices) &&
-        absl::SimpleAtoi(words[3], &classes) && absl::SimpleAtoi(words[4], &good_releases) &&
-        classes >= 2 && devices / classes >= 100)) {
+  const bool is_trial =
+      words.size() == 6 && words[2] == "trial" && absl::SimpleAtoi(words[3], &devices) &&
+      absl::SimpleAtoi(words[4], &classes) && absl::SimpleAtoi(words[5], &good_releases) &&
+      classes >= 2 && devices / classes >= 100;
+  if (!is_demo && !is_trial) {
     return absl::InvalidArgumentError(
-        "give HOST:PORT and then demo [MARK], or trial DEVICES CLASSES GOOD_RELEASES with at least "
-        "2 classes and 100 devices for each");
+        "give HOST:PORT, ADDRESS and then demo [MARK], or trial DEVICES CLASSES GOOD_RELEASES with "
+        "at least 2 classes and 100 devices for each");
   }
-  const std::string mark = words.size() == 3 ? words[2] : "";
+  const std::string mark = words.size() == 4 ? words[3] : "";
   KILN_ASSIGN_OR_RETURN(const Connection own_user, Connection::Open({.address = words[0]}));
   v1::CreateTokenRequest request;
   request.set_name("simulated-devices");
   request.set_role("device");
   KILN_ASSIGN_OR_RETURN(const auto created, own_user.Ask<v1::NewToken>(request));
   KILN_ASSIGN_OR_RETURN(const Connection as_device,
-                        Connection::Open({.address = words[0], .token = created.token()}));
+                        Connection::Open({.address = words[1], .token = created.token()}));
   SimulatedFleet fleet(as_device, devices, classes, mark);
   SimulatedAdmin admin(own_user, fleet, mark);
   return is_demo ? Demonstrate(fleet, admin) : RunTrial(fleet, admin, good_releases);

@@ -11,11 +11,17 @@ class WatchedServer(Server):
     def __init__(self, *flags: Argument) -> None:
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
-        super().__init__("--dashboard", address, "--watch", "0.25", *flags)
+        self._http = f"127.0.0.1:{free_port()}"
+        super().__init__("--dashboard", address, "--http", self._http, "--watch", "0.25", *flags)
 
     def simulation(self, *arguments: Argument) -> list[Argument]:
         """The command; main.cc says what it takes."""
-        return [built("tests/simulation/simulate_fleet"), self.address, *arguments]
+        return [
+            built("tests/simulation/simulate_fleet"),
+            self.address,
+            f"http://{self._http}",
+            *arguments,
+        ]
 
     def new_token(self, role: str) -> str:
         return str(self.admin("tokens", "create", f"an-{role}", "--role", role)["token"])

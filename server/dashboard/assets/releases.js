@@ -85,7 +85,7 @@ function driverTable({rollout: tag, drivers}, act) {
     const name = evidence.member ? tag.name.replace(':', `/${evidence.member}:`) : tag.name;
     const version = tag.rollout_version || tag.version;
     const made = ui.link(evidence.finding, 'reports', {name, version, driver, device_class});
-    return Object.assign(made, {className: state === 'held' ? 'bad' : ''});
+    return Object.assign(made, {className: TONES[state] || 'faint'});
   };
   return ui.table(drivers, {
     'Device and driver': ui.driverLabel,

@@ -5,6 +5,8 @@ import * as ui from './parts.js';
 
 const planLink = (digest) => ui.link(ui.short(digest), 'plan', {plan: digest});
 
+const countedAt = (answer) => ui.row(ui.faint(`Counted at ${ui.when(answer.counted_unix_us)} UTC`));
+
 function planTable(plans) {
   return ui.table(plans, {
     'Plan': (each) => [planLink(each.digest), ' ', each.pinned && ui.badge('pinned', 'good')],
@@ -31,6 +33,7 @@ export async function cache(request) {
       'Sent': ui.size(stats.sent_bytes),
       'Tuning records': ui.count(stats.tuning_records),
     }),
+    countedAt(stats),
     ui.twin('stats'),
     planTable(answer.plans),
     ui.nextPage('cache', request, answer),
@@ -72,6 +75,7 @@ export async function queue() {
   return [
     ui.title('The tuning queue'),
     ui.figures({'Plans that wait for an agent': ui.count(answer.waiting)}),
+    countedAt(answer),
     ui.table(answer.plans, {
       'Plan': (each) => planLink(each.plan),
       'Model': (each) => ui.short(each.model),
