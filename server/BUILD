@@ -1,4 +1,4 @@
-load("//bazel:kiln.bzl", "UNOPTIMISED", "kiln_binary", "kiln_library")
+load("//bazel:kiln.bzl", "kiln_binary", "kiln_library")
 
 package(default_visibility = ["//:server_users"])
 
@@ -24,11 +24,11 @@ kiln_library(
     ],
 )
 
-# CLI11 takes long to optimise, and runs once.
+# Optimised, though CLI11 then builds slowly: the linker would give the whole program, and Abseil's
+# libraries, this unit's copies of std::string's inline functions.
 kiln_binary(
     name = "kiln-server",
     srcs = ["flags.cc", "flags.h", "main.cc"],
-    copts = UNOPTIMISED,
     visibility = ["//visibility:public"],
     deps = [":config", ":server", "//server/support", "//server/workers"],
 )

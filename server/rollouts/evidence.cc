@@ -14,6 +14,8 @@ namespace {
 constexpr double kChanceOfWorse = 1e-4;
 constexpr double kErrorsAboveEqual = 4.5;
 constexpr double kErrorsAboveLimit = 2;
+// Among fewer, liars would too often be the majority.
+constexpr size_t kFewestToBeSlow = 6;
 // "Fine" only leads to the next stage, where the evidence is weighed again.
 constexpr double kChanceOfFine = 0.25;
 constexpr double kErrorsBelowLimit = 1;
@@ -65,6 +67,12 @@ double QuantileOf(const std::vector<double>& sorted, double share) {
                    place - static_cast<double>(below));
 }
 
+// The nearest, and never a blend of two, which one extreme vote could drag along.
+double VoteAt(const std::vector<double>& sorted, double share) {
+  return sorted[static_cast<size_t>(
+      std::ceil(share * static_cast<double>(sorted.size() - 1) - 0.5))];
+}
+
 // Of the difference between the two medians.
 double StandardError(const std::vector<double>& before, const std::vector<double>& after) {
   std::vector<double> deviations;
@@ -87,16 +95,19 @@ Finding JudgeLatencies(const Votes& votes, const v1::RolloutRules& rules, v1::Ev
   if (!after.empty()) evidence.set_new_latency_us(std::exp(QuantileOf(after, 0.5)));
   if (before.size() < rules.min_devices()) return Finding::kFine;
   // Times are waited for only where most devices take them.
-  if (after.size() < rules.min_devices())
-    return 2 * before.size() >= votes.old_version.size() ? Finding::kUnclear : Finding::kFine;
+  const bool is_short = after.size() < rules.min_devices();
+  const Finding of_few =
+      2 * before.size() >= votes.old_version.size() ? Finding::kUnclear : Finding::kFine;
+  if (is_short && after.size() < kFewestToBeSlow) return of_few;
 
   const double error = StandardError(before, after);
   const double limit = std::log(rules.max_slowdown());
   // Liars can move a median by as many places as there are of them.
   const double liars = rules.liars() / 100;
-  const double least = QuantileOf(after, 0.5 - liars) - QuantileOf(before, 0.5 + liars);
+  const double least = VoteAt(after, 0.5 - liars) - VoteAt(before, 0.5 + liars);
   if (least > kErrorsAboveEqual * error && least > limit + kErrorsAboveLimit * error)
     return Finding::kWorse;
+  if (is_short) return of_few;
   const double likeliest = QuantileOf(after, 0.5) - QuantileOf(before, 0.5);
   return likeliest + kErrorsBelowLimit * error < limit ? Finding::kFine : Finding::kUnclear;
 }
@@ -123,7 +134,10 @@ Judgement JudgeVotes(const Votes& votes, const v1::RolloutRules& rules) {
   } else {
     evidence.set_finding(finding == Finding::kFine ? "fine" : "unclear");
   }
-  return {finding, evidence};
+  const bool seems_slow =
+      evidence.old_latency_us() > 0 &&
+      evidence.new_latency_us() > rules.max_slowdown() * evidence.old_latency_us();
+  return {finding, evidence, failures != Finding::kFine || seems_slow};
 }
 
 }  // namespace kiln

@@ -26,6 +26,8 @@ enum class Finding : uint8_t { kWorse, kUnclear, kFine, kTooFew };
 struct Judgement {
   Finding finding = Finding::kTooFew;
   v1::Evidence evidence;
+  // The votes so far are past a limit, if not surely.
+  bool is_suspect = false;
 };
 
 // `rules` are complete.

@@ -57,7 +57,9 @@ const char* Decide(const Survey& survey, const v1::RolloutRules& rules, absl::Ti
   if (finding == Finding::kFine || progress.admitted == progress.devices)
     return EnterNextStage(survey, rules, progress);
   // Those that have it already may yet settle the matter, at no risk to others.
-  if (survey.heard < progress.admitted && stages_waited < kStagesOfPatience) return nullptr;
+  const uint32_t unheard = progress.admitted - survey.heard;
+  if (unheard > 0 && stages_waited < kStagesOfPatience) return nullptr;
+  if (unheard > 1 && survey.judgement.is_suspect) return nullptr;
   Admit(progress.admitted + std::max(progress.admitted / 4, 1U), survey, progress);
   return "WidenDriver";
 }

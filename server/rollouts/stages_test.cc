@@ -117,6 +117,15 @@ TEST_F(StagesTest, SilenceNeverAdvancesARollout) {
   EXPECT_EQ(most_admitted_, 30);
 }
 
+TEST_F(StagesTest, ASuspectVersionDoesNotSpreadWhileItsDevicesAreLate) {
+  int words = 0;
+  const DriverProgress progress = RollOut(250, [&](int, double latency_us) {
+    return ++words <= 5 ? std::optional(Vote{false, 2 * latency_us}) : std::nullopt;
+  });
+  EXPECT_EQ(progress.state, DriverState::kWaiting);
+  EXPECT_EQ(most_admitted_, 8);
+}
+
 TEST_F(StagesTest, AStageLastsItsTime) {
   rollout_.rules.set_stage_seconds(30 * 3600);
   const DriverProgress progress = RollOut(1000, Slower(1));

@@ -12,7 +12,7 @@ class WatchedServer(Server):
         address = f"127.0.0.1:{free_port()}"
         self.url = f"http://{address}"
         self._http = f"127.0.0.1:{free_port()}"
-        super().__init__("--dashboard", address, "--http", self._http, "--watch", "0.25", *flags)
+        super().__init__("--dashboard", address, "--http", self._http, "--watch", "0.5", *flags)
 
     def simulation(self, *arguments: Argument) -> list[Argument]:
         """The command; main.cc says what it takes."""
