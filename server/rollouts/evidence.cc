@@ -14,6 +14,9 @@ namespace {
 constexpr double kChanceOfWorse = 1e-4;
 constexpr double kErrorsAboveEqual = 4.5;
 constexpr double kErrorsAboveLimit = 2;
+// The spread is an estimate too. By Student's t that takes (z² + 1) / 4df more standard errors, and
+// quartiles have 0.37 degrees of freedom for each vote.
+constexpr double kDoubtOfSpread = (kErrorsAboveEqual * kErrorsAboveEqual + 1) / (4 * 0.37);
 // Among fewer, liars would too often be the majority.
 constexpr size_t kFewestToBeSlow = 6;
 // "Fine" only leads to the next stage, where the evidence is weighed again.
@@ -105,7 +108,8 @@ Finding JudgeLatencies(const Votes& votes, const v1::RolloutRules& rules, v1::Ev
   // Liars can move a median by as many places as there are of them.
   const double liars = rules.liars() / 100;
   const double least = VoteAt(after, 0.5 - liars) - VoteAt(before, 0.5 + liars);
-  if (least > kErrorsAboveEqual * error && least > limit + kErrorsAboveLimit * error)
+  const double doubt = 1 + kDoubtOfSpread / static_cast<double>(before.size() + after.size());
+  if (least > kErrorsAboveEqual * doubt * error && least > limit + kErrorsAboveLimit * error)
     return Finding::kWorse;
   if (is_short) return of_few;
   const double likeliest = QuantileOf(after, 0.5) - QuantileOf(before, 0.5);
