@@ -155,7 +155,7 @@ def rows_of_plans(numbers: range) -> str:
             f"INSERT INTO files VALUES ('{plan}', 'plan', 1000, {number + 1}, 0, '{plan}')",
             f"INSERT INTO file_parts VALUES ('{plan}', '{key * 2}', '{key * 8}')",
             f"INSERT INTO requests VALUES ('{key}', '{plan}', '{model}', '{kind}', 'cl GPU', '', "
-            f"'{key * 5}', '{model}', '{plan}', '1', 0, 1, 0, 0, 0, '', '', NULL)",
+            f"'{key * 5}', '{model}', '{plan}', '1', 0, 1, 0, 0, 0, '', '', NULL, '')",
         ]
     return ";\n".join([*statements, "COMMIT;"])
 

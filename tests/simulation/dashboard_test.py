@@ -138,8 +138,8 @@ class DashboardTest(unittest.TestCase):
             const frame = Object.assign(document.createElement('iframe'), {src: url});
             const framed = new Promise((loaded) => frame.onload = () => loaded('loaded'));
             document.body.append(frame);
-            Promise.all([post({mode: 'no-cors'}), post({headers: {Authorization: `Bearer ${token}`}}),
-                framed]).then(done);""",
+            const headers = {Authorization: `Bearer ${token}`};
+            Promise.all([post({mode: 'no-cors'}), post({headers}), framed]).then(done);""",
             self.server.url,
             self.token,
         )
