@@ -7,7 +7,7 @@ function gridCell(cell) {
   const {name, version, device_class, driver} = cell;
   const runs = `${ui.count(cell.runs)} run, ${ui.time(cell.latency_us)}`;
   return [
-    cell.runs + cell.failing > 0 &&
+    cell.runs + cell.failing + cell.latency_us > 0 &&
         ui.element('div', {}, ui.link(runs, 'reports', {name, version, device_class, driver})),
     cell.failing > 0 && ui.badge(`${ui.count(cell.failing)} failing`, 'bad'),
     cell.withdrawn && ui.badge('withdrawn', 'bad'),
