@@ -58,6 +58,12 @@ bool IsCache(GraphBuilder& b, NodeId id) {
 
 // An infinite key need not reach the logits: its weight may be 0, or a NaN that the model zeroes.
 void CheckFitsHalves(GraphBuilder& b, NodeId rows) {
+  // A check of the parts does not wait for a launch that joins them.
+  const Node node = b.node(rows);
+  if (node.Is<op::Concat>() || node.Is<op::Reshape>() || node.Is<op::Transpose>()) {
+    for (const NodeId part : node.operands) CheckFitsHalves(b, part);
+    return;
+  }
   const NodeId sizes = b.Map(ScalarOp::kAbs, {rows});
   b.FailRunIf(b.Map(ScalarOp::kLess, {b.Scalar(kLargestHalf), sizes}),
               "a value is too large for a cache of halves; use the cache f32 or int8");

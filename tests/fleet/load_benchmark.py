@@ -155,9 +155,14 @@ def rows_of_plans(numbers: range) -> str:
             f"INSERT INTO files VALUES ('{plan}', 'plan', 1000, {number + 1}, 0, '{plan}')",
             f"INSERT INTO file_parts VALUES ('{plan}', '{key * 2}', '{key * 8}')",
             f"INSERT INTO requests VALUES ('{key}', '{plan}', '{model}', '{kind}', 'cl GPU', '', "
-            f"'{key * 5}', '{model}', '{plan}', '1', 0, 1, 0, 0, 0, '', '', NULL)",
+            f"'{key * 5}', '{model}', '{plan}', '1', 0, 1, 0, 0, 0, '', '', NULL, '')",
         ]
     return ";\n".join([*statements, "COMMIT;"])
+
+
+def await_plans(server: Server, plans: int) -> None:
+    """A large catalog is counted in the background."""
+    wait_for(lambda: server.admin("stats")["plans"] == plans, 0.5)
 
 
 def report(title: str, server: Server, sql: list[Argument], protocol: Any) -> None:
@@ -168,7 +173,7 @@ def report(title: str, server: Server, sql: list[Argument], protocol: Any) -> No
     print("  1,000 devices:", bench.crowd(), flush=True)
     for numbers in range(10_000), range(10_000, 100_000):
         run(*sql, input=rows_of_plans(numbers))
-        assert server.admin("stats")["plans"] == numbers.stop + 1
+        await_plans(server, numbers.stop + 1)
         print(f"  {numbers.stop} plans:", bench.time_catalog(numbers.stop), flush=True)
 
 

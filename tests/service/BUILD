@@ -23,5 +23,5 @@ kiln_library(
 kiln_test(
     name = "service_test",
     helpers = ["fleet_fixture.h", "proxy.*"],
-    deps = [":fixture"],
+    deps = [":fixture", "//client/api"],
 )
