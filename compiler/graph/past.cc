@@ -22,10 +22,13 @@ NodeId StoreRows(GraphBuilder& b, const Past& past, int64_t capacity, NodeId row
     const NodeId cache = b.State(b.type(values), shape, name, op::Cache{past.bank, storage});
     return b.UpdateCache(cache, values, start, axis);
   };
-  if (past.type == CacheType::kF16) CheckFitsHalves(b, rows);
-  if (past.type != CacheType::kInt8) {
-    return store(rows, past.name,
-                 past.type == CacheType::kF16 ? DataType::kFloat16 : DataType::kFloat32);
+  if (past.type == CacheType::kF32) return store(rows, past.name, DataType::kFloat32);
+  if (past.type == CacheType::kF16) {
+    const NodeId all = store(rows, past.name, DataType::kFloat16);
+    // Read back, so that the check shares the attention's launch and delays nothing.
+    const NodeId places = b.Map(kAdd, {start, Iota(b, b.extent(rows, axis))});
+    CheckFitsHalves(b, b.Gather(all, places, axis));
+    return all;
   }
   constexpr double kLargestCode = 127;
   const NodeId largest = b.Reduce(kMax, b.Map(kAbs, {rows}), {-1});
@@ -57,15 +60,10 @@ bool IsCache(GraphBuilder& b, NodeId id) {
 }
 
 // An infinite key need not reach the logits: its weight may be 0, or a NaN that the model zeroes.
-void CheckFitsHalves(GraphBuilder& b, NodeId rows) {
-  // A check of the parts does not wait for a launch that joins them.
-  const Node node = b.node(rows);
-  if (node.Is<op::Concat>() || node.Is<op::Reshape>() || node.Is<op::Transpose>()) {
-    for (const NodeId part : node.operands) CheckFitsHalves(b, part);
-    return;
-  }
-  const NodeId sizes = b.Map(ScalarOp::kAbs, {rows});
-  b.FailRunIf(b.Map(ScalarOp::kLess, {b.Scalar(kLargestHalf), sizes}),
+void CheckFitsHalves(GraphBuilder& b, NodeId stored) {
+  const NodeId sizes = b.Map(ScalarOp::kAbs, {stored});
+  // A driver that rounds towards zero stores the largest half in place of infinity.
+  b.FailRunIf(b.Map(ScalarOp::kLess, {b.Scalar(kLargestHalf - 1), sizes}),
               "a value is too large for a cache of halves; use the cache f32 or int8");
 }
 

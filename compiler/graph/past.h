@@ -30,7 +30,7 @@ struct Past {
 bool IsCache(GraphBuilder& b, NodeId id);
 
 // Fails a run in which a cache of halves would overflow.
-void CheckFitsHalves(GraphBuilder& b, NodeId rows);
+void CheckFitsHalves(GraphBuilder& b, NodeId stored);
 
 // For a past whose size along the axis is the number of earlier tokens. The result is bounded.
 NodeId AppendToPast(GraphBuilder& b, NodeId past, NodeId rows, int axis);

@@ -94,7 +94,9 @@ CatalogTotals CountAll(Sql& sql) {
 }
 
 bool IsFresh(const CatalogTotals& totals) {
-  return WallTime() - absl::FromUnixMicros(totals.stats.counted_unix_us()) < kCountIsFreshFor;
+  // The clock may have been set back.
+  const absl::Time counted = absl::FromUnixMicros(totals.stats.counted_unix_us());
+  return absl::AbsDuration(WallTime() - counted) < kCountIsFreshFor;
 }
 
 }  // namespace

@@ -100,9 +100,8 @@ TEST_F(ServerTest, ALanguageModelIsPublishedProvenAndTuned) {
 TEST_F(ServerTest, ADecoderIsPublishedWithTheShapeOfItsEncodersResult) {
   Write("decoder.onnx", MergedDecoder());
   Admin("publish decoder.onnx --shape encoder_hidden_states=1,7,16");
-  const std::string listed =
-      Succeed("kiln inspect decoder --server $SERVER --gpu minimum --signature begin");
-  EXPECT_THAT(listed, HasSubstr("[1, 7, 16]"));
+  Succeed("kiln compile decoder --server $SERVER --gpu minimum -o decoder.kplan");
+  EXPECT_THAT(Succeed("kiln inspect decoder.kplan --signature begin"), HasSubstr("[1, 7, 16]"));
 }
 
 TEST_F(ServerTest, PublishesListsAndRemoves) {

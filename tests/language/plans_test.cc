@@ -20,7 +20,7 @@ GpuInfo Hopper() {
           .vendor = "NVIDIA Corporation",
           .name = "NVIDIA H100",
           .compute_units = 132,
-          .limits = {.group_size = 1024, .shared_bytes = 48 << 10}};
+          .limits = {.group_size = 1024, .shared_bytes = 48 << 10, .bindings = 256}};
 }
 
 constexpr FusedLlama kWideLlama = {.heads = 8, .head = 64, .vocabulary = 16000, .positions = 1024};
@@ -45,7 +45,8 @@ TEST(LanguagePlans, DecodeALayerInSixLaunches) {
   ASSERT_OK_AND_ASSIGN(const Plan plan, PlanOf(kWideLlama.Bytes(), {}, Hopper()));
   ASSERT_OK_AND_ASSIGN(const Plan deeper_plan, PlanOf(deeper.Bytes(), {}, Hopper()));
   EXPECT_LE(deeper_plan.operations.size(), plan.operations.size() + size_t{3} * 6);
-  EXPECT_EQ(deeper_plan.checks.messages.size(), plan.checks.messages.size());
+  // Only its two caches add checks.
+  EXPECT_EQ(deeper_plan.checks.messages.size(), plan.checks.messages.size() + size_t{3} * 2);
 }
 
 TEST(LanguagePlans, StoreNothingOfTheCachesSizeBesideIt) {
