@@ -117,12 +117,13 @@ void TokenStep::PickToken(NodeId logits) {
       ElementCount(b_.shape(logits)) != b_.extent(logits, -1)) {
     b_.Fail("one token must give one row of floats", absl::StatusCode::kUnimplemented);
   }
-  KeptLogits().Write(b_, b_.Reshape(logits, {1, -1}));
+  // The pick reads what is kept, which is floats in any precision.
+  const NodeId kept = KeptLogits().Write(b_, b_.Reshape(logits, {1, -1}));
   // Short rows first, so that many work groups take part.
   constexpr int64_t kRow = 1024;
   const int64_t count = b_.extent(logits, -1);
   const int64_t rows = DivideUp(count, kRow);
-  const NodeId padded = b_.Slice(b_.Reshape(logits, {-1}), {0}, {1}, {rows * kRow}, -HUGE_VAL);
+  const NodeId padded = b_.Slice(b_.Reshape(kept, {-1}), {0}, {1}, {rows * kRow}, -HUGE_VAL);
   const NodeId grid = b_.Reshape(padded, {rows, kRow});
   const auto first_largest = [&](NodeId values, NodeId numbers, int64_t axis) {
     const NodeId largest = b_.Reduce(ScalarOp::kMax, values, {axis});
@@ -144,9 +145,9 @@ NodeId KeptTensor::Read(GraphBuilder& b, ValueType type, const Shape& shape) con
   return b.State(type, shape, name, cache);
 }
 
-void KeptTensor::Write(GraphBuilder& b, NodeId value) const {
+NodeId KeptTensor::Write(GraphBuilder& b, NodeId value) const {
   if (is_halves) CheckFitsHalves(b, value);
-  b.UpdateCache(Read(b, b.type(value), b.shape(value)), value, b.ValueOf(0), 0);
+  return b.UpdateCache(Read(b, b.type(value), b.shape(value)), value, b.ValueOf(0), 0);
 }
 
 absl::StatusOr<Graph> BuildReadout(const LanguageStep& step) {

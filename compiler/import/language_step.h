@@ -42,7 +42,8 @@ struct KeptTensor {
   std::string bank;
   bool is_halves = false;
 
-  void Write(GraphBuilder& b, NodeId value) const;
+  // Returns it as it is then stored.
+  NodeId Write(GraphBuilder& b, NodeId value) const;
   NodeId Read(GraphBuilder& b, ValueType type, const Shape& shape) const;
 };
 

@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=tools/common.sh
 source "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
 
-install_packages
+install_packages libvulkan1
 use_venv reference
 use_python_package
 scratch=$(mktemp -d)

@@ -1,5 +1,6 @@
 """Writes a Llama of random weights as the int4 graph of ONNX Runtime's GenAI builder."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -182,3 +183,6 @@ def write_onnx(llama: Llama, path: Path) -> None:
         opset_imports=[helper.make_opsetid("", 22), helper.make_opsetid(MICROSOFT, 1)],
     )
     onnx.save(model, path)
+    # As in the builder's output, only this states the size of a head.
+    config = {"model": {"decoder": {"head_size": HEAD}}}
+    path.with_name("genai_config.json").write_text(json.dumps(config), encoding="utf-8")
