@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "plan_format/protocol/rollout.h"
+#include "plan_format/support/environment.h"
 #include "plan_format/support/names.h"
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/pages.h"
@@ -61,6 +62,22 @@ void StartRollout(Sql& sql, const ModelName& tag) {
       "UPDATE tag_drivers SET state = 'waiting', stage = 0, evidence = $3 "
       "WHERE name = $1 AND tag = $2",
       tag.release, tag.tag, SqlBlob());
+}
+
+// For a tag that is back at the version. A hold is lost if its own version has been removed.
+void RestoreHolds(Sql& sql, const ModelName& tag, uint32_t version) {
+  for (const SqlRow& row :
+       sql.Run("SELECT device_class, driver, stays_on FROM past_holds h "
+               "WHERE name = $1 AND tag = $2 AND version = $3 "
+               "AND EXISTS (SELECT 1 FROM members m WHERE m.name = $1 AND m.version = h.stays_on)",
+               tag.release, tag.tag, version)) {
+    DriverProgress progress = {.key = {row.Text(0), row.Text(1)},
+                               .state = DriverState::kHeld,
+                               .stays_on = static_cast<uint32_t>(row.Integer(2)),
+                               .changed = WallTime()};
+    progress.evidence.set_finding("it was held from this version before");
+    WriteProgress(sql, tag, progress);
+  }
 }
 
 void AddWithdrawn(uint32_t version, v1::Mapping& mapping) {
@@ -139,6 +156,12 @@ absl::StatusOr<v1::TagState> ChangeTag(Sql& sql, const ModelName& tag, uint32_t 
   const std::optional<AutomaticRollout> running = FindRollout(sql, tag);
   KILN_ASSIGN_OR_RETURN(v1::TagState after, MoveTag(sql, tag, version, change));
   if (!change.has_automatic()) {
+    if (running && after.rollout_version() == running->candidate) {
+      sql.Run(
+          "UPDATE tag_drivers SET stays_on = $3 "
+          "WHERE name = $1 AND tag = $2 AND state = 'held' AND stays_on = 0",
+          tag.release, tag.tag, after.version());
+    }
     EndRollout(sql, tag, after.version() == before.version() ? UINT32_MAX : 0);
     return after;
   }
@@ -169,6 +192,9 @@ absl::StatusOr<v1::TagState> TakeTagBack(Sql& sql, const ModelName& tag,
     KILN_ASSIGN_OR_RETURN(now, next);
   }
   EndRollout(sql, tag, now.version() == before.version() ? UINT32_MAX : now.version());
+  sql.Run("DELETE FROM tag_drivers WHERE name = $1 AND tag = $2 AND stays_on = $3", tag.release,
+          tag.tag, now.version());
+  if (now.version() != before.version()) RestoreHolds(sql, tag, now.version());
   return now;
 }
 
@@ -179,6 +205,12 @@ absl::Status FinishRollout(Sql& sql, const AutomaticRollout& rollout) {
       "WHEN stays_on = 0 THEN $3 ELSE stays_on END WHERE name = $1 AND tag = $2",
       tag.release, tag.tag, rollout.version, rollout.candidate);
   EndRollout(sql, tag);
+  sql.Run("DELETE FROM past_holds WHERE name = $1 AND tag = $2 AND version = $3", tag.release,
+          tag.tag, rollout.candidate);
+  sql.Run(
+      "INSERT INTO past_holds SELECT name, tag, CAST($3 AS BIGINT), device_class, driver, stays_on "
+      "FROM tag_drivers WHERE name = $1 AND tag = $2",
+      tag.release, tag.tag, rollout.candidate);
   return MoveTag(sql, tag, rollout.candidate, {}).status();
 }
 
@@ -229,6 +261,14 @@ void EraseProgress(Sql& sql, const ModelName& tag, const DriverKey& key) {
   sql.Run(
       "DELETE FROM tag_drivers WHERE name = $1 AND tag = $2 AND device_class = $3 AND driver = $4",
       tag.release, tag.tag, key.device_class, key.driver);
+}
+
+void ReleaseDriver(Sql& sql, const ModelName& tag, const DriverKey& key) {
+  EraseProgress(sql, tag, key);
+  sql.Run(
+      "DELETE FROM past_holds WHERE name = $1 AND tag = $2 AND version = $3 AND device_class = $4 "
+      "AND driver = $5",
+      tag.release, tag.tag, FindTag(sql, tag).version(), key.device_class, key.driver);
 }
 
 absl::StatusOr<v1::Mapping> MappingFor(Sql& sql, const ModelName& name,

@@ -67,6 +67,8 @@ std::optional<DriverProgress> FindProgress(Sql& sql, const ModelName& tag, const
 void SetRolloutState(Sql& sql, const ModelName& tag, RolloutState state);
 void WriteProgress(Sql& sql, const ModelName& tag, const DriverProgress& progress);
 void EraseProgress(Sql& sql, const ModelName& tag, const DriverKey& key);
+// Ends its hold for good: a rollback to the tag's present version does not bring it back.
+void ReleaseDriver(Sql& sql, const ModelName& tag, const DriverKey& key);
 
 // ResolveName for the devices of one driver, or for those that name none.
 absl::StatusOr<v1::Mapping> MappingFor(Sql& sql, const ModelName& name,

@@ -35,7 +35,7 @@ absl::Status SettleDriver(Sql& sql, const ModelName& tag, const DriverKey& start
     progress.evidence.set_finding("an admin decided");
     WriteProgress(sql, tag, progress);
   } else if (passes && before) {
-    EraseProgress(sql, tag, key);
+    ReleaseDriver(sql, tag, key);
   } else {
     return absl::FailedPreconditionError(
         absl::StrCat(tag.ToString(), " has no automatic rollout",

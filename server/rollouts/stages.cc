@@ -18,6 +18,11 @@ bool HasVoice(const v1::DeviceReport& report) {
   return report.failures().empty() || IsFailing(report);
 }
 
+// Library 0.1.0 counts no loads. It names no driver when it asks, so no stage could admit it.
+bool CanBeAdmitted(const DeviceHistory& device) {
+  return std::ranges::any_of(device.history.reports(), &v1::DeviceReport::loads);
+}
+
 // Gives the version to so many of the devices.
 void Admit(size_t count, const Survey& survey, DriverProgress& progress) {
   const std::vector<uint32_t>& places = survey.places;
@@ -75,6 +80,7 @@ Survey TakeSurvey(const AutomaticRollout& rollout, const DriverProgress& progres
   std::set<std::string_view> heard;
   std::map<std::string, Votes> by_member;
   for (const DeviceHistory& device : histories) {
+    if (!CanBeAdmitted(device)) continue;
     const uint32_t place = PlaceInRollout(tag, rollout.candidate, device.device_id);
     if (devices.insert(device.device_id).second) survey.places.push_back(place);
     Votes& votes = by_member[device.member];
@@ -135,8 +141,10 @@ std::vector<OpenDriver> ListOpenDrivers(Sql& sql, const ModelName& tag) {
 DriverStep ConsiderDriver(Sql& sql, const AutomaticRollout& rollout, const DriverProgress& progress,
                           bool is_forced) {
   const absl::Time now = WallTime();
-  const Survey survey = TakeSurvey(
-      rollout, progress, ReadHistories(sql, rollout.tag, progress.key, now - kReportingLately));
+  // A device that falls silent during a stage goes on counting.
+  const absl::Time since = (progress.stage > 0 ? progress.changed : now) - kReportingLately;
+  const Survey survey =
+      TakeSurvey(rollout, progress, ReadHistories(sql, rollout.tag, progress.key, since));
   return NextStep(progress, survey, rollout.rules, now, is_forced);
 }
 

@@ -16,6 +16,7 @@ using Word = std::function<std::optional<Vote>(int device, double latency_us)>;
 v1::DeviceReport ReportOfVote(uint32_t version, const Vote& vote) {
   v1::DeviceReport report;
   report.set_version(version);
+  report.set_loads(1);
   report.set_latency_us(vote.latency_us);
   if (vote.is_failing) report.add_failures();
   return report;
@@ -109,6 +110,16 @@ TEST_F(StagesTest, OnlyDevicesThatWereOfferedTheVersionHaveASay) {
   EXPECT_EQ(TakeSurvey(rollout_, {}, histories).judgement.evidence.new_failing(), 0);
   EXPECT_EQ(TakeSurvey(rollout_, {.share = kWholeShare}, histories).judgement.finding,
             Finding::kWorse);
+}
+
+TEST_F(StagesTest, DevicesOfTheFirstLibraryTakeNoPlaceInAStage) {
+  std::vector<DeviceHistory> histories(100);
+  for (int i = 0; i < 100; ++i) {
+    histories[i].device_id = absl::StrCat(i);
+    *histories[i].history.add_reports() = ReportOfVote(1, {false, 100});
+    if (i >= 30) histories[i].history.mutable_reports(0)->clear_loads();
+  }
+  EXPECT_EQ(TakeSurvey(rollout_, {}, histories).places.size(), 30);
 }
 
 TEST_F(StagesTest, SilenceNeverAdvancesARollout) {

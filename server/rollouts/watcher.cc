@@ -87,6 +87,10 @@ absl::Status RolloutWatcher::Apply(Sql& sql, const AutomaticRollout& rollout,
     const DriverProgress stored =
         FindProgress(sql, tag, step.progress.key).value_or(DriverProgress());
     if (stored.changed != changed) continue;
+    if (step.progress.devices == 0 && step.progress.stage == 0 && step.progress.stays_on == 0) {
+      EraseProgress(sql, tag, step.progress.key);
+      continue;
+    }
     WriteProgress(sql, tag, step.progress);
     if (step.action != nullptr) Record(sql, rollout, step.action, &step.progress);
     has_decided |= step.action != nullptr;

@@ -339,6 +339,17 @@ constexpr std::array kMigrations = {R"sql(
     PRIMARY KEY (name, tag, device_class, driver),
     FOREIGN KEY (name, tag) REFERENCES tags ON DELETE CASCADE
   );
+  -- The drivers that were held when the tag took a version, for a rollback to that version.
+  CREATE TABLE past_holds (
+    name TEXT NOT NULL,
+    tag TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    device_class TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    stays_on BIGINT NOT NULL,
+    PRIMARY KEY (name, tag, version, device_class, driver),
+    FOREIGN KEY (name, tag) REFERENCES tags ON DELETE CASCADE
+  );
   -- Each is a Decision of admin.proto that the webhook has yet to take.
   CREATE TABLE notices (time BIGINT PRIMARY KEY, decision BYTEA NOT NULL);
 

@@ -34,7 +34,8 @@ class RolloutsTest : public FleetTest {
   }
   // The server ignores what those say that were not offered a rollout's version.
   void TellAll(const std::string& driver, const std::string& text) {
-    for (int i = 0; i < kDevices; ++i) ASSERT_OK(Tell(absl::StrCat(driver, "-", i), driver, text));
+    for (int i = 0; i < kDevices; ++i)
+      ASSERT_OK(Tell(absl::StrCat(driver, "-", i), driver, "loads: 1 " + text));
   }
 
   v1::ReportSums Sums(uint32_t version, const std::string& driver = "1.0") {
@@ -245,6 +246,65 @@ TEST_F(RolloutsTest, AHeldDriverIsJudgedAgainstItsOwnVersionInTheNextRollout) {
   EXPECT_EQ(VersionOn("1.0"), 1);
   ASSERT_OK(Ask<v1::MoveTagRequest>("name: 'net' version: 3"));
   EXPECT_EQ(Details().drivers_size(), 0);
+}
+
+TEST_F(RolloutsTest, ARollbackKeepsADriverFromTheVersionThatFailedOnIt) {
+  RollOutWithOneBadDriver();
+  Release(2, "change { percent: 0 automatic { stage_seconds: 0 } }");
+  for (const char* driver : {"1.0", "2.0"}) TellAll(driver, "version: 3 latency_us: 100");
+  WaitUntil([&] { return Details().rollout().version() == 3; });
+  EXPECT_EQ(Details().drivers_size(), 0);
+  ASSERT_OK(Ask<v1::RollBackRequest>("name: 'net'"));
+  EXPECT_EQ(Details().rollout().version(), 2);
+  EXPECT_EQ(VersionOn("1.0"), 1);
+
+  ASSERT_OK(Ask<v1::AdvanceRequest>(DriverField("1.0")));
+  Release(3);
+  ASSERT_OK(Ask<v1::RollBackRequest>("name: 'net'"));
+  EXPECT_EQ(Details().drivers_size(), 0);
+}
+
+TEST_F(RolloutsTest, AHoldOutlastsAChangeToAPercentage) {
+  Release(0);
+  TellAll("1.0", "version: 1");
+  Release(1, "change { percent: 0 automatic {} }");
+  TellAll("1.0", "version: 2 failures {}");
+  WaitUntil([&] { return Details().rollout().state() == "stopped"; });
+  ASSERT_OK(Ask<v1::MoveTagRequest>("name: 'net' version: 2 change { percent: 99 }"));
+  EXPECT_EQ(Details().rollout().held(), 1);
+  EXPECT_EQ(VersionOn("1.0"), 1);
+  ASSERT_OK(Ask<v1::RollBackRequest>("name: 'net'"));
+  EXPECT_EQ(Details().drivers_size(), 0);
+}
+
+TEST_F(RolloutsTest, DevicesThatFallSilentInAStageStillCountAfterAWeek) {
+  Release(0);
+  TellAll("1.0", "version: 1");
+  Release(1, "change { percent: 0 automatic {} }");
+  WaitUntil([&] { return Details().rollout().waiting() == 1; });
+  StopServer();
+  ASSERT_OK(Database(Catalog()).Change([](Sql& sql) {
+    const int64_t shift = absl::ToInt64Microseconds(absl::Hours(8 * 24));
+    sql.Run("UPDATE device_reports SET reported = reported - $1", shift);
+    sql.Run("UPDATE tag_drivers SET changed = changed - $1", shift);
+  }));
+  StartServer();
+  ASSERT_OK(Tell("new", "1.0", "version: 1 loads: 1"));
+  WaitUntil([&] { return Details().drivers(0).devices() != kDevices; });
+  EXPECT_EQ(Details().drivers(0).devices(), kDevices + 1);
+  EXPECT_EQ(Details().drivers(0).state(), "waiting");
+}
+
+TEST_F(RolloutsTest, ADriverThatItsDevicesHaveLeftIsForgotten) {
+  Release(0);
+  Release(1, "change { percent: 0 automatic {} }");
+  for (const char* driver : {"1.0", "2.0"}) {
+    ASSERT_OK(Tell("a", driver, "version: 1 loads: 1"));
+    WaitUntil([&] {
+      const v1::RolloutDetails details = Details();
+      return details.drivers_size() == 1 && details.drivers(0).driver_name() == driver;
+    });
+  }
 }
 
 TEST_F(RolloutsTest, AVersionThatIsBadForMostStopsShortOfTheTag) {
