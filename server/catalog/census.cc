@@ -17,11 +17,12 @@ constexpr absl::Duration kPatienceForCount = absl::Milliseconds(30);
 constexpr int64_t kRowsOfSmallTable = 1000;
 
 bool IsSmallCatalog(Sql& sql) {
-  return std::ranges::all_of(
-      std::array{"files", "requests", "tuning_records", "device_reports"}, [&](const char* table) {
-        return !sql.Row(absl::StrCat("SELECT 1 FROM ", table, " LIMIT 1 OFFSET $1"),
-                        kRowsOfSmallTable);
-      });
+  return std::ranges::all_of(std::array{"files", "requests", "tuning_records", "device_histories"},
+                             [&](const char* table) {
+                               return !sql.Row(
+                                   absl::StrCat("SELECT 1 FROM ", table, " LIMIT 1 OFFSET $1"),
+                                   kRowsOfSmallTable);
+                             });
 }
 
 v1::Stats CountFiles(Sql& sql) {
@@ -45,7 +46,7 @@ std::map<std::string, v1::DeviceClassState> CountByClass(Sql& sql) {
   using State = v1::DeviceClassState;
   std::map<std::string, State> classes;
   for (const auto& [counted, set] :
-       {std::pair("count(DISTINCT device_id) FROM device_reports", &State::set_devices),
+       {std::pair("count(DISTINCT device_id) FROM device_histories", &State::set_devices),
         {"count(*) FROM requests", &State::set_plans},
         {"count(*) FROM requests WHERE tuned_by != ''", &State::set_tuned},
         {"count(*) FROM tuning_records", &State::set_records},

@@ -48,7 +48,7 @@ void ListVersionsInUse(Sql& sql, const std::string& device_class, v1::ListDevice
 void ListReports(Sql& sql, const std::string& device_class, v1::ListDevicesResponse& list) {
   for (const SqlRow& row : sql.Run(R"sql(
       SELECT device_id, name, version, plan, driver, latency_us, reported, failures
-      FROM device_reports WHERE device_class = $1 ORDER BY reported DESC LIMIT $2)sql",
+      FROM device_histories WHERE device_class = $1 ORDER BY reported DESC LIMIT $2)sql",
                                    device_class, kLongPage - list.reports_size())) {
     v1::DeviceState& state = *list.add_reports();
     state.set_device_id(row.Text(0));

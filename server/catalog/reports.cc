@@ -132,7 +132,8 @@ void AddToHistory(const v1::DeviceReport& report, stored::History& history) {
 }
 
 // The row's own columns say what the device runs, and all that has failed on it.
-void WriteHistory(Sql& sql, const TakenReport& taken, const stored::History& history) {
+void WriteHistory(Sql& sql, const TakenReport& taken, absl::Time time,
+                  const stored::History& history) {
   v1::DeviceReport running;
   std::vector<std::string> failures;
   for (const v1::DeviceReport& report : history.reports()) {
@@ -144,12 +145,32 @@ void WriteHistory(Sql& sql, const TakenReport& taken, const stored::History& his
     }
   }
   sql.Run(
-      "INSERT INTO device_reports VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) "
+      "INSERT INTO device_histories VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10) "
       "ON CONFLICT (device_id, name) DO UPDATE SET version = $5, plan = $6, latency_us = $7, "
       "failures = $8, reported = $9, history = $10",
       taken.report.device_id(), taken.name.ToString(), taken.from.device_class, taken.from.driver,
-      running.version(), running.plan(), running.latency_us(), absl::StrJoin(failures, "; "),
-      WallTime(), SqlBlob{history.SerializeAsString()});
+      running.version(), running.plan(), running.latency_us(), absl::StrJoin(failures, "; "), time,
+      SqlBlob{history.SerializeAsString()});
+}
+
+void KeepReport(Sql& sql, const TakenReport& taken, absl::Time time, TallyChanges& tallies) {
+  const v1::DeviceReport& report = taken.report;
+  const std::string name = taken.name.ToString();
+  stored::History history;
+  if (const auto row = sql.Row("SELECT device_class, driver, history FROM device_histories "
+                               "WHERE device_id = $1 AND name = $2",
+                               report.device_id(), name)) {
+    history = Untally(*row, name, tallies);
+    // What it saw under another driver says nothing of this one.
+    if (DriverKey{row->Text(0), row->Text(1)} != taken.from) {
+      history.Clear();
+      sql.Run("DELETE FROM device_histories WHERE device_id = $1 AND name = $2", report.device_id(),
+              name);
+    }
+  }
+  AddToHistory(report, history);
+  for (const v1::DeviceReport& kept : history.reports()) tallies.Add(name, taken.from, kept, 1);
+  WriteHistory(sql, taken, time, history);
 }
 
 void RecordReport(Sql& sql, const TakenReport& taken, TallyChanges& tallies) {
@@ -165,44 +186,32 @@ void RecordReport(Sql& sql, const TakenReport& taken, TallyChanges& tallies) {
         "LIMIT 1 ON CONFLICT DO NOTHING",
         ShortText(failure.plan()), taken.from.driver, ShortText(failure.reason()));
   }
-  const std::string name = taken.name.ToString();
-  stored::History history;
-  if (const auto row = sql.Row("SELECT device_class, driver, history FROM device_reports "
-                               "WHERE device_id = $1 AND name = $2",
-                               report.device_id(), name)) {
-    history = Untally(*row, name, tallies);
-    // What it saw under another driver says nothing of this one.
-    if (DriverKey{row->Text(0), row->Text(1)} != taken.from) {
-      history.Clear();
-      sql.Run("DELETE FROM device_reports WHERE device_id = $1 AND name = $2", report.device_id(),
-              name);
-    }
-  }
-  AddToHistory(report, history);
-  for (const v1::DeviceReport& kept : history.reports()) tallies.Add(name, taken.from, kept, 1);
-  WriteHistory(sql, taken, history);
+  KeepReport(sql, taken, WallTime(), tallies);
 }
 
-// Returns how many it did.
-size_t TallySomeEarlierReports(Sql& sql) {
-  const SqlRows rows = sql.Run(
-      "SELECT device_id, name, device_class, driver, version, plan, latency_us, failures "
-      "FROM device_reports WHERE history IS NULL LIMIT 1000");
+void TallySomeEarlierReports(Sql& sql) {
   TallyChanges tallies(sql);
-  for (const SqlRow& row : rows) {
-    v1::DeviceReport report;
+  for (const SqlRow& row :
+       sql.Run("DELETE FROM device_reports WHERE (device_id, name) IN "
+               "(SELECT device_id, name FROM device_reports LIMIT 1000) RETURNING "
+               "device_id, name, device_class, driver, version, plan, latency_us, failures, "
+               "reported")) {
+    TakenReport taken = {{row.Text(2), row.Text(3)},
+                         ModelName::Parse(row.Text(1)).value_or(ModelName())};
+    if (sql.Row("SELECT 1 FROM device_histories WHERE device_id = $1 AND name = $2 "
+                "AND reported > $3",
+                row.Text(0), taken.name.ToString(), row.Integer(8))) {
+      continue;
+    }
+    v1::DeviceReport& report = taken.report;
+    report.set_device_id(row.Text(0));
     report.set_version(row.Integer(4));
     report.set_plan(row.Text(5));
     report.set_latency_us(row.Real(6));
     if (!row.Text(7).empty()) report.add_failures()->set_reason(row.Text(7));
-    stored::History history;
-    AddToHistory(report, history);
-    tallies.Add(row.Text(1), {row.Text(2), row.Text(3)}, history.reports(0), 1);
-    sql.Run("UPDATE device_reports SET history = $3 WHERE device_id = $1 AND name = $2",
-            row.Text(0), row.Text(1), SqlBlob{history.SerializeAsString()});
+    KeepReport(sql, taken, absl::FromUnixMicros(row.Integer(8)), tallies);
   }
   tallies.Write();
-  return rows.size();
 }
 
 }  // namespace
@@ -218,18 +227,19 @@ void RecordReports(Sql& sql, std::span<const TakenReport> reports) {
 }
 
 absl::Status TallyEarlierReports(Database& database) {
+  const auto count = [](Sql& sql) { return sql.Number("SELECT 1 FROM device_reports LIMIT 1"); };
   for (;;) {
-    KILN_ASSIGN_OR_RETURN(const size_t done,
-                          database.Transact(Access::kBookkeeping, TallySomeEarlierReports));
-    if (done == 0) return absl::OkStatus();
+    KILN_ASSIGN_OR_RETURN(const int64_t waiting, database.Read(count));
+    if (waiting == 0) return absl::OkStatus();
+    KILN_RETURN_IF_ERROR(database.Transact(Access::kBookkeeping, TallySomeEarlierReports));
   }
 }
 
 void ForgetReportsBefore(Sql& sql, absl::Time time) {
   TallyChanges tallies(sql);
   for (const SqlRow& row :
-       sql.Run("DELETE FROM device_reports WHERE (device_id, name) IN "
-               "(SELECT device_id, name FROM device_reports WHERE reported < $1 LIMIT 10000) "
+       sql.Run("DELETE FROM device_histories WHERE (device_id, name) IN "
+               "(SELECT device_id, name FROM device_histories WHERE reported < $1 LIMIT 10000) "
                "RETURNING device_class, driver, history, name",
                time)) {
     Untally(row, row.Text(3), tallies);
@@ -256,7 +266,7 @@ std::vector<DeviceHistory> ReadHistories(Sql& sql, const ModelName& tag, const D
                                     tag.ToString(), from.device_class, from.driver)) {
     const std::string member = ModelName::Parse(name.Text(0)).value_or(tag).member;
     for (const SqlRow& row :
-         sql.Run("SELECT device_id, history, device_class, reported FROM device_reports "
+         sql.Run("SELECT device_id, history, device_class, reported FROM device_histories "
                  "WHERE driver = $1 AND name = $2",
                  from.driver, name.Text(0))) {
       if (row.Text(2) != from.device_class || absl::FromUnixMicros(row.Integer(3)) < since)

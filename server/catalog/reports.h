@@ -28,7 +28,7 @@ bool IsFailing(const v1::DeviceReport& report);
 // One on a version that is not published is dropped. A plan that is said to have failed moves to
 // the front of ListWork, unless it has a verdict.
 void RecordReports(Sql& sql, std::span<const TakenReport> reports);
-// Brings into the tallies the rows that an earlier server wrote.
+// Moves into the histories what an earlier server wrote, which may be a replica that still runs.
 absl::Status TallyEarlierReports(Database& database);
 // Some thousands at a call.
 void ForgetReportsBefore(Sql& sql, absl::Time time);

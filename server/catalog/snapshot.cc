@@ -117,7 +117,7 @@ absl::Status Import(Sql& from, Sql& to, const v1::ImportCatalogRequest& request,
         row.Text(0), row.Integer(1));
   }
   // The files' own rows are there, and stay as they are.
-  for (const char* table : {"requests", "device_reports", "tallies"})
+  for (const char* table : {"requests", "device_reports", "device_histories", "tallies"})
     to.Run(absl::StrCat("DELETE FROM ", table));
   for (const char* table : kExportedTables) CopyTable(from, to, table);
   return from.status();

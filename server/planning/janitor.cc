@@ -4,6 +4,7 @@
 #include "plan_format/support/status_macros.h"
 #include "server/catalog/garbage.h"
 #include "server/catalog/orphans.h"
+#include "server/catalog/reports.h"
 #include "server/support/log.h"
 
 namespace kiln {
@@ -65,6 +66,7 @@ absl::Status Janitor::MakeRound() {
     return absl::OkStatus();
   }
   LogIfFailed("ledger", ledger_.Save());
+  LogIfFailed("reports", TallyEarlierReports(database_));
   // The replica that adds a file is the one that makes room for it.
   const uint64_t changes = database_.changes();
   if (changes == changes_when_within_limit_) return absl::OkStatus();

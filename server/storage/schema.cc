@@ -288,10 +288,23 @@ constexpr std::array kMigrations = {R"sql(
   ALTER TABLE requests ADD COLUMN ranking TEXT NOT NULL DEFAULT '';
 )sql",
                                     R"sql(
-  -- A History of stored.proto. An earlier server's row has none, and is in no tally.
-  ALTER TABLE device_reports ADD COLUMN history BYTEA;
-  CREATE INDEX device_reports_by_driver ON device_reports (driver, name);
-  CREATE INDEX device_reports_untallied ON device_reports (reported) WHERE history IS NULL;
+  -- It takes over from device_reports, which an older replica may still change without a tally.
+  CREATE TABLE device_histories (
+    device_id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    device_class TEXT NOT NULL,
+    driver TEXT NOT NULL,
+    version BIGINT NOT NULL,
+    plan TEXT NOT NULL,
+    latency_us DOUBLE PRECISION NOT NULL,
+    failures TEXT NOT NULL,
+    reported BIGINT NOT NULL,
+    -- A History of stored.proto.
+    history BYTEA NOT NULL,
+    PRIMARY KEY (device_id, name)
+  );
+  CREATE INDEX device_histories_by_class ON device_histories (device_class, reported);
+  CREATE INDEX device_histories_by_driver ON device_histories (driver, name);
   -- The sums of those histories, so that no view reads them.
   CREATE TABLE tallies (
     name TEXT NOT NULL,

@@ -202,16 +202,29 @@ TEST_F(RolloutsTest, TalliesFollowTheirDevicesAndGiveEachOneWeight) {
   }));
 }
 
-TEST_F(RolloutsTest, TheReportsOfAnEarlierServerAreTallied) {
+TEST_F(RolloutsTest, ADeviceCountsOnceThoughAnEarlierReplicaTakesSomeOfItsReports) {
   Release(0);
-  ASSERT_OK(Tell("a", "1.0", "version: 1 latency_us: 100 failures { reason: 'wrong' }"));
+  for (const char* device : {"a", "b"})
+    ASSERT_OK(Tell(device, "1.0", "version: 1 latency_us: 100"));
+  ASSERT_EQ(Sums(1).devices(), 2);
+  const auto fail_at_earlier_replica = [&](const std::string& device, int64_t later_us) {
+    EXPECT_OK(Database(Catalog()).Change([&](Sql& sql) {
+      sql.Run(
+          "INSERT INTO device_reports SELECT $1, name, device_class, driver, version, plan, "
+          "latency_us, 'wrong', reported + $2 FROM device_histories WHERE device_id = 'b'",
+          device, later_us);
+    }));
+  };
   StopServer();
-  ASSERT_OK(Database(Catalog()).Change([](Sql& sql) {
-    sql.Run("UPDATE device_reports SET history = NULL");
-    sql.Run("DELETE FROM tallies");
-  }));
+  fail_at_earlier_replica("a", 1);
+  fail_at_earlier_replica("b", -1);
   StartServer();
+  EXPECT_EQ(Sums(1).devices(), 2);
   EXPECT_EQ(Sums(1).failing(), 1);
+
+  fail_at_earlier_replica("c", 0);
+  WaitUntil([&] { return Sums(1).devices() == 3; });
+  EXPECT_EQ(Sums(1).failing(), 2);
   EXPECT_NEAR(Sums(1).latency_us(), 100, 9);
 }
 
@@ -285,7 +298,7 @@ TEST_F(RolloutsTest, DevicesThatFallSilentInAStageStillCountAfterAWeek) {
   StopServer();
   ASSERT_OK(Database(Catalog()).Change([](Sql& sql) {
     const int64_t shift = absl::ToInt64Microseconds(absl::Hours(8 * 24));
-    sql.Run("UPDATE device_reports SET reported = reported - $1", shift);
+    sql.Run("UPDATE device_histories SET reported = reported - $1", shift);
     sql.Run("UPDATE tag_drivers SET changed = changed - $1", shift);
   }));
   StartServer();

@@ -1,6 +1,10 @@
 // The contracts of the two seams.
+#include <algorithm>
 #include <thread>
 
+#include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
+#include "absl/strings/strip.h"
 #include "server/storage/schema.h"
 #include "tests/service/fixture.h"
 
@@ -35,6 +39,19 @@ TEST_F(StorageTest, ValuesComeBackAsTheyWent) {
   EXPECT_EQ(row.Text(1), text);
   EXPECT_EQ(row.Text(2), bytes);
   EXPECT_EQ(row.Real(3), 0.1);
+}
+
+TEST(Schema, EveryTableIsExportedUnlessItDescribesOneInstallation) {
+  std::vector<std::string> others;
+  for (const char* migration : CatalogMigrations()) {
+    for (absl::string_view line : absl::StrSplit(migration, '\n')) {
+      if (!absl::ConsumePrefix(&line, "  CREATE TABLE ")) continue;
+      const std::string table(line.substr(0, line.find(' ')));
+      if (std::ranges::count(kExportedTables, table) == 0) others.push_back(table);
+    }
+  }
+  EXPECT_EQ(absl::StrJoin(others, " "),
+            "identity counters file_parts leases orphans segments plan_segments notices");
 }
 
 TEST_F(StorageTest, AFailedOrDryTransactionLeavesNothing) {
