@@ -1,6 +1,8 @@
 #include "server/server.h"
 
+#include <algorithm>
 #include <atomic>
+#include <thread>
 #include <utility>
 
 #include "absl/strings/match.h"
@@ -129,11 +131,16 @@ class RunningServer : public Server {
     KILN_ASSIGN_OR_RETURN(monitor_, ListenForHttp(config_.metrics, {}, [this](const auto& request) {
                             return AnswerMonitor(metrics_, is_draining_, request);
                           }));
-    // As many again as may download can wait for a compile, or lie idle.
-    KILN_ASSIGN_OR_RETURN(
-        http_, ListenForHttp(config_.http,
-                             {rpc.certificate, rpc.private_key, rpc.stall, 2 * rpc.downloads},
-                             std::bind_front(AnswerDevice, std::ref(router_))));
+    const HttpListenerOptions for_devices = {
+        .certificate = rpc.certificate,
+        .private_key = rpc.private_key,
+        .stall = rpc.stall,
+        // As many again as may download can wait for a compile, or lie idle.
+        .connections = 2 * rpc.downloads,
+        .threads = std::min(static_cast<int>(std::thread::hardware_concurrency()), rpc.downloads),
+        .answer_at_once = std::bind_front(AnswerDeviceAtOnce, std::ref(router_))};
+    KILN_ASSIGN_OR_RETURN(http_, ListenForHttp(config_.http, for_devices,
+                                               std::bind_front(AnswerDevice, std::ref(router_))));
     KILN_ASSIGN_OR_RETURN(dashboard_,
                           ListenForHttp(config_.dashboard, {rpc.certificate, rpc.private_key},
                                         std::bind_front(AnswerBrowser, std::ref(router_))));

@@ -30,9 +30,20 @@ Admission::Admission(const RpcOptions& options, Database& database)
       certificates_(database, kTableBytes),
       due_(kTableBytes) {}
 
-absl::StatusOr<Caller> Admission::Admit(const Method& method, const Call& call) {
+std::optional<Caller> Admission::Recall(const Call& call) {
+  if (const std::string token = call.token(); !token.empty()) {
+    const auto hot = tokens_.Peek(Digest::Of(token).Hex());
+    return hot ? std::optional(*hot) : std::nullopt;
+  }
+  if (!call.certificate().empty()) return std::nullopt;
+  const absl::StatusOr<Caller> anonymous = Identify(call);
+  return anonymous.ok() ? std::optional(*anonymous) : std::nullopt;
+}
+
+absl::StatusOr<Caller> Admission::Admit(const Method& method, const Call& call,
+                                        std::optional<Caller> recalled) {
   KILN_RETURN_IF_ERROR(LimitRate(call.host()));
-  KILN_ASSIGN_OR_RETURN(Caller caller, Identify(call));
+  KILN_ASSIGN_OR_RETURN(Caller caller, recalled ? *std::move(recalled) : Identify(call));
   // As an outage, so that a device runs the plan that it has and asks again.
   if (caller.is_suspended) {
     return absl::UnavailableError(
@@ -78,13 +89,15 @@ absl::StatusOr<Caller> Admission::IdentifyCertificate(const std::string& pem) {
 absl::StatusOr<Caller> Admission::IdentifyToken(const std::string& token) {
   // Digests are compared, so the time taken says nothing of the secret.
   const Digest digest = Digest::Of(token);
-  if (digest == admin_token_) return Caller{"the server's admin token", Role::kAdmin};
   const auto find = [&](Sql& sql) -> absl::StatusOr<Caller> {
     if (std::optional<Caller> caller = FindToken(sql, digest)) return *std::move(caller);
     return absl::UnauthenticatedError("the token is unknown or revoked");
   };
-  KILN_ASSIGN_OR_RETURN(const auto caller,
-                        tokens_.Get(digest.Hex(), [&] { return database_.Read(find); }));
+  const auto load = [&]() -> absl::StatusOr<Caller> {
+    if (digest == admin_token_) return Caller{"the server's admin token", Role::kAdmin};
+    return database_.Read(find);
+  };
+  KILN_ASSIGN_OR_RETURN(const auto caller, tokens_.Get(digest.Hex(), load));
   return *caller;
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "absl/status/statusor.h"
@@ -21,7 +22,11 @@ class Admission {
  public:
   Admission(const RpcOptions& options, Database& database);
 
-  absl::StatusOr<Caller> Admit(const Method& method, const Call& call);
+  // Who calls, if the catalog need not be asked.
+  std::optional<Caller> Recall(const Call& call);
+  // With what Recall gave, it waits for nothing.
+  absl::StatusOr<Caller> Admit(const Method& method, const Call& call,
+                               std::optional<Caller> recalled);
 
  private:
   absl::Status LimitRate(const std::string& host);

@@ -12,10 +12,15 @@
 
 namespace kiln {
 
-// Answers a request that comes again byte for byte, from any caller who is admitted, and counts it
-// as its handler would. It gives the encoded response, or nothing if the handler must run again.
-// Thread-safe.
-using Repeat = std::function<std::optional<std::string>(const Caller&)>;
+// The answer to a request that comes again byte for byte, from any caller who is admitted. Its
+// functions are thread-safe, and wait for nothing.
+struct Repeat {
+  std::string response;
+  // If not, the handler must run again.
+  std::function<bool()> holds;
+  // As the handler would.
+  std::function<void(const Caller&)> count;
+};
 
 // What a handler has beside its request.
 struct Exchange {
@@ -30,7 +35,7 @@ struct Exchange {
   SharedBytes upload;
   Digest upload_digest;
   // A handler may set it, for a request that many devices send alike.
-  Repeat repeat;
+  std::optional<Repeat> repeat;
 };
 
 }  // namespace kiln

@@ -23,8 +23,10 @@ struct HttpRequest {
 };
 
 struct HttpResponse {
-  // Gives the bytes from an offset: at least one, and at most so many.
-  using Reader = std::function<absl::StatusOr<SharedBytes>(uint64_t offset, uint64_t most)>;
+  // Gives the bytes from an offset: at most so many, and at least one. Unless it may wait, it gives
+  // none of those that are not in memory.
+  using Reader =
+      std::function<absl::StatusOr<SharedBytes>(uint64_t offset, uint64_t most, bool may_wait)>;
 
   static HttpResponse Of(int status, const char* type, std::string body);
 
@@ -40,15 +42,20 @@ struct HttpResponse {
 struct HttpListenerOptions {
   // The contents of PEM files, or empty for no TLS.
   std::string certificate, private_key;
-  // How long an answer may stand still.
+  // How long a body that is read piece by piece may stand still.
   absl::Duration stall = absl::Seconds(10);
   int connections = 64;
+  // Those that watch the connections.
+  int threads = 1;
+  // Asked before the handler, on one of those threads, so it must not wait for anything.
+  std::function<std::optional<HttpResponse>(const HttpRequest&)> answer_at_once;
 };
 
-// HTTP/1.1 on one port, with a thread for each connection. Destroying it closes them all, and waits
-// for their handlers. Only its source sees libmicrohttpd.
+// HTTP/1.1 on one port. Destroying it closes all connections, and waits for their handlers. Only
+// its source sees libmicrohttpd.
 class HttpListener {
  public:
+  // Each call has a thread to itself.
   using Handler = std::function<HttpResponse(const HttpRequest&)>;
 
   static absl::StatusOr<std::unique_ptr<HttpListener>> Start(const Address& address,

@@ -52,14 +52,15 @@ HttpResponse FileResponse(OpenedFile opened, const std::string& digest, const st
     refusal.headers.emplace_back("Content-Range", absl::StrCat("bytes */", file->size));
     return refusal;
   }
-  HttpResponse response = {
-      asked ? kPartialContent : kOk,
-      {{"Content-Type", "application/octet-stream"},
-       {"Accept-Ranges", "bytes"},
-       {"Cache-Control", "public, max-age=31536000, immutable, no-transform"},
-       {"ETag", "\"" + digest + "\""}},
-      sent.end - sent.start,
-      [=](uint64_t offset, uint64_t most) { return file->read(sent.start + offset, most); }};
+  HttpResponse response = {asked ? kPartialContent : kOk,
+                           {{"Content-Type", "application/octet-stream"},
+                            {"Accept-Ranges", "bytes"},
+                            {"Cache-Control", "public, max-age=31536000, immutable, no-transform"},
+                            {"ETag", "\"" + digest + "\""}},
+                           sent.end - sent.start,
+                           [=](uint64_t offset, uint64_t most, bool may_wait) {
+                             return file->read(sent.start + offset, most, may_wait);
+                           }};
   if (asked) {
     response.headers.emplace_back(
         "Content-Range", absl::StrCat("bytes ", sent.start, "-", sent.end - 1, "/", file->size));
@@ -68,7 +69,7 @@ HttpResponse FileResponse(OpenedFile opened, const std::string& digest, const st
 }
 
 // Null unless it is one of kHttpMethods.
-const Method* MethodAt(const std::string& path) {
+const Method* PostedMethod(const HttpRequest& request) {
   static const auto* const methods = [] {
     auto* all = new std::map<std::string, const Method*>;
     const auto* types = google::protobuf::DescriptorPool::generated_pool();
@@ -77,8 +78,13 @@ const Method* MethodAt(const std::string& path) {
           &MethodOf(types->FindMessageTypeByName(request_type));
     return all;
   }();
-  const auto found = methods->find(path);
-  return found == methods->end() ? nullptr : found->second;
+  const auto found = methods->find(request.path);
+  return request.method != "POST" || found == methods->end() ? nullptr : found->second;
+}
+
+HttpResponse Outcome(const absl::Status& status, const PostedCall& call) {
+  return status.ok() ? HttpResponse::Of(kOk, "application/x-protobuf", call.answer())
+                     : Refusal(status);
 }
 
 }  // namespace
@@ -92,12 +98,18 @@ HttpResponse AnswerDevice(Router& router, const HttpRequest& request) {
     return file.ok() ? FileResponse(*std::move(file), digest, request.header("Range"))
                      : Refusal(file.status());
   }
-  const Method* method = request.method == "POST" ? MethodAt(request.path) : nullptr;
+  const Method* method = PostedMethod(request);
   if (method == nullptr)
     return Refusal(absl::UnimplementedError("the server has no such call over HTTP"));
-  const absl::Status status = router.Serve(*method, call);
-  return status.ok() ? HttpResponse::Of(kOk, "application/x-protobuf", call.answer())
-                     : Refusal(status);
+  return Outcome(router.Serve(*method, call), call);
+}
+
+std::optional<HttpResponse> AnswerDeviceAtOnce(Router& router, const HttpRequest& request) {
+  const Method* method = PostedMethod(request);
+  if (method == nullptr) return std::nullopt;
+  PostedCall call(request);
+  const std::optional<absl::Status> status = router.ServeAtOnce(*method, request.body, call);
+  return status ? std::optional(Outcome(*status, call)) : std::nullopt;
 }
 
 HttpResponse AnswerMonitor(Metrics& metrics, bool is_draining, const HttpRequest& request) {

@@ -13,6 +13,7 @@ namespace kiln {
 namespace {
 
 constexpr absl::Duration kStreamRetry = absl::Seconds(1);
+constexpr size_t kBareOfferBytes = 1 << 10;
 
 absl::Status Malformed() {
   return absl::InvalidArgumentError("the request is missing or malformed");
@@ -28,6 +29,11 @@ uint64_t LargestUpload(const google::protobuf::Message& request) {
 bool IsWorthALine(const absl::Status& status) {
   return !status.ok() && !absl::IsNotFound(status) && !absl::IsCancelled(status) &&
          !RetryAfterOf(status);
+}
+
+absl::Status SendRepeat(const Repeat& repeat, Exchange& exchange) {
+  repeat.count(exchange.caller);
+  return exchange.call.Send(repeat.response);
 }
 
 }  // namespace
@@ -50,6 +56,15 @@ absl::Status Router::Serve(const Method& method, Call& call) {
                   [&](Exchange& exchange, Gate::Pass&) { return Handle(method, exchange); });
 }
 
+std::optional<absl::Status> Router::ServeAtOnce(const Method& method, const std::string& encoded,
+                                                Call& call) {
+  const std::shared_ptr<const Repeat> repeat = FindRepeat(method, encoded);
+  std::optional<Caller> caller = repeat ? admission_.Recall(call) : std::nullopt;
+  if (!caller) return std::nullopt;
+  const auto send = [&](Exchange& exchange, Gate::Pass&) { return SendRepeat(*repeat, exchange); };
+  return Admitted(method, call, send, std::move(caller));
+}
+
 absl::StatusOr<OpenedFile> Router::OpenFile(const std::string& digest, Call& call) {
   OpenedFile file;
   const auto open = [&](Exchange& exchange, Gate::Pass& place) {
@@ -63,9 +78,10 @@ absl::StatusOr<OpenedFile> Router::OpenFile(const std::string& digest, Call& cal
 }
 
 absl::Status Router::Admitted(const Method& method, Call& call,
-                              absl::FunctionRef<absl::Status(Exchange&, Gate::Pass&)> handle) {
+                              absl::FunctionRef<absl::Status(Exchange&, Gate::Pass&)> handle,
+                              std::optional<Caller> recalled) {
   const absl::Time start = absl::Now();
-  const absl::StatusOr<Caller> caller = admission_.Admit(method, call);
+  const absl::StatusOr<Caller> caller = admission_.Admit(method, call, std::move(recalled));
   Exchange exchange = {call, caller.value_or(Caller())};
   absl::Status status = caller.status();
   Gate::Pass place;
@@ -89,14 +105,16 @@ absl::Status Router::Admitted(const Method& method, Call& call,
   return status;
 }
 
+std::shared_ptr<const Repeat> Router::FindRepeat(const Method& method, const std::string& encoded) {
+  const auto known = repeats_.Find(encoded).value_or(nullptr);
+  if (!known || known->first != &method || !known->second.holds()) return nullptr;
+  return {known, &known->second};
+}
+
 absl::Status Router::Handle(const Method& method, Exchange& exchange) {
   std::string encoded;
   if (!exchange.call.Receive(encoded)) return Malformed();
-  if (const auto known = repeats_.Find(encoded).value_or(nullptr);
-      known && known->first == &method) {
-    if (const std::optional<std::string> answer = known->second(exchange.caller))
-      return exchange.call.Send(*answer);
-  }
+  if (const auto repeat = FindRepeat(method, encoded)) return SendRepeat(*repeat, exchange);
   const Route& route = routes_.at(&method);
   const std::unique_ptr<Message> request(route.prototype->New());
   if (!request->ParseFromString(encoded)) return Malformed();
@@ -104,11 +122,11 @@ absl::Status Router::Handle(const Method& method, Exchange& exchange) {
   if (IsAdminAction(method)) return Audited(method, *request, exchange);
   KILN_RETURN_IF_ERROR(route.handle(*request, exchange));
   if (exchange.repeat) {
-    // It holds about as much as the request said.
+    // It holds about as much as the request said, and an offer without its segments.
     repeats_.Put(
         encoded,
-        std::make_shared<std::pair<const Method*, Repeat>>(&method, std::move(exchange.repeat)),
-        2 * encoded.size());
+        std::make_shared<std::pair<const Method*, Repeat>>(&method, *std::move(exchange.repeat)),
+        2 * encoded.size() + kBareOfferBytes);
   }
   return absl::OkStatus();
 }

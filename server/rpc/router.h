@@ -44,6 +44,10 @@ class Router {
 
   // Thread-safe, once every method has its handler.
   absl::Status Serve(const Method& method, Call& call);
+  // The same for a request that a Repeat answers, from a caller who is known without the catalog.
+  // Any other is left untouched.
+  std::optional<absl::Status> ServeAtOnce(const Method& method, const std::string& encoded,
+                                          Call& call);
 
   // ReadFile for HTTP, whose server pulls what it sends.
   using FileOpener = std::function<absl::StatusOr<OpenedFile>(const Digest&, const Caller&)>;
@@ -73,7 +77,10 @@ class Router {
   }
 
   absl::Status Admitted(const Method& method, Call& call,
-                        absl::FunctionRef<absl::Status(Exchange&, Gate::Pass&)> handle);
+                        absl::FunctionRef<absl::Status(Exchange&, Gate::Pass&)> handle,
+                        std::optional<Caller> recalled = std::nullopt);
+  // Null unless there is one that holds.
+  std::shared_ptr<const Repeat> FindRepeat(const Method& method, const std::string& encoded);
   absl::Status Handle(const Method& method, Exchange& exchange);
   absl::Status ReceiveUpload(const Message& request, const std::string& first,
                              Exchange& exchange) const;

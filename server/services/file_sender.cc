@@ -43,9 +43,12 @@ absl::StatusOr<std::shared_ptr<const FileEntry>> FileSender::Find(const Digest& 
 absl::StatusOr<OpenedFile> FileSender::Open(const Digest& digest, const Caller& caller) {
   KILN_ASSIGN_OR_RETURN(const auto file, Find(digest, caller.role));
   auto read = [this, file, block = SharedBytes(), number = UINT64_MAX](
-                  uint64_t offset, uint64_t most) mutable -> absl::StatusOr<SharedBytes> {
+                  uint64_t offset, uint64_t most,
+                  bool may_wait) mutable -> absl::StatusOr<SharedBytes> {
     if (offset / kBlockBytes != number) {
-      KILN_ASSIGN_OR_RETURN(block, replica_.files.ReadBlock(*file, offset));
+      const std::optional<SharedBytes> hot = replica_.files.PeekBlock(*file, offset);
+      if (!hot && !may_wait) return SharedBytes();
+      KILN_ASSIGN_OR_RETURN(block, hot ? *hot : replica_.files.ReadBlock(*file, offset));
       number = offset / kBlockBytes;
     }
     SharedBytes piece = block.Slice(offset % kBlockBytes, most);

@@ -154,14 +154,15 @@ absl::StatusOr<v1::GetPlanResponse> Statements::Offer(const PlanQuery& query,
 
 Repeat Statements::RepeatOf(const std::shared_ptr<const SignedOffer>& offer, const PlanQuery& query,
                             bool wants_check, std::string response) {
-  return [this, query, key = OfferKey(query, wants_check), answered = std::weak_ptr(offer),
-          response = std::move(response)](const Caller& caller) -> std::optional<std::string> {
+  const auto holds = [this, key = OfferKey(query, wants_check), answered = std::weak_ptr(offer)] {
     const std::shared_ptr<const SignedOffer> hot = offers_.Peek(key);
-    if (hot == nullptr || hot != answered.lock()) return std::nullopt;
-    replica_.ledger.Count("hits");
-    replica_.ledger.NoteOffer(hot->offer, query, caller.role);
-    return response;
+    return hot != nullptr && hot == answered.lock();
   };
+  const auto count = [this, query, offered = offer->offer](const Caller& caller) {
+    replica_.ledger.Count("hits");
+    replica_.ledger.NoteOffer(offered, query, caller.role);
+  };
+  return {std::move(response), holds, count};
 }
 
 }  // namespace kiln

@@ -155,12 +155,16 @@ absl::StatusOr<std::shared_ptr<const FileEntry>> FileStore::Find(const Digest& d
   return entries_.Get(digest.Hex(), [&] { return Load(digest); });
 }
 
+std::optional<SharedBytes> FileStore::PeekBlock(const FileEntry& file, uint64_t offset) {
+  return blocks_.Find(BlockKey(file, offset / kBlockBytes));
+}
+
 absl::StatusOr<SharedBytes> FileStore::ReadBlock(const FileEntry& file, uint64_t offset) {
   const uint64_t wanted = offset / kBlockBytes;
-  std::optional<SharedBytes> found = blocks_.Find(BlockKey(file, wanted));
+  std::optional<SharedBytes> found = PeekBlock(file, offset);
   if (found) return *std::move(found);
   const Gate::Pass pass = readers_.Enter(kReadPatience);
-  if ((found = blocks_.Find(BlockKey(file, wanted)))) return *std::move(found);
+  if ((found = PeekBlock(file, offset))) return *std::move(found);
   if (!pass) return absl::UnavailableError("the blob store does not keep up");
   const auto keep = [&](uint64_t index, std::string_view bytes) {
     const SharedBytes block{std::string(bytes)};

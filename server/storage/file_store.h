@@ -56,6 +56,8 @@ class FileStore {
   absl::StatusOr<std::shared_ptr<const FileEntry>> Find(const Digest& digest);
   // The block that holds this offset.
   absl::StatusOr<SharedBytes> ReadBlock(const FileEntry& file, uint64_t offset);
+  // The same, if it is in memory.
+  std::optional<SharedBytes> PeekBlock(const FileEntry& file, uint64_t offset);
   // From the blob store, whatever is in memory.
   absl::Status Stream(FileKind kind, const Digest& digest, const ByteSink& sink);
   absl::StatusOr<SharedBytes> Read(FileKind kind, const Digest& digest);

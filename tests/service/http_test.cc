@@ -2,10 +2,13 @@
 
 #include <gmock/gmock.h>
 
+#include <latch>
 #include <stop_token>
+#include <thread>
 
 #include "absl/strings/match.h"
 #include "client/net/curl_stack.h"
+#include "server/rpc/http_listener.h"
 #include "tests/service/fixture.h"
 
 namespace kiln {
@@ -94,6 +97,48 @@ TEST_F(HttpTest, RepeatedRevalidationsAreCountedAndSeeEveryChangeAtOnce) {
   // Another device has made the new offer hot.
   ASSERT_OK(FetchOverHttp("tablet"));
   EXPECT_NE(FetchOverHttp("phone").value().offer, offer);
+}
+
+TEST_F(HttpTest, ARevokedTokenEndsItsRevalidationsAtOnce) {
+  for (int i = 0; i < 3; ++i) ASSERT_OK(FetchOverHttp("phone").value().warning);
+  ASSERT_OK(Ask<v1::RevokeTokenRequest>("name: 'device'"));
+  const absl::StatusOr<FetchedPlan> fetched = FetchOverHttp("phone");
+  EXPECT_ERROR(fetched.ok() ? fetched->warning : fetched.status(), "unknown or revoked");
+}
+
+TEST(HttpListenerTest, AHandlerOrAReaderThatWaitsHoldsUpNoOtherCall) {
+  std::latch both_wait(2), may_go_on(1);
+  const auto wait = [&] {
+    both_wait.count_down();
+    may_go_on.wait();
+  };
+  const auto handle = [&](const HttpRequest& request) {
+    if (request.path == "/handler") wait();
+    HttpResponse response = HttpResponse::Of(200, "text/plain", request.path);
+    if (request.path != "/reader") return response;
+    response.size = request.path.size();
+    response.read = [&](uint64_t, uint64_t, bool may_wait) {
+      if (may_wait) wait();
+      return SharedBytes(std::string(may_wait ? "/reader" : ""));
+    };
+    return response;
+  };
+  ASSERT_OK_AND_ASSIGN(const auto listener, HttpListener::Start({"127.0.0.1", 0}, {}, handle));
+  const auto expect_echo = [&](const std::string& path) {
+    std::string body;
+    EXPECT_OK(OpenCurlStack({}).value()({.url = "http://" + listener->address().ToString() + path,
+                                         .receive =
+                                             [&](int, std::string_view piece) {
+                                               body.append(piece);
+                                               return true;
+                                             },
+                                         .is_wanted = [] { return true; }}));
+    EXPECT_EQ(body, path);
+  };
+  const std::jthread first(expect_echo, "/handler"), second(expect_echo, "/reader");
+  both_wait.wait();
+  expect_echo("/other");
+  may_go_on.count_down();
 }
 
 TEST_F(HttpTest, RangesFollowTheStandard) {
