@@ -48,7 +48,11 @@ services:
     volumes: ["blobs:/data"]
   bucket:
     image: chrislusf/seaweedfs:4.18
-    entrypoint: [sh, -c, "echo 's3.bucket.create -name kiln' | weed shell -master=s3:9333"]
+    # weed shell exits with 0 though a command fails, as it does until the filer is up.
+    entrypoint:
+      - sh
+      - -c
+      - printf '%s\n' 's3.bucket.create -name kiln' s3.bucket.list | weed shell -master=s3:9333 | grep 'kiln.*size:'
     depends_on: [s3]
     restart: on-failure
 
