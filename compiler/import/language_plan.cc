@@ -55,7 +55,7 @@ bool NamesOwnPorts(const std::vector<ModelInput>& inputs, const ImportOptions& o
   return !options.outputs.empty() ||
          std::ranges::any_of(options.input_shapes, [&](const auto& given) {
            const std::optional<size_t> index = FindByNameOrPosition(inputs, given.first);
-           return !index || onnx::RoleOf(inputs[*index].name) != onnx::InputRole::kOther;
+           return !index || IsMadeByConversation(inputs[*index].name);
          });
 }
 
@@ -124,6 +124,10 @@ absl::StatusOr<std::vector<LanguageEntryPoint>> ListLanguageEntryPoints(
   entries.push_back({kSample, import("", Kind::kSample)});
   entries.push_back({kLogits, import("", Kind::kLogits)});
   return entries;
+}
+
+bool IsMadeByConversation(const std::string& input) {
+  return onnx::RoleOf(input) != onnx::InputRole::kOther;
 }
 
 }  // namespace kiln

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -18,5 +19,8 @@ struct LanguageEntryPoint {
 // past of which they give no shape.
 absl::StatusOr<std::vector<LanguageEntryPoint>> ListLanguageEntryPoints(
     std::string_view model, const CompileOptions& options);
+
+// Whether a language plan has no such input of an ONNX model, since a conversation makes it.
+bool IsMadeByConversation(const std::string& input);
 
 }  // namespace kiln

@@ -4,6 +4,7 @@
 #include <array>
 #include <vector>
 
+#include "compiler/import/language_plan.h"
 #include "compiler/tuning/request.h"
 #include "plan_format/support/status_macros.h"
 
@@ -41,6 +42,17 @@ PlanOptions WithDynamicExtents(const std::vector<DeclaredInput>& inputs, int64_t
   return options;
 }
 
+// A merged decoder compiles only as a language model, with shapes for its other inputs alone.
+bool CompilesAsDecoder(std::string_view model, const std::vector<DeclaredInput>& inputs) {
+  PlanOptions options = WithDynamicExtents(inputs, kTrialExtents[0]);
+  size_t left_out = 0;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (IsMadeByConversation(inputs[i].name))
+      left_out += options.input_shapes.erase(std::to_string(i));
+  }
+  return left_out > 0 && CompileForLargestDevice(model, options).ok();
+}
+
 }  // namespace
 
 absl::StatusOr<Plan> CompileForLargestDevice(std::string_view model, const PlanOptions& options) {
@@ -69,7 +81,8 @@ absl::Status CheckCompilable(std::string_view model, const PlanOptions& given) {
     failure = trial;
     if (!absl::IsUnimplemented(failure)) break;
   }
-  return is_open && !absl::IsUnimplemented(failure) ? absl::OkStatus() : failure;
+  if (is_open && !absl::IsUnimplemented(failure)) return absl::OkStatus();
+  return given.outputs.empty() && CompilesAsDecoder(model, inputs) ? absl::OkStatus() : failure;
 }
 
 }  // namespace kiln

@@ -104,6 +104,16 @@ TEST_F(ServerTest, ADecoderIsPublishedWithTheShapeOfItsEncodersResult) {
   EXPECT_THAT(Succeed("kiln inspect decoder.kplan --signature begin"), HasSubstr("[1, 7, 16]"));
 }
 
+TEST_F(ServerTest, ADecoderThatIsPublishedWithoutAShapeTakesEachDevicesOwn) {
+  Write("decoder.onnx", MergedDecoder());
+  Admin("publish decoder.onnx");
+  const std::string compile =
+      "kiln compile decoder --server $SERVER --gpu minimum -o decoder.kplan";
+  ExpectFailure(compile, {"encoder_hidden_states", "--shape"});
+  Succeed(compile + " --shape encoder_hidden_states=1,5,16");
+  EXPECT_THAT(Succeed("kiln inspect decoder.kplan --signature begin"), HasSubstr("[1, 5, 16]"));
+}
+
 TEST_F(ServerTest, PublishesListsAndRemoves) {
   EXPECT_EQ(JsonField(Admin("publish model.tflite --json"), "name"), "model:latest");
   Succeed("kiln compile model --server $SERVER --gpu adreno-650 -o a.kplan");
