@@ -18,6 +18,8 @@ kiln_test(
     name = "device_test",
     srcs = ["device_test.cc"],
     size = "large",
+    # With empty caches, the drivers compile for most of the usual 15 minutes.
+    timeout = "eternal",
     deps = [":random_graph", "//compiler", "//executor"],
 )
 
