@@ -176,16 +176,20 @@ class AttentionMatcher {
            std::ranges::equal(ints->As<int32_t>(), AxisRange(0, graph_[id].shape.end()[axis]));
   }
 
+  ValueRange RangeOf(NodeId id) {
+    if (ranges_.empty()) ranges_ = FindValueRanges(graph_);
+    return ranges_[id.index];
+  }
+
   // The sum of a query's number and one that cannot make it wrap, or the same for all queries.
-  bool NeverFalls(NodeId id) const {
+  bool NeverFalls(NodeId id) {
     const Node& node = graph_[id];
     if (node.shape.end()[-2] == 1) return true;
     return Applies(node, {kAdd}) && graph_[node.operands[0]].shape.end()[-2] == 1 &&
-           CountsAlong(node.operands[1], -2) &&
-           ranges_[node.operands[0].index].IsWithin(-0x1p30, 0x1p30);
+           CountsAlong(node.operands[1], -2) && RangeOf(node.operands[0]).IsWithin(-0x1p30, 0x1p30);
   }
 
-  std::optional<Attention::End> MatchEnd() const {
+  std::optional<Attention::End> MatchEnd() {
     const Node& logits = graph_[found_.logits];
     if (!Applies(logits, {kSelect}) || !Is(logits.operands[2], kNoLogit)) return std::nullopt;
     const Node& test = graph_[logits.operands[0]];
@@ -198,7 +202,8 @@ class AttentionMatcher {
   }
 
   const Graph& graph_;
-  const std::vector<ValueRange> ranges_ = FindValueRanges(graph_);
+  // Empty until one is asked for, which few graphs do.
+  std::vector<ValueRange> ranges_;
   // By node. A result has a reader that is no node.
   std::vector<std::vector<NodeId>> readers_;
   Attention found_;
