@@ -117,7 +117,7 @@ absl::StatusOr<bool> Link::PollLocal(Attempt& attempt) const {
   return true;
 }
 
-absl::StatusOr<bool> Link::PollNetwork(const Attempt& attempt) {
+absl::StatusOr<bool> Link::PollNetwork(Attempt& attempt) {
   const auto is_settled = [](grpc_connectivity_state state) {
     return state != GRPC_CHANNEL_IDLE && state != GRPC_CHANNEL_CONNECTING;
   };
@@ -129,11 +129,17 @@ absl::StatusOr<bool> Link::PollNetwork(const Attempt& attempt) {
   }
   if (!is_settled(state)) return false;
   const bool is_in_time = absl::Now() - attempt.start < server_.connect_timeout;
-  if (const std::lock_guard lock(mutex_);
-      attempt.channel == channel_ && (state == GRPC_CHANNEL_READY || is_in_time)) {
-    attempt_start_.reset();
+  const bool is_ready = state == GRPC_CHANNEL_READY;
+  const std::lock_guard lock(mutex_);
+  // One failure proves nothing. gRPC 1.51 reads errno well after connect(), so on a busy machine it
+  // can give up a good connection: github.com/grpc/grpc/pull/35064.
+  if (!is_ready && is_in_time && !std::exchange(attempt.has_failed_once, true)) {
+    if (attempt.channel == channel_) channel_ = NewChannel(server_, address_);
+    attempt.channel = channel_;
+    return false;
   }
-  if (state == GRPC_CHANNEL_READY) return true;
+  if (attempt.channel == channel_ && (is_ready || is_in_time)) attempt_start_.reset();
+  if (is_ready) return true;
   return absl::UnavailableError(absl::StrCat(
       "cannot connect to a server at ", address_.ToString(),
       server_.UsesTls(address_)

@@ -34,6 +34,7 @@ class Link {
     // To a server of this user, until that has answered and the channel takes it over. It is cheap,
     // so each call makes its own.
     Socket local;
+    bool has_failed_once = false;
   };
 
   Link(const ServerOptions& server, Address address)
@@ -41,8 +42,8 @@ class Link {
 
   // Joins the attempt that is under way, if there is one.
   Attempt Begin();
-  // Waits a moment. True once the attempt's channel is ready. Unavailable if it has failed, or is
-  // older than `patience`.
+  // Waits a moment. True once the attempt's channel is ready. Unavailable if it has failed twice,
+  // or is older than `patience`.
   absl::StatusOr<bool> Poll(Attempt& attempt, absl::Duration patience);
 
   absl::Status Exchange(grpc::Channel& channel, const Method& method, const Messages& messages,
@@ -53,7 +54,7 @@ class Link {
 
  private:
   absl::StatusOr<bool> PollLocal(Attempt& attempt) const;
-  absl::StatusOr<bool> PollNetwork(const Attempt& attempt);
+  absl::StatusOr<bool> PollNetwork(Attempt& attempt);
 
   const ServerOptions& server_;
   const Address address_;

@@ -66,8 +66,9 @@ TEST_F(ClientTest, TriesAsOftenAsItIsTold) {
   proxy_->refusals = 100;
   request_.call.attempts = 3;
   EXPECT_TRUE(absl::IsUnavailable(ThroughProxy()->GetPlan(request_).status()));
-  EXPECT_EQ(proxy_->connections, 3);
-  proxy_->refusals = 2;
+  // An attempt fails with its second connection.
+  EXPECT_EQ(proxy_->connections, 6);
+  proxy_->refusals = 5;
   EXPECT_OK(ThroughProxy()->GetPlan(request_));
 }
 

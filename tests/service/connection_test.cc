@@ -17,6 +17,15 @@ TEST_F(ConnectionTest, ARoundTripOf700MsIsNoOutage) {
   EXPECT_OK(Greet({proxy.address()}));
 }
 
+TEST_F(ConnectionTest, AServerIsDownOnlyIfTwoConnectionsFail) {
+  Proxy proxy(config_.listen);
+  proxy.refusals = 1;
+  EXPECT_OK(Greet({proxy.address()}));
+  proxy.refusals = 3;
+  EXPECT_ERROR(Greet({proxy.address()}), "cannot connect");
+  EXPECT_EQ(proxy.refusals, 1);
+}
+
 TEST_F(ConnectionTest, AnAttemptOutlivesACallerThatCannotWait) {
   Proxy proxy(config_.listen);
   proxy.allowance = 0;
