@@ -202,13 +202,15 @@ class ComposeTest(DeployTest):
 
         try:
             wait_for(is_up, pause=1)
-        except AssertionError:
-            self.fail({name: service.log.read_text()[-1000:] for name, service in running.items()})
-        self.assertEqual(running["bucket"].process.wait(), 0)
-        token, plan = self.publish_and_fetch(["--server", "first:7070", "--insecure"])
-        grace = self.services["first"]["stop_grace_period"].removesuffix("s")
-        self.assertEqual(running["first"].terminate(float(grace)), 0)
-        self.assert_kept(["--server", "first:7070,second:7070", "--insecure"], token, plan)
+            self.assertEqual(running["bucket"].process.wait(), 0)
+            token, plan = self.publish_and_fetch(["--server", "first:7070", "--insecure"])
+            grace = self.services["first"]["stop_grace_period"].removesuffix("s")
+            self.assertEqual(running["first"].terminate(float(grace)), 0)
+            self.assert_kept(["--server", "first:7070,second:7070", "--insecure"], token, plan)
+        except AssertionError as failure:
+            for name, service in running.items():
+                failure.add_note(f"{name}: {service.log.read_text()[-1000:]}")
+            raise
 
 
 if __name__ == "__main__":
