@@ -73,7 +73,7 @@ absl::Status RunKernelCheck(Device& device, const Plan& plan,
       KILN_ASSIGN_OR_RETURN(const Tensor operand, Fill(model->inputs()[input], read.values));
       KILN_RETURN_IF_ERROR(model->SetInput(input++, operand));
     }
-    KILN_RETURN_IF_ERROR(model->TimeOperation(static_cast<int>(index), /*repeats=*/1).status());
+    KILN_RETURN_IF_ERROR(model->RunOperation(static_cast<int>(index)));
     for (const ExpectedWrite& write : writes) {
       KILN_ASSIGN_OR_RETURN(const Tensor result, model->GetOutput(output++));
       KILN_RETURN_IF_ERROR(Annotate(Judge(write.expected, result, plan.precision),

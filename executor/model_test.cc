@@ -114,6 +114,23 @@ TEST_P(ModelTest, MovesBetweenThreads) {
   std::thread([&] { model.reset(); }).join();
 }
 
+TEST_P(ModelTest, AnOperationRunsAloneAndOnce) {
+  const Region total{2, 2 * kVectorBytes, kVectorBytes};
+  const Region x = plan_.inputs[0].region;
+  plan_.states = {total};
+  plan_.outputs = {FloatVector("total", total)};
+  plan_.operations = {BinaryOperation(0, total, x, total), BinaryOperation(1, total, x, total)};
+  ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(plan_));
+  ASSERT_OK(model->SetInput(0, Floats({1, 2, 3, 4})));
+  ASSERT_OK(model->RunOperation(0));
+  EXPECT_EQ(model->GetOutput(0).value(), Floats({1, 2, 3, 4}));
+  ASSERT_OK(model->RunOperation(1));
+  EXPECT_EQ(model->GetOutput(0).value(), Floats({1, 4, 9, 16}));
+  ASSERT_OK(model->RunOperation(0));
+  EXPECT_EQ(model->GetOutput(0).value(), Floats({2, 6, 12, 20}));
+  EXPECT_ERROR(model->RunOperation(2), "there is no operation 2");
+}
+
 TEST_P(ModelTest, TimingRunsTheOperationAndLeavesTheModelUsable) {
   ASSERT_OK_AND_ASSIGN(const auto model, OpenAndLoad(plan_));
   ASSERT_OK(model->SetInput(0, Floats({5, 6, 7, 8})));

@@ -51,7 +51,7 @@ class FakeModel : public Model {
   absl::Status BindOutput(int, const TensorObject&) override {
     return absl::UnimplementedError("");
   }
-  absl::Status RunWithin(absl::Duration) override { return TimeOperation(0, 1).status(); }
+  absl::Status RunWithin(absl::Duration) override { return RunOperation(0); }
   absl::Status StartBetween(const Semaphores&) override { return absl::UnimplementedError(""); }
   absl::Status StartFenced(int, int*) override { return absl::UnimplementedError(""); }
   absl::StatusOr<Recording> Record(void*) override { return absl::UnimplementedError(""); }
@@ -62,7 +62,7 @@ class FakeModel : public Model {
   absl::StatusOr<std::vector<OperationTime>> Profile(int /*runs*/) override {
     std::vector<OperationTime> times;
     for (int i = 0; i < std::ssize(operations_); ++i) {
-      KILN_ASSIGN_OR_RETURN(times.emplace_back().duration, RunOperation(i));
+      KILN_ASSIGN_OR_RETURN(times.emplace_back().duration, Behave(i));
     }
     return times;
   }
@@ -71,14 +71,15 @@ class FakeModel : public Model {
     return absl::OkStatus();
   }
 
+  absl::Status RunOperation(int index) override { return Behave(index).status(); }
   absl::StatusOr<absl::Duration> TimeOperation(int index, int /*repeats*/) override {
     // Alone, every operation flatters itself.
-    KILN_RETURN_IF_ERROR(RunOperation(index).status());
+    KILN_RETURN_IF_ERROR(Behave(index).status());
     return absl::Nanoseconds(1);
   }
 
  private:
-  absl::StatusOr<absl::Duration> RunOperation(int index) {
+  absl::StatusOr<absl::Duration> Behave(int index) {
     const std::string& behaviour = operations_[index].description;
     if (behaviour == "crash") return absl::InternalError("the launch failed");
     if (behaviour != "idle") output_ = input_;

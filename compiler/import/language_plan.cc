@@ -61,7 +61,7 @@ bool NamesOwnPorts(const std::vector<ModelInput>& inputs, const ImportOptions& o
 
 absl::StatusOr<std::optional<LanguageOutline>> ChooseOutline(std::string_view model,
                                                              const CompileOptions& options) {
-  const bool is_asked = options.inference.context > 0 || options.inference.cache != CacheType::kF16;
+  const bool is_asked = AsksForLanguageModel(options.inference);
   std::optional<LanguageOutline> outline;
   std::vector<ModelInput> inputs;
   if (!LooksLikeTflite(model)) {

@@ -106,6 +106,8 @@ class BucketedModel final : public Model {
     return ForEach([](Model& model) { return model.Poison(); });
   }
 
+  absl::Status RunOperation(int index) override { return whole_.RunOperation(index); }
+
   absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) override {
     return whole_.TimeOperation(index, repeats);
   }

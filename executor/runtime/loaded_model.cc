@@ -327,13 +327,16 @@ class LoadedModel final : public Model {
     });
   }
 
+  absl::Status RunOperation(int index) override {
+    return WithOperation(index, [&](size_t operation) {
+      return executable_.Submit(operation, operation + 1, Then::kWait);
+    });
+  }
+
   absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) override {
-    KILN_RETURN_IF_ERROR(CheckIndex("operation", index, entry_point_.operations.size()));
     if (repeats < 1) return absl::InvalidArgumentError("timing needs at least one repeat");
-    return WhenIdle([&]() -> absl::StatusOr<absl::Duration> {
-      KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
-      KILN_RETURN_IF_ERROR(lengths_.Upload(input_ports_));
-      return executable_.Time(static_cast<int>(entry_.offset) + index, repeats);
+    return WithOperation(index, [&](size_t operation) {
+      return executable_.Time(static_cast<int>(operation), repeats);
     });
   }
 
@@ -352,6 +355,17 @@ class LoadedModel final : public Model {
       KILN_RETURN_IF_ERROR(TakeTurn(never));
       KILN_RETURN_IF_ERROR(Complete(never));
       return action();
+    });
+  }
+
+  // Readies an operation to be launched alone, and gives `action` its index in the executable.
+  template <typename Action>
+  std::invoke_result_t<Action, size_t> WithOperation(int index, Action action) {
+    KILN_RETURN_IF_ERROR(CheckIndex("operation", index, entry_point_.operations.size()));
+    return WhenIdle([&]() -> std::invoke_result_t<Action, size_t> {
+      KILN_RETURN_IF_ERROR(CheckPorts(/*needs_values=*/false));
+      KILN_RETURN_IF_ERROR(lengths_.Upload(input_ports_));
+      return action(entry_.offset + index);
     });
   }
 

@@ -136,11 +136,13 @@ class Model {
   // widens the gaps between operations, and states advance as in any run. Loops do not repeat.
   virtual absl::StatusOr<std::vector<OperationTime>> Profile(int runs) = 0;
 
-  // For tuning and tests.
+  // For tuning, checks and tests.
 
   // Fills arenas and outputs with 0xff bytes, a NaN in f32 and f16, and then resets the state, so
   // that reading what no kernel wrote shows. Inputs that were set have to be set again.
   virtual absl::Status Poison() = 0;
+  // Runs one operation once, as a run would launch it, and waits for it.
+  virtual absl::Status RunOperation(int index) = 0;
   // Runs one operation `repeats` times and returns the typical time of one: by Profile's clock,
   // but on OpenGL ES by the host's over the whole series.
   virtual absl::StatusOr<absl::Duration> TimeOperation(int index, int repeats) = 0;

@@ -119,6 +119,10 @@ std::optional<Backend> BackendOf(const InferenceOptions& options) {
   return std::nullopt;
 }
 
+bool AsksForLanguageModel(const InferenceOptions& options) {
+  return options.context > 0 || options.cache != CacheType::kF16;
+}
+
 bool TakesGlNames(const InferenceOptions& options) {
   for (const auto& [kind, formats] : AllFormatsByKind(options)) {
     for (const auto& [name, format] : *formats) {

@@ -82,6 +82,8 @@ bool PutsMemoryBeforeLatency(const InferenceOptions& options);
 std::optional<Backend> BackendOf(const InferenceOptions& options);
 // Whether IsGlName holds of any of them.
 bool TakesGlNames(const InferenceOptions& options);
+// Whether they choose a context or a cache, which only a language model has.
+bool AsksForLanguageModel(const InferenceOptions& options);
 
 // For valid options: equal if they come to the same plan. It is part of stored keys: an option
 // added later must leave the result as it is while that option has its default value.

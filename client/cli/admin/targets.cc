@@ -76,7 +76,7 @@ absl::StatusOr<std::vector<Target>> ListTargets(const Connection& server, const 
     request.add_gpu_infos(EncodeGpuInfo(gpu));
   }
   const InferenceOptions& options = targets.options;
-  if (options.precision || options.context > 0 || options.cache != CacheType::kF16) {
+  if (options.precision || AsksForLanguageModel(options)) {
     *request.mutable_options() = ToWire(PlanOptions{options});
   }
   std::vector<Target> found;
