@@ -78,6 +78,8 @@ def _adreno(backend: str, model: str) -> Driver:
         "MESA_LOADER_DRIVER_OVERRIDE": "msm",
         "FD_GPU_ID": model,
         "IR3_SHADER_DEBUG": "cs",
+        # OpenGL ES would compile in the background, and stop when the probe exits.
+        "FD_MESA_DEBUG": "serialc",
     }
     return Driver(backend, environment, _read_ir3, "freedreno_icd.json")
 

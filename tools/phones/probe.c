@@ -1,7 +1,7 @@
 // Runs Kiln's executor on a driver that executes nothing, and prints what its compiler says.
 //
 //   probe gl|vk describe         writes the device's GpuInfo to standard output
-//   probe gl|vk load PLAN        builds and launches the plan's kernels
+//   probe gl|vk load PLAN        builds the plan's kernels
 #define EGL_NO_X11
 #include <EGL/egl.h>
 #include <EGL/eglext.h>
@@ -65,7 +65,7 @@ int main(int argc, char** argv) {
   kiln_plan* plan = NULL;
   kiln_model* model = NULL;
   check(kiln_plan_open(argv[3], &plan));
-  // Its check launches the kernels, and then finds that they have computed nothing.
+  // Its check finds that the kernels have computed nothing.
   kiln_error* error = kiln_model_load(device, plan, &model);
   if (error != NULL && kiln_error_code(error) != KILN_DATA_LOSS) check(error);
   return 0;
