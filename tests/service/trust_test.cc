@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "absl/cleanup/cleanup.h"
 #include "client/net/grpc_transport.h"
 #include "plan_format/plan/binaries.h"
 #include "plan_format/protocol/signing.h"
@@ -138,13 +139,17 @@ class TamperTest : public ServiceTest {
     return transport_->Invoke(method, {1, [&](size_t) { return request; }, pass}, {});
   }
 
+  void TamperWith(const std::string& target, const std::function<void(std::string&)>& tamper) {
+    const std::lock_guard lock(tampering_);
+    target_ = target;
+    tamper_ = tamper;
+  }
+
   absl::StatusOr<FetchedPlan> FetchTampered(const std::string& target,
                                             const std::function<void(std::string&)>& tamper) {
-    {
-      const std::lock_guard lock(tampering_);
-      target_ = target;
-      tamper_ = tamper;
-    }
+    TamperWith(target, tamper);
+    // What `tamper` refers to may end with this call.
+    const absl::Cleanup stop = [this] { TamperWith("", [](std::string&) {}); };
     return RemoteSource::Open(
                {{absl::StrCat("127.0.0.1:", middleman_->port())}, {.pinned_keys = {key_}}})
         .value()
