@@ -100,6 +100,17 @@ TEST_F(FileCacheTest, ATrimSparesAllThatAHeldPlanPointsTo) {
   EXPECT_FALSE(cache_.Has(NameOf(second)));
 }
 
+TEST_F(FileCacheTest, ATrimRemovesADeadWritersDraftButNotALiveOnes) {
+  const fs::path abandoned = PathOf(first_).string() + ".1.tmp";
+  ASSERT_OK(WriteFileAtomically(abandoned, "half a file"));
+  EXPECT_OK(WriteFileAtomically(PathOf(first_), [&](const ByteSink& write) {
+    const absl::Status written = write(first_);
+    cache_.Trim();
+    return written;
+  }));
+  EXPECT_THAT(Files(), ElementsAre(PathOf(first_)));
+}
+
 TEST_F(FileCacheTest, ALittleOfALargePlanIsCopiedSoThatTheRestCanGo) {
   const std::string second = PlanWith("aefg");
   Fetch(first_);

@@ -62,7 +62,8 @@ void TrimCacheFolder(const fs::path& folder, uint64_t capacity, const std::set<f
                                 [&](const Entry& entry) { return spared.contains(entry.path); });
   uint64_t total = 0;
   for (const Entry& entry : entries) {
-    if (total + entry.size <= capacity || spared.contains(entry.path)) {
+    if (total + entry.size <= capacity || spared.contains(entry.path) ||
+        IsBeingWritten(entry.path)) {
       total += entry.size;
     } else {
       RemoveFile(entry.path, Sync::kNo).IgnoreError();

@@ -17,7 +17,8 @@ std::vector<std::filesystem::path> ListCacheFiles(const std::filesystem::path& f
 
 void MarkUsed(const std::filesystem::path& file);
 
-// Removes the least recently used files until the rest fit `capacity` bytes. `spared` stay.
+// Removes the least recently used files until the rest fit `capacity` bytes. `spared` stay, and so
+// do the drafts of writers that live.
 void TrimCacheFolder(const std::filesystem::path& folder, uint64_t capacity,
                      const std::set<std::filesystem::path>& spared = {});
 

@@ -1,6 +1,7 @@
 #include "plan_format/support/files.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -27,6 +28,8 @@ absl::StatusOr<OpenFile> CreateDraft(const fs::path& path, int mode, fs::path& d
   const int descriptor =
       Environment::Current().Open(draft.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
   if (descriptor < 0) return FileError("write", path, errno);
+  // For IsBeingWritten. A file system without locks can still be written.
+  flock(descriptor, LOCK_EX | LOCK_NB);
   return OpenFile(path, descriptor);
 }
 
@@ -90,6 +93,11 @@ absl::Status WriteFileAtomically(const fs::path& path, const ByteSource& content
   KILN_RETURN_IF_ERROR(Rename(draft, path, sync));
   std::move(remover).Cancel();
   return absl::OkStatus();
+}
+
+bool IsBeingWritten(const fs::path& path) {
+  const absl::StatusOr<OpenFile> file = OpenFile::Open(path, O_RDONLY);
+  return file.ok() && flock(file->descriptor(), LOCK_SH | LOCK_NB) != 0 && errno == EWOULDBLOCK;
 }
 
 absl::Status RenameFile(const fs::path& from, const fs::path& to) {

@@ -36,6 +36,8 @@ absl::Status WriteFileAtomically(const std::filesystem::path& path, std::string_
                                  Sync sync = Sync::kYes);
 absl::Status WriteFileAtomically(const std::filesystem::path& path, const ByteSource& contents,
                                  Sync sync = Sync::kYes);
+// Whether this is the draft of such a write that is under way, in any process.
+bool IsBeingWritten(const std::filesystem::path& path);
 
 // Within one folder, and so that it survives a power cut. Sync the contents first.
 absl::Status RenameFile(const std::filesystem::path& from, const std::filesystem::path& to);
