@@ -128,9 +128,6 @@ class RunningServer : public Server {
 
   absl::Status Listen(const Address& address) {
     const RpcOptions& rpc = config_.rpc;
-    KILN_ASSIGN_OR_RETURN(monitor_, ListenForHttp(config_.metrics, {}, [this](const auto& request) {
-                            return AnswerMonitor(metrics_, is_draining_, request);
-                          }));
     const HttpListenerOptions for_devices = {
         .certificate = rpc.certificate,
         .private_key = rpc.private_key,
@@ -147,6 +144,10 @@ class RunningServer : public Server {
     KILN_ASSIGN_OR_RETURN(
         grpc_, GrpcServer::Start(address, config_.rpc, std::bind_front(&Router::Serve, &router_)));
     address_ = {address.host, grpc_->port()};
+    // Last, since whoever finds /healthz sends calls to the other ports.
+    KILN_ASSIGN_OR_RETURN(monitor_, ListenForHttp(config_.metrics, {}, [this](const auto& request) {
+                            return AnswerMonitor(metrics_, is_draining_, request);
+                          }));
     return absl::OkStatus();
   }
 

@@ -5,15 +5,33 @@ import json
 import os
 import re
 import signal
+import socket
 from pathlib import Path
 
 from fixture import FleetTest, backing_services
-from processes import attempt, run, shared_storage, wait_for
+from processes import Daemon, attempt, free_port, run, shared_storage, wait_for
 
 ROOT = Path(__file__).resolve().parents[2]
 
 
+def is_listening(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 class OperatorTest(FleetTest):
+    def test_the_health_port_opens_after_all_others(self):
+        ports = {flag: free_port() for flag in ("listen", "http", "dashboard", "metrics")}
+
+        class Starting(Daemon):
+            def start(self):
+                flags = [f"--{flag}=127.0.0.1:{port}" for flag, port in ports.items()]
+                self.launch(["kiln-server", "--data", self.folder / "data", *flags])
+
+        with Starting():
+            wait_for(lambda: is_listening(ports["metrics"]), pause=0)
+            self.assertEqual([flag for flag in ports if not is_listening(ports[flag])], [])
+
     def test_reports_and_the_commands_of_a_rollout(self):
         admin = self.serve().admin
         for seed in range(4):
