@@ -198,11 +198,11 @@ class ComposeTest(DeployTest):
             for name, service in running.items():
                 if "restart" in self.services[name]:
                     service.restart_if_failed()
-            return is_healthy("first") and is_healthy("second")
+            has_bucket = running["bucket"].process.poll() == 0
+            return has_bucket and is_healthy("first") and is_healthy("second")
 
         try:
             wait_for(is_up, pause=1)
-            self.assertEqual(running["bucket"].process.wait(), 0)
             token, plan = self.publish_and_fetch(["--server", "first:7070", "--insecure"])
             grace = self.services["first"]["stop_grace_period"].removesuffix("s")
             self.assertEqual(running["first"].terminate(float(grace)), 0)

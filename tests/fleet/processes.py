@@ -20,6 +20,8 @@ Argument = str | int | Path
 Found = TypeVar("Found")
 # For what happens within seconds on an idle machine.
 PATIENCE = 240
+# Below those that the kernel hands out, so that one is still free at a restart.
+PORTS = iter(random.SystemRandom().sample(range(15000, 32000), 17000))
 S3_KEYS = {"AWS_ACCESS_KEY_ID": "test", "AWS_SECRET_ACCESS_KEY": "test-secret"}
 
 
@@ -45,11 +47,12 @@ def wait_for(find: Callable[[], Found | None], pause: float = 0.05) -> Found:
 
 
 def free_port() -> int:
-    """Below those that the kernel hands out, so that it is still free at a restart."""
-    while True:
+    """Never the same one twice, since its taker may not be listening yet."""
+    for port in PORTS:
         with socket.socket() as probe, suppress(OSError):
-            probe.bind(("127.0.0.1", port := random.SystemRandom().randrange(15000, 32000)))
+            probe.bind(("127.0.0.1", port))
             return port
+    raise AssertionError("no port is left")
 
 
 class Daemon:
