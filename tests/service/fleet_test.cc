@@ -50,7 +50,8 @@ TEST_F(FleetTest, APlanThatKilledTheProcessIsSetAsideAndLaterTriedAgain) {
 TEST_F(FleetTest, AWrongSuccessorGivesWayToTheLastGoodPlan) {
   Release(0);
   const Digest good = BootAndLoad().plan.digest;
-  ASSERT_OK_AND_ASSIGN(const auto session, Client("tuner")->StartTuning(RequestFor(model_)));
+  const auto tuner = Client("tuner");
+  ASSERT_OK_AND_ASSIGN(const auto session, tuner->StartTuning(RequestFor(model_)));
   const TuningTask kernel = session->Propose(2).value().back();
   ASSERT_OK(
       session->Report(kernel.key, {{{kernel.configs[0], "", 20}, {kernel.configs[1], "", 10}}}));

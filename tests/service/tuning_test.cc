@@ -238,7 +238,8 @@ TEST_F(ServiceTest, ALeaseLastsWhileItsHolderLivesAndRemembersThoseWhoDied) {
   v1::ClaimRequest claim = Text<v1::ClaimRequest>("holder: 'dead' work: 'kernel/config'");
   *claim.mutable_query() = ToWire(request_.query());
   ASSERT_TRUE(admin_.Ask<v1::ClaimResponse>(claim).value().granted());
-  ASSERT_OK_AND_ASSIGN(const auto heir, Client("a")->StartTuning(request_));
+  const auto heirs_source = Client("a");
+  ASSERT_OK_AND_ASSIGN(const auto heir, heirs_source->StartTuning(request_));
   while (!heir->Claim("kernel").value().is_granted) absl::SleepFor(absl::Milliseconds(50));
   EXPECT_EQ(heir->Claim("kernel/other").value().abandoned, 0);
   EXPECT_EQ(heir->Claim("kernel/config").value().abandoned, 1);
